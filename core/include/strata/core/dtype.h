@@ -1,0 +1,117 @@
+#pragma once
+
+#include <strata/core/half.h>
+#include <strata/core/text.h>
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <type_traits>
+
+namespace strata {
+
+enum class DType : uint8_t {
+  boolean,
+  uint8,
+  int8,
+  int16,
+  int32,
+  int64,
+  float16,
+  bfloat16,
+  float32,
+  float64,
+};
+
+inline constexpr std::array all_dtypes = {
+    DType::boolean, DType::uint8,   DType::int8,     DType::int16,   DType::int32,
+    DType::int64,   DType::float16, DType::bfloat16, DType::float32, DType::float64};
+
+/// What factories make, and what integers become in `x / y` or `exp(x)`.
+inline constexpr DType default_dtype = DType::float32;
+
+/// Calls `f(std::type_identity<T>{})` with the C++ type that holds one element of `dtype`.
+///
+///     visit_dtype(x.dtype(), [&]<class T>(std::type_identity<T>) { use(x.data<T>()); });
+template <class F>
+constexpr decltype(auto) visit_dtype(DType dtype, F&& f) {
+  switch (dtype) {
+    case DType::boolean: return f(std::type_identity<bool>{});
+    case DType::uint8: return f(std::type_identity<uint8_t>{});
+    case DType::int8: return f(std::type_identity<int8_t>{});
+    case DType::int16: return f(std::type_identity<int16_t>{});
+    case DType::int32: return f(std::type_identity<int32_t>{});
+    case DType::int64: return f(std::type_identity<int64_t>{});
+    case DType::float16: return f(std::type_identity<Half>{});
+    case DType::bfloat16: return f(std::type_identity<BFloat16>{});
+    case DType::float32: return f(std::type_identity<float>{});
+    case DType::float64: break;
+  }
+  return f(std::type_identity<double>{});
+}
+
+namespace detail {
+
+template <class T>
+consteval std::optional<DType> find_dtype() {
+  for (const DType dtype : all_dtypes) {
+    if (visit_dtype(dtype, []<class U>(std::type_identity<U>) { return std::is_same_v<T, U>; })) {
+      return dtype;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace detail
+
+/// A C++ type that a tensor can hold, possibly const.
+template <class T>
+concept Element = detail::find_dtype<std::remove_const_t<T>>().has_value();
+
+template <Element T>
+inline constexpr DType dtype_of = *detail::find_dtype<std::remove_const_t<T>>();
+
+[[nodiscard]] constexpr int64_t element_size(DType dtype) {
+  constexpr std::array<int8_t, all_dtypes.size()> sizes = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8};
+  return sizes[static_cast<size_t>(dtype)];
+}
+
+[[nodiscard]] constexpr bool is_floating(DType dtype) { return dtype >= DType::float16; }
+
+/// True for the five integer dtypes, and not for bool.
+[[nodiscard]] constexpr bool is_integer(DType dtype) {
+  return dtype != DType::boolean && !is_floating(dtype);
+}
+
+/// Converts one element as a cast between tensors does. Floats reach integers by truncation and
+/// then wrap; NaN and values beyond int64 count as the lowest int64, where C++ leaves them
+/// undefined.
+template <Element To, Element From>
+[[nodiscard]] constexpr To convert_element(From value) {
+  if constexpr (std::is_same_v<To, From>) {
+    return value;
+  } else if constexpr (std::is_class_v<From>) {
+    return convert_element<To>(static_cast<float>(value));
+  } else if constexpr (std::is_class_v<To>) {
+    return To(static_cast<float>(value));
+  } else if constexpr (std::is_same_v<To, bool>) {
+    return value != 0;
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    const bool fits = value >= From{-0x1p63} && value < From{0x1p63};
+    return static_cast<To>(fits ? static_cast<int64_t>(value) : INT64_MIN);
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+/// PyTorch's name for the dtype: "bool", "int64", "float32", ...
+[[nodiscard]] std::string_view to_string(DType dtype);
+[[nodiscard]] std::optional<DType> parse_dtype(std::string_view name);
+
+}  // namespace strata
+
+template <>
+struct fmt::formatter<strata::DType> : strata::detail::TextFormatter<strata::DType> {};

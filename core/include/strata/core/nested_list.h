@@ -1,0 +1,35 @@
+#pragma once
+
+#include <strata/core/tensor.h>
+
+#include <concepts>
+#include <initializer_list>
+#include <optional>
+#include <vector>
+
+namespace strata {
+
+/// A number, or lists of them to any depth, as written in `tensor({{1, 2}, {3, 4}})`.
+class NestedList {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor): the braces of a literal convert level by level.
+  NestedList() = default;
+  NestedList(std::initializer_list<NestedList> items) : items_(items) {}
+  NestedList(const std::convertible_to<Scalar> auto& value) : value_(value) {}
+  template <std::convertible_to<NestedList> T>
+  NestedList(const std::vector<T>& items) : items_(items.begin(), items.end()) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  /// Copies the numbers into a new CPU tensor, unseen by any mode. Without a `dtype` it is the
+  /// default float if any number is a float, else int64 if any is an integer, else bool. Throws
+  /// ShapeError if the lists are ragged, and ValueError if a number does not fit the dtype.
+  [[nodiscard]] Tensor to_tensor(std::optional<DType> dtype = std::nullopt) const;
+
+ private:
+  void flatten(const Dims& sizes, Dims& position, std::vector<Scalar>& numbers) const;
+
+  std::optional<Scalar> value_;
+  std::vector<NestedList> items_;
+};
+
+}  // namespace strata

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <strata/core/detail/ref.h>
+#include <strata/core/device.h>
+#include <strata/core/sym_int.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <utility>
+
+namespace strata {
+
+/// Frees memory that Strata did not allocate. It must not throw.
+using Deleter = std::function<void(void*)>;
+
+/// What a mode or a backend attaches to a tensor or to a storage.
+class Attachment : public detail::RefCounted {
+ public:
+  Attachment() = default;
+  Attachment(const Attachment&) = delete;
+  Attachment& operator=(const Attachment&) = delete;
+  virtual ~Attachment() = default;
+
+  static void destroy(Attachment* attachment) noexcept { delete attachment; }
+
+  /// A few words for when the tensor is printed, such as "requires_grad".
+  [[nodiscard]] virtual std::string describe() const { return {}; }
+
+  /// Completes "the tensor's elements cannot be read or written: ...".
+  [[nodiscard]] virtual std::string why_no_data() const { return "it has none"; }
+};
+
+namespace detail {
+
+struct StorageImpl final : RefCounted {
+  enum class Memory : uint8_t { owned, foreign, none };
+
+  static void destroy(StorageImpl* storage) noexcept;
+
+  Device device;
+  Memory memory = Memory::none;
+  std::byte* data = nullptr;
+  SymInt bytes;
+  std::atomic<uint64_t> version{0};
+  std::atomic<const char*> last_writer{nullptr};
+  std::unique_ptr<Deleter> deleter;
+  Ref<Attachment> attachment;
+};
+
+}  // namespace detail
+
+/// A shared handle to the bytes behind a tensor and all of its views.
+class Storage {
+ public:
+  /// No storage.
+  Storage() = default;
+
+  /// Uninitialised host memory from the caching allocator.
+  [[nodiscard]] static Storage allocate(int64_t bytes, Device device = {});
+
+  /// Memory that the caller made. `deleter`, if given, runs once nothing uses it any more.
+  [[nodiscard]] static Storage wrap(void* data, int64_t bytes, Deleter deleter = {},
+                                    Device device = {});
+
+  /// A size with no memory behind it, which still tells which tensors alias.
+  [[nodiscard]] static Storage placeholder(SymInt bytes, Device device = {});
+
+  [[nodiscard]] bool defined() const { return static_cast<bool>(impl_); }
+  [[nodiscard]] bool has_data() const { return impl_->memory != detail::StorageImpl::Memory::none; }
+  [[nodiscard]] std::byte* data() const { return impl_->data; }
+  [[nodiscard]] SymInt sym_bytes() const { return impl_->bytes; }
+  [[nodiscard]] int64_t bytes() const { return impl_->bytes.guard(); }
+  [[nodiscard]] Device device() const { return impl_->device; }
+
+  /// Grows to at least `bytes`, keeping the contents. Throws ValueError for wrapped memory.
+  void grow(SymInt bytes) const;
+
+  /// Rises with every call of an operator that declares a write to this storage.
+  [[nodiscard]] uint64_t version() const { return impl_->version.load(std::memory_order_relaxed); }
+
+  /// The operator behind the latest version, or null.
+  [[nodiscard]] const char* last_writer() const {
+    return impl_->last_writer.load(std::memory_order_relaxed);
+  }
+
+  /// Records a write. The dispatcher does this for operators; call it after writing through a
+  /// pointer, so that autograd notices. `writer` must outlive the storage.
+  void note_write(const char* writer) const {
+    // Not one atomic step: threads that write at once may count as one, which is still a change.
+    impl_->version.store(version() + 1, std::memory_order_relaxed);
+    impl_->last_writer.store(writer, std::memory_order_relaxed);
+  }
+
+  [[nodiscard]] detail::StorageImpl* impl() const { return impl_.get(); }
+
+  /// Whether both are the same storage, whatever their contents.
+  friend bool operator==(const Storage&, const Storage&) = default;
+
+ private:
+  explicit Storage(detail::Ref<detail::StorageImpl> impl) : impl_(std::move(impl)) {}
+
+  detail::Ref<detail::StorageImpl> impl_;
+};
+
+}  // namespace strata

@@ -1,0 +1,265 @@
+#pragma once
+
+#include <strata/core/accessor.h>
+#include <strata/core/detail/tensor_impl.h>
+#include <strata/core/scalar.h>
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace strata {
+
+class HookHandle;
+
+struct BackwardOptions {
+  /// Keeps saved tensors, so that the graph can be walked again. Follows `create_graph` if unset.
+  std::optional<bool> retain_graph = std::nullopt;
+  /// Records the backward pass itself, so that the gradients can be differentiated.
+  bool create_graph = false;
+};
+
+/// A shared handle to a strided block of elements. Copies name the same tensor, and `const` binds
+/// the handle rather than the elements, as with a pointer.
+///
+/// A default-constructed tensor is *undefined*: it stands for an absent optional argument or
+/// gradient, and asking it anything but `defined()` throws ValueError.
+class Tensor {
+ public:
+  Tensor() = default;
+
+  // These make a tensor without the dispatcher, so no mode sees them. They are for kernels and
+  // backends; programs call the factories. Each throws ShapeError for a spec that cannot exist.
+
+  /// A tensor over `storage`, carrying its device's key and `extra_keys`.
+  Tensor(TensorSpec spec, Storage storage, KeySet extra_keys = {});
+
+  /// A tensor over new, uninitialised memory.
+  [[nodiscard]] static Tensor allocate(TensorSpec spec, Device device = {});
+
+  /// `allocate(model.spec())` for a contiguous CPU tensor, skipping the checks that it has passed.
+  [[nodiscard]] static Tensor allocate_like(const Tensor& model);
+
+  /// A number for a Tensor argument: it has rank 0 and promotes as a number does.
+  [[nodiscard]] static Tensor from_number(const Scalar& value);
+
+  /// A new tensor of the same kind as this one, over the same storage.
+  [[nodiscard]] Tensor make_view(TensorSpec spec) const;
+
+  /// Another handle on the same elements that has no autograd history, and whose geometry later
+  /// changes to this one leave alone.
+  [[nodiscard]] Tensor shallow_copy() const;
+
+  /// Changes this very tensor's geometry and storage, as `transpose_` and `resize_` do.
+  void rebind(TensorSpec spec, Storage storage) const;
+
+  // Metadata. A negative `dim` counts from the end. The plain forms guard symbolic sizes; rules use
+  // the `sym_` forms and `spec()`, which do not.
+
+  [[nodiscard]] bool defined() const { return static_cast<bool>(impl_); }
+  [[nodiscard]] const TensorSpec& spec() const { return impl().spec; }
+  [[nodiscard]] DType dtype() const { return spec().dtype; }
+  [[nodiscard]] Device device() const { return storage().device(); }
+  [[nodiscard]] KeySet keys() const { return impl().keys; }
+  [[nodiscard]] const Storage& storage() const { return impl().storage; }
+  [[nodiscard]] int64_t dim() const { return spec().dim(); }
+
+  [[nodiscard]] const Shape& sym_sizes() const { return spec().shape; }
+  [[nodiscard]] const Shape& sym_strides() const { return spec().strides; }
+  [[nodiscard]] SymInt sym_size(int64_t dim) const { return sym_sizes()[existing_dim(dim)]; }
+  [[nodiscard]] SymInt sym_stride(int64_t dim) const { return sym_strides()[existing_dim(dim)]; }
+  [[nodiscard]] SymInt sym_numel() const { return impl().numel; }
+  [[nodiscard]] SymInt sym_storage_offset() const { return spec().offset; }
+
+  [[nodiscard]] Dims sizes() const { return guard(sym_sizes()); }
+  [[nodiscard]] Dims strides() const { return guard(sym_strides()); }
+  [[nodiscard]] int64_t size(int64_t dim) const { return sym_size(dim).guard(); }
+  [[nodiscard]] int64_t stride(int64_t dim) const { return sym_stride(dim).guard(); }
+  [[nodiscard]] int64_t numel() const { return sym_numel().guard(); }
+  [[nodiscard]] int64_t storage_offset() const { return sym_storage_offset().guard(); }
+
+  [[nodiscard]] bool is_contiguous(MemoryFormat format = MemoryFormat::contiguous) const {
+    const bool cached = format == MemoryFormat::contiguous && !impl().is_symbolic;
+    return cached ? impl().is_contiguous : spec().is_contiguous(format);
+  }
+
+  /// Whether both handles name the same tensor.
+  [[nodiscard]] bool is_same(const Tensor& other) const { return impl_ == other.impl_; }
+  [[nodiscard]] bool shares_storage(const Tensor& other) const {
+    return defined() && other.defined() && storage() == other.storage();
+  }
+
+  // Elements. These bypass the dispatcher. They throw TypeError if `T` is not the tensor's dtype,
+  // and DataAccessError if the tensor has no data.
+
+  [[nodiscard]] bool has_data() const { return storage().has_data(); }
+
+  /// The address of the first element.
+  [[nodiscard]] std::byte* raw_data() const {
+    if (!has_data()) [[unlikely]] {
+      throw_no_data();
+    }
+    // An empty tensor's offset may lie anywhere.
+    const int64_t offset = impl_->numel.word() == 0 ? 0 : impl_->spec.offset.word();
+    return impl_->storage.data() + (offset * element_size(dtype()));
+  }
+
+  /// The address of the first element. Mind the strides.
+  template <Element T>
+  [[nodiscard]] T* data() const {
+    if (dtype() != dtype_of<T>) [[unlikely]] {
+      throw_wrong_dtype(dtype_of<T>);
+    }
+    return reinterpret_cast<T*>(raw_data());
+  }
+
+  /// The elements in row-major order. Throws ShapeError unless the tensor is contiguous.
+  template <Element T>
+  [[nodiscard]] std::span<T> span() const {
+    T* const first = data<T>();
+    require_contiguous();
+    return {first, static_cast<size_t>(numel())};
+  }
+
+  /// Throws ShapeError unless the rank is `N`.
+  template <Element T, size_t N>
+  [[nodiscard]] Accessor<T, N> accessor() const {
+    T* const first = data<T>();
+    require_rank(N);
+    std::array<int64_t, N> sizes{};
+    std::array<int64_t, N> strides{};
+    for (size_t d = 0; d != N; ++d) {
+      sizes[d] = sym_sizes()[d].word();
+      strides[d] = sym_strides()[d].word();
+    }
+    return {first, sizes, strides};
+  }
+
+  /// A copy of the elements in row-major order, converted from any dtype.
+  template <Element T>
+  [[nodiscard]] std::vector<T> to_vector() const;
+
+  // The operators that people chain. Each calls the free function of its name, in
+  // <strata/kernels/>.
+
+  /// The only element of a tensor of any rank.
+  [[nodiscard]] Scalar item() const;
+  template <Element T>
+  [[nodiscard]] T item() const {
+    return item().to<T>();
+  }
+
+  [[nodiscard]] Tensor operator[](SymInt index) const;
+  [[nodiscard]] Tensor view(const Shape& size) const;
+  [[nodiscard]] Tensor reshape(const Shape& shape) const;
+  [[nodiscard]] Tensor flatten(int64_t start_dim = 0, int64_t end_dim = -1) const;
+  [[nodiscard]] Tensor expand(const Shape& size) const;
+  [[nodiscard]] Tensor permute(const Dims& dims) const;
+  [[nodiscard]] Tensor transpose(int64_t dim0, int64_t dim1) const;
+  [[nodiscard]] Tensor t() const;
+  [[nodiscard]] Tensor squeeze() const;
+  [[nodiscard]] Tensor squeeze(int64_t dim) const;
+  [[nodiscard]] Tensor unsqueeze(int64_t dim) const;
+  [[nodiscard]] Tensor select(int64_t dim, SymInt index) const;
+  [[nodiscard]] Tensor slice(int64_t dim, std::optional<SymInt> start,
+                             std::optional<SymInt> end = std::nullopt, SymInt step = 1) const;
+  [[nodiscard]] Tensor narrow(int64_t dim, SymInt start, SymInt length) const;
+  [[nodiscard]] std::vector<Tensor> split(SymInt split_size, int64_t dim = 0) const;
+  [[nodiscard]] Tensor detach() const;
+
+  [[nodiscard]] Tensor clone(MemoryFormat format = MemoryFormat::preserve) const;
+  [[nodiscard]] Tensor contiguous(MemoryFormat format = MemoryFormat::contiguous) const;
+  [[nodiscard]] Tensor to(DType dtype) const;
+  [[nodiscard]] Tensor to(Device device) const;
+
+  [[nodiscard]] Tensor sum() const;
+  [[nodiscard]] Tensor sum(const Dims& dim, bool keepdim = false) const;
+  [[nodiscard]] Tensor sum(int64_t dim, bool keepdim = false) const;
+  [[nodiscard]] Tensor mean() const;
+  [[nodiscard]] Tensor mean(const Dims& dim, bool keepdim = false) const;
+  [[nodiscard]] Tensor mean(int64_t dim, bool keepdim = false) const;
+  [[nodiscard]] Tensor argmax(std::optional<int64_t> dim = std::nullopt,
+                              bool keepdim = false) const;
+
+  // NOLINTBEGIN(modernize-use-nodiscard): these write, and return the tensor only for chaining.
+  Tensor add_(const Tensor& other, const Scalar& alpha = 1) const;
+  Tensor add_(const Scalar& other) const;
+  Tensor sub_(const Tensor& other, const Scalar& alpha = 1) const;
+  Tensor sub_(const Scalar& other) const;
+  Tensor mul_(const Tensor& other) const;
+  Tensor mul_(const Scalar& other) const;
+  Tensor div_(const Tensor& other) const;
+  Tensor div_(const Scalar& other) const;
+  Tensor copy_(const Tensor& src) const;
+  Tensor fill_(const Scalar& value) const;
+  Tensor zero_() const;
+
+  // Autograd, described in <strata/autograd/autograd.h>.
+
+  /// Makes this tensor a leaf whose gradient `backward` accumulates, or stops it being one.
+  Tensor requires_grad_(bool requires_grad = true) const;
+  // NOLINTEND(modernize-use-nodiscard)
+  [[nodiscard]] bool requires_grad() const;
+  /// Whether no recorded operator made this tensor.
+  [[nodiscard]] bool is_leaf() const;
+  /// The accumulated gradient; undefined until there is one.
+  [[nodiscard]] Tensor grad() const;
+  /// Replaces the accumulated gradient. An undefined tensor clears it.
+  void set_grad(Tensor grad) const;
+  /// Has `backward` accumulate this tensor's gradient although it is no leaf.
+  void retain_grad() const;
+  /// Calls `hook` with this tensor's gradient in each backward pass. A defined result replaces it.
+  HookHandle register_hook(std::function<Tensor(const Tensor&)> hook) const;
+  /// Accumulates gradients into the leaves. `gradient` may be left out for a one-element tensor.
+  void backward(const Tensor& gradient = {}, const BackwardOptions& options = {}) const;
+
+  // For the layers of Strata itself.
+
+  explicit Tensor(detail::Ref<detail::TensorImpl> impl) : impl_(std::move(impl)) {}
+  [[nodiscard]] detail::TensorImpl* impl_or_null() const { return impl_.get(); }
+  [[nodiscard]] detail::TensorImpl& impl() const {
+    if (!impl_) [[unlikely]] {
+      throw_undefined();
+    }
+    return *impl_;
+  }
+
+ private:
+  [[nodiscard]] int64_t existing_dim(int64_t index) const {
+    if (dim() == 0) [[unlikely]] {
+      throw_no_dims(index);
+    }
+    return wrap_dim(index, dim());
+  }
+
+  void require_contiguous() const;
+  void require_rank(size_t rank) const;
+  [[noreturn]] static void throw_undefined();
+  [[noreturn]] static void throw_no_dims(int64_t index);
+  [[noreturn]] void throw_no_data() const;
+  [[noreturn]] void throw_wrong_dtype(DType wanted) const;
+
+  detail::Ref<detail::TensorImpl> impl_;
+};
+
+/// A tensor over memory that the caller made; nothing is copied. `deleter`, if given, runs once the
+/// last view is gone. If this throws, the memory is still the caller's.
+[[nodiscard]] Tensor from_blob(void* data, TensorSpec spec, Deleter deleter = {});
+
+template <Element T>
+  requires(!std::is_const_v<T>)
+[[nodiscard]] Tensor from_blob(T* data, const Shape& shape, Deleter deleter = {}) {
+  return from_blob(data, TensorSpec(shape, dtype_of<T>), std::move(deleter));
+}
+
+/// The elements, aligned in rows and abridged beyond 1,000, then the dtype and shape.
+[[nodiscard]] std::string to_string(const Tensor& tensor);
+
+}  // namespace strata
+
+template <>
+struct fmt::formatter<strata::Tensor> : strata::detail::TextFormatter<strata::Tensor> {};

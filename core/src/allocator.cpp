@@ -1,0 +1,177 @@
+#include <strata/core/allocator.h>
+#include <strata/core/error.h>
+#include <sys/mman.h>
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <mutex>
+
+#include "thread_cache.h"
+
+namespace strata {
+namespace {
+
+using SmallBuffers = detail::ThreadCache<storage_alignment, 4096, storage_alignment>;
+
+/// Keeps freed buffers, because the system maps large ones afresh each time and the page faults
+/// cost more than most kernels. Sizes are rounded up to one of eight steps between powers of two.
+class BufferCache {
+ public:
+  void* allocate(size_t bytes) {
+    const size_t size = rounded(bytes);
+    const std::scoped_lock lock(mutex_);
+    void* buffer = nullptr;
+    if (Entry* const entry = same_size_[class_of(size)].newest) {
+      buffer = remove(entry);
+    } else if (buffer = from_system(size); buffer == nullptr) {
+      shrink_to(0);
+      buffer = from_system(size);
+    }
+    stats_.bytes_in_use += buffer != nullptr ? size : 0;
+    return buffer;
+  }
+
+  void free(void* buffer, size_t bytes) noexcept {
+    const size_t size = rounded(bytes);
+    const std::scoped_lock lock(mutex_);
+    stats_.bytes_in_use -= size;
+    if (!detail::reuses_memory || size > limit_) {
+      std::free(buffer);
+      return;
+    }
+    shrink_to(limit_ - size);
+    auto* const entry = new (buffer) Entry{.size = size};
+    all_.push(entry);
+    same_size_[class_of(size)].push(entry);
+    stats_.bytes_cached += size;
+  }
+
+  size_t set_limit(size_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    shrink_to(bytes);
+    return std::exchange(limit_, bytes);
+  }
+
+  MemoryStats stats() {
+    const std::scoped_lock lock(mutex_);
+    return stats_;
+  }
+
+ private:
+  struct Entry;
+
+  struct Links {
+    Entry* newer = nullptr;
+    Entry* older = nullptr;
+  };
+
+  /// Lives in the freed buffer itself, so that freeing never allocates.
+  struct Entry {
+    size_t size;
+    Links among_all{};
+    Links among_same_size{};
+  };
+
+  template <Links Entry::* links>
+  struct List {
+    void push(Entry* entry) {
+      (entry->*links).older = newest;
+      (newest != nullptr ? (newest->*links).newer : oldest) = entry;
+      newest = entry;
+    }
+
+    void remove(Entry* entry) {
+      const auto [newer, older] = entry->*links;
+      (newer != nullptr ? (newer->*links).older : newest) = older;
+      (older != nullptr ? (older->*links).newer : oldest) = newer;
+    }
+
+    Entry* newest = nullptr;
+    Entry* oldest = nullptr;
+  };
+
+  static constexpr size_t steps = 8;
+  static constexpr size_t huge_page = size_t{2} << 20;
+
+  static size_t rounded(size_t bytes) {
+    const size_t step = std::bit_floor(bytes) / steps;
+    return (bytes + step - 1) & ~(step - 1);
+  }
+
+  static size_t class_of(size_t size) {
+    const auto exponent = static_cast<size_t>(std::bit_width(size) - 1);
+    return (exponent * steps) + ((size >> (exponent - 3)) % steps);
+  }
+
+  static void* from_system(size_t size) {
+    const bool huge = size >= 2 * huge_page;
+    void* buffer = nullptr;
+    if (posix_memalign(&buffer, huge ? huge_page : storage_alignment, size) != 0) {
+      return nullptr;
+    }
+#ifdef MADV_HUGEPAGE
+    if (huge) {
+      madvise(buffer, size, MADV_HUGEPAGE);  // Only a hint, so a refusal does not matter.
+    }
+#endif
+    return buffer;
+  }
+
+  void* remove(Entry* entry) {
+    all_.remove(entry);
+    same_size_[class_of(entry->size)].remove(entry);
+    stats_.bytes_cached -= entry->size;
+    return entry;
+  }
+
+  void shrink_to(size_t bytes) {
+    while (stats_.bytes_cached > bytes) {
+      std::free(remove(all_.oldest));
+    }
+  }
+
+  std::mutex mutex_;
+  List<&Entry::among_all> all_;
+  std::array<List<&Entry::among_same_size>, 64 * steps> same_size_;
+  MemoryStats stats_;
+  size_t limit_ = size_t{1} << 30;
+};
+
+BufferCache& large_buffers() {
+  static BufferCache& cache = *new BufferCache;  // Never destroyed: static tensors outlive it.
+  return cache;
+}
+
+}  // namespace
+
+void* detail::allocate_buffer(size_t bytes) {
+  if (bytes == 0) {
+    return nullptr;
+  }
+  void* buffer = nullptr;
+  if (bytes <= SmallBuffers::largest) [[likely]] {
+    buffer = SmallBuffers::allocate(bytes);
+  } else if (bytes <= PTRDIFF_MAX / 2) {
+    buffer = large_buffers().allocate(bytes);
+  }
+  if (buffer == nullptr) [[unlikely]] {
+    throw OutOfMemoryError("cannot allocate {} bytes; tensors already hold {}", bytes,
+                           memory_stats().bytes_in_use);
+  }
+  return buffer;
+}
+
+void detail::free_buffer(void* buffer, size_t bytes) noexcept {
+  if (bytes > SmallBuffers::largest) {
+    large_buffers().free(buffer, bytes);
+  } else if (bytes > 0) {
+    SmallBuffers::free(buffer, bytes);
+  }
+}
+
+MemoryStats memory_stats() { return large_buffers().stats(); }
+
+size_t set_memory_cache_limit(size_t bytes) { return large_buffers().set_limit(bytes); }
+
+}  // namespace strata

@@ -1,0 +1,160 @@
+#include <strata/core/tensor.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace strata {
+namespace {
+
+constexpr int64_t abridge_above = 1000;
+constexpr int64_t edge_items = 3;
+constexpr size_t line_width = 100;
+constexpr std::string_view opening = "tensor(";
+
+/// Lays out the elements in nested brackets, all in one notation and one width.
+class ElementPrinter {
+ public:
+  explicit ElementPrinter(const Tensor& tensor) : tensor_(tensor) {
+    collect(0, 0);
+    format_cells();
+  }
+
+  std::string print() && {
+    text_ = opening;
+    write(0);
+    return std::move(text_);
+  }
+
+ private:
+  /// The indices shown along `dim`, with -1 for the gap.
+  [[nodiscard]] Dims shown(int64_t dim) const {
+    const int64_t size = tensor_.size(dim);
+    const bool abridged = tensor_.numel() > abridge_above && size > 2 * edge_items;
+    Dims indices;
+    for (int64_t i = 0; i < size; ++i) {
+      if (abridged && i == edge_items) {
+        indices.push_back(-1);
+        i = size - edge_items;
+      }
+      indices.push_back(i);
+    }
+    return indices;
+  }
+
+  void collect(int64_t dim, int64_t offset) {
+    if (dim == tensor_.dim()) {
+      numbers_.push_back(visit_dtype(tensor_.dtype(), [&]<class T>(std::type_identity<T>) {
+        return Scalar(tensor_.data<T>()[offset]);
+      }));
+      return;
+    }
+    for (const int64_t i : shown(dim)) {
+      if (i >= 0) {
+        collect(dim + 1, offset + (i * tensor_.stride(dim)));
+      }
+    }
+  }
+
+  [[nodiscard]] std::string_view float_notation() const {
+    double smallest = std::numeric_limits<double>::infinity();
+    double largest = 0;
+    bool whole = true;
+    for (const Scalar& number : numbers_) {
+      const double magnitude = std::abs(number.to<double>());
+      if (std::isfinite(magnitude) && magnitude > 0) {
+        smallest = std::min(smallest, magnitude);
+        largest = std::max(largest, magnitude);
+        whole = whole && magnitude == std::floor(magnitude);
+      }
+    }
+    if (largest >= 1e8 || smallest < 1e-4) {
+      return "{:.4e}";
+    }
+    return whole ? "{:#.0f}" : "{:.4f}";
+  }
+
+  void format_cells() {
+    const std::string_view notation = float_notation();
+    for (const Scalar& number : numbers_) {
+      const auto value = number.to<double>();
+      if (std::isnan(value)) {
+        cells_.emplace_back("nan");
+      } else if (number.is_floating() && std::isfinite(value)) {
+        cells_.push_back(fmt::format(fmt::runtime(notation), value));
+      } else {
+        cells_.push_back(to_string(number));
+      }
+      width_ = std::max(width_, cells_.back().size());
+    }
+  }
+
+  void write_separator(int64_t dim) {
+    text_ += ',';
+    const size_t column = text_.size() - (text_.rfind('\n') + 1);
+    const auto inner_dims = static_cast<size_t>(tensor_.dim() - dim - 1);
+    if (inner_dims == 0 && column + width_ + 2 <= line_width) {
+      text_ += ' ';
+      return;
+    }
+    text_.append(std::max<size_t>(inner_dims, 1), '\n');
+    text_.append(opening.size() + static_cast<size_t>(dim) + 1, ' ');
+  }
+
+  void write(int64_t dim) {
+    if (dim == tensor_.dim()) {
+      text_ += fmt::format("{:>{}}", cells_[next_cell_++], width_);
+      return;
+    }
+    text_ += '[';
+    for (const int64_t i : shown(dim)) {
+      if (i != 0) {
+        write_separator(dim);
+      }
+      if (i < 0) {
+        text_ += "...";
+      } else {
+        write(dim + 1);
+      }
+    }
+    text_ += ']';
+  }
+
+  const Tensor& tensor_;
+  std::vector<Scalar> numbers_;
+  std::vector<std::string> cells_;
+  size_t width_ = 0;
+  size_t next_cell_ = 0;
+  std::string text_;
+};
+
+std::string elements_text(const Tensor& tensor) {
+  if (!tensor.has_data() || !tensor.device().is_cpu()) {
+    return fmt::format("{}...", opening);
+  }
+  return tensor.numel() == 0 ? fmt::format("{}[]", opening) : ElementPrinter(tensor).print();
+}
+
+}  // namespace
+
+std::string to_string(const Tensor& tensor) {
+  if (!tensor.defined()) {
+    return "tensor(undefined)";
+  }
+  std::string text =
+      fmt::format("{}, {}{}", elements_text(tensor), tensor.dtype(), tensor.sym_sizes());
+  if (!tensor.device().is_cpu()) {
+    text += fmt::format(", {}", tensor.device());
+  }
+  const detail::TensorImpl& impl = tensor.impl();
+  for (const Attachment* attachment :
+       {impl.storage.impl()->attachment.get(), impl.wrapper.get(), impl.autograd.get()}) {
+    if (const std::string note = attachment != nullptr ? attachment->describe() : "";
+        !note.empty()) {
+      text += ", " + note;
+    }
+  }
+  return text + ')';
+}
+
+}  // namespace strata

@@ -1,0 +1,190 @@
+#include <strata/core/tensor.h>
+
+#include <algorithm>
+#include <cstdint>
+
+namespace strata {
+
+using detail::make_ref;
+using detail::TensorImpl;
+
+namespace {
+
+/// What a tensor caches about its spec, and the storage that the spec needs.
+struct Measures {
+  SymInt numel = 1;
+  SymInt bytes;
+  bool is_symbolic = false;
+  bool is_contiguous = true;
+};
+
+[[noreturn]] void refuse(const TensorSpec& spec, std::string_view reason) {
+  throw ShapeError("no tensor can have shape {}, strides {} and offset {}: {}", spec.shape,
+                   spec.strides, spec.offset, reason);
+}
+
+// Sizes that are negative, symbolic or huge: everything that the one quick pass leaves open.
+Measures measure_with_care(const TensorSpec& spec) {
+  bool is_symbolic = false;
+  const auto require_natural = [&](SymInt value) {
+    is_symbolic = is_symbolic || value.is_symbolic();
+    if (!expect(value >= 0)) {
+      refuse(spec, "none of them may be negative");
+    }
+  };
+  std::ranges::for_each(spec.shape, require_natural);
+  std::ranges::for_each(spec.strides, require_natural);
+  require_natural(spec.offset);
+  try {
+    // An empty tensor must still have a dense form, so that it can be cloned and printed.
+    (void)contiguous_strides(spec.shape);
+    return {.numel = spec.numel(),
+            .bytes = spec.extent() * element_size(spec.dtype),
+            .is_symbolic = is_symbolic,
+            .is_contiguous = !is_symbolic && spec.is_contiguous()};
+  } catch (const ShapeError&) {
+    refuse(spec, "its size overflows 64 bits");
+  }
+}
+
+Measures measure(const TensorSpec& spec) {
+  if (spec.shape.size() != spec.strides.size()) [[unlikely]] {
+    refuse(spec, "it needs one stride for each size");
+  }
+  if (spec.dim() > max_rank) [[unlikely]] {
+    refuse(spec, fmt::format("the rank is limited to {}", max_rank));
+  }
+  int64_t numel = 1;
+  int64_t last = spec.offset.word();
+  bool is_contiguous = true;
+  bool unusual = last < 0;
+  for (size_t d = spec.shape.size(); d-- > 0 && !unusual;) {
+    const int64_t size = spec.shape[d].word();
+    const int64_t stride = spec.strides[d].word();
+    is_contiguous = is_contiguous && (size == 1 || stride == numel);
+    int64_t reach = 0;
+    unusual = size <= 0 || stride < 0 || __builtin_mul_overflow(numel, size, &numel) ||
+              __builtin_mul_overflow(size - 1, stride, &reach) ||
+              __builtin_add_overflow(last, reach, &last);
+  }
+  if (unusual || last >= INT64_MAX / 8) [[unlikely]] {
+    return measure_with_care(spec);
+  }
+  return {.numel = numel,
+          .bytes = (last + 1) * element_size(spec.dtype),
+          .is_contiguous = is_contiguous};
+}
+
+Measures measure_within(const TensorSpec& spec, const Storage& storage) {
+  if (!storage.defined()) [[unlikely]] {
+    throw ValueError("a tensor needs a storage; use Storage::placeholder for one without data");
+  }
+  const Measures measures = measure(spec);
+  if (measures.is_symbolic && storage.has_data()) [[unlikely]] {
+    refuse(spec, "only a tensor without data can have symbolic sizes");
+  }
+  // Symbolic extents are checked when the traced program runs, which spares every view a guard.
+  if (is_known(measures.bytes > storage.sym_bytes())) [[unlikely]] {
+    refuse(spec, fmt::format("it needs {} bytes of {}, but its storage has {}", measures.bytes,
+                             spec.dtype, storage.sym_bytes()));
+  }
+  return measures;
+}
+
+void record(const Measures& measures, TensorImpl& impl) {
+  impl.numel = measures.numel;
+  impl.is_symbolic = measures.is_symbolic;
+  impl.is_contiguous = measures.is_contiguous;
+}
+
+}  // namespace
+
+void TensorImpl::destroy(TensorImpl* impl) noexcept { delete impl; }
+
+Tensor::Tensor(TensorSpec spec, Storage storage, KeySet extra_keys) {
+  const Measures measures = measure_within(spec, storage);
+  const KeySet keys = extra_keys | storage.device().key();
+  impl_ = make_ref<TensorImpl>(std::move(spec), std::move(storage), keys);
+  record(measures, *impl_);
+}
+
+Tensor Tensor::allocate(TensorSpec spec, Device device) {
+  const Measures measures = measure(spec);
+  if (measures.is_symbolic) [[unlikely]] {
+    return allocate({guard(spec.shape), guard(spec.strides), spec.dtype, spec.offset.guard()},
+                    device);
+  }
+  auto impl = make_ref<TensorImpl>(std::move(spec),
+                                   Storage::allocate(measures.bytes.word(), device), device.key());
+  record(measures, *impl);
+  return Tensor(std::move(impl));
+}
+
+Tensor Tensor::allocate_like(const Tensor& model) {
+  const TensorImpl& source = model.impl();
+  if (!source.is_contiguous) [[unlikely]] {
+    return allocate(source.spec.like(source.spec.dtype));
+  }
+  const int64_t bytes = source.numel.word() * element_size(source.spec.dtype);
+  auto impl = make_ref<TensorImpl>(source, Storage::allocate(bytes), Key::cpu);
+  impl->spec.offset = 0;
+  impl->spec.is_number = false;
+  return Tensor(std::move(impl));
+}
+
+Tensor Tensor::from_number(const Scalar& value) {
+  TensorSpec spec({}, value.is_floating() ? DType::float64 : value.dtype());
+  spec.is_number = true;
+  Tensor number = allocate(std::move(spec));
+  visit_dtype(number.dtype(),
+              [&]<class T>(std::type_identity<T>) { *number.data<T>() = value.to<T>(); });
+  return number;
+}
+
+Tensor Tensor::make_view(TensorSpec spec) const {
+  spec.is_number = false;
+  Tensor view(std::move(spec), storage(), keys() - Key::autograd);
+  view.impl_->wrapper = impl_->wrapper;
+  return view;
+}
+
+Tensor Tensor::shallow_copy() const {
+  auto copy = make_ref<TensorImpl>(impl(), storage(), keys() - Key::autograd);
+  copy->wrapper = impl_->wrapper;
+  return Tensor(std::move(copy));
+}
+
+void Tensor::rebind(TensorSpec spec, Storage storage) const {
+  const Measures measures = measure_within(spec, storage);
+  if (storage.device() != device()) {
+    throw ValueError("a tensor on {} cannot move to a storage on {}", device(), storage.device());
+  }
+  record(measures, *impl_);
+  impl_->spec = std::move(spec);
+  impl_->storage = std::move(storage);
+}
+
+void Tensor::throw_undefined() {
+  throw ValueError(
+      "the tensor is undefined: it was default-constructed or moved from, or is an "
+      "absent gradient");
+}
+
+void Tensor::throw_no_dims(int64_t index) {
+  throw ShapeError("argument 'dim' is {}, but a tensor of rank 0 has no dimensions", index);
+}
+
+Tensor from_blob(void* data, TensorSpec spec, Deleter deleter) {
+  if (reinterpret_cast<uintptr_t>(data) % static_cast<uintptr_t>(element_size(spec.dtype)) != 0) {
+    throw ValueError("from_blob: argument 'data' is {}, which is not aligned for {}", data,
+                     spec.dtype);
+  }
+  const int64_t bytes = measure(spec).bytes.guard();
+  Tensor tensor(std::move(spec), Storage::wrap(data, bytes));
+  if (deleter) {  // Last, so that a failure above frees nothing.
+    tensor.storage().impl()->deleter = std::make_unique<Deleter>(std::move(deleter));
+  }
+  return tensor;
+}
+
+}  // namespace strata

@@ -1,0 +1,67 @@
+#include <strata/core/tensor.h>
+
+namespace strata {
+namespace {
+
+template <class From, class To>
+void append_elements(const From* first, std::span<const SymInt> sizes,
+                     std::span<const SymInt> strides, std::vector<To>& out) {
+  if (sizes.empty()) {
+    out.push_back(convert_element<To>(*first));
+    return;
+  }
+  for (int64_t i = 0; i < sizes[0].word(); ++i) {
+    append_elements(first + (i * strides[0].word()), sizes.subspan(1), strides.subspan(1), out);
+  }
+}
+
+}  // namespace
+
+template <Element T>
+std::vector<T> Tensor::to_vector() const {
+  const std::byte* const first = raw_data();
+  std::vector<T> elements;
+  if (numel() > 0) {
+    elements.reserve(static_cast<size_t>(numel()));
+    visit_dtype(dtype(), [&]<class From>(std::type_identity<From>) {
+      append_elements(reinterpret_cast<const From*>(first), sym_sizes(), sym_strides(), elements);
+    });
+  }
+  return elements;
+}
+
+template std::vector<bool> Tensor::to_vector() const;
+template std::vector<uint8_t> Tensor::to_vector() const;
+template std::vector<int8_t> Tensor::to_vector() const;
+template std::vector<int16_t> Tensor::to_vector() const;
+template std::vector<int32_t> Tensor::to_vector() const;
+template std::vector<int64_t> Tensor::to_vector() const;
+template std::vector<Half> Tensor::to_vector() const;
+template std::vector<BFloat16> Tensor::to_vector() const;
+template std::vector<float> Tensor::to_vector() const;
+template std::vector<double> Tensor::to_vector() const;
+
+void Tensor::require_contiguous() const {
+  if (!is_contiguous()) {
+    throw ShapeError("the tensor is {}, which is not one row-major block; call contiguous() first",
+                     spec());
+  }
+}
+
+void Tensor::require_rank(size_t rank) const {
+  if (sym_sizes().size() != rank) {
+    throw ShapeError("an accessor of rank {} was asked of a tensor of shape {}", rank, sym_sizes());
+  }
+}
+
+void Tensor::throw_no_data() const {
+  const auto& owner = impl_->wrapper ? impl_->wrapper : storage().impl()->attachment;
+  throw DataAccessError("the elements of this {} tensor cannot be read or written: {}", spec(),
+                        owner ? owner->why_no_data() : "it has none");
+}
+
+void Tensor::throw_wrong_dtype(DType wanted) const {
+  throw TypeError("the elements of a {} tensor were accessed as {}", dtype(), wanted);
+}
+
+}  // namespace strata

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <strata/dispatch/detail/thread_state.h>
+#include <strata/dispatch/schema.h>
+#include <strata/dispatch/shape_rule.h>
+#include <strata/dispatch/tag.h>
+#include <strata/dispatch/vjp_rule.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+// What a call reads. Registration never edits a table: it publishes a new one.
+namespace strata::detail {
+
+class Kernel {
+ public:
+  Kernel() = default;
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+  virtual ~Kernel() = default;
+
+  /// `mode` is the innermost one of the kernel's key, if any.
+  virtual Values call(const Op& op, Arguments args, Mode* mode) const = 0;
+
+  /// False for a kernel that was written for another class of mode.
+  [[nodiscard]] virtual bool serves(Mode* /*mode*/) const { return true; }
+
+  /// The unboxed entry, an `R (*)(const Kernel&, const Op&, const Args&...)`, and the
+  /// `signature_tag` of its types. Both are null for a boxed kernel.
+  void (*typed_entry)() = nullptr;
+  const void* signature = nullptr;
+
+  bool falls_through = false;
+};
+
+struct OpRecord;
+
+struct Table {
+  [[nodiscard]] const Kernel* kernel(Key key) const { return kernels[static_cast<size_t>(key)]; }
+  [[nodiscard]] bool has_tag(Tag tag) const { return ((tags >> static_cast<int>(tag)) & 1) != 0; }
+
+  /// Keys that every call of this operator has: Composite, or Autograd for a view.
+  KeySet implied;
+  /// All keys but those that it falls through.
+  KeySet active = KeySet::all();
+  /// The keys whose kernel is the operator's own, and not a fallback.
+  KeySet own;
+  uint32_t tags = 0;
+  bool is_defined = false;
+
+  const ShapeRule* shape = nullptr;
+  const VjpRule* vjp = nullptr;
+  /// The pure operator whose result this one writes into an argument.
+  const OpRecord* functional = nullptr;
+
+  std::array<const Kernel*, key_count> kernels{};
+  /// Keeps the kernels and rules above alive.
+  std::vector<std::shared_ptr<const void>> owners;
+};
+
+/// An operator's identity. It is never freed, so a handle can outlive the definition.
+struct OpRecord {
+  std::atomic<const Table*> table;
+  // Bit i stands for argument i.
+  uint64_t required_tensors = 0;
+  uint64_t written = 0;
+  /// For each argument and each result, a bit for each `Value::Kind` that it accepts.
+  std::vector<uint32_t> argument_kinds;
+  std::vector<uint32_t> result_kinds;
+  Schema schema;
+  std::string full_name;
+};
+
+extern std::atomic<uint64_t> table_epoch;
+void register_reader();
+
+/// Keeps every table that this thread loads alive, without a lock. The thread announces the epoch
+/// in which its outermost call began, and a replaced table is freed once no thread announces an
+/// epoch as old as the replacement.
+class TableGuard {
+ public:
+  TableGuard() : is_outermost_(thread_state.reading_since.load(std::memory_order_relaxed) == 0) {
+    if (is_outermost_) {
+      if (!thread_state.is_known_reader) [[unlikely]] {
+        register_reader();
+      }
+      thread_state.reading_since.store(table_epoch.load());
+    }
+  }
+  TableGuard(const TableGuard&) = delete;
+  TableGuard& operator=(const TableGuard&) = delete;
+  ~TableGuard() {
+    if (is_outermost_) {
+      thread_state.reading_since.store(0, std::memory_order_release);
+    }
+  }
+
+  // NOLINTNEXTLINE(readability-convert-member-functions-to-static): the guard is the permission.
+  [[nodiscard]] const Table& load(const OpRecord& op) const { return *op.table.load(); }
+
+ private:
+  bool is_outermost_;
+};
+
+/// The keys that a call will visit, given those of its arguments.
+inline KeySet keys_of_call(const Table& table, KeySet argument_keys) {
+  const ThreadKeys& thread = thread_state.keys;
+  return ((argument_keys | table.implied | thread.included | thread.modes) - thread.excluded) &
+         table.active;
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <strata/core/key.h>
+
+#include <atomic>
+#include <cstdint>
+
+namespace strata {
+class Mode;
+}
+
+namespace strata::detail {
+
+/// An entry in the thread's one list of modes, which holds the stacks of all keys, newest first.
+struct ModeFrame {
+  Mode* mode = nullptr;
+  /// The next mode of the same stack that was visible when this one was entered.
+  ModeFrame* outer = nullptr;
+  ModeFrame* next = nullptr;
+};
+
+/// What a thread adds to and takes from the keys of each call.
+struct ThreadKeys {
+  KeySet included;
+  KeySet excluded;
+  /// For each stack with a visible mode, the key of its innermost one.
+  KeySet modes;
+};
+
+struct ThreadState {
+  ThreadKeys keys;
+  ModeFrame* frames = nullptr;
+  bool grad_enabled = true;
+
+  // See `TableGuard`.
+  bool is_known_reader = false;
+  std::atomic<uint64_t> reading_since{0};
+};
+
+// Constant-initialised and trivially destructible, so that an access is one instruction.
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local ThreadState thread_state;
+
+/// Puts the thread's keys back as they were.
+class RestoreKeys {
+ public:
+  RestoreKeys() = default;
+  RestoreKeys(const RestoreKeys&) = delete;
+  RestoreKeys& operator=(const RestoreKeys&) = delete;
+  ~RestoreKeys() { thread_state.keys = saved_; }
+
+ private:
+  ThreadKeys saved_ = thread_state.keys;
+};
+
+/// Hides `key` and all that stands above it, so that calls go on beneath it. Composites must always
+/// expand and a call must always end, so those keys are never excluded.
+inline void hide_from(Key key) {
+  ThreadKeys& keys = thread_state.keys;
+  const KeySet below = KeySet::below(key);
+  keys.included &= below;
+  keys.modes &= below;
+  keys.excluded |= KeySet::all() - below - backend_keys - Key::composite;
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,193 @@
+#pragma once
+
+#include <strata/core/source_location.h>
+#include <strata/dispatch/detail/kernel_adapter.h>
+#include <strata/dispatch/detail/vjp_adapter.h>
+#include <strata/dispatch/op.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+namespace strata {
+
+namespace detail {
+
+struct LibraryState;
+
+/// Adds to one operator's record on behalf of one library.
+class Registrar {
+ public:
+  Registrar(std::weak_ptr<LibraryState> library, const Op& op)
+      : library_(std::move(library)), op_(op) {}
+
+  /// No key means the default kernel.
+  void add_kernel(std::optional<Key> key, KernelPtr kernel, SourceLocation where) const;
+  void add_fallthrough(Key key, SourceLocation where) const;
+  void add_shape_rule(ShapeRule rule, SourceLocation where) const;
+  void add_vjp_rule(VjpRule rule, SourceLocation where) const;
+  void add_functional_form(const Op& functional, SourceLocation where) const;
+  void add_tag(Tag tag, SourceLocation where) const;
+
+ private:
+  std::weak_ptr<LibraryState> library_;
+  Op op_;
+};
+
+}  // namespace detail
+
+/// An operator (an `Op` or a `TypedOp`) to which kernels and rules can be added. Each addition
+/// takes effect at once, overrides any earlier one of its kind, and lasts as long as the library
+/// does. C++ signatures are checked against the schema, and throw SchemaError if they disagree.
+template <class Handle>
+class OpBuilder : public Handle {
+ public:
+  OpBuilder(const std::weak_ptr<detail::LibraryState>& library, const Op& op)
+      : Handle(op), registrar_(library, op) {}
+
+  // NOLINTBEGIN(modernize-use-nodiscard): the result is only for chaining.
+
+  /// What runs at `key`. It runs with `key` and all above it hidden, so calling the operator again
+  /// passes the call on. `function` has one of these forms:
+  ///
+  ///     Tensor(const Tensor& x, int64_t dim)               returns its own results
+  ///     void(const Tensor& x, int64_t dim, Tensor& out)    fills results made from the shape rule
+  ///     Values(const Op& op, Arguments args)               is boxed
+  ///
+  /// For a mode's key, the first and the last may take a `SomeMode&` first. The kernel is then
+  /// handed the mode, and applies only to modes of that class.
+  template <class F>
+  OpBuilder kernel(Key key, F function, SourceLocation where = {}) const {
+    registrar_.add_kernel(key, detail::make_kernel(this->schema(), std::move(function)), where);
+    return *this;
+  }
+
+  /// The kernel for each real backend that has none of its own.
+  template <class F>
+  OpBuilder default_kernel(F function, SourceLocation where = {}) const {
+    registrar_.add_kernel(std::nullopt, detail::make_kernel(this->schema(), std::move(function)),
+                          where);
+    return *this;
+  }
+
+  /// Defines the operator in terms of others. It then needs no rules, and the keys below Composite
+  /// see only its parts.
+  template <class F>
+  OpBuilder composite(F function, SourceLocation where = {}) const {
+    return kernel(Key::composite, std::move(function), where);
+  }
+
+  /// Has calls of this operator skip `key`.
+  OpBuilder fallthrough(Key key, SourceLocation where = {}) const {
+    registrar_.add_fallthrough(key, where);
+    return *this;
+  }
+
+  /// See <strata/dispatch/shape_rule.h>.
+  template <class F>
+  OpBuilder shape(F rule, SourceLocation where = {}) const {
+    registrar_.add_shape_rule(detail::make_shape_rule(this->schema(), std::move(rule)), where);
+    return *this;
+  }
+
+  /// See <strata/dispatch/vjp_rule.h>. An operator that writes to an argument takes its rule from
+  /// its functional form instead.
+  template <class F>
+  OpBuilder vjp(F rule, SourceLocation where = {}) const {
+    registrar_.add_vjp_rule(detail::make_vjp_rule(this->schema(), std::move(rule)), where);
+    return *this;
+  }
+
+  /// Declares that this operator writes the result of `functional`, called on its leading
+  /// arguments, into its one written argument. That makes it differentiable wherever `functional`
+  /// is.
+  OpBuilder writes_result_of(const Op& functional, SourceLocation where = {}) const {
+    registrar_.add_functional_form(functional, where);
+    return *this;
+  }
+
+  OpBuilder tag(Tag tag, SourceLocation where = {}) const {
+    registrar_.add_tag(tag, where);
+    return *this;
+  }
+
+  // NOLINTEND(modernize-use-nodiscard)
+
+ private:
+  detail::Registrar registrar_;
+};
+
+/// Owns registrations, and undoes them when it is destroyed: its operators go, and whatever it
+/// overrode comes back. Calls that are running on other threads finish unharmed.
+///
+///     Library lib("demo");
+///     auto cube = lib.define<Tensor(const Tensor&)>("cube(Tensor x) -> Tensor")
+///                     .kernel(Key::cpu, cube_cpu)
+///                     .shape(same_as_input)
+///                     .vjp([](const Tensor& grad, const Tensor& x) { return 3 * x * x * grad; });
+///     Tensor y = cube(x);
+class Library {
+ public:
+  enum class Kind : uint8_t {
+    /// Defines the namespace's operators. At most one is alive for each namespace.
+    definition,
+    /// Defines further operators. Any number may be alive.
+    fragment,
+    /// Only adds kernels and rules.
+    implementation,
+  };
+
+  explicit Library(std::string_view name_space, Kind kind = Kind::definition,
+                   SourceLocation where = {});
+  Library(Library&&) noexcept = default;
+  Library& operator=(Library&&) noexcept = default;
+  Library(const Library&) = delete;
+  Library& operator=(const Library&) = delete;
+  ~Library() = default;
+
+  /// Defines an operator in this library's namespace. Throws SchemaError for a malformed schema,
+  /// and DispatchError if the name and overload are taken.
+  OpBuilder<Op> define(std::string_view schema, SourceLocation where = {});
+  OpBuilder<Op> define(Schema schema, SourceLocation where = {});
+
+  /// The same, giving a handle that is called with the C++ types of `Signature`.
+  template <class Signature>
+  OpBuilder<TypedOp<Signature>> define(std::string_view schema, SourceLocation where = {}) {
+    Schema parsed = parse(schema);
+    TypedOp<Signature>::check(parsed);  // First, so that a mismatch defines nothing.
+    return {state_, define(std::move(parsed), where)};
+  }
+
+  /// An operator that exists, in any namespace. A name without one is looked up in this library's.
+  [[nodiscard]] OpBuilder<Op> extend(std::string_view full_name);
+  [[nodiscard]] OpBuilder<Op> extend(const Op& op) { return {state_, op}; }
+
+  /// What runs at `key` for every operator, in any namespace, that has no kernel there.
+  void fallback(Key key, std::function<Values(const Op&, Arguments)> kernel,
+                SourceLocation where = {});
+
+  /// Has every operator that has no kernel for `key` skip it.
+  void fallthrough(Key key, SourceLocation where = {});
+
+  /// Gives up ownership: what was registered lasts for the life of the process.
+  void release() &&;
+
+ private:
+  [[nodiscard]] detail::LibraryState& state() const;
+  [[nodiscard]] Schema parse(std::string_view text) const;
+
+  std::shared_ptr<detail::LibraryState> state_;
+};
+
+namespace detail {
+
+/// Registers the built-in operators and fallbacks. The first use of the registry calls it, and the
+/// umbrella target defines it, since only that sees every layer.
+void register_builtins();
+
+}  // namespace detail
+
+}  // namespace strata

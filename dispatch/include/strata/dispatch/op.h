@@ -1,0 +1,219 @@
+#pragma once
+
+#include <strata/core/log.h>
+#include <strata/core/source_location.h>
+#include <strata/dispatch/detail/table.h>
+
+#include <array>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace strata {
+
+/// A call has nowhere to go, or a registration or a scope breaks the dispatcher's rules.
+class DispatchError : public Error {
+ public:
+  using Error::Error;
+};
+
+template <class Signature>
+class TypedOp;
+
+/// One line of an operator's record, for people to read.
+struct Registration {
+  /// A rule ("shape", "vjp", "functional"), a key's name, or "definition".
+  std::string subject;
+  /// For a key: "kernel", "default kernel", "fallback" or "fallthrough". For "functional", the
+  /// operator's name.
+  std::string detail;
+  /// Set for a kernel.
+  std::optional<Key> key;
+  SourceLocation location;
+};
+
+/// A handle on one overload of an operator. It is one word, and stays safe to use after the
+/// definition is gone: calls then throw DispatchError.
+class Op {
+ public:
+  explicit Op(const detail::OpRecord& record) : record_(&record) {}
+
+  /// "aten::add"
+  [[nodiscard]] const std::string& name() const { return schema().name; }
+  /// "aten::add.Tensor"
+  [[nodiscard]] const std::string& full_name() const { return record_->full_name; }
+  [[nodiscard]] const Schema& schema() const { return record_->schema; }
+
+  [[nodiscard]] bool is_defined() const { return detail::TableGuard().load(*record_).is_defined; }
+  [[nodiscard]] bool has_tag(Tag tag) const {
+    return detail::TableGuard().load(*record_).has_tag(tag);
+  }
+  [[nodiscard]] std::vector<Tag> tags() const;
+
+  /// Whether it has a kernel of its own for `key`, as opposed to the key's fallback.
+  [[nodiscard]] bool has_kernel(Key key) const {
+    return detail::TableGuard().load(*record_).own.has(key);
+  }
+  [[nodiscard]] bool is_composite() const { return has_kernel(Key::composite); }
+  [[nodiscard]] bool has_shape_rule() const {
+    return detail::TableGuard().load(*record_).shape != nullptr;
+  }
+
+  /// For an in-place or `out=` form, the pure operator whose result it writes. That operator's
+  /// arguments are this one's leading arguments.
+  [[nodiscard]] std::optional<Op> functional_form() const;
+
+  /// The definition, the rules, and what runs at each key from the highest down.
+  [[nodiscard]] std::vector<Registration> registrations() const;
+
+  /// Calls with arguments in schema order, keyword-only ones included. Trailing defaults may be
+  /// left out, and values are converted as by `Schema::bind`.
+  // NOLINTBEGIN(modernize-use-nodiscard): a call may be made for its effect.
+  Values call(Arguments args) const { return call_within(KeySet::all(), args); }
+  Values call(std::initializer_list<Value> args) const {
+    return call(Arguments(args.begin(), args.size()));
+  }
+
+  /// Calls, but lets this one call skip `key` and all above it. A kernel or mode needs this only
+  /// after making its key visible again: otherwise a plain call already goes on beneath it.
+  Values redispatch(Key key, Arguments args) const { return call_within(KeySet::below(key), args); }
+  // NOLINTEND(modernize-use-nodiscard)
+
+  /// Runs the shape rule. Throws DispatchError if there is none.
+  [[nodiscard]] ResultSpecs result_specs(ShapeContext& context, Arguments args) const;
+
+  /// A handle that takes and returns plain C++ values. Throws SchemaError if `Signature` disagrees
+  /// with the schema.
+  template <class Signature>
+  [[nodiscard]] TypedOp<Signature> typed() const {
+    return TypedOp<Signature>(*this);
+  }
+
+  [[nodiscard]] const detail::OpRecord& record() const { return *record_; }
+  friend bool operator==(const Op&, const Op&) = default;
+
+ private:
+  [[nodiscard]] Values call_within(KeySet allowed, Arguments args) const;
+
+  const detail::OpRecord* record_;
+};
+
+/// By full name: "aten::add.Tensor", or "aten::mm" (also "aten::mm.default") with no overload name.
+[[nodiscard]] std::optional<Op> find_op(std::string_view full_name);
+
+/// `find_op`, but throws DispatchError, listing the overloads if the name has some.
+[[nodiscard]] Op get_op(std::string_view full_name);
+
+/// Every defined operator, sorted by full name.
+[[nodiscard]] std::vector<Op> all_ops();
+
+[[nodiscard]] inline const std::string& to_string(const Op& op) { return op.full_name(); }
+
+namespace detail {
+
+/// What the dispatcher needs to know of a call's arguments.
+struct ArgumentScan {
+  template <class T>
+  void add(const T& argument, size_t index) {
+    if constexpr (std::is_same_v<T, Tensor>) {
+      if (argument.defined()) [[likely]] {
+        keys |= argument.keys();
+      } else {
+        undefined |= uint64_t{1} << index;
+      }
+    } else if constexpr (std::is_same_v<T, Device>) {
+      keys |= argument.key();
+    } else if constexpr (is_instance<T, std::optional>) {
+      if (argument) {
+        add(*argument, index);
+      }
+    } else if constexpr (is_any_of<T, std::vector<Tensor>, std::span<const Tensor>>) {
+      for (const Tensor& tensor : argument) {
+        add(tensor, index);
+      }
+    }
+  }
+
+  KeySet keys;
+  /// Bit i is set if argument i is, or holds, an undefined tensor.
+  uint64_t undefined = 0;
+};
+
+/// Raises the version of each argument that the schema declares written.
+void note_writes(const OpRecord& op, Arguments args);
+
+template <class... Args>
+std::array<Value, sizeof...(Args)> borrow_all(const Args&... args) {
+  return {Value::borrow(args)...};
+}
+
+}  // namespace detail
+
+/// An operator called with plain C++ values. The call stays unboxed and takes no lock unless it
+/// meets a mode or a boxed kernel.
+template <class R, class... P>
+class TypedOp<R(P...)> : public Op {
+ public:
+  explicit TypedOp(const Op& op) : Op(op) { check(schema()); }
+
+  /// Throws SchemaError if the signature disagrees with `schema`.
+  static void check(const Schema& schema) {
+    detail::check_arguments(schema, detail::cpp_types<P...>, "the C++ signature");
+    detail::check_results(schema, detail::result_types<R>(), "the C++ signature");
+  }
+
+  R operator()(const detail::Plain<P>&... args) const {
+    detail::ArgumentScan scan;
+    [[maybe_unused]] size_t index = 0;
+    (scan.add(args, index++), ...);
+
+    const detail::TableGuard guard;
+    const detail::Table& table = guard.load(record());
+    const Key key = detail::keys_of_call(table, scan.keys).highest();
+    const detail::Kernel* const kernel = table.kernel(key);
+    // Modes, errors and the trace log are all the business of the boxed path.
+    if (kernel == nullptr || kernel->signature != &detail::signature_tag<R, detail::Plain<P>...> ||
+        (detail::thread_state.keys.modes | transform_keys).has(key) ||
+        (scan.undefined & record().required_tensors) != 0 || logs(LogLevel::trace)) [[unlikely]] {
+      return call_boxed(args...);
+    }
+
+    const detail::RestoreKeys restore;
+    if (key != Key::composite) {
+      detail::hide_from(key);
+    }
+    if (record().written == 0 || !backend_keys.has(key)) {
+      return run(*kernel, args...);
+    }
+    if constexpr (std::is_void_v<R>) {
+      run(*kernel, args...);
+      detail::note_writes(record(), detail::borrow_all(args...));
+    } else {
+      R result = run(*kernel, args...);
+      detail::note_writes(record(), detail::borrow_all(args...));
+      return result;
+    }
+  }
+
+ private:
+  R run(const detail::Kernel& kernel, const detail::Plain<P>&... args) const {
+    using Entry = R (*)(const detail::Kernel&, const Op&, const detail::Plain<P>&...);
+    try {
+      return reinterpret_cast<Entry>(kernel.typed_entry)(kernel, *this, args...);
+    } catch (Error& error) {
+      error.attribute_to(full_name());
+      throw;
+    }
+  }
+
+  [[gnu::noinline]] R call_boxed(const detail::Plain<P>&... args) const {
+    return detail::unbox_results<R>(call(detail::borrow_all(args...)));
+  }
+};
+
+}  // namespace strata
+
+template <>
+struct fmt::formatter<strata::Op> : strata::detail::TextFormatter<strata::Op> {};

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <strata/core/text.h>
+
+#include <cstdint>
+#include <string_view>
+
+namespace strata {
+
+/// A fact about an operator that its schema cannot state. Modes read tags instead of names.
+enum class Tag : uint8_t {
+  /// Each result element depends only on the matching elements of the broadcast arguments.
+  pointwise,
+  reduction,
+  /// The results are views of the first argument, and depend on its geometry alone.
+  view,
+  /// Changes the geometry or the storage of the written argument, as `transpose_` does.
+  changes_metadata,
+  random,
+  /// The size or the kind of a result depends on the elements of an argument.
+  data_dependent,
+  /// No gradient flows through it, as with `detach`, `zeros_like` and comparisons.
+  non_differentiable,
+  /// Returns a view without declaring one, on purpose. Schema-check allows it.
+  hides_view,
+  /// Returns its argument itself, so that modes can adopt a constant. Schema-check allows it.
+  adopts_constant,
+};
+
+[[nodiscard]] std::string_view to_string(Tag tag);
+
+}  // namespace strata
+
+template <>
+struct fmt::formatter<strata::Tag> : strata::detail::TextFormatter<strata::Tag> {};

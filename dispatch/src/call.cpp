@@ -1,0 +1,186 @@
+#include <strata/dispatch/detail/kernel_adapter.h>
+#include <strata/dispatch/op.h>
+
+#include "mode_stack.h"
+#include "schema_syntax.h"
+
+// The boxed path of a call: choosing what runs, and checking what goes in and comes out.
+namespace strata {
+namespace {
+
+using detail::Kernel;
+using detail::Table;
+
+bool have_kinds(Arguments values, std::span<const uint32_t> accepted) {
+  return std::ranges::equal(values, accepted, [](const Value& value, uint32_t kinds) {
+    return ((kinds >> static_cast<int>(value.kind())) & 1) != 0;
+  });
+}
+
+detail::ArgumentScan scan(Arguments args) {
+  detail::ArgumentScan found;
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (args[i].kind() == Value::Kind::device) {
+      found.add(args[i].as<Device>(), i);
+    } else {
+      found.add(args[i].tensors(), i);
+    }
+  }
+  return found;
+}
+
+/// Logs one step of a call, and indents the steps that it leads to.
+class TraceStep {
+ public:
+  TraceStep(const Op& op, Arguments args, Key key, std::string_view how) {
+    log_message(LogLevel::trace, "{:{}}{}({}) at {}: {}", "", 2 * depth, op, fmt::join(args, ", "),
+                key, how);
+    ++depth;
+  }
+  TraceStep(const TraceStep&) = delete;
+  TraceStep& operator=(const TraceStep&) = delete;
+  ~TraceStep() { --depth; }
+
+ private:
+  static inline thread_local int depth = 0;
+};
+
+[[noreturn]] void throw_no_kernel(const Table& table, Key key) {
+  if (!table.is_defined) {
+    throw DispatchError("the operator is no longer defined: its Library has been destroyed");
+  }
+  if (table.own.empty()) {
+    throw DispatchError("no kernel for {}, nor for any other key; add one with .kernel()", key);
+  }
+  throw DispatchError(
+      "no kernel for {0}. It has kernels for: {1}. Add one with .kernel(), or give {0} a fallback",
+      key, table.own);
+}
+
+[[noreturn]] void throw_bad_results(const Op& op, Key key, bool by_mode, Arguments results) {
+  throw DispatchError("the {} {} returned ({}), which does not fit {}", key,
+                      by_mode ? "mode" : "kernel", fmt::join(results, ", "), op.schema());
+}
+
+Values dispatch(const Op& op, Arguments args, KeySet argument_keys, KeySet allowed) {
+  const detail::TableGuard guard;
+  const Table& table = guard.load(op.record());
+  Key key = (detail::keys_of_call(table, argument_keys) & allowed).highest();
+
+  const detail::ModeFrame* const frame = detail::visible_frame(key);
+  Mode* const mode = frame != nullptr ? frame->mode : nullptr;
+  if (mode != nullptr) {
+    key = mode->key();  // Among transforms the innermost runs, not the highest.
+  }
+  const Kernel* kernel = table.kernel(key);
+  // The operator's own kernel comes first, then the mode, then the key's fallback.
+  if (kernel != nullptr && (table.own.has(key) ? !kernel->serves(mode) : mode != nullptr)) {
+    kernel = nullptr;
+  }
+  if (!table.is_defined || (kernel == nullptr && mode == nullptr)) [[unlikely]] {
+    throw_no_kernel(table, key);
+  }
+
+  std::optional<TraceStep> step;
+  if (logs(LogLevel::trace)) [[unlikely]] {
+    const std::string_view how = table.own.has(key) ? "kernel" : "fallback";
+    step.emplace(op, args, key, kernel == nullptr ? "mode" : how);
+  }
+  const detail::HandlerScope scope(key, frame);
+  Values results = kernel != nullptr ? kernel->call(op, args, mode) : mode->handle(op, args);
+  if (!have_kinds(results, op.record().result_kinds)) [[unlikely]] {
+    throw_bad_results(op, key, kernel == nullptr, results);
+  }
+  if (op.record().written != 0 && backend_keys.has(key)) {
+    detail::note_writes(op.record(), args);
+  }
+  return results;
+}
+
+class BoxedKernel final : public Kernel {
+ public:
+  explicit BoxedKernel(std::function<Values(const Op&, Arguments)> function)
+      : function_(std::move(function)) {}
+
+  Values call(const Op& op, Arguments args, Mode* /*mode*/) const override {
+    return function_(op, args);
+  }
+
+ private:
+  std::function<Values(const Op&, Arguments)> function_;
+};
+
+Device device_of_call(Arguments args) {
+  Device device;
+  for (const Value& argument : args) {
+    if (argument.kind() == Value::Kind::device) {
+      return argument.as<Device>();
+    }
+    for (const Tensor& tensor : argument.tensors()) {
+      if (tensor.defined() && tensor.device().key() > device.key()) {
+        device = tensor.device();
+      }
+    }
+  }
+  return device;
+}
+
+}  // namespace
+
+Values Op::call_within(KeySet allowed, Arguments args) const {
+  try {
+    if (have_kinds(args, record_->argument_kinds)) [[likely]] {
+      const detail::ArgumentScan found = scan(args);
+      if ((found.undefined & record_->required_tensors) == 0) [[likely]] {
+        return dispatch(*this, args, found.keys, allowed);
+      }
+    }
+    const Values bound = detail::complete_arguments(schema(), args, {});
+    return dispatch(*this, bound, scan(bound).keys, allowed);
+  } catch (Error& error) {
+    error.attribute_to(full_name());
+    throw;
+  }
+}
+
+ResultSpecs Op::result_specs(ShapeContext& context, Arguments args) const {
+  const detail::TableGuard guard;
+  const ShapeRule* const rule = guard.load(*record_).shape;
+  if (rule == nullptr) [[unlikely]] {
+    throw DispatchError("{} has no shape rule; add one with .shape()", *this);
+  }
+  if (!have_kinds(args, record_->argument_kinds)) [[unlikely]] {
+    return (*rule)(context, detail::complete_arguments(schema(), args, {}));
+  }
+  return (*rule)(context, args);
+}
+
+void detail::note_writes(const OpRecord& op, Arguments args) {
+  for (uint64_t written = op.written; written != 0; written &= written - 1) {
+    for_each_tensor(
+        args.subspan(static_cast<size_t>(std::countr_zero(written)), 1),
+        [&](const Tensor& tensor) { tensor.storage().note_write(op.full_name.c_str()); });
+  }
+}
+
+detail::KernelPtr detail::make_boxed_kernel(std::function<Values(const Op&, Arguments)> function) {
+  return std::make_shared<BoxedKernel>(std::move(function));
+}
+
+void detail::allocate_results(const Op& op, Arguments args, std::span<Tensor> results) {
+  ShapeContext context(op);
+  ResultSpecs specs = op.result_specs(context, args);
+  if (specs.size() != results.size()) [[unlikely]] {
+    throw DispatchError("the shape rule describes {} results, but the kernel fills {}",
+                        specs.size(), results.size());
+  }
+  const Device device = device_of_call(args);
+  for (size_t i = 0; i < results.size(); ++i) {
+    // A rule leaves a result out by giving None for it.
+    if (auto* const spec = std::get_if<TensorSpec>(&specs[i])) {
+      results[i] = Tensor::allocate(std::move(*spec), device);
+    }
+  }
+}
+
+}  // namespace strata

@@ -1,0 +1,194 @@
+#include <strata/dispatch/library.h>
+
+#include <algorithm>
+#include <bit>
+#include <cctype>
+
+#include "registry.h"
+
+namespace strata {
+
+using detail::Entry;
+using detail::Registry;
+using Slot = Entry::Slot;
+
+/// Its address marks the library's entries.
+struct detail::LibraryState {
+  LibraryState(std::string_view name, Library::Kind library_kind)
+      : name_space(name), kind(library_kind) {}
+  LibraryState(const LibraryState&) = delete;
+  LibraryState& operator=(const LibraryState&) = delete;
+  ~LibraryState() { Registry::instance().remove_all(this); }
+
+  std::string name_space;
+  Library::Kind kind;
+  /// Set by `release`, so that the state is never destroyed.
+  std::shared_ptr<LibraryState> self;
+};
+
+namespace {
+
+class Fallthrough final : public detail::Kernel {
+ public:
+  Fallthrough() { falls_through = true; }
+  Values call(const Op& op, Arguments args, Mode* /*mode*/) const override { return op.call(args); }
+};
+
+detail::KernelPtr make_fallthrough(Key key) {
+  if (key == Key::cpu) {
+    throw DispatchError("nothing can fall through CPU, which is the last key");
+  }
+  return std::make_shared<Fallthrough>();
+}
+
+void add_entry(const std::weak_ptr<detail::LibraryState>& library, const Op& op, Entry entry) {
+  const auto owner = library.lock();
+  if (!owner) {
+    throw DispatchError("cannot add to {} through a Library that has been destroyed", op);
+  }
+  entry.owner = owner.get();
+  Registry::instance().add(op, std::move(entry));
+}
+
+bool is_identifier(std::string_view name) {
+  return !name.empty() && std::isdigit(static_cast<unsigned char>(name[0])) == 0 &&
+         std::ranges::all_of(name,
+                             [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
+}
+
+}  // namespace
+
+namespace detail {
+
+void Registrar::add_kernel(std::optional<Key> key, KernelPtr kernel, SourceLocation where) const {
+  add_entry(library_, op_,
+            {.slot = key ? Slot::kernel : Slot::default_kernel,
+             .location = where,
+             .payload = std::move(kernel),
+             .key = key.value_or(Key::cpu)});
+}
+
+void Registrar::add_fallthrough(Key key, SourceLocation where) const {
+  add_kernel(key, make_fallthrough(key), where);
+}
+
+void Registrar::add_shape_rule(ShapeRule rule, SourceLocation where) const {
+  add_entry(library_, op_,
+            {.slot = Slot::shape,
+             .location = where,
+             .payload = std::make_shared<ShapeRule>(std::move(rule))});
+}
+
+void Registrar::add_vjp_rule(VjpRule rule, SourceLocation where) const {
+  if (op_.schema().is_mutating()) {
+    throw SchemaError(
+        "{} writes to an argument, so it cannot have a vjp rule; give the rule to a pure operator, "
+        "and "
+        "name that in writes_result_of()",
+        op_);
+  }
+  add_entry(library_, op_,
+            {.slot = Slot::vjp,
+             .location = where,
+             .payload = std::make_shared<VjpRule>(std::move(rule))});
+}
+
+void Registrar::add_functional_form(const Op& functional, SourceLocation where) const {
+  const Schema& pure = functional.schema();
+  const std::vector<Parameter>& own = op_.schema().arguments;
+  const bool fits =
+      !pure.is_mutating() && pure.results.size() == 1 && pure.results[0].type == Type{} &&
+      std::has_single_bit(op_.record().written) &&
+      own[static_cast<size_t>(std::countr_zero(op_.record().written))].type == Type{} &&
+      pure.arguments.size() <= own.size() &&
+      std::ranges::equal(pure.arguments, std::span(own).first(pure.arguments.size()), {},
+                         &Parameter::type, &Parameter::type);
+  if (!fits) {
+    throw SchemaError(
+        "{} cannot write the result of {}: it must start with the same arguments and write one "
+        "Tensor, "
+        "and the other must be pure and return one",
+        op_.schema(), pure);
+  }
+  add_entry(library_, op_,
+            {.slot = Slot::functional, .location = where, .functional = &functional.record()});
+}
+
+void Registrar::add_tag(Tag tag, SourceLocation where) const {
+  add_entry(library_, op_, {.slot = Slot::tag, .location = where, .tag = tag});
+}
+
+}  // namespace detail
+
+Library::Library(std::string_view name_space, Kind kind, SourceLocation where) {
+  if (!is_identifier(name_space)) {
+    throw ValueError("Library: '{}' cannot name a namespace; use letters, digits and underscores",
+                     name_space);
+  }
+  Registry& registry = Registry::instance();
+  state_ = std::make_shared<detail::LibraryState>(name_space, kind);
+  if (kind == Kind::definition) {
+    registry.claim_namespace(state_->name_space, state_.get(), where);
+  }
+}
+
+detail::LibraryState& Library::state() const {
+  if (!state_) {
+    throw DispatchError("this Library has been moved from or released");
+  }
+  return *state_;
+}
+
+Schema Library::parse(std::string_view text) const {
+  Schema schema = Schema::parse(text);
+  if (schema.name.find("::") == std::string::npos) {
+    schema.name = state().name_space + "::" + schema.name;
+  }
+  return schema;
+}
+
+OpBuilder<Op> Library::define(std::string_view schema, SourceLocation where) {
+  return define(parse(schema), where);
+}
+
+OpBuilder<Op> Library::define(Schema schema, SourceLocation where) {
+  if (state().kind == Kind::implementation) {
+    throw DispatchError("an implementation Library cannot define {}; use Library::Kind::fragment",
+                        schema.full_name());
+  }
+  if (!schema.name.starts_with(state().name_space + "::")) {
+    throw DispatchError("{} lies outside the namespace '{}' of this Library", schema.full_name(),
+                        state().name_space);
+  }
+  return {state_, Registry::instance().define(std::move(schema), state_.get(), where)};
+}
+
+OpBuilder<Op> Library::extend(std::string_view full_name) {
+  const bool is_qualified = full_name.find("::") != std::string_view::npos;
+  return extend(is_qualified ? get_op(full_name)
+                             : get_op(fmt::format("{}::{}", state().name_space, full_name)));
+}
+
+void Library::fallback(Key key, std::function<Values(const Op&, Arguments)> kernel,
+                       SourceLocation where) {
+  Registry::instance().add_fallback({.slot = Slot::kernel,
+                                     .location = where,
+                                     .payload = detail::make_boxed_kernel(std::move(kernel)),
+                                     .key = key,
+                                     .owner = &state()});
+}
+
+void Library::fallthrough(Key key, SourceLocation where) {
+  Registry::instance().add_fallback({.slot = Slot::kernel,
+                                     .location = where,
+                                     .payload = make_fallthrough(key),
+                                     .key = key,
+                                     .owner = &state()});
+}
+
+void Library::release() && {
+  detail::LibraryState& released = state();
+  released.self = std::move(state_);
+}
+
+}  // namespace strata

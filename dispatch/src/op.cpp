@@ -1,0 +1,49 @@
+#include <strata/dispatch/op.h>
+
+#include <bit>
+
+#include "registry.h"
+
+namespace strata {
+
+using detail::Registry;
+
+std::vector<Tag> Op::tags() const {
+  std::vector<Tag> all;
+  for (uint32_t bits = detail::TableGuard().load(*record_).tags; bits != 0; bits &= bits - 1) {
+    all.push_back(static_cast<Tag>(std::countr_zero(bits)));
+  }
+  return all;
+}
+
+std::optional<Op> Op::functional_form() const {
+  const detail::OpRecord* const functional = detail::TableGuard().load(*record_).functional;
+  return functional != nullptr ? std::optional(Op(*functional)) : std::nullopt;
+}
+
+std::vector<Registration> Op::registrations() const { return Registry::instance().describe(*this); }
+
+std::optional<Op> find_op(std::string_view full_name) {
+  if (constexpr std::string_view suffix = ".default"; full_name.ends_with(suffix)) {
+    full_name.remove_suffix(suffix.size());
+  }
+  return Registry::instance().find(full_name);
+}
+
+Op get_op(std::string_view full_name) {
+  if (const std::optional<Op> op = find_op(full_name)) {
+    return *op;
+  }
+  std::vector<Op> overloads = all_ops();
+  const std::string_view name = full_name.substr(0, full_name.find('.'));
+  std::erase_if(overloads, [&](const Op& op) { return op.name() != name; });
+  if (overloads.empty()) {
+    throw DispatchError("there is no operator '{}'", full_name);
+  }
+  throw DispatchError("there is no operator '{}'; its overloads are {}", full_name,
+                      fmt::join(overloads, ", "));
+}
+
+std::vector<Op> all_ops() { return Registry::instance().all(); }
+
+}  // namespace strata

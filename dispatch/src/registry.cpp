@@ -1,0 +1,252 @@
+#include "registry.h"
+
+#include <strata/dispatch/library.h>
+
+#include <algorithm>
+
+#include "reclaim.h"
+
+namespace strata::detail {
+namespace {
+
+using Slot = Entry::Slot;
+
+/// Holds the registry's lock, and frees the tables replaced under it once it is released.
+class Edit {
+ public:
+  explicit Edit(std::mutex& mutex) : lock_(mutex) {}
+  Edit(const Edit&) = delete;
+  Edit& operator=(const Edit&) = delete;
+  ~Edit() {
+    lock_.unlock();
+    reclaim_tables();
+  }
+
+ private:
+  std::unique_lock<std::mutex> lock_;
+};
+
+const Entry* latest(const std::list<Entry>& entries, Slot slot, Key key = Key::cpu) {
+  const auto found = std::find_if(entries.rbegin(), entries.rend(), [&](const Entry& entry) {
+    return entry.slot == slot && entry.key == key;
+  });
+  return found == entries.rend() ? nullptr : &*found;
+}
+
+const Kernel& kernel_of(const Entry& entry) {
+  return *static_cast<const Kernel*>(entry.payload.get());
+}
+
+/// Moves the entries of `owner` to `removed`, and says whether there were any.
+bool extract(std::list<Entry>& entries, const void* owner, std::list<Entry>& removed) {
+  const size_t before = removed.size();
+  for (auto next = entries.begin(); next != entries.end();) {
+    if (const auto entry = next++; entry->owner == owner) {
+      removed.splice(removed.end(), entries, entry);
+    }
+  }
+  return removed.size() != before;
+}
+
+uint32_t accepted_kinds(const Type& type) {
+  uint32_t kinds = 0;
+  for (int kind = 0; kind <= static_cast<int>(Value::Kind::tensor_list); ++kind) {
+    kinds |= uint32_t{type.accepts(static_cast<Value::Kind>(kind))} << kind;
+  }
+  return kinds;
+}
+
+}  // namespace
+
+Registry& Registry::instance() {
+  static Registry& registry = *new Registry;  // Never destroyed: static libraries outlive it.
+  // The built-ins come back here to register, and must not wait for themselves.
+  thread_local bool is_registering = false;
+  if (!is_registering) {
+    [[maybe_unused]] static const bool registered = [] {
+      is_registering = true;
+      register_builtins();
+      is_registering = false;
+      return true;
+    }();
+  }
+  return registry;
+}
+
+void Registry::claim_namespace(const std::string& name, const void* owner, SourceLocation where) {
+  const std::scoped_lock lock(mutex_);
+  const auto [claim, is_new] =
+      namespaces_.emplace(name, Entry{.slot = Slot::definition, .location = where, .owner = owner});
+  if (!is_new) {
+    throw DispatchError(
+        "the namespace '{}' already has a Library, made at {}; add to it with "
+        "Library::Kind::fragment",
+        name, claim->second.location);
+  }
+}
+
+Registry::Operator& Registry::record_for(Schema schema) {
+  const auto [position, is_new] = records_.try_emplace(to_string(schema));
+  Operator& op = position->second;
+  if (is_new) {
+    uint64_t bit = 1;
+    for (const Parameter& argument : schema.arguments) {
+      const Type& type = argument.type;
+      const bool may_be_undefined = type.is_list ? type.has_optional_elements : type.is_optional;
+      op.required_tensors |= type.holds_tensors() && !may_be_undefined ? bit : 0;
+      op.written |= argument.is_written() ? bit : 0;
+      op.argument_kinds.push_back(accepted_kinds(type));
+      bit <<= 1;
+    }
+    for (const Parameter& result : schema.results) {
+      Type type = result.type;
+      // As in ATen, a Tensor result may be undefined.
+      type.is_optional = type.is_optional || (type.holds_tensors() && !type.is_list);
+      op.result_kinds.push_back(accepted_kinds(type));
+    }
+    op.full_name = schema.full_name();
+    op.schema = std::move(schema);
+  }
+  return op;
+}
+
+Op Registry::define(Schema schema, const void* owner, SourceLocation where) {
+  const Edit edit(mutex_);
+  if (const auto taken = defined_.find(schema.full_name()); taken != defined_.end()) {
+    throw DispatchError("{} is already defined, at {}", taken->first,
+                        latest(taken->second->entries, Slot::definition)->location);
+  }
+  Operator& op = record_for(std::move(schema));
+  op.entries.push_back({.slot = Slot::definition, .location = where, .owner = owner});
+  defined_.emplace(op.full_name, &op);
+  rebuild(op);
+  return Op(op);
+}
+
+void Registry::add(const Op& op, Entry entry) {
+  const Edit edit(mutex_);
+  const auto found = defined_.find(op.full_name());
+  if (found == defined_.end() || found->second != &op.record()) {
+    throw DispatchError("{} is no longer defined: its Library has been destroyed", op);
+  }
+  found->second->entries.push_back(std::move(entry));
+  rebuild(*found->second);
+}
+
+void Registry::add_fallback(Entry entry) {
+  const Edit edit(mutex_);
+  fallbacks_.push_back(std::move(entry));
+  for (const auto& [name, op] : defined_) {
+    rebuild(*op);
+  }
+}
+
+void Registry::remove_all(const void* owner) {
+  std::list<Entry> removed;  // Declared first, so users' kernels die outside the lock.
+  const Edit edit(mutex_);
+  std::erase_if(namespaces_, [&](const auto& claim) { return claim.second.owner == owner; });
+  const bool affects_all = extract(fallbacks_, owner, removed);
+  for (auto next = defined_.begin(); next != defined_.end();) {
+    const auto position = next++;
+    Operator& op = *position->second;
+    if (!extract(op.entries, owner, removed) && !affects_all) {
+      continue;
+    }
+    if (latest(op.entries, Slot::definition) == nullptr) {
+      // What others added goes too, rather than reappear under a later definition.
+      removed.splice(removed.end(), op.entries);
+      defined_.erase(position);
+    }
+    rebuild(op);
+  }
+}
+
+const Entry* Registry::kernel_entry(const Operator& op, Key key) const {
+  const Entry* entry = latest(op.entries, Slot::kernel, key);
+  if (entry == nullptr && key < Key::fake) {
+    entry = latest(op.entries, Slot::default_kernel);
+  }
+  return entry != nullptr ? entry : latest(fallbacks_, Slot::kernel, key);
+}
+
+void Registry::rebuild(Operator& op) const {
+  auto table = std::make_unique<Table>();
+  table->is_defined = !op.entries.empty();
+  for (const Entry& entry : op.entries) {
+    table->owners.push_back(entry.payload);
+    switch (entry.slot) {
+      case Slot::tag: table->tags |= uint32_t{1} << static_cast<int>(entry.tag); break;
+      case Slot::shape: table->shape = static_cast<const ShapeRule*>(entry.payload.get()); break;
+      case Slot::vjp: table->vjp = static_cast<const VjpRule*>(entry.payload.get()); break;
+      case Slot::functional: table->functional = entry.functional; break;
+      case Slot::kernel: table->own |= entry.key; break;
+      case Slot::default_kernel: table->own |= Key::cpu; break;
+      case Slot::definition: break;
+    }
+  }
+  for (const Entry& fallback : fallbacks_) {
+    table->owners.push_back(fallback.payload);
+  }
+  for (const Key key : table->is_defined ? KeySet::all() : KeySet()) {
+    if (const Entry* const entry = kernel_entry(op, key)) {
+      table->kernels[static_cast<size_t>(key)] = &kernel_of(*entry);
+      // Skipping a transform's key would skip the levels outside it too, so that kernel does run.
+      if (kernel_of(*entry).falls_through && !transform_keys.has(key)) {
+        table->active -= key;
+      }
+    }
+  }
+  if (table->own.has(Key::composite)) {
+    table->implied = Key::composite;
+  } else if (op.schema.returns_views()) {
+    // A view is recorded even where nothing requires grad yet: a later write may change that.
+    table->implied = Key::autograd;
+  }
+  publish(op, std::move(table));
+}
+
+std::optional<Op> Registry::find(std::string_view full_name) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = defined_.find(full_name);
+  return found == defined_.end() ? std::nullopt : std::optional(Op(*found->second));
+}
+
+std::vector<Op> Registry::all() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Op> ops;
+  ops.reserve(defined_.size());
+  for (const auto& [name, op] : defined_) {
+    ops.emplace_back(*op);
+  }
+  return ops;
+}
+
+std::vector<Registration> Registry::describe(const Op& handle) {
+  const std::scoped_lock lock(mutex_);
+  const auto& op = static_cast<const Operator&>(handle.record());
+  std::vector<Registration> lines;
+  for (const auto& [slot, subject] :
+       {std::pair{Slot::definition, "definition"}, std::pair{Slot::shape, "shape"},
+        std::pair{Slot::vjp, "vjp"}, std::pair{Slot::functional, "functional"}}) {
+    if (const Entry* const entry = latest(op.entries, slot)) {
+      lines.push_back({subject, entry->functional != nullptr ? entry->functional->full_name : "",
+                       std::nullopt, entry->location});
+    }
+  }
+  for (const Key key : op.entries.empty() ? KeySet() : KeySet::all()) {
+    const Entry* const entry = kernel_entry(op, key);
+    if (entry == nullptr || !find_key(to_string(key))) {
+      continue;
+    }
+    const char* how = latest(op.entries, Slot::kernel, key) != nullptr ? "kernel" : "fallback";
+    if (kernel_of(*entry).falls_through) {
+      how = "fallthrough";
+    } else if (entry->slot == Slot::default_kernel) {
+      how = "default kernel";
+    }
+    lines.push_back({to_string(key), how, key, entry->location});
+  }
+  return lines;
+}
+
+}  // namespace strata::detail

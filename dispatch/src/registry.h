@@ -1,0 +1,65 @@
+#pragma once
+
+#include <strata/dispatch/op.h>
+
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace strata::detail {
+
+/// One thing that a library registered.
+struct Entry {
+  enum class Slot : uint8_t { definition, tag, shape, vjp, functional, kernel, default_kernel };
+
+  Slot slot;
+  SourceLocation location;
+  /// The kernel or the rule.
+  std::shared_ptr<const void> payload = nullptr;
+  Key key = Key::cpu;
+  Tag tag = Tag::pointwise;
+  const OpRecord* functional = nullptr;
+  const void* owner = nullptr;
+};
+
+/// Every operator's entries, oldest first, from which its table is worked out. All of it is behind
+/// one lock, which calls never take.
+class Registry {
+ public:
+  /// The registry, with the built-in operators in it.
+  static Registry& instance();
+
+  void claim_namespace(const std::string& name, const void* owner, SourceLocation where);
+  Op define(Schema schema, const void* owner, SourceLocation where);
+  void add(const Op& op, Entry entry);
+  void add_fallback(Entry entry);
+  void remove_all(const void* owner);
+
+  [[nodiscard]] std::optional<Op> find(std::string_view full_name);
+  [[nodiscard]] std::vector<Op> all();
+  [[nodiscard]] std::vector<Registration> describe(const Op& op);
+
+ private:
+  struct Operator : OpRecord {
+    std::list<Entry> entries;
+  };
+
+  /// The entry that decides what runs at `key`, or null.
+  [[nodiscard]] const Entry* kernel_entry(const Operator& op, Key key) const;
+  [[nodiscard]] Operator& record_for(Schema schema);
+  void rebuild(Operator& op) const;
+
+  std::mutex mutex_;
+  /// By schema text. A definition that comes and goes reuses its record, so records stay few.
+  std::map<std::string, Operator> records_;
+  /// By full name.
+  std::map<std::string, Operator*, std::less<>> defined_;
+  std::map<std::string, Entry> namespaces_;
+  std::list<Entry> fallbacks_;
+};
+
+}  // namespace strata::detail

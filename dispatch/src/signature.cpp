@@ -1,0 +1,55 @@
+#include <strata/dispatch/detail/signature.h>
+
+namespace strata::detail {
+namespace {
+
+using Base = Type::Base;
+
+/// A plain C++ integer or bool may stand for a symbolic one, and the other way round.
+Base plain_base(Base base) {
+  if (base == Base::sym_int) {
+    return Base::integer;
+  }
+  return base == Base::sym_bool ? Base::boolean : base;
+}
+
+bool matches(const Type& cpp, const Type& declared) {
+  // An undefined `Tensor` already says "absent", so it needs no `std::optional` around it.
+  const bool optional_fits =
+      cpp.is_optional == declared.is_optional ||
+      (declared.is_optional && declared.holds_tensors() && !declared.is_list);
+  return plain_base(cpp.base) == plain_base(declared.base) && cpp.is_list == declared.is_list &&
+         optional_fits;
+}
+
+void check_types(const Schema& schema, std::span<const Parameter> declared,
+                 std::span<const CppType> types, std::string_view what, std::string_view noun) {
+  if (types.size() != declared.size()) {
+    throw SchemaError("{} has {} {}{}, but the schema has {}: {}", what, types.size(), noun,
+                      types.size() == 1 ? "" : "s", declared.size(), schema);
+  }
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (const CppType& type = types[i]; type && !matches(*type, declared[i].type)) {
+      throw SchemaError("{} has {} for {} {}, which is '{}' in {}", what, *type, noun, i,
+                        declared[i], schema);
+    }
+  }
+}
+
+}  // namespace
+
+void check_arguments(const Schema& schema, std::span<const CppType> types, std::string_view what) {
+  check_types(schema, schema.arguments, types, what, "argument");
+}
+
+void check_leading_arguments(const Schema& schema, std::span<const CppType> types,
+                             std::string_view what) {
+  const std::span<const Parameter> all = schema.arguments;
+  check_types(schema, all.first(std::min(types.size(), all.size())), types, what, "argument");
+}
+
+void check_results(const Schema& schema, std::span<const CppType> types, std::string_view what) {
+  check_types(schema, schema.results, types, what, "result");
+}
+
+}  // namespace strata::detail

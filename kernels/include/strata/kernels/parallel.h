@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+
+namespace strata {
+
+/// How many threads a kernel called from this thread may use. OpenMP's settings give the default.
+[[nodiscard]] int num_threads();
+
+/// Sets that number for calls from this thread, oneDNN's included. Throws ValueError below 1.
+void set_num_threads(int count);
+
+namespace detail {
+
+using RangeFunction = void (*)(const void* body, int64_t begin, int64_t end);
+void run_in_parallel(int64_t count, int64_t grain, RangeFunction function, const void* body);
+
+}  // namespace detail
+
+/// Calls `body(begin, end)` on disjoint ranges that cover [0, count), one for each thread, using
+/// only as many threads as get `grain` items each. The first exception is rethrown once all have
+/// finished. A nested call runs on its own thread. Modes are not active on the other threads, so
+/// `body` should work on pointers rather than call operators.
+template <class Body>
+void parallel_for(int64_t count, int64_t grain, const Body& body) {
+  if (count / 2 >= grain) {
+    detail::run_in_parallel(
+        count, grain,
+        [](const void* erased, int64_t begin, int64_t end) {
+          (*static_cast<const Body*>(erased))(begin, end);
+        },
+        &body);
+  } else if (count > 0) {
+    body(int64_t{0}, count);
+  }
+}
+
+}  // namespace strata
