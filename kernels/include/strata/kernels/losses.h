@@ -1,0 +1,36 @@
+#pragma once
+
+#include <strata/core/tensor.h>
+
+#include <cstdint>
+
+namespace strata {
+
+/// What becomes of the losses of the single examples. The numbers are those of a schema's
+/// `int reduction`.
+enum class Reduction : uint8_t { none = 0, mean = 1, sum = 2 };
+
+/// The negative of the log-probability that `self` gives to each example's class.
+///
+/// `self` is [classes], [batch, classes] or [batch, classes, ...]. `target` has its shape without
+/// the classes, and holds int64 or uint8 class indices. Examples whose target is `ignore_index`
+/// count for nothing. `weight` scales each class's loss, and the mean divides by the total weight
+/// of the examples that count. Throws IndexError for a target that is no class.
+[[nodiscard]] Tensor nll_loss(const Tensor& self, const Tensor& target, const Tensor& weight = {},
+                              Reduction reduction = Reduction::mean, SymInt ignore_index = -100);
+
+/// `nll_loss` of the `log_softmax` of the scores in `self`.
+///
+/// `target` may instead hold class probabilities, in the shape of `self`; the mean then divides by
+/// the number of examples. `label_smoothing`, from 0 to 1, is the share of each target that is
+/// spread evenly over all classes.
+[[nodiscard]] Tensor cross_entropy_loss(const Tensor& self, const Tensor& target,
+                                        const Tensor& weight = {},
+                                        Reduction reduction = Reduction::mean,
+                                        SymInt ignore_index = -100, double label_smoothing = 0);
+
+/// The squared differences of `self` and `target`, which broadcast.
+[[nodiscard]] Tensor mse_loss(const Tensor& self, const Tensor& target,
+                              Reduction reduction = Reduction::mean);
+
+}  // namespace strata

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <strata/core/tensor.h>
+
+// Matrix products. The operands share one dtype, which may be any but bool, and may have any
+// strides. Sizes that do not fit throw ShapeError, and dtypes that differ TypeError.
+namespace strata {
+
+/// [n, k] times [k, m] gives [n, m].
+[[nodiscard]] Tensor mm(const Tensor& self, const Tensor& mat2);
+
+/// `beta * self + alpha * mm(mat1, mat2)`, where `self` broadcasts to the product. If `beta` is 0,
+/// the elements of `self` are not read, so a NaN there does not spread.
+[[nodiscard]] Tensor addmm(const Tensor& self, const Tensor& mat1, const Tensor& mat2,
+                           const Scalar& beta = 1, const Scalar& alpha = 1);
+
+/// [b, n, k] times [b, k, m] gives [b, n, m]. Nothing broadcasts.
+[[nodiscard]] Tensor bmm(const Tensor& self, const Tensor& mat2);
+
+/// The product over the last two dimensions; those before them broadcast. A vector counts as a row
+/// on the left and as a column on the right, and the result lacks that dimension.
+[[nodiscard]] Tensor matmul(const Tensor& self, const Tensor& other);
+
+/// `matmul(input, weight.t()) + bias`: [..., in] and [out, in] give [..., out].
+[[nodiscard]] Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias = {});
+
+/// [n, k] times [k] gives [n].
+[[nodiscard]] Tensor mv(const Tensor& self, const Tensor& vec);
+
+/// [k] times [k] gives a tensor of rank 0.
+[[nodiscard]] Tensor dot(const Tensor& self, const Tensor& tensor);
+
+/// [n] and [m] give [n, m]. Unlike the other products, it promotes dtypes as `mul` does.
+[[nodiscard]] Tensor outer(const Tensor& self, const Tensor& vec2);
+
+}  // namespace strata
