@@ -1,0 +1,290 @@
+#pragma once
+
+#include <strata/core/tensor.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+// Operators that work element by element. Their operands broadcast against each other and are
+// promoted to one dtype (see <strata/core/promotion.h>), and the result's dimensions lie in memory
+// in the order that theirs do. Integers wrap on overflow.
+//
+// A name that ends in `_` writes its result to `self`, and one that ends in `_out` to `out`. Both
+// return that tensor and keep its shape and dtype. They throw ShapeError if the result has another
+// shape or the tensor's elements overlap each other, and TypeError if the result cannot be cast to
+// its dtype. It may overlap the operands in any way.
+namespace strata {
+
+// Arithmetic
+
+/// `self + alpha * other`. `alpha` may be a float only if the result is.
+[[nodiscard]] Tensor add(const Tensor& self, const Tensor& other, const Scalar& alpha = 1);
+[[nodiscard]] Tensor add(const Tensor& self, const Scalar& other, const Scalar& alpha = 1);
+Tensor add_(const Tensor& self, const Tensor& other, const Scalar& alpha = 1);
+Tensor add_(const Tensor& self, const Scalar& other, const Scalar& alpha = 1);
+Tensor add_out(const Tensor& out, const Tensor& self, const Tensor& other, const Scalar& alpha = 1);
+
+/// `self - alpha * other`. Throws TypeError for bools.
+[[nodiscard]] Tensor sub(const Tensor& self, const Tensor& other, const Scalar& alpha = 1);
+[[nodiscard]] Tensor sub(const Tensor& self, const Scalar& other, const Scalar& alpha = 1);
+Tensor sub_(const Tensor& self, const Tensor& other, const Scalar& alpha = 1);
+Tensor sub_(const Tensor& self, const Scalar& other, const Scalar& alpha = 1);
+Tensor sub_out(const Tensor& out, const Tensor& self, const Tensor& other, const Scalar& alpha = 1);
+
+/// `other - alpha * self`
+[[nodiscard]] Tensor rsub(const Tensor& self, const Tensor& other, const Scalar& alpha = 1);
+[[nodiscard]] Tensor rsub(const Tensor& self, const Scalar& other, const Scalar& alpha = 1);
+
+[[nodiscard]] Tensor mul(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor mul(const Tensor& self, const Scalar& other);
+Tensor mul_(const Tensor& self, const Tensor& other);
+Tensor mul_(const Tensor& self, const Scalar& other);
+Tensor mul_out(const Tensor& out, const Tensor& self, const Tensor& other);
+
+/// True division: integers give a float.
+[[nodiscard]] Tensor div(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor div(const Tensor& self, const Scalar& other);
+Tensor div_(const Tensor& self, const Tensor& other);
+Tensor div_(const Tensor& self, const Scalar& other);
+Tensor div_out(const Tensor& out, const Tensor& self, const Tensor& other);
+
+/// Division rounded by "trunc" or "floor", which keeps integers as they are and throws ValueError
+/// if one is divided by zero.
+[[nodiscard]] Tensor div(const Tensor& self, const Tensor& other,
+                         const std::optional<std::string>& rounding_mode);
+[[nodiscard]] Tensor div(const Tensor& self, const Scalar& other,
+                         const std::optional<std::string>& rounding_mode);
+Tensor div_(const Tensor& self, const Tensor& other,
+            const std::optional<std::string>& rounding_mode);
+Tensor div_(const Tensor& self, const Scalar& other,
+            const std::optional<std::string>& rounding_mode);
+
+/// An integer to a negative power is an error if the exponent is a number, and is truncated if it
+/// is a tensor.
+[[nodiscard]] Tensor pow(const Tensor& self, const Tensor& exponent);
+[[nodiscard]] Tensor pow(const Tensor& self, const Scalar& exponent);
+[[nodiscard]] Tensor pow(const Scalar& self, const Tensor& exponent);
+Tensor pow_(const Tensor& self, const Tensor& exponent);
+Tensor pow_(const Tensor& self, const Scalar& exponent);
+
+/// `self + weight * (end - self)`, exact at both ends. The tensors must have one floating dtype.
+[[nodiscard]] Tensor lerp(const Tensor& self, const Tensor& end, const Tensor& weight);
+[[nodiscard]] Tensor lerp(const Tensor& self, const Tensor& end, const Scalar& weight);
+Tensor lerp_(const Tensor& self, const Tensor& end, const Tensor& weight);
+Tensor lerp_(const Tensor& self, const Tensor& end, const Scalar& weight);
+
+/// `self + value * tensor1 * tensor2`
+[[nodiscard]] Tensor addcmul(const Tensor& self, const Tensor& tensor1, const Tensor& tensor2,
+                             const Scalar& value = 1);
+Tensor addcmul_(const Tensor& self, const Tensor& tensor1, const Tensor& tensor2,
+                const Scalar& value = 1);
+
+/// `self + value * tensor1 / tensor2`. Throws TypeError unless one of the two is floating.
+[[nodiscard]] Tensor addcdiv(const Tensor& self, const Tensor& tensor1, const Tensor& tensor2,
+                             const Scalar& value = 1);
+Tensor addcdiv_(const Tensor& self, const Tensor& tensor1, const Tensor& tensor2,
+                const Scalar& value = 1);
+
+[[nodiscard]] Tensor neg(const Tensor& self);
+Tensor neg_(const Tensor& self);
+[[nodiscard]] Tensor abs(const Tensor& self);
+Tensor abs_(const Tensor& self);
+/// -1, 0 or 1; 0 for NaN.
+[[nodiscard]] Tensor sign(const Tensor& self);
+Tensor sign_(const Tensor& self);
+[[nodiscard]] Tensor square(const Tensor& self);
+Tensor square_(const Tensor& self);
+
+// Functions of real numbers, for which integers and bools give the default float dtype
+
+[[nodiscard]] Tensor reciprocal(const Tensor& self);
+Tensor reciprocal_(const Tensor& self);
+[[nodiscard]] Tensor sqrt(const Tensor& self);
+Tensor sqrt_(const Tensor& self);
+[[nodiscard]] Tensor rsqrt(const Tensor& self);
+Tensor rsqrt_(const Tensor& self);
+[[nodiscard]] Tensor exp(const Tensor& self);
+Tensor exp_(const Tensor& self);
+Tensor exp_out(const Tensor& out, const Tensor& self);
+[[nodiscard]] Tensor log(const Tensor& self);
+Tensor log_(const Tensor& self);
+[[nodiscard]] Tensor sin(const Tensor& self);
+Tensor sin_(const Tensor& self);
+[[nodiscard]] Tensor cos(const Tensor& self);
+Tensor cos_(const Tensor& self);
+[[nodiscard]] Tensor tanh(const Tensor& self);
+Tensor tanh_(const Tensor& self);
+Tensor tanh_out(const Tensor& out, const Tensor& self);
+[[nodiscard]] Tensor sigmoid(const Tensor& self);
+Tensor sigmoid_(const Tensor& self);
+Tensor sigmoid_out(const Tensor& out, const Tensor& self);
+[[nodiscard]] Tensor erf(const Tensor& self);
+Tensor erf_(const Tensor& self);
+
+// Activations
+
+[[nodiscard]] Tensor relu(const Tensor& self);
+Tensor relu_(const Tensor& self);
+/// `self * sigmoid(self)`
+[[nodiscard]] Tensor silu(const Tensor& self);
+Tensor silu_(const Tensor& self);
+/// `approximate` is "none" or "tanh".
+[[nodiscard]] Tensor gelu(const Tensor& self, std::string_view approximate = "none");
+Tensor gelu_(const Tensor& self, std::string_view approximate = "none");
+
+// The gradients of some of the above, each in one pass
+
+[[nodiscard]] Tensor tanh_backward(const Tensor& grad_output, const Tensor& output);
+[[nodiscard]] Tensor sigmoid_backward(const Tensor& grad_output, const Tensor& output);
+/// Zero where `self <= threshold`, and `grad_output` elsewhere.
+[[nodiscard]] Tensor threshold_backward(const Tensor& grad_output, const Tensor& self,
+                                        const Scalar& threshold);
+[[nodiscard]] Tensor gelu_backward(const Tensor& grad_output, const Tensor& self,
+                                   std::string_view approximate = "none");
+
+// Choosing between values
+
+/// NaN if either is. Ties share the gradient equally.
+[[nodiscard]] Tensor maximum(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor minimum(const Tensor& self, const Tensor& other);
+
+/// At least one bound must be given. If `min > max`, every element becomes `max`.
+[[nodiscard]] Tensor clamp(const Tensor& self, const std::optional<Scalar>& min,
+                           const std::optional<Scalar>& max = std::nullopt);
+Tensor clamp_(const Tensor& self, const std::optional<Scalar>& min,
+              const std::optional<Scalar>& max = std::nullopt);
+
+/// `self` where the bool tensor `condition` holds, and `other` elsewhere.
+[[nodiscard]] Tensor where(const Tensor& condition, const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor where(const Tensor& condition, const Tensor& self, const Scalar& other);
+[[nodiscard]] Tensor where(const Tensor& condition, const Scalar& self, const Tensor& other);
+[[nodiscard]] Tensor where(const Tensor& condition, const Scalar& self, const Scalar& other);
+
+/// `value`, a number or a 0-dim tensor, where the bool tensor `mask` holds. Keeps the dtype of
+/// `self`.
+[[nodiscard]] Tensor masked_fill(const Tensor& self, const Tensor& mask, const Scalar& value);
+[[nodiscard]] Tensor masked_fill(const Tensor& self, const Tensor& mask, const Tensor& value);
+Tensor masked_fill_(const Tensor& self, const Tensor& mask, const Scalar& value);
+Tensor masked_fill_(const Tensor& self, const Tensor& mask, const Tensor& value);
+
+// Tests, which give bools. The in-place forms write 0 or 1 in the dtype of `self`.
+
+[[nodiscard]] Tensor eq(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor eq(const Tensor& self, const Scalar& other);
+Tensor eq_(const Tensor& self, const Tensor& other);
+Tensor eq_(const Tensor& self, const Scalar& other);
+
+[[nodiscard]] Tensor ne(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor ne(const Tensor& self, const Scalar& other);
+Tensor ne_(const Tensor& self, const Tensor& other);
+Tensor ne_(const Tensor& self, const Scalar& other);
+
+[[nodiscard]] Tensor lt(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor lt(const Tensor& self, const Scalar& other);
+Tensor lt_(const Tensor& self, const Tensor& other);
+Tensor lt_(const Tensor& self, const Scalar& other);
+
+[[nodiscard]] Tensor le(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor le(const Tensor& self, const Scalar& other);
+Tensor le_(const Tensor& self, const Tensor& other);
+Tensor le_(const Tensor& self, const Scalar& other);
+
+[[nodiscard]] Tensor gt(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor gt(const Tensor& self, const Scalar& other);
+Tensor gt_(const Tensor& self, const Tensor& other);
+Tensor gt_(const Tensor& self, const Scalar& other);
+
+[[nodiscard]] Tensor ge(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor ge(const Tensor& self, const Scalar& other);
+Tensor ge_(const Tensor& self, const Tensor& other);
+Tensor ge_(const Tensor& self, const Scalar& other);
+
+[[nodiscard]] Tensor isnan(const Tensor& self);
+[[nodiscard]] Tensor isinf(const Tensor& self);
+[[nodiscard]] Tensor isfinite(const Tensor& self);
+
+/// The logical operators take any dtype, and count all but zero as true.
+[[nodiscard]] Tensor logical_not(const Tensor& self);
+Tensor logical_not_(const Tensor& self);
+[[nodiscard]] Tensor logical_and(const Tensor& self, const Tensor& other);
+Tensor logical_and_(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor logical_or(const Tensor& self, const Tensor& other);
+Tensor logical_or_(const Tensor& self, const Tensor& other);
+
+// Bits, of integers and bools
+
+[[nodiscard]] Tensor bitwise_not(const Tensor& self);
+Tensor bitwise_not_(const Tensor& self);
+
+[[nodiscard]] Tensor bitwise_and(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor bitwise_and(const Tensor& self, const Scalar& other);
+Tensor bitwise_and_(const Tensor& self, const Tensor& other);
+Tensor bitwise_and_(const Tensor& self, const Scalar& other);
+
+[[nodiscard]] Tensor bitwise_or(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor bitwise_or(const Tensor& self, const Scalar& other);
+Tensor bitwise_or_(const Tensor& self, const Tensor& other);
+Tensor bitwise_or_(const Tensor& self, const Scalar& other);
+
+// C++ operators
+
+[[nodiscard]] inline Tensor operator-(const Tensor& a) { return neg(a); }
+[[nodiscard]] inline Tensor operator~(const Tensor& a) { return bitwise_not(a); }
+
+[[nodiscard]] inline Tensor operator+(const Tensor& a, const Tensor& b) { return add(a, b); }
+[[nodiscard]] inline Tensor operator+(const Tensor& a, const Scalar& b) { return add(a, b); }
+[[nodiscard]] inline Tensor operator+(const Scalar& a, const Tensor& b) { return add(b, a); }
+[[nodiscard]] inline Tensor operator-(const Tensor& a, const Tensor& b) { return sub(a, b); }
+[[nodiscard]] inline Tensor operator-(const Tensor& a, const Scalar& b) { return sub(a, b); }
+[[nodiscard]] inline Tensor operator-(const Scalar& a, const Tensor& b) { return rsub(b, a); }
+[[nodiscard]] inline Tensor operator*(const Tensor& a, const Tensor& b) { return mul(a, b); }
+[[nodiscard]] inline Tensor operator*(const Tensor& a, const Scalar& b) { return mul(a, b); }
+[[nodiscard]] inline Tensor operator*(const Scalar& a, const Tensor& b) { return mul(b, a); }
+[[nodiscard]] inline Tensor operator/(const Tensor& a, const Tensor& b) { return div(a, b); }
+[[nodiscard]] inline Tensor operator/(const Tensor& a, const Scalar& b) { return div(a, b); }
+[[nodiscard]] inline Tensor operator/(const Scalar& a, const Tensor& b) {
+  return div(Tensor::from_number(a), b);
+}
+[[nodiscard]] inline Tensor operator&(const Tensor& a, const Tensor& b) {
+  return bitwise_and(a, b);
+}
+[[nodiscard]] inline Tensor operator&(const Tensor& a, const Scalar& b) {
+  return bitwise_and(a, b);
+}
+[[nodiscard]] inline Tensor operator&(const Scalar& a, const Tensor& b) {
+  return bitwise_and(b, a);
+}
+[[nodiscard]] inline Tensor operator|(const Tensor& a, const Tensor& b) { return bitwise_or(a, b); }
+[[nodiscard]] inline Tensor operator|(const Tensor& a, const Scalar& b) { return bitwise_or(a, b); }
+[[nodiscard]] inline Tensor operator|(const Scalar& a, const Tensor& b) { return bitwise_or(b, a); }
+
+[[nodiscard]] inline Tensor operator==(const Tensor& a, const Tensor& b) { return eq(a, b); }
+[[nodiscard]] inline Tensor operator==(const Tensor& a, const Scalar& b) { return eq(a, b); }
+[[nodiscard]] inline Tensor operator==(const Scalar& a, const Tensor& b) { return eq(b, a); }
+[[nodiscard]] inline Tensor operator!=(const Tensor& a, const Tensor& b) { return ne(a, b); }
+[[nodiscard]] inline Tensor operator!=(const Tensor& a, const Scalar& b) { return ne(a, b); }
+[[nodiscard]] inline Tensor operator!=(const Scalar& a, const Tensor& b) { return ne(b, a); }
+[[nodiscard]] inline Tensor operator<(const Tensor& a, const Tensor& b) { return lt(a, b); }
+[[nodiscard]] inline Tensor operator<(const Tensor& a, const Scalar& b) { return lt(a, b); }
+[[nodiscard]] inline Tensor operator<(const Scalar& a, const Tensor& b) { return gt(b, a); }
+[[nodiscard]] inline Tensor operator<=(const Tensor& a, const Tensor& b) { return le(a, b); }
+[[nodiscard]] inline Tensor operator<=(const Tensor& a, const Scalar& b) { return le(a, b); }
+[[nodiscard]] inline Tensor operator<=(const Scalar& a, const Tensor& b) { return ge(b, a); }
+[[nodiscard]] inline Tensor operator>(const Tensor& a, const Tensor& b) { return gt(a, b); }
+[[nodiscard]] inline Tensor operator>(const Tensor& a, const Scalar& b) { return gt(a, b); }
+[[nodiscard]] inline Tensor operator>(const Scalar& a, const Tensor& b) { return lt(b, a); }
+[[nodiscard]] inline Tensor operator>=(const Tensor& a, const Tensor& b) { return ge(a, b); }
+[[nodiscard]] inline Tensor operator>=(const Tensor& a, const Scalar& b) { return ge(a, b); }
+[[nodiscard]] inline Tensor operator>=(const Scalar& a, const Tensor& b) { return le(b, a); }
+
+inline Tensor operator+=(const Tensor& a, const Tensor& b) { return add_(a, b); }
+inline Tensor operator+=(const Tensor& a, const Scalar& b) { return add_(a, b); }
+inline Tensor operator-=(const Tensor& a, const Tensor& b) { return sub_(a, b); }
+inline Tensor operator-=(const Tensor& a, const Scalar& b) { return sub_(a, b); }
+inline Tensor operator*=(const Tensor& a, const Tensor& b) { return mul_(a, b); }
+inline Tensor operator*=(const Tensor& a, const Scalar& b) { return mul_(a, b); }
+inline Tensor operator/=(const Tensor& a, const Tensor& b) { return div_(a, b); }
+inline Tensor operator/=(const Tensor& a, const Scalar& b) { return div_(a, b); }
+
+}  // namespace strata
