@@ -1,0 +1,4 @@
+find_package(nlohmann_json REQUIRED GLOBAL)
+find_package(ZLIB REQUIRED GLOBAL)
+
+strata_add_layer(io PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)

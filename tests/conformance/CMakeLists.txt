@@ -1,0 +1,13 @@
+# Cases recorded from PyTorch are too many to keep here, so these tests run only if given a folder.
+set(STRATA_CONFORMANCE_DIR "" CACHE PATH "A folder of recorded calls, with a schemas.txt")
+
+strata_add_program(conformance_schemas schemas.cpp)
+
+if(STRATA_CONFORMANCE_DIR)
+  add_test(NAME conformance.schemas COMMAND conformance_schemas
+                                            ${STRATA_CONFORMANCE_DIR}/schemas.txt)
+  foreach(under IN ITEMS eager)
+    add_test(NAME conformance.${under} COMMAND strata_cli replay --under ${under}
+                                               ${STRATA_CONFORMANCE_DIR})
+  endforeach()
+endif()

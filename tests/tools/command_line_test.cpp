@@ -1,0 +1,125 @@
+#include "command_line.h"
+
+#include <gmock/gmock.h>
+#include <strata/dispatch/library.h>
+
+#include <sstream>
+
+#include "scratch_folder.h"
+
+namespace strata::tools {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ContainsRegex;
+using ::testing::EndsWith;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+struct Outcome {
+  int status;
+  std::string out;
+  std::string err;
+};
+
+Outcome run(const std::vector<std::string>& words) {
+  std::ostringstream out;
+  std::ostringstream err;
+  const int status = run_command_line(words, out, err);
+  return {.status = status, .out = out.str(), .err = err.str()};
+}
+
+/// A line that says that `op` makes `expected` of 2.
+std::string line(std::string_view id, int expected, std::string_view op = "cli::triple") {
+  return fmt::format(R"({{"id":"{}","op":"{}","args":[],"kwargs":{{"n":2}},"out":[{}]}})"
+                     "\n",
+                     id, op, expected);
+}
+
+class Command : public ::testing::Test {
+ protected:
+  Command() {
+    lib.define("triple(*, int n) -> int").kernel(Key::cpu, [](int64_t n) { return 3 * n; });
+    lib.define("triple.Tensor(Tensor x) -> Tensor").shape(same_as_input).tag(Tag::pointwise);
+  }
+
+  Library lib{"cli"};
+  ScratchFolder folder;
+};
+
+TEST_F(Command, ReplaySucceedsWhenCasesPassOrLackAnOperator) {
+  const Outcome outcome =
+      run({"replay", folder.write("calls.txt", line("a", 6) + line("b", 0, "cli::none"))});
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_EQ(outcome.out, "1 passed, 0 failed, 1 skipped\n");
+}
+
+TEST_F(Command, ReplayPrintsEachMismatchWithItsCaseAndFails) {
+  const std::string path = folder.write("calls.jsonl", line("good", 6) + line("bad", 7));
+  const Outcome outcome = run({"replay", path});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_EQ(outcome.out, "FAILED " + path +
+                             ":2: bad (cli::triple)\n"
+                             "  result 0 is the int 6 but should be the int 7\n"
+                             "1 passed, 1 failed, 0 skipped\n");
+}
+
+TEST_F(Command, ReplaySearchesFoldersInOrder) {
+  folder.write("b.jsonl", line("second", 0));
+  folder.write("a/deep.jsonl", line("first", 0));
+  folder.write("notes.txt", "not calls");
+  EXPECT_THAT(run({"replay", folder.path()}).out,
+              ContainsRegex("first.*second.*0 passed, 2 failed, 0 skipped"));
+}
+
+TEST_F(Command, ReplayCountsWhatItCannotReadAsFailedAndGoesOn) {
+  const Outcome outcome = run(
+      {"replay", folder.path() + "/none.jsonl", folder.write("calls.jsonl", "{\n" + line("a", 6))});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr("none.jsonl: cannot be opened"),
+                                 HasSubstr("calls.jsonl:1: the line is not JSON"),
+                                 EndsWith("1 passed, 2 failed, 0 skipped\n")));
+}
+
+TEST_F(Command, ReplayFailsWithoutAnyCase) {
+  const Outcome outcome = run({"replay", folder.path()});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("no recorded calls in " + folder.path()));
+}
+
+TEST_F(Command, OpsListsEverySchema) {
+  EXPECT_THAT(run({"ops"}).out,
+              HasSubstr("cli::triple(*, int n) -> int\ncli::triple.Tensor(Tensor x) -> Tensor\n"));
+}
+
+TEST_F(Command, OpsDescribesEachOverloadWithWhereItsPartsWereRegistered) {
+  EXPECT_THAT(run({"ops", "triple"}).out,
+              AllOf(ContainsRegex("CPU +kernel +tests/tools/command_line_test.cpp:[0-9]+"),
+                    ContainsRegex("tags +pointwise"), ContainsRegex("shape +tests/tools/")));
+}
+
+TEST_F(Command, OpsNarrowsToANamespaceOrAnOverload) {
+  EXPECT_THAT(run({"ops", "triple.Tensor"}).out,
+              AllOf(HasSubstr("(Tensor x)"), Not(HasSubstr("int n"))));
+  EXPECT_THAT(run({"ops", "cli::triple.default"}).out,
+              AllOf(HasSubstr("int n"), Not(HasSubstr("(Tensor x)"))));
+  EXPECT_EQ(run({"ops", "aten::triple"}).status, 1);
+}
+
+TEST_F(Command, OpsSuggestsNearNames) {
+  EXPECT_THAT(run({"ops", "tripel"}).err, HasSubstr("did you mean cli::triple"));
+  EXPECT_THAT(run({"ops", "triple.out"}).err, HasSubstr("cli::triple, cli::triple.Tensor?"));
+  EXPECT_THAT(run({"ops", "zzzzzzzz"}).err, HasSubstr("`strata ops` lists them all"));
+}
+
+TEST_F(Command, ABadCommandLineHasAStatusOfItsOwn) {
+  EXPECT_EQ(run({"--help"}).status, 0);
+  EXPECT_EQ(run({}).status, 2);
+  EXPECT_EQ(run({"replay"}).status, 2);
+  const Outcome outcome = run({"replay", "--under", "water", folder.path()});
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, HasSubstr("eager"));
+}
+
+}  // namespace
+}  // namespace strata::tools

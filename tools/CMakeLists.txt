@@ -1,0 +1,16 @@
+find_package(CLI11 REQUIRED)
+
+# All of the command but main(), so that tests can call it.
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(strata_commands STATIC ${sources})
+strata_set_options(strata_commands)
+strata_precompile(strata_commands)
+target_include_directories(strata_commands PUBLIC src)
+target_link_libraries(strata_commands PUBLIC strata::strata PRIVATE CLI11::CLI11)
+# Parsing a command line takes no time, but optimising CLI11 takes longer than any other file.
+set_source_files_properties(src/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0
+                                                            SKIP_PRECOMPILE_HEADERS ON)
+
+strata_add_program(strata_cli main.cpp)
+set_target_properties(strata_cli PROPERTIES OUTPUT_NAME strata)
+target_link_libraries(strata_cli PRIVATE strata_commands)

@@ -1,0 +1,116 @@
+#include "replay.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <ostream>
+
+#include "pass_rule.h"
+
+namespace strata::tools {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<fs::path> files_at(const fs::path& path) {
+  // Whatever is wrong with a path that is no folder comes out when it is opened.
+  if (std::error_code ignored; !fs::is_directory(path, ignored)) {
+    return {path};
+  }
+  std::vector<fs::path> files;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path)) {
+    if (entry.path().extension() == ".jsonl" && !entry.is_directory()) {
+      files.push_back(entry.path());
+    }
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+class Replay {
+ public:
+  Replay(std::string_view under, std::ostream& out) : under_(under), out_(&out) {}
+
+  void run_path(const fs::path& path) {
+    try {
+      for (const fs::path& file : files_at(path)) {
+        run_file(file);
+      }
+    } catch (const fs::filesystem_error& error) {
+      fail(fmt::format("{}: cannot be searched: {}", path.string(), error.code().message()));
+    }
+  }
+
+  [[nodiscard]] bool found_nothing() const { return passed_ + failed_ + skipped_ == 0; }
+  [[nodiscard]] bool succeeded() const { return failed_ == 0 && !found_nothing(); }
+  [[nodiscard]] std::string totals() const {
+    return fmt::format("{} passed, {} failed, {} skipped", passed_, failed_, skipped_);
+  }
+
+ private:
+  void run_file(const fs::path& file) {
+    try {
+      RecordedCallReader reader(file.string());
+      while (run_next(reader)) {
+      }
+    } catch (const IoError& error) {
+      fail(error.what());
+    }
+  }
+
+  /// Gives whether there was a line left.
+  bool run_next(RecordedCallReader& reader) {
+    try {
+      const std::optional<RecordedCall> call = reader.next();
+      if (call) {
+        run_call(*call, reader.location());
+      }
+      return call.has_value();
+    } catch (const IoError& error) {
+      fail(error.what());
+      return true;
+    }
+  }
+
+  void run_call(const RecordedCall& call, std::string_view location) {
+    const std::optional<Op> op = find_op(call.op);
+    if (!op) {
+      ++skipped_;
+      return;
+    }
+    const std::vector<std::string> mismatches = find_mismatches(call, *op, *make_runner(under_));
+    if (mismatches.empty()) {
+      ++passed_;
+    } else {
+      fail(fmt::format("{}: {} ({})\n  {}", location, call.id, *op, fmt::join(mismatches, "\n  ")));
+    }
+  }
+
+  void fail(std::string_view report) {
+    ++failed_;
+    // Flushed, so that what came before survives a kernel that crashes.
+    *out_ << "FAILED " << report << '\n' << std::flush;
+  }
+
+  std::string_view under_;
+  std::ostream* out_;
+  int64_t passed_ = 0;
+  int64_t failed_ = 0;
+  int64_t skipped_ = 0;
+};
+
+}  // namespace
+
+bool replay_files(const ReplayOptions& options, std::ostream& out, std::ostream& err) {
+  Replay replay(options.under, out);
+  for (const std::string& path : options.paths) {
+    replay.run_path(path);
+  }
+  if (replay.found_nothing()) {
+    err << fmt::format("strata: there are no recorded calls in {}\n",
+                       fmt::join(options.paths, ", "));
+  }
+  out << replay.totals() << '\n';
+  return replay.succeeded();
+}
+
+}  // namespace strata::tools

@@ -1,0 +1,42 @@
+#include "runner.h"
+
+#include <algorithm>
+#include <array>
+
+#include "replay.h"
+
+namespace strata::tools {
+namespace {
+
+struct NamedRunner {
+  std::string_view name;
+  std::unique_ptr<Runner> (*make)();
+};
+
+template <class Kind>
+std::unique_ptr<Runner> make() {
+  return std::make_unique<Kind>();
+}
+
+constexpr std::array runners = {
+    NamedRunner{.name = "eager", .make = make<Runner>},
+};
+
+}  // namespace
+
+std::vector<std::string> runner_names() {
+  std::vector<std::string> names(runners.size());
+  std::ranges::transform(runners, names.begin(), &NamedRunner::name);
+  return names;
+}
+
+std::unique_ptr<Runner> make_runner(std::string_view name) {
+  const auto* const found = std::ranges::find(runners, name, &NamedRunner::name);
+  if (found == runners.end()) {
+    throw ValueError("calls cannot be made under '{}'; choose from {}", name,
+                     fmt::join(runner_names(), ", "));
+  }
+  return found->make();
+}
+
+}  // namespace strata::tools
