@@ -1,0 +1,130 @@
+// Turns a formula over vectors into the block function of a pointwise operator:
+//
+//     void mul_loop(const Block& block) {
+//       map_numbers<2>(block, [](auto a, auto b) HWY_ATTR { return a * b; });
+//     }
+//
+// Include it after "cpu/simd.h".
+#if defined(STRATA_CPU_BLOCK_LOOP_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef STRATA_CPU_BLOCK_LOOP_INL_H
+#undef STRATA_CPU_BLOCK_LOOP_INL_H
+#else
+#define STRATA_CPU_BLOCK_LOOP_INL_H
+#endif
+
+#include <array>
+#include <utility>
+
+#include "cpu/elementwise.h"
+#include "cpu/vector-inl.h"
+
+#ifndef STRATA_LOOP
+/// The `BlockFunction` that runs `name` as compiled for this processor.
+#define STRATA_LOOP(name)              \
+  [](const cpu::Block& block) {        \
+    HWY_EXPORT(name);                  \
+    HWY_DYNAMIC_DISPATCH(name)(block); \
+  }
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace strata::HWY_NAMESPACE {
+
+using cpu::Block;
+
+/// Reads an input of a block, whether it is an array or one repeated element, without a branch: the
+/// element is spread over one vector, and a mask keeps every index at its start.
+template <class D>
+class InputReader {
+ public:
+  using T = hn::TFromD<D>;
+
+  HWY_INLINE InputReader(const Block& block, size_t input, T* spread)
+      : data_(static_cast<const T*>(block.in[input])) {
+    if (block.repeats(input)) {
+      hn::Store(hn::Set(D(), *data_), D(), spread);
+      data_ = spread;
+      index_mask_ = 0;
+    }
+  }
+
+  [[nodiscard]] HWY_INLINE const T* at(int64_t index) const {
+    return data_ + (index & index_mask_);
+  }
+
+ private:
+  const T* data_;
+  int64_t index_mask_ = -1;
+};
+
+/// A formula may give a mask, which stands for ones and zeros.
+template <class D, class R>
+HWY_INLINE hn::Vec<D> as_vector(D d, R result) {
+  if constexpr (std::is_same_v<R, hn::Vec<D>>) {
+    return result;
+  } else {
+    return hn::IfThenElseZero(result, hn::Set(d, 1));
+  }
+}
+
+template <class T, class F, size_t... I>
+HWY_INLINE void map_vectors(const Block& block, F formula, std::index_sequence<I...> /*inputs*/) {
+  using D = hn::ScalableTag<T>;
+  const D d;
+  constexpr int64_t lanes = vec::lanes<D>;
+  HWY_ALIGN std::array<std::array<T, lanes>, sizeof...(I)> spread;
+  const std::array inputs = {InputReader<D>(block, I, spread[I].data())...};
+  T* const out = static_cast<T*>(block.out);
+  const int64_t count = block.count;
+  int64_t i = 0;
+  for (; i + lanes <= count; i += lanes) {
+    hn::StoreU(as_vector(d, formula(hn::LoadU(d, inputs[I].at(i))...)), d, out + i);
+  }
+  if constexpr (lanes > 1) {
+    if (const int64_t rest = count - i; rest != 0) {
+      vec::store_first(as_vector(d, formula(vec::load_first(d, inputs[I].at(i), rest)...)), d,
+                       out + i, rest);
+    }
+  }
+}
+
+// Each applies `formula` to vectors of the first `N` inputs. They differ in the dtypes they serve.
+
+template <size_t N, class F>
+HWY_INLINE void map_floats(const Block& block, F formula) {
+  if (block.dtype == DType::float64) {
+    map_vectors<double>(block, formula, std::make_index_sequence<N>());
+  } else {
+    map_vectors<float>(block, formula, std::make_index_sequence<N>());
+  }
+}
+
+template <size_t N, class F>
+HWY_INLINE void map_integers(const Block& block, F formula) {
+  map_vectors<int64_t>(block, formula, std::make_index_sequence<N>());
+}
+
+template <size_t N, class F>
+HWY_INLINE void map_numbers(const Block& block, F formula) {
+  if (is_floating(block.dtype)) {
+    map_floats<N>(block, formula);
+  } else {
+    map_integers<N>(block, formula);
+  }
+}
+
+/// For what has no vector form: applies `formula` to one pair of elements at a time.
+template <class T, class F>
+void map_pairs(const Block& block, F formula) {
+  const auto* const a = static_cast<const T*>(block.in[0]);
+  const auto* const b = static_cast<const T*>(block.in[1]);
+  for (int64_t i = 0; i != block.count; ++i) {
+    static_cast<T*>(block.out)[i] =
+        formula(a[block.repeats(0) ? 0 : i], b[block.repeats(1) ? 0 : i]);
+  }
+}
+
+}  // namespace strata::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,271 @@
+// Elementary functions of float and double vectors. Each is within 4 ulp over the whole range, and
+// treats overflow, underflow, infinities, NaN and -0 as <cmath> does. Include it after
+// "cpu/simd.h".
+//
+// The ones that models spend their time in are inline and take any vector. Those from SLEEF (sin,
+// cos, pow, and erf and normal_cdf of doubles) take full vectors only.
+#if defined(STRATA_CPU_VECTOR_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef STRATA_CPU_VECTOR_MATH_INL_H
+#undef STRATA_CPU_VECTOR_MATH_INL_H
+#else
+#define STRATA_CPU_VECTOR_MATH_INL_H
+#endif
+
+#include <array>
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "cpu/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace strata::HWY_NAMESPACE::vec {
+namespace detail {
+
+template <class V>
+inline constexpr bool is_single = std::is_same_v<Lane<V>, float>;
+
+template <class V>
+inline constexpr int fraction_bits = std::numeric_limits<Lane<V>>::digits - 1;
+
+template <class V>
+using Integers = hn::RebindToSigned<hn::DFromV<V>>;
+
+// ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
+template <class V>
+inline constexpr double ln2_high = is_single<V> ? 0x1.62e4p-1 : 0x1.62e42feep-1;
+template <class V>
+inline constexpr double ln2_low = is_single<V> ? 0x1.7f7d1cf79abcap-20 : 0x1.a39ef35793c76p-33;
+
+/// The sum of `c[First + 2k] * x^k`.
+template <size_t First, class V, size_t N>
+HWY_INLINE V alternate_terms(V x, const std::array<double, N>& c) {
+  if constexpr (First + 2 >= N) {
+    return splat(x, c[First]);
+  } else {
+    return hn::MulAdd(alternate_terms<First + 2>(x, c), x, splat(x, c[First]));
+  }
+}
+
+/// The sum of `c[k] * x^k`. Even and odd terms form two chains, which halves the latency.
+template <class V, size_t N>
+HWY_INLINE V polynomial(V x, const std::array<double, N>& c) {
+  return hn::MulAdd(alternate_terms<1>(x * x, c), x, alternate_terms<0>(x * x, c));
+}
+
+/// e^x as `2^exponent * (1 + fraction)`.
+template <class V>
+struct Power {
+  hn::Vec<Integers<V>> exponent;
+  V fraction;
+};
+
+template <class V>
+HWY_INLINE Power<V> split_exp(V x) {
+  // Adding this rounds to an integer and leaves it in the low bits.
+  const V rounder = splat(x, is_single<V> ? 0x1.8p23 : 0x1.8p52);
+  const V shifted = hn::MulAdd(x, splat(x, std::numbers::log2e), rounder);
+  const V n = shifted - rounder;
+  const V r = hn::NegMulAdd(n, splat(x, ln2_low<V>), hn::NegMulAdd(n, splat(x, ln2_high<V>), x));
+  // Taylor's series from 1/2! on, as far as |r| <= ln(2)/2 needs it.
+  static constexpr auto series = [] {
+    std::array<double, is_single<V> ? 6 : 12> c{0.5};
+    for (size_t k = 1; k != c.size(); ++k) {
+      c[k] = c[k - 1] / static_cast<double>(k + 2);
+    }
+    return c;
+  }();
+  const Integers<V> di;
+  return {hn::BitCast(di, shifted) - hn::BitCast(di, rounder),
+          hn::MulAdd(polynomial(r, series), r * r, r)};
+}
+
+/// For exponents of normal numbers.
+template <class V>
+HWY_INLINE V power_of_two(hn::Vec<Integers<V>> exponent) {
+  const auto bias = hn::Set(Integers<V>(), std::numeric_limits<Lane<V>>::max_exponent - 1);
+  return hn::BitCast(hn::DFromV<V>(), hn::ShiftLeft<fraction_bits<V>>(exponent + bias));
+}
+
+/// e^x - 1, where e^x is a normal number.
+template <class V>
+HWY_INLINE V moderate_expm1(V x) {
+  const auto [exponent, fraction] = split_exp(x);
+  const V scale = power_of_two<V>(exponent);
+  return hn::MulAdd(scale, fraction, scale - splat(x, 1));
+}
+
+/// Beyond this, erfc is under 2e-9.
+inline constexpr double erfc_limit = 4.25;
+
+/// log(erfc(x)) for floats from 0 to `erfc_limit`.
+template <class V>
+HWY_INLINE V log_erfc(V x) {
+  // A minimax fit of log(erfc(x)) / x, weighted by the relative error that it leaves in erf.
+  static constexpr std::array fit = {-1.12837923,    -0.636613846,    -0.102838941,
+                                     0.0193970203,   -0.000293073186, -0.00123152928,
+                                     0.000411524001, -6.14032106e-05, 3.63816184e-06};
+  return x * polynomial(x, fit);
+}
+
+#undef STRATA_LIBRARY_FUNCTION
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+
+#undef STRATA_SLEEF_SYMBOL
+#if HWY_TARGET == HWY_AVX3
+#define STRATA_SLEEF_SYMBOL(name, type, ulp, wide, narrow) Sleef_##name##type##wide##_##ulp##avx512f
+#else
+#define STRATA_SLEEF_SYMBOL(name, type, ulp, wide, narrow) Sleef_##name##type##narrow##_##ulp##avx2
+#endif
+
+using RawFloats = decltype(hn::Zero(hn::ScalableTag<float>()).raw);
+using RawDoubles = decltype(hn::Zero(hn::ScalableTag<double>()).raw);
+
+// <sleef.h> declares these only where the whole file is compiled for their instruction set. The
+// last arguments are the parameter list, in terms of `Raw`.
+#define STRATA_LIBRARY_FUNCTION(name, ulp, ...)                                    \
+  template <class Raw>                                                             \
+  using name##_signature = Raw(__VA_ARGS__);                                       \
+  extern "C" name##_signature<RawFloats> STRATA_SLEEF_SYMBOL(name, f, ulp, 16, 8); \
+  extern "C" name##_signature<RawDoubles> STRATA_SLEEF_SYMBOL(name, d, ulp, 8, 4); \
+  template <class V, class... More>                                                \
+  HWY_INLINE V library_##name(V x, More... more) {                                 \
+    if constexpr (is_single<V>) {                                                  \
+      return V{STRATA_SLEEF_SYMBOL(name, f, ulp, 16, 8)(x.raw, more.raw...)};      \
+    } else {                                                                       \
+      return V{STRATA_SLEEF_SYMBOL(name, d, ulp, 8, 4)(x.raw, more.raw...)};       \
+    }                                                                              \
+  }
+
+#else
+
+#define STRATA_LIBRARY_FUNCTION(name, ulp, ...)                                                \
+  template <class V, class... More>                                                            \
+  HWY_INLINE V library_##name(V x, More... more) {                                             \
+    for (size_t i = 0; i != hn::MaxLanes(hn::DFromV<V>()); ++i) {                              \
+      x = hn::InsertLane(x, i, std::name(hn::ExtractLane(x, i), hn::ExtractLane(more, i)...)); \
+    }                                                                                          \
+    return x;                                                                                  \
+  }
+
+#endif
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wignored-attributes"  // The raw types' `may_alias`.
+STRATA_LIBRARY_FUNCTION(sin, u10, Raw)
+STRATA_LIBRARY_FUNCTION(cos, u10, Raw)
+STRATA_LIBRARY_FUNCTION(erf, u10, Raw)
+STRATA_LIBRARY_FUNCTION(erfc, u15, Raw)
+STRATA_LIBRARY_FUNCTION(pow, u10, Raw, Raw)
+#pragma GCC diagnostic pop
+
+}  // namespace detail
+
+template <class V>
+HWY_INLINE V exp(V x) {
+  constexpr bool single = detail::is_single<V>;
+  // Zeros are put in rather than computed: an underflow costs a hundred cycles, and masks are full
+  // of -inf.
+  const auto vanishes = x < splat(x, single ? -104 : -746);
+  const V bounded = hn::IfThenZeroElse(vanishes, no_more_than(x, splat(x, single ? 89 : 710)));
+  const auto [exponent, fraction] = detail::split_exp(bounded);
+  // Scaling in two steps reaches both the subnormal numbers and infinity.
+  const auto half = hn::ShiftRight<1>(exponent);
+  const V scale = detail::power_of_two<V>(half);
+  return hn::IfThenZeroElse(
+      vanishes, hn::MulAdd(scale, fraction, scale) * detail::power_of_two<V>(exponent - half));
+}
+
+template <class V>
+HWY_INLINE V log(V x) {
+  using Limits = std::numeric_limits<Lane<V>>;
+  constexpr int bits = detail::fraction_bits<V>;
+  const hn::DFromV<V> d;
+  const detail::Integers<V> di;
+
+  const auto subnormal = x < splat(x, Limits::min());
+  const auto word = hn::BitCast(di, hn::IfThenElse(subnormal, x * splat(x, 0x1p54), x));
+  // x = 2^e * (1 + f), where 1 + f lies between sqrt(1/2) and sqrt(2).
+  const auto exponent =
+      hn::ShiftRight<bits>(word - hn::BitCast(di, splat(x, std::numbers::sqrt2 / 2)));
+  const V f = hn::BitCast(d, word - hn::ShiftLeft<bits>(exponent)) - splat(x, 1);
+  const V e = hn::ConvertTo(d, exponent) - hn::IfThenElseZero(subnormal, splat(x, 54));
+
+  // log(1 + f) = 2 atanh(s), arranged so that the leading term, f, is exact.
+  const V s = f / (f + splat(x, 2));
+  static constexpr auto series = [] {
+    std::array<double, detail::is_single<V> ? 4 : 10> c{};
+    for (size_t k = 0; k != c.size(); ++k) {
+      c[k] = 2 / static_cast<double>((2 * k) + 3);
+    }
+    return c;
+  }();
+  const V rest = hn::NegMulAdd(s * s, detail::polynomial(s * s, series), f);
+  const V small = hn::MulAdd(e, splat(x, detail::ln2_low<V>), hn::NegMulAdd(s, rest, f));
+  const V result = hn::MulAdd(e, splat(x, detail::ln2_high<V>), small);
+
+  const V infinity = splat(x, Limits::infinity());
+  const V off_domain = hn::IfThenElse(x == hn::Zero(d), hn::Neg(infinity), hn::NaN(d));
+  return hn::IfThenElse(x > hn::Zero(d), hn::IfThenElse(x == infinity, x, result), off_domain);
+}
+
+template <class V>
+HWY_INLINE V tanh(V x) {
+  const V magnitude = no_more_than(hn::Abs(x), splat(x, 20));  // Where even a double is 1.
+  const V grown = detail::moderate_expm1(magnitude + magnitude);
+  return hn::CopySign(grown / (grown + splat(x, 2)), x);
+}
+
+template <class V>
+HWY_INLINE V sigmoid(V x) {
+  const V one = splat(x, 1);
+  const V decayed = exp(hn::Neg(hn::Abs(x)));
+  return hn::IfThenElse(x > splat(x, 0), one, decayed) / (one + decayed);
+}
+
+template <class V>
+HWY_INLINE V erf(V x) {
+  if constexpr (detail::is_single<V>) {
+    const V magnitude = no_more_than(hn::Abs(x), splat(x, detail::erfc_limit));
+    return hn::CopySign(detail::moderate_expm1(detail::log_erfc(magnitude)), x);
+  } else {
+    return detail::library_erf(x);
+  }
+}
+
+/// The probability that a standard normal value is below `x`. For floats the error is absolute,
+/// about 1e-7, and the tails end at 6.
+template <class V>
+HWY_INLINE V normal_cdf(V x) {
+  const V z = x * splat(x, -std::numbers::sqrt2 / 2);
+  if constexpr (detail::is_single<V>) {
+    const auto beyond = hn::Abs(z) > splat(x, detail::erfc_limit);
+    const auto [exponent, fraction] =
+        detail::split_exp(detail::log_erfc(hn::IfThenZeroElse(beyond, hn::Abs(z))));
+    const V scale = detail::power_of_two<V>(exponent - hn::Set(detail::Integers<V>(), 1));
+    const V tail = hn::IfThenZeroElse(beyond, hn::MulAdd(scale, fraction, scale));
+    return hn::IfThenElse(x > splat(x, 0), splat(x, 1) - tail, tail);
+  } else {
+    return splat(x, 0.5) * detail::library_erfc(z);
+  }
+}
+
+template <class V>
+HWY_INLINE V sin(V x) {
+  return detail::library_sin(x);
+}
+
+template <class V>
+HWY_INLINE V cos(V x) {
+  return detail::library_cos(x);
+}
+
+template <class V>
+HWY_INLINE V pow(V base, V exponent) {
+  return detail::library_pow(base, exponent);
+}
+
+}  // namespace strata::HWY_NAMESPACE::vec
+HWY_AFTER_NAMESPACE();
+
+#endif
