@@ -13,7 +13,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
-auto JustOne(const std::string& words) { return ElementsAre(HasSubstr(words)); }
+auto HasOnly(const std::string& words) { return ElementsAre(HasSubstr(words)); }
 
 Tensor floats(const NestedList& values) { return values.to_tensor(); }
 
@@ -52,9 +52,9 @@ class PassRule : public ::testing::Test {
 TEST_F(PassRule, ComparesValuesWithinTheRecordedTolerance) {
   define("(Tensor x) -> Tensor", [](const Tensor&) { return floats({10.0, 20.0}); });
   EXPECT_THAT(judge(out(pair_of("[10,20]"))), IsEmpty());
-  EXPECT_THAT(judge(out(pair_of("[10,21]"))), JustOne("at [1], is 20 but should be 21"));
+  EXPECT_THAT(judge(out(pair_of("[10,21]"))), HasOnly("at [1], is 20 but should be 21"));
   EXPECT_THAT(judge(out(pair_of("[10,21]")) + R"(,"rtol":0.03,"atol":0.5)"), IsEmpty());
-  EXPECT_THAT(judge(out(pair_of(R"([10,"nan"])")) + R"(,"atol":99)"), JustOne("should be nan"));
+  EXPECT_THAT(judge(out(pair_of(R"([10,"nan"])")) + R"(,"atol":99)"), HasOnly("should be nan"));
   EXPECT_THAT(judge(out(pair_of("false"))), IsEmpty());
   EXPECT_THAT(judge(out("null")), IsEmpty());
 }
@@ -62,37 +62,37 @@ TEST_F(PassRule, ComparesValuesWithinTheRecordedTolerance) {
 TEST_F(PassRule, ComparesTheCountKindDtypeAndShapeOfResults) {
   define("(Tensor x) -> Tensor[]",
          [](const Tensor&) { return std::vector{floats({1.0}), floats({2.0})}; });
-  EXPECT_THAT(judge(out("null")), JustOne("gave 2 results but should give 1"));
-  EXPECT_THAT(judge(out("null,2")), JustOne("should be the int 2"));
+  EXPECT_THAT(judge(out("null")), HasOnly("gave 2 results but should give 1"));
+  EXPECT_THAT(judge(out("null,2")), HasOnly("should be the int 2"));
   EXPECT_THAT(judge(out("null," + pair_of("false"))),
-              JustOne("result 1 is float32[1] but should be float32[2]"));
+              HasOnly("result 1 is float32[1] but should be float32[2]"));
   EXPECT_THAT(judge(out(R"({"dtype":"float64","shape":[1],"values":false},null)")),
-              JustOne("result 0 is float32[1] but should be float64[1]"));
+              HasOnly("result 0 is float32[1] but should be float64[1]"));
 }
 
 TEST_F(PassRule, AScalarMustBeEqualAndOfTheSameKind) {
   define("(Tensor x) -> (int, float)", [](const Op&, Arguments) { return Values{1, NAN}; });
   EXPECT_THAT(judge(out(R"(1,{"float":"nan"})")), IsEmpty());
-  EXPECT_THAT(judge(out("2,null")), JustOne("is the int 1 but should be the int 2"));
-  EXPECT_THAT(judge(out("true,null")), JustOne("should be the bool"));
-  EXPECT_THAT(judge(out(R"(null,{"float":1})")), JustOne("result 1 is the float nan"));
-  EXPECT_THAT(judge(out(pair_of("false") + ",null")), JustOne("should be a tensor"));
+  EXPECT_THAT(judge(out("2,null")), HasOnly("is the int 1 but should be the int 2"));
+  EXPECT_THAT(judge(out("true,null")), HasOnly("should be the bool"));
+  EXPECT_THAT(judge(out(R"(null,{"float":1})")), HasOnly("result 1 is the float nan"));
+  EXPECT_THAT(judge(out(pair_of("false") + ",null")), HasOnly("should be a tensor"));
 }
 
 TEST_F(PassRule, ComparesTheGeometryAndAliasingOfAView) {
   define("(Tensor(a) x) -> Tensor(a)", [](const Tensor& x) { return x.make_view(x.spec()); });
   const auto view = [](std::string_view more) { return out(pair_of("[2,4]", more)); };
   EXPECT_THAT(judge(view(R"(,"alias_of":0,"strides":[2],"offset":1)")), IsEmpty());
-  EXPECT_THAT(judge(view(R"(,"alias_of":0,"strides":[1])")), JustOne("has strides [2] but"));
-  EXPECT_THAT(judge(view(R"(,"alias_of":0,"offset":0)")), JustOne("has offset 1 but"));
-  EXPECT_THAT(judge(view("")), JustOne("should not share storage with argument 'x'"));
-  EXPECT_THAT(judge(view(R"(,"alias_of":7)")), JustOne("refers to argument 7"));
+  EXPECT_THAT(judge(view(R"(,"alias_of":0,"strides":[1])")), HasOnly("has strides [2] but"));
+  EXPECT_THAT(judge(view(R"(,"alias_of":0,"offset":0)")), HasOnly("has offset 1 but"));
+  EXPECT_THAT(judge(view("")), HasOnly("should not share storage with argument 'x'"));
+  EXPECT_THAT(judge(view(R"(,"alias_of":7)")), HasOnly("refers to argument 7"));
 }
 
 TEST_F(PassRule, ACopyIsNoView) {
   define("(Tensor(a) x) -> Tensor(a)", [](const Tensor&) { return floats({2.0, 4.0}); });
   EXPECT_THAT(judge(out(pair_of("[2,4]", R"(,"alias_of":0)"))),
-              JustOne("should share storage with argument 'x'"));
+              HasOnly("should share storage with argument 'x'"));
 }
 
 TEST_F(PassRule, GeometryThatAddressesNothingIsNotCompared) {
@@ -110,31 +110,31 @@ TEST_F(PassRule, AWriteMustBeTheRecordedOne) {
     return fmt::format(R"("out":[],"after":[{}])", pair_of(values, place));
   };
   EXPECT_THAT(judge(after("[2,9]", R"(,"arg":0)")), IsEmpty());
-  EXPECT_THAT(judge(after("[2,8]", R"(,"arg":0)")), JustOne("argument 'x' is wrong"));
-  EXPECT_THAT(judge(after("[2,9]", R"(,"arg":0,"item":1)")), JustOne("which is no tensor"));
-  EXPECT_THAT(judge(out("")), JustOne("argument 'x' had element 3 of its storage changed"));
+  EXPECT_THAT(judge(after("[2,8]", R"(,"arg":0)")), HasOnly("argument 'x' is wrong"));
+  EXPECT_THAT(judge(after("[2,9]", R"(,"arg":0,"item":1)")), HasOnly("which is no tensor"));
+  EXPECT_THAT(judge(out("")), HasOnly("argument 'x' had element 3 of its storage changed"));
 }
 
 TEST_F(PassRule, AWriteBetweenTheElementsOfAWrittenViewFails) {
   define("(Tensor(a!) x) -> ()", [](const Tensor& x) { x.data<float>()[1] = 9; });
   EXPECT_THAT(judge(fmt::format(R"("out":[],"after":[{}])", pair_of("[2,4]", R"(,"arg":0)"))),
-              JustOne("had element 2 of its storage changed"));
+              HasOnly("had element 2 of its storage changed"));
 }
 
 TEST_F(PassRule, AnErrorPassesOnlyWhereOneIsExpected) {
   define("(Tensor x) -> ()", [](const Tensor&) { throw ShapeError("too short"); });
   EXPECT_THAT(judge(R"("error":"value")"), IsEmpty());
-  EXPECT_THAT(judge(out("")), JustOne("the call failed: replay::f: too short"));
+  EXPECT_THAT(judge(out("")), HasOnly("the call failed: replay::f: too short"));
 }
 
 TEST_F(PassRule, SucceedingWhereAnErrorIsExpectedFails) {
   define("(Tensor x) -> ()", [](const Tensor&) {});
-  EXPECT_THAT(judge(R"("error":"index")"), JustOne("should report an error (index)"));
+  EXPECT_THAT(judge(R"("error":"index")"), HasOnly("should report an error (index)"));
 }
 
 TEST_F(PassRule, AForeignExceptionIsNoReportOfAnError) {
   define("(Tensor x) -> ()", [](const Tensor&) { throw std::out_of_range("at"); });
-  EXPECT_THAT(judge(R"("error":"index")"), JustOne("no strata::Error"));
+  EXPECT_THAT(judge(R"("error":"index")"), HasOnly("no strata::Error"));
 }
 
 TEST_F(PassRule, ARunnerSaysWhatCanBeCompared) {
@@ -146,7 +146,7 @@ TEST_F(PassRule, ARunnerSaysWhatCanBeCompared) {
   define("(Tensor x) -> Tensor", [](const Tensor& x) { return x; });
   EXPECT_THAT(judge(out(pair_of("[0,0]")), runner), IsEmpty());
   EXPECT_THAT(judge(out(R"({"dtype":"int8","shape":[2],"values":false})"), runner),
-              JustOne("should be int8[2]"));
+              HasOnly("should be int8[2]"));
 }
 
 }  // namespace
