@@ -1,0 +1,29 @@
+#pragma once
+
+#include <strata/dispatch/library.h>
+
+#include <string_view>
+
+// In-place and `out=` forms, derived from the functional form.
+namespace strata {
+
+/// `f(Tensor self, ...) -> Tensor` as `f_(Tensor(a!) self, ...) -> Tensor(a!)`.
+[[nodiscard]] Schema in_place_schema(const Schema& functional);
+
+/// `f(...) -> Tensor` as `f.overload(..., *, Tensor(a!) out) -> Tensor(a!)`.
+[[nodiscard]] Schema out_schema(const Schema& functional, std::string_view overload = "out");
+
+/// Throws ShapeError if elements of the argument `name` share an address, as an expanded tensor's
+/// do.
+void check_writable(const TensorSpec& destination, std::string_view name);
+
+/// Throws unless `result` can be written into the argument `name`, which keeps its shape and dtype.
+void check_destination(const TensorSpec& destination, const TensorSpec& result,
+                       std::string_view name);
+
+/// Defines the form with this schema, with its link to `functional` and its shape rule. The caller
+/// adds the kernel.
+OpBuilder<Op> define_written_form(Library& lib, Schema schema, const Op& functional,
+                                  SourceLocation where = {});
+
+}  // namespace strata

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <strata/dispatch/library.h>
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace strata {
+
+inline Tensor views_of(const Tensor& self, TensorSpec spec) {
+  return self.make_view(std::move(spec));
+}
+
+inline std::vector<Tensor> views_of(const Tensor& self, std::vector<TensorSpec> specs) {
+  std::vector<Tensor> views;
+  views.reserve(specs.size());
+  for (TensorSpec& spec : specs) {
+    views.push_back(self.make_view(std::move(spec)));
+  }
+  return views;
+}
+
+/// Defines a view by its shape rule, which is all there is to one, on any backend.
+template <class Specs, class... Args>
+OpBuilder<Op> define_view(Library& lib, std::string_view schema,
+                          Specs (*rule)(const TensorSpec&, Args...), SourceLocation where = {}) {
+  const auto kernel = [rule](const Tensor& self, Args... args) {
+    return views_of(self, rule(self.spec(), args...));
+  };
+  return lib.define(schema, where).tag(Tag::view).shape(rule, where).default_kernel(kernel, where);
+}
+
+/// Defines the form that gives `self` the geometry of the view, as `transpose_` does. It has the
+/// view's overload name unless given another.
+void define_in_place_view(Library& lib, const Op& view,
+                          std::optional<std::string_view> overload = std::nullopt,
+                          SourceLocation where = {});
+
+/// `self` seen through other sizes and strides.
+[[nodiscard]] inline TensorSpec restrided(const TensorSpec& self, Shape shape, Shape strides) {
+  return {std::move(shape), std::move(strides), self.dtype, self.offset};
+}
+
+/// Zeros of `shape` that take no memory, for a gradient to be scattered into.
+[[nodiscard]] Tensor expanded_zeros(const Tensor& like, const Shape& shape);
+
+/// Throws ShapeError unless `src` has the shape of the view that it is scattered into.
+void check_scatter_source(const TensorSpec& src, const TensorSpec& view);
+
+}  // namespace strata

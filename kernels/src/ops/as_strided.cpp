@@ -1,0 +1,175 @@
+#include <strata/kernels/copy.h>
+#include <strata/kernels/factories.h>
+#include <strata/kernels/pointwise.h>
+#include <strata/kernels/views.h>
+
+#include <algorithm>
+
+#include "builtin.h"
+#include "families/in_place.h"
+#include "families/view.h"
+
+// Views by raw geometry. Their gradients go through the storage: a gradient is laid out as its
+// tensor is, and read back through the other geometry. Autograd handles writes to views with these
+// too.
+namespace strata {
+namespace {
+
+using Offset = std::optional<SymInt>;
+
+TensorSpec as_strided_spec(const TensorSpec& self, const Shape& size, const Shape& stride,
+                           Offset storage_offset) {
+  if (size.size() != stride.size()) {
+    throw ShapeError("arguments 'size' and 'stride' are {} and {}, but must be equally long", size,
+                     stride);
+  }
+  return {size, stride, self.dtype, storage_offset.value_or(self.offset)};
+}
+
+Tensor view_with(const Tensor& self, const TensorSpec& geometry) {
+  return as_strided(self, geometry.shape, geometry.strides, geometry.offset);
+}
+
+/// A vector of `extent` zeros to which each element of `values` is added, at its place in
+/// `geometry`.
+Tensor strided_sum(const Tensor& values, const TensorSpec& geometry, SymInt extent) {
+  return call<"strata::strided_sum">(values, geometry.strides, geometry.offset, extent);
+}
+
+void add_into(const Tensor& target, const Tensor& values) {
+  if (!target.spec().may_self_overlap()) {
+    add_(target, values);
+    return;
+  }
+  // Slices along some dimension are free of overlap sooner or later; the shortest takes fewest
+  // calls.
+  int64_t dim = 0;
+  for (int64_t d = 1; d < target.dim(); ++d) {
+    dim = target.size(d) < target.size(dim) ? d : dim;
+  }
+  for (int64_t index = 0; index < target.size(dim); ++index) {
+    add_into(select(target, dim, index), select(values, dim, index));
+  }
+}
+
+void strided_sum_cpu(const Tensor& values, const Shape& stride, SymInt storage_offset,
+                     SymInt /*extent*/, Tensor& out) {
+  add_into(as_strided(zero_(out), values.sym_sizes(), stride, storage_offset), values);
+}
+
+/// Two geometries over the least stretch of storage that holds them both.
+struct SharedStretch {
+  SharedStretch(TensorSpec whole_spec, TensorSpec part_spec)
+      : whole(std::move(whole_spec)), part(std::move(part_spec)) {
+    const SymInt start = sym_min(whole.offset, part.offset);
+    whole.offset -= start;
+    part.offset -= start;
+    extent = sym_max(whole.extent(), part.extent());
+  }
+
+  TensorSpec whole;
+  TensorSpec part;
+  SymInt extent;
+};
+
+Tensor as_strided_vjp(const Tensor& grad, const TensorSpec& self, const Shape& size,
+                      const Shape& stride, Offset storage_offset) {
+  const SharedStretch stretch(self, as_strided_spec(self, size, stride, storage_offset));
+  Tensor result = view_with(strided_sum(grad, stretch.part, stretch.extent), stretch.whole);
+  if (!self.may_self_overlap()) {
+    return result;
+  }
+  // Elements of `self` that share an address share its gradient.
+  return result /
+         view_with(strided_sum(ones_like(result), stretch.whole, stretch.extent), stretch.whole);
+}
+
+/// The result keeps the geometry of `self`, since that is what gives the other geometry its
+/// meaning.
+TensorSpec scatter_result(const TensorSpec& self) {
+  return self.may_self_overlap() ? TensorSpec(self.shape, self.dtype)
+                                 : restrided(self, self.shape, self.strides);
+}
+
+TensorSpec as_strided_scatter_spec(const TensorSpec& self, const TensorSpec& src, const Shape& size,
+                                   const Shape& stride, Offset storage_offset) {
+  TensorSpec result = scatter_result(self);
+  const TensorSpec part = as_strided_spec(result, size, stride, storage_offset);
+  check_scatter_source(src, part);
+  check_writable(part, "stride");
+  return result;
+}
+
+Tensor as_strided_scatter_cpu(const Tensor& self, const Tensor& src, const Shape& size,
+                              const Shape& stride, Offset storage_offset) {
+  const TensorSpec spec =
+      as_strided_scatter_spec(self.spec(), src.spec(), size, stride, storage_offset);
+  const Tensor source =
+      self.spec().may_self_overlap() ? clone(self, MemoryFormat::contiguous) : self;
+  const TensorSpec part = as_strided(source, size, stride, storage_offset).spec();
+  const int64_t bytes = sym_max(spec.extent(), part.extent()).guard() * element_size(spec.dtype);
+  Tensor out(spec, Storage::allocate(bytes));
+  std::copy_n(source.storage().data(), bytes, out.storage().data());
+  copy_(out.make_view(part), src);
+  return out;
+}
+
+Gradients as_strided_scatter_vjp(const Tensor& grad, const TensorSpec& self, Unused /*src*/,
+                                 const Shape& size, const Shape& stride, Offset storage_offset) {
+  const TensorSpec result = scatter_result(self);
+  const auto [whole, part, extent] =
+      SharedStretch(result, as_strided_spec(result, size, stride, storage_offset));
+  const Tensor laid_out = strided_sum(grad, whole, extent);
+  const Tensor outside_part =
+      as_strided_scatter(laid_out, expanded_zeros(grad, size), size, stride, part.offset);
+  return {view_with(outside_part, whole), view_with(laid_out, part)};
+}
+
+}  // namespace
+
+void define_as_strided_ops(Builtins& libs) {
+  define_in_place_view(libs.aten,
+                       define_view(libs.aten,
+                                   "as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, "
+                                   "SymInt? storage_offset=None) -> Tensor(a)",
+                                   as_strided_spec)
+                           .vjp(as_strided_vjp));
+
+  libs.aten
+      .define(
+          "as_strided_scatter(Tensor self, Tensor src, SymInt[] size, SymInt[] stride, "
+          "SymInt? storage_offset=None) -> Tensor")
+      .shape(as_strided_scatter_spec)
+      .kernel(Key::cpu, as_strided_scatter_cpu)
+      .vjp(as_strided_scatter_vjp);
+
+  libs.strata
+      .define(
+          "strided_sum(Tensor values, SymInt[] stride, SymInt storage_offset, SymInt extent) -> "
+          "Tensor")
+      .shape([](const TensorSpec& values, Unused, Unused, SymInt extent) {
+        return TensorSpec({extent}, values.dtype);
+      })
+      .kernel(Key::cpu, strided_sum_cpu)
+      .vjp([](const Tensor& grad, const TensorSpec& values, const Shape& stride, SymInt offset) {
+        // A copy, so that the offset counts from the gradient's first element.
+        return as_strided(clone(grad, MemoryFormat::contiguous), values.shape, stride, offset);
+      });
+}
+
+Tensor as_strided(const Tensor& self, const Shape& size, const Shape& stride,
+                  Offset storage_offset) {
+  return call<"aten::as_strided">(self, size, stride, storage_offset);
+}
+
+Tensor as_strided_(const Tensor& self, const Shape& size, const Shape& stride,
+                   Offset storage_offset) {
+  return call<"aten::as_strided_">(self, size, stride, storage_offset);
+}
+
+Tensor as_strided_scatter(const Tensor& self, const Tensor& src, const Shape& size,
+                          const Shape& stride, Offset storage_offset) {
+  return call<"aten::as_strided_scatter">(self, src, size, stride, storage_offset);
+}
+
+}  // namespace strata

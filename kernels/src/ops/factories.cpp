@@ -1,0 +1,312 @@
+#include <strata/core/promotion.h>
+#include <strata/kernels/copy.h>
+#include <strata/kernels/factories.h>
+#include <strata/kernels/parallel.h>
+
+#include <cmath>
+
+#include "builtin.h"
+
+namespace strata {
+namespace {
+
+// ATen's four options, as a kernel takes them.
+using MaybeDType = std::optional<DType>;
+using MaybeLayout = std::optional<Layout>;
+using MaybeDevice = std::optional<Device>;
+using MaybePinned = std::optional<bool>;
+using MaybeFormat = std::optional<MemoryFormat>;
+
+constexpr std::string_view option_arguments =
+    "*, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None";
+
+/// `name(leading, *, options) -> Tensor`
+std::string factory_schema(std::string_view name, std::string_view leading) {
+  return fmt::format("{}({}, {}) -> Tensor", name, leading, option_arguments);
+}
+
+std::string formatted_factory_schema(std::string_view name, std::string_view leading) {
+  return fmt::format("{}({}, {}, MemoryFormat? memory_format=None) -> Tensor", name, leading,
+                     option_arguments);
+}
+
+template <OpName Name, class... Leading>
+Tensor call_factory(const TensorOptions& options, const Leading&... leading) {
+  return call<Name>(leading..., options.dtype, MaybeLayout(), options.device, MaybePinned());
+}
+
+template <OpName Name, class... Leading>
+Tensor call_formatted_factory(const TensorOptions& options, MaybeFormat format,
+                              const Leading&... leading) {
+  return call<Name>(leading..., options.dtype, MaybeLayout(), options.device, MaybePinned(),
+                    format);
+}
+
+void check_size(const Shape& size) {
+  if (!std::ranges::all_of(size, [](SymInt each) { return expect(each >= 0); })) {
+    throw ShapeError("argument 'size' is {}, but no size may be negative", size);
+  }
+}
+
+TensorSpec check_fill(TensorSpec spec, const Scalar& value) {
+  // As in ATen, a negative number wraps into an unsigned dtype.
+  const bool wraps = spec.dtype == DType::uint8 && value.is_integer() && !value.is_symbolic() &&
+                     value.to<int64_t>() >= -UINT8_MAX && value.to<int64_t>() < 0;
+  if (!value.fits(spec.dtype) && !wraps) {
+    throw ValueError("argument 'fill_value' is {}, which does not fit dtype {}", value, spec.dtype);
+  }
+  return spec;
+}
+
+TensorSpec empty_spec(const Shape& size, MaybeDType dtype, MaybeLayout /*layout*/,
+                      MaybeDevice /*device*/, MaybePinned /*pin_memory*/, MaybeFormat format) {
+  check_size(size);
+  return {size, contiguous_strides(size, format.value_or(MemoryFormat::contiguous)),
+          dtype.value_or(default_dtype)};
+}
+
+TensorSpec sized_spec(const Shape& size, MaybeDType dtype) {
+  return empty_spec(size, dtype, {}, {}, {}, {});
+}
+
+TensorSpec like_spec(const TensorSpec& self, MaybeDType dtype, MaybeLayout /*layout*/,
+                     MaybeDevice /*device*/, MaybePinned /*pin_memory*/, MaybeFormat format) {
+  return self.like(dtype.value_or(self.dtype), format.value_or(MemoryFormat::preserve));
+}
+
+SymInt arange_length(const Scalar& start, const Scalar& end, const Scalar& step) {
+  const auto refuse = [&](std::string_view reason) {
+    return ValueError("arguments 'start', 'end' and 'step' are {}, {} and {}: {}", start, end, step,
+                      reason);
+  };
+  if (step.is(0)) {
+    throw refuse("the step must not be zero");
+  }
+  if (!start.is_floating() && !end.is_floating() && !step.is_floating()) {
+    const SymInt span = end.to_sym_int() - start.to_sym_int();
+    const SymInt stride = step.to_sym_int();
+    if (!expect(stride > 0 ? span >= 0 : span <= 0)) {
+      throw refuse("the step leads away from the end");
+    }
+    return -(-span / stride);
+  }
+  const double length = (end.to<double>() - start.to<double>()) / step.to<double>();
+  if (length < 0) {
+    throw refuse("the step leads away from the end");
+  }
+  if (!(length < 0x1p62)) {
+    throw refuse("they must be finite, and give fewer than 2^62 elements");
+  }
+  return static_cast<int64_t>(std::ceil(length));
+}
+
+TensorSpec arange_spec(const Scalar& start, const Scalar& end, const Scalar& step,
+                       MaybeDType dtype) {
+  const DType type = dtype.value_or(promote_types(promoted_dtype(start, end, step), DType::int64));
+  if (type == DType::boolean) {
+    throw TypeError("argument 'dtype' is bool, which cannot count");
+  }
+  // With int64 results ATen truncates the three first, so that they are spaced as they are counted.
+  if (type == DType::int64 && (start.is_floating() || end.is_floating() || step.is_floating())) {
+    (void)arange_length(start, end, step);
+    return {{arange_length(start.to<int64_t>(), end.to<int64_t>(), step.to<int64_t>())}, type};
+  }
+  return {{arange_length(start, end, step)}, type};
+}
+
+void arange_cpu(const Scalar& start, const Scalar& /*end*/, const Scalar& step,
+                MaybeDType /*dtype*/, MaybeLayout /*layout*/, MaybeDevice /*device*/,
+                MaybePinned /*pin_memory*/, Tensor& out) {
+  visit_dtype(out.dtype(), [&]<class T>(std::type_identity<T>) {
+    using Wide = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
+    parallel_for(out.numel(), 1 << 16,
+                 [data = out.data<T>(), first = start.to<Wide>(), stride = step.to<Wide>()](
+                     int64_t begin, int64_t end) {
+                   for (int64_t i = begin; i < end; ++i) {
+                     data[i] = convert_element<T>(first + (static_cast<Wide>(i) * stride));
+                   }
+                 });
+  });
+}
+
+TensorOptions options_like(const Tensor& self, MaybeDType dtype, MaybeDevice device) {
+  return {dtype.value_or(self.dtype()), device.value_or(self.device())};
+}
+
+/// Defines `name`, `name_like` and `new_name`, which fill their result with `value`.
+void define_constant(Library& lib, std::string_view name, int value, SourceLocation where = {}) {
+  lib.define(factory_schema(name, "SymInt[] size"), where)
+      .shape(sized_spec, where)
+      .kernel(
+          Key::cpu,
+          [value](const Shape&, MaybeDType, MaybeLayout, MaybeDevice, MaybePinned, Tensor& out) {
+            fill_(out, value);
+          },
+          where);
+  lib.define(formatted_factory_schema(fmt::format("{}_like", name), "Tensor self"), where)
+      .tag(Tag::non_differentiable)
+      .shape(like_spec, where)
+      .kernel(
+          Key::cpu,
+          [value](const Tensor&, MaybeDType, MaybeLayout, MaybeDevice, MaybePinned, MaybeFormat,
+                  Tensor& out) { fill_(out, value); },
+          where);
+  lib.define(factory_schema(fmt::format("new_{}", name), "Tensor self, SymInt[] size"), where)
+      .composite(
+          [value](const Tensor& self, const Shape& size, MaybeDType dtype, MaybeLayout,
+                  MaybeDevice device,
+                  MaybePinned) { return full(size, value, options_like(self, dtype, device)); },
+          where);
+}
+
+void define_empty(Library& lib) {
+  lib.define(formatted_factory_schema("empty.memory_format", "SymInt[] size"))
+      .shape(empty_spec)
+      .kernel(Key::cpu, [](const Shape& size, MaybeDType dtype, MaybeLayout, MaybeDevice,
+                           MaybePinned, MaybeFormat format) {
+        return Tensor::allocate(empty_spec(size, dtype, {}, {}, {}, format));
+      });
+  lib.define(factory_schema("empty_strided", "SymInt[] size, SymInt[] stride"))
+      .shape([](const Shape& size, const Shape& stride, MaybeDType dtype) {
+        return TensorSpec(size, stride, dtype.value_or(default_dtype));
+      })
+      .kernel(Key::cpu, [](const Shape&, const Shape&, MaybeDType, MaybeLayout, MaybeDevice,
+                           MaybePinned, Tensor&) {});
+  lib.define(formatted_factory_schema("empty_like", "Tensor self"))
+      .tag(Tag::non_differentiable)
+      .shape(like_spec)
+      .kernel(Key::cpu, [](const Tensor&, MaybeDType, MaybeLayout, MaybeDevice, MaybePinned,
+                           MaybeFormat, Tensor&) {});
+  lib.define(factory_schema("new_empty", "Tensor self, SymInt[] size"))
+      .composite([](const Tensor& self, const Shape& size, MaybeDType dtype, MaybeLayout,
+                    MaybeDevice device,
+                    MaybePinned) { return empty(size, options_like(self, dtype, device)); });
+}
+
+void define_full(Library& lib) {
+  lib.define(factory_schema("full", "SymInt[] size, Scalar fill_value"))
+      .shape([](const Shape& size, const Scalar& value, MaybeDType dtype) {
+        return check_fill(sized_spec(size, dtype.value_or(value.dtype())), value);
+      })
+      .kernel(Key::cpu, [](const Shape&, const Scalar& value, MaybeDType, MaybeLayout, MaybeDevice,
+                           MaybePinned, Tensor& out) { fill_(out, value); });
+  lib.define(formatted_factory_schema("full_like", "Tensor self, Scalar fill_value"))
+      .tag(Tag::non_differentiable)
+      .shape([](const TensorSpec& self, const Scalar& value, MaybeDType dtype, Unused, Unused,
+                Unused, MaybeFormat format) {
+        return check_fill(like_spec(self, dtype, {}, {}, {}, format), value);
+      })
+      .kernel(Key::cpu, [](const Tensor&, const Scalar& value, MaybeDType, MaybeLayout, MaybeDevice,
+                           MaybePinned, MaybeFormat, Tensor& out) { fill_(out, value); });
+  lib.define(factory_schema("new_full", "Tensor self, SymInt[] size, Scalar fill_value"))
+      .composite([](const Tensor& self, const Shape& size, const Scalar& value, MaybeDType dtype,
+                    MaybeLayout, MaybeDevice device,
+                    MaybePinned) { return full(size, value, options_like(self, dtype, device)); });
+  lib.define(factory_schema("scalar_tensor", "Scalar s"))
+      .composite([](const Scalar& s, MaybeDType dtype, MaybeLayout, MaybeDevice device,
+                    MaybePinned) { return full({}, s, {dtype.value_or(default_dtype), device}); });
+}
+
+void define_arange(Library& lib) {
+  lib.define(factory_schema("arange.start_step", "Scalar start, Scalar end, Scalar step=1"))
+      .shape(arange_spec)
+      .kernel(Key::cpu, arange_cpu);
+  lib.define(factory_schema("arange.start", "Scalar start, Scalar end"))
+      .composite([](const Scalar& start, const Scalar& end, MaybeDType dtype, MaybeLayout,
+                    MaybeDevice device,
+                    MaybePinned) { return arange(start, end, 1, {dtype, device}); });
+  lib.define(factory_schema("arange", "Scalar end"))
+      .composite([](const Scalar& end, MaybeDType dtype, MaybeLayout, MaybeDevice device,
+                    MaybePinned) { return arange(0, end, 1, {dtype, device}); });
+}
+
+}  // namespace
+
+void define_factory_ops(Builtins& libs) {
+  define_empty(libs.aten);
+  define_constant(libs.aten, "zeros", 0);
+  define_constant(libs.aten, "ones", 1);
+  define_full(libs.aten);
+  define_arange(libs.aten);
+  libs.aten.define("lift_fresh(Tensor(a) self) -> Tensor(a)")
+      .tag(Tag::adopts_constant)
+      .fallthrough(Key::autograd)
+      .shape([](const TensorSpec& self) { return self; })
+      .default_kernel([](const Tensor& self) { return self; });
+}
+
+Tensor tensor(const NestedList& values, const TensorOptions& options) {
+  const Tensor fresh = lift_fresh(values.to_tensor(options.dtype));
+  return options.device ? to(fresh, *options.device) : fresh;
+}
+
+Tensor lift_fresh(const Tensor& self) { return call<"aten::lift_fresh">(self); }
+
+Tensor empty(const Shape& size, const TensorOptions& options, MaybeFormat memory_format) {
+  return call_formatted_factory<"aten::empty.memory_format">(options, memory_format, size);
+}
+
+Tensor empty_strided(const Shape& size, const Shape& stride, const TensorOptions& options) {
+  return call_factory<"aten::empty_strided">(options, size, stride);
+}
+
+Tensor zeros(const Shape& size, const TensorOptions& options) {
+  return call_factory<"aten::zeros">(options, size);
+}
+
+Tensor ones(const Shape& size, const TensorOptions& options) {
+  return call_factory<"aten::ones">(options, size);
+}
+
+Tensor full(const Shape& size, const Scalar& fill_value, const TensorOptions& options) {
+  return call_factory<"aten::full">(options, size, fill_value);
+}
+
+Tensor scalar_tensor(const Scalar& s, const TensorOptions& options) {
+  return call_factory<"aten::scalar_tensor">(options, s);
+}
+
+Tensor arange(const Scalar& end, const TensorOptions& options) {
+  return arange(0, end, 1, options);
+}
+
+Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step,
+              const TensorOptions& options) {
+  return call_factory<"aten::arange.start_step">(options, start, end, step);
+}
+
+Tensor empty_like(const Tensor& self, const TensorOptions& options, MaybeFormat memory_format) {
+  return call_formatted_factory<"aten::empty_like">(options, memory_format, self);
+}
+
+Tensor zeros_like(const Tensor& self, const TensorOptions& options, MaybeFormat memory_format) {
+  return call_formatted_factory<"aten::zeros_like">(options, memory_format, self);
+}
+
+Tensor ones_like(const Tensor& self, const TensorOptions& options, MaybeFormat memory_format) {
+  return call_formatted_factory<"aten::ones_like">(options, memory_format, self);
+}
+
+Tensor full_like(const Tensor& self, const Scalar& fill_value, const TensorOptions& options,
+                 MaybeFormat memory_format) {
+  return call_formatted_factory<"aten::full_like">(options, memory_format, self, fill_value);
+}
+
+Tensor new_empty(const Tensor& self, const Shape& size, const TensorOptions& options) {
+  return call_factory<"aten::new_empty">(options, self, size);
+}
+
+Tensor new_zeros(const Tensor& self, const Shape& size, const TensorOptions& options) {
+  return call_factory<"aten::new_zeros">(options, self, size);
+}
+
+Tensor new_ones(const Tensor& self, const Shape& size, const TensorOptions& options) {
+  return call_factory<"aten::new_ones">(options, self, size);
+}
+
+Tensor new_full(const Tensor& self, const Shape& size, const Scalar& fill_value,
+                const TensorOptions& options) {
+  return call_factory<"aten::new_full">(options, self, size, fill_value);
+}
+
+}  // namespace strata

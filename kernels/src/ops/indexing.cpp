@@ -1,0 +1,188 @@
+#include <strata/kernels/copy.h>
+#include <strata/kernels/indexing.h>
+#include <strata/kernels/parallel.h>
+#include <strata/kernels/pointwise.h>
+#include <strata/kernels/views.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "builtin.h"
+#include "families/view.h"
+
+namespace strata {
+namespace {
+
+void require_one_element(const TensorSpec& self) {
+  if (!expect(self.numel() == 1)) {
+    throw ShapeError("argument 'self' has shape {}, but only a tensor of one element is a number",
+                     self.shape);
+  }
+}
+
+Scalar item_rule(ShapeContext& context, const TensorSpec& self) {
+  require_one_element(self);
+  if (self.dtype == DType::boolean) {
+    return context.new_number(Scalar::Kind::boolean);
+  }
+  return context.new_number(is_floating(self.dtype) ? Scalar::Kind::floating
+                                                    : Scalar::Kind::integer);
+}
+
+Scalar item_cpu(const Tensor& self) {
+  require_one_element(self.spec());
+  return visit_dtype(self.dtype(),
+                     [&]<class T>(std::type_identity<T>) { return Scalar(*self.data<T>()); });
+}
+
+TensorSpec index_select_spec(const TensorSpec& self, int64_t dim, const TensorSpec& index) {
+  const int64_t d = wrap_dim(dim, self.dim());
+  if (index.dtype != DType::int64 && index.dtype != DType::int32) {
+    throw TypeError("argument 'index' is {}, but must be int64 or int32", index.dtype);
+  }
+  if (index.dim() > 1 || (self.dim() == 0 && !expect(index.numel() == 1))) {
+    throw ShapeError("argument 'index' has shape {}, but for 'self' of shape {} it must be {}",
+                     index.shape, self.shape, self.dim() == 0 ? "one element" : "a vector");
+  }
+  Shape shape = self.shape;
+  if (self.dim() > 0) {
+    shape[d] = index.numel();
+  }
+  return {shape, self.dtype};
+}
+
+/// A contiguous tensor as `outer` blocks of `size` rows of `inner` elements, and the rows to visit.
+struct IndexedRows {
+  IndexedRows(const Tensor& self, int64_t dim, const Tensor& index)
+      : rows(index.to_vector<int64_t>()) {
+    const int64_t d = wrap_dim(dim, self.dim());
+    for (int64_t each = 0; each < self.dim(); ++each) {
+      int64_t& factor = each < d ? outer : inner;
+      (each == d ? size : factor) *= self.size(each);
+    }
+    const auto bad =
+        std::ranges::find_if(rows, [&](int64_t row) { return row < 0 || row >= size; });
+    if (bad != rows.end()) {
+      throw IndexError("element {} of argument 'index' is {}, but dim {} of shape {} has size {}",
+                       bad - rows.begin(), *bad, d, self.sym_sizes(), size);
+    }
+  }
+
+  std::vector<int64_t> rows;
+  int64_t outer = 1;
+  int64_t size = 1;
+  int64_t inner = 1;
+};
+
+void index_select_cpu(const Tensor& self, int64_t dim, const Tensor& index, Tensor& out) {
+  const IndexedRows indexed(self, dim, index);
+  if (out.numel() == 0) {
+    return;
+  }
+  const Tensor source = contiguous(self);
+  const int64_t count = std::ssize(indexed.rows);
+  const int64_t bytes = indexed.inner * element_size(self.dtype());
+  parallel_for(indexed.outer * count, 1 + ((int64_t{1} << 17) / bytes),
+               [&, from = source.raw_data(), to = out.raw_data()](int64_t begin, int64_t end) {
+                 for (int64_t i = begin; i < end; ++i) {
+                   const int64_t row = (i / count * indexed.size) + indexed.rows[i % count];
+                   std::memcpy(to + (i * bytes), from + (row * bytes), static_cast<size_t>(bytes));
+                 }
+               });
+}
+
+TensorSpec index_add_spec(const TensorSpec& self, int64_t dim, const TensorSpec& index,
+                          const TensorSpec& source) {
+  const TensorSpec selected = index_select_spec(self, dim, index);
+  if (source.dtype != self.dtype) {
+    throw TypeError("argument 'source' is {}, but 'self' is {}", source.dtype, self.dtype);
+  }
+  if (!expect_equal(source.shape, selected.shape)) {
+    throw ShapeError("argument 'source' has shape {}, but 'index' selects shape {} from 'self'",
+                     source.shape, selected.shape);
+  }
+  return {self.shape, self.dtype};
+}
+
+template <class T>
+void add_rows(const IndexedRows& indexed, const T* from, T* to) {
+  for (int64_t block = 0; block < indexed.outer; ++block) {
+    for (const int64_t row : indexed.rows) {
+      T* const target = to + (((block * indexed.size) + row) * indexed.inner);
+#pragma omp simd
+      for (int64_t i = 0; i < indexed.inner; ++i) {
+        target[i] += from[i];
+      }
+      from += indexed.inner;
+    }
+  }
+}
+
+void index_add_cpu(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
+                   const Scalar& alpha, Tensor& out) {
+  const IndexedRows indexed(self, dim, index);
+  const DType wide =
+      is_floating(self.dtype()) ? std::max(self.dtype(), DType::float32) : DType::int64;
+  const Tensor totals = wide == self.dtype() ? out : Tensor::allocate({self.sym_sizes(), wide});
+  copy_(totals, self);
+  Tensor terms = contiguous(to(source, wide));
+  if (!alpha.is(1)) {
+    terms = terms * (is_floating(wide) ? alpha : alpha.to<int64_t>());
+  }
+  if (wide == DType::float32) {
+    add_rows(indexed, terms.data<float>(), totals.data<float>());
+  } else if (wide == DType::float64) {
+    add_rows(indexed, terms.data<double>(), totals.data<double>());
+  } else {  // Unsigned, so that overflow wraps.
+    add_rows(indexed, reinterpret_cast<uint64_t*>(terms.raw_data()),
+             reinterpret_cast<uint64_t*>(totals.raw_data()));
+  }
+  if (!totals.is_same(out)) {
+    copy_(out, totals);
+  }
+}
+
+}  // namespace
+
+void define_indexing_ops(Builtins& libs) {
+  Library& lib = libs.aten;
+  lib.define("_local_scalar_dense(Tensor self) -> Scalar")
+      .tag(Tag::data_dependent)
+      .tag(Tag::non_differentiable)
+      .shape(item_rule)
+      .kernel(Key::cpu, item_cpu);
+  lib.define("item(Tensor self) -> Scalar").composite([](const Tensor& self) {
+    require_one_element(self.spec());
+    return call<"aten::_local_scalar_dense", Scalar>(self);
+  });
+
+  lib.define("index_select(Tensor self, int dim, Tensor index) -> Tensor")
+      .shape(index_select_spec)
+      .kernel(Key::cpu, index_select_cpu)
+      .vjp(per_argument(
+          [](const Tensor& grad, const TensorSpec& self, int64_t dim, const Tensor& index) {
+            return index_add(expanded_zeros(grad, self.shape), dim, index, grad);
+          }));
+  lib.define(
+         "index_add(Tensor self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> "
+         "Tensor")
+      .shape(index_add_spec)
+      .kernel(Key::cpu, index_add_cpu)
+      .vjp(per_argument(
+          [](const Tensor& grad) { return grad; }, [](const Tensor&) { return Tensor(); },
+          [](const Tensor& grad, Unused, int64_t dim, const Tensor& index, Unused,
+             const Scalar& alpha) { return index_select(grad, dim, index) * alpha; }));
+}
+
+Scalar item(const Tensor& self) { return call<"aten::item", Scalar>(self); }
+
+Tensor index_select(const Tensor& self, int64_t dim, const Tensor& index) {
+  return call<"aten::index_select">(self, dim, index);
+}
+
+Tensor index_add(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
+                 const Scalar& alpha) {
+  return call<"aten::index_add">(self, dim, index, source, alpha);
+}
+
+}  // namespace strata

@@ -1,0 +1,118 @@
+#include <strata/core/promotion.h>
+#include <strata/kernels/copy.h>
+#include <strata/kernels/indexing.h>
+#include <strata/kernels/views.h>
+
+#include <algorithm>
+
+#include "builtin.h"
+
+namespace strata {
+namespace {
+
+/// ATen lets a tensor of shape [0] join tensors of any shape.
+bool is_placeholder(const TensorSpec& part) { return part.dim() == 1 && part.shape[0].word() == 0; }
+
+void require_some(size_t count) {
+  if (count == 0) {
+    throw ValueError("argument 'tensors' is empty, but needs at least one tensor");
+  }
+}
+
+TensorSpec cat_spec(const std::vector<TensorSpec>& parts, int64_t dim) {
+  require_some(parts.size());
+  Promotion promotion;
+  for (const TensorSpec& part : parts) {
+    promotion.add(part);
+    if (part.dim() == 0) {
+      throw ShapeError("element {} of argument 'tensors' has rank 0; use stack()",
+                       &part - parts.data());
+    }
+  }
+  const auto first = std::ranges::find_if_not(parts, is_placeholder);
+  if (first == parts.end()) {
+    return {{0}, promotion.result()};
+  }
+  const int64_t d = wrap_dim(dim, first->dim());
+  Shape shape = first->shape;
+  SymInt total = 0;
+  for (const TensorSpec& part : parts) {
+    if (is_placeholder(part)) {
+      continue;
+    }
+    shape[d] = d < part.dim() ? part.shape[d] : 0;
+    if (!expect_equal(part.shape, shape)) {
+      throw ShapeError(
+          "element {} of argument 'tensors' has shape {}, but element {} has shape {}; they may "
+          "differ only in dim {}",
+          &part - parts.data(), part.shape, first - parts.begin(), first->shape, d);
+    }
+    total += shape[d];
+  }
+  shape[d] = total;
+  return {shape, promotion.result()};
+}
+
+void cat_cpu(const std::vector<Tensor>& parts, int64_t dim, Tensor& out) {
+  if (out.numel() == 0) {
+    return;
+  }
+  SymInt start = 0;
+  for (const Tensor& part : parts) {
+    if (part.numel() > 0) {
+      copy_(out.make_view({part.sym_sizes(), out.sym_strides(), out.dtype(), start}), part);
+      start += part.sym_size(dim) * out.sym_stride(dim);
+    }
+  }
+}
+
+std::vector<Tensor> cat_vjp(const Tensor& grad, const std::vector<TensorSpec>& parts, int64_t dim) {
+  if (std::ranges::all_of(parts, is_placeholder)) {
+    return {parts.size(), grad};
+  }
+  Shape lengths;
+  for (const TensorSpec& part : parts) {
+    lengths.push_back(is_placeholder(part) ? 0 : part.shape[wrap_dim(dim, part.dim())]);
+  }
+  std::vector<Tensor> grads = split_with_sizes(grad, lengths, dim);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (is_placeholder(parts[i])) {
+      grads[i] = reshape(grads[i], {0});
+    }
+  }
+  return grads;
+}
+
+Tensor stack_composite(const std::vector<Tensor>& tensors, int64_t dim) {
+  require_some(tensors.size());
+  std::vector<Tensor> parts;
+  parts.reserve(tensors.size());
+  for (const Tensor& each : tensors) {
+    if (!expect_equal(each.sym_sizes(), tensors[0].sym_sizes())) {
+      throw ShapeError("element {} of argument 'tensors' has shape {}, but element 0 has shape {}",
+                       parts.size(), each.sym_sizes(), tensors[0].sym_sizes());
+    }
+    parts.push_back(unsqueeze(each, wrap_dim(dim, each.dim() + 1)));
+  }
+  return cat(parts, dim);
+}
+
+}  // namespace
+
+void define_joining_ops(Builtins& libs) {
+  libs.aten.define("cat(Tensor[] tensors, int dim=0) -> Tensor")
+      .shape(cat_spec)
+      .kernel(Key::cpu, cat_cpu)
+      .vjp(cat_vjp);
+  libs.aten.define("stack(Tensor[] tensors, int dim=0) -> Tensor").composite(stack_composite);
+}
+
+Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
+  return call<"aten::cat">(tensors, dim);
+}
+
+Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {
+  return call<"aten::stack">(tensors, dim);
+}
+
+}  // namespace strata

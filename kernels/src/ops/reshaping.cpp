@@ -1,0 +1,363 @@
+#include <strata/kernels/copy.h>
+#include <strata/kernels/views.h>
+
+#include <numeric>
+
+#include "builtin.h"
+#include "families/view.h"
+
+// Views that keep every element, in another shape or order.
+namespace strata {
+namespace {
+
+/// `size` with its -1 worked out, so that it has as many elements as `self`.
+Shape resolve_size(const TensorSpec& self, Shape size) {
+  SymInt* unknown = nullptr;
+  for (SymInt& each : size) {
+    if (each.word() == -1 && unknown == nullptr) {
+      unknown = &each;
+    } else if (!expect(each >= 0)) {
+      throw ShapeError("the shape {} is invalid: one size may be -1, and none other negative",
+                       size);
+    }
+  }
+  const SymInt count = self.numel();
+  if (unknown == nullptr) {
+    if (expect(numel(size) == count)) {
+      return size;
+    }
+  } else {
+    *unknown = 1;
+    const SymInt rest = numel(size);
+    *unknown = -1;
+    if (guard_or_false(rest == 0) && guard_or_false(count == 0)) {
+      throw ShapeError("the shape {} is ambiguous for a tensor with no elements", size);
+    }
+    if (expect(rest > 0) && expect(count % rest == 0)) {
+      *unknown = count / rest;
+      return size;
+    }
+  }
+  throw ShapeError("the shape {} cannot hold the {} elements of argument 'self', whose shape is {}",
+                   size, count, self.shape);
+}
+
+/// The strides that show the elements of `self` in `shape`, if there are any. The old dimensions
+/// fall into runs that are evenly spaced in memory, and the new ones must divide up those same
+/// runs.
+std::optional<Shape> view_strides(const TensorSpec& self, const Shape& shape) {
+  if (self.is_contiguous()) {
+    return contiguous_strides(shape);
+  }
+  Shape strides(shape.size(), 1);
+  size_t unplaced = shape.size();
+  for (size_t d = self.shape.size(); d > 0;) {
+    if (--d; is_known(self.shape[d] == 1)) {
+      continue;
+    }
+    const SymInt step = self.strides[d];
+    SymInt run = self.shape[d];
+    while (d > 0 && guard_or_false((self.shape[d - 1] == 1) |
+                                   (self.strides[d - 1] == sym_max(run, 1) * step))) {
+      run *= self.shape[--d];
+    }
+    SymInt covered = 1;
+    while (unplaced > 0 && !is_known(covered == run) &&
+           (is_known(shape[unplaced - 1] == 1) || !guard_or_false(covered == run))) {
+      strides[--unplaced] = covered * step;
+      covered *= shape[unplaced];
+    }
+    if (!guard_or_false(covered == run)) {
+      return std::nullopt;
+    }
+  }
+  return strides;
+}
+
+TensorSpec view_spec(const TensorSpec& self, const Shape& size) {
+  Shape shape = resolve_size(self, size);
+  std::optional<Shape> strides = view_strides(self, shape);
+  if (!strides) {
+    throw ShapeError("argument 'self' is {}, which no strides can show in shape {}; use reshape()",
+                     self, shape);
+  }
+  return restrided(self, std::move(shape), std::move(*strides));
+}
+
+Tensor reshape_composite(const Tensor& self, const Shape& size) {
+  const Shape shape = resolve_size(self.spec(), size);
+  const bool is_viewable = view_strides(self.spec(), shape).has_value();
+  return view(is_viewable ? self : clone(self, MemoryFormat::contiguous), shape);
+}
+
+Tensor flatten_composite(const Tensor& self, int64_t start_dim, int64_t end_dim) {
+  const int64_t first = wrap_dim(start_dim, self.dim(), "start_dim");
+  const int64_t last = wrap_dim(end_dim, self.dim(), "end_dim");
+  if (first > last) {
+    throw ShapeError("argument 'start_dim' is {}, which comes after 'end_dim' {} for rank {}",
+                     start_dim, end_dim, self.dim());
+  }
+  if (self.dim() == 0) {
+    return view(self, {1});
+  }
+  Shape shape = self.sym_sizes();
+  shape[first] = numel(Shape(&shape[first], &shape[last] + 1));
+  shape.erase(&shape[first] + 1, &shape[last] + 1);
+  return first == last ? self : reshape(self, shape);
+}
+
+TensorSpec expand_spec(const TensorSpec& self, const Shape& size, bool /*implicit*/) {
+  const auto refuse = [&](std::string_view reason) {
+    return ShapeError("argument 'size' is {}, to which shape {} cannot expand: {}", size,
+                      self.shape, reason);
+  };
+  if (size.size() < self.shape.size()) {
+    throw refuse("it has too few dimensions");
+  }
+  TensorSpec result = restrided(self, size, Shape(size.size(), 0));
+  const size_t added = size.size() - self.shape.size();
+  for (size_t d = 0; d < self.shape.size(); ++d) {
+    SymInt& wanted = result.shape[added + d];
+    if (wanted.word() == -1) {
+      wanted = self.shape[d];
+    }
+    if (!broadcasts_to({self.shape[d]}, {wanted})) {
+      throw refuse(fmt::format("dim {} has size {}, and only a size of 1 grows", d, self.shape[d]));
+    }
+    if (is_known(wanted == self.shape[d])) {
+      result.strides[added + d] = self.strides[d];
+    }
+  }
+  return result;
+}
+
+TensorSpec permute_spec(const TensorSpec& self, const Dims& dims) {
+  if (dims.size() != self.shape.size()) {
+    throw ShapeError("argument 'dims' is {}, but must name each dimension of shape {} once", dims,
+                     self.shape);
+  }
+  TensorSpec result = self;
+  size_t position = 0;
+  for (const int64_t d : wrap_dims(dims, self.dim(), "dims")) {
+    result.shape[position] = self.shape[d];
+    result.strides[position++] = self.strides[d];
+  }
+  return result;
+}
+
+Tensor permute_vjp(const Tensor& grad, Unused /*self*/, const Dims& dims) {
+  Dims inverse(dims.size());
+  for (size_t position = 0; position < dims.size(); ++position) {
+    inverse[wrap_dim(dims[position], grad.dim())] = static_cast<int64_t>(position);
+  }
+  return permute(grad, inverse);
+}
+
+TensorSpec transpose_spec(const TensorSpec& self, int64_t dim0, int64_t dim1) {
+  const int64_t a = wrap_dim(dim0, self.dim(), "dim0");
+  const int64_t b = wrap_dim(dim1, self.dim(), "dim1");
+  TensorSpec result = self;
+  if (a != b) {
+    std::swap(result.shape[a], result.shape[b]);
+    std::swap(result.strides[a], result.strides[b]);
+  }
+  return result;
+}
+
+TensorSpec t_spec(const TensorSpec& self) {
+  if (self.dim() > 2) {
+    throw ShapeError("argument 'self' has shape {}, but needs rank 2 at most; use transpose()",
+                     self.shape);
+  }
+  return transpose_spec(self, 0, -1);
+}
+
+Dims all_dims(int64_t rank) {
+  Dims dims(static_cast<size_t>(rank));
+  std::iota(dims.begin(), dims.end(), 0);
+  return dims;
+}
+
+Tensor movedim_composite(const Tensor& self, int64_t source, int64_t destination) {
+  const int64_t from = wrap_dim(source, self.dim(), "source");
+  const int64_t to = wrap_dim(destination, self.dim(), "destination");
+  Dims order = all_dims(self.dim());
+  if (from != to) {
+    order.erase(&order[from]);
+    order.insert(order.begin() + to, from);
+  }
+  return permute(self, order);
+}
+
+TensorSpec squeeze_dims_spec(const TensorSpec& self, const Dims& dim) {
+  const Dims named = wrap_dims(dim, self.dim());
+  TensorSpec result = restrided(self, {}, {});
+  for (int64_t d = 0; d < self.dim(); ++d) {
+    if (std::ranges::find(named, d) == named.end() || self.shape[d] != 1) {
+      result.shape.push_back(self.shape[d]);
+      result.strides.push_back(self.strides[d]);
+    }
+  }
+  return result;
+}
+
+TensorSpec squeeze_dim_spec(const TensorSpec& self, int64_t dim) {
+  return squeeze_dims_spec(self, {dim});
+}
+
+TensorSpec unsqueeze_spec(const TensorSpec& self, int64_t dim) {
+  const int64_t d = wrap_dim(dim, self.dim() + 1);
+  TensorSpec result = self;
+  result.shape.insert(result.shape.begin() + d, 1);
+  result.strides.insert(result.strides.begin() + d,
+                        d < self.dim() ? sym_max(self.shape[d], 1) * self.strides[d] : 1);
+  return result;
+}
+
+TensorSpec same_spec(const TensorSpec& self) { return self; }
+
+TensorSpec resize_spec(const TensorSpec& self, const Shape& size,
+                       std::optional<MemoryFormat> memory_format) {
+  if (!memory_format && self.shape == size) {
+    return self;
+  }
+  return restrided(self, size,
+                   contiguous_strides(size, memory_format.value_or(MemoryFormat::contiguous)));
+}
+
+Tensor resize_kernel(const Tensor& self, const Shape& size,
+                     std::optional<MemoryFormat> memory_format) {
+  TensorSpec spec = resize_spec(self.spec(), size, memory_format);
+  // Tried on a storage of no limit first, so that a bad size leaves the real one alone.
+  const Tensor trial(spec, Storage::placeholder(INT64_MAX));
+  self.storage().grow(spec.extent() * element_size(spec.dtype));
+  self.rebind(std::move(spec), self.storage());
+  return self;
+}
+
+Tensor reshape_back(const Tensor& grad, const TensorSpec& self) {
+  return reshape(grad, self.shape);
+}
+
+Tensor pass_through(const Tensor& grad) { return grad; }
+
+}  // namespace
+
+void define_reshaping_ops(Builtins& libs) {
+  Library& lib = libs.aten;
+  define_view(lib, "view(Tensor(a) self, SymInt[] size) -> Tensor(a)", view_spec).vjp(reshape_back);
+  lib.define("view_as(Tensor(a) self, Tensor other) -> Tensor(a)")
+      .composite(
+          [](const Tensor& self, const Tensor& other) { return view(self, other.sym_sizes()); });
+  lib.define("reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)").composite(reshape_composite);
+  lib.define("flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)")
+      .composite(flatten_composite);
+
+  // Autograd sums a gradient down to its argument's shape, which is all that `expand` needs.
+  define_view(lib, "expand(Tensor(a) self, SymInt[] size, *, bool implicit=False) -> Tensor(a)",
+              expand_spec)
+      .vjp(pass_through);
+  lib.define("expand_as(Tensor(a) self, Tensor other) -> Tensor(a)")
+      .composite(
+          [](const Tensor& self, const Tensor& other) { return expand(self, other.sym_sizes()); });
+
+  define_view(lib, "permute(Tensor(a) self, int[] dims) -> Tensor(a)", permute_spec)
+      .vjp(permute_vjp);
+  define_in_place_view(
+      lib,
+      define_view(lib, "transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)",
+                  transpose_spec)
+          .vjp([](const Tensor& grad, Unused, int64_t dim0, int64_t dim1) {
+            return transpose(grad, dim0, dim1);
+          }),
+      "");
+  define_in_place_view(lib, define_view(lib, "t(Tensor(a) self) -> Tensor(a)", t_spec).vjp(t));
+  lib.define("movedim.int(Tensor(a) self, int source, int destination) -> Tensor(a)")
+      .composite(movedim_composite);
+
+  define_view(lib, "squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)", squeeze_dims_spec)
+      .vjp(reshape_back);
+  define_in_place_view(
+      lib, define_view(lib, "squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)", squeeze_dim_spec)
+               .vjp(reshape_back));
+  lib.define("squeeze(Tensor(a) self) -> Tensor(a)").composite([](const Tensor& self) {
+    return squeeze(self, all_dims(self.dim()));
+  });
+  define_in_place_view(
+      lib, define_view(lib, "unsqueeze(Tensor(a) self, int dim) -> Tensor(a)", unsqueeze_spec)
+               .vjp([](const Tensor& grad, Unused, int64_t dim) { return squeeze(grad, dim); }));
+
+  define_view(lib, "alias(Tensor(a) self) -> Tensor(a)", same_spec).vjp(pass_through);
+  define_view(lib, "detach(Tensor(a) self) -> Tensor(a)", same_spec).tag(Tag::non_differentiable);
+
+  lib.define(
+         "resize_(Tensor(a!) self, SymInt[] size, *, MemoryFormat? memory_format=None) -> "
+         "Tensor(a!)")
+      .tag(Tag::changes_metadata)
+      .shape(resize_spec)
+      .kernel(Key::cpu, resize_kernel);
+}
+
+Tensor view(const Tensor& self, const Shape& size) { return call<"aten::view">(self, size); }
+
+Tensor view_as(const Tensor& self, const Tensor& other) {
+  return call<"aten::view_as">(self, other);
+}
+
+Tensor reshape(const Tensor& self, const Shape& shape) {
+  return call<"aten::reshape">(self, shape);
+}
+
+Tensor flatten(const Tensor& self, int64_t start_dim, int64_t end_dim) {
+  return call<"aten::flatten.using_ints">(self, start_dim, end_dim);
+}
+
+Tensor expand(const Tensor& self, const Shape& size) {
+  return call<"aten::expand">(self, size, false);
+}
+
+Tensor expand_as(const Tensor& self, const Tensor& other) {
+  return call<"aten::expand_as">(self, other);
+}
+
+Tensor permute(const Tensor& self, const Dims& dims) { return call<"aten::permute">(self, dims); }
+
+Tensor transpose(const Tensor& self, int64_t dim0, int64_t dim1) {
+  return call<"aten::transpose.int">(self, dim0, dim1);
+}
+
+Tensor transpose_(const Tensor& self, int64_t dim0, int64_t dim1) {
+  return call<"aten::transpose_">(self, dim0, dim1);
+}
+
+Tensor t(const Tensor& self) { return call<"aten::t">(self); }
+
+Tensor t_(const Tensor& self) { return call<"aten::t_">(self); }
+
+Tensor movedim(const Tensor& self, int64_t source, int64_t destination) {
+  return call<"aten::movedim.int">(self, source, destination);
+}
+
+Tensor squeeze(const Tensor& self) { return call<"aten::squeeze">(self); }
+
+Tensor squeeze(const Tensor& self, int64_t dim) { return call<"aten::squeeze.dim">(self, dim); }
+
+Tensor squeeze(const Tensor& self, const Dims& dim) {
+  return call<"aten::squeeze.dims">(self, dim);
+}
+
+Tensor squeeze_(const Tensor& self, int64_t dim) { return call<"aten::squeeze_.dim">(self, dim); }
+
+Tensor unsqueeze(const Tensor& self, int64_t dim) { return call<"aten::unsqueeze">(self, dim); }
+
+Tensor unsqueeze_(const Tensor& self, int64_t dim) { return call<"aten::unsqueeze_">(self, dim); }
+
+Tensor alias(const Tensor& self) { return call<"aten::alias">(self); }
+
+Tensor detach(const Tensor& self) { return call<"aten::detach">(self); }
+
+Tensor resize_(const Tensor& self, const Shape& size) {
+  return call<"aten::resize_">(self, size, std::optional<MemoryFormat>());
+}
+
+}  // namespace strata

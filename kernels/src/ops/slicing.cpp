@@ -1,0 +1,223 @@
+#include <strata/kernels/copy.h>
+#include <strata/kernels/indexing.h>
+#include <strata/kernels/views.h>
+
+#include "builtin.h"
+#include "families/view.h"
+
+// Views of a part of one dimension, and the copies that replace such a part.
+namespace strata {
+namespace {
+
+using Bound = std::optional<SymInt>;
+
+int64_t sliced_dim(const TensorSpec& self, int64_t dim) {
+  if (self.dim() == 0) {
+    throw ShapeError("argument 'self' has rank 0, so it has no dim {} to take a part of", dim);
+  }
+  return wrap_dim(dim, self.dim());
+}
+
+/// `index + size` if `index` is negative, without branching on a value that may come from data.
+SymInt from_start(SymInt index, SymInt size) {
+  return index - (sym_max(sym_min(index, 0), -1) * size);
+}
+
+SymInt clamped_bound(SymInt bound, SymInt size) {
+  if (bound.word() == INT64_MAX) {  // How exported programs write "to the end".
+    return size;
+  }
+  return sym_min(sym_max(from_start(bound, size), 0), size);
+}
+
+TensorSpec part_of(const TensorSpec& self, int64_t dim, SymInt start, SymInt length) {
+  TensorSpec part = self;
+  part.shape[dim] = length;
+  part.offset += start * self.strides[dim];
+  return part;
+}
+
+TensorSpec select_spec(const TensorSpec& self, int64_t dim, SymInt index) {
+  const int64_t d = sliced_dim(self, dim);
+  const SymInt size = self.shape[d];
+  if (!expect(index >= -size) || !expect(index < size)) {
+    throw IndexError("argument 'index' is {}, but dim {} of shape {} has size {}", index, d,
+                     self.shape, size);
+  }
+  TensorSpec result = part_of(self, d, from_start(index, size), 1);
+  result.shape.erase(&result.shape[d]);
+  result.strides.erase(&result.strides[d]);
+  return result;
+}
+
+TensorSpec slice_spec(const TensorSpec& self, int64_t dim, Bound start, Bound end, SymInt step) {
+  const int64_t d = sliced_dim(self, dim);
+  if (!expect(step > 0)) {
+    throw ValueError("argument 'step' is {}, but must be positive", step);
+  }
+  const SymInt size = self.shape[d];
+  const SymInt first = start ? clamped_bound(*start, size) : 0;
+  const SymInt span = sym_max((end ? clamped_bound(*end, size) : size) - first, 0);
+  TensorSpec result = part_of(self, d, first, ((span - 1) / step) + 1);
+  if (!is_known(result.shape[d] <= 1)) {  // A step that is never taken may be too long to multiply.
+    result.strides[d] *= step;
+  }
+  return result;
+}
+
+Tensor narrow_composite(const Tensor& self, int64_t dim, SymInt start, SymInt length) {
+  const int64_t d = sliced_dim(self.spec(), dim);
+  const SymInt size = self.sym_size(d);
+  if (!expect(start >= -size) || !expect(start <= size) || !expect(length >= 0) ||
+      !expect(length <= size - from_start(start, size))) {
+    throw IndexError(
+        "arguments 'start' and 'length' are {} and {}, but dim {} of shape {} has size {}", start,
+        length, d, self.sym_sizes(), size);
+  }
+  return slice(self, d, from_start(start, size), from_start(start, size) + length);
+}
+
+std::vector<TensorSpec> split_with_sizes_spec(const TensorSpec& self, const Shape& split_sizes,
+                                              int64_t dim) {
+  const int64_t d = sliced_dim(self, dim);
+  std::vector<TensorSpec> parts;
+  SymInt start = 0;
+  for (const SymInt length : split_sizes) {
+    if (!expect(length >= 0)) {
+      throw ValueError("argument 'split_sizes' is {}, but no size may be negative", split_sizes);
+    }
+    parts.push_back(part_of(self, d, start, length));
+    start += length;
+  }
+  if (!expect(start == self.shape[d])) {
+    throw ShapeError(
+        "argument 'split_sizes' is {}, which sums to {}, but dim {} of shape {} has size {}",
+        split_sizes, start, d, self.shape, self.shape[d]);
+  }
+  return parts;
+}
+
+std::vector<TensorSpec> split_spec(const TensorSpec& self, SymInt split_size, int64_t dim) {
+  const SymInt size = self.shape[sliced_dim(self, dim)];
+  if (guard_or_false((size == 0) & (split_size >= 0))) {
+    return {self};
+  }
+  if (!expect(split_size > 0)) {
+    throw ValueError("argument 'split_size' is {}, but must be positive", split_size);
+  }
+  const int64_t whole_parts = ((size - 1) / split_size).guard();
+  Shape lengths(static_cast<size_t>(whole_parts), split_size);
+  lengths.push_back(size - (whole_parts * split_size));
+  return split_with_sizes_spec(self, lengths, dim);
+}
+
+std::vector<TensorSpec> unbind_spec(const TensorSpec& self, int64_t dim) {
+  std::vector<TensorSpec> parts(static_cast<size_t>(self.shape[sliced_dim(self, dim)].guard()));
+  for (size_t index = 0; index < parts.size(); ++index) {
+    parts[index] = select_spec(self, dim, index);
+  }
+  return parts;
+}
+
+Tensor split_vjp(const std::vector<Tensor>& grads, Unused /*self*/, Unused /*sizes*/, int64_t dim) {
+  return cat(grads, dim);
+}
+
+/// Defines the copy of `self` in which the view given by `part` holds `src`. `view` calls that
+/// view's operator, and `scatter` this one.
+template <class... Args>
+void define_scatter(Library& lib, std::string_view schema,
+                    TensorSpec (*part)(const TensorSpec&, Args...),
+                    Tensor (*view)(const Tensor&, Args...),
+                    Tensor (*scatter)(const Tensor&, const Tensor&, Args...),
+                    SourceLocation where = {}) {
+  const auto rule = [part](const TensorSpec& self, const TensorSpec& src, Args... args) {
+    check_scatter_source(src, part(self, args...));
+    return self.like(self.dtype);
+  };
+  const auto kernel = [view](const Tensor& self, const Tensor& src, Args... args, Tensor& out) {
+    copy_(view(copy_(out, self), args...), src);
+  };
+  const auto self_vjp = [scatter](const Tensor& grad, Unused, const TensorSpec& src, Args... args) {
+    return scatter(grad, expanded_zeros(grad, src.shape), args...);
+  };
+  const auto src_vjp = [view](const Tensor& grad, Unused, Unused, Args... args) {
+    return view(grad, args...);
+  };
+  lib.define(schema, where)
+      .shape(rule, where)
+      .kernel(Key::cpu, kernel, where)
+      .vjp(per_argument(self_vjp, src_vjp), where);
+}
+
+}  // namespace
+
+void define_slicing_ops(Builtins& libs) {
+  Library& lib = libs.aten;
+  define_view(lib, "select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)", select_spec)
+      .vjp([](const Tensor& grad, const TensorSpec& self, int64_t dim, SymInt index) {
+        return select_scatter(expanded_zeros(grad, self.shape), grad, dim, index);
+      });
+  define_scatter(lib, "select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor",
+                 select_spec, select, select_scatter);
+
+  define_view(lib,
+              "slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, "
+              "SymInt step=1) -> Tensor(a)",
+              slice_spec)
+      .vjp([](const Tensor& grad, const TensorSpec& self, int64_t dim, Bound start, Bound end,
+              SymInt step) {
+        return slice_scatter(expanded_zeros(grad, self.shape), grad, dim, start, end, step);
+      });
+  define_scatter(lib,
+                 "slice_scatter(Tensor self, Tensor src, int dim=0, SymInt? start=None, "
+                 "SymInt? end=None, SymInt step=1) -> Tensor",
+                 slice_spec, slice, slice_scatter);
+  lib.define("narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)")
+      .composite(narrow_composite);
+
+  define_view(lib, "split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]",
+              split_spec)
+      .vjp(split_vjp);
+  define_view(
+      lib, "split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]",
+      split_with_sizes_spec)
+      .vjp(split_vjp);
+  define_view(lib, "unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]", unbind_spec)
+      .vjp([](const std::vector<Tensor>& grads, Unused, int64_t dim) { return stack(grads, dim); });
+}
+
+Tensor select(const Tensor& self, int64_t dim, SymInt index) {
+  return call<"aten::select.int">(self, dim, index);
+}
+
+Tensor select_scatter(const Tensor& self, const Tensor& src, int64_t dim, SymInt index) {
+  return call<"aten::select_scatter">(self, src, dim, index);
+}
+
+Tensor slice(const Tensor& self, int64_t dim, Bound start, Bound end, SymInt step) {
+  return call<"aten::slice.Tensor">(self, dim, start, end, step);
+}
+
+Tensor slice_scatter(const Tensor& self, const Tensor& src, int64_t dim, Bound start, Bound end,
+                     SymInt step) {
+  return call<"aten::slice_scatter">(self, src, dim, start, end, step);
+}
+
+Tensor narrow(const Tensor& self, int64_t dim, SymInt start, SymInt length) {
+  return call<"aten::narrow">(self, dim, start, length);
+}
+
+std::vector<Tensor> split(const Tensor& self, SymInt split_size, int64_t dim) {
+  return call<"aten::split.Tensor", std::vector<Tensor>>(self, split_size, dim);
+}
+
+std::vector<Tensor> split_with_sizes(const Tensor& self, const Shape& split_sizes, int64_t dim) {
+  return call<"aten::split_with_sizes", std::vector<Tensor>>(self, split_sizes, dim);
+}
+
+std::vector<Tensor> unbind(const Tensor& self, int64_t dim) {
+  return call<"aten::unbind.int", std::vector<Tensor>>(self, dim);
+}
+
+}  // namespace strata
