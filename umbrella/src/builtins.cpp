@@ -1,3 +1,4 @@
+#include <strata/autograd/detail/register.h>
 #include <strata/dispatch/library.h>
 #include <strata/kernels/detail/register.h>
 
@@ -5,7 +6,7 @@ namespace strata {
 
 void detail::register_builtins() {
   Library fallbacks("strata", Library::Kind::implementation);
-  fallbacks.fallthrough(Key::autograd);
+  register_autograd(fallbacks);
   std::move(fallbacks).release();
   register_operators();
 }

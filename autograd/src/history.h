@@ -1,0 +1,62 @@
+#pragma once
+
+#include <strata/core/tensor.h>
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "node.h"
+
+// What the tape knows of each tensor.
+//
+// A view and its base hold the same elements, so a write to one changes the history of both. The
+// base is the authority: a write to a view is recorded on the base, as an `as_strided_scatter`, and
+// a view whose base has moved on works its own history out again, as an `as_strided`, when it is
+// next used.
+namespace strata::autograd {
+
+struct History final : Attachment {
+  [[nodiscard]] std::string describe() const override;
+
+  /// Set for a view taken with grad mode off, which never follows its base.
+  bool is_untracked_view = false;
+  Edge edge;
+  /// How often `edge` has changed.
+  uint64_t changes = 0;
+  /// For a view, the first tensor in its chain, and that tensor's `changes` when `edge` was set.
+  Tensor base;
+  std::atomic<uint64_t> base_changes{0};
+  std::shared_ptr<GradSlot> grad;
+};
+
+[[nodiscard]] inline History* find_history(const Tensor& tensor) {
+  return static_cast<History*>(tensor.impl().autograd.get());
+}
+
+/// Made if need be, which also gives the tensor the Autograd key.
+History& history_of(const Tensor& tensor);
+
+/// Where the gradient of `tensor` goes, or null if it needs none or is undefined.
+[[nodiscard]] const Edge* find_edge(const Tensor& tensor);
+
+[[nodiscard]] bool is_leaf_requiring_grad(const Tensor& tensor);
+
+/// Changes the history of `tensor` alone.
+void set_edge(const Tensor& tensor, Edge edge);
+
+/// Records that the elements of `tensor` now come from `edge`, on its base too if it is a view.
+void note_overwrite(const Tensor& tensor, Edge edge);
+
+/// Records that `view`, whose own edge is already set, shares its elements with `source`.
+void note_view(const Tensor& view, const Tensor& source, bool is_tracked);
+
+void make_leaf(const Tensor& tensor);
+
+/// Has backward accumulate the gradient that arrives at the tensor's edge.
+void keep_gradient(const Tensor& tensor);
+
+/// Guards the `grad` of every `GradSlot`. One lock lets a pass change all of its leaves, or none.
+[[nodiscard]] std::unique_lock<std::recursive_mutex> lock_gradients();
+
+}  // namespace strata::autograd

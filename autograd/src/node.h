@@ -1,0 +1,87 @@
+#pragma once
+
+#include <strata/dispatch/op.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+namespace strata::autograd {
+
+struct Node;
+
+/// One output of a node: where a tensor's gradient goes. Null for a tensor that needs none.
+struct Edge {
+  explicit operator bool() const { return static_cast<bool>(node); }
+
+  detail::Ref<Node> node;
+  uint32_t output = 0;
+};
+
+/// What the gradient of one output must look like.
+struct GradientSpec {
+  explicit GradientSpec(const Tensor& value) {
+    if (value.defined()) {
+      shape = value.sym_sizes();
+      dtype = value.dtype();
+      device = value.device();
+    }
+  }
+
+  Shape shape;
+  /// Not floating for an output that has no gradient.
+  DType dtype = DType::boolean;
+  Device device;
+};
+
+/// A tensor's `grad()`.
+struct GradSlot {
+  TensorSpec layout;
+  Tensor grad;
+};
+
+/// Who wants to see the gradients that arrive at a node.
+struct Observers {
+  struct Hook {
+    uint32_t output;
+    std::shared_ptr<const std::function<Tensor(const Tensor&)>> function;
+  };
+
+  /// Weak, since a gradient recorded with `create_graph` leads back to this node.
+  struct Sink {
+    uint32_t output;
+    std::weak_ptr<GradSlot> slot;
+  };
+
+  std::vector<Hook> hooks;
+  std::vector<Sink> sinks;
+};
+
+/// One recorded call, or a leaf.
+struct Node final : detail::RefCounted {
+  /// Frees in a loop whatever the node leads to, however deep, and through whichever object.
+  static void destroy(Node* node) noexcept;
+
+  /// Numbers the node above each of its inputs, which makes the numbers a topological order.
+  void take_sequence_number();
+
+  [[nodiscard]] Observers& observe();
+
+  bool holds_tensors = false;
+  bool is_released = false;
+  /// Empty for a leaf.
+  std::optional<Op> op;
+  union {
+    uint64_t sequence = 0;
+    Node* next_to_destroy;
+  };
+  /// One for each slot of the operator.
+  SmallVector<Edge, 2> inputs;
+  SmallVector<GradientSpec, 1> outputs;
+  /// Null where there is no rule, and once released.
+  std::unique_ptr<Pullback> pullback;
+  std::shared_ptr<Observers> observers;
+};
+
+}  // namespace strata::autograd

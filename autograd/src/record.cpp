@@ -1,0 +1,110 @@
+#include "record.h"
+
+#include <strata/autograd/autograd.h>
+#include <strata/kernels/copy.h>
+
+#include "history.h"
+
+namespace strata::autograd {
+
+/// Holds a shallow copy and an edge rather than the tensor. The tensor's own history may come to
+/// lead back to this node, through a result or a later write, and holding that would be a cycle.
+class Recording::SavedValue final : public detail::SavedTensor {
+ public:
+  void hold(const Tensor& tensor) {
+    if (tensor.defined()) {
+      value_ = tensor.shallow_copy();
+      version_ = tensor.storage().version();
+    }
+  }
+
+  [[nodiscard]] Tensor unpack() const override {
+    if (!value_.defined()) {
+      return value_;
+    }
+    if (const Storage& storage = value_.storage(); storage.version() != version_) {
+      throw AutogradError(
+          "a {}{} tensor that was saved for backward has since been written to, last by {} (its "
+          "version "
+          "is {}, and was {}); write to a clone, or use the operator that returns a new tensor",
+          value_.dtype(), value_.sym_sizes(), storage.last_writer(), storage.version(), version_);
+    }
+    if (!is_grad_enabled() || (!edge && owner == nullptr) || !is_floating(value_.dtype())) {
+      return value_;
+    }
+    Tensor tracked = value_.shallow_copy();
+    set_edge(tracked, owner != nullptr ? Edge{detail::Ref<Node>::share(owner), edge.output} : edge);
+    return tracked;
+  }
+
+  /// For a result, only `output` is set, and `owner` is the node that holds this object.
+  Edge edge;
+  Node* owner = nullptr;
+
+ private:
+  Tensor value_;
+  uint64_t version_ = 0;
+};
+
+Recording::Recording(const Op& op, Arguments args, const Tensor& overwritten)
+    : node_(detail::Ref<Node>::adopt(new Node)), overwritten_(overwritten) {
+  const detail::TableGuard guard;
+  const detail::Table& table = guard.load(op.record());
+  node_->op = op;
+  // A call that is not differentiable gets no inputs: its node is where gradients end.
+  for (size_t i = 0; i < args.size() && !table.has_tag(Tag::non_differentiable); ++i) {
+    const auto add_slot = [&](const Tensor& tensor) {
+      const Edge* const edge = find_edge(tensor);
+      node_->inputs.push_back(edge != nullptr ? *edge : Edge());
+      needs_.push_back(edge != nullptr);
+    };
+    std::ranges::for_each(args[i].tensors(), add_slot);
+    if (args[i].is_none() && op.schema().arguments[i].type.holds_tensors()) {
+      add_slot({});
+    }
+  }
+  if (table.vjp != nullptr && std::ranges::any_of(needs_, std::identity())) {
+    // What the rule computes now must be recorded too, or second derivatives would miss it.
+    const GradScope recorded(true);
+    node_->pullback = (*table.vjp)(*this, args);
+  }
+  node_->take_sequence_number();
+}
+
+Edge Recording::add_output(const Tensor& value) {
+  const auto index = static_cast<uint32_t>(node_->outputs.size());
+  node_->outputs.emplace_back(value);
+  for (const auto& each : awaited_) {
+    if (auto& saved = static_cast<SavedValue&>(*each); saved.edge.output == index) {
+      saved.hold(value);
+    }
+  }
+  return {node_, index};
+}
+
+Saved Recording::save(const Tensor& tensor) {
+  if (!tensor.defined()) {
+    return {};
+  }
+  if (tensor.shares_storage(overwritten_)) {
+    return save(clone(tensor));
+  }
+  auto saved = detail::Ref<SavedValue>::adopt(new SavedValue);
+  saved->hold(tensor);
+  if (const Edge* const edge = find_edge(tensor)) {
+    saved->edge = *edge;
+  }
+  node_->holds_tensors = true;
+  return Saved(std::move(saved));
+}
+
+Saved Recording::save_result(size_t index) {
+  auto saved = detail::Ref<SavedValue>::adopt(new SavedValue);
+  saved->edge.output = static_cast<uint32_t>(index);
+  saved->owner = node_.get();
+  awaited_.emplace_back(saved);
+  node_->holds_tensors = true;
+  return Saved(std::move(saved));
+}
+
+}  // namespace strata::autograd

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <strata/dispatch/op.h>
+
+#include "node.h"
+
+namespace strata::autograd {
+
+/// Builds the node of one call: it takes the arguments' edges and runs the operator's vjp rule. For
+/// a call that writes to an argument, it is made before the write and finished after it.
+class Recording final : VjpContext {
+ public:
+  /// Whatever the rule saves of the storage of `overwritten` is copied first.
+  Recording(const Op& op, Arguments args, const Tensor& overwritten = {});
+
+  /// Adds the next tensor result, and gives its edge.
+  Edge add_output(const Tensor& value);
+
+ private:
+  class SavedValue;
+
+  Saved save(const Tensor& tensor) override;
+  Saved save_result(size_t index) override;
+
+  detail::Ref<Node> node_;
+  Tensor overwritten_;
+  /// Saved results, which get their tensors from `add_output`.
+  SmallVector<detail::Ref<detail::SavedTensor>, 2> awaited_;
+};
+
+}  // namespace strata::autograd

@@ -1,0 +1,96 @@
+#include <strata/autograd/autograd.h>
+
+#include "history.h"
+
+// The methods that core's `Tensor` declares and cannot define.
+namespace strata {
+
+using autograd::find_edge;
+using autograd::find_history;
+
+namespace {
+
+const autograd::Edge& required_edge(const Tensor& tensor, std::string_view method) {
+  if (!tensor.requires_grad()) {
+    throw AutogradError("{}: the tensor does not require grad", method);
+  }
+  return *find_edge(tensor);
+}
+
+}  // namespace
+
+bool Tensor::requires_grad() const { return impl().autograd && find_edge(*this) != nullptr; }
+
+bool Tensor::is_leaf() const { return !requires_grad() || autograd::is_leaf_requiring_grad(*this); }
+
+Tensor Tensor::requires_grad_(bool requires_grad) const {
+  if (requires_grad == this->requires_grad()) {
+    return *this;
+  }
+  if (!is_leaf()) {
+    throw AutogradError("requires_grad_: only a leaf can stop requiring grad; use detach()");
+  }
+  if (!is_floating(dtype())) {
+    throw TypeError("requires_grad_: the tensor is {}, but only floats have gradients", dtype());
+  }
+  if (requires_grad) {
+    autograd::make_leaf(*this);
+  } else {
+    autograd::set_edge(*this, {});
+  }
+  return *this;
+}
+
+Tensor Tensor::grad() const {
+  const autograd::History* const history = find_history(*this);
+  if (history == nullptr || !history->grad) {
+    return {};
+  }
+  const auto lock = autograd::lock_gradients();
+  return history->grad->grad;
+}
+
+void Tensor::set_grad(Tensor grad) const {
+  const autograd::History* const history = find_history(*this);
+  if (history == nullptr || !history->grad) {
+    if (grad.defined()) {
+      throw AutogradError(
+          "set_grad: the tensor keeps no gradient; call requires_grad_() or retain_grad()");
+    }
+    return;
+  }
+  if (grad.defined() && (grad.dtype() != dtype() || grad.device() != device() ||
+                         !expect_equal(grad.sym_sizes(), sym_sizes()))) {
+    throw AutogradError("set_grad: the gradient is {}{} on {}, but the tensor is {}{} on {}",
+                        grad.dtype(), grad.sym_sizes(), grad.device(), dtype(), sym_sizes(),
+                        device());
+  }
+  const auto lock = autograd::lock_gradients();
+  std::swap(history->grad->grad, grad);
+}
+
+void Tensor::retain_grad() const {
+  required_edge(*this, "retain_grad");
+  autograd::keep_gradient(*this);
+}
+
+HookHandle Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) const {
+  const autograd::Edge& edge = required_edge(*this, "register_hook");
+  if (!hook) {
+    throw ValueError("register_hook: argument 'hook' is empty");
+  }
+  const auto function = std::make_shared<const decltype(hook)>(std::move(hook));
+  edge.node->observe().hooks.push_back({edge.output, function});
+  return HookHandle([observers = std::weak_ptr(edge.node->observers),
+                     added = std::weak_ptr(function)] {
+    if (const auto alive = observers.lock()) {
+      std::erase_if(alive->hooks, [&](const auto& each) { return each.function == added.lock(); });
+    }
+  });
+}
+
+void Tensor::backward(const Tensor& gradient, const BackwardOptions& options) const {
+  strata::backward({this, 1}, {&gradient, 1}, options);
+}
+
+}  // namespace strata

@@ -1,0 +1,236 @@
+#include <strata/modes/schema_check.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "schema_check/argument_watch.h"
+
+namespace strata {
+namespace {
+
+using Kind = SchemaViolation::Kind;
+
+std::string reported_name(const Op& op, size_t argument) {
+  const Schema& schema = op.schema();
+  const std::string& name = schema.arguments[argument].name;
+  return name == "self" && !schema.find_argument("input") ? "input" : name;
+}
+
+}  // namespace
+
+/// Holds the outcome of one call against its schema.
+class SchemaCheckMode::CallCheck {
+ public:
+  CallCheck(SchemaCheckMode& mode, const Op& op, const ArgumentWatch& watch, Arguments results)
+      : mode_(mode), op_(op), schema_(op.schema()), watch_(watch), results_(results) {}
+
+  void run() const {
+    for (uint32_t argument = 0; argument < schema_.arguments.size(); ++argument) {
+      if (const auto tensors = watch_.tensors(argument); !tensors.empty()) {
+        for (uint32_t output = 0; output < results_.size(); ++output) {
+          check_aliasing(tensors, output);
+        }
+        check_mutation(tensors);
+      }
+    }
+    for (size_t output = 0; output < results_.size(); ++output) {
+      check_promise(output);
+    }
+    check_output_pairs();
+  }
+
+ private:
+  [[noreturn]] void fail(Kind kind, std::string_view what) const {
+    throw SchemaViolation(kind, fmt::format("{}. The schema is {}", what, schema_));
+  }
+
+  [[nodiscard]] std::string name_of(const WatchedTensor& watched) const {
+    return reported_name(op_, watched.argument);
+  }
+
+  [[nodiscard]] bool relates(const WatchedTensor& watched, size_t output) const {
+    return may_alias(schema_.arguments[watched.argument], schema_.results[output]);
+  }
+
+  /// Whether the schema relates `output` to `watched`, or to an argument that shared its storage on
+  /// entry.
+  [[nodiscard]] bool may_share(const WatchedTensor& watched, size_t output) const {
+    return std::ranges::any_of(watch_.tensors(), [&](const WatchedTensor& other) {
+      return other.storage == watched.storage && relates(other, output);
+    });
+  }
+
+  void check_aliasing(std::span<const WatchedTensor> tensors, uint32_t output) const {
+    bool is_seen = false;
+    for (const WatchedTensor& watched : tensors) {
+      for (const Tensor& result : results_[output].tensors()) {
+        if (!result.shares_storage(*watched.tensor)) {
+          continue;
+        }
+        const bool is_hidden = op_.has_tag(Tag::hides_view);
+        if (!is_hidden && !may_share(watched, output)) {
+          fail(Kind::undeclared_aliasing,
+               fmt::format("output {} shares storage with argument '{}', which the schema does not "
+                           "declare; return a clone, or put both in one alias set",
+                           output, name_of(watched)));
+        }
+        if (result.is_same(*watched.tensor) && !watched.is_writable &&
+            !op_.has_tag(Tag::adopts_constant)) {
+          fail(Kind::input_returned,
+               fmt::format(
+                   "output {} is argument '{}' itself, which only a written argument may be; "
+                   "return alias() of it",
+                   output, name_of(watched)));
+        }
+        is_seen = !is_hidden;
+      }
+    }
+    if (is_seen) {
+      mode_.aliases_.push_back({op_, tensors[0].argument, output});
+    }
+  }
+
+  void check_mutation(std::span<const WatchedTensor> tensors) const {
+    for (const WatchedTensor& watched : tensors) {
+      if (!watched.offence.empty()) {
+        fail(Kind::undeclared_mutation,
+             fmt::format("argument '{}' was mutated{}: {}", name_of(watched),
+                         watched.is_writable ? " beyond what the schema declares"
+                                             : ", which the schema does not declare",
+                         watched.offence));
+      }
+    }
+    if (std::ranges::any_of(tensors, &WatchedTensor::has_changed)) {
+      mode_.mutations_.push_back({op_, tensors[0].argument, 0});
+    }
+  }
+
+  /// A result in an argument's named set must be that argument, or a view of it.
+  void check_promise(size_t output) const {
+    const Parameter& declared = schema_.results[output];
+    const auto argument =
+        declared.alias || declared.list_alias ? schema_.aliased_argument(output) : std::nullopt;
+    if (!argument || watch_.tensors(*argument).empty()) {
+      return;
+    }
+    const auto keeps_promise = [&](const Tensor& result) {
+      return std::ranges::any_of(watch_.tensors(), [&](const WatchedTensor& watched) {
+        return (declared.is_written() ? result.is_same(*watched.tensor)
+                                      : result.shares_storage(*watched.tensor)) &&
+               relates(watched, output);
+      });
+    };
+    if (std::ranges::all_of(results_[output].tensors(), keeps_promise) &&
+        (!results_[output].is_none() || declared.type.is_optional)) {
+      return;
+    }
+    const std::string name = reported_name(op_, *argument);
+    if (declared.is_written()) {
+      fail(Kind::written_input_not_returned,
+           fmt::format("output {} is declared to be argument '{}', but is another tensor", output,
+                       name));
+    }
+    fail(
+        Kind::missing_alias,
+        fmt::format("output {} is declared a view of argument '{}', but does not share its storage",
+                    output, name));
+  }
+
+  /// Two views of one argument have already been held against the schema, each on its own.
+  [[nodiscard]] bool is_view_of_argument(const Tensor& result) const {
+    return std::ranges::any_of(watch_.tensors(), [&](const WatchedTensor& watched) {
+      return result.shares_storage(*watched.tensor);
+    });
+  }
+
+  void check_output_pairs() const {
+    SmallVector<std::pair<const Tensor*, size_t>, 4> earlier;
+    for (size_t output = 0; output < results_.size(); ++output) {
+      for_each_tensor(results_.subspan(output, 1), [&](const Tensor& result) {
+        if (is_view_of_argument(result)) {
+          return;
+        }
+        for (const auto& [other, position] : earlier) {
+          if (result.shares_storage(*other) &&
+              !may_alias(schema_.results[position], schema_.results[output])) {
+            fail(Kind::outputs_alias,
+                 fmt::format("{} share storage, which the schema does not declare",
+                             position == output
+                                 ? fmt::format("two elements of output {}", output)
+                                 : fmt::format("outputs {} and {}", position, output)));
+          }
+        }
+        earlier.emplace_back(&result, output);
+      });
+    }
+  }
+
+  SchemaCheckMode& mode_;
+  const Op& op_;
+  const Schema& schema_;
+  const ArgumentWatch& watch_;
+  Arguments results_;
+};
+
+SchemaCheckMode::SchemaCheckMode(const SchemaCheckOptions& options)
+    : Mode(Key::schema_check), options_(options) {
+  if (options.whole_storage_bytes < 0 || options.margin_bytes < 0) {
+    throw ValueError(
+        "SchemaCheckMode: the options are {} and {} bytes, but neither may be negative",
+        options.whole_storage_bytes, options.margin_bytes);
+  }
+}
+
+Values SchemaCheckMode::handle(const Op& op, Arguments args) {
+  ops_.push_back(op);
+  ArgumentWatch watch(op.schema(), args, options_);
+  Values results = op.call(args);
+  watch.compare();
+  CallCheck(*this, op, watch, results).run();
+  return results;
+}
+
+std::vector<std::string> SchemaCheckMode::ops() const {
+  std::vector<std::string> names(ops_.size());
+  std::ranges::transform(ops_, names.begin(), &Op::name);
+  return names;
+}
+
+std::vector<SchemaCheckMode::Mutation> SchemaCheckMode::mutated() const {
+  std::vector<Mutation> log(mutations_.size());
+  std::ranges::transform(mutations_, log.begin(), [](const Event& event) {
+    return Mutation{event.op.name(), reported_name(event.op, event.argument)};
+  });
+  return log;
+}
+
+std::vector<SchemaCheckMode::Aliasing> SchemaCheckMode::aliasing() const {
+  std::vector<Aliasing> log(aliases_.size());
+  std::ranges::transform(aliases_, log.begin(), [](const Event& event) {
+    return Aliasing{event.op.name(), reported_name(event.op, event.argument),
+                    fmt::format("output_{}", event.output)};
+  });
+  return log;
+}
+
+void SchemaCheckMode::reset() {
+  ops_.clear();
+  mutations_.clear();
+  aliases_.clear();
+}
+
+void SchemaCheckMode::display_ops(std::ostream& out) const {
+  out << fmt::format("{}\n", fmt::join(ops(), ","));
+}
+
+void SchemaCheckMode::display_ops() const { display_ops(std::cout); }
+
+std::string to_string(const SchemaCheckMode::Mutation& mutation) {
+  return fmt::format("({}, {})", mutation.op, mutation.argument);
+}
+
+std::string to_string(const SchemaCheckMode::Aliasing& aliasing) {
+  return fmt::format("({}, {}, {})", aliasing.op, aliasing.argument, aliasing.output);
+}
+
+}  // namespace strata

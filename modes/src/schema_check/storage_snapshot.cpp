@@ -1,0 +1,131 @@
+#include "schema_check/storage_snapshot.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace strata {
+namespace {
+
+template <class Visit>
+void for_each_start(std::span<const std::pair<int64_t, int64_t>> outer, int64_t start,
+                    const Visit& visit) {
+  if (outer.empty()) {
+    visit(start);
+    return;
+  }
+  const auto [size, stride] = outer.back();
+  for (int64_t i = 0; i < size; ++i) {
+    for_each_start(outer.first(outer.size() - 1), start + (i * stride), visit);
+  }
+}
+
+/// Calls `visit(begin, end)` with the byte offsets of each stretch that the elements of `view`
+/// fill, joining stretches that lie at most `slack` bytes apart.
+template <class Visit>
+void for_each_stretch(const TensorSpec& view, int64_t slack, const Visit& visit) {
+  if (view.numel() == 0) {
+    return;
+  }
+  const int64_t width = element_size(view.dtype);
+  const Dims order = view.dim_order();
+  int64_t length = width;
+  SmallVector<std::pair<int64_t, int64_t>, 6> outer;
+  for (size_t position = order.size(); position-- > 0;) {
+    const int64_t size = view.shape[order[position]].guard();
+    const int64_t stride = size == 1 ? 0 : view.strides[order[position]].guard() * width;
+    if (stride <= length + slack) {
+      length += (size - 1) * stride;
+    } else {
+      outer.emplace_back(size, stride);
+    }
+  }
+  for_each_start(outer, view.offset.guard() * width,
+                 [&](int64_t start) { visit(start, start + length); });
+}
+
+}  // namespace
+
+StorageSnapshot::StorageSnapshot(Storage storage)
+    : storage_(std::move(storage)), size_(storage_.sym_bytes()), version_(storage_.version()) {}
+
+void StorageSnapshot::watch(const TensorSpec& view, const SchemaCheckOptions& options) {
+  if (!storage_.has_data() || !storage_.device().is_cpu()) {
+    return;
+  }
+  const int64_t size = size_.guard();
+  if (size <= options.whole_storage_bytes) {
+    ranges_.resize(1, Range{0, size});
+    return;
+  }
+  const int64_t margin = std::min(options.margin_bytes, size);
+  for_each_stretch(view, 2 * margin, [&](int64_t begin, int64_t end) {
+    ranges_.push_back({std::max<int64_t>(begin - margin, 0), std::min(end + margin, size)});
+  });
+}
+
+void StorageSnapshot::take() {
+  if (ranges_.size() > 1) {
+    std::ranges::sort(ranges_, {}, &Range::begin);
+    Range* last = ranges_.begin();
+    for (const Range& range : ranges_) {
+      if (range.begin <= last->end) {
+        last->end = std::max(last->end, range.end);
+      } else {
+        *++last = range;
+      }
+    }
+    ranges_.erase(last + 1, ranges_.end());
+  }
+  int64_t total = 0;
+  for (Range& range : ranges_) {
+    range.position = std::exchange(total, total + range.end - range.begin);
+  }
+  copy_ = Storage::allocate(total);
+  for (const Range& range : ranges_) {
+    std::copy(storage_.data() + range.begin, storage_.data() + range.end,
+              copy_.data() + range.position);
+  }
+}
+
+/// Calls `visit(live bytes, their copy, count)` for what lies between `begin` and `end`.
+template <class Visit>
+void StorageSnapshot::for_each_copied_part(int64_t begin, int64_t end, const Visit& visit) const {
+  for (const auto* range = std::ranges::upper_bound(ranges_, begin, {}, &Range::end);
+       range != ranges_.end() && range->begin < end; ++range) {
+    const int64_t from = std::max(begin, range->begin);
+    visit(storage_.data() + from, copy_.data() + range->position + (from - range->begin),
+          static_cast<size_t>(std::min(end, range->end) - from));
+  }
+}
+
+std::optional<int64_t> StorageSnapshot::first_difference(int64_t begin, int64_t end) const {
+  std::optional<int64_t> first;
+  for_each_copied_part(begin, end, [&](const std::byte* live, const std::byte* copy, size_t count) {
+    if (!first && std::memcmp(live, copy, count) != 0) {
+      first = std::mismatch(live, live + count, copy).first - storage_.data();
+    }
+  });
+  return first;
+}
+
+std::optional<int64_t> StorageSnapshot::first_difference() const {
+  return first_difference(0, INT64_MAX);
+}
+
+std::optional<int64_t> StorageSnapshot::first_difference(const TensorSpec& view) const {
+  std::optional<int64_t> first;
+  for_each_stretch(view, 0, [&](int64_t begin, int64_t end) {
+    first = first ? first : first_difference(begin, end);
+  });
+  return first;
+}
+
+void StorageSnapshot::accept(const TensorSpec& view) {
+  for_each_stretch(view, 0, [&](int64_t begin, int64_t end) {
+    for_each_copied_part(begin, end, [](const std::byte* live, std::byte* copy, size_t count) {
+      std::memcpy(copy, live, count);
+    });
+  });
+}
+
+}  // namespace strata
