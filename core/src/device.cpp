@@ -7,7 +7,11 @@ namespace strata {
 namespace {
 
 bool is_device(Key backend, int index) {
-  return backend < Key::fake && index >= 0 && index <= (backend == Key::cpu ? 0 : UINT8_MAX);
+  if (backend == Key::cpu) {
+    return index == 0;
+  }
+  const bool is_claimed = backend < Key::fake && find_key(to_string(backend)) == backend;
+  return is_claimed && index >= 0 && index <= UINT8_MAX;
 }
 
 }  // namespace

@@ -117,6 +117,11 @@ Shape contiguous_strides(const Shape& shape, MemoryFormat format) {
 }
 
 Shape dense_strides(const Shape& shape, const Dims& order) {
+  const auto exists = [&](int64_t dim) { return dim >= 0 && dim < std::ssize(shape); };
+  if (order.size() != shape.size() || !std::ranges::all_of(order, exists)) [[unlikely]] {
+    throw ShapeError("argument 'order' is {}, but must list each dimension of shape {}", order,
+                     shape);
+  }
   return strides_in_order(shape, [&](size_t position) { return order[position]; });
 }
 

@@ -50,7 +50,9 @@ std::optional<Value> convert_integers(const Dims& integers, Base base) {
 }
 
 Value converted_argument(const Value& value, const Parameter& argument) {
-  std::optional<Value> converted = detail::convert(value, argument.type);
+  // A write to a tensor made from a number would be lost.
+  const bool is_lost = argument.is_written() && value.is_number();
+  std::optional<Value> converted = is_lost ? std::nullopt : detail::convert(value, argument.type);
   if (!converted) {
     const bool undefined = value.is_none() && argument.type.holds_tensors();
     throw TypeError(

@@ -49,12 +49,16 @@ class TraceStep {
   if (!table.is_defined) {
     throw DispatchError("the operator is no longer defined: its Library has been destroyed");
   }
-  if (table.own.empty()) {
+  if (table.own.has(key)) {
+    throw DispatchError("its kernel for {} takes a mode, but none of that class is active", key);
+  }
+  const KeySet served = table.own & table.active;
+  if (served.empty()) {
     throw DispatchError("no kernel for {}, nor for any other key; add one with .kernel()", key);
   }
   throw DispatchError(
       "no kernel for {0}. It has kernels for: {1}. Add one with .kernel(), or give {0} a fallback",
-      key, table.own);
+      key, served);
 }
 
 [[noreturn]] void throw_bad_results(const Op& op, Key key, bool by_mode, Arguments results) {

@@ -83,8 +83,7 @@ void Registrar::add_vjp_rule(VjpRule rule, SourceLocation where) const {
   if (op_.schema().is_mutating()) {
     throw SchemaError(
         "{} writes to an argument, so it cannot have a vjp rule; give the rule to a pure operator, "
-        "and "
-        "name that in writes_result_of()",
+        "and name that in writes_result_of()",
         op_);
   }
   add_entry(library_, op_,
@@ -106,8 +105,7 @@ void Registrar::add_functional_form(const Op& functional, SourceLocation where) 
   if (!fits) {
     throw SchemaError(
         "{} cannot write the result of {}: it must start with the same arguments and write one "
-        "Tensor, "
-        "and the other must be pure and return one",
+        "Tensor, and the other must be pure and return one",
         op_.schema(), pure);
   }
   add_entry(library_, op_,

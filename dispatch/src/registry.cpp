@@ -184,12 +184,12 @@ void Registry::rebuild(Operator& op) const {
       case Slot::definition: break;
     }
   }
-  for (const Entry& fallback : fallbacks_) {
-    table->owners.push_back(fallback.payload);
-  }
   for (const Key key : table->is_defined ? KeySet::all() : KeySet()) {
     if (const Entry* const entry = kernel_entry(op, key)) {
       table->kernels[static_cast<size_t>(key)] = &kernel_of(*entry);
+      if (table->owners.back() != entry->payload) {
+        table->owners.push_back(entry->payload);
+      }
       // Skipping a transform's key would skip the levels outside it too, so that kernel does run.
       if (kernel_of(*entry).falls_through && !transform_keys.has(key)) {
         table->active -= key;

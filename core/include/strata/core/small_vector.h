@@ -127,14 +127,16 @@ class SmallVector {
 
   T* erase(const T* first, const T* last) {
     T* const gap = data_ + (first - data_);
-    truncate(static_cast<size_t>(std::move(gap + (last - first), end(), gap) - data_));
+    if (first != last) {  // Moving an element onto itself may empty it.
+      truncate(static_cast<size_t>(std::move(gap + (last - first), end(), gap) - data_));
+    }
     return gap;
   }
 
   T* erase(const T* position) { return erase(position, position + 1); }
 
   template <class... Fill>
-  void resize(size_t count, const Fill&... value) {
+  void resize(size_t count, const Fill... value) {  // A copy, as it may be an element.
     truncate(std::min(count, size()));
     while (size_ < count) {
       emplace_back(value...);

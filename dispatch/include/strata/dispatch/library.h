@@ -51,7 +51,8 @@ class OpBuilder : public Handle {
   // NOLINTBEGIN(modernize-use-nodiscard): the result is only for chaining.
 
   /// What runs at `key`. It runs with `key` and all above it hidden, so calling the operator again
-  /// passes the call on. `function` has one of these forms:
+  /// passes the call on; a backend's key is never hidden, so its kernel uses `Op::redispatch` for
+  /// that. `function` has one of these forms:
   ///
   ///     Tensor(const Tensor& x, int64_t dim)               returns its own results
   ///     void(const Tensor& x, int64_t dim, Tensor& out)    fills results made from the shape rule
