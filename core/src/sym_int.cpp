@@ -6,12 +6,6 @@ void detail::throw_reserved_integer(int64_t value) {
   throw ShapeError("{} is too far below zero to be a size, stride or index", value);
 }
 
-void check(SymBool condition, std::string_view message) {
-  if (!expect(condition)) {
-    throw ValueError("check failed: {}", message.empty() ? to_string(condition) : message);
-  }
-}
-
 std::string to_string(SymInt value) {
   return value.is_symbolic() ? detail::sym_text(value.word()) : std::to_string(value.word());
 }

@@ -1,0 +1,137 @@
+#include <strata/core/shape_env.h>
+
+#include "env.h"
+
+// The ways into an environment: the slow paths of SymInt and SymBool, and ShapeEnv.
+namespace strata {
+
+using symbolic::Env;
+using symbolic::Node;
+
+namespace {
+
+const Node& node_of(const Scalar& value) { return Env::of(value.word()).node(value.word()); }
+
+/// A word as a number of the same kind as `model`, which is a bool or an integer.
+Scalar like(const Scalar& model, int64_t word) {
+  return model.is_bool() ? Scalar(SymBool::from_word(word)) : Scalar(SymInt::from_word(word));
+}
+
+}  // namespace
+
+int64_t detail::sym_apply(SymOp op, int64_t a, int64_t b) {
+  if (is_symbolic_word(a) || is_symbolic_word(b)) {
+    return Env::of(is_symbolic_word(a) ? a : b).apply(op, a, b);
+  }
+  switch (op) {
+    case SymOp::floor_divide: return SymInt(symbolic::floor_quotient(a, b)).word();
+    case SymOp::modulo: return SymInt(symbolic::floor_remainder(a, b)).word();
+    default: symbolic::throw_overflow(a, b);
+  }
+}
+
+int64_t detail::sym_negate(int64_t condition) { return Env::of(condition).negate(condition); }
+
+int64_t detail::sym_guard(int64_t word) { return Env::of(word).guard(word); }
+
+std::optional<int64_t> detail::sym_known(int64_t word) { return Env::of(word).known(word); }
+
+std::optional<int64_t> detail::sym_try_guard(int64_t word) { return Env::of(word).try_guard(word); }
+
+bool detail::sym_expect(int64_t condition) { return Env::of(condition).expect(condition, {}); }
+
+std::string detail::sym_text(int64_t word) {
+  const Env* const env = Env::find(word);
+  return env != nullptr ? env->text(word) : "<expired symbol>";
+}
+
+void check(SymBool condition, std::string_view message) {
+  const int64_t word = condition.word();
+  if (condition.is_symbolic() ? !Env::of(word).expect(word, message) : word == 0) {
+    throw ValueError("check failed: {}", message.empty() ? to_string(condition) : message);
+  }
+}
+
+std::string to_string(SymRange range) {
+  return fmt::format("{}, {}", range.min == INT64_MIN ? "(-inf" : fmt::format("[{}", range.min),
+                     range.max == INT64_MAX ? "inf)" : fmt::format("{}]", range.max));
+}
+
+ShapeEnv::ShapeEnv() : env_(std::make_shared<Env>()) {}
+
+ShapeEnv::ShapeEnv(std::shared_ptr<Env> env) : env_(std::move(env)) {}
+
+std::optional<ShapeEnv> ShapeEnv::of(const Scalar& value) {
+  if (!value.is_symbolic()) {
+    return std::nullopt;
+  }
+  return ShapeEnv(Env::of(value.word()).shared_from_this());
+}
+
+SymInt ShapeEnv::new_symbol(int64_t example, SymRange range, std::string_view name) const {
+  if (example < range.min || example > range.max) {
+    throw ValueError("new_symbol: argument 'example' is {}, which lies outside the range {}",
+                     example, range);
+  }
+  return env_
+      ->add_symbol(
+          {.example = SymInt(example).word(), .name = std::string(name), .declared = range})
+      .to_sym_int();
+}
+
+SymInt ShapeEnv::new_unbacked_int(std::string_view origin, SymRange range) const {
+  if (range.min > range.max) {
+    throw ValueError("new_unbacked_int: argument 'range' is {}, which is empty", range);
+  }
+  return env_->add_symbol({.origin = std::string(origin), .declared = range}).to_sym_int();
+}
+
+Scalar ShapeEnv::new_unbacked_number(std::string_view origin, Scalar::Kind kind) const {
+  return env_->add_symbol({.kind = kind, .origin = std::string(origin)});
+}
+
+std::span<const Scalar> ShapeEnv::symbols() const { return env_->symbols(); }
+
+std::span<const SymBool> ShapeEnv::guards() const { return env_->guards(); }
+
+std::span<const Assertion> ShapeEnv::assertions() const { return env_->assertions(); }
+
+bool is_symbol(const Scalar& value) {
+  return value.is_symbolic() && node_of(value).form == Node::Form::symbol;
+}
+
+std::vector<Scalar> symbols_of(const Scalar& value) {
+  std::vector<Scalar> symbols;
+  if (value.is_symbolic()) {
+    for (const int64_t symbol : node_of(value).symbols) {
+      symbols.push_back(Env::of(symbol).to_scalar(symbol));
+    }
+  }
+  return symbols;
+}
+
+std::optional<Scalar> example_of(const Scalar& value) {
+  const Scalar simplest = simplify(value);
+  if (!simplest.is_symbolic()) {
+    return simplest;
+  }
+  const std::optional<int64_t> example = node_of(simplest).example;
+  return example ? std::optional(like(value, *example)) : std::nullopt;
+}
+
+SymRange range_of(SymInt value) {
+  if (!value.is_symbolic()) {
+    return {value.word(), value.word()};
+  }
+  Env& env = Env::of(value.word());
+  return env.range(env.current(value.word()));
+}
+
+Scalar simplify(const Scalar& value) {
+  if (!value.is_symbolic() || value.is_floating()) {
+    return value;
+  }
+  return like(value, Env::of(value.word()).current(value.word()));
+}
+
+}  // namespace strata
