@@ -1,0 +1,2 @@
+strata_add_program(fashion_mnist fashion_mnist.cpp)
+strata_add_program(count_calls count_calls.cpp)

@@ -1,0 +1,55 @@
+#pragma once
+
+// All of Strata but for <strata/testing/>, which needs Google Test.
+// IWYU pragma: begin_exports
+#include <strata/autograd/autograd.h>
+#include <strata/autograd/grad_mode.h>
+#include <strata/autograd/gradcheck.h>
+#include <strata/core/accessor.h>
+#include <strata/core/allocator.h>
+#include <strata/core/closeness.h>
+#include <strata/core/device.h>
+#include <strata/core/dtype.h>
+#include <strata/core/error.h>
+#include <strata/core/generator.h>
+#include <strata/core/half.h>
+#include <strata/core/key.h>
+#include <strata/core/layout.h>
+#include <strata/core/log.h>
+#include <strata/core/nested_list.h>
+#include <strata/core/promotion.h>
+#include <strata/core/scalar.h>
+#include <strata/core/shape.h>
+#include <strata/core/small_vector.h>
+#include <strata/core/source_location.h>
+#include <strata/core/storage.h>
+#include <strata/core/sym_int.h>
+#include <strata/core/tensor.h>
+#include <strata/core/tensor_spec.h>
+#include <strata/core/text.h>
+#include <strata/core/tree.h>
+#include <strata/dispatch/key_scope.h>
+#include <strata/dispatch/library.h>
+#include <strata/dispatch/mode.h>
+#include <strata/dispatch/op.h>
+#include <strata/dispatch/schema.h>
+#include <strata/dispatch/shape_rule.h>
+#include <strata/dispatch/tag.h>
+#include <strata/dispatch/value.h>
+#include <strata/dispatch/vjp_rule.h>
+#include <strata/io/error.h>
+#include <strata/io/idx.h>
+#include <strata/io/recorded_call.h>
+#include <strata/kernels/copy.h>
+#include <strata/kernels/factories.h>
+#include <strata/kernels/indexing.h>
+#include <strata/kernels/losses.h>
+#include <strata/kernels/matmul.h>
+#include <strata/kernels/parallel.h>
+#include <strata/kernels/pointwise.h>
+#include <strata/kernels/random.h>
+#include <strata/kernels/reductions.h>
+#include <strata/kernels/softmax.h>
+#include <strata/kernels/views.h>
+#include <strata/modes/schema_check.h>
+// IWYU pragma: end_exports
