@@ -44,6 +44,14 @@ HWY_INLINE hn::Vec<D> load_first(D d, const hn::TFromD<D>* from, int64_t count) 
 #endif
 }
 
+/// `load_first`, but with the lanes of `padding` for the rest.
+template <class D>
+HWY_INLINE hn::Vec<D> load_first_or(hn::Vec<D> padding, D d, const hn::TFromD<D>* from,
+                                    int64_t count) {
+  return hn::IfThenElse(hn::FirstN(d, static_cast<size_t>(count)), load_first(d, from, count),
+                        padding);
+}
+
 /// Writes no more than the first `count` lanes.
 template <class D>
 HWY_INLINE void store_first(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count) {

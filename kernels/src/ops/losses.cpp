@@ -1,8 +1,257 @@
+#include <strata/core/promotion.h>
+#include <strata/kernels/copy.h>
 #include <strata/kernels/losses.h>
+#include <strata/kernels/pointwise.h>
+#include <strata/kernels/reductions.h>
+#include <strata/kernels/softmax.h>
+#include <strata/kernels/views.h>
+
+#include <cmath>
 
 #include "builtin.h"
+#include "cpu/nll_loss.h"
+#include "ops/checks.h"
+#include "ops/precision.h"
 
 namespace strata {
+namespace {
+
+Reduction parse_reduction(int64_t reduction) {
+  if (reduction < 0 || reduction > 2) {
+    throw ValueError("argument 'reduction' is {}, but must be 0 (none), 1 (mean) or 2 (sum)",
+                     reduction);
+  }
+  return static_cast<Reduction>(reduction);
+}
+
+Tensor reduce(const Tensor& losses, Reduction reduction) {
+  if (reduction == Reduction::none) {
+    return losses;
+  }
+  return reduction == Reduction::mean ? mean(losses) : sum(losses);
+}
+
+/// The dimension of `self` that runs over the classes.
+int64_t class_dim(const TensorSpec& self) {
+  if (self.dim() == 0) {
+    throw ShapeError(
+        "argument 'self' has shape [], but must be [classes] or [batch, classes, ...]");
+  }
+  return self.dim() == 1 ? 0 : 1;
+}
+
+/// The shape of `self` without its classes.
+Shape example_shape(const TensorSpec& self) {
+  const int64_t classes = class_dim(self);
+  Shape shape;
+  for (int64_t dim = 0; dim < self.dim(); ++dim) {
+    if (dim != classes) {
+      shape.push_back(self.shape[dim]);
+    }
+  }
+  return shape;
+}
+
+void check_class_indices(const TensorSpec& self, const TensorSpec& target) {
+  require_floating(self.dtype, "self");
+  if (target.dtype != DType::int64 && target.dtype != DType::uint8) {
+    throw TypeError("argument 'target' has dtype {}, but class indices must be int64 or uint8",
+                    target.dtype);
+  }
+  // A lone example may have its target in a list of one.
+  const Shape wanted = self.dim() == 1 && target.dim() == 1 ? Shape{1} : example_shape(self);
+  if (!expect_equal(target.shape, wanted)) {
+    throw ShapeError(
+        "argument 'target' has shape {}, but 'self' has shape {}; give one class index for each "
+        "example, in shape {}",
+        target.shape, self.shape, example_shape(self));
+  }
+}
+
+void check_class_weights(const TensorSpec& self, const TensorSpec& weight) {
+  require_shape({"weight", weight}, {self.shape[class_dim(self)]});
+}
+
+std::tuple<TensorSpec, TensorSpec> nll_forward_shape(const TensorSpec& self,
+                                                     const TensorSpec& target,
+                                                     const std::optional<TensorSpec>& weight,
+                                                     int64_t reduction) {
+  if (self.dim() != 1) {
+    require_rank({"self", self}, 2);
+  }
+  check_class_indices(self, target);
+  if (weight) {
+    check_class_weights(self, *weight);
+    require_same_dtype({"self", self}, {"weight", *weight});
+  }
+  const bool is_total = parse_reduction(reduction) != Reduction::none;
+  return {{is_total ? Shape() : example_shape(self), self.dtype}, {Shape(), self.dtype}};
+}
+
+TensorSpec nll_backward_shape(const TensorSpec& grad_output, const TensorSpec& self,
+                              const TensorSpec& target, const std::optional<TensorSpec>& weight,
+                              int64_t reduction, Unused /*ignore_index*/,
+                              const TensorSpec& total_weight) {
+  const auto [output, total] = nll_forward_shape(self, target, weight, reduction);
+  require_shape({"grad_output", grad_output}, output.shape);
+  require_shape({"total_weight", total_weight}, total.shape);
+  require_same_dtype({"self", self}, {"grad_output", grad_output});
+  require_same_dtype({"self", self}, {"total_weight", total_weight});
+  return same_as_input(self);
+}
+
+void nll_forward_cpu(const Tensor& self, const Tensor& target, const Tensor& weight,
+                     int64_t reduction, SymInt ignore_index, Tensor& output, Tensor& total_weight) {
+  cpu::nll_loss(self, {target, weight, ignore_index.guard()}, parse_reduction(reduction), output,
+                total_weight);
+}
+
+void nll_backward_cpu(const Tensor& grad_output, const Tensor& /*self*/, const Tensor& target,
+                      const Tensor& weight, int64_t reduction, SymInt ignore_index,
+                      const Tensor& total_weight, Tensor& out) {
+  cpu::nll_loss_backward(grad_output, {target, weight, ignore_index.guard()},
+                         parse_reduction(reduction), total_weight, out);
+}
+
+std::tuple<Tensor, Tensor> nll_forward(const Tensor& self, const Tensor& target,
+                                       const Tensor& weight, Reduction reduction,
+                                       SymInt ignore_index) {
+  return call<"aten::nll_loss_forward", std::tuple<Tensor, Tensor>>(
+      self, target, weight, static_cast<int64_t>(reduction), ignore_index);
+}
+
+Tensor nll_forward_vjp(std::span<const Tensor> grads, const ResultAt<1>& total_weight,
+                       const Tensor& self, const Tensor& target, const Tensor& weight,
+                       int64_t reduction, SymInt ignore_index) {
+  return call<"aten::nll_loss_backward">(grads[0], self, target, weight, reduction, ignore_index,
+                                         static_cast<const Tensor&>(total_weight));
+}
+
+/// Both directions are linear, so each is the other's derivative.
+Tensor nll_backward_vjp(const Tensor& grad, Unused /*grad_output*/, Unused /*self*/,
+                        const Tensor& target, const Tensor& weight, int64_t reduction,
+                        SymInt ignore_index) {
+  return std::get<0>(nll_forward(grad, target, weight, parse_reduction(reduction), ignore_index));
+}
+
+Tensor no_gradient(const Tensor& /*grad*/) { return {}; }
+
+Tensor refuse_weight_gradient(const Tensor& /*grad*/) {
+  throw ValueError(
+      "nll_loss: argument 'weight' requires a gradient, but has none; pass weight.detach()");
+}
+
+/// The loss and the total weight, for inputs of any rank.
+std::tuple<Tensor, Tensor> nll_of_any_rank(const Tensor& self, const Tensor& target,
+                                           const Tensor& weight, Reduction reduction,
+                                           SymInt ignore_index) {
+  if (self.dim() == 1 || self.dim() == 2) {
+    return nll_forward(self, target, weight, reduction, ignore_index);
+  }
+  check_class_indices(self.spec(), target.spec());
+  Dims classes_last = {0};
+  for (int64_t dim = 2; dim < self.dim(); ++dim) {
+    classes_last.push_back(dim);
+  }
+  classes_last.push_back(1);
+  const SymInt examples = target.sym_numel();
+  const auto [loss, total_weight] =
+      nll_forward(reshape(permute(self, classes_last), {examples, self.sym_size(1)}),
+                  reshape(target, {examples}), weight, reduction, ignore_index);
+  return {reduction == Reduction::none ? view(loss, target.sym_sizes()) : loss, total_weight};
+}
+
+Tensor nll_loss_composite(const Tensor& self, const Tensor& target, const Tensor& weight,
+                          int64_t reduction, SymInt ignore_index) {
+  return std::get<0>(
+      nll_of_any_rank(self, target, weight, parse_reduction(reduction), ignore_index));
+}
+
+/// Minus the sum over the classes of `terms` times their `weight`.
+Tensor negated_class_sum(const Tensor& terms, const Tensor& weight) {
+  const int64_t dim = class_dim(terms.spec());
+  if (!weight.defined()) {
+    return -sum(terms, dim);
+  }
+  check_class_weights(terms.spec(), weight.spec());
+  Shape along(terms.sym_sizes().size(), 1);
+  along[dim] = weight.sym_size(0);
+  return -sum(terms * reshape(weight, along), dim);
+}
+
+Tensor cross_entropy_of_probabilities(const Tensor& log_probs, const Tensor& target,
+                                      const Tensor& weight, Reduction reduction, double smoothing) {
+  Tensor wanted = widen(target);
+  if (smoothing > 0) {
+    const SymInt classes = log_probs.sym_size(class_dim(log_probs.spec()));
+    wanted = (wanted * (1 - smoothing)) + (fill(wanted, smoothing) / classes);
+  }
+  return reduce(negated_class_sum(log_probs * wanted, weight), reduction);
+}
+
+Tensor smoothed_cross_entropy(const Tensor& log_probs, const Tensor& target, const Tensor& weight,
+                              Reduction reduction, SymInt ignore_index, double smoothing) {
+  const auto [sharp, total_weight] =
+      nll_of_any_rank(log_probs, target, weight, reduction, ignore_index);
+  const Tensor ignored =
+      reshape(to(target, DType::int64), example_shape(log_probs.spec())) == ignore_index;
+  Tensor even = where(ignored, 0, negated_class_sum(log_probs, weight));
+  if (reduction != Reduction::none) {
+    even = reduction == Reduction::mean ? sum(even) / detach(total_weight) : sum(even);
+  }
+  return (sharp * (1 - smoothing)) +
+         (even * smoothing / log_probs.sym_size(class_dim(log_probs.spec())));
+}
+
+Tensor cross_entropy_composite(const Tensor& self, const Tensor& target, const Tensor& weight,
+                               int64_t reduction_code, SymInt ignore_index,
+                               double label_smoothing) {
+  const Reduction reduction = parse_reduction(reduction_code);
+  if (std::isnan(label_smoothing) || label_smoothing < 0 || label_smoothing > 1) {
+    throw ValueError("argument 'label_smoothing' is {}, but must lie between 0 and 1",
+                     label_smoothing);
+  }
+  require_floating(self.dtype(), "self");
+  const int64_t dim = class_dim(self.spec());
+  if (is_floating(target.dtype())) {
+    if (!expect_equal(target.sym_sizes(), self.sym_sizes())) {
+      throw ShapeError(
+          "argument 'target' is {}, but 'self' has shape {}; give probabilities in that shape, or "
+          "int64 class indices in shape {}",
+          target.spec(), self.sym_sizes(), example_shape(self.spec()));
+    }
+    if (!expect(ignore_index < 0)) {
+      throw ValueError(
+          "argument 'ignore_index' is {}, but 'target' holds probabilities, not class indices",
+          ignore_index);
+    }
+    DType dtype = promote_types(self.dtype(), target.dtype());
+    dtype = weight.defined() ? promote_types(dtype, weight.dtype()) : dtype;
+    return to(cross_entropy_of_probabilities(log_softmax(widen(self), dim), target, weight,
+                                             reduction, label_smoothing),
+              dtype);
+  }
+  const Tensor log_probs = log_softmax(self, dim);
+  if (label_smoothing == 0) {
+    return nll_loss(log_probs, target, weight, reduction, ignore_index);
+  }
+  if (weight.defined()) {
+    require_same_dtype({"self", self.spec()}, {"weight", weight.spec()});
+  }
+  return to(smoothed_cross_entropy(widen(log_probs), target, widen(weight), reduction, ignore_index,
+                                   label_smoothing),
+            self.dtype());
+}
+
+Tensor mse_loss_composite(const Tensor& self, const Tensor& target, int64_t reduction) {
+  (void)broadcast_shapes(self.sym_sizes(), target.sym_sizes(), "self", "target");
+  const DType dtype = promoted_dtype(self.spec(), target.spec());
+  require_floating(dtype, "self");
+  const Tensor difference = widen(to(self, dtype)) - widen(to(target, dtype));
+  return to(reduce(square(difference), parse_reduction(reduction)), dtype);
+}
+
+}  // namespace
 
 Tensor nll_loss(const Tensor& self, const Tensor& target, const Tensor& weight, Reduction reduction,
                 SymInt ignore_index) {
@@ -16,6 +265,33 @@ Tensor cross_entropy_loss(const Tensor& self, const Tensor& target, const Tensor
 }
 Tensor mse_loss(const Tensor& self, const Tensor& target, Reduction reduction) {
   return call<"aten::mse_loss">(self, target, static_cast<int64_t>(reduction));
+}
+
+void define_loss_ops(Builtins& libs) {
+  Library& aten = libs.aten;
+  aten.define(
+          "nll_loss_forward(Tensor self, Tensor target, Tensor? weight, int reduction, SymInt "
+          "ignore_index) -> (Tensor output, Tensor total_weight)")
+      .shape(nll_forward_shape)
+      .kernel(Key::cpu, nll_forward_cpu)
+      .vjp(per_argument(nll_forward_vjp, no_gradient, refuse_weight_gradient));
+  aten.define(
+          "nll_loss_backward(Tensor grad_output, Tensor self, Tensor target, Tensor? weight, int "
+          "reduction, SymInt ignore_index, Tensor total_weight) -> Tensor")
+      .shape(nll_backward_shape)
+      .kernel(Key::cpu, nll_backward_cpu)
+      .vjp(per_argument(nll_backward_vjp, no_gradient, no_gradient, refuse_weight_gradient));
+
+  aten.define(
+          "nll_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt "
+          "ignore_index=-100) -> Tensor")
+      .composite(nll_loss_composite);
+  aten.define(
+          "cross_entropy_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, "
+          "SymInt ignore_index=-100, float label_smoothing=0.) -> Tensor")
+      .composite(cross_entropy_composite);
+  aten.define("mse_loss(Tensor self, Tensor target, int reduction=1) -> Tensor")
+      .composite(mse_loss_composite);
 }
 
 }  // namespace strata

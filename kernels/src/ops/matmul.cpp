@@ -1,8 +1,192 @@
+#include "cpu/matmul.h"
+
 #include <strata/kernels/matmul.h>
+#include <strata/kernels/pointwise.h>
+#include <strata/kernels/views.h>
 
 #include "builtin.h"
+#include "ops/checks.h"
 
 namespace strata {
+namespace {
+
+void require_some_dims(NamedSpec x) {
+  if (x.spec.dim() == 0) {
+    throw ShapeError(
+        "argument '{}' has shape [], but must have at least 1 dimension; to scale by it, use mul",
+        x.name);
+  }
+}
+
+/// Checks that the last dimension of `a` can be multiplied with dimension `inner` of `b`.
+void check_product(NamedSpec a, NamedSpec b, int64_t inner) {
+  if (!expect(a.spec.shape.back() == b.spec.shape[inner])) {
+    throw ShapeError(
+        "argument '{}' has shape {}, but '{}' has shape {}; dimension {} of '{}' must have size {}",
+        b.name, b.spec.shape, a.name, a.spec.shape, inner, b.name, a.spec.shape.back());
+  }
+  require_same_dtype(a, b);
+  if (a.spec.dtype == DType::boolean) {
+    throw TypeError(
+        "arguments '{}' and '{}' have dtype bool; convert them to a number dtype with to()", a.name,
+        b.name);
+  }
+}
+
+void check_addend(NamedSpec addend, const Shape& product) {
+  if (!broadcasts_to(addend.spec.shape, product)) {
+    throw ShapeError(
+        "argument '{}' has shape {}, which does not broadcast to the product's shape {}",
+        addend.name, addend.spec.shape, product);
+  }
+}
+
+TensorSpec matrix_product(NamedSpec a, NamedSpec b) {
+  require_rank(a, 2);
+  require_rank(b, 2);
+  check_product(a, b, 0);
+  return {{a.spec.shape[0], b.spec.shape[1]}, a.spec.dtype};
+}
+
+TensorSpec mm_shape(const TensorSpec& self, const TensorSpec& mat2) {
+  return matrix_product({"self", self}, {"mat2", mat2});
+}
+
+TensorSpec addmm_shape(const TensorSpec& self, const TensorSpec& mat1, const TensorSpec& mat2) {
+  TensorSpec product = matrix_product({"mat1", mat1}, {"mat2", mat2});
+  require_same_dtype({"mat1", mat1}, {"self", self});
+  check_addend({"self", self}, product.shape);
+  return product;
+}
+
+TensorSpec bmm_shape(const TensorSpec& self, const TensorSpec& mat2) {
+  require_rank({"self", self}, 3);
+  require_rank({"mat2", mat2}, 3);
+  if (!expect(self.shape[0] == mat2.shape[0])) {
+    throw ShapeError(
+        "argument 'mat2' has shape {}, but 'self' has shape {}; the batch sizes must be equal, or "
+        "use matmul to broadcast them",
+        mat2.shape, self.shape);
+  }
+  check_product({"self", self}, {"mat2", mat2}, 1);
+  return {{self.shape[0], self.shape[1], mat2.shape[2]}, self.dtype};
+}
+
+// The gradient of an operand is laid out like the operand. That of `weight.t()` thus reaches
+// `weight` contiguous, and is accumulated without a copy.
+
+Tensor product(const Tensor& a, const Tensor& b) { return a.dim() == 2 ? mm(a, b) : bmm(a, b); }
+Tensor flipped(const Tensor& x) { return x.dim() == 2 ? t(x) : transpose(x, 1, 2); }
+Tensor scaled(const Tensor& x, const Scalar& factor) { return factor.is(1) ? x : x * factor; }
+
+bool is_column_major(const TensorSpec& x) {
+  return is_known(x.strides[x.dim() - 2] == 1) && !is_known(x.strides.back() == 1);
+}
+
+Tensor left_gradient(const Tensor& grad, const TensorSpec& left, const Tensor& right) {
+  return is_column_major(left) ? flipped(product(right, flipped(grad)))
+                               : product(grad, flipped(right));
+}
+
+Tensor right_gradient(const Tensor& grad, const Tensor& left, const TensorSpec& right) {
+  return is_column_major(right) ? flipped(product(flipped(grad), left))
+                                : product(flipped(left), grad);
+}
+
+Shape all_but_last(const Shape& shape, int64_t count) {
+  return {shape.begin(), shape.end() - std::min<int64_t>(count, std::ssize(shape))};
+}
+
+Shape joined(Shape first, const Shape& rest) {
+  for (const SymInt size : rest) {
+    first.push_back(size);
+  }
+  return first;
+}
+
+/// `x` as one matrix whose rows are its last dimension.
+Tensor as_rows(const Tensor& x) {
+  return x.dim() == 2 ? x : reshape(x, {numel(all_but_last(x.sym_sizes(), 1)), x.sym_size(-1)});
+}
+
+/// `x` as a stack of matrices, one for each position in `batch`.
+Tensor as_stack(const Tensor& x, const Shape& batch) {
+  const Shape matrix = {x.sym_size(-2), x.sym_size(-1)};
+  return reshape(expand(x, joined(batch, matrix)), joined({numel(batch)}, matrix));
+}
+
+/// `matmul` of operands that have been checked.
+Tensor general_product(const Tensor& self, const Tensor& other) {
+  if (self.dim() == 2 && other.dim() == 2) {
+    return mm(self, other);
+  }
+  const Shape columns = other.dim() == 1 ? Shape() : Shape{other.sym_size(-1)};
+  if (other.dim() <= 2) {
+    return view(mm(as_rows(self), other.dim() == 1 ? unsqueeze(other, 1) : other),
+                joined(all_but_last(self.sym_sizes(), 1), columns));
+  }
+  const Shape batch =
+      broadcast_shapes(all_but_last(self.sym_sizes(), 2), all_but_last(other.sym_sizes(), 2));
+  const Shape rows = self.dim() == 1 ? Shape() : Shape{self.sym_size(-2)};
+  return view(
+      bmm(as_stack(self.dim() == 1 ? unsqueeze(self, 0) : self, batch), as_stack(other, batch)),
+      joined(joined(batch, rows), columns));
+}
+
+Tensor matmul_composite(const Tensor& self, const Tensor& other) {
+  require_some_dims({"self", self.spec()});
+  require_some_dims({"other", other.spec()});
+  check_product({"self", self.spec()}, {"other", other.spec()},
+                std::max<int64_t>(other.dim() - 2, 0));
+  return general_product(self, other);
+}
+
+Tensor linear_composite(const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  require_some_dims({"input", input.spec()});
+  if (weight.dim() != 1) {
+    require_rank({"weight", weight.spec()}, 2);
+  }
+  check_product({"input", input.spec()}, {"weight", weight.spec()}, weight.dim() - 1);
+  if (!bias.defined()) {
+    return general_product(input, t(weight));
+  }
+  const Shape shape =
+      joined(all_but_last(input.sym_sizes(), 1), all_but_last(weight.sym_sizes(), 1));
+  require_same_dtype({"input", input.spec()}, {"bias", bias.spec()});
+  check_addend({"bias", bias.spec()}, shape);
+  if (weight.dim() == 1 || (input.dim() != 2 && bias.dim() > 1)) {
+    return general_product(input, t(weight)) + bias;
+  }
+  const Tensor rows = addmm(bias, as_rows(input), t(weight));
+  return input.dim() == 2 ? rows : view(rows, shape);
+}
+
+/// The composite of a product whose right operand, called `name`, is a vector.
+auto times_vector(int64_t left_rank, std::string_view name) {
+  return [left_rank, name](const Tensor& self, const Tensor& vector) {
+    require_rank({"self", self.spec()}, left_rank);
+    require_rank({name, vector.spec()}, 1);
+    check_product({"self", self.spec()}, {name, vector.spec()}, 0);
+    return general_product(self, vector);
+  };
+}
+
+Tensor outer_composite(const Tensor& self, const Tensor& vec2) {
+  require_rank({"self", self.spec()}, 1);
+  require_rank({"vec2", vec2.spec()}, 1);
+  return unsqueeze(self, 1) * vec2;
+}
+
+void product_cpu(const Tensor& self, const Tensor& mat2, Tensor& out) {
+  cpu::matmul({}, self, mat2, 0, 1, out);
+}
+
+void addmm_cpu(const Tensor& self, const Tensor& mat1, const Tensor& mat2, const Scalar& beta,
+               const Scalar& alpha, Tensor& out) {
+  cpu::matmul(self, mat1, mat2, beta, alpha, out);
+}
+
+}  // namespace
 
 Tensor mm(const Tensor& self, const Tensor& mat2) { return call<"aten::mm">(self, mat2); }
 Tensor addmm(const Tensor& self, const Tensor& mat1, const Tensor& mat2, const Scalar& beta,
@@ -17,5 +201,37 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
 Tensor mv(const Tensor& self, const Tensor& vec) { return call<"aten::mv">(self, vec); }
 Tensor dot(const Tensor& self, const Tensor& tensor) { return call<"aten::dot">(self, tensor); }
 Tensor outer(const Tensor& self, const Tensor& vec2) { return call<"aten::outer">(self, vec2); }
+
+void define_matmul_ops(Builtins& libs) {
+  Library& aten = libs.aten;
+  aten.define("mm(Tensor self, Tensor mat2) -> Tensor")
+      .shape(mm_shape)
+      .kernel(Key::cpu, product_cpu)
+      .vjp(per_argument(left_gradient, right_gradient));
+  aten.define("bmm(Tensor self, Tensor mat2) -> Tensor")
+      .shape(bmm_shape)
+      .kernel(Key::cpu, product_cpu)
+      .vjp(per_argument(left_gradient, right_gradient));
+  aten.define(
+          "addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> "
+          "Tensor")
+      .shape(addmm_shape)
+      .kernel(Key::cpu, addmm_cpu)
+      .vjp(per_argument(
+          [](const Tensor& grad, Unused, Unused, Unused, const Scalar& beta) {
+            return scaled(grad, beta);
+          },
+          [](const Tensor& grad, Unused, const TensorSpec& mat1, const Tensor& mat2, Unused,
+             const Scalar& alpha) { return scaled(left_gradient(grad, mat1, mat2), alpha); },
+          [](const Tensor& grad, Unused, const Tensor& mat1, const TensorSpec& mat2, Unused,
+             const Scalar& alpha) { return scaled(right_gradient(grad, mat1, mat2), alpha); }));
+
+  aten.define("matmul(Tensor self, Tensor other) -> Tensor").composite(matmul_composite);
+  aten.define("linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor")
+      .composite(linear_composite);
+  aten.define("mv(Tensor self, Tensor vec) -> Tensor").composite(times_vector(2, "vec"));
+  aten.define("dot(Tensor self, Tensor tensor) -> Tensor").composite(times_vector(1, "tensor"));
+  aten.define("outer(Tensor self, Tensor vec2) -> Tensor").composite(outer_composite);
+}
 
 }  // namespace strata

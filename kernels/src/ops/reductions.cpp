@@ -1,8 +1,163 @@
+#include <strata/kernels/copy.h>
+#include <strata/kernels/pointwise.h>
 #include <strata/kernels/reductions.h>
+#include <strata/kernels/views.h>
+
+#include <algorithm>
 
 #include "builtin.h"
+#include "cpu/reduce.h"
+#include "families/reduction.h"
+#include "ops/checks.h"
+#include "ops/precision.h"
 
 namespace strata {
+namespace {
+
+DType sum_dtype(const ReductionCall& call) {
+  return call.dtype.value_or(is_floating(call.self.dtype()) ? call.self.dtype() : DType::int64);
+}
+
+DType mean_dtype(const ReductionCall& call) {
+  if (call.dtype) {
+    require_floating(*call.dtype, "dtype");
+    return *call.dtype;
+  }
+  require_floating(call.self.dtype(), "self");
+  return call.self.dtype();
+}
+
+using TotalKernel = void (*)(const Tensor&, const ReducedDims&, const Tensor&);
+
+auto over_everything(TotalKernel kernel) {
+  return [kernel](const Tensor& self, std::optional<DType> /*dtype*/, Tensor& out) {
+    kernel(self, ReducedDims(self.dim()), out);
+  };
+}
+
+auto over_dims(TotalKernel kernel) {
+  return [kernel](const Tensor& self, const std::optional<Dims>& dim, bool /*keepdim*/,
+                  std::optional<DType> /*dtype*/,
+                  Tensor& out) { kernel(self, ReducedDims(self.dim(), dim), out); };
+}
+
+enum class Share : uint8_t { whole, even };
+
+/// The rule of a total: each element gets its result's gradient, or an even share of it.
+auto spread_gradient(Share share) {
+  return [share](VjpContext& /*context*/, Arguments args) {
+    const ReductionCall call(args);
+    return [share, dims = call.dims, keepdim = call.keepdim, shape = call.self.sym_sizes(),
+            dtype = call.self.dtype()](const Tensor& grad) {
+      // Dividing and casting come first, while the gradient is still small.
+      const Tensor each = share == Share::even ? grad / dims.count(shape) : grad;
+      return expand(dims.align(each.dtype() == dtype ? each : to(each, dtype), keepdim), shape);
+    };
+  };
+}
+
+Tensor sum_to_size_composite(const Tensor& self, const Shape& size) {
+  const Shape& shape = self.sym_sizes();
+  if (!broadcasts_to(size, shape)) {
+    throw ShapeError("argument 'size' is {}, which does not broadcast to the shape {} of 'self'",
+                     size, shape);
+  }
+  const int64_t leading = self.dim() - static_cast<int64_t>(size.size());
+  Dims dims;
+  for (int64_t dim = 0; dim < self.dim(); ++dim) {
+    if (dim < leading || (guard_or_false(size[dim - leading] == 1) && !is_known(shape[dim] == 1))) {
+      dims.push_back(dim);
+    }
+  }
+  if (dims.empty()) {
+    return self;
+  }
+  const bool only_leading = dims.back() < leading;
+  const Tensor total = sum(self, dims, !only_leading);
+  return only_leading || leading == 0 ? total : view(total, size);
+}
+
+Scalar degrees_of_freedom(SymInt count, const Scalar& correction) {
+  if (!correction.is_floating()) {
+    return sym_max(count - correction.to_sym_int(), 0);
+  }
+  // Arithmetic on symbols is whole-numbered, so a fractional correction fixes the count.
+  const auto amount = correction.to<double>();
+  const auto whole = convert_element<int64_t>(amount);
+  if (static_cast<double>(whole) == amount && whole >= 0) {
+    return sym_max(count - whole, 0);
+  }
+  return std::max(static_cast<double>(count.guard()) - amount, 0.0);
+}
+
+/// The variance, in the precision that it is computed in.
+Tensor wide_variance(const Tensor& self, const std::optional<Dims>& dim,
+                     const std::optional<Scalar>& correction, bool keepdim) {
+  require_floating(self.dtype(), "self");
+  const ReducedDims reduced(self.dim(), dim);
+  const Dims dims = reduced.list();
+  const Tensor x = widen(self);
+  // The mean is rounded, which matters when it is large beside the spread. Centring twice takes
+  // that error out, and the first shift, being only a shift, needs no gradient.
+  const Tensor shifted = x - mean(detach(x), dims, true);
+  const Tensor deviation = shifted - mean(shifted, dims, true);
+  return sum(deviation * deviation, dims, keepdim) /
+         degrees_of_freedom(reduced.count(self.sym_sizes()), correction.value_or(1));
+}
+
+Tensor var_composite(const Tensor& self, const std::optional<Dims>& dim,
+                     const std::optional<Scalar>& correction, bool keepdim) {
+  return to(wide_variance(self, dim, correction, keepdim), self.dtype());
+}
+
+Tensor std_composite(const Tensor& self, const std::optional<Dims>& dim,
+                     const std::optional<Scalar>& correction, bool keepdim) {
+  const Tensor variance = wide_variance(self, dim, correction, keepdim);
+  // The root is infinitely steep at 0. Stepping around it gives equal elements a zero gradient.
+  const Tensor flat = variance == 0;
+  return to(where(flat, 0, sqrt(where(flat, 1, variance))), self.dtype());
+}
+
+/// Defines the three overloads of `var` or `std`.
+void define_spread(Library& aten, std::string_view name, decltype(&var_composite) composite) {
+  using Signature =
+      Tensor(const Tensor&, const std::optional<Dims>&, const std::optional<Scalar>&, bool);
+  const TypedOp<Signature> general =
+      aten.define<Signature>(fmt::format("{}.correction(Tensor self, int[1]? dim=None, *, Scalar? "
+                                         "correction=None, bool keepdim=False) -> Tensor",
+                                         name))
+          .tag(Tag::reduction)
+          .composite(composite);
+  aten
+      .define(fmt::format(
+          "{}.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> Tensor",
+          name))
+      .tag(Tag::reduction)
+      .composite([general](const Tensor& self, const std::optional<Dims>& dim, bool unbiased,
+                           bool keepdim) {
+        return general(self, dim, Scalar(unbiased ? 1 : 0), keepdim);
+      });
+  aten.define(fmt::format("{}(Tensor self, bool unbiased=True) -> Tensor", name))
+      .tag(Tag::reduction)
+      .composite([general](const Tensor& self, bool unbiased) {
+        return general(self, std::nullopt, Scalar(unbiased ? 1 : 0), false);
+      });
+}
+
+Tensor logsumexp_composite(const Tensor& self, const Dims& dim, bool keepdim) {
+  const ReducedDims reduced(self.dim(), dim);
+  const DType dtype = is_floating(self.dtype()) ? self.dtype() : default_dtype;
+  const Tensor x = widen(to(self, dtype));
+  if (guard_or_false(reduced.count(self.sym_sizes()) == 0)) {
+    return to(log(sum(exp(x), dim, keepdim)), dtype);
+  }
+  // Any finite shift gives the same value and gradient. This one keeps `exp` in range.
+  const Tensor peak = amax(detach(x), dim, keepdim);
+  const Tensor shift = where(isinf(peak), 0, peak);
+  return to(log(sum(exp(x - reduced.align(shift, keepdim)), dim, keepdim)) + shift, dtype);
+}
+
+}  // namespace
 
 Tensor sum(const Tensor& self, std::optional<DType> dtype) {
   return call<"aten::sum">(self, dtype);
@@ -29,6 +184,37 @@ Tensor std(const Tensor& self, const DimList& dim, const Scalar& correction, boo
 }
 Tensor logsumexp(const Tensor& self, const DimList& dim, bool keepdim) {
   return call<"aten::logsumexp">(self, dim.dims, keepdim);
+}
+
+void define_reduction_ops(Builtins& libs) {
+  Library& aten = libs.aten;
+  define_reduction(aten, "sum(Tensor self, *, ScalarType? dtype=None) -> Tensor",
+                   {.result_dtype = sum_dtype})
+      .kernel(Key::cpu, over_everything(cpu::sum))
+      .vjp(spread_gradient(Share::whole));
+  define_reduction(aten,
+                   "sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? "
+                   "dtype=None) -> Tensor",
+                   {.result_dtype = sum_dtype})
+      .kernel(Key::cpu, over_dims(cpu::sum))
+      .vjp(spread_gradient(Share::whole));
+  define_reduction(aten, "mean(Tensor self, *, ScalarType? dtype=None) -> Tensor",
+                   {.result_dtype = mean_dtype})
+      .kernel(Key::cpu, over_everything(cpu::mean))
+      .vjp(spread_gradient(Share::even));
+  define_reduction(
+      aten,
+      "mean.dim(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
+      {.result_dtype = mean_dtype})
+      .kernel(Key::cpu, over_dims(cpu::mean))
+      .vjp(spread_gradient(Share::even));
+
+  aten.define("sum_to_size(Tensor self, SymInt[] size) -> Tensor").composite(sum_to_size_composite);
+  define_spread(aten, "var", var_composite);
+  define_spread(aten, "std", std_composite);
+  aten.define("logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor")
+      .tag(Tag::reduction)
+      .composite(logsumexp_composite);
 }
 
 }  // namespace strata

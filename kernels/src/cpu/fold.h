@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+
+// The vector loops beneath the reductions, for float, double and int64.
+namespace strata::cpu {
+
+/// Integer sums wrap. The extremes are NaN if any element is.
+enum class Fold : uint8_t { sum, max, min };
+
+/// Every count must be at least 1. The order of the operations depends on the counts alone.
+template <class T>
+struct FoldLoops {
+  /// Folds adjacent elements into one.
+  T (*run)(const T* data, int64_t count);
+  /// Folds each of `width` adjacent columns down `rows` rows.
+  void (*columns)(const T* data, int64_t rows, int64_t row_stride, int64_t width, T* results);
+  /// The index of the first element that equals `value`, or that is NaN. There must be one.
+  int64_t (*find)(const T* data, int64_t count, T value);
+};
+
+/// The loops as compiled for this processor.
+template <class T>
+[[nodiscard]] const FoldLoops<T>& fold_loops(Fold fold);
+
+}  // namespace strata::cpu

@@ -1,0 +1,223 @@
+#include "cpu/onednn.h"
+
+#include <omp.h>
+#include <strata/core/tensor.h>
+#include <strata/kernels/parallel.h>
+
+#include <algorithm>
+#include <compare>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <oneapi/dnnl/dnnl.hpp>
+#include <optional>
+#include <string_view>
+
+// oneDNN offers two ways to multiply. The matmul primitive is generated for one shape, adds a bias
+// as it goes, and is the faster where the right operand is transposed. `sgemm` needs no set-up,
+// takes padded rows and any scaling, and is far the faster where one operand is a vector.
+namespace strata::cpu {
+namespace {
+
+using DataType = dnnl::memory::data_type;
+using Descriptor = dnnl::memory::desc;
+
+/// A matrix as BLAS describes it.
+struct BlasLayout {
+  bool is_transposed;
+  int64_t leading;
+  bool is_dense;
+};
+
+template <class T>
+std::optional<BlasLayout> blas_layout(const Matrix<T>& x, int64_t rows, int64_t columns) {
+  // The stride of a dimension of size 1 says nothing.
+  const auto lay_out = [](bool is_transposed, int64_t lines, int64_t line_stride, int64_t length,
+                          int64_t stride) -> std::optional<BlasLayout> {
+    const int64_t leading = lines == 1 ? length : line_stride;
+    if ((length != 1 && stride != 1) || leading < length) {
+      return std::nullopt;
+    }
+    return BlasLayout{is_transposed, leading, leading == length};
+  };
+  const auto by_rows = lay_out(false, rows, x.row_stride, columns, x.column_stride);
+  return by_rows ? by_rows : lay_out(true, columns, x.column_stride, rows, x.row_stride);
+}
+
+/// All that a primitive is generated for.
+struct MatmulKey {
+  auto operator<=>(const MatmulKey&) const = default;
+
+  DataType type;
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  bool transposes_a;
+  bool transposes_b;
+  bool has_bias;
+  int threads;
+};
+
+// The engine and the cache are never destroyed, so that they serve static destructors too.
+const dnnl::engine& engine() {
+  static const auto* const cpu = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return *cpu;
+}
+
+Descriptor describe_matrix(DataType type, int64_t rows, int64_t columns,
+                           bool is_transposed = false) {
+  using Format = dnnl::memory::format_tag;
+  return {{rows, columns}, type, is_transposed ? Format::ba : Format::ab};
+}
+
+/// A matmul primitive. Each run brings its own scratchpad, so threads can share it.
+class Matmul {
+ public:
+  explicit Matmul(const MatmulKey& key)
+      : a_(describe_matrix(key.type, key.m, key.k, key.transposes_a)),
+        b_(describe_matrix(key.type, key.k, key.n, key.transposes_b)),
+        bias_(key.has_bias ? describe_matrix(key.type, 1, key.n) : Descriptor()),
+        c_(describe_matrix(key.type, key.m, key.n)) {
+    dnnl::primitive_attr attributes;
+    attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+    constexpr bool allow_empty = true;
+#if DNNL_VERSION_MAJOR >= 3
+    const dnnl::matmul::primitive_desc choice(engine(), a_, b_, bias_, c_, attributes, allow_empty);
+#else
+    const dnnl::matmul::primitive_desc choice({a_, b_, bias_, c_}, attributes, engine(),
+                                              allow_empty);
+#endif
+    // The reference implementation is a scalar loop.
+    if (choice && !std::string_view(choice.impl_info_str()).starts_with("ref")) {
+      scratchpad_ = choice.scratchpad_desc();
+      primitive_ = dnnl::matmul(choice);
+    }
+  }
+
+  [[nodiscard]] bool is_fast() const { return static_cast<bool>(primitive_); }
+
+  void run(const void* a, const void* b, const void* bias, void* c) const {
+    const auto wrap = [](const Descriptor& layout, const void* data) {
+      return dnnl::memory(layout, engine(), const_cast<void*>(data));
+    };
+    const Tensor scratch = Tensor::allocate({{scratchpad_.get_size()}, DType::uint8});
+    dnnl::stream stream(engine());
+    primitive_.execute(stream, {{DNNL_ARG_SRC, wrap(a_, a)},
+                                {DNNL_ARG_WEIGHTS, wrap(b_, b)},
+                                {DNNL_ARG_BIAS, wrap(bias_, bias)},
+                                {DNNL_ARG_DST, wrap(c_, c)},
+                                {DNNL_ARG_SCRATCHPAD, wrap(scratchpad_, scratch.raw_data())}});
+    stream.wait();
+  }
+
+ private:
+  Descriptor a_;
+  Descriptor b_;
+  Descriptor bias_;
+  Descriptor c_;
+  Descriptor scratchpad_;
+  dnnl::matmul primitive_;
+};
+
+/// The primitives that were used last.
+class MatmulCache {
+ public:
+  std::shared_ptr<const Matmul> get(const MatmulKey& key) {
+    const std::scoped_lock lock(mutex_);
+    auto found = entries_.find(key);
+    if (found == entries_.end()) {
+      if (entries_.size() == capacity) {
+        entries_.erase(std::ranges::min_element(
+            entries_, {}, [](const auto& entry) { return entry.second.last_use; }));
+      }
+      found = entries_.emplace(key, Entry{std::make_shared<const Matmul>(key)}).first;
+    }
+    found->second.last_use = ++clock_;
+    return found->second.matmul;
+  }
+
+ private:
+  static constexpr size_t capacity = 256;
+
+  struct Entry {
+    std::shared_ptr<const Matmul> matmul;
+    uint64_t last_use = 0;
+  };
+
+  std::mutex mutex_;
+  std::map<MatmulKey, Entry> entries_;
+  uint64_t clock_ = 0;
+};
+
+MatmulCache& cache() {
+  static auto* const instance = new MatmulCache;
+  return *instance;
+}
+
+template <class T>
+bool try_primitive(const Gemm<T>& task, DataType type) {
+  constexpr int64_t thinnest = 8;
+  const auto a = blas_layout(task.a, task.m, task.k);
+  const auto b = blas_layout(task.b, task.k, task.n);
+  const bool has_bias = task.addend.data != nullptr;
+  const bool is_plain =
+      static_cast<float>(task.alpha) == 1 &&
+      (!has_bias || (task.addend.row_stride == 0 && static_cast<float>(task.beta) == 1));
+  // A primitive counts on the threads that it was made for, which a nested region does not get.
+  if (!a || !a->is_dense || !b || !b->is_dense || !is_plain ||
+      std::min(task.m, task.n) < thinnest || omp_in_parallel() != 0) {
+    return false;
+  }
+  try {
+    const auto matmul = cache().get({type, task.m, task.n, task.k, a->is_transposed,
+                                     b->is_transposed, has_bias, num_threads()});
+    if (matmul->is_fast()) {
+      matmul->run(task.a.data, task.b.data, task.addend.data, task.c);
+    }
+    return matmul->is_fast();
+  } catch (const dnnl::error& error) {
+    throw Error("oneDNN failed to multiply [{}, {}] by [{}, {}]: {}", task.m, task.k, task.k,
+                task.n, error.what());
+  }
+}
+
+bool try_sgemm(const Gemm<float>& task) {
+  const auto a = blas_layout(task.a, task.m, task.k);
+  const auto b = blas_layout(task.b, task.k, task.n);
+  if (!a || !b) {
+    return false;
+  }
+  const bool accumulates = task.addend.data != nullptr;
+  if (accumulates && task.addend.data != task.c) {
+    for (int64_t row = 0; row < task.m; ++row) {
+      std::copy_n(task.addend.at(row, 0), task.n, task.c + (row * task.n));
+    }
+  }
+  const dnnl::status status =
+      dnnl::sgemm(a->is_transposed ? 'T' : 'N', b->is_transposed ? 'T' : 'N', task.m, task.n,
+                  task.k, task.alpha, task.a.data, a->leading, task.b.data, b->leading,
+                  accumulates ? task.beta : 0, task.c, task.n);
+  if (status != dnnl::status::success) {
+    throw Error("oneDNN failed to multiply [{}, {}] by [{}, {}], with status {}", task.m, task.k,
+                task.k, task.n, static_cast<int>(status));
+  }
+  return true;
+}
+
+/// Without the instructions oneDNN emulates them, at a third of the speed of float32.
+bool has_bfloat16_instructions() {
+  constexpr auto wanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
+}
+
+}  // namespace
+
+bool try_onednn(const Gemm<float>& task) {
+  return try_primitive(task, DataType::f32) || try_sgemm(task);
+}
+
+bool try_onednn(const Gemm<BFloat16>& task) {
+  return has_bfloat16_instructions() && try_primitive(task, DataType::bf16);
+}
+
+}  // namespace strata::cpu

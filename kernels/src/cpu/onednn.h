@@ -1,0 +1,14 @@
+#pragma once
+
+#include <strata/core/half.h>
+
+#include "cpu/gemm.h"
+
+namespace strata::cpu {
+
+// Each runs `task` on oneDNN, or returns false, having written nothing, if oneDNN has no fast way
+// to do it on this CPU. They may be called from several threads at once.
+[[nodiscard]] bool try_onednn(const Gemm<float>& task);
+[[nodiscard]] bool try_onednn(const Gemm<BFloat16>& task);
+
+}  // namespace strata::cpu

@@ -1,0 +1,394 @@
+#include "cpu/reduce.h"
+
+#include <strata/core/promotion.h>
+#include <strata/kernels/parallel.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "cpu/fold.h"
+#include "cpu/geometry.h"
+#include "cpu/staging.h"
+#include "cpu/transfer.h"
+
+// The engine takes the results a *tile* at a time: neighbours along one axis that is kept. It cuts
+// their elements into *blocks*, which a vector loop folds, and hands each block's value to a
+// *reducer*, which keeps a state for each result. A long sum is accurate because a block is short
+// and the state is wide. Where tiles are too few to occupy the threads, the elements are also cut
+// into *pieces*, whose states are merged in order. All cuts follow from the shape alone, so the
+// number of threads never changes a result.
+namespace strata::cpu {
+namespace {
+
+constexpr int64_t max_tile_width = 1024;
+constexpr int64_t max_block_elements = 4096;
+/// The rows of a block of columns that is read where it lies.
+constexpr int64_t max_block_rows = 128;
+constexpr int64_t elements_per_thread = 65536;
+constexpr int64_t wanted_tasks = 64;
+
+// The operands of the loop nests. The results' strides count elements rather than bytes.
+constexpr size_t input = 0;
+constexpr size_t results = 1;
+
+int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+/// How a reduction of a tensor that has elements is cut up.
+struct Plan {
+  Plan(const Tensor& self, const ReducedDims& dims, DType accumulator)
+      : data(self.raw_data()), dtype(self.dtype()), bytes(element_size(dtype)) {
+    int64_t result_stride = 1;
+    for (int64_t dim = self.dim() - 1; dim >= 0; --dim) {
+      Axis axis{self.size(dim), {self.stride(dim) * bytes}};
+      if (dims.has(dim)) {
+        reduced.push_back(axis);
+      } else {
+        axis.strides[results] = std::exchange(result_stride, result_stride * axis.size);
+        kept.push_back(axis);
+      }
+    }
+    simplify(reduced);
+    simplify(kept);
+    count = count_positions(reduced);
+    cut_tiles(accumulator);
+    cut_pieces();
+  }
+
+  [[nodiscard]] const Axis& along() const { return reduced[0]; }
+  [[nodiscard]] const Axis& across() const { return kept[0]; }
+
+  const std::byte* data;
+  DType dtype;
+  int64_t bytes;
+  Axes reduced;
+  Axes kept;
+  /// The elements that go into each result.
+  int64_t count;
+  /// Whether vectors run across the results of a tile rather than along the elements of one.
+  bool by_columns = false;
+  /// Whether the vector loops can read the input where it lies.
+  bool is_direct = false;
+  int64_t tile_width = 1;
+  int64_t tiles_per_line = 1;
+  int64_t tiles = 1;
+  int64_t block_length = max_block_elements;
+  int64_t piece_length = 1;
+  int64_t pieces = 1;
+
+ private:
+  void cut_tiles(DType accumulator) {
+    constexpr int64_t short_run = 8;
+    constexpr int64_t fewest_columns = 4;
+    const int64_t step = along().strides[input];
+    by_columns = along().size < short_run ? across().size > along().size
+                                          : across().size >= fewest_columns &&
+                                                step > std::max(across().strides[input], bytes);
+    is_direct = dtype == accumulator && (by_columns ? across() : along()).strides[input] == bytes;
+    if (by_columns) {
+      tile_width = std::min(across().size, is_direct ? max_tile_width : max_tile_width / 8);
+      block_length =
+          is_direct ? max_block_rows : std::min(max_block_rows, max_block_elements / tile_width);
+    } else {
+      tile_width = std::clamp<int64_t>(max_block_elements / count, 1,
+                                       std::min(across().size, max_tile_width));
+    }
+    tiles_per_line = divide_up(across().size, tile_width);
+    tiles = tiles_per_line * (count_positions(kept) / across().size);
+  }
+
+  void cut_pieces() {
+    const int64_t shortest = std::max(elements_per_thread / tile_width, block_length);
+    pieces = std::clamp<int64_t>(count / shortest, 1, divide_up(wanted_tasks, tiles));
+    piece_length = divide_up(divide_up(count, pieces), block_length) * block_length;
+    pieces = divide_up(count, piece_length);
+  }
+};
+
+/// Where the results of one tile, and their first elements, are.
+struct TilePlace {
+  TilePlace(const Plan& plan, int64_t tile) {
+    const int64_t first = tile % plan.tiles_per_line * plan.tile_width;
+    const Odometer line(std::span<const Axis>(plan.kept).subspan(1), tile / plan.tiles_per_line);
+    data = plan.data + line.offsets()[input] + (first * plan.across().strides[input]);
+    result = line.offsets()[results] + (first * plan.across().strides[results]);
+    width = std::min(plan.tile_width, plan.across().size - first);
+  }
+
+  const std::byte* data;
+  int64_t result;
+  int64_t width;
+};
+
+/// Room for a block that has to be gathered or converted before a vector loop can read it.
+class BlockBuffer {
+ public:
+  /// The elements as dense rows of `T`.
+  template <class T>
+  const T* load(const Plan& plan, const std::byte* data, int64_t row_stride, int64_t column_stride,
+                Extent extent) {
+    const bool is_dense = column_stride == plan.bytes &&
+                          (extent.rows == 1 || row_stride == extent.columns * plan.bytes);
+    if (!is_dense) {
+      copy_tile({gathered_.data(), extent.columns * plan.bytes, plan.bytes},
+                {const_cast<std::byte*>(data), row_stride, column_stride}, extent, plan.bytes);
+      data = gathered_.data();
+    }
+    if (plan.dtype != dtype_of<T>) {
+      convert(converted_.data(), dtype_of<T>, data, plan.dtype, extent.rows * extent.columns);
+      data = converted_.data();
+    }
+    return reinterpret_cast<const T*>(data);
+  }
+
+ private:
+  alignas(64) std::array<std::byte, max_block_elements * sizeof(double)> gathered_;
+  alignas(64) std::array<std::byte, max_block_elements * sizeof(double)> converted_;
+};
+
+/// The elements of one result that lie in one block.
+template <class T>
+struct Slice {
+  const T* data;
+  int64_t count;
+  int64_t stride;
+  /// How many elements of the result come before them.
+  int64_t position;
+};
+
+template <class T>
+struct TotalReducer {
+  using Element = T;
+  /// Unsigned, so that integers wrap.
+  using State = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
+
+  [[nodiscard]] State start() const { return 0; }
+  void add(State& state, T value, const Slice<T>& /*slice*/) const {
+    state += static_cast<State>(value);
+  }
+  void merge(State& state, State later) const { state += later; }
+  void finish(State state, int64_t index) const { out[index] = static_cast<T>(state / divisor); }
+
+  const FoldLoops<T>& loops;
+  T* out;
+  State divisor;
+};
+
+template <class T>
+struct ExtremeReducer {
+  using Element = T;
+  struct State {
+    T value;
+    /// Negative until there is a value.
+    int64_t index;
+  };
+
+  [[nodiscard]] State start() const { return {0, -1}; }
+
+  // Only a block that takes the lead is searched for the index, and it is then still in the cache.
+  void add(State& state, T value, const Slice<T>& slice) const {
+    if (state.index < 0 || beats(value, state.value)) {
+      state = {value, indices == nullptr ? 0 : slice.position + find(slice, value)};
+    }
+  }
+
+  void merge(State& state, State later) const {
+    if (beats(later.value, state.value)) {
+      state = later;
+    }
+  }
+
+  void finish(State state, int64_t index) const {
+    if (values != nullptr) {
+      values[index] = state.value;
+    }
+    if (indices != nullptr) {
+      indices[index] = state.index;
+    }
+  }
+
+  [[nodiscard]] bool beats(T value, T best) const {
+    return (which == Extreme::max ? value > best : value < best) ||
+           (std::isnan(value) && !std::isnan(best));
+  }
+
+  [[nodiscard]] int64_t find(const Slice<T>& slice, T value) const {
+    if (slice.stride == 1) {
+      return loops.find(slice.data, slice.count, value);
+    }
+    int64_t i = 0;
+    while (slice.data[i * slice.stride] != value && !std::isnan(slice.data[i * slice.stride])) {
+      ++i;
+    }
+    return i;
+  }
+
+  const FoldLoops<T>& loops;
+  Extreme which;
+  T* values;
+  int64_t* indices;
+};
+
+/// Folds `length` elements, from `position` on, into the state of each of `width` results.
+template <class Reducer>
+void add_block(const Plan& plan, const Reducer& reducer, const std::byte* data, int64_t position,
+               int64_t length, std::span<typename Reducer::State> states) {
+  using T = typename Reducer::Element;
+  const int64_t width = std::ssize(states);
+  const int64_t along = plan.along().strides[input];
+  const int64_t across = plan.across().strides[input];
+  BlockBuffer buffer;
+  const T* block = reinterpret_cast<const T*>(data);
+  if (plan.by_columns) {
+    block = plan.is_direct ? block : buffer.load<T>(plan, data, along, across, {length, width});
+    const int64_t stride = plan.is_direct ? along / plan.bytes : width;
+    alignas(64) std::array<T, max_tile_width> folded;
+    reducer.loops.columns(block, length, stride, width, folded.data());
+    for (int64_t i = 0; i < width; ++i) {
+      reducer.add(states[i], folded[i], {block + i, length, stride, position});
+    }
+  } else {
+    block = plan.is_direct ? block : buffer.load<T>(plan, data, across, along, {width, length});
+    const int64_t stride = plan.is_direct ? across / plan.bytes : length;
+    for (int64_t i = 0; i < width; ++i) {
+      const T* const run = block + (i * stride);
+      reducer.add(states[i], reducer.loops.run(run, length), {run, length, 1, position});
+    }
+  }
+}
+
+/// Sets `states` to what one piece of the elements makes of a tile's results.
+template <class Reducer>
+void fold_piece(const Plan& plan, const Reducer& reducer, const TilePlace& tile, int64_t piece,
+                typename Reducer::State* states) {
+  std::fill_n(states, tile.width, reducer.start());
+  const Axis& along = plan.along();
+  int64_t position = piece * plan.piece_length;
+  const int64_t end = std::min(position + plan.piece_length, plan.count);
+  Odometer run(std::span<const Axis>(plan.reduced).subspan(1), position / along.size);
+  int64_t step = position % along.size;
+  while (position < end) {
+    const int64_t length = std::min({plan.block_length, along.size - step, end - position});
+    add_block(plan, reducer, tile.data + run.offsets()[input] + (step * along.strides[input]),
+              position, length, std::span(states, static_cast<size_t>(tile.width)));
+    position += length;
+    step += length;
+    if (step == along.size) {
+      step = 0;
+      run.advance();
+    }
+  }
+}
+
+template <class Reducer>
+void reduce(const Tensor& self, const ReducedDims& dims, const Reducer& reducer) {
+  using State = typename Reducer::State;
+  const Plan plan(self, dims, dtype_of<typename Reducer::Element>);
+  const auto finish = [&](const TilePlace& tile, const State* states) {
+    for (int64_t i = 0; i < tile.width; ++i) {
+      reducer.finish(states[i], tile.result + (i * plan.across().strides[results]));
+    }
+  };
+  if (plan.pieces == 1) {
+    const int64_t grain = divide_up(elements_per_thread, plan.count * plan.tile_width);
+    parallel_for(plan.tiles, grain, [&](int64_t begin, int64_t end) {
+      std::array<State, max_tile_width> states;
+      for (int64_t index = begin; index < end; ++index) {
+        const TilePlace tile(plan, index);
+        fold_piece(plan, reducer, tile, 0, states.data());
+        finish(tile, states.data());
+      }
+    });
+    return;
+  }
+  std::vector<State> partial(plan.tiles * plan.pieces * plan.tile_width);
+  parallel_for(plan.tiles * plan.pieces, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      fold_piece(plan, reducer, TilePlace(plan, task / plan.pieces), task % plan.pieces,
+                 &partial[task * plan.tile_width]);
+    }
+  });
+  for (int64_t index = 0; index < plan.tiles; ++index) {
+    const TilePlace tile(plan, index);
+    State* const states = &partial[index * plan.pieces * plan.tile_width];
+    for (int64_t piece = 1; piece < plan.pieces; ++piece) {
+      for (int64_t i = 0; i < tile.width; ++i) {
+        reducer.merge(states[i], states[(piece * plan.tile_width) + i]);
+      }
+    }
+    finish(tile, states);
+  }
+}
+
+/// Whether converting to the accumulator of `to` gives what a cast to `to` itself would.
+bool cast_can_wait(DType from, DType to) {
+  const bool is_half = to == DType::float16 || to == DType::bfloat16;
+  return from == to || (promote_types(from, to) == to && !is_half);
+}
+
+/// The sum of the elements, of which there must be some, over `divisor`.
+void total(const Tensor& self, const ReducedDims& dims, int64_t divisor, const Tensor& out) {
+  visit_accumulator(out.dtype(), [&]<class T>(std::type_identity<T>) {
+    using Reducer = TotalReducer<T>;
+    const FoldLoops<T>& loops = fold_loops<T>(Fold::sum);
+    const auto wide_divisor = static_cast<typename Reducer::State>(divisor);
+    // A single block needs no plan, which would cost more than the sum.
+    if (self.dtype() == dtype_of<T> && out.dtype() == dtype_of<T> && out.numel() == 1 &&
+        self.numel() <= max_block_elements && self.is_contiguous()) {
+      Reducer{loops, out.data<T>(), wide_divisor}.finish(loops.run(self.data<T>(), self.numel()),
+                                                         0);
+      return;
+    }
+    fill_staged<T>(out, [&](const Tensor& stage) {
+      reduce(cast_can_wait(self.dtype(), out.dtype()) ? self : to(self, out.dtype()), dims,
+             Reducer{loops, stage.data<T>(), wide_divisor});
+    });
+  });
+}
+
+}  // namespace
+
+void sum(const Tensor& self, const ReducedDims& dims, const Tensor& out) {
+  if (self.numel() == 0) {
+    zero_(out);
+  } else {
+    total(self, dims, 1, out);
+  }
+}
+
+void mean(const Tensor& self, const ReducedDims& dims, const Tensor& out) {
+  if (self.numel() == 0) {
+    fill_(out, std::numeric_limits<double>::quiet_NaN());
+  } else {
+    total(self, dims, self.numel() / out.numel(), out);
+  }
+}
+
+void extreme(Extreme which, const Tensor& self, const ReducedDims& dims, const Tensor& values,
+             const Tensor& indices) {
+  if (self.numel() == 0) {
+    return;
+  }
+  // The engine visits several dimensions in the order of memory, which indices must not follow.
+  const Tensor source =
+      indices.defined() && self.dim() > 1 && dims.has_all() ? contiguous(self) : self;
+  // Floats hold the narrow integers exactly, and a vector holds twice as many as it does of int64.
+  const DType dtype = element_size(self.dtype()) <= 2 ? DType::float32 : self.dtype();
+  visit_accumulator(dtype, [&]<class T>(std::type_identity<T>) {
+    const auto find_into = [&](const Tensor& stage) {
+      reduce(source, dims,
+             ExtremeReducer<T>{fold_loops<T>(which == Extreme::max ? Fold::max : Fold::min), which,
+                               stage.defined() ? stage.data<T>() : nullptr,
+                               indices.defined() ? indices.data<int64_t>() : nullptr});
+    };
+    if (values.defined()) {
+      fill_staged<T>(values, find_into);
+    } else {
+      find_into({});
+    }
+  });
+}
+
+}  // namespace strata::cpu

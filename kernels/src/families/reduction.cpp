@@ -1,0 +1,126 @@
+#include "families/reduction.h"
+
+#include <strata/kernels/views.h>
+
+#include <bit>
+
+namespace strata {
+namespace {
+
+static_assert(max_rank <= 64, "a set of dimensions is one word");
+
+uint64_t first_dims(int64_t rank) { return rank == 0 ? 0 : ~uint64_t{0} >> (64 - rank); }
+
+ReducedDims dims_of(Arguments args, EmptyDims empty) {
+  const int64_t rank = args[0].as<Tensor>().dim();
+  if (args.size() < 3) {
+    return ReducedDims(rank);
+  }
+  if (args[1].is_number()) {
+    return ReducedDims(rank, args[1].as<int64_t>());
+  }
+  return {rank, args[1].as<std::optional<Dims>>(), empty};
+}
+
+void require_elements(const Shape& shape, const ReducedDims& dims) {
+  for (const int64_t dim : dims.list()) {
+    if (!expect(shape[dim] != 0)) {
+      throw ShapeError(
+          "argument 'self' has shape {}, so dimension {} has no elements to choose from; reduce "
+          "only dimensions that are not empty",
+          shape, dim);
+    }
+  }
+}
+
+}  // namespace
+
+ReducedDims::ReducedDims(int64_t rank, std::optional<int64_t> dim)
+    : rank_(rank), mask_(first_dims(rank)) {
+  if (dim) {
+    mask_ &= uint64_t{1} << wrap_dim(*dim, rank);
+  }
+}
+
+ReducedDims::ReducedDims(int64_t rank, const std::optional<Dims>& dims, EmptyDims empty)
+    : ReducedDims(rank) {
+  if (dims && (!dims->empty() || empty == EmptyDims::mean_none)) {
+    uint64_t named = 0;
+    for (const int64_t dim : wrap_dims(*dims, rank)) {
+      named |= uint64_t{1} << dim;
+    }
+    mask_ &= named;
+  }
+}
+
+Dims ReducedDims::list() const {
+  Dims dims;
+  for (int64_t dim = 0; dim < rank_; ++dim) {
+    if (has(dim)) {
+      dims.push_back(dim);
+    }
+  }
+  return dims;
+}
+
+SymInt ReducedDims::count(const Shape& shape) const {
+  SymInt count = 1;
+  for (int64_t dim = 0; dim < rank_; ++dim) {
+    if (has(dim)) {
+      count *= shape[dim];
+    }
+  }
+  return count;
+}
+
+Shape ReducedDims::result_shape(const Shape& shape, bool keepdim) const {
+  Shape result;
+  for (int64_t dim = 0; dim < rank_; ++dim) {
+    if (!has(dim) || keepdim) {
+      result.push_back(has(dim) ? 1 : shape[dim]);
+    }
+  }
+  return result;
+}
+
+Tensor ReducedDims::align(const Tensor& result, bool keepdim) const {
+  Tensor aligned = result;
+  // Broadcasting puts back the leading dimensions by itself.
+  const int64_t leading = keepdim ? rank_ : std::countr_one(mask_);
+  for (int64_t dim = leading; dim < rank_; ++dim) {
+    if (has(dim)) {
+      aligned = unsqueeze(aligned, dim - leading);
+    }
+  }
+  return aligned;
+}
+
+ReductionCall::ReductionCall(Arguments args, EmptyDims empty)
+    : self(args[0].as<Tensor>()),
+      dims(dims_of(args, empty)),
+      keepdim(args.size() >= 3 && args[2].as<bool>()) {
+  if (args.back().kind() == Value::Kind::dtype) {
+    dtype = args.back().as<DType>();
+  }
+}
+
+OpBuilder<Op> define_reduction(Library& lib, std::string_view schema, ReductionTraits traits,
+                               SourceLocation where) {
+  const auto rule = [traits](ShapeContext& /*context*/, Arguments args) {
+    const ReductionCall call(args, traits.empty_dims);
+    const Shape& shape = call.self.sym_sizes();
+    if (traits.needs_elements) {
+      require_elements(shape, call.dims);
+    }
+    const Shape result = call.dims.result_shape(shape, call.keepdim);
+    ResultSpecs specs;
+    specs.emplace_back(std::in_place_type<TensorSpec>, result, traits.result_dtype(call));
+    if (traits.has_indices) {
+      specs.emplace_back(std::in_place_type<TensorSpec>, result, DType::int64);
+    }
+    return specs;
+  };
+  return lib.define(schema, where).tag(Tag::reduction, where).shape(rule, where);
+}
+
+}  // namespace strata
