@@ -3,6 +3,7 @@
 #include <strata/kernels/parallel.h>
 
 #include <algorithm>
+#include <cstring>
 #include <functional>
 
 #include "cpu/transfer.h"
@@ -285,6 +286,11 @@ bool overlap(const Tensor& a, const Tensor& b) {
   return std::less()(a.raw_data(), end_of(b)) && std::less()(b.raw_data(), end_of(a));
 }
 
+/// Whether there is nothing to gain from tiles or threads.
+bool is_small_run(const Tensor& tensor) {
+  return tensor.is_contiguous() && tensor.numel() < 2 * elementwise_grain;
+}
+
 void copy_apart(const Tensor& out, const Tensor& source) {
   const std::array operands = {Operand{out.raw_data(), out.dtype(), out.dtype()},
                                Operand{source.raw_data(), source.dtype(), out.dtype()}};
@@ -350,7 +356,11 @@ void copy_elements(const Tensor& out, const Tensor& source) {
   if (out.numel() == 0) {
     return;
   }
-  if (!overlap(out, source)) {
+  if (is_small_run(out) && source.is_contiguous() && source.dtype() == out.dtype() &&
+      source.numel() == out.numel()) {
+    std::memmove(out.raw_data(), source.raw_data(),
+                 static_cast<size_t>(out.numel() * element_size(out.dtype())));
+  } else if (!overlap(out, source)) {
     copy_apart(out, source);
   } else if (out.dtype() != source.dtype() || !coincide(out, source)) {
     copy_apart(out, snapshot(source));
@@ -361,16 +371,25 @@ void fill_elements(const Tensor& out, const Scalar& value) {
   if (out.numel() == 0) {
     return;
   }
+  alignas(double) std::array<std::byte, sizeof(double)> element{};
+  visit_dtype(out.dtype(), [&]<class T>(std::type_identity<T>) {
+    const auto converted = value.to<T>();
+    std::memcpy(element.data(), &converted, sizeof(T));
+  });
+  const int64_t size = element_size(out.dtype());
+  if (is_small_run(out)) {
+    copy_tile({out.raw_data(), 0, size}, {element.data(), 0, 0}, {1, out.numel()}, size);
+    return;
+  }
   Axes axes = axes_of(out);
   for (Axis& axis : axes) {
     if (axis.strides[0] == 0) {
       axis.size = 1;
     }
   }
-  StoredNumber number;
   const std::array operands = {Operand{out.raw_data(), out.dtype(), out.dtype()},
-                               number.store(value, out.dtype())};
-  Tiling(std::move(axes), operands, out.dtype()).run<CopyWorker>(out.dtype(), operands[1].dtype);
+                               Operand{element.data(), out.dtype(), out.dtype()}};
+  Tiling(std::move(axes), operands, out.dtype()).run<CopyWorker>(out.dtype(), out.dtype());
 }
 
 }  // namespace strata::cpu

@@ -1,8 +1,220 @@
 #include <strata/kernels/copy.h>
+#include <strata/kernels/factories.h>
 
 #include "builtin.h"
+#include "cpu/elementwise.h"
+#include "families/in_place.h"
+#include "families/pointwise.h"
 
 namespace strata {
+namespace {
+
+using MaybeFormat = std::optional<MemoryFormat>;
+
+// Autograd casts a gradient to its argument's dtype and sums it down to its shape.
+Tensor passed_on(const Tensor& grad) { return grad; }
+Tensor overwritten(const Tensor& grad) { return zeros_like(grad); }
+
+TensorSpec like_self(const TensorSpec& self) { return self.like(self.dtype); }
+
+void check_source(const TensorSpec& self, const TensorSpec& src) {
+  if (!broadcasts_to(src.shape, self.shape)) {
+    throw ShapeError(
+        "argument 'src' has shape {}, which does not broadcast to the shape of 'self', {}",
+        src.shape, self.shape);
+  }
+}
+
+void check_copy_into(const TensorSpec& self, const TensorSpec& src) {
+  check_source(self, src);
+  check_writable(self, "self");
+}
+
+void define_copy(Library& lib) {
+  const Op functional =
+      lib.define("copy(Tensor self, Tensor src, bool non_blocking=False) -> Tensor")
+          .shape([](const TensorSpec& self, const TensorSpec& src) {
+            check_source(self, src);
+            return like_self(self);
+          })
+          .kernel(Key::cpu, [](const Tensor& /*self*/, const Tensor& src, bool /*non_blocking*/,
+                               Tensor& out) { cpu::copy_elements(out, src); })
+          .vjp(per_argument(overwritten, passed_on))
+          .tag(Tag::pointwise);
+
+  lib.define(in_place_schema(functional.schema()))
+      .shape([](const TensorSpec& self, const TensorSpec& src) {
+        check_copy_into(self, src);
+        return self;
+      })
+      .kernel(Key::cpu,
+              [](const Tensor& self, const Tensor& src, bool /*non_blocking*/) {
+                check_copy_into(self.spec(), src.spec());
+                cpu::copy_elements(self, src);
+                return self;
+              })
+      .writes_result_of(functional)
+      .tag(Tag::pointwise);
+}
+
+TensorSpec copy_spec(const TensorSpec& self, std::optional<DType> dtype, MaybeFormat format) {
+  return self.like(dtype.value_or(self.dtype), format.value_or(MemoryFormat::preserve));
+}
+
+Tensor converted_copy(const Tensor& self, std::optional<DType> dtype, MaybeFormat format) {
+  Tensor out = Tensor::allocate(copy_spec(self.spec(), dtype, format));
+  cpu::copy_elements(out, self);
+  return out;
+}
+
+Tensor to_copy_cpu(const Tensor& self, std::optional<DType> dtype, std::optional<Layout> /*layout*/,
+                   std::optional<Device> /*device*/, std::optional<bool> /*pin_memory*/,
+                   bool /*non_blocking*/, MaybeFormat format) {
+  return converted_copy(self, dtype, format);
+}
+
+// So that a backend gets `to` by having `empty_strided` and `copy_`.
+Tensor to_copy_anywhere(const Tensor& self, std::optional<DType> dtype,
+                        std::optional<Layout> /*layout*/, std::optional<Device> device,
+                        std::optional<bool> /*pin_memory*/, bool /*non_blocking*/,
+                        MaybeFormat format) {
+  const TensorSpec spec = copy_spec(self.spec(), dtype, format);
+  return copy_(
+      empty_strided(spec.shape, spec.strides, {spec.dtype, device.value_or(self.device())}), self);
+}
+
+void define_clones(Library& lib) {
+  lib.define("clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor")
+      .shape([](const TensorSpec& self, MaybeFormat format) { return copy_spec(self, {}, format); })
+      .kernel(Key::cpu, [](const Tensor& self,
+                           MaybeFormat format) { return converted_copy(self, {}, format); })
+      .vjp(passed_on)
+      .tag(Tag::pointwise);
+
+  lib.define(
+         "_to_copy(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? "
+         "device=None, bool? pin_memory=None, bool non_blocking=False, MemoryFormat? "
+         "memory_format=None) -> Tensor")
+      .shape([](const TensorSpec& self, std::optional<DType> dtype, Unused, Unused, Unused, Unused,
+                MaybeFormat format) { return copy_spec(self, dtype, format); })
+      .kernel(Key::cpu, to_copy_cpu)
+      .default_kernel(to_copy_anywhere)
+      .vjp([](VjpContext& /*context*/, const Tensor& self) {
+        return [device = self.device()](const Tensor& grad) { return to(grad, device); };
+      })
+      .tag(Tag::pointwise);
+}
+
+/// Whether `self` counts as being in `format`. As in ATen, gaps between elements do not matter, and
+/// any order but channels-last counts as the plain one.
+bool is_ordered_as(const TensorSpec& self, MemoryFormat format) {
+  if (format == MemoryFormat::preserve || self.is_contiguous(format)) {
+    return true;
+  }
+  const TensorSpec packed = like_self(self);
+  for (const MemoryFormat last : {MemoryFormat::channels_last, MemoryFormat::channels_last_3d}) {
+    if (packed.is_contiguous(last) && !packed.is_contiguous()) {
+      return format == last;
+    }
+  }
+  return format == MemoryFormat::contiguous;
+}
+
+Tensor convert_if_needed(const Tensor& self, Device device, DType dtype, bool /*non_blocking*/,
+                         bool copy, MaybeFormat format) {
+  const bool moves = device != self.device();
+  if (!copy && !moves && dtype == self.dtype() &&
+      is_ordered_as(self.spec(), format.value_or(MemoryFormat::preserve))) {
+    return self;
+  }
+  return to_copy(self, dtype, moves ? std::optional(device) : std::nullopt, format);
+}
+
+Tensor contiguous_if_needed(const Tensor& self, MemoryFormat format) {
+  const bool keeps_order = format == MemoryFormat::preserve;
+  if (self.is_contiguous(keeps_order ? MemoryFormat::contiguous : format)) {
+    return self;
+  }
+  if (keeps_order) {
+    throw ValueError("argument 'memory_format' is {}, which names no layout to copy into", format);
+  }
+  return clone(self, format);
+}
+
+void define_conversions(Library& lib) {
+  lib.define(
+         "to.device(Tensor(a) self, Device device, ScalarType dtype, bool non_blocking=False, bool "
+         "copy=False, MemoryFormat? memory_format=None) -> Tensor(a)")
+      .composite(convert_if_needed);
+  lib.define(
+         "to.dtype(Tensor(a) self, ScalarType dtype, bool non_blocking=False, bool copy=False, "
+         "MemoryFormat? memory_format=None) -> Tensor(a)")
+      .composite(
+          [](const Tensor& self, DType dtype, bool non_blocking, bool copy, MaybeFormat format) {
+            return convert_if_needed(self, self.device(), dtype, non_blocking, copy, format);
+          });
+  lib.define("type_as(Tensor self, Tensor other) -> Tensor")
+      .composite([](const Tensor& self, const Tensor& other) {
+        return to(self, other.device(), other.dtype());
+      });
+  lib.define("contiguous(Tensor(a) self, *, MemoryFormat memory_format=0) -> Tensor(a)")
+      .composite(contiguous_if_needed);
+}
+
+void check_fill(const Tensor& self, const Scalar& value) {
+  require_room(value, self.dtype(), "value");
+}
+void check_fill(const Tensor& /*self*/, const Tensor& value) {
+  require_no_dims(value.spec(), "value");
+}
+void check_fill(const Tensor& /*self*/) {}
+
+void fill_cpu(const Tensor& out, const Scalar& value = 0) { cpu::fill_elements(out, value); }
+void fill_cpu(const Tensor& out, const Tensor& value) {
+  visit_dtype(value.dtype(),
+              [&]<class T>(std::type_identity<T>) { fill_cpu(out, *value.data<T>()); });
+}
+
+/// Defines a fill and its in-place form, which accepts an expanded tensor since all writes agree.
+template <class... Filler>
+OpBuilder<Op> define_fill(Library& lib, std::string_view schema) {
+  const OpBuilder<Op> functional =
+      lib.define(schema)
+          .shape([](const Tensor& self, const Filler&... value) {
+            check_fill(self, value...);
+            return like_self(self.spec());
+          })
+          .kernel(Key::cpu, [](const Tensor& /*self*/, const Filler&... value,
+                               Tensor& out) { fill_cpu(out, value...); })
+          .tag(Tag::pointwise);
+  lib.define(in_place_schema(functional.schema()))
+      .shape([](const Tensor& self, const Filler&... value) {
+        check_fill(self, value...);
+        return self.spec();
+      })
+      .kernel(Key::cpu,
+              [](const Tensor& self, const Filler&... value) {
+                check_fill(self, value...);
+                fill_cpu(self, value...);
+                return self;
+              })
+      .writes_result_of(functional)
+      .tag(Tag::pointwise);
+  return functional;
+}
+
+}  // namespace
+
+void define_copy_ops(Builtins& libs) {
+  Library& lib = libs.aten;
+  define_copy(lib);
+  define_clones(lib);
+  define_conversions(lib);
+  define_fill<Scalar>(lib, "fill.Scalar(Tensor self, Scalar value) -> Tensor").vjp(overwritten);
+  define_fill<Tensor>(lib, "fill.Tensor(Tensor self, Tensor value) -> Tensor")
+      .vjp(per_argument(overwritten, passed_on));
+  define_fill<>(lib, "zero(Tensor self) -> Tensor").vjp(overwritten);
+}
 
 Tensor copy_(const Tensor& self, const Tensor& src) {
   return call<"aten::copy_">(self, src, false);

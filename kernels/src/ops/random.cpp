@@ -1,6 +1,12 @@
 #include <strata/kernels/random.h>
 
+#include <algorithm>
+#include <cmath>
+#include <string>
+
 #include "builtin.h"
+#include "cpu/distributions.h"
+#include "families/in_place.h"
 
 namespace strata {
 namespace {
@@ -29,7 +35,212 @@ Tensor draw_like(const TensorOptions& options, const MaybeGenerator& generator,
                    : call<Plain>(self, options.dtype, layout, options.device, pinned, format);
 }
 
+/// A call's arguments by name, since the overloads of one operator have them in different places.
+struct NamedArguments {
+  /// The argument, or `otherwise` if it is absent or the overload has none of that name.
+  template <class T>
+  [[nodiscard]] T get(std::string_view name, T otherwise = {}) const {
+    const std::optional<size_t> index = op.schema().find_argument(name);
+    return index && !args[*index].is_none() ? T(args[*index].as<T>()) : otherwise;
+  }
+
+  [[nodiscard]] Generator generator() const { return get("generator", default_generator()); }
+
+  const Op& op;
+  Arguments args;
+};
+
+struct Distribution {
+  /// Validates the call and describes its result.
+  TensorSpec (*spec)(const NamedArguments&);
+  void (*fill)(const Tensor& out, const NamedArguments&);
+};
+
+/// The result takes what the call does not state from `self`, if there is one.
+TensorSpec floating_spec(const NamedArguments& call) {
+  const auto self = call.get<Tensor>("self");
+  const auto dtype = call.get("dtype", self.defined() ? self.dtype() : default_dtype);
+  if (!is_floating(dtype)) {
+    const bool is_stated = call.get<std::optional<DType>>("dtype").has_value();
+    throw TypeError("argument '{}' is {}, but must be floating", is_stated ? "dtype" : "self",
+                    dtype);
+  }
+  return self.defined() ? self.spec().like(dtype, call.get("memory_format", MemoryFormat::preserve))
+                        : TensorSpec(call.get<Shape>("size"), dtype);
+}
+
+constexpr Distribution uniform_distribution = {
+    .spec =
+        [](const NamedArguments& call) {
+          TensorSpec spec = floating_spec(call);
+          const double from = call.get("from", 0.0);
+          const double to = call.get("to", 1.0);
+          const auto fits = [&](double value) {
+            return std::isfinite(value) && Scalar(value).fits(spec.dtype);
+          };
+          if (from > to || !fits(from) || !fits(to) || !fits(to - from)) {
+            throw ValueError(
+                "arguments 'from' and 'to' are {} and {}, which is no range of finite {} values",
+                from, to, spec.dtype);
+          }
+          return spec;
+        },
+    .fill =
+        [](const Tensor& out, const NamedArguments& call) {
+          cpu::fill_uniform(out, call.get("from", 0.0), call.get("to", 1.0), call.generator());
+        }};
+
+constexpr Distribution normal_distribution = {
+    .spec =
+        [](const NamedArguments& call) {
+          if (const double deviation = call.get("std", 1.0);
+              std::isnan(deviation) || deviation < 0) {
+            throw ValueError("argument 'std' is {}, but must be at least 0", deviation);
+          }
+          return floating_spec(call);
+        },
+    .fill =
+        [](const Tensor& out, const NamedArguments& call) {
+          cpu::fill_normal(out, call.get("mean", 0.0), call.get("std", 1.0), call.generator());
+        }};
+
+/// Whether `dtype` holds `value` and every integer between it and 0.
+bool counts_to(SymInt value, DType dtype) {
+  if (value.is_symbolic()) {
+    return true;
+  }
+  const auto within = [&](int digits) {
+    return value.word() >= -(int64_t{1} << digits) && value.word() <= int64_t{1} << digits;
+  };
+  switch (dtype) {
+    case DType::boolean: return value.word() == 0 || value.word() == 1;
+    case DType::bfloat16: return within(8);
+    case DType::float16: return within(11);
+    case DType::float32: return within(24);
+    case DType::float64: return within(53);
+    default: return Scalar(value).fits(dtype);
+  }
+}
+
+constexpr Distribution integer_distribution = {
+    .spec =
+        [](const NamedArguments& call) {
+          const auto low = call.get<SymInt>("low");
+          const auto high = call.get<SymInt>("high");
+          const DType dtype = call.get("dtype", DType::int64);
+          if (!expect(low < high)) {
+            throw ValueError("argument 'high' is {}, but must be greater than 'low', {}", high,
+                             low);
+          }
+          if (!counts_to(low, dtype) || !counts_to(high - 1, dtype)) {
+            throw ValueError(
+                "argument 'dtype' is {}, which cannot hold every integer from {} to {}", dtype, low,
+                high - 1);
+          }
+          return TensorSpec(call.get<Shape>("size"), dtype);
+        },
+    .fill =
+        [](const Tensor& out, const NamedArguments& call) {
+          cpu::fill_integers(out, call.get<int64_t>("low"), call.get<int64_t>("high"),
+                             call.generator());
+        }};
+
+constexpr Distribution permutation_distribution = {
+    .spec =
+        [](const NamedArguments& call) {
+          const auto n = call.get<SymInt>("n");
+          const DType dtype = call.get("dtype", DType::int64);
+          if (!expect(n >= 0)) {
+            throw ValueError("argument 'n' is {}, but must be at least 0", n);
+          }
+          if (!counts_to(sym_max(n - 1, 0), dtype)) {
+            throw ValueError("argument 'dtype' is {}, which cannot hold every integer below {}",
+                             dtype, n);
+          }
+          return TensorSpec({n}, dtype);
+        },
+    .fill = [](const Tensor& out,
+               const NamedArguments& call) { cpu::fill_permutation(out, call.generator()); }};
+
+OpBuilder<Op> define_draw(Library& lib, std::string_view schema, Distribution distribution,
+                          SourceLocation where = {}) {
+  return lib.define(schema, where)
+      .shape(
+          [distribution](ShapeContext& context, Arguments args) {
+            return ResultSpecs{distribution.spec({context.op(), args})};
+          },
+          where)
+      .kernel(
+          Key::cpu,
+          [distribution](const Op& op, Arguments args) {
+            const Tensor out = Tensor::allocate(distribution.spec({op, args}));
+            distribution.fill(out, {op, args});
+            return Values{out};
+          },
+          where)
+      .tag(Tag::random, where);
+}
+
+/// Defines the overloads without and with a generator. `name` may carry an overload name.
+void define_factory(Library& lib, std::string_view name, std::string_view leading,
+                    std::string_view options, Distribution distribution,
+                    SourceLocation where = {}) {
+  const char separator = name.find('.') == std::string_view::npos ? '.' : '_';
+  for (const std::string& schema :
+       {fmt::format("{}({}, *, {}) -> Tensor", name, leading, options),
+        fmt::format("{}{}generator({}, *, Generator? generator, {}) -> Tensor", name, separator,
+                    leading, options)}) {
+    define_draw(lib, schema, distribution, where).tag(Tag::non_differentiable, where);
+  }
+}
+
+/// Defines an operator that replaces the elements of `self`, and its in-place form.
+void define_refill(Library& lib, std::string_view schema, std::string_view in_place_name,
+                   Distribution distribution, SourceLocation where = {}) {
+  const Op functional = define_draw(lib, schema, distribution, where)
+                            .vjp([](const Tensor& grad) { return zeros_like(grad); }, where);
+  Schema in_place = in_place_schema(functional.schema());
+  in_place.name = in_place_name;
+  define_written_form(lib, std::move(in_place), functional, where)
+      .kernel(
+          Key::cpu,
+          [distribution](const Op& op, Arguments args) {
+            const auto& self = args[0].as<Tensor>();
+            check_destination(self.spec(), distribution.spec({op, args}), "self");
+            distribution.fill(self, {op, args});
+            return Values{self};
+          },
+          where)
+      .tag(Tag::random, where);
+}
+
 }  // namespace
+
+void define_random_ops(Builtins& libs) {
+  Library& lib = libs.aten;
+  const std::string placement = "Layout? layout=None, Device? device=None, bool? pin_memory=None";
+  const std::string floats = "ScalarType? dtype=None, " + placement;
+  const std::string integers = "ScalarType? dtype=4, " + placement;
+  const std::string like = floats + ", MemoryFormat? memory_format=None";
+
+  define_factory(lib, "rand", "SymInt[] size", floats, uniform_distribution);
+  define_factory(lib, "rand_like", "Tensor self", like, uniform_distribution);
+  define_factory(lib, "randn", "SymInt[] size", floats, normal_distribution);
+  define_factory(lib, "randn_like", "Tensor self", like, normal_distribution);
+  define_factory(lib, "randint", "SymInt high, SymInt[] size", integers, integer_distribution);
+  define_factory(lib, "randint.low", "SymInt low, SymInt high, SymInt[] size", integers,
+                 integer_distribution);
+  define_factory(lib, "randperm", "SymInt n", integers, permutation_distribution);
+
+  define_refill(
+      lib,
+      "uniform(Tensor self, float from=0., float to=1., *, Generator? generator=None) -> Tensor",
+      "aten::uniform_", uniform_distribution);
+  define_refill(lib,
+                "normal_functional(Tensor self, float mean=0., float std=1., *, Generator? "
+                "generator=None) -> Tensor",
+                "aten::normal_", normal_distribution);
+}
 
 Tensor rand(const Shape& size, const TensorOptions& options, const MaybeGenerator& generator) {
   return draw<"aten::rand", "aten::rand.generator">(options, generator, size);

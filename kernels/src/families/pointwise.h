@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <string_view>
+
+#include "builtin.h"
+#include "cpu/elementwise.h"
+
+// The family of operators that work element by element. One is defined by its schema, its loop (see
+// "cpu/block_loop-inl.h") and its vjp:
+//
+//     define_pointwise(lib, "sin(Tensor self) -> Tensor",
+//                      {.loop = STRATA_LOOP(sin_loop), .dtype = to_floating, .in_place = true})
+//         .vjp([](const Tensor& grad, const Tensor& self) { return grad * cos(self); });
+//
+// Argument i of the schema, a tensor or a number and possibly optional, is input i of the loop. A
+// last argument that is a string reaches it as the block's `option`.
+namespace strata {
+
+/// What a dtype rule sees of a call.
+struct PointwiseCall {
+  /// The dtype of a tensor or a number.
+  [[nodiscard]] DType dtype_of(size_t argument) const {
+    const Value& value = args[argument];
+    return value.is_tensor() ? value.as<Tensor>().dtype() : value.as<Scalar>().dtype();
+  }
+  [[nodiscard]] const std::string& name_of(size_t argument) const {
+    return schema.arguments[argument].name;
+  }
+
+  /// Throws TypeError, saying that the argument's dtype is not the `wanted` one.
+  [[noreturn]] void refuse(size_t argument, std::string_view wanted) const;
+
+  /// Throws ValueError if the argument is a number that `promoted` has no room for.
+  void require_room(size_t argument) const;
+
+  const Schema& schema;
+  Arguments args;
+  /// What the operands promote to.
+  DType promoted;
+};
+
+/// Validates what is particular to an operator, and gives the dtype that it works in.
+using DTypeRule = DType (*)(const PointwiseCall&);
+
+[[nodiscard]] DType any_dtype(const PointwiseCall& call);
+/// Integers and bools become the default float.
+[[nodiscard]] DType to_floating(const PointwiseCall& call);
+[[nodiscard]] DType only_floating(const PointwiseCall& call);
+[[nodiscard]] DType not_floating(const PointwiseCall& call);
+[[nodiscard]] DType not_bool(const PointwiseCall& call);
+
+struct Pointwise {
+  cpu::BlockFunction loop = nullptr;
+  DTypeRule dtype = any_dtype;
+  /// How many leading arguments are promoted. The rest, such as `alpha`, only follow.
+  size_t operands = cpu::max_inputs;
+  /// An argument that keeps float32's precision beside half-precision tensors if it is one element.
+  size_t exact = std::numeric_limits<size_t>::max();
+  /// The result is bool, and the loop gives ones and zeros.
+  bool is_predicate = false;
+  /// The loop may throw on integers, so a destination is written only once it has finished.
+  bool can_fail = false;
+
+  // The forms to derive.
+  bool in_place = false;
+  bool out = false;
+  /// For an in-place form whose overload ATen names differently.
+  const char* in_place_overload = nullptr;
+};
+
+/// Defines the operator, and the forms that `how` asks for, with shape rules, CPU kernels and tags.
+/// Returns the functional form, to be given its vjp.
+OpBuilder<Op> define_pointwise(Library& lib, std::string_view schema, const Pointwise& how,
+                               SourceLocation where = {});
+
+/// Throws ValueError if `dtype` has no room for the number given for the argument `name`. As in
+/// ATen, uint8 takes small negative integers, which wrap.
+void require_room(const Scalar& number, DType dtype, std::string_view name);
+
+/// Throws ShapeError unless the tensor given for the argument `name` has rank 0.
+void require_no_dims(const TensorSpec& tensor, std::string_view name);
+
+}  // namespace strata

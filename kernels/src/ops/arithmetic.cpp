@@ -1,0 +1,355 @@
+// Sums, products and quotients.
+#include <strata/kernels/factories.h>
+#include <strata/kernels/pointwise.h>
+
+#include <cmath>
+
+#include "families/pointwise.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/arithmetic.cpp"
+#include "cpu/simd.h"
+// These are compiled for each target.
+#include "cpu/block_loop-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace strata::HWY_NAMESPACE {
+namespace {
+
+void add_loop(const Block& block) {
+  map_numbers<3>(block,
+                 [](auto a, auto b, auto alpha) HWY_ATTR { return vec::mul_add(alpha, b, a); });
+}
+
+void sub_loop(const Block& block) {
+  map_numbers<3>(block, [](auto a, auto b, auto alpha)
+                            HWY_ATTR { return vec::mul_add(hn::Neg(alpha), b, a); });
+}
+
+void rsub_loop(const Block& block) {
+  map_numbers<3>(block, [](auto a, auto b, auto alpha)
+                            HWY_ATTR { return vec::mul_add(hn::Neg(alpha), a, b); });
+}
+
+void mul_loop(const Block& block) {
+  map_numbers<2>(block, [](auto a, auto b) HWY_ATTR { return a * b; });
+}
+
+int64_t integer_quotient(int64_t a, int64_t b, bool floors) {
+  if (b == 0) {
+    throw ValueError("argument 'other' holds a zero, which integers cannot be divided by");
+  }
+  if (b == -1) {  // Dividing the lowest int64 by it would trap.
+    return static_cast<int64_t>(0 - static_cast<uint64_t>(a));
+  }
+  return (a / b) - (floors && a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+}
+
+// Not `floor(a / b)`, whose rounding can cross an integer: 1 / 0.1 floors to 9.
+template <class T>
+T floored_quotient(T a, T b) {
+  if (b == 0) {
+    return a / b;
+  }
+  const T remainder = std::fmod(a, b);
+  const bool overshoots = remainder != 0 && (remainder < 0) != (b < 0);
+  const T nearly_whole = ((a - remainder) / b) - (overshoots ? 1 : 0);
+  if (nearly_whole == 0) {
+    return std::copysign(T{0}, a / b);
+  }
+  const T whole = std::floor(nearly_whole);
+  return nearly_whole - whole > T{0.5} ? whole + 1 : whole;
+}
+
+void div_loop(const Block& block) {
+  if (block.option.empty()) {
+    map_floats<2>(block, [](auto a, auto b) HWY_ATTR { return a / b; });
+    return;
+  }
+  const bool floors = block.option == "floor";
+  const auto real_quotient = [floors](auto a, auto b) {
+    return floors ? floored_quotient(a, b) : std::trunc(a / b);
+  };
+  if (block.dtype == DType::float64) {
+    map_pairs<double>(block, real_quotient);
+  } else if (is_floating(block.dtype)) {
+    map_pairs<float>(block, real_quotient);
+  } else {
+    map_pairs<int64_t>(block,
+                       [floors](int64_t a, int64_t b) { return integer_quotient(a, b, floors); });
+  }
+}
+
+void lerp_loop(const Block& block) {
+  map_floats<3>(block, [](auto start, auto end, auto weight) HWY_ATTR {
+    // Measuring from the nearer end makes both ends exact.
+    const auto near_start = hn::Abs(weight) < vec::splat(weight, 0.5);
+    return hn::MulAdd(hn::IfThenElse(near_start, weight, weight - vec::splat(weight, 1)),
+                      end - start, hn::IfThenElse(near_start, start, end));
+  });
+}
+
+void addcmul_loop(const Block& block) {
+  map_numbers<4>(block, [](auto self, auto a, auto b, auto value)
+                            HWY_ATTR { return vec::mul_add(value * a, b, self); });
+}
+
+void addcdiv_loop(const Block& block) {
+  map_floats<4>(
+      block, [](auto self, auto a, auto b, auto value) HWY_ATTR { return self + (value * a / b); });
+}
+
+void neg_loop(const Block& block) {
+  map_numbers<1>(block, [](auto x) HWY_ATTR { return hn::Neg(x); });
+}
+
+void abs_loop(const Block& block) {
+  map_numbers<1>(block, [](auto x) HWY_ATTR { return hn::Abs(x); });
+}
+
+void sign_loop(const Block& block) {
+  map_numbers<1>(block, [](auto x) HWY_ATTR {
+    const auto zero = vec::splat(x, 0);
+    return hn::IfThenElse(x < zero, vec::splat(x, -1),
+                          hn::IfThenElseZero(x > zero, vec::splat(x, 1)));
+  });
+}
+
+}  // namespace
+}  // namespace strata::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace strata {
+namespace {
+
+using RoundingMode = std::optional<std::string>;
+
+Tensor scaled(const Tensor& x, const Scalar& factor) { return factor.is(1) ? x : x * factor; }
+
+Tensor passed_on(const Tensor& grad) { return grad; }
+
+Tensor times_alpha(const Tensor& grad, Unused /*self*/, Unused /*other*/, const Scalar& alpha) {
+  return scaled(grad, alpha);
+}
+
+Tensor times_minus_alpha(const Tensor& grad, Unused /*self*/, Unused /*other*/,
+                         const Scalar& alpha) {
+  return -scaled(grad, alpha);
+}
+
+DType add_dtype(const PointwiseCall& call) {
+  const auto& alpha = call.args[2].as<Scalar>();
+  if (alpha.is_integer() && alpha.word() == 1) [[likely]] {
+    return call.promoted;
+  }
+  if ((alpha.is_bool() && call.promoted != DType::boolean) ||
+      (alpha.is_floating() && !is_floating(call.promoted))) {
+    throw TypeError("argument 'alpha' is {}, which cannot scale {} operands; pass an integer",
+                    alpha, call.promoted);
+  }
+  call.require_room(2);
+  return call.promoted;
+}
+
+DType sub_dtype(const PointwiseCall& call) {
+  for (const size_t operand : {0, 1}) {
+    if (call.dtype_of(operand) == DType::boolean) {
+      call.refuse(operand, "an integer or floating; invert a mask with logical_not");
+    }
+  }
+  return add_dtype(call);
+}
+
+void define_sums(Library& lib) {
+  Pointwise add{.loop = STRATA_LOOP(add_loop), .dtype = add_dtype, .operands = 2, .in_place = true};
+  Pointwise sub{.loop = STRATA_LOOP(sub_loop), .dtype = sub_dtype, .operands = 2, .in_place = true};
+  const Pointwise rsub{.loop = STRATA_LOOP(rsub_loop), .dtype = sub_dtype, .operands = 2};
+
+  define_pointwise(lib, "add.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor", add)
+      .vjp(passed_on);
+  define_pointwise(lib, "sub.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor", sub)
+      .vjp(passed_on);
+  define_pointwise(lib, "rsub.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor", rsub)
+      .vjp(times_minus_alpha);
+
+  add.out = sub.out = true;
+  define_pointwise(lib, "add.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor", add)
+      .vjp(per_argument(passed_on, times_alpha));
+  define_pointwise(lib, "sub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor", sub)
+      .vjp(per_argument(passed_on, times_minus_alpha));
+  define_pointwise(lib, "rsub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor", rsub)
+      .vjp(per_argument(times_minus_alpha, passed_on));
+}
+
+void define_products(Library& lib) {
+  Pointwise mul{.loop = STRATA_LOOP(mul_loop), .exact = 1, .in_place = true};
+  define_pointwise(lib, "mul.Scalar(Tensor self, Scalar other) -> Tensor", mul)
+      .vjp([](const Tensor& grad, Unused, const Scalar& other) { return grad * other; });
+  mul.out = true;
+  define_pointwise(lib, "mul.Tensor(Tensor self, Tensor other) -> Tensor", mul)
+      .vjp(
+          per_argument([](const Tensor& grad, Unused, const Tensor& other) { return grad * other; },
+                       [](const Tensor& grad, const Tensor& self) { return grad * self; }));
+}
+
+template <class Other>
+Tensor dividend_vjp(const Tensor& grad, Unused /*self*/, const Other& other) {
+  return grad / other;
+}
+
+// Dividing twice overflows later than dividing by the square does.
+Tensor divisor_vjp(const Tensor& grad, const Tensor& self, const Tensor& other) {
+  return -grad * (self / other / other);
+}
+
+template <class Other>
+Tensor rounded_dividend_vjp(const Tensor& grad, Unused self, const Other& other,
+                            const RoundingMode& mode) {
+  return mode ? zeros_like(grad) : dividend_vjp(grad, self, other);
+}
+
+Tensor rounded_divisor_vjp(const Tensor& grad, const Tensor& self, const Tensor& other,
+                           const RoundingMode& mode) {
+  return mode ? zeros_like(grad) : divisor_vjp(grad, self, other);
+}
+
+DType rounded_div_dtype(const PointwiseCall& call) {
+  if (call.args[2].is_none()) {
+    return to_floating(call);
+  }
+  if (const auto& mode = call.args[2].as<std::string>(); mode != "trunc" && mode != "floor") {
+    throw ValueError("argument 'rounding_mode' is '{}', but must be 'trunc', 'floor' or absent",
+                     mode);
+  }
+  return not_bool(call);
+}
+
+void define_quotients(Library& lib) {
+  Pointwise div{.loop = STRATA_LOOP(div_loop), .dtype = to_floating, .exact = 1, .in_place = true};
+  Pointwise rounded = div;
+  rounded.dtype = rounded_div_dtype;
+  rounded.can_fail = true;
+
+  define_pointwise(lib, "div.Scalar(Tensor self, Scalar other) -> Tensor", div)
+      .vjp(dividend_vjp<Scalar>);
+  div.out = true;
+  define_pointwise(lib, "div.Tensor(Tensor self, Tensor other) -> Tensor", div)
+      .vjp(per_argument(dividend_vjp<Tensor>, divisor_vjp));
+  define_pointwise(
+      lib, "div.Scalar_mode(Tensor self, Scalar other, *, str? rounding_mode) -> Tensor", rounded)
+      .vjp(rounded_dividend_vjp<Scalar>);
+  define_pointwise(
+      lib, "div.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor", rounded)
+      .vjp(per_argument(rounded_dividend_vjp<Tensor>, rounded_divisor_vjp));
+}
+
+DType lerp_dtype(const PointwiseCall& call) {
+  const DType dtype = call.dtype_of(0);
+  const Value& weight = call.args[2];
+  const bool weight_counts = weight.is_tensor() && weight.as<Tensor>().dim() > 0;
+  for (size_t argument = 1; argument != (weight_counts ? 3 : 2); ++argument) {
+    if (call.dtype_of(argument) != dtype) {
+      call.refuse(argument, fmt::format("{}, as 'self' is", dtype));
+    }
+  }
+  return only_floating(call);
+}
+
+template <class Weight>
+Tensor lerp_end_vjp(const Tensor& grad, Unused /*self*/, Unused /*end*/, const Weight& weight) {
+  return grad * weight;
+}
+
+void define_lerp(Library& lib) {
+  const Pointwise lerp{.loop = STRATA_LOOP(lerp_loop),
+                       .dtype = lerp_dtype,
+                       .operands = 2,
+                       .exact = 2,
+                       .in_place = true};
+  define_pointwise(lib, "lerp.Scalar(Tensor self, Tensor end, Scalar weight) -> Tensor", lerp)
+      .vjp(per_argument([](const Tensor& grad, Unused, Unused,
+                           const Scalar& weight) { return grad * (1 - weight.to<double>()); },
+                        lerp_end_vjp<Scalar>));
+  define_pointwise(lib, "lerp.Tensor(Tensor self, Tensor end, Tensor weight) -> Tensor", lerp)
+      .vjp(per_argument([](const Tensor& grad, Unused, Unused,
+                           const Tensor& weight) { return grad * (1.0 - weight); },
+                        lerp_end_vjp<Tensor>,
+                        [](const Tensor& grad, const Tensor& self, const Tensor& end) {
+                          return grad * (end - self);
+                        }));
+}
+
+DType addcmul_dtype(const PointwiseCall& call) {
+  if (!is_floating(call.promoted)) {
+    call.require_room(3);
+  }
+  return not_bool(call);
+}
+
+DType addcdiv_dtype(const PointwiseCall& call) {
+  if (!is_floating(call.dtype_of(1)) && !is_floating(call.dtype_of(2))) {
+    call.refuse(2, "floating, unless 'tensor1' is");
+  }
+  return call.promoted;
+}
+
+void define_fused_sums(Library& lib) {
+  define_pointwise(
+      lib, "addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor",
+      {.loop = STRATA_LOOP(addcmul_loop),
+       .dtype = addcmul_dtype,
+       .operands = 3,
+       .exact = 3,
+       .in_place = true})
+      .vjp(per_argument(
+          passed_on,
+          [](const Tensor& grad, Unused, Unused, const Tensor& b, const Scalar& value) {
+            return scaled(grad * b, value);
+          },
+          [](const Tensor& grad, Unused, const Tensor& a, Unused, const Scalar& value) {
+            return scaled(grad * a, value);
+          }));
+
+  define_pointwise(
+      lib, "addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor",
+      {.loop = STRATA_LOOP(addcdiv_loop),
+       .dtype = addcdiv_dtype,
+       .operands = 3,
+       .exact = 3,
+       .in_place = true})
+      .vjp(per_argument(
+          passed_on,
+          [](const Tensor& grad, Unused, Unused, const Tensor& b, const Scalar& value) {
+            return scaled(grad, value) / b;
+          },
+          [](const Tensor& grad, Unused, const Tensor& a, const Tensor& b, const Scalar& value) {
+            return divisor_vjp(scaled(grad, value), a, b);
+          }));
+}
+
+void define_signs(Library& lib) {
+  define_pointwise(lib, "neg(Tensor self) -> Tensor",
+                   {.loop = STRATA_LOOP(neg_loop), .dtype = not_bool, .in_place = true})
+      .vjp([](const Tensor& grad) { return -grad; });
+  define_pointwise(lib, "abs(Tensor self) -> Tensor",
+                   {.loop = STRATA_LOOP(abs_loop), .dtype = not_bool, .in_place = true})
+      .vjp([](const Tensor& grad, const Tensor& self) { return grad * sign(self); });
+  define_pointwise(lib, "sign(Tensor self) -> Tensor",
+                   {.loop = STRATA_LOOP(sign_loop), .in_place = true})
+      .vjp([](const Tensor& grad) { return zeros_like(grad); });
+}
+
+}  // namespace
+
+void define_arithmetic_ops(Builtins& libs) {
+  define_sums(libs.aten);
+  define_products(libs.aten);
+  define_quotients(libs.aten);
+  define_lerp(libs.aten);
+  define_fused_sums(libs.aten);
+  define_signs(libs.aten);
+}
+
+}  // namespace strata
+#endif

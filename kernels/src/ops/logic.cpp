@@ -1,0 +1,288 @@
+// Comparisons, logic on truth values and on bits, and choosing between values.
+#include <strata/kernels/pointwise.h>
+
+#include "families/pointwise.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/logic.cpp"
+#include "cpu/simd.h"
+// These are compiled for each target.
+#include "cpu/block_loop-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace strata::HWY_NAMESPACE {
+namespace {
+
+template <class V>
+HWY_INLINE auto is_zero(V x) {
+  return x == vec::splat(x, 0);
+}
+
+template <class V>
+HWY_INLINE auto is_finite(V x) {
+  return is_zero(x - x);  // NOLINT(misc-redundant-expression): infinities and NaN give NaN.
+}
+
+void eq_loop(const Block& block) {
+  map_numbers<2>(block, [](auto a, auto b) HWY_ATTR { return a == b; });
+}
+
+void ne_loop(const Block& block) {
+  map_numbers<2>(block, [](auto a, auto b) HWY_ATTR { return vec::differs(a, b); });
+}
+
+void lt_loop(const Block& block) {
+  map_numbers<2>(block, [](auto a, auto b) HWY_ATTR { return a < b; });
+}
+
+void le_loop(const Block& block) {
+  map_numbers<2>(block, [](auto a, auto b) HWY_ATTR { return vec::at_most(a, b); });
+}
+
+void gt_loop(const Block& block) {
+  map_numbers<2>(block, [](auto a, auto b) HWY_ATTR { return a > b; });
+}
+
+void ge_loop(const Block& block) {
+  map_numbers<2>(block, [](auto a, auto b) HWY_ATTR { return vec::at_most(b, a); });
+}
+
+void isnan_loop(const Block& block) {
+  map_numbers<1>(block, [](auto x) HWY_ATTR { return vec::differs(x, x); });
+}
+
+void isinf_loop(const Block& block) {
+  map_numbers<1>(block,
+                 [](auto x) HWY_ATTR { return hn::Not(hn::Or(is_finite(x), vec::differs(x, x))); });
+}
+
+void isfinite_loop(const Block& block) {
+  map_numbers<1>(block, [](auto x) HWY_ATTR { return is_finite(x); });
+}
+
+void logical_not_loop(const Block& block) {
+  map_numbers<1>(block, [](auto x) HWY_ATTR { return is_zero(x); });
+}
+
+void logical_and_loop(const Block& block) {
+  map_numbers<2>(block,
+                 [](auto a, auto b) HWY_ATTR { return hn::Not(hn::Or(is_zero(a), is_zero(b))); });
+}
+
+void logical_or_loop(const Block& block) {
+  map_numbers<2>(block,
+                 [](auto a, auto b) HWY_ATTR { return hn::Not(hn::And(is_zero(a), is_zero(b))); });
+}
+
+void bitwise_not_loop(const Block& block) {
+  if (block.dtype == DType::boolean) {
+    logical_not_loop(block);
+  } else {
+    map_integers<1>(block, [](auto x) HWY_ATTR { return hn::Not(x); });
+  }
+}
+
+void bitwise_and_loop(const Block& block) {
+  map_integers<2>(block, [](auto a, auto b) HWY_ATTR { return a & b; });
+}
+
+void bitwise_or_loop(const Block& block) {
+  map_integers<2>(block, [](auto a, auto b) HWY_ATTR { return a | b; });
+}
+
+void maximum_loop(const Block& block) {
+  map_numbers<2>(block, [](auto a, auto b) HWY_ATTR { return vec::maximum(a, b); });
+}
+
+void minimum_loop(const Block& block) {
+  map_numbers<2>(block, [](auto a, auto b) HWY_ATTR { return vec::minimum(a, b); });
+}
+
+void where_loop(const Block& block) {
+  map_numbers<3>(block, [](auto condition, auto a, auto b)
+                            HWY_ATTR { return hn::IfThenElse(is_zero(condition), b, a); });
+}
+
+void masked_fill_loop(const Block& block) {
+  map_numbers<3>(block, [](auto x, auto mask, auto value)
+                            HWY_ATTR { return hn::IfThenElse(is_zero(mask), x, value); });
+}
+
+void clamp_loop(const Block& block) {
+  if (block.in[2] == nullptr) {
+    maximum_loop(block);
+  } else if (block.in[1] == nullptr) {
+    Block upper = block;
+    upper.in[1] = block.in[2];
+    upper.repeated |= 1U << 1;
+    minimum_loop(upper);
+  } else {
+    map_numbers<3>(block, [](auto x, auto low, auto high)
+                              HWY_ATTR { return vec::minimum(vec::maximum(x, low), high); });
+  }
+}
+
+}  // namespace
+}  // namespace strata::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace strata {
+namespace {
+
+Pointwise predicate(cpu::BlockFunction loop) {
+  return {.loop = loop, .is_predicate = true, .in_place = true};
+}
+
+/// Defines the overloads for a tensor and for a number.
+void define_binary(Library& lib, std::string_view name, const Pointwise& how,
+                   SourceLocation where = {}) {
+  for (const std::string_view other : {"Tensor", "Scalar"}) {
+    define_pointwise(lib, fmt::format("{0}.{1}(Tensor self, {1} other) -> Tensor", name, other),
+                     how, where);
+  }
+}
+
+void define_tests(Library& lib) {
+  define_binary(lib, "eq", predicate(STRATA_LOOP(eq_loop)));
+  define_binary(lib, "ne", predicate(STRATA_LOOP(ne_loop)));
+  define_binary(lib, "lt", predicate(STRATA_LOOP(lt_loop)));
+  define_binary(lib, "le", predicate(STRATA_LOOP(le_loop)));
+  define_binary(lib, "gt", predicate(STRATA_LOOP(gt_loop)));
+  define_binary(lib, "ge", predicate(STRATA_LOOP(ge_loop)));
+
+  define_pointwise(lib, "isnan(Tensor self) -> Tensor",
+                   {.loop = STRATA_LOOP(isnan_loop), .is_predicate = true});
+  define_pointwise(lib, "isinf(Tensor self) -> Tensor",
+                   {.loop = STRATA_LOOP(isinf_loop), .is_predicate = true});
+  define_pointwise(lib, "isfinite(Tensor self) -> Tensor",
+                   {.loop = STRATA_LOOP(isfinite_loop), .is_predicate = true});
+}
+
+Pointwise on_bits(cpu::BlockFunction loop) {
+  return {.loop = loop, .dtype = not_floating, .in_place = true};
+}
+
+void define_logic(Library& lib) {
+  define_pointwise(lib, "logical_not(Tensor self) -> Tensor",
+                   predicate(STRATA_LOOP(logical_not_loop)));
+  define_pointwise(lib, "logical_and(Tensor self, Tensor other) -> Tensor",
+                   predicate(STRATA_LOOP(logical_and_loop)));
+  define_pointwise(lib, "logical_or(Tensor self, Tensor other) -> Tensor",
+                   predicate(STRATA_LOOP(logical_or_loop)));
+
+  define_pointwise(lib, "bitwise_not(Tensor self) -> Tensor",
+                   on_bits(STRATA_LOOP(bitwise_not_loop)));
+  define_binary(lib, "bitwise_and", on_bits(STRATA_LOOP(bitwise_and_loop)));
+  define_binary(lib, "bitwise_or", on_bits(STRATA_LOOP(bitwise_or_loop)));
+}
+
+// An operand gets all of the gradient where it wins, and half at a tie.
+
+Tensor if_larger(const Tensor& grad, const Tensor& self, const Tensor& other) {
+  return where(self < other, 0, where(self == other, grad / 2, grad));
+}
+
+Tensor if_smaller(const Tensor& grad, const Tensor& self, const Tensor& other) {
+  return if_larger(grad, other, self);  // NOLINT(readability-suspicious-call-argument)
+}
+
+DType clamp_dtype(const PointwiseCall& call) {
+  if (call.args[1].is_none() && call.args[2].is_none()) {
+    throw ValueError("arguments 'min' and 'max' are both absent; give at least one");
+  }
+  call.require_room(1);
+  call.require_room(2);
+  return not_bool(call);
+}
+
+Tensor clamp_vjp(const Tensor& grad, const Tensor& self, const std::optional<Scalar>& min,
+                 const std::optional<Scalar>& max) {
+  const Tensor above_min = min ? where(self > *min, grad, 0) : grad;
+  return max ? where(self < *max, above_min, 0) : above_min;
+}
+
+void define_bounds(Library& lib) {
+  define_pointwise(lib, "maximum(Tensor self, Tensor other) -> Tensor",
+                   {.loop = STRATA_LOOP(maximum_loop)})
+      .vjp(per_argument(if_larger, if_smaller));
+  define_pointwise(lib, "minimum(Tensor self, Tensor other) -> Tensor",
+                   {.loop = STRATA_LOOP(minimum_loop)})
+      .vjp(per_argument(if_smaller, if_larger));
+  define_pointwise(lib, "clamp(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor",
+                   {.loop = STRATA_LOOP(clamp_loop), .dtype = clamp_dtype, .in_place = true})
+      .vjp(clamp_vjp);
+}
+
+void require_bool(const PointwiseCall& call, size_t argument) {
+  if (call.dtype_of(argument) != DType::boolean) {
+    call.refuse(argument, "bool");
+  }
+}
+
+DType where_dtype(const PointwiseCall& call) {
+  require_bool(call, 0);
+  if (!is_floating(call.promoted)) {
+    call.require_room(1);
+    call.require_room(2);
+  }
+  return call.promoted;
+}
+
+Tensor no_gradient(const Tensor& /*grad*/) { return {}; }
+Tensor if_true(const Tensor& grad, const Tensor& condition) { return where(condition, grad, 0); }
+Tensor if_false(const Tensor& grad, const Tensor& condition) { return where(condition, 0, grad); }
+
+void define_where(Library& lib) {
+  const Pointwise how{.loop = STRATA_LOOP(where_loop), .dtype = where_dtype};
+  define_pointwise(lib, "where.self(Tensor condition, Tensor self, Tensor other) -> Tensor", how)
+      .vjp(per_argument(no_gradient, if_true, if_false));
+  define_pointwise(lib, "where.ScalarOther(Tensor condition, Tensor self, Scalar other) -> Tensor",
+                   how)
+      .vjp(per_argument(no_gradient, if_true));
+  define_pointwise(lib, "where.ScalarSelf(Tensor condition, Scalar self, Tensor other) -> Tensor",
+                   how)
+      .vjp(per_argument(no_gradient, if_false));
+  define_pointwise(lib, "where.Scalar(Tensor condition, Scalar self, Scalar other) -> Tensor", how)
+      .tag(Tag::non_differentiable);
+}
+
+DType masked_fill_dtype(const PointwiseCall& call) {
+  require_bool(call, 1);
+  if (call.args[2].is_tensor()) {
+    require_no_dims(call.args[2].as<Tensor>().spec(), "value");
+  }
+  call.require_room(2);
+  return call.promoted;
+}
+
+Tensor if_kept(const Tensor& grad, Unused /*self*/, const Tensor& mask) {
+  return if_false(grad, mask);
+}
+Tensor if_filled(const Tensor& grad, Unused /*self*/, const Tensor& mask) {
+  return if_true(grad, mask);
+}
+
+void define_masked_fill(Library& lib) {
+  const Pointwise how{.loop = STRATA_LOOP(masked_fill_loop),
+                      .dtype = masked_fill_dtype,
+                      .operands = 1,
+                      .in_place = true};
+  define_pointwise(lib, "masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor", how)
+      .vjp(per_argument(if_kept));
+  define_pointwise(lib, "masked_fill.Tensor(Tensor self, Tensor mask, Tensor value) -> Tensor", how)
+      .vjp(per_argument(if_kept, no_gradient, if_filled));
+}
+
+}  // namespace
+
+void define_logic_ops(Builtins& libs) {
+  define_tests(libs.aten);
+  define_logic(libs.aten);
+  define_bounds(libs.aten);
+  define_where(libs.aten);
+  define_masked_fill(libs.aten);
+}
+
+}  // namespace strata
+#endif
