@@ -27,9 +27,9 @@ class Edit {
 };
 
 const Entry* latest(const std::list<Entry>& entries, Slot slot, Key key = Key::cpu) {
-  const auto found = std::find_if(entries.rbegin(), entries.rend(), [&](const Entry& entry) {
-    return entry.slot == slot && entry.key == key;
-  });
+  const auto found = std::ranges::find_if(
+      entries.rbegin(), entries.rend(),
+      [&](const Entry& entry) { return entry.slot == slot && entry.key == key; });
   return found == entries.rend() ? nullptr : &*found;
 }
 

@@ -41,7 +41,7 @@ class Registry {
 
   [[nodiscard]] std::optional<Op> find(std::string_view full_name);
   [[nodiscard]] std::vector<Op> all();
-  [[nodiscard]] std::vector<Registration> describe(const Op& op);
+  [[nodiscard]] std::vector<Registration> describe(const Op& handle);
 
  private:
   struct Operator : OpRecord {

@@ -107,8 +107,8 @@ class Parser {
   std::string_view word(std::string_view extra = {}) {
     peek();
     const size_t start = position_;
-    while (position_ < text_.size() &&
-           (is_name_part(text_[position_]) || extra.find(text_[position_]) != extra.npos)) {
+    while (position_ < text_.size() && (is_name_part(text_[position_]) ||
+                                        extra.find(text_[position_]) != std::string_view::npos)) {
       ++position_;
     }
     return text_.substr(start, position_ - start);

@@ -72,7 +72,7 @@ TensorSpec read_header(MaybeGzipped& file) {
     throw IoError("it is not an IDX file: it starts with the bytes {:02x}", fmt::join(magic, " "));
   }
   Shape shape;
-  for (int d = 0; d < magic[3]; ++d) {
+  for (uint8_t d = 0; d < magic[3]; ++d) {
     int64_t size = 0;
     for (const uint8_t byte : read_word(file)) {
       size = (size << 8) | byte;

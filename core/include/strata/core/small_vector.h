@@ -39,7 +39,7 @@ class SmallVector {
   SmallVector(Iterator first, Iterator last) : SmallVector() {
     reserve(static_cast<size_t>(std::distance(first, last)));
     for (; first != last; ++first) {
-      new (end()) T(*first);
+      new (static_cast<void*>(end())) T(*first);
       ++size_;
     }
   }
@@ -103,11 +103,11 @@ class SmallVector {
   template <class... Args>
   T& emplace_back(Args&&... args) {
     if (size_ < capacity_) [[likely]] {
-      new (end()) T(std::forward<Args>(args)...);
+      new (static_cast<void*>(end())) T(std::forward<Args>(args)...);
     } else {
       T value(std::forward<Args>(args)...);  // First, as the arguments may be elements.
       grow(size_ + size_t{1});
-      new (end()) T(std::move(value));
+      new (static_cast<void*>(end())) T(std::move(value));
     }
     return data_[size_++];
   }

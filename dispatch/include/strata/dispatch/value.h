@@ -166,6 +166,18 @@ class Value {
     }
   }
 
+  [[nodiscard]] const Scalar& number() const {
+    if (!is_number()) {
+      require(Kind::floating);
+    }
+    return plain_.scalar;
+  }
+
+  [[nodiscard]] Dims integers() const {
+    return kind_ == Kind::sym_int_list ? guard(object<Shape>())
+                                       : (require(Kind::int_list), Dims(object<Dims>()));
+  }
+
   void copy_from(const Value& other) {
     if (other.kind_ == Kind::tensor) {
       new (&tensor_) Tensor(other.tensor_);
@@ -228,12 +240,9 @@ decltype(auto) Value::as() const {
     }
     return is_none() ? undefined_tensor : tensor_;
   } else if constexpr (std::is_same_v<T, Scalar>) {
-    if (!is_number()) {
-      require(Kind::floating);
-    }
-    return (plain_.scalar);
+    return number();
   } else if constexpr (std::is_same_v<T, double>) {
-    return as<Scalar>().template to<double>();
+    return number().to<double>();
   } else if constexpr (std::is_same_v<T, int64_t>) {
     return require(Kind::integer), plain_.scalar.to<int64_t>();
   } else if constexpr (std::is_same_v<T, SymInt>) {
@@ -251,14 +260,13 @@ decltype(auto) Value::as() const {
   } else if constexpr (std::is_same_v<T, MemoryFormat>) {
     return require(Kind::memory_format), T{plain_.format};
   } else if constexpr (std::is_same_v<T, Dims>) {
-    return kind_ == Kind::sym_int_list ? guard(object<Shape>())
-                                       : (require(Kind::int_list), Dims(object<Dims>()));
+    return integers();
   } else if constexpr (std::is_same_v<T, Shape>) {
     return kind_ == Kind::int_list ? Shape(object<Dims>())
                                    : (require(Kind::sym_int_list), Shape(object<Shape>()));
   } else if constexpr (std::is_same_v<T, std::vector<int64_t>>) {
-    const Dims integers = as<Dims>();
-    return T(integers.begin(), integers.end());
+    const Dims list = integers();
+    return T(list.begin(), list.end());
   } else {
     static_assert(object_kind<T> != Kind::none, "no schema type corresponds to this C++ type");
     return require(object_kind<T>), object<T>();

@@ -28,6 +28,7 @@ struct Kept<Tensor> : Saved {
 template <>
 struct Kept<std::optional<Tensor>> : Kept<Tensor> {
   using Kept<Tensor>::Kept;
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): each Kept gives its own type.
   [[nodiscard]] std::optional<Tensor> get() const {
     Tensor tensor = Saved::get();
     return tensor.defined() ? std::optional(std::move(tensor)) : std::nullopt;
