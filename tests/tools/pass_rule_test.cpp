@@ -1,6 +1,7 @@
 #include "pass_rule.h"
 
 #include <strata/dispatch/library.h>
+#include <strata/kernels/pointwise.h>
 #include <strata/testing/matchers.h>
 
 #include <cmath>
@@ -135,6 +136,49 @@ TEST_F(PassRule, SucceedingWhereAnErrorIsExpectedFails) {
 TEST_F(PassRule, AForeignExceptionIsNoReportOfAnError) {
   define("(Tensor x) -> ()", [](const Tensor&) { throw std::out_of_range("at"); });
   EXPECT_THAT(judge(R"("error":"index")"), HasOnly("no strata::Error"));
+}
+
+/// An unchecked result whose cotangent is [1, 10], and the argument's gradient.
+std::string with_gradient(std::string_view values, std::string_view more = "") {
+  return fmt::format(R"("out":[null],"grad":{{"cotangents":[{}],"inputs":[{}]}}{})",
+                     pair_of("[1,10]"), pair_of(values, R"(,"arg":0)"), more);
+}
+
+TEST_F(PassRule, ComparesGradients) {
+  lib.define("f(Tensor x) -> Tensor").composite([](const Tensor& x) { return x * x; });
+  EXPECT_THAT(judge(with_gradient("[4,80]")), IsEmpty());
+  EXPECT_THAT(judge(with_gradient("[4,8]")), HasOnly("the gradient of argument 'x' is wrong"));
+}
+
+TEST_F(PassRule, DifferentiatesThroughAWrittenArgument) {
+  lib.define("f(Tensor(a!) x) -> Tensor(a!)").composite([](const Tensor& x) {
+    EXPECT_EQ(x.strides(), Dims({2}));
+    return x.mul_(3);
+  });
+  const std::string after = fmt::format(R"(,"after":[{}])", pair_of("[6,12]", R"(,"arg":0)"));
+  EXPECT_THAT(judge(with_gradient("[3,30]", after)), IsEmpty());
+}
+
+TEST_F(PassRule, AGradientThatNeverArrivesIsZero) {
+  lib.define("f(Tensor x) -> Tensor").composite([](const Tensor&) {
+    return floats({1.0, 2.0}).requires_grad_() * 2;
+  });
+  EXPECT_THAT(judge(with_gradient("[0,0]")), IsEmpty());
+  EXPECT_THAT(judge(with_gradient("[0,1]")), HasOnly("is 0 but should be 1"));
+}
+
+TEST_F(PassRule, AResultThatCannotBeDifferentiatedFails) {
+  lib.define("f(Tensor x) -> Tensor").composite([](const Tensor& x) { return x.detach(); });
+  EXPECT_THAT(judge(with_gradient("[0,0]")), HasOnly("differentiation failed"));
+}
+
+TEST_F(PassRule, ASchemaViolationFailsEvenWhereAnErrorIsExpected) {
+  define("(Tensor x) -> ()", [](const Tensor& x) { x.data<float>()[0] = 9; });
+  const std::string after =
+      fmt::format(R"("out":[],"after":[{}])", pair_of("[9,4]", R"(,"arg":0)"));
+  EXPECT_THAT(judge(after), IsEmpty());
+  EXPECT_THAT(judge(after, "schema-check"), HasOnly("the call failed"));
+  EXPECT_THAT(judge(R"("error":"value")", "schema-check"), HasOnly("the call failed"));
 }
 
 TEST_F(PassRule, ARunnerSaysWhatCanBeCompared) {

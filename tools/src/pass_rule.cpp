@@ -1,5 +1,7 @@
 #include "pass_rule.h"
 
+#include <strata/autograd/autograd.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -13,6 +15,13 @@ Tensor fresh_copy(const Tensor& tensor) {
   Storage storage = Storage::allocate(from.bytes());
   std::copy_n(from.data(), from.bytes(), storage.data());
   return {tensor.spec(), std::move(storage)};
+}
+
+/// What stands for a gradient that never arrives. No mode sees it being made.
+Tensor zeros_for(const Tensor& input) {
+  Tensor zeros = Tensor::allocate(TensorSpec(input.sym_sizes(), input.dtype()));
+  std::fill_n(zeros.storage().data(), zeros.storage().bytes(), std::byte{0});
+  return zeros;
 }
 
 /// Each tensor of a list becomes a result of its own.
@@ -115,6 +124,44 @@ class Trial {
     }
     if (comparable_.values) {
       check_nothing_else_changed(recorded, given, args);
+    }
+    if (call_.gradients && comparable_.gradients && results.size() == call_.results.size()) {
+      stage_ = "differentiation";
+      check_gradients(recorded, *call_.gradients);
+    }
+  }
+
+  void check_gradients(const Values& recorded, const RecordedGradients& expected) {
+    Values args = map_tensors(recorded, fresh_copy);
+    std::vector<Tensor> leaves;
+    leaves.reserve(expected.inputs.size());
+    for (const RecordedForArgument& input : expected.inputs) {
+      leaves.push_back(tensor_at(args, input).requires_grad_());
+    }
+    // A leaf may not be written to, so the call gets a copy that is laid out alike.
+    for (size_t i = 0; i < args.size(); ++i) {
+      if (op_.schema().arguments[i].is_written()) {
+        args[i] = map_tensors(args[i], [](const Tensor& x) {
+          return x.requires_grad() ? fresh_copy(x).copy_(x) : x;
+        });
+      }
+    }
+
+    const Values results = flatten(runner_.call(op_, args));
+    std::vector<Tensor> outputs;
+    std::vector<Tensor> cotangents;
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (const Tensor& cotangent = expected.cotangents.at(i); cotangent.defined()) {
+        outputs.push_back(results[i].as<Tensor>());
+        cotangents.push_back(cotangent);
+      }
+    }
+
+    const std::vector<Tensor> actual = gradients(outputs, leaves, cotangents);
+    for (size_t i = 0; i < leaves.size(); ++i) {
+      const RecordedForArgument& input = expected.inputs[i];
+      check_contents(fmt::format("the gradient of {}", name_of(input.argument, input.item)),
+                     actual[i].defined() ? actual[i] : zeros_for(leaves[i]), input.tensor);
     }
   }
 

@@ -1,5 +1,7 @@
 #include "runner.h"
 
+#include <strata/modes/schema_check.h>
+
 #include <algorithm>
 #include <array>
 
@@ -7,6 +9,17 @@
 
 namespace strata::tools {
 namespace {
+
+class UnderSchemaCheck final : public Runner {
+ public:
+  [[nodiscard]] bool is_finding(const Error& error) const override {
+    return dynamic_cast<const SchemaViolation*>(&error) != nullptr;
+  }
+
+ private:
+  SchemaCheckMode mode_;
+  ModeScope scope_{mode_};
+};
 
 struct NamedRunner {
   std::string_view name;
@@ -20,6 +33,7 @@ std::unique_ptr<Runner> make() {
 
 constexpr std::array runners = {
     NamedRunner{.name = "eager", .make = make<Runner>},
+    NamedRunner{.name = "schema-check", .make = make<UnderSchemaCheck>},
 };
 
 }  // namespace
