@@ -5,6 +5,26 @@
 
 namespace strata {
 
+namespace detail {
+
+/// Puts the included and excluded keys back. The modes stay, as their scopes may end in any order.
+class RestoreKeyChoice {
+ public:
+  RestoreKeyChoice() = default;
+  RestoreKeyChoice(const RestoreKeyChoice&) = delete;
+  RestoreKeyChoice& operator=(const RestoreKeyChoice&) = delete;
+  ~RestoreKeyChoice() {
+    thread_state.keys.included = included_;
+    thread_state.keys.excluded = excluded_;
+  }
+
+ private:
+  KeySet included_ = thread_state.keys.included;
+  KeySet excluded_ = thread_state.keys.excluded;
+};
+
+}  // namespace detail
+
 /// Sends this thread's calls through `keys` while it lives, whichever tensors they are given.
 class [[nodiscard]] IncludeKeys {
  public:
@@ -14,7 +34,7 @@ class [[nodiscard]] IncludeKeys {
   }
 
  private:
-  detail::RestoreKeys restore_;
+  detail::RestoreKeyChoice restore_;
 };
 
 /// Has this thread's calls skip `keys`, and their modes, while it lives.
@@ -23,7 +43,7 @@ class [[nodiscard]] ExcludeKeys {
   explicit ExcludeKeys(KeySet keys) { detail::thread_state.keys.excluded |= keys; }
 
  private:
-  detail::RestoreKeys restore_;
+  detail::RestoreKeyChoice restore_;
 };
 
 }  // namespace strata
