@@ -1,0 +1,44 @@
+#pragma once
+
+#include <benchmark/benchmark.h>
+
+#include <type_traits>
+
+namespace bench {
+
+/// Rows that are summed up together. The name is the label of each.
+struct Group {
+  /// Adds a row. `prepare` makes the inputs, untimed, and gives the step to time. A step that does
+  /// `units` units of work is reported as that many iterations.
+  template <class Prepare>
+  void row(const char* row_name, Prepare prepare, int units = 1) const {
+    benchmark::RegisterBenchmark(row_name, [prepare, units, label = name](benchmark::State& state) {
+      auto step = prepare();
+      step();  // Fills caches, starts threads and compiles primitives.
+      while (state.KeepRunningBatch(units)) {
+        if constexpr (std::is_void_v<decltype(step())>) {
+          step();
+        } else {
+          benchmark::DoNotOptimize(step());
+        }
+      }
+      state.SetLabel(label);
+    });
+  }
+
+  const char* name;
+};
+
+inline constexpr Group small{"small"};
+inline constexpr Group large{"large"};
+inline constexpr Group training{"training"};
+inline constexpr Group modes{"modes"};
+inline constexpr Group onednn{"onednn"};
+
+/// The rows that are written once, against whichever library.h is on the include path.
+void add_shared_rows();
+
+/// The rows that each library has to write in its own way.
+void add_own_rows();
+
+}  // namespace bench

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <strata/strata.h>
+
+#include "adam.h"
+
+// The names under which the shared rows know Strata.
+namespace bench {
+
+namespace lib = strata;
+
+using strata::DType;
+
+inline constexpr DType bfloat16 = DType::bfloat16;
+inline constexpr DType float32 = DType::float32;
+inline constexpr DType float64 = DType::float64;
+
+/// The baseline for matrix products: the same work given straight to oneDNN.
+void add_onednn_rows();
+
+}  // namespace bench
