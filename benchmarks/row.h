@@ -11,7 +11,7 @@ struct Group {
   /// Adds a row. `prepare` makes the inputs, untimed, and gives the step to time. A step that does
   /// `units` units of work is reported as that many iterations.
   template <class Prepare>
-  void row(const char* row_name, Prepare prepare, int units = 1) const {
+  void row(const char* row_name, const Prepare& prepare, int units = 1) const {
     benchmark::RegisterBenchmark(row_name, [prepare, units, label = name](benchmark::State& state) {
       auto step = prepare();
       step();  // Fills caches, starts threads and compiles primitives.
