@@ -12,6 +12,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 #include <optional>
 #include <string_view>
+#include <unordered_map>
 
 // oneDNN offers two ways to multiply. The matmul primitive is generated for one shape, adds a bias
 // as it goes, and is the faster where the right operand is transposed. `sgemm` needs no set-up,
@@ -101,12 +102,17 @@ class Matmul {
       return dnnl::memory(layout, engine(), const_cast<void*>(data));
     };
     const Tensor scratch = Tensor::allocate({{scratchpad_.get_size()}, DType::uint8});
+    std::unordered_map<int, dnnl::memory> arguments = {
+        {DNNL_ARG_SRC, wrap(a_, a)},
+        {DNNL_ARG_WEIGHTS, wrap(b_, b)},
+        {DNNL_ARG_DST, wrap(c_, c)},
+        {DNNL_ARG_SCRATCHPAD, wrap(scratchpad_, scratch.raw_data())}};
+    // oneDNN 2 counts even an empty bias as an argument too many.
+    if (bias != nullptr) {
+      arguments.emplace(DNNL_ARG_BIAS, wrap(bias_, bias));
+    }
     dnnl::stream stream(engine());
-    primitive_.execute(stream, {{DNNL_ARG_SRC, wrap(a_, a)},
-                                {DNNL_ARG_WEIGHTS, wrap(b_, b)},
-                                {DNNL_ARG_BIAS, wrap(bias_, bias)},
-                                {DNNL_ARG_DST, wrap(c_, c)},
-                                {DNNL_ARG_SCRATCHPAD, wrap(scratchpad_, scratch.raw_data())}});
+    primitive_.execute(stream, arguments);
     stream.wait();
   }
 
