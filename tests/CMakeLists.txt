@@ -28,3 +28,6 @@ if(STRATA_BUILD_PROGRAMS)
   target_link_libraries(tools_test PRIVATE strata_commands)
   add_subdirectory(conformance)
 endif()
+
+# So that the vector loops can be tried on each instruction set that the processor has.
+target_link_libraries(kernels_test PRIVATE hwy::hwy)
