@@ -10,7 +10,8 @@ using detail::StorageImpl;
 void StorageImpl::destroy(StorageImpl* storage) noexcept {
   if (storage->memory == Memory::owned) {
     free_buffer(storage->data, static_cast<size_t>(storage->bytes.word()));
-  } else if (storage->deleter) {
+  }
+  if (storage->deleter) {
     (*storage->deleter)(storage->data);
   }
   delete storage;
@@ -45,6 +46,16 @@ Storage Storage::wrap(void* data, int64_t bytes, Deleter deleter, Device device)
     storage.impl_->deleter = std::make_unique<Deleter>(std::move(deleter));
   }
   return storage;
+}
+
+void Storage::on_release(std::function<void()> callback) const {
+  const Deleter earlier = impl_->deleter ? *impl_->deleter : Deleter();
+  impl_->deleter = std::make_unique<Deleter>([earlier, callback = std::move(callback)](void* data) {
+    if (earlier) {
+      earlier(data);
+    }
+    callback();
+  });
 }
 
 void Storage::grow(SymInt bytes) const {

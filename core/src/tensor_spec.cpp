@@ -24,10 +24,6 @@ bool has_strides(const TensorSpec& spec, const Shape& wanted) {
   return true;
 }
 
-bool same_words(const Shape& a, const Shape& b) {
-  return std::ranges::equal(a, b, {}, &SymInt::word, &SymInt::word);
-}
-
 }  // namespace
 
 SymInt TensorSpec::extent() const {
@@ -101,14 +97,18 @@ TensorSpec TensorSpec::like(DType type, MemoryFormat format) const {
           type};
 }
 
+bool identical(const Shape& a, const Shape& b) {
+  return std::ranges::equal(a, b, {}, &SymInt::word, &SymInt::word);
+}
+
 bool identical(const TensorSpec& a, const TensorSpec& b) {
   return a.dtype == b.dtype && a.offset.word() == b.offset.word() && a.is_number == b.is_number &&
-         same_words(a.shape, b.shape) && same_words(a.strides, b.strides);
+         identical(a.shape, b.shape) && identical(a.strides, b.strides);
 }
 
 std::string to_string(const TensorSpec& spec) {
   std::string text = fmt::format("{}{}", spec.dtype, spec.shape);
-  if (!same_words(spec.strides, contiguous_strides(spec.shape))) {
+  if (!identical(spec.strides, contiguous_strides(spec.shape))) {
     text += fmt::format(" strides {}", spec.strides);
   }
   if (spec.offset.word() != 0) {

@@ -114,21 +114,6 @@ class BoxedKernel final : public Kernel {
   std::function<Values(const Op&, Arguments)> function_;
 };
 
-Device device_of_call(Arguments args) {
-  Device device;
-  for (const Value& argument : args) {
-    if (argument.kind() == Value::Kind::device) {
-      return argument.as<Device>();
-    }
-    for (const Tensor& tensor : argument.tensors()) {
-      if (tensor.defined() && tensor.device().key() > device.key()) {
-        device = tensor.device();
-      }
-    }
-  }
-  return device;
-}
-
 }  // namespace
 
 Values Op::call_within(KeySet allowed, Arguments args) const {
@@ -157,6 +142,30 @@ ResultSpecs Op::result_specs(ShapeContext& context, Arguments args) const {
     return (*rule)(context, detail::complete_arguments(schema(), args, {}));
   }
   return (*rule)(context, args);
+}
+
+std::optional<SymInt> Op::flops(Arguments args) const {
+  const detail::TableGuard guard;
+  const FlopRule* const rule = guard.load(*record_).flops;
+  if (rule == nullptr) {
+    return std::nullopt;
+  }
+  return (*rule)(detail::complete_arguments(schema(), args, {}));
+}
+
+Device detail::device_of_call(Arguments args) {
+  Device device;
+  for (const Value& argument : args) {
+    if (argument.kind() == Value::Kind::device) {
+      return argument.as<Device>();
+    }
+    for (const Tensor& tensor : argument.tensors()) {
+      if (tensor.defined() && tensor.device().key() > device.key()) {
+        device = tensor.device();
+      }
+    }
+  }
+  return device;
 }
 
 void detail::note_writes(const OpRecord& op, Arguments args) {

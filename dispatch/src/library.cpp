@@ -92,6 +92,13 @@ void Registrar::add_vjp_rule(VjpRule rule, SourceLocation where) const {
              .payload = std::make_shared<VjpRule>(std::move(rule))});
 }
 
+void Registrar::add_flop_rule(FlopRule rule, SourceLocation where) const {
+  add_entry(library_, op_,
+            {.slot = Slot::flops,
+             .location = where,
+             .payload = std::make_shared<FlopRule>(std::move(rule))});
+}
+
 void Registrar::add_functional_form(const Op& functional, SourceLocation where) const {
   const Schema& pure = functional.schema();
   const std::vector<Parameter>& own = op_.schema().arguments;

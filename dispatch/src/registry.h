@@ -14,7 +14,16 @@ namespace strata::detail {
 
 /// One thing that a library registered.
 struct Entry {
-  enum class Slot : uint8_t { definition, tag, shape, vjp, functional, kernel, default_kernel };
+  enum class Slot : uint8_t {
+    definition,
+    tag,
+    shape,
+    vjp,
+    flops,
+    functional,
+    kernel,
+    default_kernel
+  };
 
   Slot slot;
   SourceLocation location;

@@ -78,6 +78,9 @@ class Storage {
   /// Grows to at least `bytes`, keeping the contents. Throws ValueError for wrapped memory.
   void grow(SymInt bytes) const;
 
+  /// Has `callback` run when the last handle goes, on that handle's thread. It must not throw.
+  void on_release(std::function<void()> callback) const;
+
   /// Rises with every call of an operator that declares a write to this storage.
   [[nodiscard]] uint64_t version() const { return impl_->version.load(std::memory_order_relaxed); }
 

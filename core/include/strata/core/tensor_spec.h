@@ -51,6 +51,7 @@ struct TensorSpec {
 
 /// Whether the two are the same down to the expressions in their sizes. Records no guard.
 [[nodiscard]] bool identical(const TensorSpec& a, const TensorSpec& b);
+[[nodiscard]] bool identical(const Shape& a, const Shape& b);
 
 /// "float32[2, 3]", followed by the strides and the offset where they are not the plain ones.
 [[nodiscard]] std::string to_string(const TensorSpec& spec);

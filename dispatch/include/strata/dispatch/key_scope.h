@@ -46,4 +46,21 @@ class [[nodiscard]] ExcludeKeys {
   detail::RestoreKeyChoice restore_;
 };
 
+/// Gives this thread the state of a new one while it lives: no modes, no keys included or excluded,
+/// and grad mode on.
+class [[nodiscard]] CleanStateScope {
+ public:
+  CleanStateScope() {
+    detail::thread_state.keys = {};
+    detail::thread_state.grad_enabled = true;
+  }
+  CleanStateScope(const CleanStateScope&) = delete;
+  CleanStateScope& operator=(const CleanStateScope&) = delete;
+  ~CleanStateScope() { detail::thread_state.grad_enabled = grad_was_enabled_; }
+
+ private:
+  detail::RestoreKeys restore_;
+  bool grad_was_enabled_ = detail::thread_state.grad_enabled;
+};
+
 }  // namespace strata

@@ -29,6 +29,7 @@ class Registrar {
   void add_fallthrough(Key key, SourceLocation where) const;
   void add_shape_rule(ShapeRule rule, SourceLocation where) const;
   void add_vjp_rule(VjpRule rule, SourceLocation where) const;
+  void add_flop_rule(FlopRule rule, SourceLocation where) const;
   void add_functional_form(const Op& functional, SourceLocation where) const;
   void add_tag(Tag tag, SourceLocation where) const;
 
@@ -99,6 +100,15 @@ class OpBuilder : public Handle {
   template <class F>
   OpBuilder vjp(F rule, SourceLocation where = {}) const {
     registrar_.add_vjp_rule(detail::make_vjp_rule(this->schema(), std::move(rule)), where);
+    return *this;
+  }
+
+  /// See `FlopRule`.
+  template <class F>
+  OpBuilder flops(F rule, SourceLocation where = {}) const {
+    const typename detail::Traits<F>::Parameters parameters;
+    registrar_.add_flop_rule(detail::make_flop_rule(this->schema(), std::move(rule), parameters),
+                             where);
     return *this;
   }
 

@@ -24,7 +24,7 @@ class TypedOp;
 
 /// One line of an operator's record, for people to read.
 struct Registration {
-  /// A rule ("shape", "vjp", "functional"), a key's name, or "definition".
+  /// A rule ("shape", "vjp", "flops", "functional"), a key's name, or "definition".
   std::string subject;
   /// For a key: "kernel", "default kernel", "fallback" or "fallthrough". For "functional", the
   /// operator's name.
@@ -54,7 +54,9 @@ class Op {
 
   /// Whether it has a kernel of its own for `key`, as opposed to the key's fallback.
   [[nodiscard]] bool has_kernel(Key key) const {
-    return detail::TableGuard().load(*record_).own.has(key);
+    const detail::TableGuard guard;
+    const detail::Table& table = guard.load(*record_);
+    return table.own.has(key) && !table.kernel(key)->falls_through;
   }
   [[nodiscard]] bool is_composite() const { return has_kernel(Key::composite); }
   [[nodiscard]] bool has_shape_rule() const {
@@ -83,6 +85,9 @@ class Op {
 
   /// Runs the shape rule. Throws DispatchError if there is none.
   [[nodiscard]] ResultSpecs result_specs(ShapeContext& context, Arguments args) const;
+
+  /// Runs the flop rule, if there is one.
+  [[nodiscard]] std::optional<SymInt> flops(Arguments args) const;
 
   /// A handle that takes and returns plain C++ values. Throws SchemaError if `Signature` disagrees
   /// with the schema.
@@ -141,6 +146,10 @@ struct ArgumentScan {
   uint64_t undefined = 0;
 };
 
+/// Where the results of a call go: its `Device` argument, else the highest device among its
+/// tensors.
+[[nodiscard]] Device device_of_call(Arguments args);
+
 /// Raises the version of each argument that the schema declares written.
 void note_writes(const OpRecord& op, Arguments args);
 
@@ -198,6 +207,7 @@ class TypedOp<R(P...)> : public Op {
   }
 
  private:
+  // NOLINTBEGIN(modernize-use-nodiscard): R may be void.
   R run(const detail::Kernel& kernel, const detail::Plain<P>&... args) const {
     using Entry = R (*)(const detail::Kernel&, const Op&, const detail::Plain<P>&...);
     try {
@@ -211,6 +221,7 @@ class TypedOp<R(P...)> : public Op {
   [[gnu::noinline]] R call_boxed(const detail::Plain<P>&... args) const {
     return detail::unbox_results<R>(call(detail::borrow_all(args...)));
   }
+  // NOLINTEND(modernize-use-nodiscard)
 };
 
 }  // namespace strata

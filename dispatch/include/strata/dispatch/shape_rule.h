@@ -17,7 +17,8 @@
 //       return {x.shape, x.dtype};
 //     }
 //
-// It may take a `ShapeContext&` first. A rule for a whole family of operators can take
+// A `Tensor?` is an optional `TensorSpec`, in a list too. The rule may take a `ShapeContext&`
+// first. A rule for a whole family of operators can take
 // `(ShapeContext&, Arguments)` and return `ResultSpecs`.
 namespace strata {
 
@@ -49,6 +50,10 @@ class ShapeContext {
 };
 
 using ShapeRule = std::function<ResultSpecs(ShapeContext&, Arguments)>;
+
+/// Counts the floating-point operations of a call, with a multiply-add as two. It is written as a
+/// shape rule is, and returns a `SymInt`.
+using FlopRule = std::function<SymInt(Arguments)>;
 
 /// The rule of an operator whose result is contiguous, with its first argument's shape and dtype.
 [[nodiscard]] TensorSpec same_as_input(const TensorSpec& input);
@@ -84,6 +89,12 @@ ShapeRule make_shape_rule(const Schema& schema, F rule) {
   } else {
     return box_shape_rule(schema, std::move(rule), Parameters());
   }
+}
+
+template <class F, class... P>
+FlopRule make_flop_rule(const Schema& schema, F rule, TypeList<P...> /*parameters*/) {
+  check_leading_arguments(schema, cpp_types<P...>, "the flop rule");
+  return [rule = std::move(rule)](Arguments args) { return with_unboxed<P...>(args, rule); };
 }
 
 }  // namespace detail

@@ -25,6 +25,14 @@ enum class Tag : uint8_t {
   hides_view,
   /// Returns its argument itself, so that modes can adopt a constant. Schema-check allows it.
   adopts_constant,
+  /// Reads the storage of its first argument by raw offsets, as `as_strided` does, so the results
+  /// depend on that argument's layout and on the memory around it.
+  addresses_storage,
+  /// Under autocast, runs in the narrow dtype: it is quick there, and accumulates in float32
+  /// anyway.
+  autocast_narrow,
+  /// Under autocast, runs in float32: it needs the range or the precision.
+  autocast_wide,
 };
 
 [[nodiscard]] std::string_view to_string(Tag tag);

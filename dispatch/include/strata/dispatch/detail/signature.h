@@ -119,10 +119,14 @@ decltype(auto) unbox(const Value& value) {
     return value.as<Tensor>().spec();
   } else if constexpr (std::is_same_v<T, std::optional<TensorSpec>>) {
     return value.is_none() ? T() : T(value.as<Tensor>().spec());
-  } else if constexpr (std::is_same_v<T, std::vector<TensorSpec>>) {
+  } else if constexpr (is_any_of<T, std::vector<TensorSpec>,
+                                 std::vector<std::optional<TensorSpec>>>) {
     T specs;
     for (const Tensor& tensor : value.tensors()) {
-      specs.push_back(tensor.spec());
+      specs.emplace_back();
+      if (tensor.defined() || std::is_same_v<T, std::vector<TensorSpec>>) {
+        specs.back() = tensor.spec();
+      }
     }
     return specs;
   } else {
@@ -154,7 +158,7 @@ List collect_results(const F& f) {
 }
 
 template <class R>
-R unbox_results(Values results) {
+R unbox_results(Values&& results) {
   if constexpr (is_instance<R, std::tuple>) {
     return [&]<size_t... I>(std::index_sequence<I...>) {
       return R(results[I].template as<std::tuple_element_t<I, R>>()...);

@@ -54,6 +54,7 @@ struct Table {
 
   const ShapeRule* shape = nullptr;
   const VjpRule* vjp = nullptr;
+  const FlopRule* flops = nullptr;
   /// The pure operator whose result this one writes into an argument.
   const OpRecord* functional = nullptr;
 
