@@ -4,25 +4,6 @@
 
 namespace strata {
 
-// One for each file in ops/.
-void define_activation_ops(Builtins& libs);
-void define_arithmetic_ops(Builtins& libs);
-void define_as_strided_ops(Builtins& libs);
-void define_copy_ops(Builtins& libs);
-void define_elementary_ops(Builtins& libs);
-void define_extreme_ops(Builtins& libs);
-void define_factory_ops(Builtins& libs);
-void define_indexing_ops(Builtins& libs);
-void define_joining_ops(Builtins& libs);
-void define_logic_ops(Builtins& libs);
-void define_loss_ops(Builtins& libs);
-void define_matmul_ops(Builtins& libs);
-void define_random_ops(Builtins& libs);
-void define_reduction_ops(Builtins& libs);
-void define_reshaping_ops(Builtins& libs);
-void define_slicing_ops(Builtins& libs);
-void define_softmax_ops(Builtins& libs);
-
 void detail::register_operators() {
   Builtins libs;
   define_activation_ops(libs);

@@ -20,8 +20,11 @@ void define_in_place_view(Library& lib, const Op& view, std::optional<std::strin
   };
   Schema schema = in_place_schema(view.schema());
   schema.overload = overload.value_or(view.schema().overload);
-  lib.define(std::move(schema), where)
-      .tag(Tag::changes_metadata)
+  const auto in_place = lib.define(std::move(schema), where);
+  if (view.has_tag(Tag::addresses_storage)) {
+    in_place.tag(Tag::addresses_storage);
+  }
+  in_place.tag(Tag::changes_metadata)
       .writes_result_of(view, where)
       .shape(rule, where)
       .default_kernel(kernel, where);

@@ -133,12 +133,28 @@ void define_as_strided_ops(Builtins& libs) {
                                    "as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, "
                                    "SymInt? storage_offset=None) -> Tensor(a)",
                                    as_strided_spec)
+                           .tag(Tag::addresses_storage)
                            .vjp(as_strided_vjp));
+
+  // What functionalization reads a view with when it is asked to remove views.
+  libs.strata
+      .define(
+          "strided_copy(Tensor self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) "
+          "-> Tensor")
+      .tag(Tag::addresses_storage)
+      .shape([](const TensorSpec& self, const Shape& size, const Shape& stride, Offset offset) {
+        return as_strided_spec(self, size, stride, offset).like(self.dtype);
+      })
+      .kernel(Key::cpu,
+              [](const Tensor& self, const Shape& size, const Shape& stride, Offset offset,
+                 Tensor& out) { copy_(out, as_strided(self, size, stride, offset)); })
+      .vjp(as_strided_vjp);
 
   libs.aten
       .define(
           "as_strided_scatter(Tensor self, Tensor src, SymInt[] size, SymInt[] stride, "
           "SymInt? storage_offset=None) -> Tensor")
+      .tag(Tag::addresses_storage)
       .shape(as_strided_scatter_spec)
       .kernel(Key::cpu, as_strided_scatter_cpu)
       .vjp(as_strided_scatter_vjp);

@@ -57,6 +57,20 @@ void define_copy(Library& lib) {
       .tag(Tag::pointwise);
 }
 
+/// How functionalization says "written without autograd's knowledge": the elements are those of
+/// `src`, and the gradient is that of `self`.
+void define_with_elements(Library& lib) {
+  lib.define("with_elements(Tensor self, Tensor src) -> Tensor")
+      .shape([](const TensorSpec& self, const TensorSpec& src) {
+        check_source(self, src);
+        return like_self(self);
+      })
+      .kernel(Key::cpu, [](const Tensor& /*self*/, const Tensor& src,
+                           Tensor& out) { cpu::copy_elements(out, src); })
+      .vjp(per_argument(passed_on))
+      .tag(Tag::pointwise);
+}
+
 TensorSpec copy_spec(const TensorSpec& self, std::optional<DType> dtype, MaybeFormat format) {
   return self.like(dtype.value_or(self.dtype), format.value_or(MemoryFormat::preserve));
 }
@@ -208,6 +222,7 @@ OpBuilder<Op> define_fill(Library& lib, std::string_view schema) {
 void define_copy_ops(Builtins& libs) {
   Library& lib = libs.aten;
   define_copy(lib);
+  define_with_elements(libs.strata);
   define_clones(lib);
   define_conversions(lib);
   define_fill<Scalar>(lib, "fill.Scalar(Tensor self, Scalar value) -> Tensor").vjp(overwritten);

@@ -285,13 +285,16 @@ void define_loss_ops(Builtins& libs) {
   aten.define(
           "nll_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt "
           "ignore_index=-100) -> Tensor")
-      .composite(nll_loss_composite);
+      .composite(nll_loss_composite)
+      .tag(Tag::autocast_wide);
   aten.define(
           "cross_entropy_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, "
           "SymInt ignore_index=-100, float label_smoothing=0.) -> Tensor")
-      .composite(cross_entropy_composite);
+      .composite(cross_entropy_composite)
+      .tag(Tag::autocast_wide);
   aten.define("mse_loss(Tensor self, Tensor target, int reduction=1) -> Tensor")
-      .composite(mse_loss_composite);
+      .composite(mse_loss_composite)
+      .tag(Tag::autocast_wide);
 }
 
 }  // namespace strata

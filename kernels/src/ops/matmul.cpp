@@ -72,6 +72,10 @@ TensorSpec bmm_shape(const TensorSpec& self, const TensorSpec& mat2) {
   return {{self.shape[0], self.shape[1], mat2.shape[2]}, self.dtype};
 }
 
+SymInt product_flops(const TensorSpec& a, const TensorSpec& b) {
+  return 2 * a.numel() * b.shape.back();
+}
+
 // The gradient of an operand is laid out like the operand. That of `weight.t()` thus reaches
 // `weight` contiguous, and is accumulated without a copy.
 
@@ -207,16 +211,24 @@ void define_matmul_ops(Builtins& libs) {
   aten.define("mm(Tensor self, Tensor mat2) -> Tensor")
       .shape(mm_shape)
       .kernel(Key::cpu, product_cpu)
+      .flops(product_flops)
+      .tag(Tag::autocast_narrow)
       .vjp(per_argument(left_gradient, right_gradient));
   aten.define("bmm(Tensor self, Tensor mat2) -> Tensor")
       .shape(bmm_shape)
       .kernel(Key::cpu, product_cpu)
+      .flops(product_flops)
+      .tag(Tag::autocast_narrow)
       .vjp(per_argument(left_gradient, right_gradient));
   aten.define(
           "addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> "
           "Tensor")
       .shape(addmm_shape)
       .kernel(Key::cpu, addmm_cpu)
+      .flops([](Unused, const TensorSpec& mat1, const TensorSpec& mat2) {
+        return product_flops(mat1, mat2);
+      })
+      .tag(Tag::autocast_narrow)
       .vjp(per_argument(
           [](const Tensor& grad, Unused, Unused, Unused, const Scalar& beta) {
             return scaled(grad, beta);
@@ -226,11 +238,18 @@ void define_matmul_ops(Builtins& libs) {
           [](const Tensor& grad, Unused, const Tensor& mat1, const TensorSpec& mat2, Unused,
              const Scalar& alpha) { return scaled(right_gradient(grad, mat1, mat2), alpha); }));
 
-  aten.define("matmul(Tensor self, Tensor other) -> Tensor").composite(matmul_composite);
+  aten.define("matmul(Tensor self, Tensor other) -> Tensor")
+      .composite(matmul_composite)
+      .tag(Tag::autocast_narrow);
   aten.define("linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor")
-      .composite(linear_composite);
-  aten.define("mv(Tensor self, Tensor vec) -> Tensor").composite(times_vector(2, "vec"));
-  aten.define("dot(Tensor self, Tensor tensor) -> Tensor").composite(times_vector(1, "tensor"));
+      .composite(linear_composite)
+      .tag(Tag::autocast_narrow);
+  aten.define("mv(Tensor self, Tensor vec) -> Tensor")
+      .composite(times_vector(2, "vec"))
+      .tag(Tag::autocast_narrow);
+  aten.define("dot(Tensor self, Tensor tensor) -> Tensor")
+      .composite(times_vector(1, "tensor"))
+      .tag(Tag::autocast_narrow);
   aten.define("outer(Tensor self, Tensor vec2) -> Tensor").composite(outer_composite);
 }
 

@@ -294,6 +294,7 @@ void define_reshaping_ops(Builtins& libs) {
          "resize_(Tensor(a!) self, SymInt[] size, *, MemoryFormat? memory_format=None) -> "
          "Tensor(a!)")
       .tag(Tag::changes_metadata)
+      .tag(Tag::addresses_storage)
       .shape(resize_spec)
       .kernel(Key::cpu, resize_kernel);
 }

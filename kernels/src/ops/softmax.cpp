@@ -70,6 +70,7 @@ OpBuilder<Op> define_variant(Library& aten, std::string_view name, SoftmaxKind k
       aten.define<Tensor(const Tensor&, int64_t, bool)>(
               fmt::format("_{}(Tensor self, int dim, bool half_to_float) -> Tensor", name))
           .shape(forward_shape)
+          .tag(Tag::autocast_wide)
           .kernel(Key::cpu, [kind](const Tensor& self, int64_t dim, bool /*half_to_float*/,
                                    Tensor& out) { cpu::softmax(kind, self, dim, out); })
           .vjp([backward](const Tensor& grad, const Result& y, const TensorSpec& self,
