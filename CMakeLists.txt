@@ -15,11 +15,9 @@ set(STRATA_SANITIZE "" CACHE STRING "Sanitizers to build with, as given to -fsan
 include(cmake/Targets.cmake)
 
 # Each layer sees the headers of those before it and no others.
-set(STRATA_LAYERS core dispatch kernels autograd modes io)
+set(STRATA_LAYERS core dispatch kernels autograd graph modes io)
 foreach(layer IN LISTS STRATA_LAYERS)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${layer}/CMakeLists.txt)
-    add_subdirectory(${layer})
-  endif()
+  add_subdirectory(${layer})
 endforeach()
 add_subdirectory(umbrella)
 

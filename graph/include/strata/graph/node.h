@@ -1,0 +1,147 @@
+#pragma once
+
+#include <strata/core/shape_env.h>
+#include <strata/dispatch/op.h>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace strata {
+
+class Node;
+
+namespace detail {
+struct GraphBody;
+}
+
+/// One result of a node, or one element of a result that is a list. Null stands for an absent
+/// tensor.
+struct Port {
+  Port() = default;
+  // NOLINTNEXTLINE(google-explicit-constructor): a node stands for its first result.
+  Port(Node& source, uint32_t result_index = 0, std::optional<uint32_t> list_item = std::nullopt)
+      : node(&source), result(result_index), item(list_item) {}
+
+  /// What it held while it was traced, or null if it is no tensor or that is not known.
+  [[nodiscard]] const TensorSpec* spec() const;
+
+  friend bool operator==(const Port&, const Port&) = default;
+
+  Node* node = nullptr;
+  uint32_t result = 0;
+  std::optional<uint32_t> item;
+};
+
+/// What a node is given: a port, a list of ports, or a literal. A literal may hold symbolic
+/// numbers, which are worked out on each run, but no tensor.
+class Operand {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor): an operand list is written as its plain parts.
+  Operand(Port port) : contents_(port) {}
+  Operand(Node& node) : contents_(Port(node)) {}
+  Operand(std::vector<Port> ports) : contents_(std::move(ports)) {}
+  template <std::convertible_to<Value> T>
+  Operand(T&& literal) : contents_(Value(std::forward<T>(literal))) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  [[nodiscard]] const Value* literal() const { return std::get_if<Value>(&contents_); }
+  [[nodiscard]] bool is_list() const {
+    return std::holds_alternative<std::vector<Port>>(contents_);
+  }
+
+  /// The port, or those of the list, or none.
+  [[nodiscard]] std::span<const Port> ports() const;
+  [[nodiscard]] std::span<Port> ports();
+
+ private:
+  std::variant<Value, Port, std::vector<Port>> contents_;
+};
+
+/// One step of a graph. It is made, changed and erased through its `Graph`.
+class Node {
+ public:
+  enum class Kind : uint8_t {
+    /// An argument of the graph.
+    input,
+    /// A tensor that the graph holds, by reference.
+    constant,
+    call,
+    /// Tests its first operand, a condition on data, and fails with its second.
+    assertion,
+    /// The last node. Its operands are the graph's results.
+    output,
+  };
+
+  [[nodiscard]] Kind kind() const { return kind_; }
+
+  /// Unique in its graph.
+  [[nodiscard]] const std::string& name() const { return name_; }
+
+  /// Set for a call.
+  [[nodiscard]] const std::optional<Op>& op() const { return op_; }
+
+  /// For a call, one for each argument in the schema.
+  [[nodiscard]] std::span<const Operand> operands() const { return operands_; }
+
+  /// The nodes that read its results, once for each port through which they do.
+  [[nodiscard]] std::span<Node* const> users() const { return users_; }
+
+  /// What it gave while it was traced. Empty for an inserted call whose operator has no shape rule.
+  [[nodiscard]] std::span<const ResultSpec> results() const { return results_; }
+
+  /// The data-dependent symbols that get their values from its results.
+  [[nodiscard]] std::span<const Scalar> defined_symbols() const { return defined_symbols_; }
+
+  /// Defined for a constant.
+  [[nodiscard]] const Tensor& constant() const { return constant_; }
+
+  /// Whether the call was made with grad mode off, as it then is on each run.
+  bool without_grad = false;
+
+  /// For an input: whether the graph is right only if it shares memory with the same other inputs
+  /// as its example did. Functionalizing a write to it has that effect.
+  bool depends_on_aliasing = false;
+
+  /// For an input: the first input whose example shared its storage, if there is an earlier one.
+  std::optional<size_t> aliased_input;
+
+  /// Free for passes and users. It is printed, and has no other effect.
+  std::map<std::string, std::string, std::less<>> metadata;
+
+ private:
+  friend class Graph;
+  friend struct detail::GraphBody;
+
+  Kind kind_ = Kind::call;
+  std::string name_;
+  std::optional<Op> op_;
+  std::vector<Operand> operands_;
+  std::vector<Node*> users_;
+  std::vector<ResultSpec> results_;
+  std::vector<Scalar> defined_symbols_;
+  Tensor constant_;
+
+  const detail::GraphBody* owner_ = nullptr;
+  Node* previous_ = nullptr;
+  Node* next_ = nullptr;
+};
+
+/// "split[1]"
+[[nodiscard]] std::string to_string(const Port& port);
+[[nodiscard]] std::string to_string(const Operand& operand);
+/// Its line in the text of its graph.
+[[nodiscard]] std::string to_string(const Node& node);
+
+}  // namespace strata
+
+template <>
+struct fmt::formatter<strata::Port> : strata::detail::TextFormatter<strata::Port> {};
+template <>
+struct fmt::formatter<strata::Operand> : strata::detail::TextFormatter<strata::Operand> {};
+template <>
+struct fmt::formatter<strata::Node> : strata::detail::TextFormatter<strata::Node> {};

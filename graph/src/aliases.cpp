@@ -1,0 +1,64 @@
+#include "aliases.h"
+
+#include <algorithm>
+
+#include "body.h"
+
+namespace strata::detail {
+
+Aliases::Aliases(const Graph& graph) {
+  for (const Node* const node : graph.nodes()) {
+    indices_.emplace(node, parents_.size());
+    parents_.push_back(parents_.size());
+    uses_.push_back(
+        {.is_outside = node->kind() == Node::Kind::input || node->kind() == Node::Kind::constant});
+    if (const std::optional<Op>& op = node->op()) {
+      add_call(*node, *op);
+    }
+  }
+  for_each_port(graph.output().operands(),
+                [&](const Port& port) { uses_[group_of(*port.node)].is_returned = true; });
+  writes_outside_ = std::ranges::any_of(
+      uses_, [](const MemoryUse& use) { return use.is_outside && use.is_written; });
+}
+
+void Aliases::add_call(const Node& node, const Op& op) {
+  const Schema& schema = op.schema();
+  // A composite's schema need not be honest, and neither need one that hides a view.
+  const bool may_hide_alias = op.is_composite() || op.has_tag(Tag::hides_view);
+  for (size_t i = 0; i < schema.arguments.size(); ++i) {
+    const Parameter& argument = schema.arguments[i];
+    for_each_port(node.operands().subspan(i, 1), [&](const Port& port) {
+      MemoryUse& use = uses_[group_of(*port.node)];
+      use.is_written = use.is_written || argument.is_written();
+      use.is_addressed = use.is_addressed || (i == 0 && op.has_tag(Tag::addresses_storage));
+      if (may_hide_alias || std::ranges::any_of(schema.results, [&](const Parameter& result) {
+            return may_alias(result, argument);
+          })) {
+        join(*port.node, node);
+      }
+    });
+  }
+}
+
+size_t Aliases::group_of(const Node& node) const {
+  size_t index = indices_.at(&node);
+  while (parents_[index] != index) {
+    index = parents_[index];
+  }
+  return index;
+}
+
+void Aliases::join(const Node& a, const Node& b) {
+  // The earlier node stays the root, so a chain of views is never more than one step deep.
+  const auto [root, child] = std::minmax({group_of(a), group_of(b)});
+  parents_[child] = root;
+  MemoryUse& use = uses_[root];
+  const MemoryUse& other = uses_[child];
+  use = {.is_written = use.is_written || other.is_written,
+         .is_returned = use.is_returned || other.is_returned,
+         .is_addressed = use.is_addressed || other.is_addressed,
+         .is_outside = use.is_outside || other.is_outside};
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,122 @@
+#include "body.h"
+
+#include <algorithm>
+
+namespace strata {
+
+const TensorSpec* Port::spec() const {
+  if (node == nullptr || result >= node->results().size()) {
+    return nullptr;
+  }
+  const ResultSpec& whole = node->results()[result];
+  if (!item) {
+    return std::get_if<TensorSpec>(&whole);
+  }
+  const auto* const list = std::get_if<std::vector<TensorSpec>>(&whole);
+  return list != nullptr && *item < list->size() ? &(*list)[*item] : nullptr;
+}
+
+std::span<Port> Operand::ports() {
+  if (auto* const port = std::get_if<Port>(&contents_)) {
+    return {port, 1};
+  }
+  auto* const list = std::get_if<std::vector<Port>>(&contents_);
+  return list != nullptr ? *list : std::span<Port>();
+}
+
+std::span<const Port> Operand::ports() const {
+  return const_cast<Operand&>(*this).ports();  // NOLINT(cppcoreguidelines-pro-type-const-cast)
+}
+
+namespace detail {
+
+GraphBody::GraphBody(ShapeEnv shape_env)
+    : env(std::move(shape_env)), first(new Node), output(first) {
+  output->kind_ = Node::Kind::output;
+  output->owner_ = this;
+  output->name_ = unique_name("return");
+}
+
+GraphBody::~GraphBody() {
+  while (first != nullptr) {
+    delete std::exchange(first, first->next_);
+  }
+}
+
+std::string GraphBody::unique_name(std::string_view wanted) {
+  std::string name(wanted);
+  for (int& count = name_counts[name]; count++ > 0;) {
+    name = fmt::format("{}_{}", wanted, count - 1);
+    if (name_counts.emplace(name, 1).second) {
+      break;
+    }
+  }
+  return name;
+}
+
+void GraphBody::require_own(const Node& node) const {
+  if (node.owner_ != this) {
+    throw GraphError("the node '{}' belongs to another graph", node.name());
+  }
+}
+
+void GraphBody::require_own(std::span<const Operand> operands) const {
+  for_each_port(operands, [&](const Port& port) { require_own(*port.node); });
+  for (const Operand& operand : operands) {
+    if (operand.literal() != nullptr && !operand.literal()->tensors().empty()) {
+      throw GraphError(
+          "a tensor cannot be an operand; pass the node that add_constant() gives for it");
+    }
+  }
+}
+
+Node& GraphBody::insert(Node& position, Node::Kind kind, std::string_view name,
+                        std::vector<Operand> operands) {
+  require_own(position);
+  auto made = std::make_unique<Node>();
+  made->kind_ = kind;
+  made->owner_ = this;
+  made->name_ = unique_name(name);
+  set_operands(*made, std::move(operands));
+  Node* const node = made.release();
+  node->next_ = &position;
+  node->previous_ = std::exchange(position.previous_, node);
+  (node->previous_ != nullptr ? node->previous_->next_ : first) = node;
+  return *node;
+}
+
+void GraphBody::remove(Node& node) {
+  set_operands(node, {});
+  node.next_->previous_ = node.previous_;
+  (node.previous_ != nullptr ? node.previous_->next_ : first) = node.next_;
+  delete &node;
+}
+
+void GraphBody::set_operands(Node& node, std::vector<Operand> operands) {
+  require_own(node);
+  require_own(operands);
+  interpreter.reset();
+  for_each_port(node.operands_, [&](const Port& port) {
+    // From the back, where passes that walk backward find their node at once.
+    std::vector<Node*>& users = port.node->users_;
+    users.erase(std::find(users.rbegin(), users.rend(), &node).base() - 1);
+  });
+  node.operands_ = std::move(operands);
+  for_each_port(node.operands_, [&](const Port& port) { port.node->users_.push_back(&node); });
+}
+
+std::vector<Scalar> symbols_used_by(const Node& node) {
+  std::vector<Scalar> symbols;
+  for (const Operand& operand : node.operands()) {
+    if (const Value* const literal = operand.literal()) {
+      for_each_symbolic(*literal, [&](const Scalar& expression) {
+        std::ranges::copy(symbols_of(expression), std::back_inserter(symbols));
+      });
+    }
+  }
+  return symbols;
+}
+
+}  // namespace detail
+
+}  // namespace strata

@@ -1,0 +1,244 @@
+#include <strata/graph/graph.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "body.h"
+#include "interpreter.h"
+
+namespace strata {
+namespace {
+
+using detail::for_each_port;
+
+/// "aten::_to_copy" gives "to_copy", and "aten::add_" gives "add".
+std::string_view node_name_for(const Op& op) {
+  std::string_view name = op.name();
+  name.remove_prefix(name.rfind(':') + 1);
+  const size_t first = name.find_first_not_of('_');
+  return first == std::string_view::npos
+             ? "call"
+             : name.substr(first, name.find_last_not_of('_') + 1 - first);
+}
+
+/// A tensor without data that a shape rule can take for `port`, or nothing if its spec is not
+/// known.
+std::optional<Tensor> stand_in(const Port& port) {
+  if (port.node == nullptr) {
+    return Tensor();
+  }
+  const TensorSpec* const spec = port.spec();
+  return spec != nullptr ? std::optional(Tensor(*spec, Storage::placeholder(INT64_MAX)))
+                         : std::nullopt;
+}
+
+std::vector<ResultSpec> infer_results(const Op& op, std::span<const Operand> operands) {
+  if (!op.has_shape_rule() || op.has_tag(Tag::data_dependent)) {
+    return {};
+  }
+  Values args;
+  for (const Operand& operand : operands) {
+    std::vector<Tensor> tensors;
+    for (const Port& port : operand.ports()) {
+      const std::optional<Tensor> tensor = stand_in(port);
+      if (!tensor) {
+        return {};
+      }
+      tensors.push_back(*tensor);
+    }
+    if (operand.literal() != nullptr) {
+      args.push_back(*operand.literal());
+    } else {
+      args.push_back(operand.is_list() ? Value(std::move(tensors)) : Value(tensors[0]));
+    }
+  }
+  try {
+    ShapeContext context(op);
+    const ResultSpecs specs = op.result_specs(context, args);
+    return {specs.begin(), specs.end()};
+  } catch (Error& error) {
+    error.attribute_to(op.full_name());
+    throw;
+  }
+}
+
+void fill_defaults(const Op& op, std::vector<Operand>& operands) {
+  const std::vector<Parameter>& arguments = op.schema().arguments;
+  while (operands.size() < arguments.size() && arguments[operands.size()].default_value) {
+    operands.emplace_back(*arguments[operands.size()].default_value);
+  }
+  if (operands.size() != arguments.size()) {
+    throw GraphError("{} operands were given for {}", operands.size(), op.schema());
+  }
+}
+
+/// Passes each port through which `source` is read, other than by `spared`, to `change`.
+template <class Change>
+void edit_uses(detail::GraphBody& body, const Node& source, const Node* spared,
+               const Change& change) {
+  const std::vector<Node*> users(source.users().rbegin(), source.users().rend());
+  for (Node* const user : users) {
+    if (user != spared) {
+      std::vector<Operand> operands(user->operands().begin(), user->operands().end());
+      for_each_port(operands, change);
+      body.set_operands(*user, std::move(operands));
+    }
+  }
+}
+
+}  // namespace
+
+Graph::Graph(ShapeEnv env) : body_(std::make_shared<detail::GraphBody>(std::move(env))) {}
+
+Graph Graph::clone() const {
+  verify();
+  Graph copy(body_->env);
+  std::unordered_map<const Node*, Node*> twins;
+  for (const Node* const node : nodes()) {
+    std::vector<Operand> operands = node->operands_;
+    for_each_port(operands, [&](Port& port) { port.node = twins.at(port.node); });
+    Node& twin = node == body_->output
+                     ? copy.output()
+                     : copy.body_->insert(copy.output(), node->kind_, node->name_, {});
+    copy.body_->set_operands(twin, std::move(operands));
+    twin.op_ = node->op_;
+    twin.results_ = node->results_;
+    twin.defined_symbols_ = node->defined_symbols_;
+    twin.constant_ = node->constant_;
+    twin.without_grad = node->without_grad;
+    twin.depends_on_aliasing = node->depends_on_aliasing;
+    twin.aliased_input = node->aliased_input;
+    twin.metadata = node->metadata;
+    twins.emplace(node, &twin);
+  }
+  for (const Node* const input : inputs()) {
+    copy.body_->inputs.push_back(twins.at(input));
+  }
+  return copy;
+}
+
+const ShapeEnv& Graph::shape_env() const { return body_->env; }
+const std::vector<Node*>& Graph::inputs() const { return body_->inputs; }
+Node& Graph::output() const { return *body_->output; }
+
+std::vector<Node*> Graph::nodes() const {
+  std::vector<Node*> all;
+  for (Node* node = body_->first; node != nullptr; node = node->next_) {
+    all.push_back(node);
+  }
+  return all;
+}
+
+std::vector<Node*> Graph::calls_of(std::string_view op_name) const {
+  std::vector<Node*> calls = nodes();
+  std::erase_if(calls, [&](const Node* node) {
+    return !node->op() || (node->op()->name() != op_name && node->op()->full_name() != op_name);
+  });
+  return calls;
+}
+
+Values Graph::call(Arguments args) const {
+  std::shared_ptr<const detail::Interpreter> interpreter;
+  {
+    const std::scoped_lock lock(body_->interpreter_mutex);
+    if (!body_->interpreter) {
+      verify();
+      body_->interpreter = std::make_shared<detail::Interpreter>(*this);
+    }
+    interpreter = body_->interpreter;
+  }
+  return interpreter->run(args);
+}
+
+Node& Graph::add_input(ResultSpec example, std::string_view name) {
+  Node& position = inputs().empty() ? *body_->first : *inputs().back()->next_;
+  Node& node = body_->insert(position, Node::Kind::input, name, {});
+  node.results_.push_back(std::move(example));
+  body_->inputs.push_back(&node);
+  return node;
+}
+
+Node& Graph::add_constant(Tensor tensor) {
+  TensorSpec spec = tensor.spec();
+  Node& position = inputs().empty() ? *body_->first : *inputs().back()->next_;
+  Node& node = body_->insert(position, Node::Kind::constant, "constant", {});
+  node.results_.emplace_back(std::move(spec));
+  node.constant_ = std::move(tensor);
+  return node;
+}
+
+Node& Graph::insert_call(Node& position, const Op& op, std::vector<Operand> operands) {
+  body_->require_own(operands);
+  fill_defaults(op, operands);
+  std::vector<ResultSpec> results = infer_results(op, operands);
+  return insert_call(position, op, std::move(operands), std::move(results));
+}
+
+Node& Graph::insert_call(Node& position, const Op& op, std::vector<Operand> operands,
+                         std::vector<ResultSpec> results, std::vector<Scalar> defined_symbols) {
+  fill_defaults(op, operands);
+  Node& node = body_->insert(position, Node::Kind::call, node_name_for(op), std::move(operands));
+  node.op_ = op;
+  node.results_ = std::move(results);
+  node.defined_symbols_ = std::move(defined_symbols);
+  return node;
+}
+
+Node& Graph::insert_assertion(Node& position, const Assertion& assertion) {
+  return body_->insert(position, Node::Kind::assertion, "check",
+                       {assertion.condition, assertion.message});
+}
+
+void Graph::set_operand(Node& node, size_t index, Operand operand) {
+  if (index >= node.operands_.size()) {
+    throw GraphError("the node '{}' has {} operands, so none at index {}", node.name(),
+                     node.operands_.size(), index);
+  }
+  std::vector<Operand> operands = node.operands_;
+  operands[index] = std::move(operand);
+  body_->set_operands(node, std::move(operands));
+}
+
+void Graph::set_outputs(std::vector<Operand> outputs) {
+  body_->set_operands(output(), std::move(outputs));
+}
+
+void Graph::replace_uses(Port from, Port to) {
+  if (from.node == nullptr || to.node == nullptr) {
+    throw GraphError("replace_uses needs two ports that are not null");
+  }
+  body_->require_own(*from.node);
+  body_->require_own(*to.node);
+  edit_uses(*body_, *from.node, to.node, [&](Port& port) { port = port == from ? to : port; });
+}
+
+void Graph::replace(Node& old, Node& replacement) {
+  body_->require_own(old);
+  body_->require_own(replacement);
+  if (&old == &replacement || old.kind() == Node::Kind::input ||
+      std::ranges::find(old.users(), &replacement) != old.users().end()) {
+    throw GraphError("'{}' cannot be erased in favour of '{}'; use replace_uses()", old.name(),
+                     replacement.name());
+  }
+  edit_uses(*body_, old, nullptr,
+            [&](Port& port) { port.node = port.node == &old ? &replacement : port.node; });
+  if (!old.defined_symbols_.empty()) {  // The symbols are found through the old description.
+    replacement.results_ = old.results_;
+    replacement.defined_symbols_ = old.defined_symbols_;
+  }
+  erase(old);
+}
+
+void Graph::erase(Node& node) {
+  body_->require_own(node);
+  if (node.kind() == Node::Kind::input || node.kind() == Node::Kind::output) {
+    throw GraphError("'{}' cannot be erased: it is part of the graph's signature", node.name());
+  }
+  if (!node.users().empty()) {
+    throw GraphError("'{}' cannot be erased: '{}' still uses it", node.name(),
+                     node.users()[0]->name());
+  }
+  body_->remove(node);
+}
+
+}  // namespace strata

@@ -1,0 +1,161 @@
+#include "input_guards.h"
+
+#include <strata/kernels/copy.h>
+#include <strata/kernels/factories.h>
+
+#include "aliases.h"
+
+namespace strata::detail {
+namespace {
+
+[[noreturn]] void refuse(const Node& input, std::string_view reason) {
+  throw GuardError("the graph was not traced for its input '{}': {}", input.name(), reason);
+}
+
+void admit_literal(const Node& input, const Value& example, const Value& given,
+                   Bindings& bindings) {
+  if (given.kind() == example.kind() && example.is_number() &&
+      (example.as<Scalar>().is_symbolic() || given.as<Scalar>().is_symbolic())) {
+    if (const auto reason = bindings.bind(example.as<Scalar>(), given.as<Scalar>())) {
+      refuse(input, *reason);
+    }
+  } else if (given.kind() != example.kind() || to_string(given) != to_string(example)) {
+    refuse(input, fmt::format("it is {}, but its example was {}", given, example));
+  }
+}
+
+void admit_sizes(const Node& input, const TensorSpec& example, const Value& given,
+                 Bindings& bindings) {
+  const auto mismatch = [&] {
+    return fmt::format("it is {}, but must be {}{}", given, example.dtype, example.shape);
+  };
+  if (!given.is_tensor() || given.as<Tensor>().dtype() != example.dtype ||
+      given.as<Tensor>().dim() != example.dim()) {
+    refuse(input, mismatch());
+  }
+  for (int64_t d = 0; d < example.dim(); ++d) {
+    if (const auto reason = bindings.bind(example.shape[d], given.as<Tensor>().sym_size(d))) {
+      refuse(input, fmt::format("{}; at dim {}, {}", mismatch(), d, *reason));
+    }
+  }
+}
+
+/// The strides that the graph expects. One that is a symbol by itself takes its value from `given`.
+Shape expected_strides(const TensorSpec& example, const TensorSpec& given, Bindings& bindings) {
+  Shape strides;
+  for (int64_t d = 0; d < example.dim(); ++d) {
+    if (is_symbol(example.strides[d])) {
+      (void)bindings.bind(example.strides[d], given.strides[d]);  // A conflict shows as a mismatch.
+    }
+    strides.push_back(bindings.evaluate(example.strides[d]).to_sym_int());
+  }
+  return strides;
+}
+
+bool has_strides(const TensorSpec& spec, const Shape& strides) {
+  for (int64_t d = 0; d < spec.dim(); ++d) {
+    if (!guard_or_false((spec.strides[d] == strides[d]) | (spec.shape[d] <= 1))) {
+      return guard_or_false(spec.numel() == 0);
+    }
+  }
+  return true;
+}
+
+Tensor admit_layout(const Node& input, const TensorSpec& example, Tensor tensor,
+                    bool needs_original, Bindings& bindings) {
+  const TensorSpec wanted(tensor.sym_sizes(), expected_strides(example, tensor.spec(), bindings),
+                          tensor.dtype());
+  if (!has_strides(tensor.spec(), wanted.strides)) {
+    if (needs_original) {
+      refuse(input,
+             fmt::format("it has strides {}, but must have {}, since the graph writes to it, "
+                         "returns a view of it or reads it by offsets",
+                         tensor.sym_strides(), wanted.strides));
+    }
+    // Strides under which elements overlap cannot hold other elements, and a dense copy has more
+    // views.
+    tensor =
+        wanted.may_self_overlap()
+            ? clone(tensor, MemoryFormat::contiguous)
+            : copy_(empty_strided(wanted.shape, wanted.strides, {tensor.dtype(), tensor.device()}),
+                    tensor);
+  }
+  if (needs_original || example.offset.is_symbolic()) {
+    if (const auto reason = bindings.bind(example.offset, tensor.sym_storage_offset())) {
+      refuse(input, fmt::format("as to its storage offset, {}", *reason));
+    }
+  }
+  return tensor;
+}
+
+bool may_overlap(const Tensor& a, const Tensor& b) {
+  return a.shares_storage(b) && !guard_or_false((a.spec().extent() <= b.sym_storage_offset()) |
+                                                (b.spec().extent() <= a.sym_storage_offset()));
+}
+
+}  // namespace
+
+InputGuards::InputGuards(const Graph& graph) {
+  const Aliases aliases(graph);
+  for (const Node* const input : graph.inputs()) {
+    const MemoryUse& use = aliases.use_of(*input);
+    inputs_.push_back({input, aliases.may_change(*input) || use.is_returned || use.is_addressed});
+  }
+  for (const Node* const node : graph.nodes()) {
+    if (node->kind() == Node::Kind::constant) {
+      constants_.push_back(node->constant());
+    }
+  }
+}
+
+Values InputGuards::admit(Arguments args, Bindings& bindings) const {
+  if (args.size() != inputs_.size()) {
+    throw GuardError("the graph has {} inputs, but was given {}", inputs_.size(), args.size());
+  }
+  for (size_t i = 0; i < args.size(); ++i) {
+    const Node& input = *inputs_[i].node;
+    if (const auto* const spec = std::get_if<TensorSpec>(input.results().data())) {
+      admit_sizes(input, *spec, args[i], bindings);
+    } else {
+      admit_literal(input, std::get<Value>(input.results()[0]), args[i], bindings);
+    }
+  }
+  Values admitted(args);
+  for (size_t i = 0; i < args.size(); ++i) {
+    const auto [input, needs_original] = inputs_[i];
+    if (const auto* const spec = std::get_if<TensorSpec>(input->results().data())) {
+      admitted[i] = admit_layout(*input, *spec, args[i].as<Tensor>(), needs_original, bindings);
+    }
+    if (input->depends_on_aliasing) {
+      check_aliasing(args, i);
+    }
+  }
+  if (const auto reason = bindings.check_guards()) {
+    throw GuardError("the graph was not traced for these inputs: {}", *reason);
+  }
+  return admitted;
+}
+
+void InputGuards::check_aliasing(Arguments args, size_t index) const {
+  const auto group_of = [&](size_t i) { return inputs_[i].node->aliased_input.value_or(i); };
+  const Node& input = *inputs_[index].node;
+  const auto& tensor = args[index].as<Tensor>();
+  for (size_t other = 0; other < args.size(); ++other) {
+    if (!args[other].is_tensor()) {
+      continue;
+    }
+    const bool did_alias = group_of(other) == group_of(index);
+    const auto& second = args[other].as<Tensor>();
+    if (did_alias ? !tensor.shares_storage(second) : may_overlap(tensor, second)) {
+      refuse(input,
+             fmt::format("the graph writes to it, and it {} memory with '{}', unlike its example",
+                         did_alias ? "does not share" : "shares", inputs_[other].node->name()));
+    }
+  }
+  if (std::ranges::any_of(constants_,
+                          [&](const Tensor& held) { return may_overlap(tensor, held); })) {
+    refuse(input, "the graph writes to it, and it shares memory with a constant of the graph");
+  }
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <strata/graph/graph.h>
+
+#include <vector>
+
+namespace strata::detail {
+
+/// Holds the arguments of a run against what the graph was traced for.
+class InputGuards {
+ public:
+  explicit InputGuards(const Graph& graph);
+
+  /// Binds the inputs' symbols, and gives the arguments in the layouts that the graph expects.
+  /// Throws GuardError.
+  [[nodiscard]] Values admit(Arguments args, Bindings& bindings) const;
+
+ private:
+  struct Input {
+    const Node* node;
+    /// The graph writes to it, returns a view of it or reads it by raw offsets, so a copy will not
+    /// do.
+    bool needs_original;
+  };
+
+  void check_aliasing(Arguments args, size_t index) const;
+
+  std::vector<Input> inputs_;
+  std::vector<Tensor> constants_;
+};
+
+}  // namespace strata::detail

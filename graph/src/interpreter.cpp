@@ -1,0 +1,160 @@
+#include "interpreter.h"
+
+#include <strata/autograd/grad_mode.h>
+
+#include <unordered_map>
+
+#include "body.h"
+
+namespace strata::detail {
+
+Interpreter::Interpreter(const Graph& graph) : env_(graph.shape_env()), guards_(graph) {
+  std::unordered_map<const Node*, uint32_t> first_slots;
+  std::vector<size_t> last_uses;
+  for (const Node* const node : graph.nodes()) {
+    Step step{.node = node, .first_slot = slot_count_, .reads = {}, .frees = {}};
+    first_slots.emplace(node, slot_count_);
+    slot_count_ += node->op() ? node->op()->schema().results.size() : node->results().size();
+    last_uses.resize(slot_count_, steps_.size());
+    for_each_port(node->operands(), [&](const Port& port) {
+      step.reads.push_back(first_slots.at(port.node) + port.result);
+      last_uses[step.reads.back()] = steps_.size();
+    });
+    steps_.push_back(std::move(step));
+  }
+  for (uint32_t slot = 0; slot < slot_count_; ++slot) {
+    steps_[last_uses[slot]].frees.push_back(slot);
+  }
+}
+
+class Interpreter::Run {
+ public:
+  Run(const Interpreter& plan, Arguments args)
+      : bindings_(plan.env_),
+        inputs_(plan.guards_.admit(args, bindings_)),
+        slots_(plan.slot_count_) {}
+
+  void execute(const Step& step) {
+    const Node& node = *step.node;
+    switch (node.kind()) {
+      case Node::Kind::input: slots_[step.first_slot] = std::move(inputs_[next_input_++]); break;
+      case Node::Kind::constant: slots_[step.first_slot] = node.constant(); break;
+      case Node::Kind::call: call(step, node.op().value()); break;
+      case Node::Kind::assertion: test(node); break;
+      case Node::Kind::output: outputs_ = operands_of(step); break;
+    }
+    for (const uint32_t slot : step.frees) {
+      slots_[slot] = Value();
+    }
+  }
+
+  [[nodiscard]] Values outputs() && { return std::move(outputs_); }
+
+ private:
+  Value evaluate(const Value& literal) {
+    if (literal.is_number()) {
+      return bindings_.evaluate(literal.as<Scalar>());
+    }
+    if (literal.kind() != Value::Kind::sym_int_list) {
+      return literal;
+    }
+    auto sizes = literal.as<Shape>();
+    for (SymInt& size : sizes) {
+      size = bindings_.evaluate(size).to_sym_int();
+    }
+    return sizes;
+  }
+
+  Value read(const Port& port, const uint32_t*& next_slot) const {
+    if (port.node == nullptr) {
+      return {};
+    }
+    const Value& whole = slots_[*next_slot++];
+    if (port.item && *port.item >= whole.tensors().size()) {
+      throw GraphError("the graph reads {}, but that list has {} tensors", port,
+                       whole.tensors().size());
+    }
+    return port.item ? Value(whole.tensors()[*port.item]) : whole;
+  }
+
+  Values operands_of(const Step& step) {
+    Values values;
+    const uint32_t* next_slot = step.reads.data();
+    for (const Operand& operand : step.node->operands()) {
+      if (const Value* const literal = operand.literal()) {
+        values.push_back(evaluate(*literal));
+      } else if (!operand.is_list()) {
+        values.push_back(read(operand.ports()[0], next_slot));
+      } else {
+        std::vector<Tensor> tensors;
+        for (const Port& port : operand.ports()) {
+          tensors.push_back(read(port, next_slot).take_tensor());
+        }
+        values.emplace_back(std::move(tensors));
+      }
+    }
+    return values;
+  }
+
+  void call(const Step& step, const Op& op) {
+    std::optional<NoGradScope> no_grad;
+    if (step.node->without_grad) {
+      no_grad.emplace();
+    }
+    Values results = op.call(operands_of(step));
+    if (!step.node->defined_symbols().empty()) {
+      bind_results(*step.node, results);
+    }
+    std::ranges::move(results, slots_.begin() + step.first_slot);
+  }
+
+  /// Gives the node's symbols the sizes and numbers that the data has produced.
+  void bind_results(const Node& node, Arguments results) {
+    const auto bind = [&](const Scalar& traced, const Scalar& actual) {
+      if (const auto reason = bindings_.bind(traced, actual)) {
+        throw GuardError("the result of '{}' breaks its shape rule: {}", node.name(), *reason);
+      }
+    };
+    for (size_t i = 0; i < results.size(); ++i) {
+      const ResultSpec& traced = node.results()[i];
+      if (const auto* const value = std::get_if<Value>(&traced)) {
+        if (value->is_number()) {
+          bind(value->as<Scalar>(), results[i].as<Scalar>());
+        }
+        continue;
+      }
+      const auto* const single = std::get_if<TensorSpec>(&traced);
+      const auto specs = single != nullptr ? std::span(single, 1)
+                                           : std::span(std::get<std::vector<TensorSpec>>(traced));
+      for (size_t item = 0; item < std::min(specs.size(), results[i].tensors().size()); ++item) {
+        for (int64_t d = 0; d < specs[item].dim(); ++d) {
+          bind(specs[item].shape[d], results[i].tensors()[item].sym_size(d));
+        }
+      }
+    }
+  }
+
+  void test(const Node& node) {
+    const Assertion assertion{node.operands()[0].literal()->as<SymBool>(),
+                              node.operands()[1].literal()->as<std::string>()};
+    if (const auto reason = bindings_.check(assertion)) {
+      throw GuardError("an assertion of the graph failed: {}", *reason);
+    }
+  }
+
+  Bindings bindings_;
+  Values inputs_;
+  size_t next_input_ = 0;
+  std::vector<Value> slots_;
+  Values outputs_;
+};
+
+Values Interpreter::run(Arguments args) const {
+  Run run(*this, args);
+  for (const Step& step : steps_) {
+    run.execute(step);
+  }
+  return std::move(run).outputs();
+}
+
+}  // namespace strata::detail

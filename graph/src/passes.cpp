@@ -1,0 +1,84 @@
+#include <strata/graph/passes.h>
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "aliases.h"
+#include "body.h"
+
+namespace strata {
+namespace {
+
+/// Whether a call does nothing but give its results, and the same ones each time.
+bool is_pure(const Op& op) {
+  return !op.schema().is_mutating() && !op.schema().results.empty() && !op.has_tag(Tag::random);
+}
+
+bool is_mergeable(const Node& node, const detail::Aliases& aliases) {
+  bool reads_changing_memory = false;
+  detail::for_each_port(node.operands(), [&](const Port& port) {
+    reads_changing_memory = reads_changing_memory || aliases.may_change(*port.node);
+  });
+  return node.op() && is_pure(*node.op()) && node.defined_symbols().empty() &&
+         !reads_changing_memory && !aliases.may_change(node);
+}
+
+/// Equal for two calls that compute the same. Node names are unique, and literals print exactly,
+/// with the kind of each number.
+std::string signature_of(const Node& node) {
+  return fmt::format("{}{}({})", node.without_grad ? "!" : "", node.op().value(),
+                     fmt::join(node.operands(), ","));
+}
+
+}  // namespace
+
+size_t eliminate_dead_code(Graph& graph) {
+  graph.verify();
+  size_t removed = 0;
+  std::unordered_set<int64_t> needed_symbols;
+  const auto is_needed = [&](const Scalar& symbol) {
+    return needed_symbols.contains(symbol.word());
+  };
+  std::vector<Node*> nodes = graph.nodes();
+  std::ranges::reverse(nodes);
+  for (Node* const node : nodes) {
+    const bool is_removable =
+        node->op() ? is_pure(*node->op()) : node->kind() == Node::Kind::constant;
+    if (is_removable && node->users().empty() &&
+        std::ranges::none_of(node->defined_symbols(), is_needed)) {
+      graph.erase(*node);
+      ++removed;
+      continue;
+    }
+    for (const Scalar& symbol : detail::symbols_used_by(*node)) {
+      needed_symbols.insert(symbol.word());
+    }
+  }
+  return removed;
+}
+
+size_t eliminate_common_subexpressions(Graph& graph) {
+  graph.verify();
+  size_t removed = 0;
+  detail::Aliases aliases(graph);
+  std::unordered_map<std::string, Node*> earlier;
+  for (Node* const node : graph.nodes()) {
+    if (!is_mergeable(*node, aliases)) {
+      continue;
+    }
+    const auto [entry, is_first] = earlier.emplace(signature_of(*node), node);
+    Node& first = *entry->second;
+    const detail::MemoryUse& kept = aliases.use_of(first);
+    const detail::MemoryUse& dropped = aliases.use_of(*node);
+    if (is_first || (&kept != &dropped && kept.is_returned && dropped.is_returned)) {
+      continue;
+    }
+    aliases.join(first, *node);
+    graph.replace(*node, first);
+    ++removed;
+  }
+  return removed;
+}
+
+}  // namespace strata
