@@ -27,13 +27,9 @@ Tensor accumulate(Tensor total, const Tensor& term) {
   return in_place ? total.add_(term) : total + term;
 }
 
-bool has_same_words(const Shape& a, const Shape& b) {
-  return std::ranges::equal(a, b, {}, &SymInt::word, &SymInt::word);
-}
-
 /// Sums a gradient down from a broadcast shape, and casts it.
 Tensor conform(Tensor grad, const GradientSpec& spec, size_t slot) {
-  if (!has_same_words(grad.sym_sizes(), spec.shape)) {
+  if (!identical(grad.sym_sizes(), spec.shape)) {
     if (!broadcasts_to(spec.shape, grad.sym_sizes())) {
       throw AutogradError(
           "the gradient for tensor argument {} has shape {}, but the argument has {}", slot,
@@ -49,9 +45,8 @@ Tensor conform(Tensor grad, const GradientSpec& spec, size_t slot) {
 
 /// A gradient in its tensor's own layout, and in memory of its own.
 Tensor laid_out(Tensor grad, const TensorSpec& layout) {
-  const bool same_layout = layout.is_contiguous()
-                               ? grad.is_contiguous()
-                               : has_same_words(grad.sym_strides(), layout.strides);
+  const bool same_layout =
+      layout.is_contiguous() ? grad.is_contiguous() : identical(grad.sym_strides(), layout.strides);
   if (same_layout && is_exclusive(grad)) {
     return grad;
   }
@@ -61,6 +56,21 @@ Tensor laid_out(Tensor grad, const TensorSpec& layout) {
   return empty_strided(layout.shape, layout.strides, {layout.dtype, grad.device()}).copy_(grad);
 }
 
+/// The tape stands beneath Functionalize, and what it saved must not be taken for a newer value.
+KeySet keys_skipped_in_backward(const BackwardOptions& options) {
+  const KeySet always = {Key::autocast, Key::functionalize};
+  return options.create_graph ? always : always | Key::autograd;
+}
+
+/// Call this before a pass hides the levels that the tensors belong to.
+SmallVector<Tensor, 2> unwrap_all(std::span<const Tensor> tensors, Purpose purpose) {
+  SmallVector<Tensor, 2> unwrapped;
+  for (const Tensor& tensor : tensors) {
+    unwrapped.push_back(unwrap(tensor, purpose));
+  }
+  return unwrapped;
+}
+
 /// One backward pass. It keeps all of its state to itself, so passes may nest, and may share nodes
 /// across threads. Nodes run by falling sequence number, by when each has all of its gradients.
 class Pass {
@@ -68,8 +78,7 @@ class Pass {
   /// A pass that accumulates into `grad()`.
   explicit Pass(const BackwardOptions& options)
       : retains_graph_(options.retain_graph.value_or(options.create_graph)),
-        skipped_keys_(options.create_graph ? KeySet(Key::autocast)
-                                           : KeySet{Key::autocast, Key::autograd}),
+        skipped_keys_(keys_skipped_in_backward(options)),
         grad_mode_(options.create_graph) {}
 
   /// Makes this a pass that computes the gradients of `inputs`, and nothing else.
@@ -253,6 +262,13 @@ class Pass {
   /// Computes every new `grad()` before it changes any.
   void commit() {
     for (auto& [slot, grad] : arrivals_) {
+      if (slot->is_real && !grad.has_data()) {
+        throw AutogradError(
+            "backward: a fake gradient reached the real leaf {}{}; pass that leaf to trace(), "
+            "convert "
+            "it with FakeMode::from_real(), or use gradients()",
+            slot->layout.dtype, slot->layout.shape);
+      }
       grad = laid_out(std::move(grad), slot->layout);
     }
     const auto lock = lock_gradients();
@@ -288,17 +304,24 @@ class Pass {
 
 namespace strata {
 
+using autograd::Purpose;
+
 void backward(std::span<const Tensor> outputs, std::span<const Tensor> output_grads,
               const BackwardOptions& options) {
-  autograd::Pass(options).run(outputs, output_grads);
+  const auto roots = autograd::unwrap_all(outputs, Purpose::differentiating);
+  const auto weights = autograd::unwrap_all(output_grads, Purpose::differentiating);
+  autograd::Pass(options).run(roots, weights);
 }
 
 std::vector<Tensor> gradients(std::span<const Tensor> outputs, std::span<const Tensor> inputs,
                               std::span<const Tensor> output_grads,
                               const BackwardOptions& options) {
+  const auto roots = autograd::unwrap_all(outputs, Purpose::differentiating);
+  const auto weights = autograd::unwrap_all(output_grads, Purpose::differentiating);
+  const auto targets = autograd::unwrap_all(inputs, Purpose::gathering);
   autograd::Pass pass(options);
-  pass.aim_at(inputs);
-  return pass.run(outputs, output_grads);
+  pass.aim_at(targets);
+  return pass.run(roots, weights);
 }
 
 std::vector<Tensor> gradients(const Tensor& output, const std::vector<Tensor>& inputs,

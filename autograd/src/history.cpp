@@ -138,6 +138,7 @@ void keep_gradient(const Tensor& tensor) {
     history.grad = std::make_shared<GradSlot>();
   }
   GradSlot& slot = *history.grad;
+  slot.is_real = tensor.has_data();
   slot.layout = tensor.spec().like(tensor.dtype());
   if (slot.grad.defined() && slot.grad.sym_sizes() != tensor.sym_sizes()) {
     slot.grad = Tensor();

@@ -34,6 +34,16 @@ struct History final : Attachment {
   return static_cast<History*>(tensor.impl().autograd.get());
 }
 
+enum class Purpose : uint8_t {
+  /// To differentiate the tensor as it is now.
+  differentiating,
+  /// To gather or read a gradient with respect to it.
+  gathering,
+};
+
+/// The tensor that the tape knows for one that a user holds. See `WrapperAboveTape`.
+[[nodiscard]] Tensor unwrap(Tensor tensor, Purpose purpose);
+
 /// Made if need be, which also gives the tensor the Autograd key.
 History& history_of(const Tensor& tensor);
 

@@ -38,6 +38,8 @@ struct GradientSpec {
 /// A tensor's `grad()`.
 struct GradSlot {
   TensorSpec layout;
+  /// Whether the tensor has data, which its gradient then needs too.
+  bool is_real = true;
   Tensor grad;
 };
 

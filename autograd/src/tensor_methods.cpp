@@ -10,18 +10,26 @@ using autograd::find_history;
 
 namespace {
 
-const autograd::Edge& required_edge(const Tensor& tensor, std::string_view method) {
+Tensor on_tape(const Tensor& tensor) {
+  return autograd::unwrap(tensor, autograd::Purpose::gathering);
+}
+
+Tensor requiring_grad(const Tensor& tensor, std::string_view method) {
   if (!tensor.requires_grad()) {
     throw AutogradError("{}: the tensor does not require grad", method);
   }
-  return *find_edge(tensor);
+  return on_tape(tensor);
 }
 
 }  // namespace
 
-bool Tensor::requires_grad() const { return impl().autograd && find_edge(*this) != nullptr; }
+bool Tensor::requires_grad() const {
+  return find_edge(keys().has(Key::functionalize) ? on_tape(*this) : *this) != nullptr;
+}
 
-bool Tensor::is_leaf() const { return !requires_grad() || autograd::is_leaf_requiring_grad(*this); }
+bool Tensor::is_leaf() const {
+  return !requires_grad() || autograd::is_leaf_requiring_grad(on_tape(*this));
+}
 
 Tensor Tensor::requires_grad_(bool requires_grad) const {
   if (requires_grad == this->requires_grad()) {
@@ -34,15 +42,16 @@ Tensor Tensor::requires_grad_(bool requires_grad) const {
     throw TypeError("requires_grad_: the tensor is {}, but only floats have gradients", dtype());
   }
   if (requires_grad) {
-    autograd::make_leaf(*this);
+    autograd::make_leaf(on_tape(*this));
   } else {
-    autograd::set_edge(*this, {});
+    autograd::set_edge(on_tape(*this), {});
   }
   return *this;
 }
 
 Tensor Tensor::grad() const {
-  const autograd::History* const history = find_history(*this);
+  const Tensor known = on_tape(*this);
+  const autograd::History* const history = find_history(known);
   if (history == nullptr || !history->grad) {
     return {};
   }
@@ -51,7 +60,8 @@ Tensor Tensor::grad() const {
 }
 
 void Tensor::set_grad(Tensor grad) const {
-  const autograd::History* const history = find_history(*this);
+  const Tensor known = on_tape(*this);
+  const autograd::History* const history = find_history(known);
   if (history == nullptr || !history->grad) {
     if (grad.defined()) {
       throw AutogradError(
@@ -65,17 +75,15 @@ void Tensor::set_grad(Tensor grad) const {
                         grad.dtype(), grad.sym_sizes(), grad.device(), dtype(), sym_sizes(),
                         device());
   }
+  grad = autograd::unwrap(std::move(grad), autograd::Purpose::differentiating);
   const auto lock = autograd::lock_gradients();
   std::swap(history->grad->grad, grad);
 }
 
-void Tensor::retain_grad() const {
-  required_edge(*this, "retain_grad");
-  autograd::keep_gradient(*this);
-}
+void Tensor::retain_grad() const { autograd::keep_gradient(requiring_grad(*this, "retain_grad")); }
 
 HookHandle Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) const {
-  const autograd::Edge& edge = required_edge(*this, "register_hook");
+  const autograd::Edge edge = *find_edge(requiring_grad(*this, "register_hook"));
   if (!hook) {
     throw ValueError("register_hook: argument 'hook' is empty");
   }

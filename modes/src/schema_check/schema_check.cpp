@@ -115,8 +115,12 @@ class SchemaCheckMode::CallCheck {
     }
     const auto keeps_promise = [&](const Tensor& result) {
       return std::ranges::any_of(watch_.tensors(), [&](const WatchedTensor& watched) {
-        return (declared.is_written() ? result.is_same(*watched.tensor)
-                                      : result.shares_storage(*watched.tensor)) &&
+        // A view of a real tensor, taken in fake mode, is a view of its stand-in.
+        const bool is_stood_in_for =
+            watched.tensor->has_data() && result.defined() && !result.has_data();
+        return (declared.is_written()
+                    ? result.is_same(*watched.tensor)
+                    : is_stood_in_for || result.shares_storage(*watched.tensor)) &&
                relates(watched, output);
       });
     };

@@ -20,6 +20,7 @@
 #include <strata/core/promotion.h>
 #include <strata/core/scalar.h>
 #include <strata/core/shape.h>
+#include <strata/core/shape_env.h>
 #include <strata/core/small_vector.h>
 #include <strata/core/source_location.h>
 #include <strata/core/storage.h>
@@ -28,6 +29,7 @@
 #include <strata/core/tensor_spec.h>
 #include <strata/core/text.h>
 #include <strata/core/tree.h>
+#include <strata/dispatch/callable.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/dispatch/library.h>
 #include <strata/dispatch/mode.h>
@@ -37,6 +39,9 @@
 #include <strata/dispatch/tag.h>
 #include <strata/dispatch/value.h>
 #include <strata/dispatch/vjp_rule.h>
+#include <strata/graph/graph.h>
+#include <strata/graph/node.h>
+#include <strata/graph/passes.h>
 #include <strata/io/error.h>
 #include <strata/io/idx.h>
 #include <strata/io/recorded_call.h>
@@ -51,5 +56,8 @@
 #include <strata/kernels/reductions.h>
 #include <strata/kernels/softmax.h>
 #include <strata/kernels/views.h>
+#include <strata/modes/fake.h>
+#include <strata/modes/functionalize.h>
 #include <strata/modes/schema_check.h>
+#include <strata/modes/trace.h>
 // IWYU pragma: end_exports

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <strata/core/tensor.h>
+
+// How the tape treats the tensors that modes put in the place of others.
+namespace strata::detail {
+
+/// The state of a wrapper whose level stands above the tape, which only ever sees what it wraps.
+/// `backward`, `requires_grad` and the like look through it.
+class WrapperAboveTape : public Attachment {
+ public:
+  /// What `wrapper` holds now.
+  [[nodiscard]] virtual Tensor current(const Tensor& wrapper) = 0;
+
+  /// The leaf that it held before it was written to, if any: that is where its gradient gathers.
+  [[nodiscard]] virtual Tensor former_leaf() const = 0;
+};
+
+/// Has `stand_in` require grad if `original` does, and be a leaf if that is one. No gradient flows
+/// from the one to the other.
+void mirror_grad_state(const Tensor& stand_in, const Tensor& original);
+
+}  // namespace strata::detail

@@ -1,0 +1,30 @@
+#include <strata/autograd/detail/stand_in.h>
+
+#include "history.h"
+#include "record.h"
+
+namespace strata {
+
+Tensor autograd::unwrap(Tensor tensor, Purpose purpose) {
+  while (tensor.defined() && tensor.keys().has(Key::functionalize)) {
+    auto& state = dynamic_cast<detail::WrapperAboveTape&>(*tensor.impl().wrapper);
+    const Tensor current = state.current(tensor);
+    const Tensor leaf = purpose == Purpose::gathering ? state.former_leaf() : Tensor();
+    tensor = leaf.defined() ? leaf : current;
+  }
+  return tensor;
+}
+
+void detail::mirror_grad_state(const Tensor& stand_in, const Tensor& original) {
+  if (!original.requires_grad()) {
+    return;
+  }
+  if (original.is_leaf()) {
+    autograd::make_leaf(stand_in);
+    return;
+  }
+  static const Op detach = get_op("aten::detach");  // Its node is one at which gradients end.
+  autograd::set_edge(stand_in, autograd::Recording(detach, {}).add_output(stand_in));
+}
+
+}  // namespace strata

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <strata/dispatch/library.h>
+
+// What happens to a mode's tensors when the mode itself is not active.
+namespace strata::detail {
+
+void register_fake(Library& lib);
+void register_functionalize(Library& lib);
+
+}  // namespace strata::detail

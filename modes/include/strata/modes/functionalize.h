@@ -1,0 +1,40 @@
+#pragma once
+
+#include <strata/dispatch/callable.h>
+
+#include <type_traits>
+#include <utility>
+
+namespace strata {
+
+struct FunctionalizeOptions {
+  /// Also replaces each view by a copy, so that the results share no memory with the arguments.
+  bool remove_views = false;
+};
+
+namespace detail {
+Values call_functionalized(const BoxedFunction& f, Arguments args,
+                           const FunctionalizeOptions& options);
+}
+
+/// A function that computes what `f` does without writing to any tensor: the modes beneath it see
+/// pure calls in the place of in-place and `out=` ones. If `f` writes to an argument or to a tensor
+/// that it captures, one `copy_` does that when `f` has returned; if `f` throws, none does.
+///
+///     Graph graph = trace(functionalize(step), x);
+///
+/// `f` takes and returns trees. Its tensors are wrappers, whose elements can be read only through
+/// operators such as `item`, and which are of no use once it has returned.
+template <class F>
+[[nodiscard]] auto functionalize(F f, FunctionalizeOptions options = {}) {
+  return [f = std::move(f), options]<class... Args>(const Args&... args) {
+    detail::FlatCall<const F, Args...> call(f, args...);
+    const Values results =
+        detail::call_functionalized(std::ref(call), detail::flatten_values(call.inputs()), options);
+    if constexpr (!std::is_void_v<std::invoke_result_t<const F&, Args&...>>) {
+      return detail::unflatten_values(call.skeleton(), results);
+    }
+  };
+}
+
+}  // namespace strata

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <strata/core/tensor.h>
+
+#include <cstdint>
+#include <vector>
+
+namespace strata {
+
+/// A tensor that others are ordinary views of, and so lie within. Asking where it lies, rather than
+/// where each of them does, keeps comparisons of symbolic sizes trivial.
+struct Anchor {
+  TensorSpec spec;
+  /// The tensor from outside the level that it derives from. Undefined for memory made inside.
+  Tensor origin;
+};
+
+/// One storage as a functionalized program sees it. Its contents are an ordinary tensor that is
+/// never written: a write makes a new one with `as_strided_scatter`, and a read takes an
+/// `as_strided` of the latest. Going by geometry alone, it is right for any view and any overlap,
+/// with no rule for either.
+class AliasGroup final : public Attachment {
+ public:
+  /// `first` is the result that made the storage, or the first tensor from outside to be seen in
+  /// it.
+  AliasGroup(const Tensor& first, bool is_outside, bool removes_views);
+
+  /// Adds another tensor from outside that lies in this storage.
+  void adopt(const Tensor& outside);
+
+  /// The storage of the wrappers, which has no data but tells which of them alias.
+  [[nodiscard]] const Storage& placeholder() const { return placeholder_; }
+
+  /// Rises whenever values read earlier go out of date.
+  [[nodiscard]] uint64_t generation() const { return generation_; }
+
+  /// Whether the contents are still those of the real storage, in which geometries are the true
+  /// ones.
+  [[nodiscard]] bool is_pristine() const { return !contents_.defined(); }
+
+  /// A tensor with the elements and the strides of `view`.
+  [[nodiscard]] Tensor read(const TensorSpec& view, const Anchor& anchor);
+
+  /// Call before reading the arguments of a write. If the tape `may_save` them, they must not be
+  /// the outside tensors themselves, which `write_back` will overwrite.
+  void prepare_write(const Anchor& anchor, bool may_save);
+
+  /// If the write is not `recorded`, gradients pass by it as they would in eager execution.
+  void write(const TensorSpec& view, const Anchor& anchor, Tensor elements, bool recorded);
+
+  /// Copies what was written into the outside tensors.
+  void write_back();
+
+ private:
+  struct Target {
+    Anchor anchor;
+    bool is_recorded;
+  };
+
+  [[nodiscard]] Tensor look(const Tensor& tensor, const TensorSpec& view) const;
+  [[nodiscard]] TensorSpec within_contents(const TensorSpec& view) const;
+  void cover(const TensorSpec& needed);
+  void widen(const TensorSpec& needed);
+  void make_private();
+  void add_target(const Anchor& anchor, bool recorded);
+
+  bool is_outside_;
+  bool removes_views_;
+  /// Whether `contents_` is, or is a view of, an outside tensor.
+  bool is_borrowed_ = false;
+  bool has_new_source_ = false;
+  uint64_t generation_ = 0;
+  Storage placeholder_;
+  /// The real tensors in the storage. One made inside is dropped at the first write.
+  SmallVector<Tensor, 1> sources_;
+  /// Undefined until the first write. It holds the dense `region_` of the storage, with its
+  /// strides.
+  Tensor contents_;
+  TensorSpec region_;
+  std::vector<Target> targets_;
+};
+
+/// `as_strided` with the geometry of `view`, or `tensor` itself if it has that already.
+[[nodiscard]] Tensor view_as_geometry(const Tensor& tensor, const TensorSpec& view);
+
+}  // namespace strata

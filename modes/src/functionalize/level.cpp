@@ -1,0 +1,358 @@
+#include "functionalize/level.h"
+
+#include <strata/autograd/autograd.h>
+#include <strata/autograd/detail/stand_in.h>
+#include <strata/kernels/copy.h>
+#include <strata/kernels/factories.h>
+#include <strata/kernels/views.h>
+
+#include <atomic>
+
+#include "functionalize/functional_twin.h"
+
+namespace strata {
+namespace {
+
+std::atomic<uint64_t> levels_begun{0};
+
+bool any_requires_grad(Arguments args) {
+  bool found = false;
+  for_each_tensor(args, [&](const Tensor& tensor) { found = found || tensor.requires_grad(); });
+  return found;
+}
+
+/// The position of the argument that a view operator's results are views of.
+size_t viewed_argument(const Schema& schema) {
+  const auto is_viewed = [&](const Parameter& argument) {
+    return std::ranges::any_of(
+        schema.results, [&](const Parameter& result) { return may_alias(result, argument); });
+  };
+  const auto found = std::ranges::find_if(schema.arguments, is_viewed);
+  return found == schema.arguments.end() ? 0
+                                         : static_cast<size_t>(found - schema.arguments.begin());
+}
+
+/// `value` at the offset of `spec`, for an operator that counts from the start of the storage.
+Tensor at_true_offset(const Tensor& value, const TensorSpec& spec) {
+  if (identical(value.spec(), spec) || spec.may_self_overlap()) {
+    return value;
+  }
+  const Tensor memory = new_zeros(value, {spec.extent()});
+  return view_as_geometry(as_strided_scatter(memory, value, spec.shape, spec.strides, spec.offset),
+                          spec);
+}
+
+}  // namespace
+
+struct FunctionalizeLevel::Wrapped final : detail::WrapperAboveTape {
+  [[nodiscard]] std::string describe() const override { return "functionalized"; }
+  [[nodiscard]] std::string why_no_data() const override {
+    return "it belongs to a functionalized function; use item() inside that, or return the tensor";
+  }
+
+  Tensor current(const Tensor& wrapper) override {
+    if (is_stale()) {
+      (void)clone(wrapper);  // Any call has the level, with the right modes hidden, read it afresh.
+    }
+    return value;
+  }
+  [[nodiscard]] Tensor former_leaf() const override { return leaf; }
+
+  [[nodiscard]] bool is_stale() const {
+    return !value.defined() || generation != group->generation();
+  }
+
+  void set_value(Tensor latest) {
+    if (value.defined() && !leaf.defined() && value.requires_grad() && value.is_leaf()) {
+      leaf = value;
+    }
+    value = std::move(latest);
+    generation = group->generation();
+  }
+
+  /// Made on first need, since most tensors are never viewed or written.
+  const Anchor& anchor_for(const Tensor& wrapper) {
+    if (!anchor) {
+      anchor = std::make_shared<const Anchor>(Anchor{wrapper.spec(), {}});
+    }
+    return *anchor;
+  }
+
+  uint64_t level = 0;
+  detail::Ref<AliasGroup> group;
+  std::shared_ptr<const Anchor> anchor;
+  /// As of `generation`. Unless views are removed, it has the wrapper's strides.
+  Tensor value;
+  uint64_t generation = 0;
+  Tensor leaf;
+  /// For a view through which no gradient reaches the rest of the group.
+  bool is_detached = false;
+};
+
+FunctionalizeLevel::FunctionalizeLevel(const FunctionalizeOptions& options)
+    : Mode(Key::functionalize),
+      id_(++levels_begun),
+      removes_views_(options.remove_views),
+      had_grad_(is_grad_enabled()) {}
+
+FunctionalizeLevel::Wrapped* FunctionalizeLevel::find_state(const Tensor& tensor) const {
+  auto* const state = tensor.keys().has(Key::functionalize)
+                          ? static_cast<Wrapped*>(tensor.impl().wrapper.get())
+                          : nullptr;
+  return state != nullptr && state->level == id_ ? state : nullptr;
+}
+
+bool FunctionalizeLevel::records() const { return had_grad_ || is_grad_enabled(); }
+
+Tensor FunctionalizeLevel::make_wrapper(TensorSpec spec, detail::Ref<AliasGroup> group,
+                                        Tensor value) const {
+  Tensor wrapper(std::move(spec), group->placeholder(), Key::functionalize);
+  auto state = detail::make_ref<Wrapped>();
+  state->level = id_;
+  state->group = std::move(group);
+  state->set_value(std::move(value));
+  wrapper.impl().wrapper = std::move(state);
+  return wrapper;
+}
+
+Tensor FunctionalizeLevel::wrap_result(const Tensor& value) const {
+  return make_wrapper(value.spec(), detail::make_ref<AliasGroup>(value, false, removes_views_),
+                      value);
+}
+
+Tensor FunctionalizeLevel::adopt(const Tensor& tensor) {
+  if (find_state(tensor) != nullptr) {
+    return tensor;
+  }
+  detail::Ref<AliasGroup>& group = outside_[tensor.storage().impl()];
+  if (group) {
+    group->adopt(tensor);
+  } else {
+    group = detail::make_ref<AliasGroup>(tensor, true, removes_views_);
+    outside_in_order_.push_back(group.get());
+  }
+  Tensor wrapper = make_wrapper(tensor.spec(), group, group->is_pristine() ? tensor : Tensor());
+  Wrapped& state = *find_state(wrapper);
+  state.anchor = std::make_shared<const Anchor>(Anchor{tensor.spec(), tensor});
+  state.leaf = tensor.requires_grad() && tensor.is_leaf() ? tensor : Tensor();
+  return wrapper;
+}
+
+Tensor FunctionalizeLevel::wrap_input(const Tensor& input) {
+  for (const auto& [earlier, wrapper] : inputs_) {
+    if (earlier.is_same(input)) {
+      return wrapper;
+    }
+  }
+  return inputs_.emplace_back(input, adopt(input)).second;
+}
+
+Tensor FunctionalizeLevel::value_of(const Tensor& tensor) {
+  Wrapped* const state = find_state(tensor);
+  if (state == nullptr) {
+    const auto group = outside_.find(tensor.storage().impl());
+    return group == outside_.end() || group->second->is_pristine() ? tensor
+                                                                   : value_of(adopt(tensor));
+  }
+  if (state->is_stale()) {
+    const GradScope grad_mode(records());
+    Tensor latest = state->group->read(tensor.spec(), state->anchor_for(tensor));
+    if (state->is_detached) {
+      const NoGradScope no_grad;
+      latest = removes_views_ ? clone(latest) : detach(latest);
+    }
+    state->set_value(std::move(latest));
+  }
+  return state->value;
+}
+
+Values FunctionalizeLevel::values_of(Arguments args) {
+  return map_tensors(args, [this](const Tensor& tensor) { return value_of(tensor); });
+}
+
+Values FunctionalizeLevel::handle(const Op& op, Arguments args) {
+  if (op.record().written != 0) {
+    return op.has_tag(Tag::changes_metadata) ? call_changing_metadata(op, args)
+                                             : call_writing(op, args);
+  }
+  const bool is_view = op.has_tag(Tag::hides_view) ||
+                       (op.schema().returns_views() && !op.has_tag(Tag::adopts_constant));
+  return is_view ? call_view(op, args) : call_pure(op, args);
+}
+
+Values FunctionalizeLevel::call_pure(const Op& op, Arguments args) {
+  Values values = values_of(args);
+  if (op.has_tag(Tag::addresses_storage)) {
+    values[0] = at_true_offset(values[0].as<Tensor>(), args[0].as<Tensor>().spec());
+  }
+  if (removes_views_ && op.has_tag(Tag::adopts_constant)) {
+    return {wrap_result(clone(values[0].as<Tensor>()))};
+  }
+  return map_tensors(op.call(values), [this](const Tensor& result) { return wrap_result(result); });
+}
+
+Values FunctionalizeLevel::call_view(const Op& op, Arguments args) {
+  const size_t position = viewed_argument(op.schema());
+  const Tensor parent = adopt(args[position].as<Tensor>());
+  Wrapped& parent_state = *find_state(parent);
+  const Anchor& anchor = parent_state.anchor_for(parent);
+  const bool is_raw = op.has_tag(Tag::addresses_storage);
+
+  const auto make_view = [&](const TensorSpec& spec, const Tensor& value) {
+    Tensor view = make_wrapper(spec, parent_state.group, value);
+    Wrapped& state = *find_state(view);
+    state.anchor =
+        is_raw ? std::make_shared<const Anchor>(Anchor{spec, anchor.origin}) : parent_state.anchor;
+    state.is_detached = parent_state.is_detached || op.has_tag(Tag::non_differentiable) ||
+                        (had_grad_ && !is_grad_enabled());
+    return view;
+  };
+
+  if (removes_views_ || (is_raw && !parent_state.group->is_pristine())) {
+    // Only the geometry now. The elements are read by it when they are first needed.
+    ShapeContext context(op);
+    Values views;
+    for (const ResultSpec& result : op.result_specs(context, args)) {
+      if (const auto* const list = std::get_if<std::vector<TensorSpec>>(&result)) {
+        std::vector<Tensor> items(list->size());
+        std::ranges::transform(*list, items.begin(),
+                               [&](const TensorSpec& spec) { return make_view(spec, {}); });
+        views.emplace_back(std::move(items));
+      } else if (const auto* const spec = std::get_if<TensorSpec>(&result)) {
+        views.emplace_back(make_view(*spec, {}));
+      } else {
+        views.push_back(std::get<Value>(result));
+      }
+    }
+    return views;
+  }
+
+  const Values values = values_of(args);
+  const auto& source = values[position].as<Tensor>();
+  return map_tensors(op.call(values), [&](const Tensor& result) {
+    if (!result.shares_storage(source) && source.has_data() == result.has_data()) {
+      return wrap_result(result);
+    }
+    TensorSpec spec = result.spec();
+    spec.offset += parent.sym_storage_offset() - source.sym_storage_offset();
+    return make_view(spec, result);
+  });
+}
+
+Values FunctionalizeLevel::call_writing(const Op& op, Arguments args) {
+  const Schema& schema = op.schema();
+  if (op.has_shape_rule()) {  // It knows what only the written form forbids, such as growing.
+    ShapeContext context(op);
+    (void)op.result_specs(context, args);
+  }
+  const bool may_save = is_grad_enabled() && any_requires_grad(args);
+  std::vector<Tensor> written;
+  for (size_t i = 0; i < args.size(); ++i) {
+    for_each_tensor(args.subspan(i, schema.arguments[i].is_written() ? 1 : 0),
+                    [&](const Tensor& tensor) {
+                      const Tensor& wrapper = written.emplace_back(adopt(tensor));
+                      Wrapped& state = *find_state(wrapper);
+                      const GradScope grad_mode(records());
+                      state.group->prepare_write(state.anchor_for(wrapper), may_save);
+                    });
+  }
+
+  const Op pure = op.functional_form() ? *op.functional_form() : functional_twin(op);
+  const Values returned = pure.call(values_of(args.first(pure.schema().arguments.size())));
+
+  Values results;
+  size_t next = 0;
+  for (size_t i = 0; i < schema.results.size(); ++i) {
+    results.push_back(
+        schema.results[i].is_written()
+            ? args[schema.aliased_argument(i).value()]
+            : map_tensors(returned[next++], [&](const Tensor& t) { return wrap_result(t); }));
+  }
+  auto destination = written.begin();
+  for_each_tensor(Arguments(returned).subspan(next),
+                  [&](const Tensor& elements) { write(*destination++, elements); });
+  return results;
+}
+
+void FunctionalizeLevel::write(const Tensor& wrapper, const Tensor& elements) {
+  Wrapped& state = *find_state(wrapper);
+  const bool recorded = is_grad_enabled() && !state.is_detached;
+  const GradScope grad_mode(records());
+  state.group->write(wrapper.spec(), state.anchor_for(wrapper), elements, recorded);
+  if (state.is_detached && elements.requires_grad()) {
+    // The write gave a detached view a history of its own, which the group knows nothing of.
+    state.set_value(copy(value_of(wrapper), elements));
+  }
+}
+
+Values FunctionalizeLevel::call_changing_metadata(const Op& op, Arguments args) {
+  const auto& self = args[0].as<Tensor>();
+  Wrapped* const state = find_state(self);
+  if (state == nullptr) {
+    // The caller's own handle must change at once. Its elements are found by geometry, so stay
+    // right.
+    return op.call(args);
+  }
+  ShapeContext context(op);
+  const TensorSpec spec = std::get<TensorSpec>(op.result_specs(context, args)[0]);
+  const Anchor anchor = state->anchor_for(self);
+  const std::optional<Op> view = op.functional_form();
+  const bool is_raw = !view || op.has_tag(Tag::addresses_storage);
+  const GradScope grad_mode(records());
+  const Tensor value =
+      is_raw || removes_views_ ? Tensor() : view->call(values_of(args))[0].as<Tensor>();
+
+  if (!view) {  // It may take more memory, as `resize_` does.
+    const Tensor trial(spec, Storage::placeholder(INT64_MAX));
+    if (anchor.origin.defined()) {
+      resize_(as_strided(detach(anchor.origin), {0}, {1}, 0), {spec.extent()});
+    } else {
+      state->group->prepare_write(anchor, false);  // From here on the group can outgrow its source.
+    }
+    self.storage().grow(spec.extent() * element_size(spec.dtype));
+  }
+  self.rebind(spec, self.storage());
+  state->set_value(value);
+  if (is_raw) {
+    state->anchor = std::make_shared<const Anchor>(Anchor{spec, anchor.origin});
+  }
+  return {self};
+}
+
+Tensor FunctionalizeLevel::unwrap_result(const Tensor& result) {
+  Wrapped* const state = find_state(result);
+  if (state == nullptr) {
+    return result;
+  }
+  for (const auto& [input, wrapper] : inputs_) {
+    if (wrapper.is_same(result)) {
+      return input;
+    }
+  }
+  const Tensor& origin = state->anchor_for(result).origin;
+  if (!origin.defined() || removes_views_ || state->group->is_pristine()) {
+    return value_of(result);
+  }
+  // A view of an outside tensor stays one, as in eager execution.
+  const TensorSpec& spec = result.spec();
+  return as_strided(state->is_detached ? detach(origin) : origin, spec.shape, spec.strides,
+                    spec.offset);
+}
+
+Values FunctionalizeLevel::finish(Arguments results) {
+  // Views first, while reading may still look at the outside tensors. Those of written ones follow
+  // them.
+  Values unwrapped =
+      map_tensors(results, [this](const Tensor& result) { return unwrap_result(result); });
+  for (AliasGroup* const group : outside_in_order_) {
+    group->write_back();
+  }
+  for (const auto& [input, wrapper] : inputs_) {
+    if (const TensorSpec& spec = wrapper.spec(); !identical(spec, input.spec())) {
+      as_strided_(input, spec.shape, spec.strides, spec.offset);
+    }
+  }
+  return unwrapped;
+}
+
+}  // namespace strata

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <strata/dispatch/mode.h>
+#include <strata/modes/functionalize.h>
+
+#include <unordered_map>
+#include <vector>
+
+#include "functionalize/alias_group.h"
+
+namespace strata {
+
+/// One call of a functionalized function. Each tensor made inside is a wrapper with the geometry
+/// that it would have in eager execution, and belongs to the `AliasGroup` of its storage.
+class FunctionalizeLevel final : public Mode {
+ public:
+  explicit FunctionalizeLevel(const FunctionalizeOptions& options);
+
+  Values handle(const Op& op, Arguments args) override;
+
+  /// The wrapper for an argument of the function.
+  [[nodiscard]] Tensor wrap_input(const Tensor& input);
+
+  /// Call once the level has been left. Applies the writes to outside tensors, and unwraps
+  /// `results`.
+  [[nodiscard]] Values finish(Arguments results);
+
+ private:
+  struct Wrapped;
+
+  /// Null for a tensor from outside this level.
+  [[nodiscard]] Wrapped* find_state(const Tensor& tensor) const;
+  [[nodiscard]] Tensor make_wrapper(TensorSpec spec, detail::Ref<AliasGroup> group,
+                                    Tensor value) const;
+  [[nodiscard]] Tensor wrap_result(const Tensor& value) const;
+  /// `tensor` if it is a wrapper, otherwise a new one in the group of its storage.
+  [[nodiscard]] Tensor adopt(const Tensor& tensor);
+  /// What the modes beneath should be given for `tensor`.
+  [[nodiscard]] Tensor value_of(const Tensor& tensor);
+  [[nodiscard]] Values values_of(Arguments args);
+  /// Whether the level's own calls are recorded: whenever any call of the function might be.
+  [[nodiscard]] bool records() const;
+
+  Values call_pure(const Op& op, Arguments args);
+  Values call_view(const Op& op, Arguments args);
+  Values call_writing(const Op& op, Arguments args);
+  Values call_changing_metadata(const Op& op, Arguments args);
+  void write(const Tensor& wrapper, const Tensor& elements);
+  [[nodiscard]] Tensor unwrap_result(const Tensor& result);
+
+  uint64_t id_;
+  bool removes_views_;
+  bool had_grad_;
+  /// The groups of storages from outside, by storage and in order of adoption.
+  std::unordered_map<const void*, detail::Ref<AliasGroup>> outside_;
+  std::vector<AliasGroup*> outside_in_order_;
+  /// Each argument with its wrapper.
+  std::vector<std::pair<Tensor, Tensor>> inputs_;
+};
+
+}  // namespace strata

@@ -1,0 +1,184 @@
+#include "trace/tracer.h"
+
+#include <atomic>
+
+#include "fake/fake_storage.h"
+
+namespace strata {
+namespace {
+
+std::atomic<uint64_t> traces_begun{0};
+
+ResultSpec describe(const Value& result) {
+  if (result.is_tensor()) {
+    return result.as<Tensor>().spec();
+  }
+  if (result.kind() == Value::Kind::tensor_list) {
+    return detail::unbox<std::vector<TensorSpec>>(result);
+  }
+  return result;
+}
+
+}  // namespace
+
+/// Sits in a fake's wrapper slot, which its shallow copies share: a tensor that the tape saved is
+/// still the same value of the graph.
+struct Tracer::Identity final : Attachment {
+  Identity(uint64_t trace_id, Port source) : trace(trace_id), port(source) {}
+
+  [[nodiscard]] std::string why_no_data() const override {
+    return "it is being traced, and a value read now would be frozen into the graph; compute with "
+           "operators, and use item() for a number";
+  }
+
+  uint64_t trace;
+  Port port;
+};
+
+Tracer::Tracer(Graph graph, const Decompositions& decompositions)
+    : Mode(Key::proxy),
+      graph_(std::move(graph)),
+      decompositions_(decompositions),
+      id_(++traces_begun) {}
+
+void Tracer::track(const Tensor& fake, Port port) const {
+  fake.impl().wrapper = detail::make_ref<Identity>(id_, port);
+}
+
+Values Tracer::handle(const Op& op, Arguments args) {
+  if (op.has_tag(Tag::adopts_constant) && !is_fake(args[0].as<Tensor>())) {
+    // A tensor made from host data is new on each call, and may be written, so each run copies it.
+    static const Op clone = get_op("aten::clone");
+    return record(clone, clone.schema().bind(args.first(1)));
+  }
+  const detail::Kernel* const decomposition = decompositions_.find(op);
+  if (decomposition != nullptr &&
+      std::ranges::find(being_decomposed_, op) == being_decomposed_.end()) {
+    return decompose(*decomposition, op, args);
+  }
+  return record(op, args);
+}
+
+Values Tracer::decompose(const detail::Kernel& decomposition, const Op& op, Arguments args) {
+  const ModeScope again(*this);
+  being_decomposed_.push_back(op);
+  try {
+    Values results = decomposition.call(op, args, this);
+    being_decomposed_.pop_back();
+    return results;
+  } catch (...) {
+    being_decomposed_.pop_back();
+    throw;
+  }
+}
+
+Values Tracer::record(const Op& op, Arguments args) {
+  bool has_constants = false;
+  for_each_tensor(args,
+                  [&](const Tensor& tensor) { has_constants = has_constants || !is_fake(tensor); });
+  if (has_constants) {
+    for (size_t i = 0; i < args.size(); ++i) {
+      if (op.schema().arguments[i].is_written() &&
+          !std::ranges::all_of(args[i].tensors(), is_fake)) {
+        throw TraceError(
+            "argument '{}' is a tensor from outside the trace, which cannot be written; pass it to "
+            "trace() as an argument",
+            op.schema().arguments[i].name);
+      }
+    }
+    return record(op, map_tensors(args, [&](const Tensor& tensor) { return tracked(tensor); }));
+  }
+  std::vector<Operand> operands = operands_of(args);
+  record_assertions();
+  const ShapeEnv& env = graph_.shape_env();
+  const size_t symbols_before = env.symbols().size();
+
+  Values results = op.call(args);
+
+  std::vector<ResultSpec> described;
+  described.reserve(results.size());
+  std::ranges::transform(results, std::back_inserter(described), describe);
+  const std::span<const Scalar> defined = env.symbols().subspan(symbols_before);
+  Node& node = graph_.insert_call(graph_.output(), op, std::move(operands), std::move(described),
+                                  {defined.begin(), defined.end()});
+  node.without_grad = !detail::thread_state.grad_enabled;
+  for (uint32_t r = 0; r < results.size(); ++r) {
+    const std::span<const Tensor> tensors = results[r].tensors();
+    for (uint32_t item = 0; item < tensors.size(); ++item) {
+      track(tensors[item], {node, r, results[r].is_tensor() ? std::nullopt : std::optional(item)});
+    }
+  }
+  return results;
+}
+
+void Tracer::record_assertions() {
+  for (const Assertion& assertion : graph_.shape_env().assertions().subspan(assertions_recorded_)) {
+    graph_.insert_assertion(graph_.output(), assertion);
+    ++assertions_recorded_;
+  }
+}
+
+void Tracer::finish(Arguments results) {
+  record_assertions();
+  graph_.set_outputs(
+      operands_of(map_tensors(results, [&](const Tensor& tensor) { return tracked(tensor); })));
+}
+
+Tensor Tracer::tracked(const Tensor& tensor) {
+  if (is_fake(tensor)) {
+    return tensor;
+  }
+  if (!(tensor.keys() & transform_keys).empty()) {
+    throw TraceError(
+        "a {} tensor of a transform outside the trace was used; pass it to trace() as an argument",
+        tensor.spec());
+  }
+  Tensor& fake = constants_[tensor.impl_or_null()];
+  if (!fake.defined()) {
+    Node& constant =
+        graph_.add_constant(tensor);  // It also keeps the address in the key from reuse.
+    const Storage storage =
+        make_fake_storage(graph_.shape_env(), tensor.storage().sym_bytes(), tensor.device());
+    as_fake(storage)->is_read_only = true;
+    fake = Tensor(tensor.spec(), storage, Key::fake);
+    track(fake, constant);
+  }
+  return fake;
+}
+
+Port Tracer::port_of(const Tensor& fake) const {
+  if (!fake.defined()) {
+    return {};
+  }
+  const auto* const identity = dynamic_cast<const Identity*>(fake.impl().wrapper.get());
+  if (identity == nullptr || identity->trace != id_ ||
+      !identical(*identity->port.spec(), fake.spec())) {
+    throw TraceError(
+        "a fake {}{} tensor was used that no call of this trace made; if it comes from outside, "
+        "pass it "
+        "to trace() as an argument",
+        fake.dtype(), fake.sym_sizes());
+  }
+  return identity->port;
+}
+
+std::vector<Operand> Tracer::operands_of(Arguments values) const {
+  std::vector<Operand> operands;
+  operands.reserve(values.size());
+  for (const Value& value : values) {
+    if (value.is_tensor()) {
+      operands.emplace_back(port_of(value.as<Tensor>()));
+    } else if (value.kind() == Value::Kind::tensor_list) {
+      std::vector<Port> ports;
+      for (const Tensor& tensor : value.tensors()) {
+        ports.push_back(port_of(tensor));
+      }
+      operands.emplace_back(std::move(ports));
+    } else {
+      operands.emplace_back(value);
+    }
+  }
+  return operands;
+}
+
+}  // namespace strata
