@@ -43,7 +43,11 @@ bool TensorSpec::is_contiguous(MemoryFormat format) const {
       (format == MemoryFormat::channels_last_3d && dim() != 5)) {
     return false;
   }
-  return is_empty(*this) || has_strides(*this, contiguous_strides(shape, format));
+  if (is_empty(*this)) {
+    return true;
+  }
+  const Shape wanted = contiguous_strides(shape, format);
+  return identical(strides, wanted) || has_strides(*this, wanted);
 }
 
 bool TensorSpec::is_dense() const {

@@ -209,7 +209,8 @@ union Number {
 template <size_t N>
 Tensor run_as_one_block(const Form& form, const Schema& schema, Arguments args) {
   const bool has_destination = form.destination != no_destination;
-  const Value& leader = args[has_destination ? form.destination : 0];
+  // An `out` argument comes after those of the functional form; `self` comes first.
+  const Value& leader = args.size() > N ? args[N] : args[0];
   if (!leader.is_tensor()) {
     return {};
   }
@@ -268,36 +269,41 @@ Tensor run(const Form& form, const Op& op, Arguments args) {
   return result;
 }
 
+/// All inlined, so that the compiler knows the kind of each value and drops the tests of it.
+template <class... Args>
+[[gnu::flatten]] Tensor run_typed(const Form& form, const Op& op, const Args&... args) {
+  return run<sizeof...(Args)>(form, op, detail::borrow_all(args...));
+}
+
 using Runner = Tensor (*)(const Form&, const Op&, Arguments);
 
 /// A kernel that typed calls reach without boxing, or null if the schema has other arguments.
 template <class... Args>
-detail::KernelPtr typed_kernel(const Schema& schema, const Form& form, Runner runner) {
+detail::KernelPtr typed_kernel(const Schema& schema, const Form& form) {
   const auto is_type_of = [](const detail::CppType& type, const Parameter& parameter) {
     return type == parameter.type;
   };
-  if (!std::ranges::equal(detail::cpp_types<Args...>, schema.arguments, is_type_of)) {
+  if (form.arguments != sizeof...(Args) ||
+      !std::ranges::equal(detail::cpp_types<Args...>, schema.arguments, is_type_of)) {
     return nullptr;
   }
   return detail::make_typed_kernel<Tensor, Args...>(
-      schema, [form, runner](const Op& op, const Args&... args) {
-        return runner(form, op, detail::borrow_all(args...));
-      });
+      schema, [form](const Op& op, const Args&... args) { return run_typed(form, op, args...); });
 }
 
 detail::KernelPtr cpu_kernel(const Schema& schema, const Form& form) {
-  static constexpr std::array<Runner, cpu::max_inputs> runners = {run<1>, run<2>, run<3>, run<4>};
-  const Runner runner = runners.at(form.arguments - 1);
   // The signatures that are called often enough for boxing to show.
   for (const auto make :
        {typed_kernel<Tensor>, typed_kernel<Tensor, Tensor>, typed_kernel<Tensor, Scalar>,
         typed_kernel<Tensor, std::string>, typed_kernel<Tensor, Tensor, Tensor>,
         typed_kernel<Tensor, Tensor, Scalar>, typed_kernel<Tensor, Scalar, Scalar>,
         typed_kernel<Tensor, Tensor, Tensor, Scalar>}) {
-    if (detail::KernelPtr kernel = make(schema, form, runner)) {
+    if (detail::KernelPtr kernel = make(schema, form)) {
       return kernel;
     }
   }
+  static constexpr std::array<Runner, cpu::max_inputs> runners = {run<1>, run<2>, run<3>, run<4>};
+  const Runner runner = runners.at(form.arguments - 1);
   return detail::make_boxed_kernel(
       [form, runner](const Op& op, Arguments args) { return Values{runner(form, op, args)}; });
 }

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "builtin.h"
+#include "families/pointwise.h"
 
 namespace strata {
 namespace {
@@ -49,12 +50,7 @@ void check_size(const Shape& size) {
 }
 
 TensorSpec check_fill(TensorSpec spec, const Scalar& value) {
-  // As in ATen, a negative number wraps into an unsigned dtype.
-  const bool wraps = spec.dtype == DType::uint8 && value.is_integer() && !value.is_symbolic() &&
-                     value.to<int64_t>() >= -UINT8_MAX && value.to<int64_t>() < 0;
-  if (!value.fits(spec.dtype) && !wraps) {
-    throw ValueError("argument 'fill_value' is {}, which does not fit dtype {}", value, spec.dtype);
-  }
+  require_room(value, spec.dtype, "fill_value");
   return spec;
 }
 

@@ -20,8 +20,15 @@ void require_one_element(const TensorSpec& self) {
   }
 }
 
+// The primitive beneath `item` gives the first element of any tensor that has one.
+void require_some_element(const TensorSpec& self) {
+  if (!expect(self.numel() > 0)) {
+    throw ShapeError("argument 'self' has shape {}, so it has no element to give", self.shape);
+  }
+}
+
 Scalar item_rule(ShapeContext& context, const TensorSpec& self) {
-  require_one_element(self);
+  require_some_element(self);
   if (self.dtype == DType::boolean) {
     return context.new_number(Scalar::Kind::boolean);
   }
@@ -30,7 +37,7 @@ Scalar item_rule(ShapeContext& context, const TensorSpec& self) {
 }
 
 Scalar item_cpu(const Tensor& self) {
-  require_one_element(self.spec());
+  require_some_element(self.spec());
   return visit_dtype(self.dtype(),
                      [&]<class T>(std::type_identity<T>) { return Scalar(*self.data<T>()); });
 }
