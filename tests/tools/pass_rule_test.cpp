@@ -181,16 +181,19 @@ TEST_F(PassRule, ASchemaViolationFailsEvenWhereAnErrorIsExpected) {
   EXPECT_THAT(judge(R"("error":"value")", "schema-check"), HasOnly("the call failed"));
 }
 
-TEST_F(PassRule, ARunnerSaysWhatCanBeCompared) {
-  struct ShapesOnly final : Runner {
-    [[nodiscard]] Comparable comparable() const override {
-      return {.values = false, .layout = false, .gradients = false};
-    }
-  } runner;
-  define("(Tensor x) -> Tensor", [](const Tensor& x) { return x; });
-  EXPECT_THAT(judge(out(pair_of("[0,0]")), runner), IsEmpty());
-  EXPECT_THAT(judge(out(R"({"dtype":"int8","shape":[2],"values":false})"), runner),
-              HasOnly("should be int8[2]"));
+TEST_F(PassRule, UnderFakeAShapeRuleMustAgreeWithItsKernel) {
+  define("(Tensor x) -> Tensor", [](const Tensor& x) { return x.clone(); });
+  const std::string same = out(pair_of("[3,4]"));
+  EXPECT_THAT(judge(same, "fake"), HasOnly("only fakes fail"));
+  EXPECT_THAT(judge(same, "trace"), HasOnly("no shape rule"));
+
+  Library rules("rules", Library::Kind::implementation);
+  const auto op = rules.extend(*op_).shape(same_as_input);
+  for (const char* const under : {"fake", "functionalize", "trace"}) {
+    EXPECT_THAT(judge(same, under), IsEmpty()) << under;
+  }
+  op.shape([](const TensorSpec& x) { return TensorSpec(x.shape, {2}, x.dtype); });
+  EXPECT_THAT(judge(same, "fake"), HasOnly("strides [2]"));
 }
 
 }  // namespace

@@ -9,34 +9,11 @@
 namespace strata::tools {
 namespace {
 
-/// The same geometry over a copy of the whole storage, since `as_strided` reads beyond the view.
-Tensor fresh_copy(const Tensor& tensor) {
-  const Storage& from = tensor.storage();
-  Storage storage = Storage::allocate(from.bytes());
-  std::copy_n(from.data(), from.bytes(), storage.data());
-  return {tensor.spec(), std::move(storage)};
-}
-
 /// What stands for a gradient that never arrives. No mode sees it being made.
 Tensor zeros_for(const Tensor& input) {
   Tensor zeros = Tensor::allocate(TensorSpec(input.sym_sizes(), input.dtype()));
   std::fill_n(zeros.storage().data(), zeros.storage().bytes(), std::byte{0});
   return zeros;
-}
-
-/// Each tensor of a list becomes a result of its own.
-Values flatten(const Values& results) {
-  Values flat;
-  for (const Value& result : results) {
-    if (result.kind() != Value::Kind::tensor_list) {
-      flat.push_back(result);
-      continue;
-    }
-    for (const Tensor& tensor : result.tensors()) {
-      flat.push_back(tensor);
-    }
-  }
-  return flat;
 }
 
 bool same_scalar(const Scalar& a, const Scalar& b) {
@@ -89,7 +66,7 @@ std::optional<int64_t> first_change(const Tensor& before, const Storage& now,
 class Trial {
  public:
   Trial(const RecordedCall& call, const Op& op, Runner& runner)
-      : call_(call), op_(op), runner_(runner), comparable_(runner.comparable()) {}
+      : call_(call), op_(op), runner_(runner) {}
 
   std::vector<std::string> run() && {
     try {
@@ -110,7 +87,7 @@ class Trial {
     Values args = map_tensors(recorded, fresh_copy);
     // These keep hold of each storage, even if the call gives its argument another.
     const Values given = map_tensors(args, [](const Tensor& x) { return x.shallow_copy(); });
-    const Values results = flatten(runner_.call(op_, args));
+    const Values results = flatten_lists(runner_.call(op_, args));
     if (call_.error) {
       note(stage_, "succeeded but should report an error ({})", *call_.error);
       return;
@@ -122,10 +99,8 @@ class Trial {
       check_contents(name_of(written.argument, written.item), tensor_at(args, written),
                      written.tensor);
     }
-    if (comparable_.values) {
-      check_nothing_else_changed(recorded, given, args);
-    }
-    if (call_.gradients && comparable_.gradients && results.size() == call_.results.size()) {
+    check_nothing_else_changed(recorded, given, args);
+    if (call_.gradients && results.size() == call_.results.size()) {
       stage_ = "differentiation";
       check_gradients(recorded, *call_.gradients);
     }
@@ -147,7 +122,7 @@ class Trial {
       }
     }
 
-    const Values results = flatten(runner_.call(op_, args));
+    const Values results = flatten_lists(runner_.call(op_, args));
     std::vector<Tensor> outputs;
     std::vector<Tensor> cotangents;
     for (size_t i = 0; i < results.size(); ++i) {
@@ -181,7 +156,7 @@ class Trial {
       } else if (const auto* const tensor = std::get_if<RecordedTensor>(&call_.results[i])) {
         if (!result.is_tensor()) {
           note(subject, "is {} but should be a tensor", result);
-        } else if (check_contents(subject, result.as<Tensor>(), *tensor) && comparable_.layout &&
+        } else if (check_contents(subject, result.as<Tensor>(), *tensor) &&
                    result.as<Tensor>().numel() > 0) {
           check_geometry(subject, result.as<Tensor>(), *tensor);
           check_aliasing(subject, result.as<Tensor>(), tensor->alias_of, args);
@@ -198,7 +173,7 @@ class Trial {
            expected.shape);
       return false;
     }
-    if (comparable_.values && expected.values.defined()) {
+    if (expected.values.defined()) {
       if (const auto difference = describe_difference(actual, expected.values, call_.tolerance)) {
         note(subject, "is wrong: {}", *difference);
       }
@@ -284,7 +259,6 @@ class Trial {
   const RecordedCall& call_;
   const Op& op_;
   Runner& runner_;
-  Comparable comparable_;
   /// What to blame for an exception.
   std::string_view stage_ = "the call";
   std::vector<std::string> mismatches_;

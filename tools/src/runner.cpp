@@ -1,10 +1,13 @@
 #include "runner.h"
 
+#include <strata/modes/functionalize.h>
 #include <strata/modes/schema_check.h>
+#include <strata/modes/trace.h>
 
 #include <algorithm>
 #include <array>
 
+#include "fake_runner.h"
 #include "replay.h"
 
 namespace strata::tools {
@@ -21,6 +24,57 @@ class UnderSchemaCheck final : public Runner {
   ModeScope scope_{mode_};
 };
 
+/// Throws a Finding at a write, but for the `copy_` that hands a result back to an argument.
+struct WriteFinder final : Mode {
+  Values handle(const Op& op, Arguments args) override {
+    if (op.schema().is_mutating() && is_inside) {
+      throw Finding("a write was left in the functionalized call");
+    }
+    return op.call(args);
+  }
+
+  bool is_inside = false;
+};
+
+class UnderFunctionalize final : public Runner {
+ public:
+  Values call(const Op& op, const Values& args) override {
+    WriteFinder finder;
+    const ModeScope scope(finder);
+    const auto inner = [&](Arguments wrapped) {
+      finder.is_inside = true;
+      Values results = op.call(wrapped);
+      finder.is_inside = false;
+      return results;
+    };
+    return detail::call_functionalized(inner, args, {});
+  }
+};
+
+/// Captures the call with symbolic sizes, and runs the graph.
+class UnderTrace final : public Runner {
+ public:
+  Values call(const Op& op, const Values& args) override {
+    // A graph's inputs and outputs are single values, so lists are taken apart and put together
+    // again.
+    std::vector<Tensor> inputs;
+    for_each_tensor(args, [&](const Tensor& tensor) { inputs.push_back(tensor); });
+    const auto traced = [&](Arguments fakes) {
+      auto next = fakes.begin();
+      return flatten_lists(
+          op.call(map_tensors(args, [&](const Tensor&) { return (next++)->as<Tensor>(); })));
+    };
+    const Values flat(inputs);
+    try {
+      return detail::trace_boxed(traced, flat, {}, {.symbolic = true}).call(flat);
+    } catch (const DataDependentError& error) {
+      throw Finding("it cannot be traced: {}", error.what());
+    } catch (const TraceError& error) {
+      throw Finding("it cannot be traced: {}", error.what());
+    }
+  }
+};
+
 struct NamedRunner {
   std::string_view name;
   std::unique_ptr<Runner> (*make)();
@@ -34,9 +88,33 @@ std::unique_ptr<Runner> make() {
 constexpr std::array runners = {
     NamedRunner{.name = "eager", .make = make<Runner>},
     NamedRunner{.name = "schema-check", .make = make<UnderSchemaCheck>},
+    NamedRunner{.name = "fake", .make = make_fake_runner},
+    NamedRunner{.name = "functionalize", .make = make<UnderFunctionalize>},
+    NamedRunner{.name = "trace", .make = make<UnderTrace>},
 };
 
 }  // namespace
+
+Tensor fresh_copy(const Tensor& tensor) {
+  const Storage& from = tensor.storage();
+  Storage storage = Storage::allocate(from.bytes());
+  std::copy_n(from.data(), from.bytes(), storage.data());
+  return {tensor.spec(), std::move(storage)};
+}
+
+Values flatten_lists(const Values& results) {
+  Values flat;
+  for (const Value& result : results) {
+    if (result.kind() != Value::Kind::tensor_list) {
+      flat.push_back(result);
+      continue;
+    }
+    for (const Tensor& tensor : result.tensors()) {
+      flat.push_back(tensor);
+    }
+  }
+  return flat;
+}
 
 std::vector<std::string> runner_names() {
   std::vector<std::string> names(runners.size());

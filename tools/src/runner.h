@@ -7,13 +7,10 @@
 
 namespace strata::tools {
 
-/// Which parts of a recorded outcome can be compared. Dtypes and shapes always can.
-struct Comparable {
-  /// The elements of results and of arguments.
-  bool values = true;
-  /// Strides, offsets and aliasing.
-  bool layout = true;
-  bool gradients = true;
+/// A runner's complaint about an operator.
+class Finding : public Error {
+ public:
+  using Error::Error;
 };
 
 /// How `strata replay` makes a call: one class for each value of `--under`. This one calls plainly.
@@ -26,15 +23,20 @@ class Runner {
   Runner& operator=(const Runner&) = delete;
   virtual ~Runner() = default;
 
-  /// Makes the call. A runner that passes stand-ins puts them in `args`, to be examined afterwards.
-  virtual Values call(const Op& op, Values& args) { return op.call(args); }
-
-  [[nodiscard]] virtual Comparable comparable() const { return {}; }
+  virtual Values call(const Op& op, const Values& args) { return op.call(args); }
 
   /// Whether `error` is the runner's complaint about the operator rather than the operator's about
   /// its arguments. It then fails even a case that expects an error.
-  [[nodiscard]] virtual bool is_finding(const Error& /*error*/) const { return false; }
+  [[nodiscard]] virtual bool is_finding(const Error& error) const {
+    return dynamic_cast<const Finding*>(&error) != nullptr;
+  }
 };
+
+/// The same geometry over a copy of the whole storage, since `as_strided` reads beyond the view.
+[[nodiscard]] Tensor fresh_copy(const Tensor& tensor);
+
+/// Each tensor of a list becomes a result of its own.
+[[nodiscard]] Values flatten_lists(const Values& results);
 
 /// Throws ValueError unless `name` is among `runner_names()`.
 [[nodiscard]] std::unique_ptr<Runner> make_runner(std::string_view name);
