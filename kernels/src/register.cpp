@@ -7,6 +7,7 @@ namespace strata {
 void detail::register_operators() {
   Builtins libs;
   define_activation_ops(libs);
+  define_advanced_indexing_ops(libs);
   define_arithmetic_ops(libs);
   define_as_strided_ops(libs);
   define_copy_ops(libs);
@@ -18,6 +19,7 @@ void detail::register_operators() {
   define_logic_ops(libs);
   define_loss_ops(libs);
   define_matmul_ops(libs);
+  define_normalization_ops(libs);
   define_random_ops(libs);
   define_reduction_ops(libs);
   define_reshaping_ops(libs);

@@ -301,7 +301,8 @@ void define_fused_sums(Library& lib) {
        .dtype = addcmul_dtype,
        .operands = 3,
        .exact = 3,
-       .in_place = true})
+       .in_place = true,
+       .out = true})
       .vjp(per_argument(
           passed_on,
           [](const Tensor& grad, Unused, Unused, const Tensor& b, const Scalar& value) {

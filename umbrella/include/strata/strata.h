@@ -45,11 +45,13 @@
 #include <strata/io/error.h>
 #include <strata/io/idx.h>
 #include <strata/io/recorded_call.h>
+#include <strata/kernels/advanced_indexing.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/losses.h>
 #include <strata/kernels/matmul.h>
+#include <strata/kernels/normalization.h>
 #include <strata/kernels/parallel.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/random.h>
