@@ -98,6 +98,8 @@ TEST(Index, RejectsIndicesThatDoNotFit) {
   EXPECT_THAT(with({tensor({0, 1}), tensor({0, 1, 2})}), Fails<ShapeError>("'indices[1]'"));
   EXPECT_THAT(with({tensor({true, true}), tensor({0, 1, 2})}), Fails<ShapeError>("'indices[1]'"));
   EXPECT_THAT(with({Tensor()}), Fails<ValueError>("holds no tensor"));
+  EXPECT_THAT([] { return index(FakeMode().from_real(zeros({0})), {tensor(0)}); },
+              Fails<IndexError>("which is empty"));
   EXPECT_THAT([&] { return masked_select(x, x); }, Fails<TypeError>("'mask' is float32"));
 }
 

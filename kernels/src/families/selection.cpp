@@ -39,6 +39,17 @@ void check_mask(const TensorSpec& self, const TensorSpec& mask, Selection::Index
   }
 }
 
+/// No position lies in a dimension of size 0, which can be told without reading any.
+void check_not_empty(const TensorSpec& self, const IndexSpecs& list, const Selection& selection) {
+  for (const auto [entry, dim] : selection.indices) {
+    if (dims_spanned(list[entry]) > 0 && is_known(self.shape[dim] == 0) && !selection.is_counted &&
+        guard_or_false(numel(selection.positions) != 0)) {
+      throw IndexError("argument 'indices[{}]' selects from dim {} of shape {}, which is empty",
+                       entry, dim, self.shape);
+    }
+  }
+}
+
 }  // namespace
 
 IndexSpecs specs_of(const std::vector<Tensor>& indices) {
@@ -95,6 +106,7 @@ Selection::Selection(const TensorSpec& self, const IndexSpecs& list) {
   if (is_counted && is_known(positions.back() == 1)) {
     max_count = largest_mask->known();
   }
+  check_not_empty(self, list, *this);
 }
 
 Shape Selection::shape(const Shape& broadcast) const {
