@@ -146,15 +146,18 @@ void define_powers(Library& lib) {
   define_pointwise(
       lib, "pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor",
       {.loop = general, .dtype = not_bool, .in_place = true, .in_place_overload = "Tensor"})
+      .tag(Tag::autocast_wide)
       .vjp(per_argument(base_vjp, exponent_vjp));
   define_pointwise(lib, "pow.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor",
                    {.loop = STRATA_LOOP(pow_of_number_loop),
                     .dtype = pow_of_number_dtype,
                     .in_place = true,
                     .in_place_overload = "Scalar"})
+      .tag(Tag::autocast_wide)
       .vjp(base_of_number_vjp);
   define_pointwise(lib, "pow.Scalar(Scalar self, Tensor exponent) -> Tensor",
                    {.loop = general, .dtype = not_bool})
+      .tag(Tag::autocast_wide)
       .vjp(exponent_of_number_vjp);
 
   lib.define("square(Tensor self) -> Tensor")
@@ -177,14 +180,18 @@ void define_elementary_ops(Builtins& libs) {
 
   define_pointwise(lib, "reciprocal(Tensor self) -> Tensor",
                    real_function(STRATA_LOOP(reciprocal_loop)))
+      .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Result& y) { return -grad * (y * y); });
   define_pointwise(lib, "sqrt(Tensor self) -> Tensor", real_function(STRATA_LOOP(sqrt_loop)))
       .vjp([](const Tensor& grad, const Result& y) { return grad / (2 * y); });
   define_pointwise(lib, "rsqrt(Tensor self) -> Tensor", real_function(STRATA_LOOP(rsqrt_loop)))
+      .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Result& y) { return -0.5 * grad * pow(y, 3); });
   define_pointwise(lib, "exp(Tensor self) -> Tensor", real_function(STRATA_LOOP(exp_loop)))
+      .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Result& y) { return grad * y; });
   define_pointwise(lib, "log(Tensor self) -> Tensor", real_function(STRATA_LOOP(log_loop)))
+      .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Tensor& x) { return grad / x; });
   define_pointwise(lib, "sin(Tensor self) -> Tensor", real_function(STRATA_LOOP(sin_loop)))
       .vjp([](const Tensor& grad, const Tensor& x) { return grad * cos(x); });

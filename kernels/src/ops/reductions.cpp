@@ -191,12 +191,14 @@ void define_reduction_ops(Builtins& libs) {
   define_reduction(aten, "sum(Tensor self, *, ScalarType? dtype=None) -> Tensor",
                    {.result_dtype = sum_dtype})
       .kernel(Key::cpu, over_everything(cpu::sum))
+      .tag(Tag::autocast_wide)
       .vjp(spread_gradient(Share::whole));
   define_reduction(aten,
                    "sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? "
                    "dtype=None) -> Tensor",
                    {.result_dtype = sum_dtype})
       .kernel(Key::cpu, over_dims(cpu::sum))
+      .tag(Tag::autocast_wide)
       .vjp(spread_gradient(Share::whole));
   define_reduction(aten, "mean(Tensor self, *, ScalarType? dtype=None) -> Tensor",
                    {.result_dtype = mean_dtype})
@@ -214,6 +216,7 @@ void define_reduction_ops(Builtins& libs) {
   define_spread(aten, "std", std_composite);
   aten.define("logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor")
       .tag(Tag::reduction)
+      .tag(Tag::autocast_wide)
       .composite(logsumexp_composite);
 }
 

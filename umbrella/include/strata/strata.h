@@ -13,6 +13,7 @@
 #include <strata/core/error.h>
 #include <strata/core/generator.h>
 #include <strata/core/half.h>
+#include <strata/core/json.h>
 #include <strata/core/key.h>
 #include <strata/core/layout.h>
 #include <strata/core/log.h>
@@ -42,6 +43,7 @@
 #include <strata/graph/graph.h>
 #include <strata/graph/node.h>
 #include <strata/graph/passes.h>
+#include <strata/io/call_recorder.h>
 #include <strata/io/error.h>
 #include <strata/io/idx.h>
 #include <strata/io/recorded_call.h>
@@ -58,8 +60,15 @@
 #include <strata/kernels/reductions.h>
 #include <strata/kernels/softmax.h>
 #include <strata/kernels/views.h>
+#include <strata/modes/autocast.h>
+#include <strata/modes/call_log.h>
 #include <strata/modes/fake.h>
+#include <strata/modes/flop_counter.h>
 #include <strata/modes/functionalize.h>
+#include <strata/modes/memory_counter.h>
+#include <strata/modes/nan_finder.h>
+#include <strata/modes/profiler.h>
 #include <strata/modes/schema_check.h>
 #include <strata/modes/trace.h>
+#include <strata/modes/uninitialised.h>
 // IWYU pragma: end_exports

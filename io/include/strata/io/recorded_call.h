@@ -50,6 +50,10 @@ struct RecordedCall {
   /// Throws IoError, naming the field at fault.
   [[nodiscard]] static RecordedCall parse(std::string_view json_text);
 
+  /// One line, from which `parse` gives every number back exactly but for the bits of a NaN. Throws
+  /// TypeError for a generator, and DataAccessError for a tensor that has no data.
+  [[nodiscard]] std::string to_json() const;
+
   std::string id;
   /// The operator's full name. It need not exist.
   std::string op;

@@ -1,0 +1,73 @@
+#include <strata/kernels/copy.h>
+#include <strata/modes/autocast.h>
+
+#include <algorithm>
+
+namespace strata {
+namespace {
+
+bool is_castable(const Tensor& tensor) {
+  return is_floating(tensor.dtype()) && tensor.dtype() != DType::float64;
+}
+
+Values cast(Arguments args, DType dtype) {
+  return map_tensors(args, [dtype](const Tensor& tensor) {
+    return is_castable(tensor) && tensor.dtype() != dtype ? to(tensor, dtype) : tensor;
+  });
+}
+
+/// Whether the caller has settled the result's dtype, by naming it or by giving a destination.
+bool fixes_dtype(const Op& op, Arguments args) {
+  return op.schema().is_mutating() ||
+         std::ranges::find(args, Value::Kind::dtype, &Value::kind) != args.end();
+}
+
+/// Most operators promote a mix of precisions by themselves. The shape rule tells which do not.
+bool refuses_mix(const Op& op, Arguments args) {
+  std::optional<DType> first;
+  bool is_mixed = false;
+  for_each_tensor(args, [&](const Tensor& tensor) {
+    if (is_castable(tensor)) {
+      first = first.value_or(tensor.dtype());
+      is_mixed = is_mixed || tensor.dtype() != first;
+    }
+  });
+  if (!is_mixed || !op.has_shape_rule()) {
+    return false;
+  }
+  try {
+    ShapeContext context(op);
+    (void)op.result_specs(context, args);
+    return false;
+  } catch (const Error& error) {
+    return dynamic_cast<const TypeError*>(&error) != nullptr;  // The call reports any other.
+  }
+}
+
+}  // namespace
+
+Autocast::Autocast(DType narrow) : Mode(Key::autocast), narrow_(narrow) {
+  if (narrow != DType::bfloat16 && narrow != DType::float16) {
+    throw TypeError("Autocast: argument 'narrow' is {}, but must be bfloat16 or float16", narrow);
+  }
+}
+
+Values Autocast::handle(const Op& op, Arguments args) {
+  const NoAutocastScope outer_ones_off;
+  if (fixes_dtype(op, args)) {
+    return op.call(args);
+  }
+  if (op.has_tag(Tag::autocast_narrow)) {
+    return op.call(cast(args, narrow_));
+  }
+  if (op.has_tag(Tag::autocast_wide) || refuses_mix(op, args)) {
+    return op.call(cast(args, DType::float32));
+  }
+  if (op.is_composite()) {
+    const ModeScope for_its_parts(*this);
+    return op.redispatch(Key::autocast, args);
+  }
+  return op.call(args);
+}
+
+}  // namespace strata

@@ -1,0 +1,47 @@
+#include <strata/modes/flop_counter.h>
+
+#include <algorithm>
+
+namespace strata {
+namespace {
+
+/// An in-place or `out=` form does the work of its pure form.
+std::optional<SymInt> flops_of(const Op& op, Arguments args) {
+  const std::optional<SymInt> own = op.flops(args);
+  const std::optional<Op> pure = own ? std::nullopt : op.functional_form();
+  return pure ? pure->flops(args.first(pure->schema().arguments.size())) : own;
+}
+
+}  // namespace
+
+Values FlopCounter::handle(const Op& op, Arguments args) {
+  Values results = op.call(args);  // First, so that a rule sees only valid arguments.
+  if (const std::optional<SymInt> flops = flops_of(op, args)) {
+    total_ += *flops;
+    by_op_[op.full_name()] += *flops;
+    if (!env_) {
+      env_ = ShapeEnv::of(*flops);
+    }
+  }
+  return results;
+}
+
+std::string FlopCounter::table() const {
+  std::vector<std::pair<std::string, std::string>> rows = {{"operator", "FLOPs"}};
+  for (const auto& [name, flops] : by_op_) {
+    rows.emplace_back(name, to_string(flops));
+  }
+  rows.emplace_back("total", to_string(total_));
+
+  size_t width = 0;
+  for (const auto& [name, count] : rows) {
+    width = std::max(width, name.size() + count.size());
+  }
+  std::string text;
+  for (const auto& [name, count] : rows) {
+    text += fmt::format("{}  {:>{}}\n", name, count, width - name.size());
+  }
+  return text;
+}
+
+}  // namespace strata

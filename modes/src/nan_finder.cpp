@@ -1,0 +1,121 @@
+#include <strata/modes/call_log.h>
+#include <strata/modes/nan_finder.h>
+#include <strata/modes/uninitialised.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace strata {
+namespace {
+
+/// A call is at fault if it gives a worse number than any that it was given.
+enum class Badness : uint8_t { finite, infinite, nan };
+
+Badness badness_of(double number) {
+  if (std::isnan(number)) {
+    return Badness::nan;
+  }
+  return std::isinf(number) ? Badness::infinite : Badness::finite;
+}
+
+/// The floats of a tensor, read directly so that no other mode sees the search.
+std::vector<double> floats_of(const Tensor& tensor) {
+  const bool has_floats = tensor.defined() && is_floating(tensor.dtype()) && tensor.has_data();
+  return has_floats ? tensor.to_vector<double>() : std::vector<double>();
+}
+
+/// The floats of a value that is no tensor.
+std::vector<double> floats_of(const Value& value) {
+  if (value.kind() == Value::Kind::floating && !value.as<Scalar>().is_symbolic()) {
+    return {value.as<double>()};
+  }
+  return value.kind() == Value::Kind::float_list ? value.as<std::vector<double>>()
+                                                 : std::vector<double>();
+}
+
+Badness worst_input(const Schema& schema, Arguments args) {
+  Badness worst = Badness::finite;
+  const auto examine = [&](const auto& holder) {
+    for (const double number : floats_of(holder)) {
+      worst = std::max(worst, badness_of(number));
+    }
+  };
+  for (size_t i = 0; i < args.size(); ++i) {
+    // What an `out=` argument held is overwritten unread.
+    if (!schema.arguments[i].is_written() || !schema.arguments[i].is_keyword_only) {
+      examine(args[i]);
+      std::ranges::for_each(args[i].tensors(), examine);
+    }
+  }
+  return worst;
+}
+
+Dims index_at(int64_t position, const Dims& sizes) {
+  Dims index = sizes;
+  for (size_t d = sizes.size(); d-- > 0; position /= sizes[d]) {
+    index[d] = position % sizes[d];
+  }
+  return index;
+}
+
+/// Where `value` first is worse than `allowed`, as in "nan at index [0, 2]".
+std::optional<std::string> find_worse(const Value& value, Badness allowed) {
+  const auto is_worse = [allowed](double number) { return badness_of(number) > allowed; };
+  const auto text = [](double number) {
+    return std::isnan(number) ? "nan" : fmt::to_string(number);
+  };
+  for (const double number : floats_of(value)) {
+    if (is_worse(number)) {
+      return text(number);
+    }
+  }
+  for (size_t item = 0; item < value.tensors().size(); ++item) {
+    const Tensor& tensor = value.tensors()[item];
+    const std::vector<double> numbers = floats_of(tensor);
+    if (const auto found = std::ranges::find_if(numbers, is_worse); found != numbers.end()) {
+      return fmt::format("{} at index {}{}", text(*found),
+                         index_at(found - numbers.begin(), tensor.sizes()),
+                         value.is_tensor() ? "" : fmt::format(" of item {}", item));
+    }
+  }
+  return std::nullopt;
+}
+
+bool computes_elements(const Op& op) {
+  return !op.has_tag(Tag::view) && !op.has_tag(Tag::hides_view) &&
+         !op.has_tag(Tag::changes_metadata) && !op.has_tag(Tag::addresses_storage) &&
+         !may_leave_uninitialised(op);
+}
+
+}  // namespace
+
+Values NanFinder::handle(const Op& op, Arguments args) {
+  if (!computes_elements(op)) {
+    return op.call(args);
+  }
+  const Schema& schema = op.schema();
+  // Before the call, which may overwrite the evidence.
+  const Badness allowed = std::max(worst_input(schema, args),
+                                   options_.infinities ? Badness::finite : Badness::infinite);
+  Values results = op.call(args);
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (!schema.arguments[i].is_written()) {
+      continue;
+    }
+    if (const auto found = find_worse(args[i], allowed)) {
+      throw NonFiniteError("argument '{}' was left with {} by the call {}",
+                           schema.arguments[i].name, *found, describe_call(op, args));
+    }
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (schema.aliased_argument(i)) {
+      continue;  // A written argument, or a view.
+    }
+    if (const auto found = find_worse(results[i], allowed)) {
+      throw NonFiniteError("output {} has {} in the call {}", i, *found, describe_call(op, args));
+    }
+  }
+  return results;
+}
+
+}  // namespace strata
