@@ -36,22 +36,29 @@ class AddUnderMode {
   strata::ModeScope scope_{mode_};
 };
 
-/// Times a thousand small calls under a new `SomeMode`, its set-up included, and reports one.
+constexpr int calls_per_run = 1000;
+
+Tensor small_calls(Tensor x, const Tensor& b) {
+  for (int i = 0; i < calls_per_run / 2; ++i) {
+    x = tanh(x * b);
+  }
+  return x;
+}
+
+/// Times `run(x, b)`, which makes the small calls in some mode, its set-up included, and reports
+/// one.
+template <class Run>
+void add_per_op_row(const char* name, Run run) {
+  modes.row(
+      name, [run] { return [run, x = randn({8}), b = randn({8})] { return run(x, b); }; },
+      calls_per_run);
+}
+
 template <class SomeMode>
-void add_per_op_row(const char* name) {
-  constexpr int calls = 1000;
-  const auto prepare = [] {
-    return [start = randn({8}), b = randn({8})] {
-      SomeMode mode;
-      const strata::ModeScope scope(mode);
-      Tensor x = start;
-      for (int i = 0; i < calls / 2; ++i) {
-        x = tanh(x * b);
-      }
-      return x;
-    };
-  };
-  modes.row(name, prepare, calls);
+Tensor under(const Tensor& x, const Tensor& b) {
+  SomeMode mode;
+  const strata::ModeScope scope(mode);
+  return small_calls(x, b);
 }
 
 }  // namespace
@@ -59,8 +66,12 @@ void add_per_op_row(const char* name) {
 void add_own_rows() {
   small.row("custom_noop", [] { return CustomNoop(); });
   small.row("add_8_boxed_mode", [] { return AddUnderMode(); });
-  add_per_op_row<PassOn>("user_mode_per_op");
-  add_per_op_row<strata::SchemaCheckMode>("schema_check_per_op");
+  add_per_op_row("user_mode_per_op", under<PassOn>);
+  add_per_op_row("schema_check_per_op", under<strata::SchemaCheckMode>);
+  add_per_op_row("fake_per_op", under<strata::FakeMode>);
+  add_per_op_row("trace_per_op",
+                 [](const Tensor& x, const Tensor& b) { return trace(small_calls, x, b); });
+  add_per_op_row("functionalize_per_op", strata::functionalize(small_calls));
   add_onednn_rows();
 }
 

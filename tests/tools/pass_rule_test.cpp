@@ -188,7 +188,7 @@ TEST_F(PassRule, UnderFakeAShapeRuleMustAgreeWithItsKernel) {
   EXPECT_THAT(judge(same, "trace"), HasOnly("no shape rule"));
 
   Library rules("rules", Library::Kind::implementation);
-  const auto op = rules.extend(*op_).shape(same_as_input);
+  const auto op = rules.extend("replay::f").shape(same_as_input);
   for (const char* const under : {"fake", "functionalize", "trace"}) {
     EXPECT_THAT(judge(same, under), IsEmpty()) << under;
   }

@@ -222,6 +222,12 @@ DType rounded_div_dtype(const PointwiseCall& call) {
     throw ValueError("argument 'rounding_mode' is '{}', but must be 'trunc', 'floor' or absent",
                      mode);
   }
+  // A number is no data, so fakes report it too.
+  if (const Value& other = call.args[1];
+      other.is_number() && other.as<Scalar>().is(0) && is_integer(call.promoted) &&
+      !guard_or_false(call.args[0].as<Tensor>().sym_numel() == 0)) {
+    throw ValueError("argument 'other' is 0, which integers cannot be divided by");
+  }
   return not_bool(call);
 }
 

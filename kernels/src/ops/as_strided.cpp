@@ -91,22 +91,25 @@ TensorSpec scatter_result(const TensorSpec& self) {
                                  : restrided(self, self.shape, self.strides);
 }
 
-TensorSpec as_strided_scatter_spec(const TensorSpec& self, const TensorSpec& src, const Shape& size,
+/// It takes the tensor for the size of its storage, which bounds the part.
+TensorSpec as_strided_scatter_spec(const Tensor& self, const TensorSpec& src, const Shape& size,
                                    const Shape& stride, Offset storage_offset) {
-  TensorSpec result = scatter_result(self);
-  const TensorSpec part = as_strided_spec(result, size, stride, storage_offset);
-  check_scatter_source(src, part);
-  check_writable(part, "stride");
+  TensorSpec result = scatter_result(self.spec());
+  const SymInt bytes = self.spec().may_self_overlap() ? result.numel() * element_size(result.dtype)
+                                                      : self.storage().sym_bytes();
+  const Tensor part(as_strided_spec(result, size, stride, storage_offset),
+                    Storage::placeholder(bytes));
+  check_scatter_source(src, part.spec());
+  check_writable(part.spec(), "stride");
   return result;
 }
 
 Tensor as_strided_scatter_cpu(const Tensor& self, const Tensor& src, const Shape& size,
                               const Shape& stride, Offset storage_offset) {
-  const TensorSpec spec =
-      as_strided_scatter_spec(self.spec(), src.spec(), size, stride, storage_offset);
+  const TensorSpec spec = as_strided_scatter_spec(self, src.spec(), size, stride, storage_offset);
+  const TensorSpec part = as_strided_spec(spec, size, stride, storage_offset);
   const Tensor source =
       self.spec().may_self_overlap() ? clone(self, MemoryFormat::contiguous) : self;
-  const TensorSpec part = as_strided(source, size, stride, storage_offset).spec();
   const int64_t bytes = sym_max(spec.extent(), part.extent()).guard() * element_size(spec.dtype);
   Tensor out(spec, Storage::allocate(bytes));
   std::copy_n(source.storage().data(), bytes, out.storage().data());

@@ -10,8 +10,16 @@
 namespace strata {
 namespace {
 
-/// ATen lets a tensor of shape [0] join tensors of any shape.
-bool is_placeholder(const TensorSpec& part) { return part.dim() == 1 && part.shape[0].word() == 0; }
+/// ATen lets a tensor of shape [0] join tensors of any shape. Among vectors it is nothing special,
+/// so only elsewhere is a symbolic size worth a guard.
+auto placeholder_test(const std::vector<TensorSpec>& parts) {
+  const bool all_vectors =
+      std::ranges::all_of(parts, [](const TensorSpec& part) { return part.dim() == 1; });
+  return [all_vectors](const TensorSpec& part) {
+    return part.dim() == 1 &&
+           (all_vectors ? is_known(part.shape[0] == 0) : guard_or_false(part.shape[0] == 0));
+  };
+}
 
 void require_some(size_t count) {
   if (count == 0) {
@@ -29,6 +37,7 @@ TensorSpec cat_spec(const std::vector<TensorSpec>& parts, int64_t dim) {
                        &part - parts.data());
     }
   }
+  const auto is_placeholder = placeholder_test(parts);
   const auto first = std::ranges::find_if_not(parts, is_placeholder);
   if (first == parts.end()) {
     return {{0}, promotion.result()};
@@ -67,6 +76,7 @@ void cat_cpu(const std::vector<Tensor>& parts, int64_t dim, Tensor& out) {
 }
 
 std::vector<Tensor> cat_vjp(const Tensor& grad, const std::vector<TensorSpec>& parts, int64_t dim) {
+  const auto is_placeholder = placeholder_test(parts);
   if (std::ranges::all_of(parts, is_placeholder)) {
     return {parts.size(), grad};
   }

@@ -77,6 +77,9 @@ std::optional<Shape> view_strides(const TensorSpec& self, const Shape& shape) {
 TensorSpec view_spec(const TensorSpec& self, const Shape& size) {
   Shape shape = resolve_size(self, size);
   std::optional<Shape> strides = view_strides(self, shape);
+  if (!strides && guard_or_false(self.numel() == 0)) {
+    strides = contiguous_strides(shape);
+  }
   if (!strides) {
     throw ShapeError("argument 'self' is {}, which no strides can show in shape {}; use reshape()",
                      self, shape);

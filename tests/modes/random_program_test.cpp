@@ -1,0 +1,221 @@
+#include <rapidcheck/gtest.h>
+#include <strata/strata.h>
+
+#include "support.h"
+
+// Random programs of views, writes and pure calls must mean the same in every mode.
+namespace strata {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+using Function = std::function<Tensors(const Tensor&, const Tensor&)>;
+
+/// `a` and `b` are earlier tensors, and `i` and `j` small numbers. It may throw where they do not
+/// fit.
+struct Move {
+  const char* name;
+  Tensor (*apply)(const Tensor& a, const Tensor& b, int i, int j);
+};
+
+#define MOVE(expression)                                                                     \
+  Move {                                                                                     \
+    #expression, []([[maybe_unused]] const Tensor& a, [[maybe_unused]] const Tensor& b,      \
+                    [[maybe_unused]] int i, [[maybe_unused]] int j) { return (expression); } \
+  }
+
+Tensor add_without_grad(const Tensor& a) {
+  const NoGradScope no_grad;
+  return a.add_(0.5);
+}
+
+constexpr std::array moves = {
+    MOVE(a.transpose(0, -1)),
+    MOVE(a.select(i % 2, j - 1)),
+    MOVE(a.slice(i % 2, j - 1, {}, 1 + (i / 2))),
+    MOVE(a.unsqueeze(i % 2)),
+    MOVE(a.unsqueeze(0).expand({2, -1})),
+    MOVE(a.reshape({-1})),
+    MOVE(a.split(2, i % 2).back()),
+    MOVE(as_strided(a.view({-1}).narrow(0, 0, 3), {2}, {2 * a.view({-1}).sym_stride(0)})),
+    MOVE(a.detach()),
+    MOVE(a.add_(i + 1)),
+    MOVE(a.mul_(b)),
+    MOVE(a.copy_(b)),
+    MOVE(a.sub_(b.sum())),
+    MOVE(tanh_(a)),
+    MOVE(a.zero_()),
+    MOVE(mul_out(a, b, b)),
+    MOVE(add_without_grad(a)),
+    MOVE(transpose_(a, 0, -1)),
+    MOVE(a + b),
+    MOVE(sin(a)),
+    MOVE(a.clone()),
+    MOVE(a.sum(i % 2)),
+    MOVE(cat({a, b})),
+    MOVE(ones_like(a)),
+};
+
+struct Step {
+  size_t move;
+  size_t a;
+  size_t b;
+  int i;
+  int j;
+};
+
+struct Program {
+  /// Gives every tensor that the program has made or been given.
+  Tensors operator()(const Tensor& x, const Tensor& y) const {
+    Tensors all = {x, y};
+    for (const Step& step : steps) {
+      all.push_back(moves[step.move].apply(all[step.a], all[step.b], step.i, step.j));
+    }
+    return all;
+  }
+
+  [[nodiscard]] std::string text() const {
+    std::string lines = fmt::format("inputs of kind {}\n", inputs);
+    for (size_t n = 2; const Step& step : steps) {
+      lines += fmt::format("t{} = {} with a = t{}, b = t{}, i = {}, j = {}\n", n++,
+                           moves[step.move].name, step.a, step.b, step.i, step.j);
+    }
+    return lines;
+  }
+
+  int inputs = 0;
+  std::vector<Step> steps;
+};
+
+/// Two inputs cut from one block in one of several ways, some of which overlap.
+struct Inputs {
+  Inputs(int kind, int64_t n)
+      : leaf(sin(arange(2 * n * n, DType::float64)).view({2, n, n}).requires_grad_()),
+        block(leaf * 1) {
+    const Tensor first = block[0];
+    const std::array<std::array<Tensor, 2>, 6> kinds = {{{first.clone(), block[1].clone()},
+                                                         {first, block[1].clone().t()},
+                                                         {block.select(2, 1).t(), first[0].clone()},
+                                                         {first, first},
+                                                         {first.slice(0, 1), first.t()},
+                                                         {first.select(1, 0), block[1].detach()}}};
+    x = kinds.at(kind)[0];
+    y = kinds.at(kind)[1];
+  }
+
+  Tensor leaf;
+  Tensor block;
+  Tensor x;
+  Tensor y;
+};
+
+struct Outcome {
+  /// The results, then the inputs and their block as the program left them.
+  Tensors tensors;
+  /// Undefined if the program overwrote something that its gradient needs.
+  Tensor gradient;
+};
+
+Outcome run(const Function& f, const Inputs& inputs) {
+  Outcome outcome{f(inputs.x, inputs.y), {}};
+  outcome.tensors.insert(outcome.tensors.end(), {inputs.x, inputs.y, inputs.block});
+  Tensor loss = inputs.leaf.sum();
+  for (const Tensor& each : outcome.tensors) {
+    loss = loss + (each * each).sum();
+  }
+  try {
+    outcome.gradient = gradients(loss, {inputs.leaf})[0];
+  } catch (const AutogradError&) {
+    outcome.gradient = Tensor();
+  }
+  return outcome;
+}
+
+/// Draws steps, and keeps those that eager execution accepts.
+Program draw_program() {
+  Program program{.inputs = *rc::gen::resize(100, rc::gen::inRange(0, 6)), .steps = {}};
+  const auto numbers =
+      *rc::gen::resize(14, rc::gen::container<std::vector<std::array<uint16_t, 5>>>(rc::gen::resize(
+                               100, rc::gen::arbitrary<std::array<uint16_t, 5>>())));
+  for (const auto& [move, a, b, i, j] : numbers) {
+    const size_t count = program.steps.size() + 2;
+    program.steps.push_back({move % moves.size(), a % count, b % count, i % 4, j % 3});
+    try {
+      const Inputs inputs(program.inputs, 3);
+      (void)program(inputs.x, inputs.y);
+    } catch (const Error&) {
+      program.steps.pop_back();
+    }
+  }
+  RC_LOG() << program.text();
+  return program;
+}
+
+void assert_same(const Outcome& actual, const Outcome& expected) {
+  for (size_t i = 0; i < expected.tensors.size(); ++i) {
+    if (const auto difference = describe_difference(actual.tensors[i], expected.tensors[i])) {
+      RC_FAIL(fmt::format("t{}: {}", i, *difference));
+    }
+  }
+  if (expected.gradient.defined()) {
+    RC_ASSERT(describe_difference(actual.gradient, expected.gradient).value_or("").empty());
+  }
+}
+
+void assert_agrees_with_eager(const Program& program, const Function& f, int64_t n = 3) {
+  assert_same(run(f, Inputs(program.inputs, n)), run(program, Inputs(program.inputs, n)));
+}
+
+Function traced(const TraceOptions& options, const Function& f, const Program& program) {
+  const Inputs examples(program.inputs, 3);
+  auto graph = trace(options, f, examples.x, examples.y);
+  eliminate_common_subexpressions(graph);
+  eliminate_dead_code(graph);
+  return graph;
+}
+
+RC_GTEST_PROP(RandomProgram, IsTheSameFunctionalized, ()) {
+  const Program program = draw_program();
+  assert_agrees_with_eager(program, functionalize(program));
+  assert_agrees_with_eager(program, functionalize(program, {.remove_views = true}));
+}
+
+RC_GTEST_PROP(RandomProgram, IsTheSameTraced, ()) {
+  const Program program = draw_program();
+  assert_agrees_with_eager(program, traced({}, program, program));
+  assert_agrees_with_eager(program, traced({}, functionalize(program), program));
+}
+
+RC_GTEST_PROP(RandomProgram, TracedWithSymbolsIsTheSameAtAnySizeThatItAdmits, ()) {
+  const Program program = draw_program();
+  for (const Function& f : {Function(program), Function(functionalize(program))}) {
+    const Function graph = traced({.symbolic = true}, f, program);
+    assert_agrees_with_eager(program, graph);
+    for (const int64_t n : {2, 5}) {
+      try {
+        assert_agrees_with_eager(program, graph, n);
+      } catch (const GuardError&) {
+        RC_TAG("guarded");
+      }
+    }
+  }
+}
+
+RC_GTEST_PROP(RandomProgram, HasTheSameMetadataOnFakes, ()) {
+  const Program program = draw_program();
+  const Outcome real = run(program, Inputs(program.inputs, 3));
+  FakeMode mode;
+  const ModeScope scope(mode);
+  const Outcome fake = run(program, Inputs(program.inputs, 3));
+  RC_ASSERT(fake.gradient.defined() == real.gradient.defined());
+  for (size_t i = 0; i < real.tensors.size(); ++i) {
+    RC_ASSERT(to_string(fake.tensors[i].spec()) == to_string(real.tensors[i].spec()));
+    RC_ASSERT(fake.tensors[i].requires_grad() == real.tensors[i].requires_grad());
+    for (size_t j = 0; j < i; ++j) {
+      RC_ASSERT(fake.tensors[i].shares_storage(fake.tensors[j]) ==
+                real.tensors[i].shares_storage(real.tensors[j]));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace strata
