@@ -1,5 +1,14 @@
 find_package(rapidcheck REQUIRED)
 
+# What the programs share: main(), their settings, and one precompiled header.
+add_library(test_main OBJECT main.cpp)
+strata_set_options(test_main)
+strata_precompile(test_main <gmock/gmock.h>)
+target_include_directories(test_main PUBLIC .)
+target_link_libraries(test_main PUBLIC strata::testing rapidcheck)
+# The library does the heavy work; optimising the tests would only triple their build time.
+target_compile_options(test_main PUBLIC -O0 $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
+
 # One program for each folder, built from every source in it.
 foreach(folder IN LISTS STRATA_LAYERS ITEMS testing tools)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
@@ -8,19 +17,9 @@ foreach(folder IN LISTS STRATA_LAYERS ITEMS testing tools)
   endif()
   set(target ${folder}_test)
   strata_add_program(${target} ${sources})
-  target_include_directories(${target} PRIVATE .)
-  target_link_libraries(${target} PRIVATE strata::testing GTest::gmock_main rapidcheck)
-  # The library does the heavy work; optimising the tests would only triple their build time.
-  target_compile_options(${target} PRIVATE -O0)
-  if(first_test)
-    target_precompile_headers(${target} REUSE_FROM ${first_test})
-    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
-  else()
-    strata_precompile(${target} <gmock/gmock.h>)
-    set(first_test ${target})
-  endif()
+  target_link_libraries(${target} PRIVATE test_main)
+  target_precompile_headers(${target} REUSE_FROM test_main)
   add_test(NAME ${folder} COMMAND ${target} --gtest_brief=1)
-  set_tests_properties(${folder} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
 endforeach()
 
 target_link_libraries(io_test PRIVATE ZLIB::ZLIB)
