@@ -8,9 +8,8 @@ namespace strata {
 Tensor autograd::unwrap(Tensor tensor, Purpose purpose) {
   while (tensor.defined() && tensor.keys().has(Key::functionalize)) {
     auto& state = dynamic_cast<detail::WrapperAboveTape&>(*tensor.impl().wrapper);
-    const Tensor current = state.current(tensor);
     const Tensor leaf = purpose == Purpose::gathering ? state.former_leaf() : Tensor();
-    tensor = leaf.defined() ? leaf : current;
+    tensor = leaf.defined() ? leaf : state.current(tensor);
   }
   return tensor;
 }

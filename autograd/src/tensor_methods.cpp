@@ -1,4 +1,5 @@
 #include <strata/autograd/autograd.h>
+#include <strata/autograd/detail/stand_in.h>
 
 #include "history.h"
 
@@ -24,7 +25,10 @@ Tensor requiring_grad(const Tensor& tensor, std::string_view method) {
 }  // namespace
 
 bool Tensor::requires_grad() const {
-  return find_edge(keys().has(Key::functionalize) ? on_tape(*this) : *this) != nullptr;
+  if (keys().has(Key::functionalize)) {
+    return dynamic_cast<detail::WrapperAboveTape&>(*impl().wrapper).requires_grad(*this);
+  }
+  return find_edge(*this) != nullptr;
 }
 
 bool Tensor::is_leaf() const {

@@ -130,6 +130,16 @@ Outcome run(const Function& f, const Inputs& inputs) {
   return outcome;
 }
 
+bool runs(const Program& program, int64_t n) {
+  try {
+    const Inputs inputs(program.inputs, n);
+    (void)program(inputs.x, inputs.y);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 /// Draws steps, and keeps those that eager execution accepts.
 Program draw_program() {
   Program program{.inputs = *rc::gen::resize(100, rc::gen::inRange(0, 6)), .steps = {}};
@@ -139,10 +149,7 @@ Program draw_program() {
   for (const auto& [move, a, b, i, j] : numbers) {
     const size_t count = program.steps.size() + 2;
     program.steps.push_back({move % moves.size(), a % count, b % count, i % 4, j % 3});
-    try {
-      const Inputs inputs(program.inputs, 3);
-      (void)program(inputs.x, inputs.y);
-    } catch (const Error&) {
+    if (!runs(program, 3)) {
       program.steps.pop_back();
     }
   }
@@ -157,7 +164,9 @@ void assert_same(const Outcome& actual, const Outcome& expected) {
     }
   }
   if (expected.gradient.defined()) {
-    RC_ASSERT(describe_difference(actual.gradient, expected.gradient).value_or("").empty());
+    if (const auto difference = describe_difference(actual.gradient, expected.gradient)) {
+      RC_FAIL("the gradient: " + *difference);
+    }
   }
 }
 
@@ -191,6 +200,10 @@ RC_GTEST_PROP(RandomProgram, TracedWithSymbolsIsTheSameAtAnySizeThatItAdmits, ()
     const Function graph = traced({.symbolic = true}, f, program);
     assert_agrees_with_eager(program, graph);
     for (const int64_t n : {2, 5}) {
+      if (!runs(program, n)) {
+        RC_ASSERT_THROWS_AS(run(graph, Inputs(program.inputs, n)), Error);
+        continue;
+      }
       try {
         assert_agrees_with_eager(program, graph, n);
       } catch (const GuardError&) {

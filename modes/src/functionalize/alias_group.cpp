@@ -55,6 +55,15 @@ Tensor view_as_geometry(const Tensor& tensor, const TensorSpec& view) {
                                         : as_strided(tensor, view.shape, view.strides, view.offset);
 }
 
+Tensor at_true_offset(const Tensor& value, const TensorSpec& spec) {
+  if (identical(value.spec(), spec) || spec.may_self_overlap()) {
+    return value;
+  }
+  const Tensor memory = new_zeros(value, {spec.extent()});
+  return view_as_geometry(as_strided_scatter(memory, value, spec.shape, spec.strides, spec.offset),
+                          spec);
+}
+
 AliasGroup::AliasGroup(const Tensor& first, bool is_outside, bool removes_views)
     : is_outside_(is_outside),
       removes_views_(removes_views),
@@ -154,6 +163,9 @@ void AliasGroup::make_private() {
 }
 
 void AliasGroup::prepare_write(const Anchor& anchor, bool may_save) {
+  if (may_save && is_outside_ && is_pristine()) {
+    ++generation_;  // The values read so far are the outside tensors, or views of them.
+  }
   if (!is_pristine()) {
     cover(anchor.spec);
   } else if (sources_.size() == 1 && sources_[0].spec().is_dense() &&

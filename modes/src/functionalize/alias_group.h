@@ -38,6 +38,14 @@ class AliasGroup final : public Attachment {
   /// ones.
   [[nodiscard]] bool is_pristine() const { return !contents_.defined(); }
 
+  /// Whether a read through `anchor` would require grad.
+  [[nodiscard]] bool requires_grad(const Anchor& anchor) const {
+    if (!is_pristine()) {
+      return contents_.requires_grad();
+    }
+    return (is_outside_ ? anchor.origin : sources_[0]).requires_grad();
+  }
+
   /// A tensor with the elements and the strides of `view`.
   [[nodiscard]] Tensor read(const TensorSpec& view, const Anchor& anchor);
 
@@ -82,5 +90,9 @@ class AliasGroup final : public Attachment {
 
 /// `as_strided` with the geometry of `view`, or `tensor` itself if it has that already.
 [[nodiscard]] Tensor view_as_geometry(const Tensor& tensor, const TensorSpec& view);
+
+/// The elements of `value` with the geometry of `spec`, offset included, in a storage that may be
+/// new.
+[[nodiscard]] Tensor at_true_offset(const Tensor& value, const TensorSpec& spec);
 
 }  // namespace strata

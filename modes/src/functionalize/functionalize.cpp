@@ -17,13 +17,14 @@ Values detail::call_functionalized(const BoxedFunction& f, Arguments args,
   return level.finish(results);
 }
 
+void throw_escaped() {
+  throw DispatchError(
+      "an argument has escaped from a functionalized function, or is being used where that cannot "
+      "see it; return the tensor from the function instead of storing it");
+}
+
 void detail::register_functionalize(Library& lib) {
-  lib.fallback(Key::functionalize, [](const Op& /*op*/, Arguments /*args*/) -> Values {
-    throw DispatchError(
-        "an argument has escaped from a functionalized function, or is being used where that "
-        "cannot "
-        "see it; return the tensor from the function instead of storing it");
-  });
+  lib.fallback(Key::functionalize, [](const Op&, Arguments) -> Values { throw_escaped(); });
 }
 
 }  // namespace strata

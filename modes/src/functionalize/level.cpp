@@ -3,11 +3,11 @@
 #include <strata/autograd/autograd.h>
 #include <strata/autograd/detail/stand_in.h>
 #include <strata/kernels/copy.h>
-#include <strata/kernels/factories.h>
 #include <strata/kernels/views.h>
 
 #include <atomic>
 
+#include "functionalize/detachment.h"
 #include "functionalize/functional_twin.h"
 
 namespace strata {
@@ -32,14 +32,11 @@ size_t viewed_argument(const Schema& schema) {
                                          : static_cast<size_t>(found - schema.arguments.begin());
 }
 
-/// `value` at the offset of `spec`, for an operator that counts from the start of the storage.
-Tensor at_true_offset(const Tensor& value, const TensorSpec& spec) {
-  if (identical(value.spec(), spec) || spec.may_self_overlap()) {
-    return value;
+/// A wrapper that is not this level's belongs to a level outside it, if there is one.
+void check_not_escaped(const Tensor& outside) {
+  if (outside.keys().has(Key::functionalize) && current_mode(Key::functionalize) == nullptr) {
+    throw_escaped();
   }
-  const Tensor memory = new_zeros(value, {spec.extent()});
-  return view_as_geometry(as_strided_scatter(memory, value, spec.shape, spec.strides, spec.offset),
-                          spec);
 }
 
 }  // namespace
@@ -55,6 +52,12 @@ struct FunctionalizeLevel::Wrapped final : detail::WrapperAboveTape {
       (void)clone(wrapper);  // Any call has the level, with the right modes hidden, read it afresh.
     }
     return value;
+  }
+  [[nodiscard]] bool requires_grad(const Tensor& wrapper) override {
+    if (leaf.defined() || !is_stale()) {
+      return (leaf.defined() ? leaf : value).requires_grad();
+    }
+    return detachment ? detachment->has_history() : group->requires_grad(anchor_for(wrapper));
   }
   [[nodiscard]] Tensor former_leaf() const override { return leaf; }
 
@@ -85,8 +88,8 @@ struct FunctionalizeLevel::Wrapped final : detail::WrapperAboveTape {
   Tensor value;
   uint64_t generation = 0;
   Tensor leaf;
-  /// For a view through which no gradient reaches the rest of the group.
-  bool is_detached = false;
+  /// Set for a view through which no gradient reaches the rest of the group.
+  std::shared_ptr<Detachment> detachment;
 };
 
 FunctionalizeLevel::FunctionalizeLevel(const FunctionalizeOptions& options)
@@ -124,6 +127,7 @@ Tensor FunctionalizeLevel::adopt(const Tensor& tensor) {
   if (find_state(tensor) != nullptr) {
     return tensor;
   }
+  check_not_escaped(tensor);
   detail::Ref<AliasGroup>& group = outside_[tensor.storage().impl()];
   if (group) {
     group->adopt(tensor);
@@ -150,18 +154,16 @@ Tensor FunctionalizeLevel::wrap_input(const Tensor& input) {
 Tensor FunctionalizeLevel::value_of(const Tensor& tensor) {
   Wrapped* const state = find_state(tensor);
   if (state == nullptr) {
+    check_not_escaped(tensor);
     const auto group = outside_.find(tensor.storage().impl());
     return group == outside_.end() || group->second->is_pristine() ? tensor
                                                                    : value_of(adopt(tensor));
   }
   if (state->is_stale()) {
     const GradScope grad_mode(records());
-    Tensor latest = state->group->read(tensor.spec(), state->anchor_for(tensor));
-    if (state->is_detached) {
-      const NoGradScope no_grad;
-      latest = removes_views_ ? clone(latest) : detach(latest);
-    }
-    state->set_value(std::move(latest));
+    const Anchor& anchor = state->anchor_for(tensor);
+    state->set_value(state->detachment ? state->detachment->read(tensor.spec(), anchor)
+                                       : state->group->read(tensor.spec(), anchor));
   }
   return state->value;
 }
@@ -203,8 +205,13 @@ Values FunctionalizeLevel::call_view(const Op& op, Arguments args) {
     Wrapped& state = *find_state(view);
     state.anchor =
         is_raw ? std::make_shared<const Anchor>(Anchor{spec, anchor.origin}) : parent_state.anchor;
-    state.is_detached = parent_state.is_detached || op.has_tag(Tag::non_differentiable) ||
-                        (had_grad_ && !is_grad_enabled());
+    // A raw view may reach beyond a detached one, so it starts afresh where that loses nothing.
+    const bool detaches =
+        op.has_tag(Tag::non_differentiable) || (had_grad_ && !is_grad_enabled()) ||
+        (is_raw && parent_state.detachment && !parent_state.detachment->has_history());
+    state.detachment =
+        detaches ? std::make_shared<Detachment>(state.group, spec, *state.anchor, removes_views_)
+                 : parent_state.detachment;
     return view;
   };
 
@@ -276,12 +283,12 @@ Values FunctionalizeLevel::call_writing(const Op& op, Arguments args) {
 
 void FunctionalizeLevel::write(const Tensor& wrapper, const Tensor& elements) {
   Wrapped& state = *find_state(wrapper);
-  const bool recorded = is_grad_enabled() && !state.is_detached;
+  const bool recorded = is_grad_enabled();
   const GradScope grad_mode(records());
-  state.group->write(wrapper.spec(), state.anchor_for(wrapper), elements, recorded);
-  if (state.is_detached && elements.requires_grad()) {
-    // The write gave a detached view a history of its own, which the group knows nothing of.
-    state.set_value(copy(value_of(wrapper), elements));
+  if (state.detachment) {
+    state.detachment->write(wrapper.spec(), state.anchor_for(wrapper), elements, recorded);
+  } else {
+    state.group->write(wrapper.spec(), state.anchor_for(wrapper), elements, recorded);
   }
 }
 
@@ -330,12 +337,13 @@ Tensor FunctionalizeLevel::unwrap_result(const Tensor& result) {
     }
   }
   const Tensor& origin = state->anchor_for(result).origin;
-  if (!origin.defined() || removes_views_ || state->group->is_pristine()) {
+  if (!origin.defined() || removes_views_ || state->group->is_pristine() ||
+      (state->detachment && state->detachment->has_history())) {
     return value_of(result);
   }
   // A view of an outside tensor stays one, as in eager execution.
   const TensorSpec& spec = result.spec();
-  return as_strided(state->is_detached ? detach(origin) : origin, spec.shape, spec.strides,
+  return as_strided(state->detachment ? detach(origin) : origin, spec.shape, spec.strides,
                     spec.offset);
 }
 

@@ -58,4 +58,6 @@ class FunctionalizeLevel final : public Mode {
   std::vector<std::pair<Tensor, Tensor>> inputs_;
 };
 
+[[noreturn]] void throw_escaped();
+
 }  // namespace strata

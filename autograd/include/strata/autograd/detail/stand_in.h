@@ -12,6 +12,9 @@ class WrapperAboveTape : public Attachment {
   /// What `wrapper` holds now.
   [[nodiscard]] virtual Tensor current(const Tensor& wrapper) = 0;
 
+  /// Whether that requires grad, answered without calling any operator.
+  [[nodiscard]] virtual bool requires_grad(const Tensor& wrapper) = 0;
+
   /// The leaf that it held before it was written to, if any: that is where its gradient gathers.
   [[nodiscard]] virtual Tensor former_leaf() const = 0;
 };

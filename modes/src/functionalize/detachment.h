@@ -1,0 +1,33 @@
+#pragma once
+
+#include "functionalize/alias_group.h"
+
+namespace strata {
+
+/// A detached view with the views taken of it. They share their elements with the rest of their
+/// group, but not their history: that is empty until a write gives them one of their own.
+class Detachment {
+ public:
+  /// `anchor` is that of the detached view within `group`.
+  Detachment(detail::Ref<AliasGroup> group, const TensorSpec& view, Anchor anchor,
+             bool removes_views);
+
+  [[nodiscard]] bool has_history() const { return static_cast<bool>(own_); }
+
+  [[nodiscard]] Tensor read(const TensorSpec& view, const Anchor& anchor);
+  void write(const TensorSpec& view, const Anchor& anchor, const Tensor& elements, bool recorded);
+
+ private:
+  [[nodiscard]] Tensor read_detached(const TensorSpec& view, const Anchor& anchor) const;
+  void catch_up();
+
+  detail::Ref<AliasGroup> group_;
+  Anchor root_;
+  Anchor anchor_;
+  bool removes_views_;
+  /// The same elements with their own history, as of the group's `synced_generation_`.
+  detail::Ref<AliasGroup> own_;
+  uint64_t synced_generation_ = 0;
+};
+
+}  // namespace strata
