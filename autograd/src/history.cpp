@@ -1,5 +1,7 @@
 #include "history.h"
 
+#include <strata/core/detail/unexpanded.h>
+
 #include "record.h"
 
 namespace strata::autograd {
@@ -24,6 +26,11 @@ Edge record_by_geometry(const Op& op, const Tensor& view, const Tensor& result,
   return recording.add_output(result);
 }
 
+Edge record_as_view(const Tensor& view, const Tensor& source) {
+  static const Op as_strided = get_op("aten::as_strided");
+  return record_by_geometry(as_strided, view, view, source);
+}
+
 void catch_up_with_base(const Tensor& view, History& history) {
   // Threads that only read the view may get here together.
   static std::recursive_mutex mutex;
@@ -31,10 +38,9 @@ void catch_up_with_base(const Tensor& view, History& history) {
   if (!is_behind_base(history)) {
     return;
   }
-  static const Op as_strided = get_op("aten::as_strided");
   if (view.shares_storage(history.base)) {
     const bool follows = find_edge(history.base) != nullptr;
-    set_edge(view, follows ? record_by_geometry(as_strided, view, view, history.base) : Edge());
+    set_edge(view, follows ? record_as_view(view, history.base) : Edge());
   }
   history.base_changes.store(changes_of(history.base), std::memory_order_release);
 }
@@ -106,10 +112,16 @@ void note_overwrite(const Tensor& tensor, Edge edge) {
   const Tensor& base = history.base;
   (void)find_edge(tensor);  // Catches up first, or that would later replace `edge`.
   set_edge(tensor, std::move(edge));
-  if (tensor.shares_storage(base)) {
-    static const Op scatter = get_op("aten::as_strided_scatter");
-    set_edge(base, record_by_geometry(scatter, tensor, base, base, tensor));
+  if (!tensor.shares_storage(base)) {
+    return;
   }
+  Tensor part = tensor;
+  if (TensorSpec spec = detail::unexpanded(tensor.spec()); !identical(spec, tensor.spec())) {
+    part = tensor.make_view(std::move(spec));
+    set_edge(part, record_as_view(part, tensor));
+  }
+  static const Op scatter = get_op("aten::as_strided_scatter");
+  set_edge(base, record_by_geometry(scatter, part, base, base, part));
 }
 
 void note_view(const Tensor& view, const Tensor& source, bool is_tracked) {

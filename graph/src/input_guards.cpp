@@ -93,6 +93,15 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
                                                 (b.spec().extent() <= a.sym_storage_offset()));
 }
 
+/// The node that made the tensor which `port` gives: an in-place call only passes it on.
+const Node* maker_of(Port port) {
+  while (port.node->op() && port.node->op()->schema().results[port.result].is_written()) {
+    const size_t argument = port.node->op()->schema().aliased_argument(port.result).value();
+    port = port.node->operands()[argument].ports()[port.item.value_or(0)];
+  }
+  return port.node;
+}
+
 }  // namespace
 
 InputGuards::InputGuards(const Graph& graph) {
@@ -104,6 +113,12 @@ InputGuards::InputGuards(const Graph& graph) {
   for (const Node* const node : graph.nodes()) {
     if (node->kind() == Node::Kind::constant) {
       constants_.push_back(node->constant());
+    } else if (node->op() && node->op()->has_tag(Tag::changes_metadata)) {
+      const auto input =
+          std::ranges::find(inputs_, maker_of(node->operands()[0].ports()[0]), &Input::node);
+      if (input != inputs_.end()) {
+        input->changes_geometry = true;
+      }
     }
   }
 }
@@ -122,9 +137,15 @@ Values InputGuards::admit(Arguments args, Bindings& bindings) const {
   }
   Values admitted(args);
   for (size_t i = 0; i < args.size(); ++i) {
-    const auto [input, needs_original] = inputs_[i];
+    const auto [input, needs_original, changes_geometry] = inputs_[i];
     if (const auto* const spec = std::get_if<TensorSpec>(input->results().data())) {
       admitted[i] = admit_layout(*input, *spec, args[i].as<Tensor>(), needs_original, bindings);
+    }
+    const auto is_this_one = [&](const Value& other) {
+      return other.is_tensor() && other.as<Tensor>().is_same(args[i].as<Tensor>());
+    };
+    if (changes_geometry && std::ranges::count_if(args, is_this_one) > 1) {
+      refuse(*input, "the graph changes its geometry, and the same tensor is given twice");
     }
     if (input->depends_on_aliasing) {
       check_aliasing(args, i);

@@ -21,6 +21,8 @@ class InputGuards {
     /// The graph writes to it, returns a view of it or reads it by raw offsets, so a copy will not
     /// do.
     bool needs_original;
+    /// The graph changes its geometry, which another input would show if it were the same tensor.
+    bool changes_geometry = false;
   };
 
   void check_aliasing(Arguments args, size_t index) const;

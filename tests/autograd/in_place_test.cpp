@@ -101,6 +101,15 @@ TEST(Views, OfABaseWithGapsAndAnOffsetAreWrittenCorrectly) {
   EXPECT_TRUE(gradcheck(twice, f, randn({3, 3})));
 }
 
+TEST(Views, ThatAreExpandedCanBeFilled) {
+  const auto f = [](const Tensor& x, const Tensor& value) {
+    fill_(x[0].expand({4, 3}), value);
+    return x;
+  };
+  EXPECT_TRUE(gradcheck(twice, f, randn({2, 3}), randn({})));
+  EXPECT_TRUE(gradcheck(twice, functionalize(f), randn({2, 3}), randn({})));
+}
+
 TEST(Views, MadeLeavesStartTheirOwnHistory) {
   const Tensor w = arange(4.0).view({2, 2}).requires_grad_();
   (w[1] * w[1]).sum().backward();

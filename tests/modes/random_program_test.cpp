@@ -176,6 +176,8 @@ void assert_agrees_with_eager(const Program& program, const Function& f, int64_t
 
 Function traced(const TraceOptions& options, const Function& f, const Program& program) {
   const Inputs examples(program.inputs, 3);
+  // A graph refuses one tensor for two inputs if it changes the geometry of either.
+  RC_PRE(!examples.x.is_same(examples.y) || program.text().find("transpose_") == std::string::npos);
   auto graph = trace(options, f, examples.x, examples.y);
   eliminate_common_subexpressions(graph);
   eliminate_dead_code(graph);

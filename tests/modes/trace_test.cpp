@@ -117,6 +117,10 @@ TEST(Trace, OneExampleMayStandForTwoInputs) {
   const Tensor e = tensor({1.0, 2.0});
   const auto graph = trace([](const Tensor& a, const Tensor& b) { return a - 2 * b; }, e, e);
   EXPECT_THAT(graph(tensor({10.0, 20.0}), e), HasValues({8, 16}));
+
+  const auto grow =
+      trace([](const Tensor& a, const Tensor& b) { return unsqueeze_(a, 0), b.dim(); }, e, e);
+  EXPECT_THAT([&] { return grow(e, e); }, Fails<GuardError>("same tensor is given twice"));
 }
 
 TEST(Trace, NeverFreezesAValueReadOnTheHost) {

@@ -1,6 +1,7 @@
 #include "functionalize/alias_group.h"
 
 #include <strata/autograd/grad_mode.h>
+#include <strata/core/detail/unexpanded.h>
 #include <strata/dispatch/op.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
@@ -16,12 +17,6 @@ bool is_empty(const TensorSpec& spec) { return is_known(spec.numel() == 0); }
 /// One past the last element, without the allowance that `extent` makes for being empty.
 SymInt end_of(const TensorSpec& spec) {
   return spec.is_dense() ? spec.offset + spec.numel() : sym_max(spec.extent(), spec.offset);
-}
-
-bool lies_within(const TensorSpec& inner, const TensorSpec& dense_outer) {
-  return identical(inner, dense_outer) || is_empty(inner) ||
-         guard_or_false((inner.offset >= dense_outer.offset) &
-                        (end_of(inner) <= end_of(dense_outer)));
 }
 
 bool fills(const TensorSpec& view, const TensorSpec& region) {
@@ -49,6 +44,12 @@ TensorSpec moved(TensorSpec spec, SymInt by) {
 }
 
 }  // namespace
+
+bool lies_within(const TensorSpec& inner, const TensorSpec& dense_outer) {
+  return identical(inner, dense_outer) || is_empty(inner) ||
+         guard_or_false((inner.offset >= dense_outer.offset) &
+                        (end_of(inner) <= end_of(dense_outer)));
+}
 
 Tensor view_as_geometry(const Tensor& tensor, const TensorSpec& view) {
   return identical(tensor.spec(), view) ? tensor
@@ -186,6 +187,12 @@ void AliasGroup::prepare_write(const Anchor& anchor, bool may_save) {
 
 void AliasGroup::write(const TensorSpec& view, const Anchor& anchor, Tensor elements,
                        bool recorded) {
+  if (const TensorSpec part = detail::unexpanded(view); !identical(part, view)) {
+    TensorSpec once = elements.spec();
+    once.shape = part.shape;
+    write(part, anchor, look(elements, once), recorded);
+    return;
+  }
   if (!recorded && contents_.requires_grad()) {
     static const Op with_elements = get_op("strata::with_elements");
     elements = with_elements.call({read(view, anchor), elements})[0].as<Tensor>();

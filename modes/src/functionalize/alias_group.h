@@ -46,6 +46,10 @@ class AliasGroup final : public Attachment {
     return (is_outside_ ? anchor.origin : sources_[0]).requires_grad();
   }
 
+  [[nodiscard]] bool has_source_requiring_grad() const {
+    return std::ranges::any_of(sources_, &Tensor::requires_grad);
+  }
+
   /// A tensor with the elements and the strides of `view`.
   [[nodiscard]] Tensor read(const TensorSpec& view, const Anchor& anchor);
 
@@ -87,6 +91,8 @@ class AliasGroup final : public Attachment {
   TensorSpec region_;
   std::vector<Target> targets_;
 };
+
+[[nodiscard]] bool lies_within(const TensorSpec& inner, const TensorSpec& dense_outer);
 
 /// `as_strided` with the geometry of `view`, or `tensor` itself if it has that already.
 [[nodiscard]] Tensor view_as_geometry(const Tensor& tensor, const TensorSpec& view);

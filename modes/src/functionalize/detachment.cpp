@@ -49,4 +49,11 @@ void Detachment::write(const TensorSpec& view, const Anchor& anchor, const Tenso
   synced_generation_ = group_->generation();
 }
 
+void Detachment::write_back() {
+  if (own_) {
+    const GradScope recorded(true);
+    copy_(view_as_geometry(anchor_.origin, root_.spec), read(root_.spec, anchor_));
+  }
+}
+
 }  // namespace strata

@@ -14,8 +14,20 @@ class Detachment {
 
   [[nodiscard]] bool has_history() const { return static_cast<bool>(own_); }
 
+  /// Whether a view by raw geometry stays among these elements.
+  [[nodiscard]] bool holds(const TensorSpec& view) const {
+    return root_.spec.is_dense() && lies_within(view, root_.spec);
+  }
+
   [[nodiscard]] Tensor read(const TensorSpec& view, const Anchor& anchor);
   void write(const TensorSpec& view, const Anchor& anchor, const Tensor& elements, bool recorded);
+
+  // For a detached tensor that came from outside.
+  [[nodiscard]] bool is_rooted_in(const Tensor& outside) const {
+    return anchor_.origin.is_same(outside) && identical(root_.spec, outside.spec());
+  }
+  /// Gives it the history that it has gained. The group has already given it its elements.
+  void write_back();
 
  private:
   [[nodiscard]] Tensor read_detached(const TensorSpec& view, const Anchor& anchor) const;

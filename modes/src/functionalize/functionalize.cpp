@@ -8,6 +8,12 @@ namespace strata {
 Values detail::call_functionalized(const BoxedFunction& f, Arguments args,
                                    const FunctionalizeOptions& options) {
   FunctionalizeLevel level(options);
+  // Those that require grad first, so that the level can tell which others were detached from them.
+  for_each_tensor(args, [&](const Tensor& input) {
+    if (input.requires_grad()) {
+      (void)level.wrap_input(input);
+    }
+  });
   const Values wrapped =
       map_tensors(args, [&](const Tensor& input) { return level.wrap_input(input); });
   const Values results = [&] {

@@ -7,7 +7,6 @@
 
 #include <atomic>
 
-#include "functionalize/detachment.h"
 #include "functionalize/functional_twin.h"
 
 namespace strata {
@@ -138,6 +137,16 @@ Tensor FunctionalizeLevel::adopt(const Tensor& tensor) {
   Tensor wrapper = make_wrapper(tensor.spec(), group, group->is_pristine() ? tensor : Tensor());
   Wrapped& state = *find_state(wrapper);
   state.anchor = std::make_shared<const Anchor>(Anchor{tensor.spec(), tensor});
+  if (!tensor.requires_grad() && group->has_source_requiring_grad()) {
+    // It shares its storage with such a tensor, so it must have been detached from it.
+    auto known = std::ranges::find_if(detached_,
+                                      [&](const auto& each) { return each->is_rooted_in(tensor); });
+    if (known == detached_.end()) {
+      known = detached_.insert(
+          known, std::make_shared<Detachment>(group, tensor.spec(), *state.anchor, removes_views_));
+    }
+    state.detachment = *known;
+  }
   state.leaf = tensor.requires_grad() && tensor.is_leaf() ? tensor : Tensor();
   return wrapper;
 }
@@ -149,6 +158,12 @@ Tensor FunctionalizeLevel::wrap_input(const Tensor& input) {
     }
   }
   return inputs_.emplace_back(input, adopt(input)).second;
+}
+
+Tensor FunctionalizeLevel::input_of(const Tensor& wrapper) const {
+  const auto found = std::ranges::find_if(
+      inputs_, [&](const auto& input) { return input.second.is_same(wrapper); });
+  return found != inputs_.end() ? found->first : Tensor();
 }
 
 Tensor FunctionalizeLevel::value_of(const Tensor& tensor) {
@@ -205,10 +220,9 @@ Values FunctionalizeLevel::call_view(const Op& op, Arguments args) {
     Wrapped& state = *find_state(view);
     state.anchor =
         is_raw ? std::make_shared<const Anchor>(Anchor{spec, anchor.origin}) : parent_state.anchor;
-    // A raw view may reach beyond a detached one, so it starts afresh where that loses nothing.
     const bool detaches =
         op.has_tag(Tag::non_differentiable) || (had_grad_ && !is_grad_enabled()) ||
-        (is_raw && parent_state.detachment && !parent_state.detachment->has_history());
+        (is_raw && parent_state.detachment && !parent_state.detachment->holds(spec));
     state.detachment =
         detaches ? std::make_shared<Detachment>(state.group, spec, *state.anchor, removes_views_)
                  : parent_state.detachment;
@@ -306,6 +320,10 @@ Values FunctionalizeLevel::call_changing_metadata(const Op& op, Arguments args) 
   const std::optional<Op> view = op.functional_form();
   const bool is_raw = !view || op.has_tag(Tag::addresses_storage);
   const GradScope grad_mode(records());
+  if (records() && anchor.origin.defined() && input_of(self).defined()) {
+    // `finish` will raise the argument's version, so the tape must not save it from here on.
+    state->group->prepare_write(anchor, true);
+  }
   const Tensor value =
       is_raw || removes_views_ ? Tensor() : view->call(values_of(args))[0].as<Tensor>();
 
@@ -331,15 +349,18 @@ Tensor FunctionalizeLevel::unwrap_result(const Tensor& result) {
   if (state == nullptr) {
     return result;
   }
-  for (const auto& [input, wrapper] : inputs_) {
-    if (wrapper.is_same(result)) {
-      return input;
-    }
+  if (Tensor input = input_of(result); input.defined()) {
+    return input;
   }
   const Tensor& origin = state->anchor_for(result).origin;
   if (!origin.defined() || removes_views_ || state->group->is_pristine() ||
       (state->detachment && state->detachment->has_history())) {
-    return value_of(result);
+    const Tensor value = value_of(result);
+    if (!value.is_same(origin)) {
+      return value;
+    }
+    return removes_views_ ? clone(value)
+                          : alias(value);  // A view of the whole, not the tensor itself.
   }
   // A view of an outside tensor stays one, as in eager execution.
   const TensorSpec& spec = result.spec();
@@ -354,6 +375,9 @@ Values FunctionalizeLevel::finish(Arguments results) {
       map_tensors(results, [this](const Tensor& result) { return unwrap_result(result); });
   for (AliasGroup* const group : outside_in_order_) {
     group->write_back();
+  }
+  for (const auto& detachment : detached_) {
+    detachment->write_back();
   }
   for (const auto& [input, wrapper] : inputs_) {
     if (const TensorSpec& spec = wrapper.spec(); !identical(spec, input.spec())) {

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "functionalize/alias_group.h"
+#include "functionalize/detachment.h"
 
 namespace strata {
 
@@ -35,6 +35,8 @@ class FunctionalizeLevel final : public Mode {
   [[nodiscard]] Tensor wrap_result(const Tensor& value) const;
   /// `tensor` if it is a wrapper, otherwise a new one in the group of its storage.
   [[nodiscard]] Tensor adopt(const Tensor& tensor);
+  /// The argument that `wrapper` stands for, if any.
+  [[nodiscard]] Tensor input_of(const Tensor& wrapper) const;
   /// What the modes beneath should be given for `tensor`.
   [[nodiscard]] Tensor value_of(const Tensor& tensor);
   [[nodiscard]] Values values_of(Arguments args);
@@ -54,6 +56,8 @@ class FunctionalizeLevel final : public Mode {
   /// The groups of storages from outside, by storage and in order of adoption.
   std::unordered_map<const void*, detail::Ref<AliasGroup>> outside_;
   std::vector<AliasGroup*> outside_in_order_;
+  /// Those of outside tensors.
+  std::vector<std::shared_ptr<Detachment>> detached_;
   /// Each argument with its wrapper.
   std::vector<std::pair<Tensor, Tensor>> inputs_;
 };
