@@ -21,7 +21,7 @@ bool is_exclusive(const Tensor& tensor) {
 }
 
 /// `total + term`, in the memory of `total` where nobody can tell. Modes are shown the pure call.
-Tensor accumulate(Tensor total, const Tensor& term) {
+Tensor accumulate(const Tensor& total, const Tensor& term) {
   const bool in_place = !is_grad_enabled() && detail::thread_state.keys.modes.empty() &&
                         is_exclusive(total) && total.spec().is_dense();
   return in_place ? total.add_(term) : total + term;
@@ -155,8 +155,8 @@ class Pass {
       }
     };
     std::ranges::for_each(roots_, reach);
-    for (size_t next = 0; next < reached.size();
-         ++next) {  // NOLINT(modernize-loop-convert): it grows.
+    // NOLINTNEXTLINE(modernize-loop-convert): it grows.
+    for (size_t next = 0; next < reached.size(); ++next) {
       std::ranges::for_each(reached[next]->inputs, reach);
     }
     std::ranges::sort(reached, {}, &Node::sequence);
@@ -180,7 +180,7 @@ class Pass {
     Node& node = *edge.node;
     grad = conform(std::move(grad), node.outputs[edge.output], slot);
     Tensor& total = pending_.try_emplace(&node, node.outputs.size()).first->second[edge.output];
-    total = total.defined() ? accumulate(std::move(total), grad) : std::move(grad);
+    total = total.defined() ? accumulate(total, grad) : std::move(grad);
   }
 
   void visit(Node& node, OutputGrads& grads) {
@@ -274,7 +274,7 @@ class Pass {
     const auto lock = lock_gradients();
     for (auto& [slot, grad] : arrivals_) {
       if (slot->grad.defined()) {
-        grad = accumulate(std::move(grad), slot->grad);
+        grad = accumulate(grad, slot->grad);
       }
     }
     for (auto& [slot, grad] : arrivals_) {

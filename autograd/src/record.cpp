@@ -46,8 +46,8 @@ class Recording::SavedValue final : public detail::SavedTensor {
   uint64_t version_ = 0;
 };
 
-Recording::Recording(const Op& op, Arguments args, const Tensor& overwritten)
-    : node_(detail::Ref<Node>::adopt(new Node)), overwritten_(overwritten) {
+Recording::Recording(const Op& op, Arguments args, Tensor overwritten)
+    : node_(detail::Ref<Node>::adopt(new Node)), overwritten_(std::move(overwritten)) {
   const detail::TableGuard guard;
   const detail::Table& table = guard.load(op.record());
   node_->op = op;

@@ -11,7 +11,7 @@ namespace strata::autograd {
 class Recording final : VjpContext {
  public:
   /// Whatever the rule saves of the storage of `overwritten` is copied first.
-  Recording(const Op& op, Arguments args, const Tensor& overwritten = {});
+  Recording(const Op& op, Arguments args, Tensor overwritten = {});
 
   /// Adds the next tensor result, and gives its edge.
   Edge add_output(const Tensor& value);

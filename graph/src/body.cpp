@@ -99,7 +99,7 @@ void GraphBody::set_operands(Node& node, std::vector<Operand> operands) {
   for_each_port(node.operands_, [&](const Port& port) {
     // From the back, where passes that walk backward find their node at once.
     std::vector<Node*>& users = port.node->users_;
-    users.erase(std::find(users.rbegin(), users.rend(), &node).base() - 1);
+    users.erase(std::ranges::find(users.rbegin(), users.rend(), &node).base() - 1);
   });
   node.operands_ = std::move(operands);
   for_each_port(node.operands_, [&](const Port& port) { port.node->users_.push_back(&node); });

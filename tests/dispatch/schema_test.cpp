@@ -11,7 +11,7 @@ TEST(Schema, PrintsAsItWasWritten) {
            "f(Tensor(a|b) x, Tensor(c! -> c|d) y, Tensor(*) z) -> (Tensor(a) p, Tensor q)",
            "f(Tensor(a!)[] xs, Tensor[](b!) ys, Tensor?[] indices, Tensor(c!)? state) -> ()",
            "f(Tensor! x, int[2] stride=1, int[1]? dim=None, bool[3] mask=[True,False,True]) -> int",
-           "f(float eps=1e-05, float[]? scales=None, str mode=\"a, \\\"b\", int[] d=[]) -> float",
+           R"(f(float eps=1e-05, float[]? scales=None, str mode="a, \"b", int[] d=[]) -> float)",
            "f(ScalarType? t=long, Layout? l=None, Device? d=None, Generator? g=None) -> SymBool",
            "f(MemoryFormat format=contiguous_format, int reduction=Mean) -> Scalar",
        }) {

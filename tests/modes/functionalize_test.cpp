@@ -157,6 +157,17 @@ TEST(Functionalize, GradientsAreThoseOfEagerExecution) {
   EXPECT_TRUE(gradcheck({.second_order = true}, functionalize(f), randn({2, 3}), randn({3})));
 }
 
+TEST(Functionalize, GradientsPassByAWriteMadeWithGradOff) {
+  const auto f = [](const Tensor& x) {
+    const Tensor y = x * 3;
+    y.detach().fill_(5);
+    return y * y;
+  };
+  const Tensor x = tensor(1.0).requires_grad_();
+  EXPECT_THAT(gradients(f(x), {x})[0], HasValues(30));
+  EXPECT_THAT(gradients(functionalize(f)(x), {x})[0], HasValues(30));
+}
+
 TEST(Functionalize, AWholeTrainingLoopRunsInside) {
   const auto train = [](const Tensor& w) {
     for (int step = 0; step < 2; ++step) {

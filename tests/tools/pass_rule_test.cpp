@@ -183,7 +183,7 @@ TEST_F(PassRule, ASchemaViolationFailsEvenWhereAnErrorIsExpected) {
 
 TEST_F(PassRule, UnderFakeAShapeRuleMustAgreeWithItsKernel) {
   define("(Tensor x) -> Tensor", [](const Tensor& x) { return x.clone(); });
-  const std::string same = out(pair_of("[3,4]"));
+  const std::string same = out(pair_of("[2,4]"));
   EXPECT_THAT(judge(same, "fake"), HasOnly("only fakes fail"));
   EXPECT_THAT(judge(same, "trace"), HasOnly("no shape rule"));
 

@@ -131,6 +131,7 @@ std::optional<std::string> Bindings::solve(int64_t target, int64_t symbol, SymIn
 
 std::optional<std::string> Bindings::check_guards() {
   // By position, as the lists grow if the values are symbols of this same environment.
+  // NOLINTNEXTLINE(modernize-loop-convert)
   for (size_t i = 0, count = env_.symbols().size(); i < count; ++i) {
     const Scalar symbol = env_.symbols()[i];
     const SymRange range = env_.env_->node(symbol.word()).declared;
@@ -142,6 +143,7 @@ std::optional<std::string> Bindings::check_guards() {
       return fmt::format("{} is {}, which lies outside its range {}", symbol, value, range);
     }
   }
+  // NOLINTNEXTLINE(modernize-loop-convert): as above.
   for (size_t i = 0, count = env_.guards().size(); i < count; ++i) {
     const SymBool guard = env_.guards()[i];
     if (!expect(SymBool::from_word(value_of(guard.word())))) {

@@ -106,6 +106,7 @@ void Env::assume(Word condition) {
   uint64_t before = 0;
   for (int round = 0; round < most_rounds && before != epoch_; ++round) {
     before = epoch_;
+    // NOLINTNEXTLINE(modernize-loop-convert): the list may grow.
     for (size_t i = 0, count = facts_.size(); i < count; ++i) {
       const Node& fact = node(facts_[i]);
       if (round == 0 && !share_a_symbol(fact, node(condition))) {
@@ -185,6 +186,7 @@ bool Env::replace_symbol(const Polynomial& zero) {
   if (unbacked != candidates.end()) {
     candidates = {*unbacked};
   }
+  // NOLINTNEXTLINE(readability-use-anyofallof): the last pass acts on its symbol.
   for (const Word symbol : candidates) {
     const auto [slope, rest] = zero.divide_by_atom(symbol);
     if (slope != 1 && slope != -1) {

@@ -72,6 +72,7 @@ Word Env::rebuild(Word word) {
 }
 
 // Besides saving work, this keeps the rebuilding of an unchanged node from starting over.
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes a node.
 Word Env::mark_current(Word word) {
   if (is_symbolic_word(word)) {
     node(word).current = word;

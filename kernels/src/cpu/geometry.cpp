@@ -31,8 +31,7 @@ Axes broadcast_axes(std::span<const Tensor* const> operands) {
 }
 
 void simplify(Axes& axes, size_t leader) {
-  axes.erase(std::remove_if(axes.begin(), axes.end(), [](const Axis& a) { return a.size == 1; }),
-             axes.end());
+  axes.erase(std::ranges::remove(axes, 1, &Axis::size).begin(), axes.end());
   if (axes.empty()) {
     axes.emplace_back();
     return;

@@ -33,6 +33,7 @@ using Integers = hn::RebindToSigned<hn::DFromV<V>>;
 
 // ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
 template <class V>
+// NOLINTNEXTLINE(modernize-use-std-numbers)
 inline constexpr double ln2_high = is_single<V> ? 0x1.62e4p-1 : 0x1.62e42feep-1;
 template <class V>
 inline constexpr double ln2_low = is_single<V> ? 0x1.7f7d1cf79abcap-20 : 0x1.a39ef35793c76p-33;

@@ -254,7 +254,7 @@ DType lerp_dtype(const PointwiseCall& call) {
   const DType dtype = call.dtype_of(0);
   const Value& weight = call.args[2];
   const bool weight_counts = weight.is_tensor() && weight.as<Tensor>().dim() > 0;
-  for (size_t argument = 1; argument != (weight_counts ? 3 : 2); ++argument) {
+  for (size_t argument = 1; argument != (weight_counts ? 3U : 2U); ++argument) {
     if (call.dtype_of(argument) != dtype) {
       call.refuse(argument, fmt::format("{}, as 'self' is", dtype));
     }

@@ -67,8 +67,7 @@ void define_with_elements(Library& lib) {
       })
       .kernel(Key::cpu, [](const Tensor& /*self*/, const Tensor& src,
                            Tensor& out) { cpu::copy_elements(out, src); })
-      .vjp(per_argument(passed_on))
-      .tag(Tag::pointwise);
+      .vjp(per_argument(passed_on));
 }
 
 TensorSpec copy_spec(const TensorSpec& self, std::optional<DType> dtype, MaybeFormat format) {

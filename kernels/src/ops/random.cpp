@@ -39,7 +39,7 @@ Tensor draw_like(const TensorOptions& options, const MaybeGenerator& generator,
 struct NamedArguments {
   /// The argument, or `otherwise` if it is absent or the overload has none of that name.
   template <class T>
-  [[nodiscard]] T get(std::string_view name, T otherwise = {}) const {
+  [[nodiscard]] T get(std::string_view name, const T& otherwise = {}) const {
     const std::optional<size_t> index = op.schema().find_argument(name);
     return index && !args[*index].is_none() ? T(args[*index].as<T>()) : otherwise;
   }

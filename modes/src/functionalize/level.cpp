@@ -355,7 +355,7 @@ Tensor FunctionalizeLevel::unwrap_result(const Tensor& result) {
   const Tensor& origin = state->anchor_for(result).origin;
   if (!origin.defined() || removes_views_ || state->group->is_pristine() ||
       (state->detachment && state->detachment->has_history())) {
-    const Tensor value = value_of(result);
+    Tensor value = value_of(result);
     if (!value.is_same(origin)) {
       return value;
     }

@@ -36,6 +36,7 @@ class SmallVector {
   SmallVector(std::initializer_list<T> values) : SmallVector(values.begin(), values.end()) {}
 
   template <std::forward_iterator Iterator>
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): iterators go by value.
   SmallVector(Iterator first, Iterator last) : SmallVector() {
     reserve(static_cast<size_t>(std::distance(first, last)));
     for (; first != last; ++first) {
@@ -136,7 +137,8 @@ class SmallVector {
   T* erase(const T* position) { return erase(position, position + 1); }
 
   template <class... Fill>
-  void resize(size_t count, const Fill... value) {  // A copy, as it may be an element.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): a copy, as it may be an element.
+  void resize(size_t count, const Fill... value) {
     truncate(std::min(count, size()));
     while (size_ < count) {
       emplace_back(value...);
