@@ -33,6 +33,7 @@ bool single_accepts(Base base, Kind kind) {
     case Base::layout: return kind == Kind::layout;
     case Base::device: return kind == Kind::device;
     case Base::memory_format: return kind == Kind::memory_format;
+    case Base::callable: return kind == Kind::callable;
     case Base::generator: break;
   }
   return kind == Kind::generator;

@@ -50,6 +50,11 @@ void add_entry(const std::weak_ptr<detail::LibraryState>& library, const Op& op,
   Registry::instance().add(op, std::move(entry));
 }
 
+template <class Rule>
+Entry rule_entry(Slot slot, Rule rule, SourceLocation where) {
+  return {.slot = slot, .location = where, .payload = std::make_shared<Rule>(std::move(rule))};
+}
+
 bool is_identifier(std::string_view name) {
   return !name.empty() && std::isdigit(static_cast<unsigned char>(name[0])) == 0 &&
          std::ranges::all_of(name,
@@ -73,10 +78,7 @@ void Registrar::add_fallthrough(Key key, SourceLocation where) const {
 }
 
 void Registrar::add_shape_rule(ShapeRule rule, SourceLocation where) const {
-  add_entry(library_, op_,
-            {.slot = Slot::shape,
-             .location = where,
-             .payload = std::make_shared<ShapeRule>(std::move(rule))});
+  add_entry(library_, op_, rule_entry(Slot::shape, std::move(rule), where));
 }
 
 void Registrar::add_vjp_rule(VjpRule rule, SourceLocation where) const {
@@ -86,17 +88,19 @@ void Registrar::add_vjp_rule(VjpRule rule, SourceLocation where) const {
         "and name that in writes_result_of()",
         op_);
   }
-  add_entry(library_, op_,
-            {.slot = Slot::vjp,
-             .location = where,
-             .payload = std::make_shared<VjpRule>(std::move(rule))});
+  add_entry(library_, op_, rule_entry(Slot::vjp, std::move(rule), where));
+}
+
+void Registrar::add_jvp_rule(JvpRule rule, SourceLocation where) const {
+  add_entry(library_, op_, rule_entry(Slot::jvp, std::move(rule), where));
+}
+
+void Registrar::add_batch_rule(BatchRule rule, SourceLocation where) const {
+  add_entry(library_, op_, rule_entry(Slot::batch, std::move(rule), where));
 }
 
 void Registrar::add_flop_rule(FlopRule rule, SourceLocation where) const {
-  add_entry(library_, op_,
-            {.slot = Slot::flops,
-             .location = where,
-             .payload = std::make_shared<FlopRule>(std::move(rule))});
+  add_entry(library_, op_, rule_entry(Slot::flops, std::move(rule), where));
 }
 
 void Registrar::add_functional_form(const Op& functional, SourceLocation where) const {

@@ -178,6 +178,8 @@ void Registry::rebuild(Operator& op) const {
       case Slot::tag: table->tags |= uint32_t{1} << static_cast<int>(entry.tag); break;
       case Slot::shape: table->shape = static_cast<const ShapeRule*>(entry.payload.get()); break;
       case Slot::vjp: table->vjp = static_cast<const VjpRule*>(entry.payload.get()); break;
+      case Slot::jvp: table->jvp = static_cast<const JvpRule*>(entry.payload.get()); break;
+      case Slot::batch: table->batch = static_cast<const BatchRule*>(entry.payload.get()); break;
       case Slot::flops: table->flops = static_cast<const FlopRule*>(entry.payload.get()); break;
       case Slot::functional: table->functional = entry.functional; break;
       case Slot::kernel: table->own |= entry.key; break;
@@ -228,8 +230,8 @@ std::vector<Registration> Registry::describe(const Op& handle) {
   std::vector<Registration> lines;
   for (const auto& [slot, subject] :
        {std::pair{Slot::definition, "definition"}, std::pair{Slot::shape, "shape"},
-        std::pair{Slot::vjp, "vjp"}, std::pair{Slot::flops, "flops"},
-        std::pair{Slot::functional, "functional"}}) {
+        std::pair{Slot::vjp, "vjp"}, std::pair{Slot::jvp, "jvp"}, std::pair{Slot::batch, "batch"},
+        std::pair{Slot::flops, "flops"}, std::pair{Slot::functional, "functional"}}) {
     if (const Entry* const entry = latest(op.entries, slot)) {
       lines.push_back({subject, entry->functional != nullptr ? entry->functional->full_name : "",
                        std::nullopt, entry->location});

@@ -19,6 +19,8 @@ struct Entry {
     tag,
     shape,
     vjp,
+    jvp,
+    batch,
     flops,
     functional,
     kernel,

@@ -20,11 +20,20 @@ Scalar ShapeContext::new_number(Scalar::Kind /*kind*/) {
 TensorSpec same_as_input(const TensorSpec& input) { return {input.shape, input.dtype}; }
 
 std::string_view to_string(Tag tag) {
-  static constexpr std::array<std::string_view, 12> names = {
-      "pointwise",          "reduction",       "view",
-      "changes_metadata",   "random",          "data_dependent",
-      "non_differentiable", "hides_view",      "adopts_constant",
-      "addresses_storage",  "autocast_narrow", "autocast_wide"};
+  static constexpr std::array<std::string_view, 14> names = {"pointwise",
+                                                             "reduction",
+                                                             "view",
+                                                             "changes_metadata",
+                                                             "random",
+                                                             "data_dependent",
+                                                             "non_differentiable",
+                                                             "hides_view",
+                                                             "adopts_constant",
+                                                             "addresses_storage",
+                                                             "autocast_narrow",
+                                                             "autocast_wide",
+                                                             "linear",
+                                                             "uninitialised"};
   return names.at(static_cast<size_t>(tag));
 }
 

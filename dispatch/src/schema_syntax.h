@@ -9,9 +9,9 @@
 namespace strata::detail {
 
 /// In the order of `Type::Base`.
-inline constexpr std::array<std::string_view, 13> base_type_names = {
-    "Tensor", "int",        "SymInt", "float",  "bool",         "SymBool",  "Scalar",
-    "str",    "ScalarType", "Layout", "Device", "MemoryFormat", "Generator"};
+inline constexpr std::array<std::string_view, 14> base_type_names = {
+    "Tensor", "int",        "SymInt", "float",  "bool",         "SymBool",   "Scalar",
+    "str",    "ScalarType", "Layout", "Device", "MemoryFormat", "Generator", "Callable"};
 
 /// The dispatcher keeps one bit for each argument.
 inline constexpr size_t max_arguments = 64;

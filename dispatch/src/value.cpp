@@ -1,3 +1,4 @@
+#include <strata/dispatch/callable.h>
 #include <strata/dispatch/value.h>
 
 #include <array>
@@ -45,9 +46,10 @@ void Value::throw_not(Kind wanted) const {
 }
 
 std::string_view to_string(Kind kind) {
-  static constexpr std::array<std::string_view, 16> names = {
-      "None",   "bool", "int",       "float", "ScalarType", "Device",  "Layout", "MemoryFormat",
-      "Tensor", "str",  "Generator", "int[]", "SymInt[]",   "float[]", "bool[]", "Tensor[]"};
+  static constexpr std::array<std::string_view, 17> names = {
+      "None",   "bool",         "int",     "float",  "ScalarType", "Device",
+      "Layout", "MemoryFormat", "Tensor",  "str",    "Generator",  "Callable",
+      "int[]",  "SymInt[]",     "float[]", "bool[]", "Tensor[]"};
   return names.at(static_cast<size_t>(kind));
 }
 
@@ -68,6 +70,8 @@ std::string to_string(const Value& value) {
     case Kind::float_list: return list_text(value.as<std::vector<double>>());
     case Kind::bool_list: return list_text(value.as<std::vector<bool>>());
     case Kind::tensor_list: return list_text(value.as<std::vector<Tensor>>());
+    case Kind::callable:
+      return value.as<CallablePtr>() ? value.as<CallablePtr>()->describe() : "None";
     case Kind::none:
     case Kind::generator: break;
   }

@@ -2,7 +2,7 @@
 
 #include <strata/autograd/autograd.h>
 #include <strata/core/closeness.h>
-#include <strata/core/tree.h>
+#include <strata/dispatch/callable.h>
 
 #include <functional>
 #include <iosfwd>
@@ -33,8 +33,6 @@ struct GradcheckResult {
 }
 
 namespace detail {
-
-using FlatFunction = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
 
 GradcheckResult check_gradients(const FlatFunction& f, std::vector<Tensor> inputs,
                                 const GradcheckOptions& options);

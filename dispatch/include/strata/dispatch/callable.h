@@ -18,6 +18,9 @@ class Callable {
   // NOLINTNEXTLINE(modernize-use-nodiscard): a call may be made for its effect.
   virtual Values call(Arguments args) const = 0;
 
+  /// A few words, for when it is printed as an argument.
+  [[nodiscard]] virtual std::string describe() const { return "<callable>"; }
+
  protected:
   Callable() = default;
   Callable(const Callable&) = default;
@@ -79,6 +82,8 @@ template <class Tree>
 
 using BoxedFunction = std::function<Values(Arguments)>;
 
+using FlatFunction = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
+
 /// What `F` returns for `Args`, with the empty tuple standing for `void`.
 template <class F, class... Args>
 using ResultTree =
@@ -117,6 +122,23 @@ class FlatCall {
   std::tuple<Args...> inputs_;
   std::optional<Result> result_;
 };
+
+/// `f` as a function of the tensors in `args` alone. Each call leaves its result, as a tree, in
+/// `last`.
+template <class F, class... Args>
+[[nodiscard]] FlatFunction over_tensors(const F& f, const std::tuple<Args...>& args,
+                                        std::optional<ResultTree<const F, Args...>>& last) {
+  return [&](std::span<const Tensor> leaves) {
+    std::tuple<Args...> inputs = tree_unflatten(args, leaves);
+    if constexpr (std::is_void_v<std::invoke_result_t<const F&, Args&...>>) {
+      std::apply(f, inputs);
+      last.emplace();
+    } else {
+      last.emplace(std::apply(f, inputs));
+    }
+    return tree_leaves(*last);
+  };
+}
 
 }  // namespace detail
 

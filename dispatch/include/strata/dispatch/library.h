@@ -29,6 +29,8 @@ class Registrar {
   void add_fallthrough(Key key, SourceLocation where) const;
   void add_shape_rule(ShapeRule rule, SourceLocation where) const;
   void add_vjp_rule(VjpRule rule, SourceLocation where) const;
+  void add_jvp_rule(JvpRule rule, SourceLocation where) const;
+  void add_batch_rule(BatchRule rule, SourceLocation where) const;
   void add_flop_rule(FlopRule rule, SourceLocation where) const;
   void add_functional_form(const Op& functional, SourceLocation where) const;
   void add_tag(Tag tag, SourceLocation where) const;
@@ -100,6 +102,19 @@ class OpBuilder : public Handle {
   template <class F>
   OpBuilder vjp(F rule, SourceLocation where = {}) const {
     registrar_.add_vjp_rule(detail::make_vjp_rule(this->schema(), std::move(rule)), where);
+    return *this;
+  }
+
+  /// See <strata/dispatch/jvp_rule.h>.
+  template <class F>
+  OpBuilder jvp(F rule, SourceLocation where = {}) const {
+    registrar_.add_jvp_rule(detail::make_jvp_rule(this->schema(), std::move(rule)), where);
+    return *this;
+  }
+
+  /// See <strata/dispatch/batch_rule.h>.
+  OpBuilder batch(BatchRule rule, SourceLocation where = {}) const {
+    registrar_.add_batch_rule(std::move(rule), where);
     return *this;
   }
 

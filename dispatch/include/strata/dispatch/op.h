@@ -24,7 +24,7 @@ class TypedOp;
 
 /// One line of an operator's record, for people to read.
 struct Registration {
-  /// A rule ("shape", "vjp", "flops", "functional"), a key's name, or "definition".
+  /// A rule ("shape", "vjp", "jvp", "batch", "flops", "functional"), a key's name, or "definition".
   std::string subject;
   /// For a key: "kernel", "default kernel", "fallback" or "fallthrough". For "functional", the
   /// operator's name.

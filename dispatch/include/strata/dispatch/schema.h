@@ -43,6 +43,7 @@ struct Type {
     device,
     memory_format,
     generator,
+    callable,
   };
 
   [[nodiscard]] bool holds_tensors() const { return base == Base::tensor; }

@@ -33,6 +33,11 @@ enum class Tag : uint8_t {
   autocast_narrow,
   /// Under autocast, runs in float32: it needs the range or the precision.
   autocast_wide,
+  /// Linear in its floating tensor arguments taken together, so its tangent is itself applied to
+  /// theirs.
+  linear,
+  /// May leave elements of its result as it found them in memory.
+  uninitialised,
 };
 
 [[nodiscard]] std::string_view to_string(Tag tag);

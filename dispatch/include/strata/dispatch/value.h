@@ -6,6 +6,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,6 +15,9 @@
 #include <vector>
 
 namespace strata {
+
+class Callable;
+using CallablePtr = std::shared_ptr<const Callable>;
 
 /// Any argument or result of an operator: the boxed form in which modes and fallbacks see calls.
 ///
@@ -34,6 +38,7 @@ class Value {
     // The rest are held by pointer, in the order of `Objects`.
     string,
     generator,
+    callable,
     int_list,
     sym_int_list,
     float_list,
@@ -41,7 +46,7 @@ class Value {
     tensor_list,
   };
 
-  using Objects = std::tuple<std::string, Generator, Dims, Shape, std::vector<double>,
+  using Objects = std::tuple<std::string, Generator, CallablePtr, Dims, Shape, std::vector<double>,
                              std::vector<bool>, std::vector<Tensor>>;
 
   /// The kind of a type in `Objects`, otherwise `none`.

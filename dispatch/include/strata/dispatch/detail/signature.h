@@ -76,6 +76,7 @@ consteval CppType cpp_type() {
         std::pair{std::is_same_v<T, Device>, device},
         std::pair{std::is_same_v<T, MemoryFormat>, memory_format},
         std::pair{std::is_same_v<T, Generator>, generator},
+        std::pair{std::is_same_v<T, CallablePtr>, callable},
     };
     constexpr auto index = static_cast<size_t>(
         std::ranges::find(matches, true, [](auto match) { return match.first; }) - matches.begin());

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <strata/dispatch/batch_rule.h>
 #include <strata/dispatch/detail/thread_state.h>
+#include <strata/dispatch/jvp_rule.h>
 #include <strata/dispatch/schema.h>
 #include <strata/dispatch/shape_rule.h>
 #include <strata/dispatch/tag.h>
@@ -54,6 +56,8 @@ struct Table {
 
   const ShapeRule* shape = nullptr;
   const VjpRule* vjp = nullptr;
+  const JvpRule* jvp = nullptr;
+  const BatchRule* batch = nullptr;
   const FlopRule* flops = nullptr;
   /// The pure operator whose result this one writes into an argument.
   const OpRecord* functional = nullptr;

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <strata/dispatch/detail/vjp_adapter.h>
+
+#include <functional>
+#include <span>
+
+// A *jvp rule* turns the tangents of an operator's tensor arguments into those of its tensor
+// results. It takes the tangents and then the leading arguments, and calls public operators:
+//
+//     .jvp([](const Tensor& tangent, const Tensor& x) { return 3 * x * x * tangent; })
+//
+// With several tensor arguments it takes a `std::span<const Tensor>`, with a slot for each as in a
+// vjp rule, which is undefined where the tangent is zero. It may return a broadcastable shape or
+// another dtype, a tuple for several results, and an undefined tensor for zero.
+//
+// `.jvp(from_vjp)` has the rule worked out by differentiating the vjp rule. Operators tagged
+// `view`, `linear` or `pointwise` need neither. For any other, forward mode is an error.
+namespace strata {
+
+struct FromVjp {};
+inline constexpr FromVjp from_vjp;
+
+/// Empty for `from_vjp`.
+using JvpRule = std::function<Gradients(std::span<const Tensor> tangents, Arguments)>;
+
+namespace detail {
+
+template <class F, class Tangent, class... P>
+JvpRule box_jvp_rule(const Schema& schema, F rule, TypeList<Tangent, P...> /*parameters*/) {
+  check_leading_arguments(schema, cpp_types<P...>, "the jvp rule");
+  if (std::is_same_v<Plain<Tangent>, Tensor> &&
+      std::ranges::count(schema.arguments, Type::Base::tensor,
+                         [](const Parameter& argument) { return argument.type.base; }) != 1) {
+    throw SchemaError("the jvp rule takes one tangent, but needs a span of them for {}", schema);
+  }
+  return [rule = std::move(rule)](std::span<const Tensor> tangents, Arguments args) {
+    Gradients out;
+    append_gradients(out, with_unboxed<P...>(args, [&](const auto&... each) {
+                       return rule(as_gradient_parameter<Plain<Tangent>>(tangents), each...);
+                     }));
+    return out;
+  };
+}
+
+template <class F>
+JvpRule make_jvp_rule(const Schema& schema, F rule) {
+  if constexpr (std::is_same_v<F, FromVjp>) {
+    return {};
+  } else {
+    return box_jvp_rule(schema, std::move(rule), typename Traits<F>::Parameters());
+  }
+}
+
+}  // namespace detail
+
+}  // namespace strata
