@@ -2,13 +2,13 @@
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>
-#include <strata/kernels/reductions.h>
 
 #include <algorithm>
 #include <map>
 #include <unordered_map>
 
 #include "history.h"
+#include "slots.h"
 
 namespace strata::autograd {
 namespace {
@@ -25,22 +25,6 @@ Tensor accumulate(const Tensor& total, const Tensor& term) {
   const bool in_place = !is_grad_enabled() && detail::thread_state.keys.modes.empty() &&
                         is_exclusive(total) && total.spec().is_dense();
   return in_place ? total.add_(term) : total + term;
-}
-
-/// Sums a gradient down from a broadcast shape, and casts it.
-Tensor conform(Tensor grad, const GradientSpec& spec, size_t slot) {
-  if (!identical(grad.sym_sizes(), spec.shape)) {
-    if (!broadcasts_to(spec.shape, grad.sym_sizes())) {
-      throw AutogradError(
-          "the gradient for tensor argument {} has shape {}, but the argument has {}", slot,
-          grad.sym_sizes(), spec.shape);
-    }
-    grad = sum_to_size(grad, spec.shape);
-  }
-  if (grad.dtype() != spec.dtype) {
-    grad = grad.to(spec.dtype);
-  }
-  return grad.device() == spec.device ? grad : grad.to(spec.device);
 }
 
 /// A gradient in its tensor's own layout, and in memory of its own.
@@ -232,22 +216,7 @@ class Pass {
           "its saved tensors were freed by an earlier backward pass; give that pass "
           "{.retain_graph = true}");
     }
-    if (!node.pullback) {
-      throw AutogradError(
-          "the operator has no vjp rule; add one with .vjp(), or detach() its arguments");
-    }
-    for (size_t i = 0; i < grads.size(); ++i) {
-      if (const GradientSpec& spec = node.outputs[i];
-          !grads[i].defined() && is_floating(spec.dtype)) {
-        grads[i] = zeros(spec.shape, {spec.dtype, spec.device});
-      }
-    }
-    Gradients input_grads = node.pullback->run(grads, needs);
-    grads.clear();
-    if (input_grads.size() != needs.size()) {
-      throw AutogradError("the vjp rule gave {} gradients for {} tensor arguments",
-                          input_grads.size(), needs.size());
-    }
+    Gradients input_grads = run_pullback(node.pullback.get(), node.outputs, grads, needs);
     if (node.holds_tensors && !retains_graph_) {
       node.is_released = true;
       node.pullback.reset();

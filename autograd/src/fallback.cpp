@@ -5,6 +5,7 @@
 
 #include "history.h"
 #include "record.h"
+#include "slots.h"
 
 // What the Autograd key does with a call.
 namespace strata::autograd {
@@ -15,8 +16,6 @@ bool any_requires_grad(Arguments args) {
     return std::ranges::any_of(argument.tensors(), find_edge);
   });
 }
-
-bool has_gradient(const Tensor& tensor) { return tensor.defined() && is_floating(tensor.dtype()); }
 
 /// Results are about to be given a history. One that others hold too, such as an argument that the
 /// kernel passed back or a tensor that it caches, is swapped for a handle that is the caller's

@@ -4,6 +4,7 @@
 #include <strata/kernels/copy.h>
 
 #include "history.h"
+#include "slots.h"
 
 namespace strata::autograd {
 
@@ -22,13 +23,7 @@ class Recording::SavedValue final : public detail::SavedTensor {
     if (!value_.defined()) {
       return value_;
     }
-    if (const Storage& storage = value_.storage(); storage.version() != version_) {
-      throw AutogradError(
-          "a {}{} tensor that was saved for backward has since been written to, last by {} (its "
-          "version "
-          "is {}, and was {}); write to a clone, or use the operator that returns a new tensor",
-          value_.dtype(), value_.sym_sizes(), storage.last_writer(), storage.version(), version_);
-    }
+    check_unchanged(value_, version_);
     if (!is_grad_enabled() || (!edge && owner == nullptr) || !is_floating(value_.dtype())) {
       return value_;
     }
@@ -52,16 +47,12 @@ Recording::Recording(const Op& op, Arguments args, Tensor overwritten)
   const detail::Table& table = guard.load(op.record());
   node_->op = op;
   // A call that is not differentiable gets no inputs: its node is where gradients end.
-  for (size_t i = 0; i < args.size() && !table.has_tag(Tag::non_differentiable); ++i) {
-    const auto add_slot = [&](const Tensor& tensor) {
+  if (!table.has_tag(Tag::non_differentiable)) {
+    for_each_slot(op.schema().arguments, args, [&](const Tensor& tensor) {
       const Edge* const edge = find_edge(tensor);
       node_->inputs.push_back(edge != nullptr ? *edge : Edge());
       needs_.push_back(edge != nullptr);
-    };
-    std::ranges::for_each(args[i].tensors(), add_slot);
-    if (args[i].is_none() && op.schema().arguments[i].type.holds_tensors()) {
-      add_slot({});
-    }
+    });
   }
   if (table.vjp != nullptr && std::ranges::any_of(needs_, std::identity())) {
     // What the rule computes now must be recorded too, or second derivatives would miss it.

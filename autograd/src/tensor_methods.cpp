@@ -12,7 +12,12 @@ using autograd::find_history;
 namespace {
 
 Tensor on_tape(const Tensor& tensor) {
-  return autograd::unwrap(tensor, autograd::Purpose::gathering);
+  Tensor known = autograd::unwrap(tensor, autograd::Purpose::gathering);
+  if (known.defined() && !(known.keys() & transform_keys).empty()) {
+    throw AutogradError(
+        "the tape cannot see a tensor of vmap, grad or jvp; use grad() or vjp() inside them");
+  }
+  return known;
 }
 
 Tensor requiring_grad(const Tensor& tensor, std::string_view method) {
@@ -25,13 +30,16 @@ Tensor requiring_grad(const Tensor& tensor, std::string_view method) {
 }  // namespace
 
 bool Tensor::requires_grad() const {
-  if (keys().has(Key::functionalize)) {
-    return dynamic_cast<detail::WrapperAboveTape&>(*impl().wrapper).requires_grad(*this);
+  if (!(keys() & transform_keys).empty()) {
+    return dynamic_cast<detail::TransformWrapper&>(*impl().wrapper).requires_grad(*this);
   }
   return find_edge(*this) != nullptr;
 }
 
 bool Tensor::is_leaf() const {
+  if (!(keys() & (transform_keys - Key::functionalize)).empty()) {
+    return !requires_grad();
+  }
   return !requires_grad() || autograd::is_leaf_requiring_grad(on_tape(*this));
 }
 

@@ -9,7 +9,7 @@ void detail::register_builtins() {
   Library fallbacks("strata", Library::Kind::implementation);
   register_autograd(fallbacks);
   register_fake(fallbacks);
-  register_functionalize(fallbacks);
+  register_transforms(fallbacks);
   std::move(fallbacks).release();
   register_operators();
 }

@@ -1,3 +1,4 @@
+#include <strata/autograd/detail/level.h>
 #include <strata/modes/detail/register.h>
 #include <strata/modes/functionalize.h>
 
@@ -7,30 +8,28 @@ namespace strata {
 
 Values detail::call_functionalized(const BoxedFunction& f, Arguments args,
                                    const FunctionalizeOptions& options) {
-  FunctionalizeLevel level(options);
-  // Those that require grad first, so that the level can tell which others were detached from them.
-  for_each_tensor(args, [&](const Tensor& input) {
-    if (input.requires_grad()) {
-      (void)level.wrap_input(input);
-    }
-  });
-  const Values wrapped =
-      map_tensors(args, [&](const Tensor& input) { return level.wrap_input(input); });
-  const Values results = [&] {
-    const ModeScope scope(level);
-    return f(wrapped);
-  }();
-  return level.finish(results);
+  return FunctionalizeLevel(options).run(f, args);
 }
 
-void throw_escaped() {
+std::vector<Tensor> detail::call_without_writes(const FlatFunction& f,
+                                                std::span<const Tensor> inputs) {
+  const auto boxed = [&](Arguments args) { return Values{f(args[0].tensors())}; };
+  const Value all(std::vector(inputs.begin(), inputs.end()));
+  return FunctionalizeLevel({}, false).run(boxed, {&all, 1})[0].as<std::vector<Tensor>>();
+}
+
+void throw_escaped(Key key) {
   throw DispatchError(
-      "an argument has escaped from a functionalized function, or is being used where that cannot "
-      "see it; return the tensor from the function instead of storing it");
+      "an argument has escaped from a {} transform, or is being used where that cannot see it; "
+      "return "
+      "the tensor from the transformed function instead of storing it, or pass it as an argument",
+      key);
 }
 
-void detail::register_functionalize(Library& lib) {
-  lib.fallback(Key::functionalize, [](const Op&, Arguments) -> Values { throw_escaped(); });
+void detail::register_transforms(Library& lib) {
+  for (const Key key : transform_keys) {
+    lib.fallback(key, [key](const Op&, Arguments) -> Values { throw_escaped(key); });
+  }
 }
 
 }  // namespace strata

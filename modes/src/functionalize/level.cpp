@@ -31,10 +31,12 @@ size_t viewed_argument(const Schema& schema) {
                                          : static_cast<size_t>(found - schema.arguments.begin());
 }
 
-/// A wrapper that is not this level's belongs to a level outside it, if there is one.
+/// A wrapper that is not this level's belongs to a level outside it, if there is one, or is
+/// the business of the trace that cut the two apart.
 void check_not_escaped(const Tensor& outside) {
-  if (outside.keys().has(Key::functionalize) && current_mode(Key::functionalize) == nullptr) {
-    throw_escaped();
+  if (outside.keys().has(Key::functionalize) && current_mode(Key::functionalize) == nullptr &&
+      current_mode(Key::proxy) == nullptr) {
+    throw_escaped(Key::functionalize);
   }
 }
 
@@ -91,10 +93,12 @@ struct FunctionalizeLevel::Wrapped final : detail::WrapperAboveTape {
   std::shared_ptr<Detachment> detachment;
 };
 
-FunctionalizeLevel::FunctionalizeLevel(const FunctionalizeOptions& options)
+FunctionalizeLevel::FunctionalizeLevel(const FunctionalizeOptions& options,
+                                       bool results_alias_inputs)
     : Mode(Key::functionalize),
       id_(++levels_begun),
       removes_views_(options.remove_views),
+      results_alias_inputs_(results_alias_inputs),
       had_grad_(is_grad_enabled()) {}
 
 FunctionalizeLevel::Wrapped* FunctionalizeLevel::find_state(const Tensor& tensor) const {
@@ -251,7 +255,8 @@ Values FunctionalizeLevel::call_view(const Op& op, Arguments args) {
   const Values values = values_of(args);
   const auto& source = values[position].as<Tensor>();
   return map_tensors(op.call(values), [&](const Tensor& result) {
-    if (!result.shares_storage(source) && source.has_data() == result.has_data()) {
+    if (!op.has_tag(Tag::view) && !result.shares_storage(source) &&
+        source.has_data() == result.has_data()) {
       return wrap_result(result);
     }
     TensorSpec spec = result.spec();
@@ -347,7 +352,10 @@ Values FunctionalizeLevel::call_changing_metadata(const Op& op, Arguments args) 
 Tensor FunctionalizeLevel::unwrap_result(const Tensor& result) {
   Wrapped* const state = find_state(result);
   if (state == nullptr) {
-    return result;
+    return results_alias_inputs_ ? result : value_of(result);
+  }
+  if (!results_alias_inputs_) {
+    return value_of(result);
   }
   if (Tensor input = input_of(result); input.defined()) {
     return input;
@@ -366,6 +374,21 @@ Tensor FunctionalizeLevel::unwrap_result(const Tensor& result) {
   const TensorSpec& spec = result.spec();
   return as_strided(state->detachment ? detach(origin) : origin, spec.shape, spec.strides,
                     spec.offset);
+}
+
+Values FunctionalizeLevel::run(const detail::BoxedFunction& f, Arguments args) {
+  // Those that require grad first, so that the level can tell which others were detached from them.
+  for_each_tensor(args, [&](const Tensor& input) {
+    if (input.requires_grad()) {
+      (void)wrap_input(input);
+    }
+  });
+  const Values wrapped = map_tensors(args, [&](const Tensor& input) { return wrap_input(input); });
+  const Values results = [&] {
+    const ModeScope scope(*this);
+    return f(wrapped);
+  }();
+  return finish(results);
 }
 
 Values FunctionalizeLevel::finish(Arguments results) {

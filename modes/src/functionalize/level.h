@@ -14,19 +14,22 @@ namespace strata {
 /// that it would have in eager execution, and belongs to the `AliasGroup` of its storage.
 class FunctionalizeLevel final : public Mode {
  public:
-  explicit FunctionalizeLevel(const FunctionalizeOptions& options);
+  /// Without `results_alias_inputs`, a result that views a written outside tensor is a value of its
+  /// own.
+  explicit FunctionalizeLevel(const FunctionalizeOptions& options,
+                              bool results_alias_inputs = true);
 
   Values handle(const Op& op, Arguments args) override;
 
-  /// The wrapper for an argument of the function.
-  [[nodiscard]] Tensor wrap_input(const Tensor& input);
-
-  /// Call once the level has been left. Applies the writes to outside tensors, and unwraps
-  /// `results`.
-  [[nodiscard]] Values finish(Arguments results);
+  [[nodiscard]] Values run(const detail::BoxedFunction& f, Arguments args);
 
  private:
   struct Wrapped;
+
+  [[nodiscard]] Tensor wrap_input(const Tensor& input);
+  /// Call once the level has been left. Applies the writes to outside tensors, and unwraps
+  /// `results`.
+  [[nodiscard]] Values finish(Arguments results);
 
   /// Null for a tensor from outside this level.
   [[nodiscard]] Wrapped* find_state(const Tensor& tensor) const;
@@ -52,6 +55,7 @@ class FunctionalizeLevel final : public Mode {
 
   uint64_t id_;
   bool removes_views_;
+  bool results_alias_inputs_;
   bool had_grad_;
   /// The groups of storages from outside, by storage and in order of adoption.
   std::unordered_map<const void*, detail::Ref<AliasGroup>> outside_;
@@ -62,6 +66,6 @@ class FunctionalizeLevel final : public Mode {
   std::vector<std::pair<Tensor, Tensor>> inputs_;
 };
 
-[[noreturn]] void throw_escaped();
+[[noreturn]] void throw_escaped(Key key);
 
 }  // namespace strata

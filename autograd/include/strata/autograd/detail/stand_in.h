@@ -5,15 +5,19 @@
 // How the tape treats the tensors that modes put in the place of others.
 namespace strata::detail {
 
-/// The state of a wrapper whose level stands above the tape, which only ever sees what it wraps.
-/// `backward`, `requires_grad` and the like look through it.
-class WrapperAboveTape : public Attachment {
+/// The state of a transform's wrapper. Transforms stand above the tape, which only sees what they
+/// wrap.
+class TransformWrapper : public Attachment {
+ public:
+  /// Answered without calling any operator.
+  [[nodiscard]] virtual bool requires_grad(const Tensor& wrapper) = 0;
+};
+
+/// That of a functionalized tensor, which `backward`, `grad` and the like look through.
+class WrapperAboveTape : public TransformWrapper {
  public:
   /// What `wrapper` holds now.
   [[nodiscard]] virtual Tensor current(const Tensor& wrapper) = 0;
-
-  /// Whether that requires grad, answered without calling any operator.
-  [[nodiscard]] virtual bool requires_grad(const Tensor& wrapper) = 0;
 
   /// The leaf that it held before it was written to, if any: that is where its gradient gathers.
   [[nodiscard]] virtual Tensor former_leaf() const = 0;

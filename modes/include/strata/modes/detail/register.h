@@ -6,6 +6,6 @@
 namespace strata::detail {
 
 void register_fake(Library& lib);
-void register_functionalize(Library& lib);
+void register_transforms(Library& lib);
 
 }  // namespace strata::detail

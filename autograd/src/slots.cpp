@@ -1,0 +1,54 @@
+#include "slots.h"
+
+#include <strata/autograd/autograd.h>
+#include <strata/kernels/factories.h>
+#include <strata/kernels/reductions.h>
+
+namespace strata::autograd {
+
+Tensor conform(Tensor grad, const GradientSpec& spec, size_t slot) {
+  if (!identical(grad.sym_sizes(), spec.shape)) {
+    if (!broadcasts_to(spec.shape, grad.sym_sizes())) {
+      throw AutogradError(
+          "the gradient for tensor argument {} has shape {}, but the argument has {}", slot,
+          grad.sym_sizes(), spec.shape);
+    }
+    grad = sum_to_size(grad, spec.shape);
+  }
+  if (grad.dtype() != spec.dtype) {
+    grad = grad.to(spec.dtype);
+  }
+  return grad.device() == spec.device ? grad : grad.to(spec.device);
+}
+
+Gradients run_pullback(const Pullback* pullback, std::span<const GradientSpec> outputs,
+                       std::span<Tensor> grads, const Needs& needs) {
+  if (pullback == nullptr) {
+    throw AutogradError(
+        "the operator has no vjp rule; add one with .vjp(), or detach() its arguments");
+  }
+  for (size_t i = 0; i < grads.size(); ++i) {
+    if (const GradientSpec& spec = outputs[i]; !grads[i].defined() && is_floating(spec.dtype)) {
+      grads[i] = zeros(spec.shape, {spec.dtype, spec.device});
+    }
+  }
+  Gradients input_grads = pullback->run(grads, needs);
+  std::ranges::fill(grads, Tensor());
+  if (input_grads.size() != needs.size()) {
+    throw AutogradError("the vjp rule gave {} gradients for {} tensor arguments",
+                        input_grads.size(), needs.size());
+  }
+  return input_grads;
+}
+
+void check_unchanged(const Tensor& saved, uint64_t version) {
+  if (const Storage& storage = saved.storage(); storage.version() != version) {
+    throw AutogradError(
+        "a {}{} tensor that was saved for backward has since been written to, last by {} (its "
+        "version "
+        "is {}, and was {}); write to a clone, or use the operator that returns a new tensor",
+        saved.dtype(), saved.sym_sizes(), storage.last_writer(), storage.version(), version);
+  }
+}
+
+}  // namespace strata::autograd

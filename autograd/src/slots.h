@@ -1,0 +1,40 @@
+#pragma once
+
+#include <strata/dispatch/op.h>
+
+#include <algorithm>
+
+#include "node.h"
+
+// What the tape and the transforms share in dealing with rules.
+namespace strata::autograd {
+
+/// Calls `visit` once for each slot of a rule: for each tensor among `values`, absent ones
+/// included.
+template <class Visit>
+void for_each_slot(std::span<const Parameter> declared, Arguments values, const Visit& visit) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    std::ranges::for_each(values[i].tensors(), visit);
+    if (values[i].is_none() && declared[i].type.holds_tensors()) {
+      visit(Tensor());
+    }
+  }
+}
+
+[[nodiscard]] inline bool has_gradient(const Tensor& tensor) {
+  return tensor.defined() && is_floating(tensor.dtype());
+}
+
+/// Sums a gradient down from a broadcast shape, and casts it.
+[[nodiscard]] Tensor conform(Tensor grad, const GradientSpec& spec, size_t slot);
+
+/// Runs `pullback` with zeros for the gradients that never came, and checks that it fills every
+/// slot.
+[[nodiscard]] Gradients run_pullback(const Pullback* pullback,
+                                     std::span<const GradientSpec> outputs, std::span<Tensor> grads,
+                                     const Needs& needs);
+
+/// Throws unless the storage of `saved` still has the version at which it was saved.
+void check_unchanged(const Tensor& saved, uint64_t version);
+
+}  // namespace strata::autograd

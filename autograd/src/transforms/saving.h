@@ -1,0 +1,52 @@
+#pragma once
+
+#include <strata/dispatch/op.h>
+
+#include "slots.h"
+
+namespace strata::autograd {
+
+/// The context of a vjp rule that runs in a transform. It saves the tensors as the levels beneath
+/// know them, so their own derivatives still work, and the pullback can outlive the level.
+class PlainSaving final : public VjpContext {
+ public:
+  PlainSaving(Needs needs, std::span<const Tensor> results) : results_(results) {
+    needs_ = std::move(needs);
+  }
+
+  Saved save(const Tensor& tensor) override {
+    return tensor.defined() ? Saved(detail::make_ref<Held>(tensor)) : Saved();
+  }
+  Saved save_result(size_t index) override {
+    return index < results_.size() ? save(results_[index]) : Saved();
+  }
+
+  /// Null if `op` has no rule.
+  [[nodiscard]] std::unique_ptr<Pullback> run_rule(const Op& op, Arguments args) {
+    const detail::TableGuard guard;
+    const VjpRule* const rule = guard.load(op.record()).vjp;
+    return rule != nullptr ? (*rule)(*this, args) : nullptr;
+  }
+
+ private:
+  struct Held final : detail::SavedTensor {
+    explicit Held(const Tensor& value) : tensor(value), version(value.storage().version()) {}
+    [[nodiscard]] Tensor unpack() const override {
+      check_unchanged(tensor, version);
+      return tensor;
+    }
+
+    Tensor tensor;
+    uint64_t version;
+  };
+
+  std::span<const Tensor> results_;
+};
+
+[[nodiscard]] inline Gradients slots_of(std::span<const Parameter> declared, Arguments values) {
+  Gradients slots;
+  for_each_slot(declared, values, [&](const Tensor& tensor) { slots.push_back(tensor); });
+  return slots;
+}
+
+}  // namespace strata::autograd

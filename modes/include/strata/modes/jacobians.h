@@ -1,0 +1,71 @@
+#pragma once
+
+#include <strata/autograd/transforms.h>
+#include <strata/modes/vmap.h>
+
+#include <vector>
+
+// The Jacobian of a result of shape R by an argument of shape A has the shape R followed by A. It
+// is by the first argument, or by those at `Positions`, as for `grad`. What it comes in depends on
+// the two:
+//
+//     a tensor by a tree    that tree        a tree by a tensor    the result's tree
+//     a tree by a tree      a std::vector with the argument's tree for each tensor of the result
+namespace strata {
+
+namespace detail {
+
+/// `[result][argument]`
+using FlatJacobian = std::vector<std::vector<Tensor>>;
+using JacobianMethod = FlatJacobian (*)(const FlatFunction&, std::span<const Tensor>);
+
+[[nodiscard]] FlatJacobian jacobian_by_rows(const FlatFunction& f, std::span<const Tensor> inputs);
+[[nodiscard]] FlatJacobian jacobian_by_columns(const FlatFunction& f,
+                                               std::span<const Tensor> inputs);
+
+template <class Chosen, class F>
+auto jacobian(F f, JacobianMethod method) {
+  return [f = std::move(f), method]<class... Args>(const Args&... args) {
+    const std::tuple<Args...> all(args...);
+    const auto of_chosen = Chosen::bind_others(f, all);
+    const auto inputs = std::make_tuple(Chosen::from(all));
+    using Input = std::tuple_element_t<0, std::remove_const_t<decltype(inputs)>>;
+    using Output = ResultTree<const F, Args...>;
+    std::optional<Output> last;
+    std::vector<Input> rows;
+    for (const std::vector<Tensor>& row :
+         method(over_tensors(of_chosen, inputs, last), tree_leaves(inputs))) {
+      rows.push_back(tree_unflatten(std::get<0>(inputs), row));
+    }
+    if constexpr (std::is_same_v<Output, Tensor>) {
+      return rows.at(0);
+    } else if constexpr (std::is_same_v<Input, Tensor>) {
+      return tree_unflatten(last.value(), rows);
+    } else {
+      return rows;
+    }
+  };
+}
+
+}  // namespace detail
+
+/// In reverse mode, with one batched pass for each result: the cheaper one where the results are
+/// smaller.
+template <size_t... Positions, class F>
+[[nodiscard]] auto jacrev(F f) {
+  return detail::jacobian<detail::Chosen<Positions...>>(std::move(f), detail::jacobian_by_rows);
+}
+
+/// In forward mode, with one batched pass for each argument: the cheaper one where those are
+/// smaller.
+template <size_t... Positions, class F>
+[[nodiscard]] auto jacfwd(F f) {
+  return detail::jacobian<detail::Chosen<Positions...>>(std::move(f), detail::jacobian_by_columns);
+}
+
+template <size_t... Positions, class F>
+[[nodiscard]] auto hessian(F f) {
+  return jacfwd<Positions...>(jacrev<Positions...>(std::move(f)));
+}
+
+}  // namespace strata

@@ -1,0 +1,229 @@
+#include "vmap/level.h"
+
+#include <strata/core/detail/unexpanded.h>
+#include <strata/kernels/copy.h>
+#include <strata/kernels/views.h>
+
+#include <bit>
+
+namespace strata {
+namespace {
+
+TensorSpec one_example(const Tensor& value, int64_t dim) {
+  TensorSpec spec = value.spec();
+  spec.shape.erase(spec.shape.begin() + dim);
+  spec.strides.erase(spec.strides.begin() + dim);
+  return spec;
+}
+
+/// A new result must look like one that a plain call made, or it would lack views that such a one
+/// has, and writes to it could collide. So each example must be dense, and apart from the others.
+Tensor with_examples_apart(const Tensor& value, int64_t dim) {
+  if (dim == 0 && value.impl().is_contiguous) {
+    return value;
+  }
+  const TensorSpec example = one_example(value, dim);
+  if (example.is_dense() && !value.spec().may_self_overlap()) {
+    return value;
+  }
+  Dims order = {dim};
+  for (const int64_t d : example.dim_order()) {
+    order.push_back(d < dim ? d : d + 1);
+  }
+  Dims back(order.size());
+  for (size_t position = 0; position < order.size(); ++position) {
+    back[order[position]] = static_cast<int64_t>(position);
+  }
+  return permute(clone(permute(value, order), MemoryFormat::contiguous), back);
+}
+
+[[noreturn]] void refuse_write(const Parameter& argument) {
+  throw ValueError(
+      "vmap cannot write batched values into argument '{}', which is not batched; use the operator "
+      "that "
+      "returns a new tensor, make the destination from a batched tensor with zeros_like(), or wrap "
+      "the "
+      "function in functionalize()",
+      argument.name);
+}
+
+}  // namespace
+
+struct VmapLevel::Examples final : Wrapped {
+  int64_t dim = 0;
+};
+
+BatchDim VmapLevel::dim_of(const Tensor& tensor) const {
+  const auto* const state = find_state<Examples>(tensor);
+  return state != nullptr ? BatchDim(state->dim) : std::nullopt;
+}
+
+Tensor VmapLevel::wrap(const Tensor& value, BatchDim dim, Arguments relatives) const {
+  if (!dim) {
+    return value;
+  }
+  auto state = detail::make_ref<Examples>();
+  state->dim = *dim;
+  TensorSpec spec = one_example(value, *dim);
+  if (!is_known(value.sym_size(*dim) > 0) && !guard_or_false(batch_size_ > 0)) {
+    // With no examples there is no memory, but one example's geometry must still lie somewhere.
+    Tensor wrapper = make_wrapper({{0}, spec.dtype}, value, std::move(state), relatives);
+    wrapper.storage().grow(INT64_MAX);
+    wrapper.rebind(std::move(spec), wrapper.storage());
+    return wrapper;
+  }
+  return make_wrapper(std::move(spec), value, std::move(state), relatives);
+}
+
+Tensor VmapLevel::batch_first(const Tensor& tensor) const {
+  const BatchDim dim = dim_of(tensor);
+  return dim.value_or(0) == 0 ? value_of(tensor) : movedim(value_of(tensor), *dim, 0);
+}
+
+detail::Batched VmapLevel::run(const FlatFunction& f, const detail::Batched& inputs) {
+  Values earlier;
+  std::vector<Tensor> wrapped;
+  for (const Tensor& input : inputs.tensors) {
+    earlier.emplace_back(wrapped.emplace_back(wrap(input, inputs.dims[wrapped.size()], earlier)));
+  }
+  const ModeScope scope(*this);
+  detail::Batched outputs;
+  for (const Tensor& output : f(wrapped)) {
+    outputs.tensors.push_back(value_of(output));
+    outputs.dims.push_back(dim_of(output));
+  }
+  return outputs;
+}
+
+Values VmapLevel::handle(const Op& op, Arguments args) {
+  const bool is_random = op.has_tag(Tag::random);
+  if (is_random && randomness_ == Randomness::error) {
+    throw ValueError(
+        "a random operator was called under vmap; set .randomness to Randomness::different for a "
+        "draw for "
+        "each example, or to Randomness::same for one that all share");
+  }
+  if (!is_random && !tracks_any(args)) {
+    return op.call(args);
+  }
+  if (op.record().written != 0) {
+    if (const std::optional<Op> functional = op.functional_form()) {
+      return call_writing(op, args, *functional);
+    }
+    if (op.has_tag(Tag::changes_metadata)) {
+      throw ValueError("a batched tensor cannot be resized; make a new tensor instead");
+    }
+    for (size_t i = 0; i < args.size(); ++i) {
+      if (op.schema().arguments[i].is_written() &&
+          !std::ranges::all_of(args[i].tensors(),
+                               [&](const Tensor& tensor) { return dim_of(tensor).has_value(); })) {
+        refuse_write(op.schema().arguments[i]);
+      }
+    }
+  }
+  return is_random && randomness_ == Randomness::same && draws_ != nullptr ? share_draw(op, args)
+                                                                           : call_pure(op, args);
+}
+
+Values VmapLevel::call_pure(const Op& op, Arguments args) {
+  const detail::TableGuard guard;
+  const detail::Table& table = guard.load(op.record());
+  ResultSpecs example_results;
+  if (table.shape != nullptr && !table.has_tag(Tag::data_dependent)) {
+    ShapeContext context(op);
+    example_results = (*table.shape)(context, args);
+  }
+  const Values values = values_of(args);
+  SmallVector<BatchDims, 6> dims(args.size());
+  for (size_t i = 0; i < args.size(); ++i) {
+    for (const Tensor& tensor : args[i].tensors()) {
+      dims[i].push_back(dim_of(tensor));
+    }
+  }
+  const BatchCall call{op, batch_size_, randomness_, values, dims, example_results};
+  return wrap_results(op, args,
+                      table.batch != nullptr ? (*table.batch)(call) : batch_without_rule(call));
+}
+
+Values VmapLevel::wrap_results(const Op& op, Arguments args, const BatchResult& batched) const {
+  const Schema& schema = op.schema();
+  size_t count = 0;
+  for_each_tensor(batched.values, [&](const Tensor&) { ++count; });
+  if (batched.values.size() != schema.results.size() ||
+      (batched.dims.size() != 1 && batched.dims.size() != count)) {
+    throw DispatchError(
+        "the batch rule gave {} results with {} tensors and {} dims, which does not fit {}",
+        batched.values.size(), count, batched.dims.size(), schema);
+  }
+  const bool keeps_layout = op.has_tag(Tag::view) || op.has_tag(Tag::addresses_storage) ||
+                            op.has_tag(Tag::hides_view) || schema.returns_views();
+  size_t next = 0;
+  Values results = map_tensors(batched.values, [&](const Tensor& value) {
+    const BatchDim given = batched.dims[batched.dims.size() == 1 ? 0 : next++];
+    if (!given) {
+      return value;
+    }
+    const int64_t dim = *given < 0 ? *given + value.dim() : *given;
+    if (dim < 0 || dim >= value.dim() || !expect(value.sym_size(dim) == batch_size_)) {
+      throw DispatchError("the batch rule gave shape {}, which does not have {} examples at dim {}",
+                          value.sym_sizes(), batch_size_, *given);
+    }
+    return wrap(keeps_layout ? value : with_examples_apart(value, dim), dim, args);
+  });
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (schema.results[i].is_written()) {
+      results[i] = args[schema.aliased_argument(i).value()];
+    }
+  }
+  return results;
+}
+
+Values VmapLevel::share_draw(const Op& op, Arguments args) {
+  const auto copy_of = [](Arguments values) {  // The function may write to a draw.
+    return map_tensors(values, [](const Tensor& tensor) { return clone(tensor); });
+  };
+  if (draws_->next++ < draws_->kept.size()) {
+    return copy_of(draws_->kept[draws_->next - 1]);
+  }
+  Values drawn = call_pure(op, args);
+  if (tracks_any(drawn)) {
+    throw ValueError(
+        "its result depends on the example, so chunks cannot share it; leave out .chunk_size");
+  }
+  draws_->kept.push_back(copy_of(drawn));
+  return drawn;
+}
+
+Values VmapLevel::call_writing(const Op& op, Arguments args, const Op& functional) {
+  const auto index = static_cast<size_t>(std::countr_zero(op.record().written));
+  const auto& destination = args[index].as<Tensor>();
+  if (op.has_shape_rule()) {
+    ShapeContext context(op);
+    (void)op.result_specs(context, args);
+  }
+  const Tensor result =
+      handle(functional, args.first(functional.schema().arguments.size()))[0].as<Tensor>();
+  auto* const state = find_state<Examples>(destination);
+  if (state == nullptr && dim_of(result)) {
+    refuse_write(op.schema().arguments[index]);
+  }
+  if (op.has_tag(Tag::changes_metadata)) {
+    destination.rebind(result.spec(), destination.storage());
+    destination.impl().wrapper = result.impl().wrapper;
+  } else {
+    Tensor target = batch_first(destination);
+    Tensor source = batch_first(result);
+    const TensorSpec once = detail::unexpanded(destination.spec());
+    for (int64_t d = -once.dim(); d < 0; ++d) {
+      if (const SymInt size = once.shape[d + once.dim()]; !is_known(size == target.sym_size(d))) {
+        target = narrow(target, d, 0, size);
+        source = narrow(source, d, 0, size);
+      }
+    }
+    copy_(target, source);
+  }
+  destination.storage().note_write(op.full_name().c_str());
+  return op.schema().results.empty() ? Values() : Values{destination};
+}
+
+}  // namespace strata

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <strata/autograd/detail/level.h>
+#include <strata/modes/vmap.h>
+
+#include <vector>
+
+namespace strata {
+
+/// The draws that all examples share, kept so that each later chunk can have the same.
+struct SharedDraws {
+  std::vector<Values> kept;
+  size_t next = 0;
+};
+
+/// One call of a vmapped function. A batched tensor is a wrapper with one example's geometry,
+/// around a tensor that holds them all.
+class VmapLevel final : public detail::Level {
+ public:
+  VmapLevel(SymInt batch_size, Randomness randomness, SharedDraws* draws = nullptr)
+      : Level(Key::vmap), batch_size_(batch_size), randomness_(randomness), draws_(draws) {}
+
+  Values handle(const Op& op, Arguments args) override;
+
+  [[nodiscard]] detail::Batched run(const FlatFunction& f, const detail::Batched& inputs);
+
+ private:
+  struct Examples;
+
+  [[nodiscard]] BatchDim dim_of(const Tensor& tensor) const;
+  [[nodiscard]] Tensor wrap(const Tensor& value, BatchDim dim, Arguments relatives) const;
+  [[nodiscard]] Tensor batch_first(const Tensor& tensor) const;
+
+  Values call_pure(const Op& op, Arguments args);
+  Values call_writing(const Op& op, Arguments args, const Op& functional);
+  Values share_draw(const Op& op, Arguments args);
+  [[nodiscard]] Values wrap_results(const Op& op, Arguments args, const BatchResult& batched) const;
+
+  SymInt batch_size_;
+  Randomness randomness_;
+  SharedDraws* draws_;
+};
+
+/// What stands in for a missing rule: a call for each example, or for a view its geometry.
+[[nodiscard]] BatchResult batch_without_rule(const BatchCall& call);
+
+}  // namespace strata
