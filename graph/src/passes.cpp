@@ -20,7 +20,10 @@ bool is_mergeable(const Node& node, const detail::Aliases& aliases) {
   detail::for_each_port(node.operands(), [&](const Port& port) {
     reads_changing_memory = reads_changing_memory || aliases.may_change(*port.node);
   });
-  return node.op() && is_pure(*node.op()) && node.defined_symbols().empty() &&
+  const bool takes_function = std::ranges::any_of(node.operands(), [](const Operand& operand) {
+    return operand.literal() != nullptr && operand.literal()->kind() == Value::Kind::callable;
+  });
+  return node.op() && !takes_function && is_pure(*node.op()) && node.defined_symbols().empty() &&
          !reads_changing_memory && !aliases.may_change(node);
 }
 

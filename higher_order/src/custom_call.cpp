@@ -1,1 +1,233 @@
-namespace strata {}
+#include <strata/autograd/detail/level.h>
+#include <strata/autograd/transforms.h>
+#include <strata/kernels/factories.h>
+#include <strata/kernels/reductions.h>
+#include <strata/modes/fake.h>
+
+#include "custom.h"
+
+// The operator, and what it does at each key.
+namespace strata::detail {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+const Custom& custom_of(const CallablePtr& callable) {
+  const auto* const custom = dynamic_cast<const Custom*>(callable.get());
+  if (custom == nullptr) {
+    throw TypeError("argument 'function' must come from custom_vjp, custom_jvp or custom_vmap");
+  }
+  return *custom;
+}
+
+[[noreturn]] void refuse_captured(const Custom& custom) {
+  throw AutogradError(
+      "{}: a derivative is wanted for a tensor that the function captures; pass it as an argument, "
+      "or "
+      "detach() it",
+      custom.function.name);
+}
+
+/// `given`, with zeros like `models` in the place of undefined tensors.
+Tensors or_zeros(std::span<const Tensor> given, std::span<const Tensor> models) {
+  Tensors filled;
+  for (size_t i = 0; i < models.size(); ++i) {
+    const bool is_given = i < given.size() && given[i].defined();
+    filled.push_back(is_given ? given[i] : new_zeros(models[i], models[i].sym_sizes()));
+  }
+  return filled;
+}
+
+/// What a rule returned, in the shape of `like`: summed down, expanded, or zeros for nothing.
+Tensor conform_derivative(const Tensor& given, const Tensor& like) {
+  if (!given.defined() || !is_floating(like.dtype())) {
+    return new_zeros(like, like.sym_sizes());
+  }
+  const Shape both = broadcast_shapes(like.sym_sizes(), given.sym_sizes(), "function", "rule");
+  return identical(given.sym_sizes(), like.sym_sizes())
+             ? given
+             : sum_to_size(given.expand(both), like.sym_sizes());
+}
+
+/// Applies the transpose of `linear`, which takes tensors like `domain`, to `values`.
+Tensors transpose(const FlatFunction& linear, std::span<const Tensor> domain,
+                  std::span<const Tensor> values) {
+  const auto in_shape = [&](std::span<const Tensor> inputs) {
+    Tensors outputs = linear(inputs);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      outputs[i] = conform_derivative(outputs[i], values[i]);
+    }
+    return outputs;
+  };
+  return vjp_flat(in_shape, or_zeros({}, domain)).pullback(values);
+}
+
+Tensors run_on_data(const Tensors& operands, const CallablePtr& callable) {
+  const Custom& custom = custom_of(callable);
+  // A body that could not be captured may hold tracked tensors. With the keys back on, those give
+  // errors.
+  const bool had_grad = thread_state.grad_enabled;
+  const CleanStateScope clean;
+  const GradScope grad_mode(had_grad);
+  Tensors results =
+      custom.function.body(tree_map([](const Tensor& x) { return x.shallow_copy(); }, operands));
+  if (std::ranges::any_of(results, &Tensor::requires_grad)) {
+    refuse_captured(custom);
+  }
+  return results;
+}
+
+Tensors run_on_fakes(FakeMode& mode, const Tensors& operands, const CallablePtr& callable) {
+  const ModeScope again(mode);
+  return custom_of(callable).function.body(operands);
+}
+
+Tensors pull_back(const Custom& custom, const Tensors& operands, std::span<const Tensor> grads,
+                  const Needs& needs) {
+  const auto args = custom.arguments(operands);
+  const bool by_captured = std::any_of(needs.begin() + args.size(), needs.end(), std::identity());
+  // Results that are not floating have no gradient, but a tree needs a tensor in each place.
+  Tensors cotangents(grads.begin(), grads.end());
+  for (Tensor& cotangent : cotangents) {
+    cotangent = cotangent.defined() ? cotangent : zeros({});
+  }
+  if (custom.function.vmap) {
+    return call_operator(custom_vmap_vjp(custom, operands.size(), by_captured),
+                         joined(operands, cotangents));
+  }
+  if (by_captured) {
+    refuse_captured(custom);
+  }
+  const auto forward = [&](std::span<const Tensor> tangents) {
+    return custom.function.jvp(args, tangents);
+  };
+  Tensors result = custom.function.vjp ? custom.function.vjp(args, cotangents)
+                                       : transpose(forward, args, cotangents);
+  result.resize(operands.size());
+  return result;
+}
+
+Tensors push_forward(JvpLevel& level, const Tensors& duals, const CallablePtr& callable) {
+  const Custom& custom = custom_of(callable);
+  const Tensors operands =
+      tree_map([&](const Tensor& dual) { return level.value_of(dual); }, duals);
+  Tensors given(duals.size());
+  if (is_grad_enabled()) {
+    std::ranges::transform(duals, given.begin(),
+                           [&](const Tensor& dual) { return level.tangent_of(dual); });
+  }
+  const GradScope beneath = level.grad_mode_beneath();
+  if (std::ranges::none_of(given, &Tensor::defined)) {
+    return call_operator(custom, operands);
+  }
+  const auto args = custom.arguments(operands);
+  const bool by_captured =
+      std::ranges::any_of(std::span(given).subspan(args.size()), &Tensor::defined);
+
+  Tensors results;
+  Tensors tangents;
+  if (custom.function.vmap) {
+    results = call_operator(custom_vmap_jvp(custom, by_captured),
+                            joined(operands, or_zeros(given, operands)));
+    tangents.assign(results.begin() + (std::ssize(results) / 2), results.end());
+    results.resize(tangents.size());
+  } else if (by_captured) {
+    refuse_captured(custom);
+  } else {
+    results = call_operator(custom, operands);
+    const auto backward = [&](std::span<const Tensor> grads) {
+      return custom.function.vjp(args, grads);
+    };
+    tangents = custom.function.jvp ? custom.function.jvp(args, or_zeros(given, args))
+                                   : transpose(backward, results, or_zeros(given, args));
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = level.make_dual(results[i], tangents[i]);
+  }
+  return results;
+}
+
+/// `f` mapped over dim 0 of all that it takes and gives. An undefined result stays one.
+Tensors over_examples(const FlatFunction& f, Tensors all, SymInt size, Randomness randomness) {
+  std::vector<BatchDim> dims(all.size(), 0);
+  for (size_t i = 0; i < all.size(); ++i) {
+    dims[i] =
+        all[i].dim() == 0 ? std::nullopt : dims[i];  // The stand-in for a gradient that is none.
+  }
+  Batched out = call_batched(f, {std::move(all), std::move(dims)}, size, randomness);
+  for (size_t i = 0; i < out.tensors.size(); ++i) {
+    if (out.tensors[i].defined()) {
+      out.tensors[i] = at_front(out.tensors[i], out.dims[i], size);
+    }
+  }
+  return std::move(out.tensors);
+}
+
+/// A function with a hand-written derivative, and that derivative, for a whole batch.
+Custom batched(const Custom& custom, SymInt size, Randomness randomness) {
+  const auto batch_rule = [&](const FlatDerivative& rule, bool is_backward) -> FlatDerivative {
+    if (!rule) {
+      return {};
+    }
+    return [=](std::span<const Tensor> args, std::span<const Tensor> carried) {
+      const auto of_one = [&](std::span<const Tensor> all) {
+        Tensors results = rule(all.first(args.size()), all.subspan(args.size()));
+        for (size_t i = 0; i < results.size() && is_backward; ++i) {
+          results[i] =
+              conform_derivative(results[i], all[i]);  // Broadcasting would take in the batch.
+        }
+        return results;
+      };
+      return over_examples(of_one, joined(args, carried), size, randomness);
+    };
+  };
+  const auto body = [=, f = custom.function.body](std::span<const Tensor> all) {
+    return tree_map([](const Tensor& result) { return result.clone(MemoryFormat::contiguous); },
+                    over_examples(f, {all.begin(), all.end()}, size, randomness));
+  };
+  return Custom({.name = "vmap of " + custom.function.name,
+                 .body = body,
+                 .vjp = batch_rule(custom.function.vjp, true),
+                 .jvp = batch_rule(custom.function.jvp, false)},
+                custom.captured);
+}
+
+BatchResult batch(const BatchCall& call) {
+  const Custom& custom = custom_of(call.args[1].as<CallablePtr>());
+  Batched in;
+  for (const Tensor& operand : call.args[0].tensors()) {
+    const BatchDim dim = call.dim_of(0, in.tensors.size());
+    const bool gets_dim = dim || !custom.function.vmap;
+    in.tensors.push_back(gets_dim ? at_front(operand, dim, call.batch_size) : operand);
+    in.dims.push_back(gets_dim ? BatchDim(0) : std::nullopt);
+  }
+  if (!custom.function.vmap) {
+    return {{call_operator(batched(custom, call.batch_size, call.randomness), in.tensors)}};
+  }
+  Batched out = custom.function.vmap(call.batch_size, in);
+  return {{std::move(out.tensors)}, BatchDims(out.dims)};
+}
+
+}  // namespace
+
+std::vector<Tensor> call_operator(const Custom& custom, const std::vector<Tensor>& operands) {
+  static const auto op =
+      get_op("strata::custom_call").typed<Tensors(const Tensors&, const CallablePtr&)>();
+  return op(operands, std::make_shared<const Custom>(custom));
+}
+
+void register_custom_call(Library& lib) {
+  lib.define("custom_call(Tensor[] operands, Callable function) -> Tensor[]")
+      .default_kernel(run_on_data)
+      .kernel(Key::fake, run_on_fakes)
+      .kernel(Key::jvp, push_forward)
+      .batch(batch)
+      .vjp([](VjpContext& context, Arguments args) {
+        return [operands = Kept<Tensors>(context, args[0]), callable = args[1].as<CallablePtr>()](
+                   std::span<const Tensor> grads, const Needs& needs) {
+          return pull_back(custom_of(callable), operands.get(), grads, needs);
+        };
+      });
+}
+
+}  // namespace strata::detail

@@ -124,6 +124,32 @@ Graph detail::trace_boxed(const BoxedFunction& f, Arguments examples,
   return graph;
 }
 
+detail::CapturedFunction detail::capture(const FlatFunction& f, std::span<const Tensor> examples) {
+  CapturedFunction captured;
+  const Decompositions no_decompositions;
+  FakeMode fakes(captured.graph.shape_env());
+  Tracer tracer(captured.graph, no_decompositions);
+  Inputs inputs(captured.graph, tracer, std::ranges::any_of(examples, [](const Tensor& example) {
+                  return std::ranges::any_of(example.sym_sizes(), &SymInt::is_symbolic);
+                }));
+  const auto add_input = [&](const Tensor& example) {
+    inputs.add(example, false);
+    return inputs.values().back().as<Tensor>();
+  };
+  tracer.lift = [&](const Tensor& outside) {
+    return add_input(captured.outside.emplace_back(outside));
+  };
+  std::vector<Tensor> stand_ins(examples.size());
+  std::ranges::transform(examples, stand_ins.begin(), add_input);
+
+  const CleanStateScope clean;
+  const ExcludeKeys let_wrappers_through(transform_keys);
+  const ModeScope fake_scope(fakes);
+  const ModeScope trace_scope(tracer);
+  tracer.finish(Values(f(stand_ins)));
+  return captured;
+}
+
 void detail::check_traced_structure(const TreeStructure& given, const TreeStructure& traced) {
   if (given != traced) {
     throw GuardError("the graph was traced for the arguments {}, but was given {}", traced, given);

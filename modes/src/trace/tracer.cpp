@@ -74,12 +74,13 @@ Values Tracer::decompose(const detail::Kernel& decomposition, const Op& op, Argu
 
 Values Tracer::record(const Op& op, Arguments args) {
   bool has_constants = false;
-  for_each_tensor(args,
-                  [&](const Tensor& tensor) { has_constants = has_constants || !is_fake(tensor); });
+  for_each_tensor(
+      args, [&](const Tensor& tensor) { has_constants = has_constants || is_outside(tensor); });
   if (has_constants) {
     for (size_t i = 0; i < args.size(); ++i) {
       if (op.schema().arguments[i].is_written() &&
-          !std::ranges::all_of(args[i].tensors(), is_fake)) {
+          std::ranges::any_of(args[i].tensors(),
+                              [&](const Tensor& each) { return is_outside(each); })) {
         throw TraceError(
             "argument '{}' is a tensor from outside the trace, which cannot be written; pass it to "
             "trace() as an argument",
@@ -124,9 +125,21 @@ void Tracer::finish(Arguments results) {
       operands_of(map_tensors(results, [&](const Tensor& tensor) { return tracked(tensor); })));
 }
 
+bool Tracer::is_outside(const Tensor& tensor) const {
+  if (!is_fake(tensor)) {
+    return tensor.defined();
+  }
+  return lift && as_fake(tensor.storage())->env != graph_.shape_env();
+}
+
 Tensor Tracer::tracked(const Tensor& tensor) {
-  if (is_fake(tensor)) {
+  if (!is_outside(tensor)) {
     return tensor;
+  }
+  if (lift) {
+    Tensor& stand_in = constants_[tensor.impl_or_null()];
+    stand_in = stand_in.defined() ? stand_in : lift(tensor);
+    return stand_in;
   }
   if (!(tensor.keys() & transform_keys).empty()) {
     throw TraceError(

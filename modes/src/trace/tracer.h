@@ -16,6 +16,9 @@ class Tracer final : public Mode {
 
   Values handle(const Op& op, Arguments args) override;
 
+  /// If set, gives the stand-in for each tensor from outside, which otherwise becomes a constant.
+  std::function<Tensor(const Tensor&)> lift;
+
   /// Makes `fake` stand for what `port` gives, from now on.
   void track(const Tensor& fake, Port port) const;
 
@@ -29,6 +32,7 @@ class Tracer final : public Mode {
   Values record(const Op& op, Arguments args);
   void record_assertions();
 
+  [[nodiscard]] bool is_outside(const Tensor& tensor) const;
   /// The tracked fake for a tensor: itself, or the stand-in of a constant.
   [[nodiscard]] Tensor tracked(const Tensor& tensor);
   [[nodiscard]] Port port_of(const Tensor& fake) const;

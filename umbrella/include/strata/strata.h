@@ -5,6 +5,7 @@
 #include <strata/autograd/autograd.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/autograd/gradcheck.h>
+#include <strata/autograd/transforms.h>
 #include <strata/core/accessor.h>
 #include <strata/core/allocator.h>
 #include <strata/core/closeness.h>
@@ -30,7 +31,9 @@
 #include <strata/core/tensor_spec.h>
 #include <strata/core/text.h>
 #include <strata/core/tree.h>
+#include <strata/dispatch/batch_rule.h>
 #include <strata/dispatch/callable.h>
+#include <strata/dispatch/jvp_rule.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/dispatch/library.h>
 #include <strata/dispatch/mode.h>
@@ -43,6 +46,8 @@
 #include <strata/graph/graph.h>
 #include <strata/graph/node.h>
 #include <strata/graph/passes.h>
+#include <strata/higher_order/custom_derivatives.h>
+#include <strata/higher_order/custom_vmap.h>
 #include <strata/io/call_recorder.h>
 #include <strata/io/error.h>
 #include <strata/io/idx.h>
@@ -65,10 +70,12 @@
 #include <strata/modes/fake.h>
 #include <strata/modes/flop_counter.h>
 #include <strata/modes/functionalize.h>
+#include <strata/modes/jacobians.h>
 #include <strata/modes/memory_counter.h>
 #include <strata/modes/nan_finder.h>
 #include <strata/modes/profiler.h>
 #include <strata/modes/schema_check.h>
 #include <strata/modes/trace.h>
 #include <strata/modes/uninitialised.h>
+#include <strata/modes/vmap.h>
 // IWYU pragma: end_exports

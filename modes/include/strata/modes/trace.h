@@ -54,6 +54,17 @@ namespace detail {
 /// `is_size` has a flag for each example, set for a `SymInt`.
 Graph trace_boxed(const BoxedFunction& f, Arguments examples, const std::vector<bool>& is_size,
                   const TraceOptions& options);
+
+/// A function's graph, whose inputs are its arguments and then the `outside` tensors that it used.
+struct CapturedFunction {
+  Graph graph;
+  std::vector<Tensor> outside;
+};
+
+/// Traces `f` with an input for each tensor that it captures, whichever transform or trace that
+/// belongs to.
+[[nodiscard]] CapturedFunction capture(const FlatFunction& f, std::span<const Tensor> examples);
+
 void check_traced_structure(const TreeStructure& given, const TreeStructure& traced);
 
 }  // namespace detail

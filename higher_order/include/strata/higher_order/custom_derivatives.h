@@ -1,0 +1,57 @@
+#pragma once
+
+#include <strata/higher_order/detail/custom_call.h>
+
+#include <tuple>
+#include <utility>
+
+// Functions over trees with a derivative written by hand. The tape and every transform use the
+// rule: the other mode of differentiation transposes it, `vmap` batches it, and a trace keeps it.
+//
+// `f` and the rule must be copyable and write to no argument. A tensor whose derivative is wanted
+// must be an argument: the rule can say nothing of one that `f` captures, so that is an error.
+namespace strata {
+
+/// `backward(grad, args...)` gives the gradient of the only argument, or a tuple with that of each.
+/// An undefined tensor stands for zero.
+///
+///     auto straight_through = custom_vjp([](const Tensor& x) { return sign(x); },
+///                                        [](const Tensor& grad, const Tensor&) { return grad; });
+template <class F, class Backward>
+[[nodiscard]] auto custom_vjp(F f, Backward backward) {
+  return [f = std::move(f), backward = std::move(backward)]<class... Args>(const Args&... args) {
+    const auto add_rule = [&](detail::CustomFunction& function, const auto& trees) {
+      function.vjp = [backward, trees](std::span<const Tensor> leaves,
+                                       std::span<const Tensor> grads) {
+        const auto given = std::apply(
+            backward, std::tuple_cat(std::make_tuple(tree_unflatten(*trees->result, grads)),
+                                     trees->arguments(leaves)));
+        return detail::leaves_in_place_of(trees->args, std::tuple<Args...>(given));
+      };
+    };
+    return detail::call_with_rule("custom_vjp", f, add_rule, args...);
+  };
+}
+
+/// `forward(tangents..., args...)` is given a tangent for each argument, and gives that of the
+/// result. It must be linear in the tangents.
+///
+///     auto softplus = custom_jvp([](const Tensor& x) { return log(1 + exp(x)); },
+///                                [](const Tensor& tangent, const Tensor& x) { return tangent *
+///                                sigmoid(x); });
+template <class F, class Forward>
+[[nodiscard]] auto custom_jvp(F f, Forward forward) {
+  return [f = std::move(f), forward = std::move(forward)](const auto&... args) {
+    const auto add_rule = [&](detail::CustomFunction& function, const auto& trees) {
+      function.jvp = [forward, trees](std::span<const Tensor> leaves,
+                                      std::span<const Tensor> tangents) {
+        return detail::leaves_in_place_of(
+            *trees->result, std::apply(forward, std::tuple_cat(trees->arguments(tangents),
+                                                               trees->arguments(leaves))));
+      };
+    };
+    return detail::call_with_rule("custom_jvp", f, add_rule, args...);
+  };
+}
+
+}  // namespace strata

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <strata/dispatch/library.h>
+#include <strata/modes/vmap.h>
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+// `custom_vjp`, `custom_jvp` and `custom_vmap` all call one operator, `strata::custom_call`, which
+// takes the function and its rule as an argument. So the rule survives every transform, and
+// tracing.
+namespace strata::detail {
+
+/// Takes a function's arguments and then the derivatives to be carried through it.
+using FlatDerivative =
+    std::function<std::vector<Tensor>(std::span<const Tensor>, std::span<const Tensor>)>;
+
+/// Every batch dimension, in and out, is 0.
+using FlatBatchRule = std::function<Batched(SymInt, const Batched&)>;
+
+/// A function over tensors with exactly one of the three rules.
+struct CustomFunction {
+  std::string name;
+  FlatFunction body;
+  FlatDerivative vjp = {};
+  FlatDerivative jvp = {};
+  FlatBatchRule vmap = {};
+};
+
+[[nodiscard]] std::vector<Tensor> call_custom(CustomFunction function, std::vector<Tensor> args);
+
+void register_custom_call(Library& lib);
+
+/// What stands in a tree's leaves once its tensors are gone, so that others can be put there later.
+[[nodiscard]] const Tensor& blank_leaf();
+
+template <class Tree>
+[[nodiscard]] Tree blanked(Tree tree) {
+  return tree_map([](const Tensor&) { return blank_leaf(); }, std::move(tree));
+}
+
+/// One entry for each tensor of `model`: the next of `leaves` where `given` has a tensor, and an
+/// undefined one where it has None. Throws ValueError if the structures differ otherwise.
+[[nodiscard]] std::vector<Tensor> align_leaves(const TreeStructure& model,
+                                               const TreeStructure& given,
+                                               std::span<const Tensor> leaves);
+
+template <class Model, class Given>
+[[nodiscard]] std::vector<Tensor> leaves_in_place_of(const Model& model, const Given& given) {
+  return align_leaves(tree_structure(model), tree_structure(given), tree_leaves(given));
+}
+
+/// The trees of one call of `F`. The tape and graphs keep this for as long as they keep the call.
+template <class F, class... Args>
+struct CustomTrees {
+  using Result = std::remove_cvref_t<std::invoke_result_t<const F&, const Args&...>>;
+
+  [[nodiscard]] std::tuple<Args...> arguments(std::span<const Tensor> leaves) const {
+    return tree_unflatten(args, leaves);
+  }
+
+  std::vector<Tensor> run(std::span<const Tensor> leaves) {
+    const Result output = std::apply(f, arguments(leaves));
+    if (!result) {
+      result.emplace(blanked(output));
+    }
+    return tree_leaves(output);
+  }
+
+  F f;
+  std::tuple<Args...> args;
+  std::optional<Result> result = std::nullopt;
+};
+
+/// Calls `f(args...)` as a `CustomFunction`, to which `add_rule(function, trees)` gives its rule.
+template <class F, class AddRule, class... Args>
+auto call_with_rule(std::string name, const F& f, const AddRule& add_rule, const Args&... args) {
+  const std::tuple<Args...> inputs(args...);
+  const auto trees =
+      std::make_shared<CustomTrees<F, Args...>>(CustomTrees<F, Args...>{f, blanked(inputs)});
+  CustomFunction function{.name = std::move(name), .body = [trees](std::span<const Tensor> leaves) {
+                            return trees->run(leaves);
+                          }};
+  add_rule(function, trees);
+  const std::vector<Tensor> outputs = call_custom(std::move(function), tree_leaves(inputs));
+  return tree_unflatten(trees->result.value(), outputs);
+}
+
+}  // namespace strata::detail
