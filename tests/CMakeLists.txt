@@ -26,6 +26,10 @@ target_link_libraries(io_test PRIVATE ZLIB::ZLIB)
 if(STRATA_BUILD_PROGRAMS)
   target_link_libraries(tools_test PRIVATE strata_commands)
   add_subdirectory(conformance)
+  # Each of these checks its own outcome.
+  foreach(example IN ITEMS clip_per_sample physics_informed)
+    add_test(NAME example.${example} COMMAND ${example})
+  endforeach()
 endif()
 
 # So that the vector loops can be tried on each instruction set that the processor has.

@@ -61,6 +61,19 @@ Tensor under(const Tensor& x, const Tensor& b) {
   return small_calls(x, b);
 }
 
+auto per_sample_grads() {
+  using Weights = std::array<Tensor, 6>;
+  const auto loss = [](const Weights& w, const Tensor& x, const Tensor& label) {
+    const Tensor hidden = relu(linear(relu(linear(x, w[0], w[1])), w[2], w[3]));
+    return cross_entropy_loss(linear(hidden, w[4], w[5]), label);
+  };
+  return [step = strata::vmap(strata::grad(loss), {.in_dims = {strata::none, 0, 0}}),
+          weights = Weights{randn({64, 16}) / 4, randn({64}), randn({64, 64}) / 8, randn({64}),
+                            randn({10, 64}) / 8, randn({10})},
+          x = randn({32, 16}),
+          labels = strata::randint(10, {32})] { return step(weights, x, labels); };
+}
+
 }  // namespace
 
 void add_own_rows() {
@@ -72,6 +85,15 @@ void add_own_rows() {
   add_per_op_row("trace_per_op",
                  [](const Tensor& x, const Tensor& b) { return trace(small_calls, x, b); });
   add_per_op_row("functionalize_per_op", strata::functionalize(small_calls));
+  modes.row(
+      "vmap_per_op",
+      [] {
+        return [x = randn({4, 8}), b = randn({8})] {
+          return strata::vmap(small_calls, {.in_dims = {0, strata::none}})(x, b);
+        };
+      },
+      calls_per_run);
+  modes.row("per_sample_grads", &per_sample_grads);
   add_onednn_rows();
 }
 

@@ -139,6 +139,8 @@ TEST(Nesting, AnExceptionFromAHandlerOrATransformLeavesTheStackAsItWas) {
     }
     EXPECT_THROW((void)trace(failing, x), std::domain_error);
     EXPECT_THROW((void)functionalize(failing)(x), std::domain_error);
+    EXPECT_THROW((void)vmap(failing)(x), std::domain_error);
+    EXPECT_THROW((void)grad(failing)(x), std::domain_error);
     EXPECT_EQ(mode_depth(), 1);
   }
   EXPECT_THAT(outer.names, ElementsAre("aten::add"));

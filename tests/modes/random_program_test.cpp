@@ -90,8 +90,9 @@ struct Program {
 /// Two inputs cut from one block in one of several ways, some of which overlap.
 struct Inputs {
   Inputs(int kind, int64_t n)
-      : leaf(sin(arange(2 * n * n, DType::float64)).view({2, n, n}).requires_grad_()),
-        block(leaf * 1) {
+      : Inputs(kind, sin(arange(2 * n * n, DType::float64)).view({2, n, n}).requires_grad_()) {}
+
+  Inputs(int kind, Tensor source) : leaf(std::move(source)), block(leaf * 1) {
     const Tensor first = block[0];
     const std::array<std::array<Tensor, 2>, 6> kinds = {{{first.clone(), block[1].clone()},
                                                          {first, block[1].clone().t()},
@@ -230,6 +231,99 @@ RC_GTEST_PROP(RandomProgram, HasTheSameMetadataOnFakes, ()) {
       RC_ASSERT(fake.tensors[i].shares_storage(fake.tensors[j]) ==
                 real.tensors[i].shares_storage(real.tensors[j]));
     }
+  }
+}
+
+using Unary = std::function<Tensor(const Tensor&)>;
+
+Tensor weights_like(const Tensor& x) {
+  return cos(arange(x.numel(), DType::float64)).view(x.sym_sizes());
+}
+
+/// A transform as a map from functions to functions, with what it should equal.
+struct Transform {
+  const char* name;
+  Unary (*actual)(const Unary& f);
+  Unary (*reference)(const Unary& f);
+  bool differentiates = false;
+};
+
+/// The slope of `f` at `x` along `direction`, by a five-point stencil. Its step is long enough to
+/// be nested.
+Tensor slope_along(const Unary& f, const Tensor& x, const Tensor& direction) {
+  constexpr double h = 2e-3;
+  const auto across = [&](double step) {
+    return f(x + step * direction) - f(x - step * direction);
+  };
+  return (8 * across(h) - across(2 * h)) / (12 * h);
+}
+
+Tensor two_examples(const Tensor& x) { return stack({x, x * 0.5}, 1); }
+
+Tensor looped(const Unary& f, const Tensor& x) { return stack({f(x * 1), f(x * 0.5)}); }
+
+constexpr std::array transforms = {
+    // A program may write batched values into a tensor that it made, so it is functionalized.
+    Transform{
+        "vmap",
+        [](const Unary& f) -> Unary {
+          return [f](const Tensor& x) {
+            return vmap(functionalize(f), {.in_dims = 1})(two_examples(x));
+          };
+        },
+        [](const Unary& f) -> Unary { return [f](const Tensor& x) { return looped(f, x); }; }},
+    Transform{"jvp",
+              [](const Unary& f) -> Unary {
+                return [f](const Tensor& x) { return jvp(f, x, weights_like(x)).second; };
+              },
+              [](const Unary& f) -> Unary {
+                return [f](const Tensor& x) { return slope_along(f, x, weights_like(x)); };
+              },
+              true},
+    Transform{"grad",
+              [](const Unary& f) -> Unary {
+                return [f](const Tensor& x) {
+                  return (grad([&](const Tensor& v) { return sin(f(v)).sum(); })(x) *
+                          weights_like(x))
+                      .sum();
+                };
+              },
+              [](const Unary& f) -> Unary {
+                return [f](const Tensor& x) {
+                  return slope_along([&](const Tensor& v) { return sin(f(v)).sum(); }, x,
+                                     weights_like(x));
+                };
+              },
+              true},
+    Transform{"functionalize", [](const Unary& f) -> Unary { return functionalize(f); },
+              [](const Unary& f) { return f; }},
+};
+
+RC_GTEST_PROP(RandomProgram, UnderUpToThreeTransformsMatchesLoopsAndFiniteDifferences, ()) {
+  const Program program = draw_program();
+  Unary actual = [&](const Tensor& x) {
+    const Inputs inputs(program.inputs, x);
+    Tensor total = inputs.block.mean();
+    for (const Tensor& each : program(inputs.x, inputs.y)) {
+      total = total + (each * weights_like(each)).sum();
+    }
+    return stack({tanh(total / 64), inputs.block.mean() / 8});
+  };
+  Unary reference = actual;
+  // Finite differences cannot see where a program stops gradients on purpose.
+  const std::string text = program.text();
+  const bool stops_gradients = program.inputs == 5 || text.find("detach") != std::string::npos ||
+                               text.find("without_grad") != std::string::npos;
+  for (int depth = *rc::gen::resize(100, rc::gen::inRange(1, 4)); depth > 0; --depth) {
+    const Transform& drawn = transforms.at(*rc::gen::resize(100, rc::gen::inRange<size_t>(0, 4)));
+    const Transform& transform = drawn.differentiates && stops_gradients ? transforms[0] : drawn;
+    RC_LOG() << "under " << transform.name << '\n';
+    actual = transform.actual(actual);
+    reference = transform.reference(reference);
+  }
+  const Tensor x = Inputs(0, 3).leaf.detach() / 2;
+  if (const auto difference = describe_difference(actual(x), reference(x), Tolerance{1e-3, 1e-5})) {
+    RC_FAIL(*difference);
   }
 }
 
