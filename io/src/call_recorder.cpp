@@ -62,6 +62,9 @@ class Capture {
     }
     for (size_t i = 0; i < args_.size(); ++i) {
       const Parameter& parameter = schema_.arguments[i];
+      if (args_[i].kind() == Value::Kind::callable) {
+        return fmt::format("argument '{}' is a function", parameter.name);
+      }
       if (args_[i].kind() == Value::Kind::generator &&
           !(parameter.type.is_optional && op_.has_tag(Tag::random))) {
         return fmt::format("argument '{}' is a generator", parameter.name);

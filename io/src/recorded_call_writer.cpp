@@ -118,9 +118,10 @@ std::string argument_json(const Value& value) {
     case Kind::bool_list:
       return list_json(value.as<std::vector<bool>>(), [](bool flag) { return scalar_json(flag); });
     case Kind::tensor_list: return list_json(value.tensors(), strided_json);
-    case Kind::generator: break;
+    case Kind::generator:
+    case Kind::callable: break;
   }
-  throw TypeError("a recorded call cannot hold a generator; pass None in its place");
+  throw TypeError("a recorded call cannot hold a {}", value.kind());
 }
 
 std::string keyword_json(const Keyword& keyword) {

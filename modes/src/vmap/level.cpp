@@ -80,7 +80,7 @@ Tensor VmapLevel::batch_first(const Tensor& tensor) const {
   return dim.value_or(0) == 0 ? value_of(tensor) : movedim(value_of(tensor), *dim, 0);
 }
 
-detail::Batched VmapLevel::run(const FlatFunction& f, const detail::Batched& inputs) {
+detail::Batched VmapLevel::run(const detail::FlatFunction& f, const detail::Batched& inputs) {
   Values earlier;
   std::vector<Tensor> wrapped;
   for (const Tensor& input : inputs.tensors) {

@@ -22,7 +22,7 @@ class VmapLevel final : public detail::Level {
 
   Values handle(const Op& op, Arguments args) override;
 
-  [[nodiscard]] detail::Batched run(const FlatFunction& f, const detail::Batched& inputs);
+  [[nodiscard]] detail::Batched run(const detail::FlatFunction& f, const detail::Batched& inputs);
 
  private:
   struct Examples;
