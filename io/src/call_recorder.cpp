@@ -1,5 +1,4 @@
 #include <strata/io/call_recorder.h>
-#include <strata/modes/uninitialised.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -140,7 +139,7 @@ class Capture {
   }
 
   [[nodiscard]] bool is_repeatable() const {
-    return !op_.has_tag(Tag::random) && !may_leave_uninitialised(op_);
+    return !op_.has_tag(Tag::random) && !op_.has_tag(Tag::uninitialised);
   }
 
   /// Also loosens the tolerance to suit the tensor's dtype.

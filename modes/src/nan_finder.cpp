@@ -1,6 +1,5 @@
 #include <strata/modes/call_log.h>
 #include <strata/modes/nan_finder.h>
-#include <strata/modes/uninitialised.h>
 
 #include <algorithm>
 #include <cmath>
@@ -84,7 +83,7 @@ std::optional<std::string> find_worse(const Value& value, Badness allowed) {
 bool computes_elements(const Op& op) {
   return !op.has_tag(Tag::view) && !op.has_tag(Tag::hides_view) &&
          !op.has_tag(Tag::changes_metadata) && !op.has_tag(Tag::addresses_storage) &&
-         !may_leave_uninitialised(op);
+         !op.has_tag(Tag::uninitialised);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "families/pointwise.h"
 
 #include <strata/core/promotion.h>
+#include <strata/kernels/batching.h>
 
 #include <algorithm>
 #include <array>
@@ -385,6 +386,7 @@ OpBuilder<Op> define_pointwise(Library& lib, std::string_view schema, const Poin
       },
       where);
   add_kernel_and_tag(functional, form, where);
+  functional.batch(batch_pointwise, where);
   if (how.is_predicate) {
     functional.tag(Tag::non_differentiable, where);
   }

@@ -1,5 +1,6 @@
 #include "families/reduction.h"
 
+#include <strata/kernels/batching.h>
 #include <strata/kernels/views.h>
 
 #include <bit>
@@ -11,8 +12,7 @@ static_assert(max_rank <= 64, "a set of dimensions is one word");
 
 uint64_t first_dims(int64_t rank) { return rank == 0 ? 0 : ~uint64_t{0} >> (64 - rank); }
 
-ReducedDims dims_of(Arguments args, EmptyDims empty) {
-  const int64_t rank = args[0].as<Tensor>().dim();
+ReducedDims dims_of(Arguments args, int64_t rank, EmptyDims empty) {
   if (args.size() < 3) {
     return ReducedDims(rank);
   }
@@ -31,6 +31,31 @@ void require_elements(const Shape& shape, const ReducedDims& dims) {
           shape, dim);
     }
   }
+}
+
+BatchResult reduce_batch(const BatchCall& call, const ReductionTraits& traits) {
+  Tensor self = batch_first(call, 0);
+  Dims dims = dims_of(call.args, self.dim() - 1, traits.empty_dims).list();
+  for (int64_t& dim : dims) {
+    ++dim;
+  }
+  const Op op = traits.over_dims != nullptr ? get_op(traits.over_dims) : call.op;
+  const bool takes_list = op.schema().arguments[1].type.is_list;
+  if (dims.empty()) {  // Reducing a new dimension of size 1 reduces nothing.
+    dims = {self.dim()};
+    self = unsqueeze(self, -1);
+  } else if (dims.size() > 1 && !takes_list) {
+    dims = {1};
+    self = flatten(self, 1);
+  }
+  Values args = {self, takes_list ? Value(dims) : Value(dims[0]), false};
+  if (op.schema().arguments.size() > args.size()) {
+    args.push_back(call.args.back());
+  }
+  const Shape shape = with_batch(call.batch_size, example_result(call).shape);
+  return {map_tensors(op.call(args), [&](const Tensor& result) {
+    return result.dim() == std::ssize(shape) ? result : view(result, shape);
+  })};
 }
 
 }  // namespace
@@ -97,7 +122,7 @@ Tensor ReducedDims::align(const Tensor& result, bool keepdim) const {
 
 ReductionCall::ReductionCall(Arguments args, EmptyDims empty)
     : self(args[0].as<Tensor>()),
-      dims(dims_of(args, empty)),
+      dims(dims_of(args, self.dim(), empty)),
       keepdim(args.size() >= 3 && args[2].as<bool>()) {
   if (args.back().kind() == Value::Kind::dtype) {
     dtype = args.back().as<DType>();
@@ -120,7 +145,10 @@ OpBuilder<Op> define_reduction(Library& lib, std::string_view schema, ReductionT
     }
     return specs;
   };
-  return lib.define(schema, where).tag(Tag::reduction, where).shape(rule, where);
+  return lib.define(schema, where)
+      .tag(Tag::reduction, where)
+      .shape(rule, where)
+      .batch([traits](const BatchCall& call) { return reduce_batch(call, traits); }, where);
 }
 
 }  // namespace strata

@@ -55,9 +55,11 @@ struct ReductionTraits {
   /// Whether a second result holds int64 indices.
   bool has_indices = false;
   EmptyDims empty_dims = EmptyDims::mean_all;
+  /// For an overload that has no `dim`, the full name of the one that has.
+  const char* over_dims = nullptr;
 };
 
-/// Defines a reduction with its tag and its shape rule. Its results are contiguous.
+/// Defines a reduction with its tag, its shape rule and its batch rule. Its results are contiguous.
 OpBuilder<Op> define_reduction(Library& lib, std::string_view schema, ReductionTraits traits,
                                SourceLocation where = {});
 

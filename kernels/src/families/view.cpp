@@ -34,6 +34,10 @@ Tensor expanded_zeros(const Tensor& like, const Shape& shape) {
   return expand(new_zeros(like, {}), shape);
 }
 
+Tensor tangent_or_zeros(const Tensor& tangent, const Tensor& primal) {
+  return tangent.defined() ? tangent : expanded_zeros(primal, primal.sym_sizes());
+}
+
 void check_scatter_source(const TensorSpec& src, const TensorSpec& view) {
   if (!expect_equal(src.shape, view.shape)) {
     throw ShapeError("argument 'src' has shape {}, but the part that it replaces has shape {}",

@@ -45,6 +45,10 @@ void define_in_place_view(Library& lib, const Op& view,
 /// Zeros of `shape` that take no memory, for a gradient to be scattered into.
 [[nodiscard]] Tensor expanded_zeros(const Tensor& like, const Shape& shape);
 
+/// `tangent`, or zeros like `primal` if it is undefined. An operator that may cast integers into a
+/// floating result needs this, as the tag `linear` would pass those on as they are.
+[[nodiscard]] Tensor tangent_or_zeros(const Tensor& tangent, const Tensor& primal);
+
 /// Throws ShapeError unless `src` has the shape of the view that it is scattered into.
 void check_scatter_source(const TensorSpec& src, const TensorSpec& view);
 

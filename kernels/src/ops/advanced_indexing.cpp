@@ -1,7 +1,9 @@
 #include "cpu/advanced_indexing.h"
 
 #include <strata/kernels/advanced_indexing.h>
+#include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
+#include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/views.h>
 
@@ -141,6 +143,89 @@ auto index_put_vjp(VjpContext& context, Unused /*self*/, const Indices& indices,
   };
 }
 
+Tensor index_put_jvp(std::span<const Tensor> tangents, const Tensor& self, const Indices& indices,
+                     const Tensor& values, bool accumulate) {
+  return index_put(tangent_or_zeros(tangents.front(), self), indices,
+                   tangent_or_zeros(tangents.back(), values), accumulate);
+}
+
+/// What one example selects.
+Selection example_selection(const BatchCall& call) {
+  IndexSpecs specs(call.args[1].tensors().size());
+  for (size_t i = 0; i < specs.size(); ++i) {
+    if (call.args[1].tensors()[i].defined()) {
+      specs[i] = example_spec(call, 1, i);
+    }
+  }
+  return {example_spec(call, 0), specs};
+}
+
+/// The indices, with the batch as a first dimension of the positions.
+Indices batched_indices(const BatchCall& call, const Selection& selection) {
+  Indices indices(call.args[1].tensors().size());
+  for (const Selection::Index& index : selection.indices) {
+    indices[index.entry] = batch_aligned(call, std::ssize(selection.positions), 1, index.entry);
+    if (call.dim_of(1, index.entry) && is_mask(indices[index.entry].dtype())) {
+      throw ValueError(
+          "vmap cannot batch the mask in argument 'indices[{}]', as each example could select "
+          "another number of elements; choose with where() instead",
+          index.entry);
+    }
+  }
+  return indices;
+}
+
+/// The same for a batch of `self`, of which each example picks its own. The positions then come
+/// first in what is selected, wherever they stand for one example.
+Indices indices_into_batch(const BatchCall& call, const Selection& selection) {
+  Indices indices = batched_indices(call, selection);
+  const Tensor examples =
+      arange(call.batch_size, {DType::int64, call.args[0].as<Tensor>().device()});
+  indices.insert(indices.begin(),
+                 view(examples, with_batch(call.batch_size, Shape(selection.positions.size(), 1))));
+  return indices;
+}
+
+/// Has the `count` dimensions after the batch change places with the `others` after them.
+Tensor swap_blocks(Tensor x, int64_t count, int64_t others) {
+  for (int64_t moved = 0; others > 0 && moved < count; ++moved) {
+    x = movedim(x, 1, count + others);
+  }
+  return x;
+}
+
+BatchResult index_batch(const BatchCall& call) {
+  const Selection selection = example_selection(call);
+  if (!call.dim_of(0)) {
+    return {{index(call.args[0].as<Tensor>(), batched_indices(call, selection))},
+            {selection.place}};
+  }
+  const Tensor selected = index(batch_first(call, 0), indices_into_batch(call, selection));
+  return {{contiguous(swap_blocks(selected, std::ssize(selection.positions), selection.place))}};
+}
+
+BatchResult index_put_batch(const BatchCall& call) {
+  const Selection selection = example_selection(call);
+  const Tensor self = batch_first(call, 0);
+  const auto accumulate = call.args[3].as<bool>();
+  Tensor values = batch_first(call, 2);
+  if (is_masked_fill(selection, example_spec(call, 2), accumulate)) {
+    const auto [entry, first_dim] = selection.indices[0];
+    Tensor mask = batch_aligned(call, first_dim + example_spec(call, 1, entry).dim(), 1, entry);
+    for (int64_t d = first_dim + example_spec(call, 1, entry).dim() + 1; d < self.dim(); ++d) {
+      mask = unsqueeze(mask, -1);
+    }
+    values = reshape(values, with_batch(call.batch_size, Shape(self.sym_sizes().size() - 1, 1)));
+    return {{copy(detach(self), where(to(mask, DType::boolean), to(values, self.dtype()), self))}};
+  }
+  const int64_t positions = std::ssize(selection.positions);
+  while (values.dim() <= positions + std::ssize(selection.kept)) {
+    values = unsqueeze(values, 1);
+  }
+  return {{index_put(self, indices_into_batch(call, selection),
+                     swap_blocks(values, selection.place, positions), accumulate)}};
+}
+
 }  // namespace
 
 void define_advanced_indexing_ops(Builtins& libs) {
@@ -155,7 +240,8 @@ void define_advanced_indexing_ops(Builtins& libs) {
       .tag(Tag::data_dependent)
       .shape(masked_select_spec)
       .kernel(Key::cpu, masked_select_cpu)
-      .vjp(per_argument(masked_select_vjp));
+      .vjp(per_argument(masked_select_vjp))
+      .tag(Tag::linear);
 
   lib.define("index.Tensor(Tensor self, Tensor?[] indices) -> Tensor")
       .tag(Tag::data_dependent)
@@ -163,7 +249,9 @@ void define_advanced_indexing_ops(Builtins& libs) {
       .kernel(Key::cpu, index_cpu)
       .vjp(per_argument([](const Tensor& grad, const TensorSpec& self, const Indices& indices) {
         return index_put(expanded_zeros(grad, self.shape), indices, grad, true);
-      }));
+      }))
+      .tag(Tag::linear)
+      .batch(index_batch);
 
   const Op put =
       lib.define(
@@ -174,7 +262,9 @@ void define_advanced_indexing_ops(Builtins& libs) {
               Key::cpu,
               [](const Tensor& self, const Indices& indices, const Tensor& values, bool accumulate,
                  Tensor& out) { put_cpu(copy_(out, self), indices, values, accumulate); })
-          .vjp(index_put_vjp);
+          .vjp(index_put_vjp)
+          .jvp(index_put_jvp)
+          .batch(index_put_batch);
   define_written_form(lib, in_place_schema(put.schema()), put).kernel(Key::cpu, put_cpu);
 }
 

@@ -1,3 +1,4 @@
+#include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>
@@ -128,6 +129,50 @@ Gradients as_strided_scatter_vjp(const Tensor& grad, const TensorSpec& self, Unu
   return {view_with(outside_part, whole), view_with(laid_out, part)};
 }
 
+// Under vmap, the storage of example i is the whole storage shifted by i times the batch's stride.
+
+/// The geometry of `count` examples that lie `step` apart.
+TensorSpec repeated(const TensorSpec& example, SymInt count, SymInt step) {
+  return {with_batch(count, example.shape), with_batch(step, example.strides), example.dtype,
+          example.offset};
+}
+
+SymInt batch_stride(const BatchCall& call) {
+  const BatchDim dim = call.dim_of(0);
+  return dim ? call.args[0].as<Tensor>().sym_stride(*dim) : 0;
+}
+
+BatchResult as_strided_batch(const BatchCall& call) {
+  return {call.op.call({call.args[0], with_batch(call.batch_size, call.args[1].as<Shape>()),
+                        with_batch(batch_stride(call), call.args[2].as<Shape>()), call.args[3]})};
+}
+
+BatchResult strided_sum_batch(const BatchCall& call) {
+  const auto extent = call.args[3].as<SymInt>();
+  const Values sums =
+      call.op.call({batch_first(call, 0), with_batch(extent, call.args[1].as<Shape>()),
+                    call.args[2], call.batch_size * extent});
+  return {{view(sums[0].as<Tensor>(), {call.batch_size, extent})}};
+}
+
+/// Scatters into a new buffer, in which each example has a stretch of its own.
+BatchResult as_strided_scatter_batch(const BatchCall& call) {
+  const SymInt count = call.batch_size;
+  const TensorSpec& whole = example_result(call);
+  const TensorSpec part = as_strided_spec(whole, call.args[2].as<Shape>(), call.args[3].as<Shape>(),
+                                          call.args[4].as<Offset>());
+  const SymInt extent = sym_max(whole.extent(), part.extent());
+  const Tensor stretches = clone(
+      example_spec(call, 0).may_self_overlap()
+          ? batch_first(call, 0)
+          : as_strided(call.args[0].as<Tensor>(), {count, extent}, {batch_stride(call), 1}, 0),
+      MemoryFormat::contiguous);
+  const TensorSpec parts = repeated(part, count, extent);
+  const Tensor written =
+      as_strided_scatter(stretches, batch_first(call, 1), parts.shape, parts.strides, parts.offset);
+  return {{view_with(written, repeated(whole, count, extent))}};
+}
+
 }  // namespace
 
 void define_as_strided_ops(Builtins& libs) {
@@ -137,7 +182,9 @@ void define_as_strided_ops(Builtins& libs) {
                                    "SymInt? storage_offset=None) -> Tensor(a)",
                                    as_strided_spec)
                            .tag(Tag::addresses_storage)
-                           .vjp(as_strided_vjp));
+                           .vjp(as_strided_vjp)
+                           .jvp(from_vjp)
+                           .batch(as_strided_batch));
 
   // What functionalization reads a view with when it is asked to remove views.
   libs.strata
@@ -151,7 +198,9 @@ void define_as_strided_ops(Builtins& libs) {
       .kernel(Key::cpu,
               [](const Tensor& self, const Shape& size, const Shape& stride, Offset offset,
                  Tensor& out) { copy_(out, as_strided(self, size, stride, offset)); })
-      .vjp(as_strided_vjp);
+      .vjp(as_strided_vjp)
+      .jvp(from_vjp)
+      .batch(as_strided_batch);
 
   libs.aten
       .define(
@@ -160,7 +209,9 @@ void define_as_strided_ops(Builtins& libs) {
       .tag(Tag::addresses_storage)
       .shape(as_strided_scatter_spec)
       .kernel(Key::cpu, as_strided_scatter_cpu)
-      .vjp(as_strided_scatter_vjp);
+      .vjp(as_strided_scatter_vjp)
+      .jvp(from_vjp)
+      .batch(as_strided_scatter_batch);
 
   libs.strata
       .define(
@@ -173,7 +224,9 @@ void define_as_strided_ops(Builtins& libs) {
       .vjp([](const Tensor& grad, const TensorSpec& values, const Shape& stride, SymInt offset) {
         // A copy, so that the offset counts from the gradient's first element.
         return as_strided(clone(grad, MemoryFormat::contiguous), values.shape, stride, offset);
-      });
+      })
+      .tag(Tag::linear)
+      .batch(strided_sum_batch);
 }
 
 Tensor as_strided(const Tensor& self, const Shape& size, const Shape& stride,

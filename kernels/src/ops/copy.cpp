@@ -1,3 +1,4 @@
+#include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 
@@ -40,6 +41,7 @@ void define_copy(Library& lib) {
           .kernel(Key::cpu, [](const Tensor& /*self*/, const Tensor& src, bool /*non_blocking*/,
                                Tensor& out) { cpu::copy_elements(out, src); })
           .vjp(per_argument(overwritten, passed_on))
+          .batch(batch_like)
           .tag(Tag::pointwise);
 
   lib.define(in_place_schema(functional.schema()))
@@ -67,7 +69,9 @@ void define_with_elements(Library& lib) {
       })
       .kernel(Key::cpu, [](const Tensor& /*self*/, const Tensor& src,
                            Tensor& out) { cpu::copy_elements(out, src); })
-      .vjp(per_argument(passed_on));
+      .vjp(per_argument(passed_on))
+      .jvp(from_vjp)
+      .batch(batch_like);
 }
 
 TensorSpec copy_spec(const TensorSpec& self, std::optional<DType> dtype, MaybeFormat format) {
@@ -102,6 +106,8 @@ void define_clones(Library& lib) {
       .kernel(Key::cpu, [](const Tensor& self,
                            MaybeFormat format) { return converted_copy(self, {}, format); })
       .vjp(passed_on)
+      .batch(batch_like)
+      .tag(Tag::linear)
       .tag(Tag::pointwise);
 
   lib.define(
@@ -115,6 +121,8 @@ void define_clones(Library& lib) {
       .vjp([](VjpContext& /*context*/, const Tensor& self) {
         return [device = self.device()](const Tensor& grad) { return to(grad, device); };
       })
+      .batch(batch_like)
+      .tag(Tag::linear)
       .tag(Tag::pointwise);
 }
 
@@ -188,6 +196,13 @@ void fill_cpu(const Tensor& out, const Tensor& value) {
               [&]<class T>(std::type_identity<T>) { fill_cpu(out, *value.data<T>()); });
 }
 
+BatchResult fill_batch(const BatchCall& call) {
+  if (call.args.size() < 2 || !call.dim_of(1)) {
+    return batch_like(call);
+  }
+  return {{copy(batch_first(call, 0), batch_aligned(call, example_result(call).dim(), 1))}};
+}
+
 /// Defines a fill and its in-place form, which accepts an expanded tensor since all writes agree.
 template <class... Filler>
 OpBuilder<Op> define_fill(Library& lib, std::string_view schema) {
@@ -199,6 +214,7 @@ OpBuilder<Op> define_fill(Library& lib, std::string_view schema) {
           })
           .kernel(Key::cpu, [](const Tensor& /*self*/, const Filler&... value,
                                Tensor& out) { fill_cpu(out, value...); })
+          .batch(fill_batch)
           .tag(Tag::pointwise);
   lib.define(in_place_schema(functional.schema()))
       .shape([](const Tensor& self, const Filler&... value) {

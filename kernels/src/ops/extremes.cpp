@@ -51,6 +51,7 @@ void define_extreme(Library& aten, std::string_view name, Extreme which) {
                     cpu::extreme(which, self, ReducedDims(self.dim(), dim), out);
                   })
           .vjp(share_among_ties)
+          .jvp(from_vjp)
           .typed<Tensor(const Tensor&, const Dims&, bool)>();
 
   aten.define(fmt::format("{}(Tensor self) -> Tensor", name))
@@ -68,7 +69,8 @@ void define_extreme(Library& aten, std::string_view name, Extreme which) {
                       Tensor& indices) {
                 cpu::extreme(which, self, ReducedDims(self.dim(), dim), values, indices);
               })
-      .vjp(send_to_index);
+      .vjp(send_to_index)
+      .jvp(from_vjp);
 
   define_reduction(
       aten, fmt::format("arg{}(Tensor self, int? dim=None, bool keepdim=False) -> Tensor", name),

@@ -1,4 +1,5 @@
 #include <strata/core/promotion.h>
+#include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/parallel.h>
@@ -142,6 +143,7 @@ void define_constant(Library& lib, std::string_view name, int value, SourceLocat
   lib.define(formatted_factory_schema(fmt::format("{}_like", name), "Tensor self"), where)
       .tag(Tag::non_differentiable)
       .shape(like_spec, where)
+      .batch(batch_like, where)
       .kernel(
           Key::cpu,
           [value](const Tensor&, MaybeDType, MaybeLayout, MaybeDevice, MaybePinned, MaybeFormat,
@@ -157,23 +159,28 @@ void define_constant(Library& lib, std::string_view name, int value, SourceLocat
 
 void define_empty(Library& lib) {
   lib.define(formatted_factory_schema("empty.memory_format", "SymInt[] size"))
+      .tag(Tag::uninitialised)
       .shape(empty_spec)
       .kernel(Key::cpu, [](const Shape& size, MaybeDType dtype, MaybeLayout, MaybeDevice,
                            MaybePinned, MaybeFormat format) {
         return Tensor::allocate(empty_spec(size, dtype, {}, {}, {}, format));
       });
   lib.define(factory_schema("empty_strided", "SymInt[] size, SymInt[] stride"))
+      .tag(Tag::uninitialised)
       .shape([](const Shape& size, const Shape& stride, MaybeDType dtype) {
         return TensorSpec(size, stride, dtype.value_or(default_dtype));
       })
       .kernel(Key::cpu, [](const Shape&, const Shape&, MaybeDType, MaybeLayout, MaybeDevice,
                            MaybePinned, Tensor&) {});
   lib.define(formatted_factory_schema("empty_like", "Tensor self"))
+      .tag(Tag::uninitialised)
       .tag(Tag::non_differentiable)
       .shape(like_spec)
+      .batch(batch_like)
       .kernel(Key::cpu, [](const Tensor&, MaybeDType, MaybeLayout, MaybeDevice, MaybePinned,
                            MaybeFormat, Tensor&) {});
   lib.define(factory_schema("new_empty", "Tensor self, SymInt[] size"))
+      .tag(Tag::uninitialised)
       .composite([](const Tensor& self, const Shape& size, MaybeDType dtype, MaybeLayout,
                     MaybeDevice device,
                     MaybePinned) { return empty(size, options_like(self, dtype, device)); });
@@ -192,6 +199,7 @@ void define_full(Library& lib) {
                 Unused, MaybeFormat format) {
         return check_fill(like_spec(self, dtype, {}, {}, {}, format), value);
       })
+      .batch(batch_like)
       .kernel(Key::cpu, [](const Tensor&, const Scalar& value, MaybeDType, MaybeLayout, MaybeDevice,
                            MaybePinned, MaybeFormat, Tensor& out) { fill_(out, value); });
   lib.define(factory_schema("new_full", "Tensor self, SymInt[] size, Scalar fill_value"))
@@ -226,6 +234,8 @@ void define_factory_ops(Builtins& libs) {
   define_arange(libs.aten);
   libs.aten.define("lift_fresh(Tensor(a) self) -> Tensor(a)")
       .tag(Tag::adopts_constant)
+      .tag(Tag::linear)
+      .batch(batch_pointwise)
       .fallthrough(Key::autograd)
       .shape([](const TensorSpec& self) { return self; })
       .default_kernel([](const Tensor& self) { return self; });

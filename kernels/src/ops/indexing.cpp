@@ -1,4 +1,6 @@
+#include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
+#include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/parallel.h>
 #include <strata/kernels/pointwise.h>
@@ -149,6 +151,65 @@ void index_add_cpu(const Tensor& self, int64_t dim, const Tensor& index, const T
   }
 }
 
+/// A call to `index_select` or `index_add` under vmap, in which an example of rank 0 is a vector.
+class BatchedRows {
+ public:
+  explicit BatchedRows(const BatchCall& call)
+      : call_(call),
+        self_(example_spec(call, 0)),
+        dim_(wrap_dim(call.args[1].as<int64_t>(), self_.dim())) {}
+
+  /// The dimension to index in the tensors below.
+  [[nodiscard]] int64_t dim() const { return call_.dim_of(2) ? dim_ : dim_ + 1; }
+
+  /// The argument; with a batch of indices, the rows of all its examples follow each other.
+  [[nodiscard]] Tensor operand(size_t argument) const {
+    const Tensor batch = batch_first(call_, argument);
+    const Tensor rows = self_.dim() == 0 ? unsqueeze(batch, 1) : batch;
+    return call_.dim_of(2) ? flatten(movedim(rows, 0, dim_), dim_, dim_ + 1) : rows;
+  }
+
+  /// The index into `operand(0)`.
+  [[nodiscard]] Tensor index() const {
+    if (!call_.dim_of(2)) {
+      return call_.args[2].as<Tensor>();
+    }
+    const Tensor given = batch_aligned(call_, 1, 2);
+    const TensorOptions options(DType::int64, given.device());
+    const SymInt size = self_.dim() == 0 ? 1 : self_.shape[dim_];
+    // Looking each up first keeps one that is out of range from reaching the next example.
+    const Tensor checked = index_select(arange(size, options), 0, flatten(given));
+    return flatten(view(checked, given.sym_sizes()) +
+                   unsqueeze(arange(call_.batch_size, options) * size, 1));
+  }
+
+  [[nodiscard]] BatchResult result(const Tensor& rows) const {
+    const int64_t dim = call_.dim_of(2) ? dim_ : 0;
+    Shape shape = example_result(call_).shape;
+    shape.insert(shape.begin() + dim, call_.batch_size);
+    return {{view(rows, shape)}, {dim}};
+  }
+
+ private:
+  const BatchCall& call_;
+  TensorSpec self_;
+  int64_t dim_;
+};
+
+BatchResult index_select_batch(const BatchCall& call) {
+  const BatchedRows rows(call);
+  if (const auto& self = call.args[0].as<Tensor>(); !call.dim_of(0) && self.dim() > 0) {
+    return rows.result(index_select(self, rows.dim(), flatten(batch_first(call, 2))));
+  }
+  return rows.result(index_select(rows.operand(0), rows.dim(), rows.index()));
+}
+
+BatchResult index_add_batch(const BatchCall& call) {
+  const BatchedRows rows(call);
+  return rows.result(index_add(rows.operand(0), rows.dim(), rows.index(), rows.operand(3),
+                               call.args[4].as<Scalar>()));
+}
+
 }  // namespace
 
 void define_indexing_ops(Builtins& libs) {
@@ -169,16 +230,20 @@ void define_indexing_ops(Builtins& libs) {
       .vjp(per_argument(
           [](const Tensor& grad, const TensorSpec& self, int64_t dim, const Tensor& index) {
             return index_add(expanded_zeros(grad, self.shape), dim, index, grad);
-          }));
+          }))
+      .tag(Tag::linear)
+      .batch(index_select_batch);
   lib.define(
          "index_add(Tensor self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> "
          "Tensor")
       .shape(index_add_spec)
       .kernel(Key::cpu, index_add_cpu)
-      .vjp(per_argument(
-          [](const Tensor& grad) { return grad; }, [](const Tensor&) { return Tensor(); },
-          [](const Tensor& grad, Unused, int64_t dim, const Tensor& index, Unused,
-             const Scalar& alpha) { return index_select(grad, dim, index) * alpha; }));
+      .vjp(per_argument([](const Tensor& grad) { return grad; },
+                        [](const Tensor&) { return Tensor(); },
+                        [](const Tensor& grad, Unused, int64_t dim, const Tensor& index, Unused,
+                           const Scalar& alpha) { return index_select(grad, dim, index) * alpha; }))
+      .tag(Tag::linear)
+      .batch(index_add_batch);
 }
 
 Scalar item(const Tensor& self) { return call<"aten::item", Scalar>(self); }

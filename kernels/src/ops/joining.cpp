@@ -1,4 +1,5 @@
 #include <strata/core/promotion.h>
+#include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/views.h>
@@ -6,6 +7,7 @@
 #include <algorithm>
 
 #include "builtin.h"
+#include "families/view.h"
 
 namespace strata {
 namespace {
@@ -93,6 +95,27 @@ std::vector<Tensor> cat_vjp(const Tensor& grad, const std::vector<TensorSpec>& p
   return grads;
 }
 
+Tensor cat_jvp(std::span<const Tensor> tangents, const std::vector<Tensor>& parts, int64_t dim) {
+  std::vector<Tensor> filled(parts.size());
+  std::ranges::transform(tangents, parts, filled.begin(), tangent_or_zeros);
+  return cat(filled, dim);
+}
+
+BatchResult cat_batch(const BatchCall& call) {
+  const TensorSpec& result = example_result(call);
+  const int64_t dim =
+      1 + (result.dim() == 1 ? 0 : wrap_dim(call.args[1].as<int64_t>(), result.dim()));
+  // A placeholder no longer looks like one with a batch, so it gets a shape that fits.
+  Shape nothing = with_batch(call.batch_size, result.shape);
+  nothing[dim] = 0;
+  std::vector<Tensor> parts(call.args[0].tensors().size());
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const Tensor part = batch_first(call, 0, i);
+    parts[i] = part.dim() == std::ssize(nothing) ? part : reshape(part, nothing);
+  }
+  return {{cat(parts, dim)}};
+}
+
 Tensor stack_composite(const std::vector<Tensor>& tensors, int64_t dim) {
   require_some(tensors.size());
   std::vector<Tensor> parts;
@@ -113,7 +136,9 @@ void define_joining_ops(Builtins& libs) {
   libs.aten.define("cat(Tensor[] tensors, int dim=0) -> Tensor")
       .shape(cat_spec)
       .kernel(Key::cpu, cat_cpu)
-      .vjp(cat_vjp);
+      .vjp(cat_vjp)
+      .jvp(cat_jvp)
+      .batch(cat_batch);
   libs.aten.define("stack(Tensor[] tensors, int dim=0) -> Tensor").composite(stack_composite);
 }
 

@@ -1,4 +1,6 @@
 // Comparisons, logic on truth values and on bits, and choosing between values.
+#include <strata/kernels/batching.h>
+#include <strata/kernels/copy.h>
 #include <strata/kernels/pointwise.h>
 
 #include "families/pointwise.h"
@@ -263,15 +265,26 @@ Tensor if_filled(const Tensor& grad, Unused /*self*/, const Tensor& mask) {
   return if_true(grad, mask);
 }
 
+BatchResult masked_fill_batch(const BatchCall& call) {
+  const TensorSpec& result = example_result(call);
+  const auto aligned = [&](size_t argument) { return batch_aligned(call, result.dim(), argument); };
+  if (!call.dim_of(2)) {
+    return {call.op.call({aligned(0), aligned(1), call.args[2]})};
+  }
+  return {{where(aligned(1), to(aligned(2), result.dtype), aligned(0))}};
+}
+
 void define_masked_fill(Library& lib) {
   const Pointwise how{.loop = STRATA_LOOP(masked_fill_loop),
                       .dtype = masked_fill_dtype,
                       .operands = 1,
                       .in_place = true};
   define_pointwise(lib, "masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor", how)
-      .vjp(per_argument(if_kept));
+      .vjp(per_argument(if_kept))
+      .batch(masked_fill_batch);
   define_pointwise(lib, "masked_fill.Tensor(Tensor self, Tensor mask, Tensor value) -> Tensor", how)
-      .vjp(per_argument(if_kept, no_gradient, if_filled));
+      .vjp(per_argument(if_kept, no_gradient, if_filled))
+      .batch(masked_fill_batch);
 }
 
 }  // namespace

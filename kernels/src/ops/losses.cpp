@@ -1,5 +1,7 @@
 #include <strata/core/promotion.h>
+#include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
+#include <strata/kernels/factories.h>
 #include <strata/kernels/losses.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/reductions.h>
@@ -141,6 +143,71 @@ Tensor refuse_weight_gradient(const Tensor& /*grad*/) {
       "nll_loss: argument 'weight' requires a gradient, but has none; pass weight.detach()");
 }
 
+/// A call under vmap as one list of rows, `rows` of them for each example, which is not reduced.
+struct BatchedRows {
+  /// `self` is the argument at `first`, and the next four follow it as in `nll_loss_forward`.
+  BatchedRows(const BatchCall& call, size_t first)
+      : input(example_spec(call, first)),
+        grid{call.batch_size, input.dim() == 1 ? SymInt(1) : input.shape[0]},
+        flat{numel(grid), input.shape.back()},
+        target(reshape(batch_first(call, first + 1), {flat[0]})),
+        reduction(parse_reduction(call.args[first + 3].as<int64_t>())),
+        ignore_index(call.args[first + 4].as<SymInt>()) {
+    if (const Tensor weight = batch_first(call, first + 2); weight.defined()) {
+      weights = -losses_of(expand(unsqueeze(weight, 1), {grid[0], grid[1], flat[1]}));
+    }
+  }
+
+  /// The losses before weighting, in the shape `grid`.
+  [[nodiscard]] Tensor losses_of(const Tensor& scores) const {
+    const Tensor rows = reshape(scores, flat);
+    return widen(
+        view(std::get<0>(nll_forward(rows, target, {}, Reduction::none, ignore_index)), grid));
+  }
+
+  [[nodiscard]] Tensor weighted(const Tensor& x) const {
+    return weights.defined() ? x * weights : x;
+  }
+
+  TensorSpec input;
+  Shape grid;
+  Shape flat;
+  Tensor target;
+  Reduction reduction;
+  SymInt ignore_index;
+  /// That of each row, if the classes have weights.
+  Tensor weights;
+};
+
+BatchResult nll_forward_batch(const BatchCall& call) {
+  const BatchedRows rows(call, 0);
+  const DType dtype = rows.input.dtype;
+  const Tensor losses = rows.weighted(rows.losses_of(batch_first(call, 0)));
+  if (example_result(call).dim() == 1) {
+    return {{to(losses, dtype), new_zeros(losses, {call.batch_size}, dtype)}};
+  }
+  const Tensor total = sum(
+      rows.weights.defined() ? rows.weights
+                             : view(to(rows.target, DType::int64) != rows.ignore_index, rows.grid),
+      1, false, losses.dtype());
+  const Tensor loss = sum(losses, 1);
+  return {{to(rows.reduction == Reduction::mean ? loss / total : loss, dtype), to(total, dtype)}};
+}
+
+BatchResult nll_backward_batch(const BatchCall& call) {
+  const BatchedRows rows(call, 1);
+  Tensor grad = widen(batch_aligned(call, 1, 0));
+  if (rows.reduction == Reduction::mean) {
+    grad = grad / widen(batch_aligned(call, 1, 6));
+  }
+  grad = reshape(expand(to(rows.weighted(grad), rows.input.dtype), rows.grid), {rows.flat[0]});
+  const Tensor unread = new_zeros(grad, {});
+  const Values result =
+      call.op.call({grad, expand(unread, rows.flat), rows.target, Value(),
+                    static_cast<int64_t>(Reduction::none), rows.ignore_index, unread});
+  return {{view(result[0].as<Tensor>(), with_batch(call.batch_size, rows.input.shape))}};
+}
+
 /// The loss and the total weight, for inputs of any rank.
 std::tuple<Tensor, Tensor> nll_of_any_rank(const Tensor& self, const Tensor& target,
                                            const Tensor& weight, Reduction reduction,
@@ -274,13 +341,17 @@ void define_loss_ops(Builtins& libs) {
           "ignore_index) -> (Tensor output, Tensor total_weight)")
       .shape(nll_forward_shape)
       .kernel(Key::cpu, nll_forward_cpu)
-      .vjp(per_argument(nll_forward_vjp, no_gradient, refuse_weight_gradient));
+      .vjp(per_argument(nll_forward_vjp, no_gradient, refuse_weight_gradient))
+      .jvp(from_vjp)
+      .batch(nll_forward_batch);
   aten.define(
           "nll_loss_backward(Tensor grad_output, Tensor self, Tensor target, Tensor? weight, int "
           "reduction, SymInt ignore_index, Tensor total_weight) -> Tensor")
       .shape(nll_backward_shape)
       .kernel(Key::cpu, nll_backward_cpu)
-      .vjp(per_argument(nll_backward_vjp, no_gradient, no_gradient, refuse_weight_gradient));
+      .vjp(per_argument(nll_backward_vjp, no_gradient, no_gradient, refuse_weight_gradient))
+      .jvp(from_vjp)
+      .batch(nll_backward_batch);
 
   aten.define(
           "nll_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt "

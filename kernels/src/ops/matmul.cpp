@@ -1,11 +1,14 @@
 #include "cpu/matmul.h"
 
+#include <strata/kernels/batching.h>
+#include <strata/kernels/copy.h>
 #include <strata/kernels/matmul.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/views.h>
 
 #include "builtin.h"
 #include "ops/checks.h"
+#include "ops/precision.h"
 
 namespace strata {
 namespace {
@@ -190,6 +193,71 @@ void addmm_cpu(const Tensor& self, const Tensor& mat1, const Tensor& mat2, const
   cpu::matmul(self, mat1, mat2, beta, alpha, out);
 }
 
+Tensor product_jvp(std::span<const Tensor> tangents, const Tensor& left, const Tensor& right) {
+  if (!tangents[1].defined()) {
+    return tangents[0].defined() ? product(tangents[0], right) : Tensor();
+  }
+  const Tensor of_right = product(left, tangents[1]);
+  return tangents[0].defined() ? product(tangents[0], right) + of_right : of_right;
+}
+
+Tensor addmm_jvp(std::span<const Tensor> tangents, Unused /*self*/, const Tensor& mat1,
+                 const Tensor& mat2, const Scalar& beta, const Scalar& alpha) {
+  const Tensor of_self =
+      tangents[0].defined() && !beta.is(0) ? scaled(tangents[0], beta) : Tensor();
+  const Tensor of_product = product_jvp(tangents.subspan(1), mat1, mat2);
+  if (!of_product.defined()) {
+    return of_self;
+  }
+  return of_self.defined() ? add(of_self, of_product, alpha) : scaled(of_product, alpha);
+}
+
+/// Two batches of matrices, or of stacks of them, multiplied. A batch on one side only joins its
+/// rows or its columns, which makes one large product.
+std::pair<Tensor, BatchDim> batched_product(const Tensor& left, BatchDim left_dim,
+                                            const Tensor& right, BatchDim right_dim) {
+  if (left_dim && right_dim) {
+    return {general_product(movedim(left, *left_dim, 0), movedim(right, *right_dim, 0)), 0};
+  }
+  if (!left_dim && !right_dim) {
+    return {product(left, right), std::nullopt};
+  }
+  const int64_t dim = left_dim ? right.dim() - 2 : left.dim() - 1;
+  const Tensor batch = left_dim ? movedim(left, *left_dim, dim) : movedim(right, *right_dim, dim);
+  const Tensor merged = flatten(batch, dim, dim + 1);
+  const Tensor result = left_dim ? product(merged, right) : product(left, merged);
+  Shape shape = result.sym_sizes();
+  shape[dim] = batch.sym_size(dim + 1);
+  shape.insert(shape.begin() + dim, batch.sym_size(dim));
+  return {view(result, shape), dim};
+}
+
+BatchResult product_batch(const BatchCall& call) {
+  const auto [result, dim] = batched_product(call.args[0].as<Tensor>(), call.dim_of(0),
+                                             call.args[1].as<Tensor>(), call.dim_of(1));
+  return {{result}, {dim}};
+}
+
+BatchResult addmm_batch(const BatchCall& call) {
+  const TensorSpec& result = example_result(call);
+  const Tensor addend = batch_aligned(call, 2, 0);
+  const auto& mat2 = call.args[2].as<Tensor>();
+  const auto& beta = call.args[3].as<Scalar>();
+  const auto& alpha = call.args[4].as<Scalar>();
+  if (addend.dim() < 2 && !call.dim_of(2)) {  // A layer with a bias, on a batch of inputs.
+    return {{view(addmm(addend, as_rows(batch_first(call, 1)), mat2, beta, alpha),
+                  with_batch(call.batch_size, result.shape))}};
+  }
+  const auto term = [&](const Tensor& x, const Scalar& factor) {
+    return scaled(x, is_floating(result.dtype) ? factor : factor.to<int64_t>());
+  };
+  const auto [products, dim] = batched_product(widen(call.args[1].as<Tensor>()), call.dim_of(1),
+                                               widen(mat2), call.dim_of(2));
+  const Tensor total = term(dim ? movedim(products, *dim, 0) : products, alpha) +
+                       (beta.is(0) ? zero(addend) : term(widen(addend), beta));
+  return {{contiguous(to(total, result.dtype))}};
+}
+
 }  // namespace
 
 Tensor mm(const Tensor& self, const Tensor& mat2) { return call<"aten::mm">(self, mat2); }
@@ -213,13 +281,17 @@ void define_matmul_ops(Builtins& libs) {
       .kernel(Key::cpu, product_cpu)
       .flops(product_flops)
       .tag(Tag::autocast_narrow)
-      .vjp(per_argument(left_gradient, right_gradient));
+      .vjp(per_argument(left_gradient, right_gradient))
+      .jvp(product_jvp)
+      .batch(product_batch);
   aten.define("bmm(Tensor self, Tensor mat2) -> Tensor")
       .shape(bmm_shape)
       .kernel(Key::cpu, product_cpu)
       .flops(product_flops)
       .tag(Tag::autocast_narrow)
-      .vjp(per_argument(left_gradient, right_gradient));
+      .vjp(per_argument(left_gradient, right_gradient))
+      .jvp(product_jvp)
+      .batch(product_batch);
   aten.define(
           "addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> "
           "Tensor")
@@ -236,7 +308,9 @@ void define_matmul_ops(Builtins& libs) {
           [](const Tensor& grad, Unused, const TensorSpec& mat1, const Tensor& mat2, Unused,
              const Scalar& alpha) { return scaled(left_gradient(grad, mat1, mat2), alpha); },
           [](const Tensor& grad, Unused, const Tensor& mat1, const TensorSpec& mat2, Unused,
-             const Scalar& alpha) { return scaled(right_gradient(grad, mat1, mat2), alpha); }));
+             const Scalar& alpha) { return scaled(right_gradient(grad, mat1, mat2), alpha); }))
+      .jvp(addmm_jvp)
+      .batch(addmm_batch);
 
   aten.define("matmul(Tensor self, Tensor other) -> Tensor")
       .composite(matmul_composite)

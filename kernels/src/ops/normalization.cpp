@@ -1,3 +1,4 @@
+#include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/normalization.h>
@@ -211,6 +212,23 @@ auto inference_vjp(VjpContext& context, const Tensor& input, const Tensor& weigh
   };
 }
 
+/// Each example's channels become further channels of one call.
+BatchResult batch_as_channels(const BatchCall& call) {
+  const Tensor input = batch_first(call, 0);
+  const Tensor interleaved = transpose(input, 0, 1);
+  Values args = {flatten(interleaved, 1, 2)};
+  for (size_t i = 1; i < call.args.size(); ++i) {
+    args.push_back(call.args[i].is_tensor() ? Value(flatten(batch_first(call, i))) : call.args[i]);
+  }
+  const Values results = call.op.call(args);
+  const Tensor out = transpose(reshape(results[0].as<Tensor>(), interleaved.sym_sizes()), 0, 1);
+  const Shape statistic =
+      with_batch(call.batch_size, std::get<TensorSpec>(call.example_results[1]).shape);
+  // The copy lays each example out as its input is.
+  return {{copy(detach(input), out), view(results[1].as<Tensor>(), statistic),
+           view(results[2].as<Tensor>(), statistic)}};
+}
+
 Results with_batch_statistics(const Tensor& input, const Tensor& weight, const Tensor& bias,
                               bool training, double momentum, double eps) {
   return call<"aten::_native_batch_norm_legit.no_stats", Results>(input, weight, bias, training,
@@ -276,13 +294,17 @@ void define_normalization_ops(Builtins& libs) {
          "training, float momentum, float eps) -> (Tensor, Tensor, Tensor)")
       .shape(training_specs)
       .kernel(Key::cpu, training_cpu)
-      .vjp(training_vjp);
+      .vjp(training_vjp)
+      .jvp(from_vjp)
+      .batch(batch_as_channels);
   lib.define(
          "_native_batch_norm_legit_no_training(Tensor input, Tensor? weight, Tensor? bias, Tensor "
          "running_mean, Tensor running_var, float momentum, float eps) -> (Tensor, Tensor, Tensor)")
       .shape(inference_specs)
       .kernel(Key::cpu, inference_cpu)
-      .vjp(inference_vjp);
+      .vjp(inference_vjp)
+      .jvp(from_vjp)
+      .batch(batch_as_channels);
   lib.define(
          "_native_batch_norm_legit(Tensor input, Tensor? weight, Tensor? bias, Tensor(a!) "
          "running_mean, Tensor(b!) running_var, bool training, float momentum, float eps) -> "

@@ -1,3 +1,5 @@
+#include <strata/kernels/batching.h>
+#include <strata/kernels/pointwise.h>
 #include <strata/kernels/random.h>
 
 #include <algorithm>
@@ -7,6 +9,7 @@
 #include "builtin.h"
 #include "cpu/distributions.h"
 #include "families/in_place.h"
+#include "ops/checks.h"
 
 namespace strata {
 namespace {
@@ -148,7 +151,11 @@ constexpr Distribution integer_distribution = {
 constexpr Distribution permutation_distribution = {
     .spec =
         [](const NamedArguments& call) {
-          const auto n = call.get<SymInt>("n");
+          const auto size = call.get("size", Shape{call.get<SymInt>("n")});
+          if (size.empty()) {
+            throw ShapeError("argument 'size' is [], but needs a last dimension to shuffle along");
+          }
+          const SymInt n = size.back();
           const DType dtype = call.get("dtype", DType::int64);
           if (!expect(n >= 0)) {
             throw ValueError("argument 'n' is {}, but must be at least 0", n);
@@ -157,10 +164,41 @@ constexpr Distribution permutation_distribution = {
             throw ValueError("argument 'dtype' is {}, which cannot hold every integer below {}",
                              dtype, n);
           }
-          return TensorSpec({n}, dtype);
+          return TensorSpec(size, dtype);
         },
-    .fill = [](const Tensor& out,
-               const NamedArguments& call) { cpu::fill_permutation(out, call.generator()); }};
+    .fill =
+        [](const Tensor& out, const NamedArguments& call) {
+          const int64_t n = out.size(-1);
+          for (int64_t start = 0; start < out.numel(); start += n) {
+            cpu::fill_permutation(out.make_view({{n}, {1}, out.dtype(), start}), call.generator());
+          }
+        }};
+
+BatchResult draw_batch(const BatchCall& call) {
+  const TensorSpec& result = example_result(call);
+  Values args(call.args.begin(), call.args.end());
+  if (call.randomness == Randomness::same) {
+    if (call.dim_of(0)) {  // Only its layout is read.
+      const auto& self = call.args[0].as<Tensor>();
+      args[0] = empty_strided(result.shape, result.strides, {self.dtype(), self.device()});
+    }
+    return {call.op.call(args), {std::nullopt}};
+  }
+  if (args[0].is_tensor()) {
+    return batch_like(call);
+  }
+  const Shape size = with_batch(call.batch_size, result.shape);
+  if (const std::optional<size_t> index = call.op.schema().find_argument("size")) {
+    args[*index] = size;
+    return {call.op.call(args)};
+  }
+  // `randperm` has no size to extend.
+  args[0] = size;
+  if (!call.op.schema().find_argument("generator")) {
+    args.insert(args.begin() + 1, Value());
+  }
+  return {get_op("strata::permutations.generator").call(args)};
+}
 
 OpBuilder<Op> define_draw(Library& lib, std::string_view schema, Distribution distribution,
                           SourceLocation where = {}) {
@@ -178,6 +216,7 @@ OpBuilder<Op> define_draw(Library& lib, std::string_view schema, Distribution di
             return Values{out};
           },
           where)
+      .batch(draw_batch, where)
       .tag(Tag::random, where);
 }
 
@@ -198,7 +237,8 @@ void define_factory(Library& lib, std::string_view name, std::string_view leadin
 void define_refill(Library& lib, std::string_view schema, std::string_view in_place_name,
                    Distribution distribution, SourceLocation where = {}) {
   const Op functional = define_draw(lib, schema, distribution, where)
-                            .vjp([](const Tensor& grad) { return zeros_like(grad); }, where);
+                            .vjp([](const Tensor& grad) { return zeros_like(grad); }, where)
+                            .jvp(from_vjp, where);
   Schema in_place = in_place_schema(functional.schema());
   in_place.name = in_place_name;
   define_written_form(lib, std::move(in_place), functional, where)
@@ -212,6 +252,19 @@ void define_refill(Library& lib, std::string_view schema, std::string_view in_pl
           },
           where)
       .tag(Tag::random, where);
+}
+
+Tensor dropout_composite(const Tensor& input, double p, bool train) {
+  if (std::isnan(p) || p < 0 || p > 1) {
+    throw ValueError("argument 'p' is {}, but must lie between 0 and 1", p);
+  }
+  if (!train || p == 0) {
+    return input;
+  }
+  require_floating(input.dtype(), "input");
+  // Half types have too few values below 1 to tell a small `p` from 0.
+  const Tensor kept = rand_like(input, std::max(input.dtype(), DType::float32)) >= p;
+  return input * kept * (p == 1 ? 0 : 1 / (1 - p));
 }
 
 }  // namespace
@@ -231,6 +284,8 @@ void define_random_ops(Builtins& libs) {
   define_factory(lib, "randint.low", "SymInt low, SymInt high, SymInt[] size", integers,
                  integer_distribution);
   define_factory(lib, "randperm", "SymInt n", integers, permutation_distribution);
+  // A permutation along the last dimension for each position in the others.
+  define_factory(libs.strata, "permutations", "SymInt[] size", integers, permutation_distribution);
 
   define_refill(
       lib,
@@ -240,6 +295,8 @@ void define_random_ops(Builtins& libs) {
                 "normal_functional(Tensor self, float mean=0., float std=1., *, Generator? "
                 "generator=None) -> Tensor",
                 "aten::normal_", normal_distribution);
+
+  lib.define("dropout(Tensor input, float p, bool train) -> Tensor").composite(dropout_composite);
 }
 
 Tensor rand(const Shape& size, const TensorOptions& options, const MaybeGenerator& generator) {
@@ -273,6 +330,10 @@ Tensor randint(SymInt low, SymInt high, const Shape& size, const TensorOptions& 
 
 Tensor randperm(SymInt n, const TensorOptions& options, const MaybeGenerator& generator) {
   return draw<"aten::randperm", "aten::randperm.generator">(options, generator, n);
+}
+
+Tensor dropout(const Tensor& input, double p, bool train) {
+  return call<"aten::dropout">(input, p, train);
 }
 
 Tensor uniform_(const Tensor& self, double from, double to, const MaybeGenerator& generator) {

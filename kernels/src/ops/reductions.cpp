@@ -189,9 +189,10 @@ Tensor logsumexp(const Tensor& self, const DimList& dim, bool keepdim) {
 void define_reduction_ops(Builtins& libs) {
   Library& aten = libs.aten;
   define_reduction(aten, "sum(Tensor self, *, ScalarType? dtype=None) -> Tensor",
-                   {.result_dtype = sum_dtype})
+                   {.result_dtype = sum_dtype, .over_dims = "aten::sum.dim_IntList"})
       .kernel(Key::cpu, over_everything(cpu::sum))
       .tag(Tag::autocast_wide)
+      .tag(Tag::linear)
       .vjp(spread_gradient(Share::whole));
   define_reduction(aten,
                    "sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? "
@@ -199,16 +200,19 @@ void define_reduction_ops(Builtins& libs) {
                    {.result_dtype = sum_dtype})
       .kernel(Key::cpu, over_dims(cpu::sum))
       .tag(Tag::autocast_wide)
+      .tag(Tag::linear)
       .vjp(spread_gradient(Share::whole));
   define_reduction(aten, "mean(Tensor self, *, ScalarType? dtype=None) -> Tensor",
-                   {.result_dtype = mean_dtype})
+                   {.result_dtype = mean_dtype, .over_dims = "aten::mean.dim"})
       .kernel(Key::cpu, over_everything(cpu::mean))
+      .tag(Tag::linear)
       .vjp(spread_gradient(Share::even));
   define_reduction(
       aten,
       "mean.dim(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
       {.result_dtype = mean_dtype})
       .kernel(Key::cpu, over_dims(cpu::mean))
+      .tag(Tag::linear)
       .vjp(spread_gradient(Share::even));
 
   aten.define("sum_to_size(Tensor self, SymInt[] size) -> Tensor").composite(sum_to_size_composite);

@@ -1,3 +1,4 @@
+#include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/views.h>
 
@@ -244,11 +245,68 @@ Tensor reshape_back(const Tensor& grad, const TensorSpec& self) {
 
 Tensor pass_through(const Tensor& grad) { return grad; }
 
+BatchResult view_batch(const BatchCall& call) {
+  return {{view(batch_first(call, 0), with_batch(call.batch_size, example_result(call).shape))}};
+}
+
+BatchResult expand_batch(const BatchCall& call) {
+  const TensorSpec& result = example_result(call);
+  return {
+      {expand(batch_aligned(call, result.dim(), 0), with_batch(call.batch_size, result.shape))}};
+}
+
+BatchResult permute_batch(const BatchCall& call) {
+  Dims order = {0};
+  for (const int64_t dim : wrap_dims(call.args[1].as<Dims>(), example_result(call).dim())) {
+    order.push_back(dim + 1);
+  }
+  return {{permute(batch_first(call, 0), order)}};
+}
+
+BatchResult t_batch(const BatchCall& call) {
+  const Tensor self = batch_first(call, 0);
+  return {{self.dim() == 3 ? transpose(self, 1, 2) : alias(self)}};
+}
+
+BatchResult unsqueeze_batch(const BatchCall& call) {
+  const Tensor self = batch_first(call, 0);
+  return {{unsqueeze(self, wrap_dim(call.args[1].as<int64_t>(), self.dim()) + 1)}};
+}
+
+Tensor repeat_composite(const Tensor& self, const Shape& repeats) {
+  if (std::ssize(repeats) < self.dim()) {
+    throw ShapeError("argument 'repeats' is {}, but needs a count for each dimension of shape {}",
+                     repeats, self.sym_sizes());
+  }
+  // Each dimension gets a new one before it to expand, and the two are then merged.
+  const int64_t added = std::ssize(repeats) - self.dim();
+  Tensor spaced = self;
+  Shape tiled;
+  Shape merged;
+  for (int64_t d = 0; d < std::ssize(repeats); ++d) {
+    if (!expect(repeats[d] >= 0)) {
+      throw ValueError("argument 'repeats' is {}, but no count may be negative", repeats);
+    }
+    if (d < added || !is_known(repeats[d] == 1)) {
+      spaced = unsqueeze(spaced, std::ssize(tiled));
+      tiled.push_back(repeats[d]);
+    }
+    const SymInt size = d < added ? 1 : self.sym_size(d - added);
+    if (d >= added) {
+      tiled.push_back(size);
+    }
+    merged.push_back(repeats[d] * size);
+  }
+  return view(clone(expand(spaced, tiled), MemoryFormat::contiguous), merged);
+}
+
 }  // namespace
 
 void define_reshaping_ops(Builtins& libs) {
   Library& lib = libs.aten;
-  define_view(lib, "view(Tensor(a) self, SymInt[] size) -> Tensor(a)", view_spec).vjp(reshape_back);
+  define_view(lib, "view(Tensor(a) self, SymInt[] size) -> Tensor(a)", view_spec)
+      .vjp(reshape_back)
+      .batch(view_batch);
   lib.define("view_as(Tensor(a) self, Tensor other) -> Tensor(a)")
       .composite(
           [](const Tensor& self, const Tensor& other) { return view(self, other.sym_sizes()); });
@@ -259,45 +317,58 @@ void define_reshaping_ops(Builtins& libs) {
   // Autograd sums a gradient down to its argument's shape, which is all that `expand` needs.
   define_view(lib, "expand(Tensor(a) self, SymInt[] size, *, bool implicit=False) -> Tensor(a)",
               expand_spec)
-      .vjp(pass_through);
+      .vjp(pass_through)
+      .batch(expand_batch);
   lib.define("expand_as(Tensor(a) self, Tensor other) -> Tensor(a)")
       .composite(
           [](const Tensor& self, const Tensor& other) { return expand(self, other.sym_sizes()); });
+  lib.define("repeat(Tensor self, SymInt[] repeats) -> Tensor").composite(repeat_composite);
 
   define_view(lib, "permute(Tensor(a) self, int[] dims) -> Tensor(a)", permute_spec)
-      .vjp(permute_vjp);
+      .vjp(permute_vjp)
+      .batch(permute_batch);
   define_in_place_view(
       lib,
       define_view(lib, "transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)",
                   transpose_spec)
           .vjp([](const Tensor& grad, Unused, int64_t dim0, int64_t dim1) {
             return transpose(grad, dim0, dim1);
-          }),
+          })
+          .batch(batch_along("dim0", "dim1")),
       "");
-  define_in_place_view(lib, define_view(lib, "t(Tensor(a) self) -> Tensor(a)", t_spec).vjp(t));
+  define_in_place_view(
+      lib, define_view(lib, "t(Tensor(a) self) -> Tensor(a)", t_spec).vjp(t).batch(t_batch));
   lib.define("movedim.int(Tensor(a) self, int source, int destination) -> Tensor(a)")
       .composite(movedim_composite);
 
   define_view(lib, "squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)", squeeze_dims_spec)
-      .vjp(reshape_back);
+      .vjp(reshape_back)
+      .batch(batch_along("dim"));
   define_in_place_view(
       lib, define_view(lib, "squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)", squeeze_dim_spec)
-               .vjp(reshape_back));
+               .vjp(reshape_back)
+               .batch(batch_along("dim")));
   lib.define("squeeze(Tensor(a) self) -> Tensor(a)").composite([](const Tensor& self) {
     return squeeze(self, all_dims(self.dim()));
   });
   define_in_place_view(
       lib, define_view(lib, "unsqueeze(Tensor(a) self, int dim) -> Tensor(a)", unsqueeze_spec)
-               .vjp([](const Tensor& grad, Unused, int64_t dim) { return squeeze(grad, dim); }));
+               .vjp([](const Tensor& grad, Unused, int64_t dim) { return squeeze(grad, dim); })
+               .batch(unsqueeze_batch));
 
-  define_view(lib, "alias(Tensor(a) self) -> Tensor(a)", same_spec).vjp(pass_through);
-  define_view(lib, "detach(Tensor(a) self) -> Tensor(a)", same_spec).tag(Tag::non_differentiable);
+  define_view(lib, "alias(Tensor(a) self) -> Tensor(a)", same_spec)
+      .vjp(pass_through)
+      .batch(batch_pointwise);
+  define_view(lib, "detach(Tensor(a) self) -> Tensor(a)", same_spec)
+      .tag(Tag::non_differentiable)
+      .batch(batch_pointwise);
 
   lib.define(
          "resize_(Tensor(a!) self, SymInt[] size, *, MemoryFormat? memory_format=None) -> "
          "Tensor(a!)")
       .tag(Tag::changes_metadata)
       .tag(Tag::addresses_storage)
+      .tag(Tag::uninitialised)
       .shape(resize_spec)
       .kernel(Key::cpu, resize_kernel);
 }
@@ -322,6 +393,10 @@ Tensor expand(const Tensor& self, const Shape& size) {
 
 Tensor expand_as(const Tensor& self, const Tensor& other) {
   return call<"aten::expand_as">(self, other);
+}
+
+Tensor repeat(const Tensor& self, const Shape& repeats) {
+  return call<"aten::repeat">(self, repeats);
 }
 
 Tensor permute(const Tensor& self, const Dims& dims) { return call<"aten::permute">(self, dims); }

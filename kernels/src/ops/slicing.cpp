@@ -1,3 +1,4 @@
+#include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/views.h>
@@ -144,10 +145,17 @@ void define_scatter(Library& lib, std::string_view schema,
   const auto src_vjp = [view](const Tensor& grad, Unused, Unused, Args... args) {
     return view(grad, args...);
   };
+  const auto jvp = [scatter](std::span<const Tensor> tangents, const Tensor& self,
+                             const Tensor& src, Args... args) {
+    return scatter(tangent_or_zeros(tangents[0], self), tangent_or_zeros(tangents[1], src),
+                   args...);
+  };
   lib.define(schema, where)
       .shape(rule, where)
       .kernel(Key::cpu, kernel, where)
-      .vjp(per_argument(self_vjp, src_vjp), where);
+      .vjp(per_argument(self_vjp, src_vjp), where)
+      .jvp(jvp, where)
+      .batch(batch_along("dim"), where);
 }
 
 }  // namespace
@@ -157,7 +165,8 @@ void define_slicing_ops(Builtins& libs) {
   define_view(lib, "select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)", select_spec)
       .vjp([](const Tensor& grad, const TensorSpec& self, int64_t dim, SymInt index) {
         return select_scatter(expanded_zeros(grad, self.shape), grad, dim, index);
-      });
+      })
+      .batch(batch_along("dim"));
   define_scatter(lib, "select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor",
                  select_spec, select, select_scatter);
 
@@ -168,7 +177,8 @@ void define_slicing_ops(Builtins& libs) {
       .vjp([](const Tensor& grad, const TensorSpec& self, int64_t dim, Bound start, Bound end,
               SymInt step) {
         return slice_scatter(expanded_zeros(grad, self.shape), grad, dim, start, end, step);
-      });
+      })
+      .batch(batch_along("dim"));
   define_scatter(lib,
                  "slice_scatter(Tensor self, Tensor src, int dim=0, SymInt? start=None, "
                  "SymInt? end=None, SymInt step=1) -> Tensor",
@@ -178,13 +188,16 @@ void define_slicing_ops(Builtins& libs) {
 
   define_view(lib, "split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]",
               split_spec)
-      .vjp(split_vjp);
+      .vjp(split_vjp)
+      .batch(batch_along("dim"));
   define_view(
       lib, "split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]",
       split_with_sizes_spec)
-      .vjp(split_vjp);
+      .vjp(split_vjp)
+      .batch(batch_along("dim"));
   define_view(lib, "unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]", unbind_spec)
-      .vjp([](const std::vector<Tensor>& grads, Unused, int64_t dim) { return stack(grads, dim); });
+      .vjp([](const std::vector<Tensor>& grads, Unused, int64_t dim) { return stack(grads, dim); })
+      .batch(batch_along("dim"));
 }
 
 Tensor select(const Tensor& self, int64_t dim, SymInt index) {

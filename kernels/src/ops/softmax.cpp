@@ -1,5 +1,6 @@
 #include "cpu/softmax.h"
 
+#include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/reductions.h>
@@ -74,7 +75,9 @@ OpBuilder<Op> define_variant(Library& aten, std::string_view name, SoftmaxKind k
           .kernel(Key::cpu, [kind](const Tensor& self, int64_t dim, bool /*half_to_float*/,
                                    Tensor& out) { cpu::softmax(kind, self, dim, out); })
           .vjp([backward](const Tensor& grad, const Result& y, const TensorSpec& self,
-                          int64_t dim) { return backward(grad, y, dim, self.dtype); });
+                          int64_t dim) { return backward(grad, y, dim, self.dtype); })
+          .jvp(from_vjp)
+          .batch(batch_along("dim"));
 
   aten.define(fmt::format("{}.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor", name))
       .composite([fused](const Tensor& self, int64_t dim, std::optional<DType> dtype) {
@@ -89,6 +92,8 @@ OpBuilder<Op> define_variant(Library& aten, std::string_view name, SoftmaxKind k
                           "ScalarType input_dtype) -> Tensor",
                           name))
       .shape(backward_shape)
+      .jvp(from_vjp)
+      .batch(batch_along("dim"))
       .kernel(Key::cpu,
               [kind](const Tensor& grad, const Tensor& y, int64_t dim, DType /*input_dtype*/,
                      Tensor& out) { cpu::softmax_backward(kind, grad, y, dim, out); });

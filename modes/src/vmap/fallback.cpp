@@ -1,3 +1,4 @@
+#include <strata/kernels/batching.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/views.h>
@@ -20,11 +21,6 @@ void note_loop(const Op& op) {
   if (logs(LogLevel::warn) && reported.insert(&op.record()).second) {
     log_message(LogLevel::warn, "{} has no batch rule, so vmap calls it once for each example", op);
   }
-}
-
-Shape with_batch(SymInt first, Shape rest) {
-  rest.insert(rest.begin(), first);
-  return rest;
 }
 
 /// The results that the shape rule describes, each made for the whole batch by `make`.

@@ -53,6 +53,7 @@
 #include <strata/io/idx.h>
 #include <strata/io/recorded_call.h>
 #include <strata/kernels/advanced_indexing.h>
+#include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
@@ -76,6 +77,5 @@
 #include <strata/modes/profiler.h>
 #include <strata/modes/schema_check.h>
 #include <strata/modes/trace.h>
-#include <strata/modes/uninitialised.h>
 #include <strata/modes/vmap.h>
 // IWYU pragma: end_exports

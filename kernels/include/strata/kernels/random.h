@@ -48,4 +48,8 @@ Tensor normal_(const Tensor& self, double mean = 0, double std = 1,
 [[nodiscard]] Tensor normal_functional(const Tensor& self, double mean = 0, double std = 1,
                                        const std::optional<Generator>& generator = std::nullopt);
 
+/// Zeroes each element with probability `p`, and divides the others by `1 - p`. Without `train`, or
+/// if `p` is 0, it returns `input` itself.
+[[nodiscard]] Tensor dropout(const Tensor& input, double p, bool train = true);
+
 }  // namespace strata

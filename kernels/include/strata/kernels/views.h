@@ -23,6 +23,10 @@ namespace strata {
 [[nodiscard]] Tensor expand(const Tensor& self, const Shape& size);
 [[nodiscard]] Tensor expand_as(const Tensor& self, const Tensor& other);
 
+/// A copy that holds `self` `repeats[d]` times along each dimension. More counts than dimensions
+/// add leading ones.
+[[nodiscard]] Tensor repeat(const Tensor& self, const Shape& repeats);
+
 [[nodiscard]] Tensor permute(const Tensor& self, const Dims& dims);
 [[nodiscard]] Tensor transpose(const Tensor& self, int64_t dim0, int64_t dim1);
 /// Transposes a matrix, and leaves ranks 0 and 1 as they are.
