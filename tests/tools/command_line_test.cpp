@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 #include <strata/dispatch/library.h>
+#include <strata/kernels/batching.h>
+#include <strata/kernels/pointwise.h>
 
 #include <sstream>
 
@@ -85,6 +87,44 @@ TEST_F(Command, ReplayFailsWithoutAnyCase) {
   const Outcome outcome = run({"replay", folder.path()});
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("no recorded calls in " + folder.path()));
+}
+
+/// An operator that doubles, and one recorded call of it with its gradient.
+class Doubling : public Command {
+ protected:
+  [[nodiscard]] std::string replay_under(const std::string& under) const {
+    return run({"replay", "--under", under, path}).out;
+  }
+
+  OpBuilder<Op> twice = lib.define("twice(Tensor x) -> Tensor")
+                            .shape(same_as_input)
+                            .kernel(Key::cpu, [](const Tensor& x) { return x * 2; })
+                            .vjp([](const Tensor& grad) { return grad * 2; });
+  std::string path = folder.write(
+      "calls.jsonl",
+      R"({"id":"a","op":"cli::twice","rtol":1e-6,)"
+      R"("args":[{"dtype":"float32","shape":[2],"strides":[1],"offset":0,"storage":[1,3]}],)"
+      R"("out":[{"dtype":"float32","shape":[2],"values":[2,6]}],)"
+      R"("grad":{"cotangents":[{"dtype":"float32","shape":[2],"values":[1,5]}],)"
+      R"("inputs":[{"arg":0,"dtype":"float32","shape":[2],"values":[2,10]}]}})");
+};
+
+TEST_F(Doubling, ReplayUnderVmapCatchesARuleThatMixesExamplesUp) {
+  EXPECT_EQ(replay_under("vmap"),
+            "1 took the loop fallback: cli::twice\n1 passed, 0 failed, 0 skipped\n");
+  twice.batch(batch_pointwise);
+  EXPECT_EQ(replay_under("vmap"), "0 took the loop fallback\n1 passed, 0 failed, 0 skipped\n");
+  twice.batch([](const BatchCall& call) {
+    return BatchResult{{batch_first(call, 0)[1] * 2}, {std::nullopt}};
+  });
+  EXPECT_THAT(replay_under("vmap"), HasSubstr("result 0 of example 0 differs from a loop's"));
+}
+
+TEST_F(Doubling, ReplayUnderJvpCatchesARuleThatDisagreesWithTheGradients) {
+  twice.jvp([](const Tensor& tangent) { return tangent * 2; });
+  EXPECT_THAT(replay_under("jvp"), EndsWith("1 passed, 0 failed, 0 skipped\n"));
+  twice.jvp([](const Tensor& tangent) { return tangent * 2.01; });
+  EXPECT_THAT(replay_under("jvp"), HasSubstr("the cotangents times the jvp make"));
 }
 
 TEST_F(Command, OpsListsEverySchema) {

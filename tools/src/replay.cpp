@@ -1,8 +1,11 @@
 #include "replay.h"
 
+#include <strata/modes/vmap.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <ostream>
+#include <set>
 
 #include "pass_rule.h"
 
@@ -26,6 +29,21 @@ std::vector<fs::path> files_at(const fs::path& path) {
   return files;
 }
 
+/// Cases of one kind, and their operators.
+struct Tally {
+  void add(const Op& op) {
+    ++cases;
+    ops.insert(op.full_name());
+  }
+
+  [[nodiscard]] std::string line(std::string_view what) const {
+    return fmt::format("{} {}{}{}\n", cases, what, ops.empty() ? "" : ": ", fmt::join(ops, ", "));
+  }
+
+  int64_t cases = 0;
+  std::set<std::string> ops;
+};
+
 class Replay {
  public:
   Replay(std::string_view under, std::ostream& out) : under_(under), out_(&out) {}
@@ -44,6 +62,13 @@ class Replay {
   [[nodiscard]] bool succeeded() const { return failed_ == 0 && !found_nothing(); }
   [[nodiscard]] std::string totals() const {
     return fmt::format("{} passed, {} failed, {} skipped", passed_, failed_, skipped_);
+  }
+
+  [[nodiscard]] std::string notes_on_transform() const {
+    return looped_.line("took the loop fallback") +
+           (refused_.cases > 0 ? refused_.line("were refused for depending on data") : "") +
+           (left_out_ > 0 ? fmt::format("{} were skipped for having no gradient\n", left_out_)
+                          : "");
   }
 
  private:
@@ -77,7 +102,20 @@ class Replay {
       ++skipped_;
       return;
     }
-    const std::vector<std::string> mismatches = find_mismatches(call, *op, *make_runner(under_));
+    const std::unique_ptr<Runner> runner = make_runner(under_);
+    if (!runner->takes(call)) {
+      ++skipped_;
+      ++left_out_;
+      return;
+    }
+    const int64_t loops = detail::looped_call_count();
+    const std::vector<std::string> mismatches = find_mismatches(call, *op, *runner);
+    if (detail::looped_call_count() != loops) {
+      looped_.add(*op);
+    }
+    if (runner->was_refused()) {
+      refused_.add(*op);
+    }
     if (mismatches.empty()) {
       ++passed_;
     } else {
@@ -96,6 +134,9 @@ class Replay {
   int64_t passed_ = 0;
   int64_t failed_ = 0;
   int64_t skipped_ = 0;
+  int64_t left_out_ = 0;
+  Tally looped_;
+  Tally refused_;
 };
 
 }  // namespace
@@ -108,6 +149,9 @@ bool replay_files(const ReplayOptions& options, std::ostream& out, std::ostream&
   if (replay.found_nothing()) {
     err << fmt::format("strata: there are no recorded calls in {}\n",
                        fmt::join(options.paths, ", "));
+  }
+  if (make_runner(options.under)->is_transform()) {
+    out << replay.notes_on_transform();
   }
   out << replay.totals() << '\n';
   return replay.succeeded();

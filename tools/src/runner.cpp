@@ -8,7 +8,9 @@
 #include <array>
 
 #include "fake_runner.h"
+#include "jvp_runner.h"
 #include "replay.h"
+#include "vmap_runner.h"
 
 namespace strata::tools {
 namespace {
@@ -91,6 +93,8 @@ constexpr std::array runners = {
     NamedRunner{.name = "fake", .make = make_fake_runner},
     NamedRunner{.name = "functionalize", .make = make<UnderFunctionalize>},
     NamedRunner{.name = "trace", .make = make<UnderTrace>},
+    NamedRunner{.name = "vmap", .make = make_vmap_runner},
+    NamedRunner{.name = "jvp", .make = make_jvp_runner},
 };
 
 }  // namespace

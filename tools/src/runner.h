@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/dispatch/op.h>
+#include <strata/io/recorded_call.h>
 
 #include <memory>
 #include <string_view>
@@ -23,6 +24,10 @@ class Runner {
   Runner& operator=(const Runner&) = delete;
   virtual ~Runner() = default;
 
+  /// Is shown the case before any call, and gives whether it can judge it. The case outlives the
+  /// calls.
+  [[nodiscard]] virtual bool takes(const RecordedCall& /*call*/) { return true; }
+
   virtual Values call(const Op& op, const Values& args) { return op.call(args); }
 
   /// Whether `error` is the runner's complaint about the operator rather than the operator's about
@@ -30,6 +35,12 @@ class Runner {
   [[nodiscard]] virtual bool is_finding(const Error& error) const {
     return dynamic_cast<const Finding*>(&error) != nullptr;
   }
+
+  /// Whether the report should say which cases a transform looped over, refused or left out.
+  [[nodiscard]] virtual bool is_transform() const { return false; }
+
+  /// Whether the transform rightly refused the call, which was then made plainly.
+  [[nodiscard]] virtual bool was_refused() const { return false; }
 };
 
 /// The same geometry over a copy of the whole storage, since `as_strided` reads beyond the view.
