@@ -17,6 +17,8 @@ struct InnerProduct {
     if (exact.sizes() != close.sizes()) {
       throw Finding("shapes {} and {} have no inner product", exact.sizes(), close.sizes());
     }
+    // A case that only moves elements allows no error, but tangents and these sums are rounded.
+    tolerance.relative = std::max(tolerance.relative, default_tolerance(close.dtype()).relative);
     const std::vector<double> left = exact.to_vector<double>();
     const std::vector<double> right = close.to_vector<double>();
     for (size_t i = 0; i < left.size(); ++i) {
