@@ -11,9 +11,15 @@ using autograd::find_history;
 
 namespace {
 
+detail::TransformWrapper* wrapper_of(const Tensor& tensor) {
+  return (tensor.keys() & transform_keys).empty()
+             ? nullptr
+             : static_cast<detail::TransformWrapper*>(tensor.impl().wrapper.get());
+}
+
 Tensor on_tape(const Tensor& tensor) {
   Tensor known = autograd::unwrap(tensor, autograd::Purpose::gathering);
-  if (known.defined() && !(known.keys() & transform_keys).empty()) {
+  if (wrapper_of(known) != nullptr) {
     throw AutogradError(
         "the tape cannot see a tensor of vmap, grad or jvp; use grad() or vjp() inside them");
   }
@@ -30,17 +36,14 @@ Tensor requiring_grad(const Tensor& tensor, std::string_view method) {
 }  // namespace
 
 bool Tensor::requires_grad() const {
-  if (!(keys() & transform_keys).empty()) {
-    return dynamic_cast<detail::TransformWrapper&>(*impl().wrapper).requires_grad(*this);
-  }
-  return find_edge(*this) != nullptr;
+  detail::TransformWrapper* const wrapper = wrapper_of(*this);
+  return wrapper != nullptr ? wrapper->requires_grad(*this) : find_edge(*this) != nullptr;
 }
 
 bool Tensor::is_leaf() const {
-  if (!(keys() & (transform_keys - Key::functionalize)).empty()) {
-    return !requires_grad();
-  }
-  return !requires_grad() || autograd::is_leaf_requiring_grad(on_tape(*this));
+  const detail::TransformWrapper* const wrapper = wrapper_of(*this);
+  return !requires_grad() ||
+         (wrapper != nullptr ? wrapper->is_leaf() : autograd::is_leaf_requiring_grad(*this));
 }
 
 Tensor Tensor::requires_grad_(bool requires_grad) const {

@@ -60,6 +60,9 @@ struct FunctionalizeLevel::Wrapped final : detail::WrapperAboveTape {
     }
     return detachment ? detachment->has_history() : group->requires_grad(anchor_for(wrapper));
   }
+  [[nodiscard]] bool is_leaf() const override {
+    return leaf.defined() || (!is_stale() && value.is_leaf());
+  }
   [[nodiscard]] Tensor former_leaf() const override { return leaf; }
 
   [[nodiscard]] bool is_stale() const {

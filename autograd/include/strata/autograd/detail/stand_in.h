@@ -9,8 +9,10 @@ namespace strata::detail {
 /// wrap.
 class TransformWrapper : public Attachment {
  public:
-  /// Answered without calling any operator.
+  // Both are answered without calling any operator.
   [[nodiscard]] virtual bool requires_grad(const Tensor& wrapper) = 0;
+  /// Asked only of one that requires grad.
+  [[nodiscard]] virtual bool is_leaf() const { return false; }
 };
 
 /// That of a functionalized tensor, which `backward`, `grad` and the like look through.
