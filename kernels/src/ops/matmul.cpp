@@ -203,8 +203,7 @@ Tensor product_jvp(std::span<const Tensor> tangents, const Tensor& left, const T
 
 Tensor addmm_jvp(std::span<const Tensor> tangents, Unused /*self*/, const Tensor& mat1,
                  const Tensor& mat2, const Scalar& beta, const Scalar& alpha) {
-  const Tensor of_self =
-      tangents[0].defined() && !beta.is(0) ? scaled(tangents[0], beta) : Tensor();
+  Tensor of_self = tangents[0].defined() && !beta.is(0) ? scaled(tangents[0], beta) : Tensor();
   const Tensor of_product = product_jvp(tangents.subspan(1), mat1, mat2);
   if (!of_product.defined()) {
     return of_self;
