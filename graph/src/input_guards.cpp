@@ -1,7 +1,6 @@
 #include "input_guards.h"
 
-#include <strata/kernels/copy.h>
-#include <strata/kernels/factories.h>
+#include <strata/kernels/detail/clone_in_order.h>
 
 #include "aliases.h"
 
@@ -72,13 +71,8 @@ Tensor admit_layout(const Node& input, const TensorSpec& example, Tensor tensor,
                          "returns a view of it or reads it by offsets",
                          tensor.sym_strides(), wanted.strides));
     }
-    // Strides under which elements overlap cannot hold other elements, and a dense copy has more
-    // views.
-    tensor =
-        wanted.may_self_overlap()
-            ? clone(tensor, MemoryFormat::contiguous)
-            : copy_(empty_strided(wanted.shape, wanted.strides, {tensor.dtype(), tensor.device()}),
-                    tensor);
+    // Without the example's gaps or repeats, but a dense tensor has every view that those allow.
+    tensor = clone_in_order(tensor, wanted.dim_order());
   }
   if (needs_original || example.offset.is_symbolic()) {
     if (const auto reason = bindings.bind(example.offset, tensor.sym_storage_offset())) {

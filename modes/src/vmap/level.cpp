@@ -2,6 +2,7 @@
 
 #include <strata/core/detail/unexpanded.h>
 #include <strata/kernels/copy.h>
+#include <strata/kernels/detail/clone_in_order.h>
 #include <strata/kernels/views.h>
 
 #include <bit>
@@ -30,11 +31,7 @@ Tensor with_examples_apart(const Tensor& value, int64_t dim) {
   for (const int64_t d : example.dim_order()) {
     order.push_back(d < dim ? d : d + 1);
   }
-  Dims back(order.size());
-  for (size_t position = 0; position < order.size(); ++position) {
-    back[order[position]] = static_cast<int64_t>(position);
-  }
-  return permute(clone(permute(value, order), MemoryFormat::contiguous), back);
+  return detail::clone_in_order(value, order);
 }
 
 [[noreturn]] void refuse_write(const Parameter& argument) {
