@@ -13,6 +13,8 @@
 namespace strata::autograd {
 namespace {
 
+bool is_transformed(const Tensor& tensor) { return !(tensor.keys() & transform_keys).empty(); }
+
 /// Whether nothing else can see the elements of `tensor`, so that it may be written or kept.
 bool is_exclusive(const Tensor& tensor) {
   const detail::StorageImpl& storage = *tensor.storage().impl();
@@ -106,6 +108,13 @@ class Pass {
   using OutputGrads = SmallVector<Tensor, 1>;
 
   void add_root(const Tensor& output, Tensor grad, size_t index) {
+    if (is_transformed(output)) {
+      throw AutogradError(
+          "backward: output {} belongs to vmap, grad or jvp, which the tape cannot see; use grad() "
+          "or vjp() "
+          "inside them",
+          index);
+    }
     const Edge* const edge = find_edge(output);
     if (edge == nullptr) {
       throw AutogradError(
@@ -231,6 +240,11 @@ class Pass {
   /// Computes every new `grad()` before it changes any.
   void commit() {
     for (auto& [slot, grad] : arrivals_) {
+      if (is_transformed(grad)) {
+        throw AutogradError(
+            "backward: a gradient that belongs to a transform cannot be kept in grad(); use "
+            "gradients()");
+      }
       if (slot->is_real && !grad.has_data()) {
         throw AutogradError(
             "backward: a fake gradient reached the real leaf {}{}; pass that leaf to trace(), "

@@ -55,6 +55,19 @@ TEST(Grad, ComposesWithTheTapeAndWorksWithItOff) {
   EXPECT_FALSE(slope.requires_grad());
 }
 
+TEST(Tape, TakesBatchedGradientsButCannotSeeInsideATransform) {
+  const Tensor w = tensor({1.0, 2.0}).requires_grad_();
+  const Tensor y = w * w;
+  const Tensor basis = tensor({{1.0, 0.0}, {0.0, 1.0}});
+  const BackwardOptions again{.retain_graph = true};
+  EXPECT_THAT(vmap([&](const Tensor& g) { return gradients(y, {w}, g, again)[0]; })(basis),
+              HasValues({{2, 0}, {0, 4}}));
+  EXPECT_THAT([&] { vmap([&](const Tensor& g) { y.backward(g, again); })(basis); },
+              Fails<AutogradError>("use gradients()"));
+  EXPECT_THAT([&] { vmap([&](const Tensor& g) { (w * g).sum().backward(); })(basis); },
+              Fails<AutogradError>("use grad() or vjp()"));
+}
+
 TEST(Derivatives, GoThroughWritesAndStopAtDetachAndNoGrad) {
   const auto f = [](const Tensor& x) {
     const Tensor y = zeros({2});

@@ -187,6 +187,11 @@ TEST(Trace, GoesThroughBackward) {
   const auto [loss, grad] = joint(w, x, labels);
   EXPECT_THAT(graph(w.detach(), x, labels), ::testing::FieldsAre(IsClose(loss), IsClose(grad)));
   EXPECT_FALSE(w.grad().defined());
+
+  const auto slope = trace(
+      symbolic, ::strata::grad([](const Tensor& a, const Tensor& b) { return mm(a, b).sum(); }),
+      ones({2, 3}), ones({3, 4}));
+  EXPECT_THAT(slope(ones({1, 1}), ones({1, 2})), HasValues({{2}}));
 }
 
 TEST(Trace, GivesAGraphThatCanBeDifferentiatedWithItsGradModes) {

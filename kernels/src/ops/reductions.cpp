@@ -65,7 +65,8 @@ Tensor sum_to_size_composite(const Tensor& self, const Shape& size) {
   const int64_t leading = self.dim() - static_cast<int64_t>(size.size());
   Dims dims;
   for (int64_t dim = 0; dim < self.dim(); ++dim) {
-    if (dim < leading || (guard_or_false(size[dim - leading] == 1) && !is_known(shape[dim] == 1))) {
+    if (dim < leading || (!is_known(size[dim - leading] == shape[dim]) &&
+                          guard_or_false(size[dim - leading] == 1))) {
       dims.push_back(dim);
     }
   }
