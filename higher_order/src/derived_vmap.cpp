@@ -1,4 +1,5 @@
 #include <strata/autograd/transforms.h>
+#include <strata/kernels/batching.h>
 #include <strata/kernels/views.h>
 
 #include <algorithm>
@@ -71,9 +72,7 @@ Tensor at_front(const Tensor& tensor, BatchDim dim, SymInt size) {
   if (dim) {
     return *dim == 0 ? tensor : movedim(tensor, *dim, 0);
   }
-  Shape shape = tensor.sym_sizes();
-  shape.insert(shape.begin(), size);
-  return expand(tensor, shape);
+  return expand(tensor, with_batch(size, tensor.sym_sizes()));
 }
 
 Custom custom_vmap_jvp(const Custom& base, bool by_captured) {

@@ -77,13 +77,12 @@ struct CustomTrees {
 
 /// Calls `f(args...)` as a `CustomFunction`, to which `add_rule(function, trees)` gives its rule.
 template <class F, class AddRule, class... Args>
-auto call_with_rule(std::string name, const F& f, const AddRule& add_rule, const Args&... args) {
+auto call_with_rule(const char* name, const F& f, const AddRule& add_rule, const Args&... args) {
   const std::tuple<Args...> inputs(args...);
   const auto trees =
       std::make_shared<CustomTrees<F, Args...>>(CustomTrees<F, Args...>{f, blanked(inputs)});
-  CustomFunction function{.name = std::move(name), .body = [trees](std::span<const Tensor> leaves) {
-                            return trees->run(leaves);
-                          }};
+  CustomFunction function{
+      .name = name, .body = [trees](std::span<const Tensor> leaves) { return trees->run(leaves); }};
   add_rule(function, trees);
   const std::vector<Tensor> outputs = call_custom(std::move(function), tree_leaves(inputs));
   return tree_unflatten(trees->result.value(), outputs);
