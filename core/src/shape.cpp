@@ -6,14 +6,20 @@
 namespace strata {
 namespace {
 
+[[noreturn]] void throw_too_large(const Shape& shape) {
+  throw ShapeError("the shape {} is too large: its sizes multiply to more than 64 bits", shape);
+}
+
 /// `a * b`, with an error that shows the whole shape rather than the two factors.
-SymInt times(SymInt a, SymInt b, const Shape& shape) {
-  int64_t product = 0;
-  if (!a.is_symbolic() && !b.is_symbolic() &&
-      __builtin_mul_overflow(a.word(), b.word(), &product)) {
-    throw ShapeError("the shape {} is too large: its sizes multiply to more than 64 bits", shape);
+[[gnu::always_inline]] inline SymInt times(SymInt a, SymInt b, const Shape& shape) {
+  if (a.is_symbolic() || b.is_symbolic()) [[unlikely]] {
+    return a * b;
   }
-  return a * b;
+  int64_t product = 0;
+  if (__builtin_mul_overflow(a.word(), b.word(), &product)) [[unlikely]] {
+    throw_too_large(shape);
+  }
+  return product;
 }
 
 std::optional<SymInt> broadcast_size(SymInt a, SymInt b) {

@@ -12,9 +12,14 @@ using detail::Kernel;
 using detail::Table;
 
 bool have_kinds(Arguments values, std::span<const uint32_t> accepted) {
-  return std::ranges::equal(values, accepted, [](const Value& value, uint32_t kinds) {
-    return ((kinds >> static_cast<int>(value.kind())) & 1) != 0;
-  });
+  if (values.size() != accepted.size()) {
+    return false;
+  }
+  uint32_t all_fit = 1;
+  for (size_t i = 0; i < values.size(); ++i) {
+    all_fit &= accepted[i] >> static_cast<int>(values[i].kind());
+  }
+  return all_fit != 0;
 }
 
 detail::ArgumentScan scan(Arguments args) {

@@ -10,29 +10,6 @@ using detail::thread_state;
 
 constinit thread_local detail::ThreadState detail::thread_state;
 
-ModeFrame* detail::visible_frame(Key key) {
-  const KeySet visible = (thread_state.keys.modes - thread_state.keys.excluded) & stack_of(key);
-  ModeFrame* frame = visible.empty() ? nullptr : thread_state.frames;
-  while (frame != nullptr && !visible.has(frame->mode->key())) {
-    frame = frame->next;
-  }
-  return frame;
-}
-
-detail::HandlerScope::HandlerScope(Key key, const ModeFrame* frame) {
-  if (key == Key::composite) {
-    return;  // A composite's parts pass through every key that is still visible.
-  }
-  hide_from(transform_keys.has(key) ? Key::functionalize : key);
-  if (frame != nullptr && frame->outer != nullptr) {
-    outer_.mode = frame->outer->mode;
-    outer_.outer = frame->outer->outer;
-    thread_state.frames = &outer_;
-    thread_state.keys.modes |= outer_.mode->key();
-    thread_state.keys.excluded -= stack_of(key);
-  }
-}
-
 Mode::Mode(Key key) : key_(key) {
   if (key == Key::composite) {
     throw DispatchError("a mode cannot belong to the Composite key; use Key::pre_autograd");

@@ -55,8 +55,11 @@ Gradients apply_to_tangents(const DualCall& call) {
           }
         });
     const bool is_list = call.args[i].kind() == Value::Kind::tensor_list;
-    args.push_back(is_list ? Value(std::move(tensors))
-                           : (tensors.empty() ? call.args[i] : Value(tensors[0])));
+    if (is_list) {
+      args.emplace_back(std::move(tensors));
+    } else {
+      args.push_back(tensors.empty() ? call.args[i] : Value(tensors[0]));
+    }
   }
   return slots_of(call.op.schema().results, call.op.call(args));
 }

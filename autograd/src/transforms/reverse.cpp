@@ -148,7 +148,7 @@ FlatVjp vjp_flat(const FlatFunction& f, std::span<const Tensor> primals) {
   std::vector<Tensor> outputs = level.run(f, inputs);
   for (Tensor& output : outputs) {
     program->outputs.push_back(level.number_of(output));
-    output = Tensor(level.value_of(output));
+    output = level.value_of(output);
   }
   return {std::move(outputs), [program](std::span<const Tensor> cotangents) {
             check_leaf_count(cotangents.size(), program->outputs.size());

@@ -13,6 +13,13 @@ namespace strata::detail {
 /// One call of `vmap`, `vjp` or `jvp`. The tensors that it tracks are wrappers without data. All
 /// others pass through it as they are.
 class Level : public Mode {
+ public:
+  /// What the levels beneath see: `tensor` itself if this one does not track it.
+  [[nodiscard]] Tensor value_of(const Tensor& tensor) const {
+    const Wrapped* const state = find_state(tensor);
+    return state != nullptr ? state->value : tensor;
+  }
+
  protected:
   struct Wrapped : TransformWrapper {
     [[nodiscard]] std::string why_no_data() const override;
@@ -46,12 +53,6 @@ class Level : public Mode {
   [[nodiscard]] Tensor make_wrapper(TensorSpec spec, Tensor value, Ref<Wrapped> state,
                                     Arguments relatives) const;
 
- public:
-  [[nodiscard]] const Tensor& value_of(const Tensor& tensor) const {
-    const Wrapped* const state = find_state(tensor);
-    return state != nullptr ? state->value : tensor;
-  }
-
  private:
   uint64_t id_;
 };
@@ -77,12 +78,12 @@ class DerivativeLevel : public Level {
 
   explicit DerivativeLevel(Key key) : Level(key), had_grad_(is_grad_enabled()) {}
 
+ private:
   /// Gives the wrapped results of a pure call that has a tracked argument. `values` are its `args`
   /// unwrapped.
   virtual Values differentiate(const Op& op, Arguments args, Arguments values,
                                const Values& results) = 0;
 
- private:
   bool had_grad_;
 };
 
