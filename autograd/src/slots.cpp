@@ -32,7 +32,20 @@ Gradients run_pullback(const Pullback* pullback, std::span<const GradientSpec> o
       grads[i] = zeros(spec.shape, {spec.dtype, spec.device});
     }
   }
+  const auto versions = [&] {
+    uint64_t total = 0;
+    for (const Tensor& grad : grads) {
+      total += grad.defined() ? grad.storage().version() : 0;
+    }
+    return total;
+  };
+  const uint64_t before = versions();
   Gradients input_grads = pullback->run(grads, needs);
+  if (versions() != before) {
+    throw AutogradError(
+        "the vjp rule wrote to the gradient that it was given, which others may share; write to a "
+        "clone");
+  }
   std::ranges::fill(grads, Tensor());
   if (input_grads.size() != needs.size()) {
     throw AutogradError("the vjp rule gave {} gradients for {} tensor arguments",

@@ -41,7 +41,16 @@ FlatFunction kept_pure(const CustomFunction& function) {
 std::optional<CapturedFunction> try_capture(const FlatFunction& body,
                                             std::span<const Tensor> args) {
   try {
-    return capture(body, args);
+    Mode* const autocast = current_mode(Key::autocast);
+    const auto as_called = [&](std::span<const Tensor> fakes) {
+      std::optional<ModeScope>
+          scope;  // A capture starts with no modes, but this one changes the result.
+      if (autocast != nullptr) {
+        scope.emplace(*autocast);
+      }
+      return body(fakes);
+    };
+    return capture(as_called, args);
   } catch (const Error& error) {
     const bool needs_data = dynamic_cast<const DataAccessError*>(&error) != nullptr ||
                             dynamic_cast<const DataDependentError*>(&error) != nullptr ||
@@ -97,6 +106,36 @@ FlatBatchRule hiding_captured(const CustomFunction& function, size_t count) {
   };
 }
 
+std::optional<ShapeEnv> env_of(std::span<const Tensor> tensors) {
+  for (const Tensor& tensor : tensors) {
+    const Shape& sizes = tensor.sym_sizes();
+    if (const auto* const size = std::ranges::find_if(sizes, &SymInt::is_symbolic);
+        size != sizes.end()) {
+      return ShapeEnv::of(*size);
+    }
+  }
+  return std::nullopt;
+}
+
+/// A rule outlives the trace that it was made in. If it holds a symbol of that trace, using it
+/// later would give the example's size, and shows as a new guard.
+FlatDerivative without_stale_sizes(FlatDerivative rule, const ShapeEnv& env) {
+  if (!rule) {
+    return rule;
+  }
+  return
+      [rule = std::move(rule), env](std::span<const Tensor> args, std::span<const Tensor> carried) {
+        const size_t guards = env.guards().size();
+        std::vector<Tensor> results = rule(args, carried);
+        if (env.guards().size() != guards && env_of(args) != env) {
+          throw AutogradError(
+              "the hand-written rule uses a symbolic size from the trace; have it take the size "
+              "from its tensors");
+        }
+        return results;
+      };
+}
+
 }  // namespace
 
 std::vector<Tensor> call_custom(CustomFunction function, std::vector<Tensor> args) {
@@ -105,6 +144,10 @@ std::vector<Tensor> call_custom(CustomFunction function, std::vector<Tensor> arg
     return function.body(args);  // Nothing will ever ask for the rule.
   }
   function.body = kept_pure(function);
+  if (const std::optional<ShapeEnv> env = env_of(args)) {
+    function.vjp = without_stale_sizes(std::move(function.vjp), *env);
+    function.jvp = without_stale_sizes(std::move(function.jvp), *env);
+  }
   const std::optional<CapturedFunction> captured = try_capture(function.body, args);
   if (!captured) {
     return call_operator(Custom(std::move(function)), args);
@@ -115,8 +158,11 @@ std::vector<Tensor> call_custom(CustomFunction function, std::vector<Tensor> arg
   if (function.vmap) {
     function.vmap = hiding_captured(function, args.size());
   }
-  return call_operator(Custom(std::move(function), captured->outside.size()),
-                       joined(args, captured->outside));
+  Custom custom(std::move(function), captured->outside.size());
+  custom.is_random = std::ranges::any_of(captured->graph.nodes(), [](const Node* node) {
+    return node->op() && node->op()->has_tag(Tag::random);
+  });
+  return call_operator(custom, joined(args, captured->outside));
 }
 
 }  // namespace strata::detail

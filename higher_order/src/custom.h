@@ -11,7 +11,9 @@ struct Custom final : Callable {
   explicit Custom(CustomFunction parts, size_t captured_count = 0)
       : function(std::move(parts)), captured(captured_count) {}
 
-  Values call(Arguments args) const override { return {function.body(args[0].tensors())}; }
+  [[nodiscard]] Values call(Arguments args) const override {
+    return {function.body(args[0].tensors())};
+  }
   [[nodiscard]] std::string describe() const override { return '<' + function.name + '>'; }
 
   [[nodiscard]] std::span<const Tensor> arguments(std::span<const Tensor> operands) const {
@@ -20,6 +22,8 @@ struct Custom final : Callable {
 
   CustomFunction function;
   size_t captured;
+  /// Whether the body is known to draw random numbers.
+  bool is_random = false;
 };
 
 [[nodiscard]] std::vector<Tensor> call_operator(const Custom& custom,

@@ -38,24 +38,33 @@ Tensors or_zeros(std::span<const Tensor> given, std::span<const Tensor> models) 
   return filled;
 }
 
-/// What a rule returned, in the shape of `like`: summed down, expanded, or zeros for nothing.
-Tensor conform_derivative(const Tensor& given, const Tensor& like) {
+enum class Direction : uint8_t { forward, backward };
+
+/// What a rule returned, in the shape of `like`: a tangent expanded, a gradient summed down, or
+/// zeros.
+Tensor conform_derivative(const Tensor& given, const Tensor& like, Direction direction) {
   if (!given.defined() || !is_floating(like.dtype())) {
     return new_zeros(like, like.sym_sizes());
   }
-  const Shape both = broadcast_shapes(like.sym_sizes(), given.sym_sizes(), "function", "rule");
-  return identical(given.sym_sizes(), like.sym_sizes())
-             ? given
-             : sum_to_size(given.expand(both), like.sym_sizes());
+  if (identical(given.sym_sizes(), like.sym_sizes())) {
+    return given;
+  }
+  if (direction == Direction::forward ? !broadcasts_to(given.sym_sizes(), like.sym_sizes())
+                                      : !broadcasts_to(like.sym_sizes(), given.sym_sizes())) {
+    throw AutogradError("the hand-written rule gave shape {} for a tensor of shape {}",
+                        given.sym_sizes(), like.sym_sizes());
+  }
+  return direction == Direction::forward ? given.expand(like.sym_sizes())
+                                         : sum_to_size(given, like.sym_sizes());
 }
 
 /// Applies the transpose of `linear`, which takes tensors like `domain`, to `values`.
-Tensors transpose(const FlatFunction& linear, std::span<const Tensor> domain,
+Tensors transpose(const FlatFunction& linear, Direction direction, std::span<const Tensor> domain,
                   std::span<const Tensor> values) {
   const auto in_shape = [&](std::span<const Tensor> inputs) {
     Tensors outputs = linear(inputs);
     for (size_t i = 0; i < outputs.size(); ++i) {
-      outputs[i] = conform_derivative(outputs[i], values[i]);
+      outputs[i] = conform_derivative(outputs[i], values[i], direction);
     }
     return outputs;
   };
@@ -92,6 +101,12 @@ Tensors pull_back(const Custom& custom, const Tensors& operands, std::span<const
     cotangent = cotangent.defined() ? cotangent : zeros({});
   }
   if (custom.function.vmap) {
+    if (custom.is_random) {
+      throw AutogradError(
+          "custom_vmap: backward would run the function again with other random numbers; draw them "
+          "outside, "
+          "and pass them as an argument");
+    }
     return call_operator(custom_vmap_vjp(custom, operands.size(), by_captured),
                          joined(operands, cotangents));
   }
@@ -102,7 +117,7 @@ Tensors pull_back(const Custom& custom, const Tensors& operands, std::span<const
     return custom.function.jvp(args, tangents);
   };
   Tensors result = custom.function.vjp ? custom.function.vjp(args, cotangents)
-                                       : transpose(forward, args, cotangents);
+                                       : transpose(forward, Direction::forward, args, cotangents);
   result.resize(operands.size());
   return result;
 }
@@ -138,8 +153,9 @@ Tensors push_forward(JvpLevel& level, const Tensors& duals, const CallablePtr& c
     const auto backward = [&](std::span<const Tensor> grads) {
       return custom.function.vjp(args, grads);
     };
-    tangents = custom.function.jvp ? custom.function.jvp(args, or_zeros(given, args))
-                                   : transpose(backward, results, or_zeros(given, args));
+    tangents = custom.function.jvp
+                   ? custom.function.jvp(args, or_zeros(given, args))
+                   : transpose(backward, Direction::backward, results, or_zeros(given, args));
   }
   for (size_t i = 0; i < results.size(); ++i) {
     results[i] = level.make_dual(results[i], tangents[i]);
@@ -148,7 +164,9 @@ Tensors push_forward(JvpLevel& level, const Tensors& duals, const CallablePtr& c
 }
 
 /// `f` mapped over dim 0 of all that it takes and gives. An undefined result stays one.
-Tensors over_examples(const FlatFunction& f, Tensors all, SymInt size, Randomness randomness) {
+Tensors over_examples(const FlatFunction& f, Tensors all, Randomness randomness) {
+  const SymInt size =
+      all[0].sym_size(0);  // Read on each call, as a traced batch may have any size.
   std::vector<BatchDim> dims(all.size(), 0);
   for (size_t i = 0; i < all.size(); ++i) {
     dims[i] =
@@ -164,7 +182,7 @@ Tensors over_examples(const FlatFunction& f, Tensors all, SymInt size, Randomnes
 }
 
 /// A function with a hand-written derivative, and that derivative, for a whole batch.
-Custom batched(const Custom& custom, SymInt size, Randomness randomness) {
+Custom batched(const Custom& custom, Randomness randomness) {
   const auto batch_rule = [&](const FlatDerivative& rule, bool is_backward) -> FlatDerivative {
     if (!rule) {
       return {};
@@ -173,17 +191,17 @@ Custom batched(const Custom& custom, SymInt size, Randomness randomness) {
       const auto of_one = [&](std::span<const Tensor> all) {
         Tensors results = rule(all.first(args.size()), all.subspan(args.size()));
         for (size_t i = 0; i < results.size() && is_backward; ++i) {
-          results[i] =
-              conform_derivative(results[i], all[i]);  // Broadcasting would take in the batch.
+          results[i] = conform_derivative(
+              results[i], all[i], Direction::backward);  // Broadcasting would take in the batch.
         }
         return results;
       };
-      return over_examples(of_one, joined(args, carried), size, randomness);
+      return over_examples(of_one, joined(args, carried), randomness);
     };
   };
   const auto body = [=, f = custom.function.body](std::span<const Tensor> all) {
     return tree_map([](const Tensor& result) { return result.clone(MemoryFormat::contiguous); },
-                    over_examples(f, {all.begin(), all.end()}, size, randomness));
+                    over_examples(f, {all.begin(), all.end()}, randomness));
   };
   return Custom({.name = "vmap of " + custom.function.name,
                  .body = body,
@@ -202,7 +220,7 @@ BatchResult batch(const BatchCall& call) {
     in.dims.push_back(gets_dim ? BatchDim(0) : std::nullopt);
   }
   if (!custom.function.vmap) {
-    return {{call_operator(batched(custom, call.batch_size, call.randomness), in.tensors)}};
+    return {{call_operator(batched(custom, call.randomness), in.tensors)}};
   }
   Batched out = custom.function.vmap(call.batch_size, in);
   return {{std::move(out.tensors)}, BatchDims(out.dims)};

@@ -83,6 +83,15 @@ TEST(Derivatives, GoThroughWritesAndStopAtDetachAndNoGrad) {
   EXPECT_THAT(jvp(f, tensor(3.0), tensor(1.0)), FieldsAre(HasValues(90), HasValues(54)));
 }
 
+TEST(Derivatives, EachHaveMemoryOfTheirOwn) {
+  const Tensor x = tensor({1.0, 2.0});
+  const auto [p, q] =
+      grad<0, 1>([](const Tensor& a, const Tensor& b) { return (a + b).sum(); })(x, x);
+  p.zero_();
+  EXPECT_THAT(q.add_(1), HasValues({2, 2}));
+  EXPECT_FALSE(jvp([](const Tensor& v) { return v + 1; }, x, q).second.shares_storage(q));
+}
+
 TEST(Vjp, GivesAPullbackThatOutlivesItsLevelAndCanBeCalledAgain) {
   const Tensor x = tensor({1.0, 2.0});
   const auto [y, pullback] =

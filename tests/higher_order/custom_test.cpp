@@ -14,12 +14,12 @@ Tensor squared(const Tensor& x) { return x * x; }
 Tensor one_to_three() { return tensor({1.0, 2.0, 3.0}); }
 
 template <class F>
-auto summed(F f) {
+auto summed(const F& f) {
   return [f](const Tensor& x) { return f(x).sum(); };
 }
 
 template <class F>
-auto pushed(F f) {
+auto pushed(const F& f) {
   return [f](const Tensor& x, const Tensor& tangent) { return jvp(f, x, tangent); };
 }
 
@@ -222,6 +222,51 @@ TEST(CustomVjp, RefusesADerivativeThatItsRuleCannotGive) {
                                  [](const Tensor& g, const Tensor&) { return g; });
   EXPECT_THAT([&] { return writes(one); }, Fails<ValueError>("wrote to an argument"));
   EXPECT_THAT(one, HasValues(1));
+}
+
+TEST(CustomVjp, AFaultyRuleIsAnErrorInEveryMode) {
+  const Tensor x = one_to_three();
+  const auto writes = custom_vjp(squared, [](const Tensor& g, const Tensor&) { return g.mul_(2); });
+  EXPECT_THAT([&] { return vjp(writes, x).second(ones({3})); },
+              Fails<AutogradError>("wrote to the gradient"));
+  const auto sums = custom_vjp(squared, [](const Tensor& g, const Tensor&) { return g.sum(); });
+  EXPECT_THROW((void)grad(summed(sums))(x), AutogradError);
+  EXPECT_THROW((void)jacfwd(sums)(x), AutogradError);
+  EXPECT_THROW((void)grad(summed(vmap(sums)))(ones({2, 3})), AutogradError);
+}
+
+TEST(CustomVjp, IsTracedForAnyBatchAndOnSizesFromData) {
+  const auto f = custom_vjp(squared, [](const Tensor& g, const Tensor& x) { return 7 * x * g; });
+  EXPECT_THAT(trace({.symbolic = true}, vmap(grad(f)), ones({2}))(one_to_three()),
+              HasValues({7, 14, 21}));
+  const auto of_large = trace([&](const Tensor& x) { return f(index(x, {x > 1})); }, ones({3}));
+  EXPECT_THAT(of_large(one_to_three()), HasValues({4, 9}));
+}
+
+TEST(CustomVjp, RunsItsFunctionUnderAutocast) {
+  const auto f = custom_vjp([](const Tensor& x) { return mm(x, x); },
+                            [](const Tensor& g, const Tensor&) { return g; });
+  Autocast autocast;
+  const ModeScope scope(autocast);
+  EXPECT_EQ(f(ones({2, 2})).dtype(), DType::bfloat16);
+}
+
+TEST(CustomJvp, ARuleThatKeepsASizeFromItsTraceIsAnError) {
+  const auto average = [](const Tensor& x) {
+    return custom_jvp(
+        [](const Tensor& v) { return v.mean(); },
+        [n = x.sym_size(0)](const Tensor& t, const Tensor&) { return t.sum() / n; })(x);
+  };
+  const auto graph = trace({.symbolic = true}, average, ones({2}));
+  EXPECT_THAT([&] { return grad(graph)(ones({4})); }, Fails<AutogradError>("symbolic size"));
+}
+
+TEST(CustomVmap, RefusesToRedrawRandomNumbersInBackward) {
+  auto noisy = custom_vmap([](const Tensor& x) { return dropout(x, 0.5); });
+  noisy.def_vmap(
+      [](SymInt, const BatchFlags&, const Tensor& x) { return std::pair(dropout(x, 0.5), true); });
+  EXPECT_THAT([&] { return grad(summed(noisy))(ones({4})); },
+              Fails<AutogradError>("random numbers"));
 }
 
 }  // namespace

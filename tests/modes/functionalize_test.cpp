@@ -166,6 +166,7 @@ TEST(Functionalize, GradientsPassByAWriteMadeWithGradOff) {
   const Tensor x = tensor(1.0).requires_grad_();
   EXPECT_THAT(gradients(f(x), {x})[0], HasValues(30));
   EXPECT_THAT(gradients(functionalize(f)(x), {x})[0], HasValues(30));
+  EXPECT_THAT(gradients(trace(functionalize(f), ones({}))(x), {x})[0], HasValues(30));
 }
 
 TEST(Functionalize, AWholeTrainingLoopRunsInside) {

@@ -80,6 +80,14 @@ TEST(Vmap, WritesReachTheCallersTensor) {
   EXPECT_THAT(x, HasValues({{31, 42}, {3, 4}}));
 }
 
+TEST(Vmap, WritesAreDifferentiatedByTheTapeBeneath) {
+  const auto f = [](const Tensor& x) {
+    const Tensor y = x * 1;
+    return tanh_(y.mul_(x).mul_(y));
+  };
+  EXPECT_TRUE(gradcheck({.second_order = true}, vmap(f, {.in_dims = 1}), randn({2, 3})));
+}
+
 TEST(Vmap, WritingBatchedIntoUnbatchedNeedsFunctionalize) {
   const auto f = [](const Tensor& x) {
     Tensor z = zeros({3});

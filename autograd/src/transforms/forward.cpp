@@ -210,6 +210,7 @@ FlatJvp jvp_flat(const FlatFunction& f, std::span<const Tensor> primals,
     flat.outputs.push_back(level.value_of(output));
     flat.tangents.push_back(tangent.defined() ? tangent : new_zeros(output, output.sym_sizes()));
   }
+  autograd::give_own_memory(flat.tangents, tangents);
   return flat;
 }
 

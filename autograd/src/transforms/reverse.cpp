@@ -82,6 +82,7 @@ std::vector<Tensor> Program::pull_back(std::span<const Tensor> cotangents) const
     grads[i] =
         grads[i].defined() ? grads[i] : zeros(specs[i].shape, {specs[i].dtype, specs[i].device});
   }
+  autograd::give_own_memory(grads, cotangents);
   return grads;
 }
 

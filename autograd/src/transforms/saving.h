@@ -49,4 +49,17 @@ class PlainSaving final : public VjpContext {
   return slots;
 }
 
+/// Rules pass derivatives on without copying. A caller may write to those that it is given, so this
+/// copies any that is expanded, or shares memory with an earlier one or with the `given` ones.
+inline void give_own_memory(std::span<Tensor> derivatives, std::span<const Tensor> given) {
+  for (size_t i = 0; i < derivatives.size(); ++i) {
+    Tensor& derivative = derivatives[i];
+    const auto is_shared = [&](const Tensor& other) { return derivative.shares_storage(other); };
+    if (derivative.spec().may_self_overlap() || std::ranges::any_of(given, is_shared) ||
+        std::ranges::any_of(derivatives.first(i), is_shared)) {
+      derivative = derivative.clone();
+    }
+  }
+}
+
 }  // namespace strata::autograd

@@ -2,7 +2,7 @@
 
 #include <strata/autograd/grad_mode.h>
 #include <strata/core/detail/unexpanded.h>
-#include <strata/dispatch/op.h>
+#include <strata/dispatch/mode.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/views.h>
@@ -193,7 +193,10 @@ void AliasGroup::write(const TensorSpec& view, const Anchor& anchor, Tensor elem
     write(part, anchor, look(elements, once), recorded);
     return;
   }
-  if (!recorded && contents_.requires_grad()) {
+  // A graph may be differentiated by inputs whose examples did not require grad.
+  const bool is_traced =
+      is_floating(view.dtype) && is_grad_enabled() && current_mode(Key::proxy) != nullptr;
+  if (!recorded && (is_traced || contents_.requires_grad())) {
     static const Op with_elements = get_op("strata::with_elements");
     elements = with_elements.call({read(view, anchor), elements})[0].as<Tensor>();
   } else if (!recorded && elements.requires_grad()) {

@@ -38,7 +38,9 @@ class Inputs {
  private:
   /// An example may itself be symbolic, in an enclosing trace.
   [[nodiscard]] SymInt symbol_for(SymInt example, SymRange range, std::string_view name) const {
-    const Scalar plain = example_of(example).value_or(example);
+    // One that depends on data has no example. Guards that follow from this stand-in become
+    // assertions there.
+    const Scalar plain = example_of(example).value_or(2);
     return graph_.shape_env().new_symbol(plain.to<int64_t>(), range, name);
   }
 

@@ -78,10 +78,19 @@ Tensor VmapLevel::batch_first(const Tensor& tensor) const {
 }
 
 detail::Batched VmapLevel::run(const detail::FlatFunction& f, const detail::Batched& inputs) {
-  Values earlier;
   std::vector<Tensor> wrapped;
   for (const Tensor& input : inputs.tensors) {
-    earlier.emplace_back(wrapped.emplace_back(wrap(input, inputs.dims[wrapped.size()], earlier)));
+    // Two inputs alias within each example only if their examples lie equally far apart.
+    const BatchDim dim = inputs.dims[wrapped.size()];
+    Values alike;
+    for (const Tensor& earlier : wrapped) {
+      if (const BatchDim other = dim_of(earlier);
+          dim && other &&
+          is_known(value_of(earlier).sym_stride(*other) == input.sym_stride(*dim))) {
+        alike.emplace_back(earlier);
+      }
+    }
+    wrapped.push_back(wrap(input, dim, alike));
   }
   const ModeScope scope(*this);
   detail::Batched outputs;
@@ -198,8 +207,19 @@ Values VmapLevel::call_writing(const Op& op, Arguments args, const Op& functiona
     ShapeContext context(op);
     (void)op.result_specs(context, args);
   }
-  const Tensor result =
-      handle(functional, args.first(functional.schema().arguments.size()))[0].as<Tensor>();
+  // The tape beneath may save the arguments, and so must not be given what is about to be
+  // overwritten.
+  bool may_save = false;
+  for_each_tensor(args,
+                  [&](const Tensor& tensor) { may_save = may_save || tensor.requires_grad(); });
+  may_save = may_save && is_grad_enabled() && !op.has_tag(Tag::changes_metadata);
+  const Values operands =
+      map_tensors(args.first(functional.schema().arguments.size()), [&](const Tensor& tensor) {
+        return may_save && tensor.shares_storage(destination)
+                   ? wrap(clone(value_of(tensor)), dim_of(tensor), {})
+                   : tensor;
+      });
+  const Tensor result = handle(functional, operands)[0].as<Tensor>();
   auto* const state = find_state<Examples>(destination);
   if (state == nullptr && dim_of(result)) {
     refuse_write(op.schema().arguments[index]);

@@ -138,6 +138,7 @@ std::vector<Tensor> detail::vmap_flat(const FlatFunction& f, std::vector<Tensor>
     }
   }
   std::vector<Tensor> joined;
+  joined.reserve(columns.size());
   for (size_t i = 0; i < columns.size(); ++i) {
     joined.push_back(out_dims[i] ? cat(columns[i], *out_dims[i]) : columns[i][0]);
   }
