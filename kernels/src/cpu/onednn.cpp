@@ -219,7 +219,10 @@ bool has_bfloat16_instructions() {
 }  // namespace
 
 bool try_onednn(const Gemm<float>& task) {
-  return try_primitive(task, DataType::f32) || try_sgemm(task);
+  // sgemm packs both operands, which pays once they outgrow a core's cache.
+  constexpr int64_t packing_pays = 512;
+  const bool is_large = std::min({task.m, task.n, task.k}) > packing_pays;
+  return (!is_large && try_primitive(task, DataType::f32)) || try_sgemm(task);
 }
 
 bool try_onednn(const Gemm<BFloat16>& task) {
