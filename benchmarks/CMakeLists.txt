@@ -5,6 +5,8 @@ strata_add_program(strata_bench main.cpp shared_rows.cpp strata/onednn_rows.cpp 
 target_include_directories(strata_bench PRIVATE . strata ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(strata_bench PRIVATE benchmark::benchmark DNNL::dnnl)
 
+strata_add_program(map_memory map_memory.cpp)
+
 set(STRATA_PEER "" CACHE PATH "A conda environment with PyTorch, to benchmark against")
 if(NOT STRATA_PEER)
   return()

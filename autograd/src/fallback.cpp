@@ -1,4 +1,5 @@
 #include <strata/autograd/autograd.h>
+#include <strata/autograd/detail/own_rule.h>
 #include <strata/autograd/detail/register.h>
 
 #include <bit>
@@ -171,6 +172,18 @@ Values record_call(const Op& op, Arguments args) {
 }  // namespace
 }  // namespace strata::autograd
 
-void strata::detail::register_autograd(Library& lib) {
-  lib.fallback(Key::autograd, autograd::record_call);
+namespace strata::detail {
+
+Values record_on_tape(const Op& op, Arguments args, const OwnRule& rule) {
+  if (!thread_state.grad_enabled || !autograd::any_requires_grad(args)) {
+    return op.call(args);
+  }
+  Values results = rule.compute(args);
+  autograd::Recording recording(op, args, rule.vjp);
+  autograd::attach_results(op, results, recording);
+  return results;
 }
+
+void register_autograd(Library& lib) { lib.fallback(Key::autograd, autograd::record_call); }
+
+}  // namespace strata::detail

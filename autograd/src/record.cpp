@@ -42,22 +42,27 @@ class Recording::SavedValue final : public detail::SavedTensor {
 };
 
 Recording::Recording(const Op& op, Arguments args, Tensor overwritten)
-    : node_(detail::Ref<Node>::adopt(new Node)), overwritten_(std::move(overwritten)) {
+    : overwritten_(std::move(overwritten)) {
   const detail::TableGuard guard;
-  const detail::Table& table = guard.load(op.record());
+  begin(op, args, guard.load(op.record()).vjp);
+}
+
+Recording::Recording(const Op& op, Arguments args, const VjpRule& rule) { begin(op, args, &rule); }
+
+void Recording::begin(const Op& op, Arguments args, const VjpRule* rule) {
   node_->op = op;
   // A call that is not differentiable gets no inputs: its node is where gradients end.
-  if (!table.has_tag(Tag::non_differentiable)) {
+  if (!op.has_tag(Tag::non_differentiable)) {
     for_each_slot(op.schema().arguments, args, [&](const Tensor& tensor) {
       const Edge* const edge = find_edge(tensor);
       node_->inputs.push_back(edge != nullptr ? *edge : Edge());
       needs_.push_back(edge != nullptr);
     });
   }
-  if (table.vjp != nullptr && std::ranges::any_of(needs_, std::identity())) {
+  if (rule != nullptr && std::ranges::any_of(needs_, std::identity())) {
     // What the rule computes now must be recorded too, or second derivatives would miss it.
     const GradScope recorded(true);
-    node_->pullback = (*table.vjp)(*this, args);
+    node_->pullback = (*rule)(*this, args);
   }
   node_->take_sequence_number();
 }

@@ -13,16 +13,21 @@ class Recording final : VjpContext {
   /// Whatever the rule saves of the storage of `overwritten` is copied first.
   Recording(const Op& op, Arguments args, Tensor overwritten = {});
 
+  /// With `rule` in the place of the operator's.
+  Recording(const Op& op, Arguments args, const VjpRule& rule);
+
   /// Adds the next tensor result, and gives its edge.
   Edge add_output(const Tensor& value);
 
  private:
   class SavedValue;
 
+  void begin(const Op& op, Arguments args, const VjpRule* rule);
+
   Saved save(const Tensor& tensor) override;
   Saved save_result(size_t index) override;
 
-  detail::Ref<Node> node_;
+  detail::Ref<Node> node_ = detail::Ref<Node>::adopt(new Node);
   Tensor overwritten_;
   /// Saved results, which get their tensors from `add_output`.
   SmallVector<detail::Ref<detail::SavedTensor>, 2> awaited_;

@@ -28,7 +28,8 @@ Gradients run_pullback(const Pullback* pullback, std::span<const GradientSpec> o
         "the operator has no vjp rule; add one with .vjp(), or detach() its arguments");
   }
   for (size_t i = 0; i < grads.size(); ++i) {
-    if (const GradientSpec& spec = outputs[i]; !grads[i].defined() && is_floating(spec.dtype)) {
+    if (const GradientSpec& spec = outputs[i];
+        !grads[i].defined() && is_floating(spec.dtype) && !pullback->skips_unused_results()) {
       grads[i] = zeros(spec.shape, {spec.dtype, spec.device});
     }
   }

@@ -74,6 +74,13 @@ auto per_sample_grads() {
           labels = strata::randint(10, {32})] { return step(weights, x, labels); };
 }
 
+auto map_forward_and_backward(const strata::MapOptions& options) {
+  return [options, xs = randn({1000, 8}), w = randn({8}).requires_grad_()] {
+    const Tensor rows = strata::map(options, [&](const Tensor& row) { return tanh(row * w); }, xs);
+    return gradients(rows.sum(), {w})[0];
+  };
+}
+
 }  // namespace
 
 void add_own_rows() {
@@ -93,6 +100,8 @@ void add_own_rows() {
         };
       },
       calls_per_run);
+  modes.row("map_1000_fwd_bwd", [] { return map_forward_and_backward({}); });
+  modes.row("map_1000_in_chunks", [] { return map_forward_and_backward({.batch_size = 100}); });
   modes.row("per_sample_grads", &per_sample_grads);
   add_onednn_rows();
 }

@@ -25,8 +25,7 @@ struct KeyNames {
                                                             {Key::vmap, "Vmap"},
                                                             {Key::composite, "Composite"},
                                                             {Key::pre_autograd, "PreAutograd"},
-                                                            {Key::autocast, "Autocast"},
-                                                            {Key::capture, "Capture"}}) {
+                                                            {Key::autocast, "Autocast"}}) {
       (*this)[key] = name;
     }
   }

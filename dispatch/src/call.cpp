@@ -106,17 +106,21 @@ Values dispatch(const Op& op, Arguments args, KeySet argument_keys, KeySet allow
   return results;
 }
 
+template <class F>
 class BoxedKernel final : public Kernel {
  public:
-  explicit BoxedKernel(std::function<Values(const Op&, Arguments)> function)
-      : function_(std::move(function)) {}
+  explicit BoxedKernel(F function) : function_(std::move(function)) {}
 
-  Values call(const Op& op, Arguments args, Mode* /*mode*/) const override {
-    return function_(op, args);
+  Values call(const Op& op, Arguments args, Mode* mode) const override {
+    if constexpr (std::is_invocable_v<F, Mode*, const Op&, Arguments>) {
+      return function_(mode, op, args);
+    } else {
+      return function_(op, args);
+    }
   }
 
  private:
-  std::function<Values(const Op&, Arguments)> function_;
+  F function_;
 };
 
 }  // namespace
@@ -182,7 +186,12 @@ void detail::note_writes(const OpRecord& op, Arguments args) {
 }
 
 detail::KernelPtr detail::make_boxed_kernel(std::function<Values(const Op&, Arguments)> function) {
-  return std::make_shared<BoxedKernel>(std::move(function));
+  return std::make_shared<BoxedKernel<decltype(function)>>(std::move(function));
+}
+
+detail::KernelPtr detail::make_any_mode_kernel(
+    std::function<Values(Mode*, const Op&, Arguments)> function) {
+  return std::make_shared<BoxedKernel<decltype(function)>>(std::move(function));
 }
 
 void detail::allocate_results(const Op& op, Arguments args, std::span<Tensor> results) {

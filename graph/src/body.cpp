@@ -3,6 +3,16 @@
 #include <algorithm>
 
 namespace strata {
+namespace {
+
+void add_symbols(const Value& literal, std::vector<Scalar>& symbols) {
+  (void)detail::map_numbers(literal, [&](const Scalar& number) {
+    std::ranges::copy(symbols_of(number), std::back_inserter(symbols));
+    return number;
+  });
+}
+
+}  // namespace
 
 const TensorSpec* Port::spec() const {
   if (node == nullptr || result >= node->results().size()) {
@@ -52,6 +62,11 @@ std::string GraphBody::unique_name(std::string_view wanted) {
     }
   }
   return name;
+}
+
+std::string GraphBody::subgraph_name(std::string_view argument) {
+  const std::string stem = fmt::format("{}_graph", argument);
+  return unique_name(fmt::format("{}_{}", stem, name_counts[stem]++));
 }
 
 void GraphBody::require_own(const Node& node) const {
@@ -109,10 +124,20 @@ std::vector<Scalar> symbols_used_by(const Node& node) {
   std::vector<Scalar> symbols;
   for (const Operand& operand : node.operands()) {
     if (const Value* const literal = operand.literal()) {
-      for_each_symbolic(*literal, [&](const Scalar& expression) {
-        std::ranges::copy(symbols_of(expression), std::back_inserter(symbols));
-      });
+      add_symbols(*literal, symbols);
     }
+  }
+  return symbols;
+}
+
+std::vector<Scalar> symbols_given_by(const Node& input) {
+  std::vector<Scalar> symbols;
+  if (const TensorSpec* const spec = std::get_if<TensorSpec>(input.results().data())) {
+    for (const Value& part : {Value(spec->shape), Value(spec->strides), Value(spec->offset)}) {
+      add_symbols(part, symbols);
+    }
+  } else {
+    add_symbols(std::get<Value>(input.results()[0]), symbols);
   }
   return symbols;
 }

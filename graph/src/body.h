@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/graph/detail/numbers.h>
 #include <strata/graph/graph.h>
 
 #include <memory>
@@ -24,6 +25,9 @@ struct GraphBody {
                std::vector<Operand> operands);
   void remove(Node& node);
   void set_operands(Node& node, std::vector<Operand> operands);
+
+  /// "body_graph_0", then "body_graph_1", for an argument called "body".
+  [[nodiscard]] std::string subgraph_name(std::string_view argument);
 
   void require_own(const Node& node) const;
   void require_own(std::span<const Operand> operands) const;
@@ -55,21 +59,7 @@ void for_each_port(Operands&& operands, const Visit& visit) {
   }
 }
 
-/// Calls `visit` on each symbolic number in a literal.
-template <class Visit>
-void for_each_symbolic(const Value& literal, const Visit& visit) {
-  if (literal.is_number() && literal.as<Scalar>().is_symbolic()) {
-    visit(literal.as<Scalar>());
-  } else if (literal.kind() == Value::Kind::sym_int_list) {
-    for (const SymInt size : literal.as<Shape>()) {
-      if (size.is_symbolic()) {
-        visit(Scalar(size));
-      }
-    }
-  }
-}
-
-/// The symbols in the literals of `node`.
-[[nodiscard]] std::vector<Scalar> symbols_used_by(const Node& node);
+/// Whether a call matters beyond its results and its declared writes.
+[[nodiscard]] bool has_effects(const Node& node, const Op& op);
 
 }  // namespace strata::detail

@@ -72,6 +72,17 @@ void fill_defaults(const Op& op, std::vector<Operand>& operands) {
   }
 }
 
+/// Replaces each subgraph among `operands` by `change(subgraph, position)`.
+template <class Change>
+void change_subgraphs(std::vector<Operand>& operands, const Change& change) {
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const Value* const literal = operands[i].literal();
+    if (const Subgraph* const subgraph = literal != nullptr ? Subgraph::find(*literal) : nullptr) {
+      operands[i] = change(*subgraph, i).share();
+    }
+  }
+}
+
 /// Passes each port through which `source` is read, other than by `spared`, to `change`.
 template <class Change>
 void edit_uses(detail::GraphBody& body, const Node& source, const Node* spared,
@@ -97,6 +108,12 @@ Graph Graph::clone() const {
   for (const Node* const node : nodes()) {
     std::vector<Operand> operands = node->operands_;
     for_each_port(operands, [&](Port& port) { port.node = twins.at(port.node); });
+    change_subgraphs(operands, [&](const Subgraph& subgraph, size_t index) {
+      const std::string name =
+          node->op_ ? copy.body_->subgraph_name(node->op_->schema().arguments[index].name)
+                    : subgraph.name();
+      return subgraph.with_graph(subgraph.graph().clone()).with_name(name);
+    });
     Node& twin = node == body_->output
                      ? copy.output()
                      : copy.body_->insert(copy.output(), node->kind_, node->name_, {});
@@ -177,6 +194,9 @@ Node& Graph::insert_call(Node& position, const Op& op, std::vector<Operand> oper
 Node& Graph::insert_call(Node& position, const Op& op, std::vector<Operand> operands,
                          std::vector<ResultSpec> results, std::vector<Scalar> defined_symbols) {
   fill_defaults(op, operands);
+  change_subgraphs(operands, [&](const Subgraph& subgraph, size_t index) {
+    return subgraph.with_name(body_->subgraph_name(op.schema().arguments[index].name));
+  });
   Node& node = body_->insert(position, Node::Kind::call, node_name_for(op), std::move(operands));
   node.op_ = op;
   node.results_ = std::move(results);

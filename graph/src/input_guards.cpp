@@ -1,5 +1,6 @@
 #include "input_guards.h"
 
+#include <strata/core/detail/has_strides.h>
 #include <strata/kernels/detail/clone_in_order.h>
 
 #include "aliases.h"
@@ -49,15 +50,6 @@ Shape expected_strides(const TensorSpec& example, const TensorSpec& given, Bindi
     strides.push_back(bindings.evaluate(example.strides[d]).to_sym_int());
   }
   return strides;
-}
-
-bool has_strides(const TensorSpec& spec, const Shape& strides) {
-  for (int64_t d = 0; d < spec.dim(); ++d) {
-    if (!guard_or_false((spec.strides[d] == strides[d]) | (spec.shape[d] <= 1))) {
-      return guard_or_false(spec.numel() == 0);
-    }
-  }
-  return true;
 }
 
 Tensor admit_layout(const Node& input, const TensorSpec& example, Tensor tensor,

@@ -52,17 +52,7 @@ class Interpreter::Run {
 
  private:
   Value evaluate(const Value& literal) {
-    if (literal.is_number()) {
-      return bindings_.evaluate(literal.as<Scalar>());
-    }
-    if (literal.kind() != Value::Kind::sym_int_list) {
-      return literal;
-    }
-    auto sizes = literal.as<Shape>();
-    for (SymInt& size : sizes) {
-      size = bindings_.evaluate(size).to_sym_int();
-    }
-    return sizes;
+    return map_numbers(literal, [&](const Scalar& number) { return bindings_.evaluate(number); });
   }
 
   Value read(const Port& port, const uint32_t*& next_slot) const {

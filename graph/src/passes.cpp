@@ -11,8 +11,8 @@ namespace strata {
 namespace {
 
 /// Whether a call does nothing but give its results, and the same ones each time.
-bool is_pure(const Op& op) {
-  return !op.schema().is_mutating() && !op.schema().results.empty() && !op.has_tag(Tag::random);
+bool is_pure(const Node& node, const Op& op) {
+  return !op.schema().is_mutating() && !detail::has_effects(node, op);
 }
 
 bool is_mergeable(const Node& node, const detail::Aliases& aliases) {
@@ -23,8 +23,8 @@ bool is_mergeable(const Node& node, const detail::Aliases& aliases) {
   const bool takes_function = std::ranges::any_of(node.operands(), [](const Operand& operand) {
     return operand.literal() != nullptr && operand.literal()->kind() == Value::Kind::callable;
   });
-  return node.op() && !takes_function && is_pure(*node.op()) && node.defined_symbols().empty() &&
-         !reads_changing_memory && !aliases.may_change(node);
+  return node.op() && !takes_function && is_pure(node, *node.op()) &&
+         node.defined_symbols().empty() && !reads_changing_memory && !aliases.may_change(node);
 }
 
 /// Equal for two calls that compute the same. Node names are unique, and literals print exactly,
@@ -47,7 +47,7 @@ size_t eliminate_dead_code(Graph& graph) {
   std::ranges::reverse(nodes);
   for (Node* const node : nodes) {
     const bool is_removable =
-        node->op() ? is_pure(*node->op()) : node->kind() == Node::Kind::constant;
+        node->op() ? is_pure(*node, *node->op()) : node->kind() == Node::Kind::constant;
     if (is_removable && node->users().empty() &&
         std::ranges::none_of(node->defined_symbols(), is_needed)) {
       graph.erase(*node);

@@ -67,6 +67,28 @@ std::string statement(const Node& node) {
   return declaration(node);
 }
 
+/// Each subgraph stands before the node that uses it, one level further in.
+std::string graph_text(const Graph& graph, const std::string& indent) {
+  std::vector<std::string> inputs;
+  for (const Node* const input : graph.inputs()) {
+    inputs.push_back(declaration(*input));
+  }
+  std::string text = fmt::format("graph({}):\n", fmt::join(inputs, ", "));
+  for (const SymBool guard : graph.shape_env().guards()) {
+    text += fmt::format("{}guard {}\n", indent, guard);
+  }
+  for (const Node* const node : graph.nodes()) {
+    for (const Subgraph* const subgraph : subgraphs_of(*node)) {
+      text += fmt::format("{}{} = {}", indent, subgraph->name(),
+                          graph_text(subgraph->graph(), indent + "  "));
+    }
+    if (node->kind() != Node::Kind::input) {
+      text += fmt::format("{}{}\n", indent, *node);
+    }
+  }
+  return text;
+}
+
 /// A DOT string that shows `text` as it is.
 std::string quoted(std::string_view text) {
   std::string result = "\"";
@@ -125,22 +147,7 @@ std::string to_string(const Node& node) {
                        : fmt::format("{}  # {}", statement(node), fmt::join(notes, ", "));
 }
 
-std::string to_string(const Graph& graph) {
-  std::vector<std::string> inputs;
-  for (const Node* const input : graph.inputs()) {
-    inputs.push_back(declaration(*input));
-  }
-  std::string text = fmt::format("graph({}):\n", fmt::join(inputs, ", "));
-  for (const SymBool guard : graph.shape_env().guards()) {
-    text += fmt::format("  guard {}\n", guard);
-  }
-  for (const Node* const node : graph.nodes()) {
-    if (node->kind() != Node::Kind::input) {
-      text += fmt::format("  {}\n", *node);
-    }
-  }
-  return text;
-}
+std::string to_string(const Graph& graph) { return graph_text(graph, "  "); }
 
 std::string to_dot(const Graph& graph) {
   std::string text =

@@ -59,7 +59,7 @@ class Verifier {
       }
     });
     for (const Scalar& symbol : detail::symbols_used_by(node)) {
-      if (!example_of(symbol) && !symbols_.contains(symbol.word())) {
+      if (!symbols_.contains(symbol.word()) && !example_of(symbol)) {
         fail(node, fmt::format("no earlier node defines the symbol {}", symbol));
       }
     }
@@ -67,12 +67,19 @@ class Verifier {
       check_call(node, *op);
     }
     defined_.insert(&node);
-    for (const Scalar& symbol : node.defined_symbols()) {
-      symbols_.insert(symbol.word());
+    define(node.defined_symbols());
+    if (node.kind() == Node::Kind::input) {
+      define(detail::symbols_given_by(node));
     }
   }
 
  private:
+  void define(std::span<const Scalar> symbols) {
+    for (const Scalar& symbol : symbols) {
+      symbols_.insert(symbol.word());
+    }
+  }
+
   [[noreturn]] static void fail(const Node& node, std::string_view reason) {
     throw GraphError("the node '{}' is invalid: {}", node.name(), reason);
   }

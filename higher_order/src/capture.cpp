@@ -1,168 +1,152 @@
-#include <strata/autograd/autograd.h>
+#include <strata/higher_order/body.h>
 #include <strata/kernels/copy.h>
-#include <strata/modes/fake.h>
-#include <strata/modes/trace.h>
+#include <strata/modes/detail/capture.h>
 
-#include "custom.h"
+#include <algorithm>
 
-// From a user's function to a call of `strata::custom_call`.
-namespace strata::detail {
+#include "shared.h"
+
+// Capturing a function, and holding it to what a `Subgraph` promises.
+namespace strata {
 namespace {
 
-/// `body` as the operator's schema needs it: it writes to no operand, and each result has its own
-/// memory.
-FlatFunction kept_pure(const CustomFunction& function) {
-  return [body = function.body, name = function.name](std::span<const Tensor> operands) {
-    const auto versions = [&] {
-      uint64_t total = 0;
-      for (const Tensor& operand : operands) {
-        total += operand.storage().version();
-      }
-      return total;
-    };
-    const uint64_t before = versions();
-    std::vector<Tensor> results = body(operands);
-    if (versions() != before) {
-      throw ValueError("{}: the function wrote to an argument; have it write to a clone", name);
+/// Notes the versions of some operands, to tell afterwards whether one was written.
+class WriteCheck {
+ public:
+  explicit WriteCheck(std::span<const Tensor> operands) {
+    for (const Tensor& operand : operands) {
+      versions_.push_back(operand.storage().version());
     }
-    for (auto result = results.begin(); result != results.end(); ++result) {
-      const auto is_shared = [&](const Tensor& other) { return result->shares_storage(other); };
-      if (std::ranges::any_of(operands, is_shared) ||
-          std::any_of(results.begin(), result, is_shared)) {
-        *result = clone(*result);
+  }
+
+  /// Operands past the first ones are the stand-ins of captured tensors, which start at version 0.
+  void run(std::span<const Tensor> operands, const OperandNames& names) const {
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const Storage& storage = operands[i].storage();
+      if (storage.version() == (i < versions_.size() ? versions_[i] : 0)) {
+        continue;
       }
+      std::string name = fmt::format("a {} tensor that it captures", Value(operands[i]));
+      if (i < versions_.size()) {
+        name = names ? names(i) : fmt::format("operand {}", i);
+      }
+      throw BodyError("the function writes to {}, with {}; write to a clone", name,
+                      storage.last_writer());
     }
-    return results;
+  }
+
+ private:
+  std::vector<uint64_t> versions_;
+};
+
+Tensors with_own_memory(Tensors results, std::span<const Tensor> operands) {
+  for (auto result = results.begin(); result != results.end(); ++result) {
+    const auto is_shared = [&](const Tensor& other) { return result->shares_storage(other); };
+    // A caller can describe sizes that depend on data, but not strides.
+    const bool depends_on_data =
+        std::ranges::any_of(result->sym_sizes(), [](SymInt size) { return !example_of(size); });
+    if (depends_on_data) {
+      *result = contiguous(*result);
+    }
+    if (std::ranges::any_of(operands, is_shared) ||
+        std::any_of(results.begin(), result, is_shared) ||
+        !is_known(result->sym_storage_offset() == 0) || !result->spec().is_dense()) {
+      *result = clone(*result);
+    }
+  }
+  return results;
+}
+
+detail::CapturedFunction capture_one(const TensorFunction& f, std::span<const Tensor> examples,
+                                     const OperandNames& names,
+                                     detail::CaptureOptions options = {}) {
+  std::optional<WriteCheck> writes;
+  options.finish = [&](std::span<const Tensor> operands, Tensors results) {
+    writes.value().run(operands, names);
+    return with_own_memory(std::move(results), operands);
   };
-}
-
-/// Nothing for a body that needs real data, which then runs as it is, unless a trace needs its
-/// graph.
-std::optional<CapturedFunction> try_capture(const FlatFunction& body,
-                                            std::span<const Tensor> args) {
-  try {
-    Mode* const autocast = current_mode(Key::autocast);
-    const auto as_called = [&](std::span<const Tensor> fakes) {
-      std::optional<ModeScope>
-          scope;  // A capture starts with no modes, but this one changes the result.
-      if (autocast != nullptr) {
-        scope.emplace(*autocast);
-      }
-      return body(fakes);
-    };
-    return capture(as_called, args);
-  } catch (const Error& error) {
-    const bool needs_data = dynamic_cast<const DataAccessError*>(&error) != nullptr ||
-                            dynamic_cast<const DataDependentError*>(&error) != nullptr ||
-                            dynamic_cast<const DispatchError*>(&error) != nullptr;
-    if (!needs_data || current_mode(Key::proxy) != nullptr) {
-      throw;
-    }
-    return std::nullopt;
-  }
-}
-
-/// Throws unless each of `out` is what `body` gives for one example of `in`, batched as flagged.
-void check_against_body(const FlatFunction& body, SymInt size, const Batched& in,
-                        const Batched& out) {
-  std::vector<Tensor> examples;
-  for (const Tensor& operand : in.tensors) {
-    const Shape& shape = operand.sym_sizes();
-    const TensorSpec spec({shape.begin() + (in.dims[examples.size()] ? 1 : 0), shape.end()},
-                          operand.dtype());
-    examples.emplace_back(spec, Storage::placeholder(INT64_MAX));
-  }
-  const CleanStateScope clean;
-  FakeMode fakes;
-  const ModeScope scope(fakes);
-  const std::vector<Tensor> expected = body(examples);
-  for (size_t i = 0; i < expected.size(); ++i) {
-    Shape shape = expected[i].sym_sizes();
-    if (out.dims[i]) {
-      shape.insert(shape.begin(), size);
-    }
-    const Tensor& given = out.tensors[i];
-    if (given.dtype() != expected[i].dtype() || !expect_equal(given.sym_sizes(), shape)) {
-      throw ShapeError(
-          "the vmap rule gave {} for result {}, which it flagged {}, so that must be {}{}",
-          Value(given), i, out.dims[i] ? "as batched" : "as not batched", expected[i].dtype(),
-          shape);
-    }
-  }
-}
-
-/// The user's rule over all the operands, of which it is shown the first `count`.
-FlatBatchRule hiding_captured(const CustomFunction& function, size_t count) {
-  return [rule = function.vmap, body = function.body, count](SymInt size, const Batched& in) {
-    if (std::any_of(in.dims.data() + count, in.dims.data() + in.dims.size(),
-                    std::mem_fn(&BatchDim::has_value))) {
-      throw ValueError(
-          "custom_vmap: the function captures a batched tensor; pass it as an argument");
-    }
-    Batched out = rule(size, {{in.tensors.data(), in.tensors.data() + count},
-                              {in.dims.data(), in.dims.data() + count}});
-    check_against_body(body, size, in, out);
-    return out;
+  const auto watched = [&](std::span<const Tensor> operands) {
+    writes.emplace(operands);
+    return f(operands);
   };
+  return detail::capture_function(watched, examples, options);
 }
 
-std::optional<ShapeEnv> env_of(std::span<const Tensor> tensors) {
-  for (const Tensor& tensor : tensors) {
-    const Shape& sizes = tensor.sym_sizes();
-    if (const auto* const size = std::ranges::find_if(sizes, &SymInt::is_symbolic);
-        size != sizes.end()) {
-      return ShapeEnv::of(*size);
+/// `captured`, taking all of `outside` although it uses only some.
+Subgraph widened(const detail::CapturedFunction& captured, std::span<const Tensor> examples,
+                 const Tensors& outside) {
+  const auto is_same = [](const Tensor& a, const Tensor& b) { return a.is_same(b); };
+  if (std::ranges::equal(captured.outside, outside, is_same)) {
+    return captured.subgraph;
+  }
+  const auto pick = [&](std::span<const Tensor> all) {
+    Tensors own(all.begin(), all.begin() + std::ssize(examples));
+    for (const Tensor& used : captured.outside) {
+      const auto found =
+          std::ranges::find_if(outside, [&](const Tensor& each) { return each.is_same(used); });
+      own.push_back(all[examples.size() + static_cast<size_t>(found - outside.begin())]);
     }
-  }
-  return std::nullopt;
-}
-
-/// A rule outlives the trace that it was made in. If it holds a symbol of that trace, using it
-/// later would give the example's size, and shows as a new guard.
-FlatDerivative without_stale_sizes(FlatDerivative rule, const ShapeEnv& env) {
-  if (!rule) {
-    return rule;
-  }
-  return
-      [rule = std::move(rule), env](std::span<const Tensor> args, std::span<const Tensor> carried) {
-        const size_t guards = env.guards().size();
-        std::vector<Tensor> results = rule(args, carried);
-        if (env.guards().size() != guards && env_of(args) != env) {
-          throw AutogradError(
-              "the hand-written rule uses a symbolic size from the trace; have it take the size "
-              "from its tensors");
-        }
-        return results;
-      };
+    return captured.subgraph(own);
+  };
+  return detail::recapture(pick, joined(examples, outside));
 }
 
 }  // namespace
 
-std::vector<Tensor> call_custom(CustomFunction function, std::vector<Tensor> args) {
-  const bool is_watched = current_mode(Key::vmap) != nullptr || current_mode(Key::proxy) != nullptr;
-  if (!is_watched && (function.vmap || !is_grad_enabled())) {
-    return function.body(args);  // Nothing will ever ask for the rule.
-  }
-  function.body = kept_pure(function);
-  if (const std::optional<ShapeEnv> env = env_of(args)) {
-    function.vjp = without_stale_sizes(std::move(function.vjp), *env);
-    function.jvp = without_stale_sizes(std::move(function.jvp), *env);
-  }
-  const std::optional<CapturedFunction> captured = try_capture(function.body, args);
-  if (!captured) {
-    return call_operator(Custom(std::move(function)), args);
-  }
-  function.body = [graph = captured->graph](std::span<const Tensor> operands) {
-    return graph(std::vector(operands.begin(), operands.end()));
-  };
-  if (function.vmap) {
-    function.vmap = hiding_captured(function, args.size());
-  }
-  Custom custom(std::move(function), captured->outside.size());
-  custom.is_random = std::ranges::any_of(captured->graph.nodes(), [](const Node* node) {
-    return node->op() && node->op()->has_tag(Tag::random);
-  });
-  return call_operator(custom, joined(args, captured->outside));
+Subgraph detail::recapture(const TensorFunction& f, std::span<const Tensor> examples,
+                           const Decompositions& decompositions) {
+  const ExcludeKeys applied_already(keys_above_composite);
+  return capture_one(f, examples, {},
+                     {.lifts = false, .decompositions = decompositions, .finish = {}})
+      .subgraph;
 }
 
-}  // namespace strata::detail
+Captured capture(const std::vector<TensorFunction>& functions, std::span<const Tensor> examples,
+                 const OperandNames& names) {
+  Captured all;
+  std::vector<detail::CapturedFunction> each;
+  for (const TensorFunction& f : functions) {
+    for (const Tensor& used : each.emplace_back(capture_one(f, examples, names)).outside) {
+      if (std::ranges::none_of(all.outside,
+                               [&](const Tensor& seen) { return seen.is_same(used); })) {
+        all.outside.push_back(used);
+      }
+    }
+  }
+  for (const detail::CapturedFunction& captured : each) {
+    all.bodies.push_back(widened(captured, examples, all.outside).share());
+  }
+  return all;
+}
+
+std::optional<Captured> try_capture(const std::vector<TensorFunction>& functions,
+                                    std::span<const Tensor> examples, const OperandNames& names) {
+  try {
+    return capture(functions, examples, names);
+  } catch (const BodyError&) {
+    throw;
+  } catch (const std::exception& error) {
+    // If the fault lies in the function, and not in its having fakes, a plain run meets it again.
+    if (current_mode(Key::proxy) != nullptr) {
+      throw;
+    }
+    log_message(LogLevel::info, "a function runs as it is, since capturing it failed: {}",
+                error.what());
+    return std::nullopt;
+  }
+}
+
+Tensors call_uncaptured(const TensorFunction& f, std::span<const Tensor> operands,
+                        const OperandNames& names) {
+  const WriteCheck writes(operands);
+  Tensors results = f(operands);
+  writes.run(operands, names);
+  return with_own_memory(std::move(results), operands);
+}
+
+Tensor example(TensorSpec spec, Device device) {
+  spec.offset = 0;
+  return {std::move(spec), Storage::placeholder(INT64_MAX, device)};
+}
+
+}  // namespace strata

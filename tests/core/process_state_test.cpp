@@ -13,9 +13,9 @@ namespace {
 using ::testing::ElementsAre;
 
 TEST(KeySet, WalksFromTheHighestKeyDown) {
-  const KeySet keys{Key::cpu, Key::capture, Key::autograd};
-  EXPECT_EQ(to_string(keys), "Capture, Autograd, CPU");
-  EXPECT_EQ((keys & KeySet::below(Key::capture)).highest(), Key::autograd);
+  const KeySet keys{Key::cpu, Key::autocast, Key::autograd};
+  EXPECT_EQ(to_string(keys), "Autocast, Autograd, CPU");
+  EXPECT_EQ((keys & KeySet::below(Key::autocast)).highest(), Key::autograd);
   EXPECT_EQ(KeySet().highest(), Key::cpu);
 }
 

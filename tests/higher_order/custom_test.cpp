@@ -102,7 +102,7 @@ TEST_F(CustomVmapTest, ATraceHoldsOneNodeThatStillHasTheRule) {
   EXPECT_THAT(graph(tensor(2.0)), HasValues(4));
   EXPECT_THAT(vmap(graph)(one_to_three()), HasValues({1, 8, 27}));
   const auto batched = trace(vmap(f_), ones({3}));
-  EXPECT_THAT(batched.calls_of("strata::custom_call"), IsEmpty());
+  EXPECT_THAT(batched.calls_of("higher_order::custom_call"), IsEmpty());
   EXPECT_THAT(batched(one_to_three()), HasValues({1, 8, 27}));
 }
 
@@ -220,7 +220,7 @@ TEST(CustomVjp, RefusesADerivativeThatItsRuleCannotGive) {
               Fails<AutogradError>("captures"));
   const auto writes = custom_vjp([](const Tensor& x) { return x.add_(1); },
                                  [](const Tensor& g, const Tensor&) { return g; });
-  EXPECT_THAT([&] { return writes(one); }, Fails<ValueError>("wrote to an argument"));
+  EXPECT_THAT([&] { return writes(one); }, Fails<BodyError>("writes to operand 0"));
   EXPECT_THAT(one, HasValues(1));
 }
 

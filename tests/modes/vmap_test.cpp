@@ -184,5 +184,19 @@ TEST(Vmap, ComposesWithTheTapeFakesAndGraphs) {
   EXPECT_EQ(batched(empty({3, 1 << 30}), w).sizes(), (Dims{1 << 30, 2}));
 }
 
+TEST(Vmap, AResultIsLaidOutAsThatOfAPlainCall) {
+  // A functionalized graph reads its temporaries by the strides that they had while it was traced.
+  const auto f = [](const Tensor& x, const Tensor& w) {
+    const Tensor y = x * w;
+    y.select(-1, 0).mul_(2);
+    return y;
+  };
+  const Tensor xs = arange(24.0).view({3, 2, 4});
+  const Tensor w = tensor({1.0, -1.0}).view({2, 1, 1});
+  const auto graph = trace(functionalize(f), xs.select(1, 0), w);
+  EXPECT_THAT(vmap(graph, {.in_dims = {1, none}})(xs, w),
+              IsClose(stack({f(xs.select(1, 0), w), f(xs.select(1, 1), w)})));
+}
+
 }  // namespace
 }  // namespace strata

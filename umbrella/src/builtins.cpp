@@ -1,6 +1,6 @@
 #include <strata/autograd/detail/register.h>
 #include <strata/dispatch/library.h>
-#include <strata/higher_order/detail/custom_call.h>
+#include <strata/higher_order/detail/register.h>
 #include <strata/kernels/detail/register.h>
 #include <strata/modes/detail/register.h>
 
@@ -11,9 +11,9 @@ void detail::register_builtins() {
   register_autograd(lib);
   register_fake(lib);
   register_transforms(lib);
-  register_custom_call(lib);
   std::move(lib).release();
   register_operators();
+  register_higher_order();
 }
 
 }  // namespace strata

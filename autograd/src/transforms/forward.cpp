@@ -28,8 +28,9 @@ Needs needs_of(const DualCall& call) {
 }
 
 std::unique_ptr<Pullback> pullback_of(const DualCall& call) {
-  std::unique_ptr<Pullback> pullback =
-      autograd::PlainSaving(needs_of(call), call.outputs).run_rule(call.op, call.args);
+  const TableGuard guard;
+  std::unique_ptr<Pullback> pullback = autograd::PlainSaving(needs_of(call), call.outputs)
+                                           .run(guard.load(call.op.record()).vjp, call.args);
   if (!pullback) {
     throw AutogradError("forward mode needs a jvp rule, or a vjp rule to derive one from; add one");
   }

@@ -1,4 +1,5 @@
 #include <strata/autograd/detail/level.h>
+#include <strata/autograd/detail/own_rule.h>
 #include <strata/autograd/transforms.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>
@@ -105,6 +106,15 @@ class GradLevel final : public DerivativeLevel {
     return state != nullptr ? state->number : constant;
   }
 
+  Values handle_with(const Op& op, Arguments args, const OwnRule& rule) {
+    if (!is_grad_enabled() || !tracks_any(args)) {
+      return handle(op, args);
+    }
+    const GradScope beneath = grad_mode_beneath();
+    const Values values = values_of(args);
+    return record(op, args, values, rule.compute(values), &rule.vjp);
+  }
+
  private:
   struct Numbered final : Tracked {
     int64_t number = constant;
@@ -112,6 +122,12 @@ class GradLevel final : public DerivativeLevel {
 
   Values differentiate(const Op& op, Arguments args, Arguments values,
                        const Values& results) override {
+    const TableGuard guard;
+    return record(op, args, values, results, guard.load(op.record()).vjp);
+  }
+
+  Values record(const Op& op, Arguments args, Arguments values, const Values& results,
+                const VjpRule* rule) {
     Dims inputs;
     Needs needs;
     autograd::for_each_slot(op.schema().arguments, args, [&](const Tensor& tensor) {
@@ -120,7 +136,7 @@ class GradLevel final : public DerivativeLevel {
     });
     const Gradients outputs = autograd::slots_of(op.schema().results, results);
     program_.calls.push_back({op,
-                              autograd::PlainSaving(std::move(needs), outputs).run_rule(op, values),
+                              autograd::PlainSaving(std::move(needs), outputs).run(rule, values),
                               std::move(inputs), program_.specs.size(), outputs.size()});
     Gradients tracked;
     for (const Tensor& output : outputs) {
@@ -136,6 +152,11 @@ class GradLevel final : public DerivativeLevel {
 };
 
 }  // namespace
+
+Values record_at_level(Mode& level, const Op& op, Arguments args, const OwnRule& rule) {
+  auto* const own = dynamic_cast<GradLevel*>(&level);
+  return own != nullptr ? own->handle_with(op, args, rule) : level.handle(op, args);
+}
 
 FlatVjp vjp_flat(const FlatFunction& f, std::span<const Tensor> primals) {
   const auto program = std::make_shared<Program>();

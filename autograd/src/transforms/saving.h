@@ -21,10 +21,8 @@ class PlainSaving final : public VjpContext {
     return index < results_.size() ? save(results_[index]) : Saved();
   }
 
-  /// Null if `op` has no rule.
-  [[nodiscard]] std::unique_ptr<Pullback> run_rule(const Op& op, Arguments args) {
-    const detail::TableGuard guard;
-    const VjpRule* const rule = guard.load(op.record()).vjp;
+  /// Null if `rule` is.
+  [[nodiscard]] std::unique_ptr<Pullback> run(const VjpRule* rule, Arguments args) {
     return rule != nullptr ? (*rule)(*this, args) : nullptr;
   }
 

@@ -154,9 +154,7 @@ std::optional<std::string> Bindings::check_guards() {
 }
 
 std::optional<std::string> Bindings::check(const Assertion& assertion) {
-  const SymBool holds = evaluate(assertion.condition).to_sym_bool();
-  const int64_t word = holds.word();
-  if (holds.is_symbolic() ? symbolic::Env::of(word).expect(word, assertion.message) : word != 0) {
+  if (symbolic::expect(evaluate(assertion.condition).to_sym_bool(), assertion.message)) {
     return std::nullopt;
   }
   return fmt::format("the assertion {} does not hold{}{}{}", assertion.condition,

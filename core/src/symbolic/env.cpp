@@ -41,6 +41,7 @@ struct Directory {
 };
 
 constinit Directory directory;
+std::atomic<uint64_t> envs_made{0};
 
 /// What tells one node from another.
 std::vector<int64_t> identity_of(const Node& node) {
@@ -58,7 +59,9 @@ std::vector<int64_t> identity_of(const Node& node) {
 
 }  // namespace
 
-Env::Env() : id_(directory.add(this)) {}
+Env::Env() : id_(directory.add(this)), serial_(envs_made++) {}
+
+uint64_t Env::next_serial() { return envs_made; }
 
 Env::~Env() { directory.remove(id_); }
 

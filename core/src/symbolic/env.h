@@ -85,6 +85,10 @@ class Env : public std::enable_shared_from_this<Env> {
   [[nodiscard]] static Env* find(Word word);
   [[nodiscard]] static Env& of(Word word);
 
+  /// Environments are numbered as they are made.
+  [[nodiscard]] uint64_t serial() const { return serial_; }
+  [[nodiscard]] static uint64_t next_serial();
+
   /// Throws ValueError if `word` is symbolic and from elsewhere.
   void require_own(Word word) const;
   [[nodiscard]] Node& node(Word word) const { return *nodes_[position_of(word)]; }
@@ -165,6 +169,7 @@ class Env : public std::enable_shared_from_this<Env> {
   void start_epoch();
 
   uint32_t id_;
+  uint64_t serial_;
   std::vector<std::unique_ptr<Node>> nodes_;
   std::map<std::vector<int64_t>, Word> interned_;
   std::vector<Scalar> symbols_;
@@ -183,6 +188,9 @@ class Env : public std::enable_shared_from_this<Env> {
   uint64_t epoch_ = 1;
   std::unordered_map<Call, Word, CallHash> memo_;
 };
+
+/// `expect` with a message for the assertion.
+bool expect(SymBool condition, std::string_view message);
 
 // The meaning of an expression, given that of its parts. These go through SymInt's own arithmetic,
 // so they serve alike to evaluate, to rebuild, and to carry over into another environment.

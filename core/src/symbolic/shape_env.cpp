@@ -1,3 +1,4 @@
+#include <strata/core/detail/nested_env.h>
 #include <strata/core/shape_env.h>
 
 #include "env.h"
@@ -17,10 +18,29 @@ Scalar like(const Scalar& model, int64_t word) {
   return model.is_bool() ? Scalar(SymBool::from_word(word)) : Scalar(SymInt::from_word(word));
 }
 
+/// `word` in the environment that the thread computes in. It may turn out to be plain there.
+int64_t local(int64_t word) {
+  return detail::is_symbolic_word(word)
+             ? detail::NestedEnv::localize(Env::of(word).to_scalar(word)).word()
+             : word;
+}
+
+/// What `method` of its environment says of `word`, or the word itself if it is plain.
+template <class Result>
+Result ask(Result (Env::*method)(int64_t), int64_t word) {
+  word = local(word);
+  return detail::is_symbolic_word(word) ? (Env::of(word).*method)(word) : word;
+}
+
 }  // namespace
 
 int64_t detail::sym_apply(SymOp op, int64_t a, int64_t b) {
   if (is_symbolic_word(a) || is_symbolic_word(b)) {
+    a = local(a);
+    b = local(b);
+    if (!is_symbolic_word(a) && !is_symbolic_word(b)) {
+      return symbolic::compute(op, a, b);
+    }
     return Env::of(is_symbolic_word(a) ? a : b).apply(op, a, b);
   }
   switch (op) {
@@ -30,15 +50,25 @@ int64_t detail::sym_apply(SymOp op, int64_t a, int64_t b) {
   }
 }
 
-int64_t detail::sym_negate(int64_t condition) { return Env::of(condition).negate(condition); }
+int64_t detail::sym_negate(int64_t condition) {
+  condition = local(condition);
+  return is_symbolic_word(condition) ? Env::of(condition).negate(condition) : 1 - condition;
+}
 
-int64_t detail::sym_guard(int64_t word) { return Env::of(word).guard(word); }
+int64_t detail::sym_guard(int64_t word) { return ask(&Env::guard, word); }
 
-std::optional<int64_t> detail::sym_known(int64_t word) { return Env::of(word).known(word); }
+std::optional<int64_t> detail::sym_known(int64_t word) { return ask(&Env::known, word); }
 
-std::optional<int64_t> detail::sym_try_guard(int64_t word) { return Env::of(word).try_guard(word); }
+std::optional<int64_t> detail::sym_try_guard(int64_t word) { return ask(&Env::try_guard, word); }
 
-bool detail::sym_expect(int64_t condition) { return Env::of(condition).expect(condition, {}); }
+bool symbolic::expect(SymBool condition, std::string_view message) {
+  const int64_t word = local(condition.word());
+  return is_symbolic_word(word) ? Env::of(word).expect(word, message) : word != 0;
+}
+
+bool detail::sym_expect(int64_t condition) {
+  return symbolic::expect(SymBool::from_word(condition), {});
+}
 
 std::string detail::sym_text(int64_t word) {
   const Env* const env = Env::find(word);
@@ -46,8 +76,7 @@ std::string detail::sym_text(int64_t word) {
 }
 
 void check(SymBool condition, std::string_view message) {
-  const int64_t word = condition.word();
-  if (condition.is_symbolic() ? !Env::of(word).expect(word, message) : word == 0) {
+  if (!symbolic::expect(condition, message)) {
     throw ValueError("check failed: {}", message.empty() ? to_string(condition) : message);
   }
 }
@@ -123,6 +152,7 @@ SymRange range_of(SymInt value) {
   if (!value.is_symbolic()) {
     return {value.word(), value.word()};
   }
+  const detail::NestedEnv::Pause in_its_own_terms;
   Env& env = Env::of(value.word());
   return env.range(env.current(value.word()));
 }
@@ -131,6 +161,7 @@ Scalar simplify(const Scalar& value) {
   if (!value.is_symbolic() || value.is_floating()) {
     return value;
   }
+  const detail::NestedEnv::Pause in_its_own_terms;
   return like(value, Env::of(value.word()).current(value.word()));
 }
 

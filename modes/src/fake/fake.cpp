@@ -1,4 +1,5 @@
 #include <strata/autograd/detail/stand_in.h>
+#include <strata/modes/detail/own_kernels.h>
 #include <strata/modes/detail/register.h>
 #include <strata/modes/fake.h>
 
@@ -74,30 +75,40 @@ void change_geometry(const Op& op, const Tensor& tensor, TensorSpec spec) {
   tensor.rebind(std::move(spec), tensor.storage());
 }
 
+ResultSpecs describe_results(ShapeContext& context, Arguments args) {
+  const Op& op = context.op();
+  const std::vector<Parameter>& declared = op.schema().results;
+  // An operator that only writes has nothing for a rule to describe.
+  if (op.has_shape_rule() || !std::ranges::all_of(declared, &Parameter::is_written) ||
+      op.has_tag(Tag::changes_metadata)) {
+    return op.result_specs(context, args);
+  }
+  return ResultSpecs(declared.size());
+}
+
 Values call_without_mode(const Op& op, Arguments args) {
+  return FakeMode(detail::shape_env_of_fakes(args)).handle(op, args);
+}
+
+}  // namespace
+
+ShapeEnv detail::shape_env_of_fakes(Arguments args) {
   std::optional<ShapeEnv> env;
   for_each_tensor(args, [&](const Tensor& tensor) {
     if (!env && is_fake(tensor)) {
       env = as_fake(tensor.storage())->env;
     }
   });
-  return FakeMode(env ? *env : ShapeEnv()).handle(op, args);
+  return env ? *env : ShapeEnv();
 }
 
-}  // namespace
+Values FakeMode::handle(const Op& op, Arguments args) { return handle(op, args, describe_results); }
 
-Values FakeMode::handle(const Op& op, Arguments args) {
+Values FakeMode::handle(const Op& op, Arguments args, const ShapeRule& rule) {
   check_writes(op, args);
   const std::vector<Parameter>& declared = op.schema().results;
-  ResultSpecs specs;
-  // An operator that only writes has nothing for a rule to describe.
-  if (op.has_shape_rule() || !std::ranges::all_of(declared, &Parameter::is_written) ||
-      op.has_tag(Tag::changes_metadata)) {
-    SymbolicContext context(op, env_);
-    specs = op.result_specs(context, args);
-  } else {
-    specs.resize(declared.size());
-  }
+  SymbolicContext context(op, env_);
+  ResultSpecs specs = rule(context, args);
   if (specs.size() != declared.size()) {
     throw DispatchError("the shape rule describes {} results, but there are {}", specs.size(),
                         declared.size());

@@ -18,7 +18,12 @@ std::vector<Tensor> detail::call_without_writes(const FlatFunction& f,
   return FunctionalizeLevel({}, false).run(boxed, {&all, 1})[0].as<std::vector<Tensor>>();
 }
 
-void throw_escaped(Key key) {
+FunctionalizeOptions detail::functionalize_options_of(const Mode& level) {
+  const auto* const own = dynamic_cast<const FunctionalizeLevel*>(&level);
+  return own != nullptr ? own->options() : FunctionalizeOptions();
+}
+
+void detail::throw_escaped(Key key) {
   throw DispatchError(
       "an argument has escaped from a {} transform, or is being used where that cannot see it; "
       "return "

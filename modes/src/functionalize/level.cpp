@@ -36,7 +36,7 @@ size_t viewed_argument(const Schema& schema) {
 void check_not_escaped(const Tensor& outside) {
   if (outside.keys().has(Key::functionalize) && current_mode(Key::functionalize) == nullptr &&
       current_mode(Key::proxy) == nullptr) {
-    throw_escaped(Key::functionalize);
+    detail::throw_escaped(Key::functionalize);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/dispatch/mode.h>
+#include <strata/modes/detail/own_kernels.h>
 #include <strata/modes/functionalize.h>
 
 #include <unordered_map>
@@ -22,6 +23,8 @@ class FunctionalizeLevel final : public Mode {
   Values handle(const Op& op, Arguments args) override;
 
   [[nodiscard]] Values run(const detail::BoxedFunction& f, Arguments args);
+
+  [[nodiscard]] FunctionalizeOptions options() const { return {.remove_views = removes_views_}; }
 
  private:
   struct Wrapped;
@@ -65,7 +68,5 @@ class FunctionalizeLevel final : public Mode {
   /// Each argument with its wrapper.
   std::vector<std::pair<Tensor, Tensor>> inputs_;
 };
-
-[[noreturn]] void throw_escaped(Key key);
 
 }  // namespace strata

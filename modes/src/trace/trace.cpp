@@ -36,39 +36,15 @@ class Inputs {
   }
 
  private:
-  /// An example may itself be symbolic, in an enclosing trace.
-  [[nodiscard]] SymInt symbol_for(SymInt example, SymRange range, std::string_view name) const {
-    // One that depends on data has no example. Guards that follow from this stand-in become
-    // assertions there.
-    const Scalar plain = example_of(example).value_or(2);
-    return graph_.shape_env().new_symbol(plain.to<int64_t>(), range, name);
-  }
-
   [[nodiscard]] SymInt size_for(SymInt example, SymRange range = {},
                                 std::string_view name = {}) const {
-    return is_symbolic_ ? symbol_for(example, range, name) : example.guard();
-  }
-
-  [[nodiscard]] TensorSpec spec_for(const TensorSpec& example, const std::string& name) const {
-    TensorSpec spec = example;
-    std::ranges::transform(example.shape, spec.shape.begin(),
-                           [&](SymInt size) { return size_for(size); });
-    if (example.is_dense()) {
-      spec.strides = dense_strides(spec.shape, example.dim_order());
-    } else {
-      for (int64_t d = 0; d < spec.dim(); ++d) {
-        const SymInt stride = example.strides[d];
-        spec.strides[d] =
-            stride.word() == 0 ? 0 : size_for(stride, {}, fmt::format("{}_stride{}", name, d));
-      }
-    }
-    // Always a symbol, so that any graph serves every row of a data set.
-    spec.offset = symbol_for(example.offset, {}, name + "_offset");
-    return spec;
+    return is_symbolic_ ? tracer_.symbol_like(example, range, name) : example.guard();
   }
 
   void add_tensor(const Tensor& example, const std::string& name) {
-    TensorSpec spec = spec_for(example.spec(), name);
+    TensorSpec spec = tracer_.input_spec(
+        example.spec(), dense_order(example.spec()), name,
+        [&](SymInt size, std::string_view role) { return size_for(size, {}, role); });
     Node& node = graph_.add_input(spec, name);
     const auto* const earlier = std::ranges::find_if(examples_, [&](const Value& other) {
       return other.is_tensor() && example.shares_storage(other.as<Tensor>());
@@ -124,32 +100,6 @@ Graph detail::trace_boxed(const BoxedFunction& f, Arguments examples,
   tracer.finish(f(inputs.values()));
   inputs.note_fixed_aliases();
   return graph;
-}
-
-detail::CapturedFunction detail::capture(const FlatFunction& f, std::span<const Tensor> examples) {
-  CapturedFunction captured;
-  const Decompositions no_decompositions;
-  FakeMode fakes(captured.graph.shape_env());
-  Tracer tracer(captured.graph, no_decompositions);
-  Inputs inputs(captured.graph, tracer, std::ranges::any_of(examples, [](const Tensor& example) {
-                  return std::ranges::any_of(example.sym_sizes(), &SymInt::is_symbolic);
-                }));
-  const auto add_input = [&](const Tensor& example) {
-    inputs.add(example, false);
-    return inputs.values().back().as<Tensor>();
-  };
-  tracer.lift = [&](const Tensor& outside) {
-    return add_input(captured.outside.emplace_back(outside));
-  };
-  std::vector<Tensor> stand_ins(examples.size());
-  std::ranges::transform(examples, stand_ins.begin(), add_input);
-
-  const CleanStateScope clean;
-  const ExcludeKeys let_wrappers_through(transform_keys);
-  const ModeScope fake_scope(fakes);
-  const ModeScope trace_scope(tracer);
-  tracer.finish(Values(f(stand_ins)));
-  return captured;
 }
 
 void detail::check_traced_structure(const TreeStructure& given, const TreeStructure& traced) {

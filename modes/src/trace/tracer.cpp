@@ -1,5 +1,9 @@
 #include "trace/tracer.h"
 
+#include <strata/core/detail/nested_env.h>
+#include <strata/graph/detail/numbers.h>
+#include <strata/modes/detail/own_kernels.h>
+
 #include <atomic>
 
 #include "fake/fake_storage.h"
@@ -41,6 +45,33 @@ Tracer::Tracer(Graph graph, const Decompositions& decompositions)
       decompositions_(decompositions),
       id_(++traces_begun) {}
 
+SymInt Tracer::symbol_like(SymInt example, SymRange range, std::string_view name) const {
+  // One that depends on data has no example. Guards that follow from this stand-in become
+  // assertions there.
+  const Scalar plain = example_of(example).value_or(2);
+  return graph_.shape_env().new_symbol(plain.to<int64_t>(), range, name);
+}
+
+TensorSpec Tracer::input_spec(
+    const TensorSpec& example, const std::optional<Dims>& order, const std::string& name,
+    const std::function<SymInt(SymInt, std::string_view)>& size_for) const {
+  TensorSpec spec = example;
+  std::ranges::transform(example.shape, spec.shape.begin(),
+                         [&](SymInt size) { return size_for(size, {}); });
+  if (order) {
+    spec.strides = dense_strides(spec.shape, *order);
+  } else {
+    for (int64_t d = 0; d < spec.dim(); ++d) {
+      const SymInt stride = example.strides[d];
+      spec.strides[d] =
+          stride.word() == 0 ? 0 : size_for(stride, fmt::format("{}_stride{}", name, d));
+    }
+  }
+  // Always a symbol, so that any graph serves every row of a data set.
+  spec.offset = symbol_like(example.offset, {}, name + "_offset");
+  return spec;
+}
+
 void Tracer::track(const Tensor& fake, Port port) const {
   fake.impl().wrapper = detail::make_ref<Identity>(id_, port);
 }
@@ -49,7 +80,7 @@ Values Tracer::handle(const Op& op, Arguments args) {
   if (op.has_tag(Tag::adopts_constant) && !is_fake(args[0].as<Tensor>())) {
     // A tensor made from host data is new on each call, and may be written, so each run copies it.
     static const Op clone = get_op("aten::clone");
-    return record(clone, clone.schema().bind(args.first(1)));
+    return record(clone, clone.schema().bind(Values{as_constant(args[0].as<Tensor>())}));
   }
   const detail::Kernel* const decomposition = decompositions_.find(op);
   if (decomposition != nullptr &&
@@ -72,22 +103,29 @@ Values Tracer::decompose(const detail::Kernel& decomposition, const Op& op, Argu
   }
 }
 
-Values Tracer::record(const Op& op, Arguments args) {
-  bool has_constants = false;
-  for_each_tensor(
-      args, [&](const Tensor& tensor) { has_constants = has_constants || is_outside(tensor); });
-  if (has_constants) {
-    for (size_t i = 0; i < args.size(); ++i) {
-      if (op.schema().arguments[i].is_written() &&
-          std::ranges::any_of(args[i].tensors(),
-                              [&](const Tensor& each) { return is_outside(each); })) {
-        throw TraceError(
-            "argument '{}' is a tensor from outside the trace, which cannot be written; pass it to "
-            "trace() as an argument",
-            op.schema().arguments[i].name);
+Value Tracer::admit(const Parameter& declared, const Value& argument) {
+  if (argument.tensors().empty()) {
+    return detail::map_numbers(argument, detail::NestedEnv::localize);
+  }
+  return map_tensors(argument, [&](const Tensor& tensor) {
+    if (declared.is_written() && is_outside(tensor)) {
+      if (lift) {
+        throw BodyError("the function writes to a {} tensor that it captures; write to a clone",
+                        Value(tensor));
       }
+      throw TraceError(
+          "argument '{}' is a tensor from outside the trace, which cannot be written; pass it to "
+          "trace() as an argument",
+          declared.name);
     }
-    return record(op, map_tensors(args, [&](const Tensor& tensor) { return tracked(tensor); }));
+    return tracked(tensor);
+  });
+}
+
+Values Tracer::record(const Op& op, Arguments given) {
+  Values args;
+  for (const Value& argument : given) {
+    args.push_back(admit(op.schema().arguments[args.size()], argument));
   }
   std::vector<Operand> operands = operands_of(args);
   record_assertions();
@@ -136,11 +174,15 @@ Tensor Tracer::tracked(const Tensor& tensor) {
   if (!is_outside(tensor)) {
     return tensor;
   }
-  if (lift) {
-    Tensor& stand_in = constants_[tensor.impl_or_null()];
-    stand_in = stand_in.defined() ? stand_in : lift(tensor);
-    return stand_in;
+  if (!lift || tensor.spec().is_number) {
+    return as_constant(tensor);
   }
+  Tensor& stand_in = constants_[tensor.impl_or_null()];
+  stand_in = stand_in.defined() ? stand_in : lift(tensor);
+  return stand_in;
+}
+
+Tensor Tracer::as_constant(const Tensor& tensor) {
   if (!(tensor.keys() & transform_keys).empty()) {
     throw TraceError(
         "a {} tensor of a transform outside the trace was used; pass it to trace() as an argument",
@@ -192,6 +234,11 @@ std::vector<Operand> Tracer::operands_of(Arguments values) const {
     }
   }
   return operands;
+}
+
+Decompositions detail::decompositions_of(const Mode& tracer) {
+  const auto* const own = dynamic_cast<const Tracer*>(&tracer);
+  return own != nullptr ? own->decompositions() : Decompositions();
 }
 
 }  // namespace strata

@@ -8,6 +8,11 @@
 
 namespace strata {
 
+/// The order of the dimensions of a dense tensor, and nothing for any other.
+[[nodiscard]] inline std::optional<Dims> dense_order(const TensorSpec& spec) {
+  return spec.is_dense() ? std::optional(spec.dim_order()) : std::nullopt;
+}
+
 /// Appends each call that reaches it to a graph, and lets the fakes beneath it work out the
 /// results.
 class Tracer final : public Mode {
@@ -19,6 +24,20 @@ class Tracer final : public Mode {
   /// If set, gives the stand-in for each tensor from outside, which otherwise becomes a constant.
   std::function<Tensor(const Tensor&)> lift;
 
+  [[nodiscard]] const Decompositions& decompositions() const { return decompositions_; }
+
+  /// A new symbol for `example`, which may itself be symbolic in an enclosing trace.
+  [[nodiscard]] SymInt symbol_like(SymInt example, SymRange range, std::string_view name) const;
+
+  /// The spec of the input `name`, given its example and that one's `dense_order`. `size_for` gives
+  /// each size and each stride that does not follow from them, and is offered a name for a stride.
+  [[nodiscard]] TensorSpec input_spec(
+      const TensorSpec& example, const std::optional<Dims>& order, const std::string& name,
+      const std::function<SymInt(SymInt, std::string_view)>& size_for) const;
+
+  /// The tracked fake for a tensor: itself, or the stand-in of one from outside.
+  [[nodiscard]] Tensor tracked(const Tensor& tensor);
+
   /// Makes `fake` stand for what `port` gives, from now on.
   void track(const Tensor& fake, Port port) const;
 
@@ -29,12 +48,13 @@ class Tracer final : public Mode {
   struct Identity;
 
   Values decompose(const detail::Kernel& decomposition, const Op& op, Arguments args);
-  Values record(const Op& op, Arguments args);
+  /// `argument` with its tensors and symbols in this trace's terms.
+  [[nodiscard]] Value admit(const Parameter& declared, const Value& argument);
+  Values record(const Op& op, Arguments given);
   void record_assertions();
 
   [[nodiscard]] bool is_outside(const Tensor& tensor) const;
-  /// The tracked fake for a tensor: itself, or the stand-in of a constant.
-  [[nodiscard]] Tensor tracked(const Tensor& tensor);
+  [[nodiscard]] Tensor as_constant(const Tensor& tensor);
   [[nodiscard]] Port port_of(const Tensor& fake) const;
   [[nodiscard]] std::vector<Operand> operands_of(Arguments values) const;
 

@@ -1,9 +1,11 @@
 #include "vmap/level.h"
 
+#include <strata/core/detail/has_strides.h>
 #include <strata/core/detail/unexpanded.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/detail/clone_in_order.h>
 #include <strata/kernels/views.h>
+#include <strata/modes/detail/own_kernels.h>
 
 #include <bit>
 
@@ -18,20 +20,38 @@ TensorSpec one_example(const Tensor& value, int64_t dim) {
 }
 
 /// A new result must look like one that a plain call made, or it would lack views that such a one
-/// has, and writes to it could collide. So each example must be dense, and apart from the others.
-Tensor with_examples_apart(const Tensor& value, int64_t dim) {
-  if (dim == 0 && value.impl().is_contiguous) {
-    return value;
-  }
+/// has, a graph would misread it by its raw strides, and writes to it could collide. So each
+/// example must be dense, in the order of `plain` if that is known, and apart from the others.
+Tensor with_examples_apart(const Tensor& value, int64_t dim, const TensorSpec* plain) {
   const TensorSpec example = one_example(value, dim);
-  if (example.is_dense() && !value.spec().may_self_overlap()) {
+  const bool is_known_order =
+      plain != nullptr && plain->dim() == example.dim() && plain->is_dense();
+  const bool is_apart =
+      (dim == 0 && value.impl().is_contiguous) || !value.spec().may_self_overlap();
+  if (is_apart &&
+      (is_known_order ? detail::has_strides(example, plain->strides) : example.is_dense())) {
     return value;
   }
   Dims order = {dim};
-  for (const int64_t d : example.dim_order()) {
+  for (const int64_t d : (is_known_order ? *plain : example).dim_order()) {
     order.push_back(d < dim ? d : d + 1);
   }
   return detail::clone_in_order(value, order);
+}
+
+/// The tensors among `results`, in order.
+SmallVector<const TensorSpec*, 4> tensor_specs(std::span<const ResultSpec> results) {
+  SmallVector<const TensorSpec*, 4> specs;
+  for (const ResultSpec& result : results) {
+    if (const auto* const list = std::get_if<std::vector<TensorSpec>>(&result)) {
+      for (const TensorSpec& item : *list) {
+        specs.push_back(&item);
+      }
+    } else if (const auto* const spec = std::get_if<TensorSpec>(&result)) {
+      specs.push_back(spec);
+    }
+  }
+  return specs;
 }
 
 [[noreturn]] void refuse_write(const Parameter& argument) {
@@ -139,6 +159,19 @@ Values VmapLevel::call_pure(const Op& op, Arguments args) {
     ShapeContext context(op);
     example_results = (*table.shape)(context, args);
   }
+  static const BatchRule without_rule = batch_without_rule;
+  return apply(table.batch != nullptr ? *table.batch : without_rule, op, args, example_results);
+}
+
+Values VmapLevel::handle(const Op& op, Arguments args, const BatchRule& rule, bool is_random) {
+  if (is_random && randomness_ == Randomness::same && draws_ != nullptr) {
+    throw ValueError("chunks cannot share the draws of its function; leave out .chunk_size");
+  }
+  return is_random || tracks_any(args) ? apply(rule, op, args, {}) : op.call(args);
+}
+
+Values VmapLevel::apply(const BatchRule& rule, const Op& op, Arguments args,
+                        std::span<const ResultSpec> example_results) {
   const Values values = values_of(args);
   SmallVector<BatchDims, 6> dims(args.size());
   for (size_t i = 0; i < args.size(); ++i) {
@@ -147,11 +180,12 @@ Values VmapLevel::call_pure(const Op& op, Arguments args) {
     }
   }
   const BatchCall call{op, batch_size_, randomness_, values, dims, example_results};
-  return wrap_results(op, args,
-                      table.batch != nullptr ? (*table.batch)(call) : batch_without_rule(call));
+  return wrap_results(call, args, rule(call));
 }
 
-Values VmapLevel::wrap_results(const Op& op, Arguments args, const BatchResult& batched) const {
+Values VmapLevel::wrap_results(const BatchCall& call, Arguments args,
+                               const BatchResult& batched) const {
+  const Op& op = call.op;
   const Schema& schema = op.schema();
   size_t count = 0;
   for_each_tensor(batched.values, [&](const Tensor&) { ++count; });
@@ -163,9 +197,11 @@ Values VmapLevel::wrap_results(const Op& op, Arguments args, const BatchResult& 
   }
   const bool keeps_layout = op.has_tag(Tag::view) || op.has_tag(Tag::addresses_storage) ||
                             op.has_tag(Tag::hides_view) || schema.returns_views();
+  const auto plain = tensor_specs(call.example_results);
   size_t next = 0;
   Values results = map_tensors(batched.values, [&](const Tensor& value) {
-    const BatchDim given = batched.dims[batched.dims.size() == 1 ? 0 : next++];
+    const size_t position = next++;
+    const BatchDim given = batched.dims[batched.dims.size() == 1 ? 0 : position];
     if (!given) {
       return value;
     }
@@ -174,7 +210,8 @@ Values VmapLevel::wrap_results(const Op& op, Arguments args, const BatchResult& 
       throw DispatchError("the batch rule gave shape {}, which does not have {} examples at dim {}",
                           value.sym_sizes(), batch_size_, *given);
     }
-    return wrap(keeps_layout ? value : with_examples_apart(value, dim), dim, args);
+    const TensorSpec* const like = plain.size() == count ? plain[position] : nullptr;
+    return wrap(keeps_layout ? value : with_examples_apart(value, dim, like), dim, args);
   });
   for (size_t i = 0; i < results.size(); ++i) {
     if (schema.results[i].is_written()) {
@@ -241,6 +278,12 @@ Values VmapLevel::call_writing(const Op& op, Arguments args, const Op& functiona
   }
   destination.storage().note_write(op.full_name().c_str());
   return op.schema().results.empty() ? Values() : Values{destination};
+}
+
+Values detail::batch_by_rule(Mode& level, const Op& op, Arguments args, const BatchRule& rule,
+                             bool is_random) {
+  auto* const own = dynamic_cast<VmapLevel*>(&level);
+  return own != nullptr ? own->handle(op, args, rule, is_random) : level.handle(op, args);
 }
 
 }  // namespace strata

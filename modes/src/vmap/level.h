@@ -22,6 +22,9 @@ class VmapLevel final : public detail::Level {
 
   Values handle(const Op& op, Arguments args) override;
 
+  /// The same for a pure call whose operator brings its own `rule`.
+  Values handle(const Op& op, Arguments args, const BatchRule& rule, bool is_random);
+
   [[nodiscard]] detail::Batched run(const detail::FlatFunction& f, const detail::Batched& inputs);
 
  private:
@@ -32,9 +35,12 @@ class VmapLevel final : public detail::Level {
   [[nodiscard]] Tensor batch_first(const Tensor& tensor) const;
 
   Values call_pure(const Op& op, Arguments args);
+  Values apply(const BatchRule& rule, const Op& op, Arguments args,
+               std::span<const ResultSpec> example_results);
   Values call_writing(const Op& op, Arguments args, const Op& functional);
   Values share_draw(const Op& op, Arguments args);
-  [[nodiscard]] Values wrap_results(const Op& op, Arguments args, const BatchResult& batched) const;
+  [[nodiscard]] Values wrap_results(const BatchCall& call, Arguments args,
+                                    const BatchResult& batched) const;
 
   SymInt batch_size_;
   Randomness randomness_;

@@ -46,8 +46,16 @@
 #include <strata/graph/graph.h>
 #include <strata/graph/node.h>
 #include <strata/graph/passes.h>
+#include <strata/graph/subgraph.h>
+#include <strata/higher_order/body.h>
+#include <strata/higher_order/checkpoint.h>
+#include <strata/higher_order/cond.h>
 #include <strata/higher_order/custom_derivatives.h>
 #include <strata/higher_order/custom_vmap.h>
+#include <strata/higher_order/kernels.h>
+#include <strata/higher_order/map.h>
+#include <strata/higher_order/scan.h>
+#include <strata/higher_order/while_loop.h>
 #include <strata/io/call_recorder.h>
 #include <strata/io/error.h>
 #include <strata/io/idx.h>

@@ -5,6 +5,10 @@
 
 namespace strata {
 
+namespace detail {
+class HeldDraws;
+}
+
 /// A shared handle to a stream of random numbers. The stream is counter-based: a call reserves a
 /// range of it, and any thread can compute any part, so results do not depend on the thread count.
 /// It may be used from several threads at once.
@@ -29,6 +33,8 @@ class Generator {
   friend bool operator==(const Generator&, const Generator&) = default;
 
  private:
+  friend class detail::HeldDraws;
+
   struct Shared;
   std::shared_ptr<Shared> shared_;
 };

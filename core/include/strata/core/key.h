@@ -29,7 +29,6 @@ enum class Key : uint8_t {
   composite = 44,
   pre_autograd = 61,
   autocast = 62,
-  capture = 63,
 };
 
 inline constexpr size_t key_count = 64;

@@ -7,6 +7,7 @@
 #include <optional>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace strata {
 
@@ -20,6 +21,9 @@ class Callable {
 
   /// A few words, for when it is printed as an argument.
   [[nodiscard]] virtual std::string describe() const { return "<callable>"; }
+
+  /// The generators that a call may draw from, once each.
+  [[nodiscard]] virtual std::vector<Generator> generators() const { return {}; }
 
  protected:
   Callable() = default;

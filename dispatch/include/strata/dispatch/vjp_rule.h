@@ -100,6 +100,9 @@ class Pullback : public detail::Pooled {
   /// `grads` has one entry for each tensor result: zeros if it went unused, and undefined if its
   /// dtype is not floating.
   [[nodiscard]] virtual Gradients run(std::span<const Tensor> grads, const Needs& needs) const = 0;
+
+  /// Whether `run` would rather be given an undefined tensor than zeros.
+  [[nodiscard]] virtual bool skips_unused_results() const { return false; }
 };
 
 using VjpRule = std::function<std::unique_ptr<Pullback>(VjpContext&, Arguments)>;

@@ -163,6 +163,18 @@ template <class F>
   return CustomVmap<F>(std::move(f));
 }
 
+/// A function like `f` that `vmap` batches with a `map`, so that `f` sees one example at a time. It
+/// suits one that reads its data on the host, or whose temporaries are too large to batch.
+template <class F>
+[[nodiscard]] auto sequential_vmap(F f) {
+  return [f = std::move(f)](const auto&... args) {
+    const auto add_rule = [](detail::CustomFunction& function, const auto& /*trees*/) {
+      function.is_sequential = true;
+    };
+    return detail::call_with_rule("sequential_vmap", f, add_rule, args...);
+  };
+}
+
 }  // namespace strata
 
 template <>

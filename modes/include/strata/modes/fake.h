@@ -25,6 +25,10 @@ class FakeMode final : public Mode {
 
   Values handle(const Op& op, Arguments args) override;
 
+  /// The same with `rule` in the place of the operator's shape rule, for its own kernel at this
+  /// key.
+  Values handle(const Op& op, Arguments args, const ShapeRule& rule);
+
   /// A fake for each tensor in a tree, which requires grad if the tensor does. Tensors that share a
   /// storage give fakes that do, and one tensor always gives the same fake. The mode keeps the real
   /// tensors alive.

@@ -36,6 +36,8 @@ class Decompositions {
   /// Null if there is none.
   [[nodiscard]] const detail::Kernel* find(const Op& op) const;
 
+  [[nodiscard]] bool empty() const { return kernels_.empty(); }
+
  private:
   void insert(const Op& op, detail::KernelPtr kernel);
 
@@ -54,16 +56,6 @@ namespace detail {
 /// `is_size` has a flag for each example, set for a `SymInt`.
 Graph trace_boxed(const BoxedFunction& f, Arguments examples, const std::vector<bool>& is_size,
                   const TraceOptions& options);
-
-/// A function's graph, whose inputs are its arguments and then the `outside` tensors that it used.
-struct CapturedFunction {
-  Graph graph;
-  std::vector<Tensor> outside;
-};
-
-/// Traces `f` with an input for each tensor that it captures, whichever transform or trace that
-/// belongs to.
-[[nodiscard]] CapturedFunction capture(const FlatFunction& f, std::span<const Tensor> examples);
 
 void check_traced_structure(const TreeStructure& given, const TreeStructure& traced);
 

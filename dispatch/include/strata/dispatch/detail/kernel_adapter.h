@@ -17,6 +17,9 @@ using KernelPtr = std::shared_ptr<const Kernel>;
 
 KernelPtr make_boxed_kernel(std::function<Values(const Op&, Arguments)> function);
 
+/// `function` is given the innermost mode of the kernel's key, or null.
+KernelPtr make_any_mode_kernel(std::function<Values(Mode*, const Op&, Arguments)> function);
+
 /// Calls an `F` that takes the operator and then its arguments.
 template <class F, class R, class... Args>
 class TypedKernel final : public Kernel {

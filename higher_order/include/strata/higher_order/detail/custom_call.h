@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-// `custom_vjp`, `custom_jvp` and `custom_vmap` all call one operator, `strata::custom_call`, which
-// takes the function and its rule as an argument. So the rule survives every transform, and
+// `custom_vjp`, `custom_jvp` and `custom_vmap` all call one operator, `higher_order::custom_call`,
+// which takes the function and its rule as an argument. So the rule survives every transform, and
 // tracing.
 namespace strata::detail {
 
@@ -28,11 +28,11 @@ struct CustomFunction {
   FlatDerivative vjp = {};
   FlatDerivative jvp = {};
   FlatBatchRule vmap = {};
+  /// Asks for the vmap rule that loops over the examples.
+  bool is_sequential = false;
 };
 
 [[nodiscard]] std::vector<Tensor> call_custom(CustomFunction function, std::vector<Tensor> args);
-
-void register_custom_call(Library& lib);
 
 /// What stands in a tree's leaves once its tensors are gone, so that others can be put there later.
 [[nodiscard]] const Tensor& blank_leaf();

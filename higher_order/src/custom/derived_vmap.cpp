@@ -1,6 +1,5 @@
 #include <strata/autograd/transforms.h>
-#include <strata/kernels/batching.h>
-#include <strata/kernels/views.h>
+#include <strata/higher_order/map.h>
 
 #include <algorithm>
 
@@ -60,7 +59,7 @@ FlatFunction as_function(const FlatBatchRule& rule, SymInt size, const Batched& 
   };
 }
 
-std::vector<Tensor> push_forward(const FlatFunction& f, std::span<const Tensor> operands) {
+std::vector<Tensor> with_tangents(const FlatFunction& f, std::span<const Tensor> operands) {
   const size_t count = operands.size() / 2;
   const FlatJvp flat = jvp_flat(f, operands.first(count), operands.subspan(count));
   return joined(flat.outputs, flat.tangents);
@@ -68,18 +67,32 @@ std::vector<Tensor> push_forward(const FlatFunction& f, std::span<const Tensor> 
 
 }  // namespace
 
-Tensor at_front(const Tensor& tensor, BatchDim dim, SymInt size) {
-  if (dim) {
-    return *dim == 0 ? tensor : movedim(tensor, *dim, 0);
-  }
-  return expand(tensor, with_batch(size, tensor.sym_sizes()));
+Custom sequential(const FlatFunction& body, const std::vector<Generator>& drawn_from) {
+  const auto loop = [=](SymInt /*size*/, const Batched& in) {
+    Tensors rows = in.tensors;
+    for (size_t i = 0; i < rows.size(); ++i) {
+      rows[i] = in.dims[i] ? rows[i] : Tensor();
+    }
+    // The same operator again, so that each enclosing vmap adds a loop of its own.
+    const auto of_row = [&](Tensors operands) {
+      for (size_t i = 0; i < operands.size(); ++i) {
+        operands[i] = in.dims[i] ? operands[i] : in.tensors[i];
+      }
+      return call_operator(sequential(body, drawn_from), operands);
+    };
+    // A derivative calls the rule with nothing batched if only a tangent or a gradient is.
+    const bool is_batched = std::ranges::any_of(in.dims, &Dim::has_value);
+    const Tensors results = is_batched ? map(of_row, rows) : body(in.tensors);
+    return Batched{results, std::vector(results.size(), is_batched ? Dim(0) : std::nullopt)};
+  };
+  return Custom({.name = "sequential_vmap", .body = body, .vmap = loop}, drawn_from);
 }
 
 Custom custom_vmap_jvp(const Custom& base, bool by_captured) {
   // For operands whose primal and tangent are both batched, or neither.
   const FlatBatchRule in_step = [rule = base.function.vmap](SymInt size, const Batched& in) {
     std::vector<Dim> dims;
-    Batched out{push_forward(as_function(rule, size, in, in.tensors.size() / 2, dims), in.tensors),
+    Batched out{with_tangents(as_function(rule, size, in, in.tensors.size() / 2, dims), in.tensors),
                 dims};
     out.dims.insert(out.dims.end(), dims.begin(), dims.end());
     return out;
@@ -106,8 +119,9 @@ Custom custom_vmap_jvp(const Custom& base, bool by_captured) {
   };
   return Custom({.name = "jvp of " + base.function.name,
                  .body = [body = base.function.body](
-                             std::span<const Tensor> all) { return push_forward(body, all); },
-                 .vmap = vmap});
+                             std::span<const Tensor> all) { return with_tangents(body, all); },
+                 .vmap = vmap},
+                base.drawn_from);
 }
 
 Custom custom_vmap_vjp(const Custom& base, size_t operand_count, bool by_captured) {
@@ -146,7 +160,8 @@ Custom custom_vmap_vjp(const Custom& base, size_t operand_count, bool by_capture
   const auto body = [f = base.function.body, count](std::span<const Tensor> all) {
     return vjp_flat(f, all.first(count)).pullback(all.subspan(count));
   };
-  return Custom({.name = "vjp of " + base.function.name, .body = body, .vmap = vmap});
+  return Custom({.name = "vjp of " + base.function.name, .body = body, .vmap = vmap},
+                base.drawn_from);
 }
 
 }  // namespace strata::detail

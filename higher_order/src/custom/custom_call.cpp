@@ -10,8 +10,6 @@
 namespace strata::detail {
 namespace {
 
-using Tensors = std::vector<Tensor>;
-
 const Custom& custom_of(const CallablePtr& callable) {
   const auto* const custom = dynamic_cast<const Custom*>(callable.get());
   if (custom == nullptr) {
@@ -91,8 +89,21 @@ Tensors run_on_fakes(FakeMode& mode, const Tensors& operands, const CallablePtr&
   return custom_of(callable).function.body(operands);
 }
 
-Tensors pull_back(const Custom& custom, const Tensors& operands, std::span<const Tensor> grads,
-                  const Needs& needs) {
+/// Has `mode` see the body's calls too. A graph that is being traced must not be left holding it.
+Values run_under(Mode& mode, const Op& op, Arguments args) {
+  if (current_mode(Key::proxy) != nullptr) {
+    return mode.handle(op, args);
+  }
+  Custom custom = custom_of(args[1].as<CallablePtr>());
+  custom.function.body = [&mode, body = custom.function.body](std::span<const Tensor> operands) {
+    const ModeScope again(mode);
+    return body(operands);
+  };
+  return mode.handle(op, Values{args[0], CallablePtr(std::make_shared<const Custom>(custom))});
+}
+
+Tensors backward(const Custom& custom, const Tensors& operands, std::span<const Tensor> grads,
+                 const Needs& needs) {
   const auto args = custom.arguments(operands);
   const bool by_captured = std::any_of(needs.begin() + args.size(), needs.end(), std::identity());
   // Results that are not floating have no gradient, but a tree needs a tensor in each place.
@@ -101,7 +112,7 @@ Tensors pull_back(const Custom& custom, const Tensors& operands, std::span<const
     cotangent = cotangent.defined() ? cotangent : zeros({});
   }
   if (custom.function.vmap) {
-    if (custom.is_random) {
+    if (!custom.drawn_from.empty()) {
       throw AutogradError(
           "custom_vmap: backward would run the function again with other random numbers; draw them "
           "outside, "
@@ -113,16 +124,16 @@ Tensors pull_back(const Custom& custom, const Tensors& operands, std::span<const
   if (by_captured) {
     refuse_captured(custom);
   }
-  const auto forward = [&](std::span<const Tensor> tangents) {
+  const auto by_jvp = [&](std::span<const Tensor> tangents) {
     return custom.function.jvp(args, tangents);
   };
   Tensors result = custom.function.vjp ? custom.function.vjp(args, cotangents)
-                                       : transpose(forward, Direction::forward, args, cotangents);
+                                       : transpose(by_jvp, Direction::forward, args, cotangents);
   result.resize(operands.size());
   return result;
 }
 
-Tensors push_forward(JvpLevel& level, const Tensors& duals, const CallablePtr& callable) {
+Tensors forward(JvpLevel& level, const Tensors& duals, const CallablePtr& callable) {
   const Custom& custom = custom_of(callable);
   const Tensors operands =
       tree_map([&](const Tensor& dual) { return level.value_of(dual); }, duals);
@@ -150,12 +161,12 @@ Tensors push_forward(JvpLevel& level, const Tensors& duals, const CallablePtr& c
     refuse_captured(custom);
   } else {
     results = call_operator(custom, operands);
-    const auto backward = [&](std::span<const Tensor> grads) {
+    const auto by_vjp = [&](std::span<const Tensor> grads) {
       return custom.function.vjp(args, grads);
     };
     tangents = custom.function.jvp
                    ? custom.function.jvp(args, or_zeros(given, args))
-                   : transpose(backward, Direction::backward, results, or_zeros(given, args));
+                   : transpose(by_vjp, Direction::backward, results, or_zeros(given, args));
   }
   for (size_t i = 0; i < results.size(); ++i) {
     results[i] = level.make_dual(results[i], tangents[i]);
@@ -207,7 +218,7 @@ Custom batched(const Custom& custom, Randomness randomness) {
                  .body = body,
                  .vjp = batch_rule(custom.function.vjp, true),
                  .jvp = batch_rule(custom.function.jvp, false)},
-                custom.captured);
+                custom.drawn_from, custom.captured);
 }
 
 BatchResult batch(const BatchCall& call) {
@@ -230,20 +241,22 @@ BatchResult batch(const BatchCall& call) {
 
 std::vector<Tensor> call_operator(const Custom& custom, const std::vector<Tensor>& operands) {
   static const auto op =
-      get_op("strata::custom_call").typed<Tensors(const Tensors&, const CallablePtr&)>();
+      get_op("higher_order::custom_call").typed<Tensors(const Tensors&, const CallablePtr&)>();
   return op(operands, std::make_shared<const Custom>(custom));
 }
 
-void register_custom_call(Library& lib) {
+void define_custom_call(Library& lib) {
   lib.define("custom_call(Tensor[] operands, Callable function) -> Tensor[]")
       .default_kernel(run_on_data)
       .kernel(Key::fake, run_on_fakes)
-      .kernel(Key::jvp, push_forward)
+      .kernel(Key::schema_check, run_under)
+      .kernel(Key::user, run_under)
+      .kernel(Key::jvp, forward)
       .batch(batch)
       .vjp([](VjpContext& context, Arguments args) {
         return [operands = Kept<Tensors>(context, args[0]), callable = args[1].as<CallablePtr>()](
                    std::span<const Tensor> grads, const Needs& needs) {
-          return pull_back(custom_of(callable), operands.get(), grads, needs);
+          return backward(custom_of(callable), operands.get(), grads, needs);
         };
       });
 }

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <strata/core/generator.h>
+
+#include <cstdint>
+#include <mutex>
+#include <span>
+#include <vector>
+
+// What it takes to draw the same random numbers a second time.
+namespace strata::detail {
+
+/// Where one generator stood.
+struct DrawMark {
+  /// Unique in the process, and never 0.
+  uint64_t generator = 0;
+  Generator::State state;
+};
+
+/// Has other threads wait with their draws from `generators` while it lives, so that this thread's
+/// follow from the marks alone.
+class [[nodiscard]] HeldDraws {
+ public:
+  explicit HeldDraws(std::vector<Generator> generators);
+
+  [[nodiscard]] std::span<const DrawMark> marks() const { return marks_; }
+
+ private:
+  std::vector<Generator> generators_;
+  std::vector<std::unique_lock<std::recursive_mutex>> locks_;
+  std::vector<DrawMark> marks_;
+};
+
+/// Has this thread draw onward from `marks` while it lives. The generators themselves stay put.
+class [[nodiscard]] ReplayedDraws {
+ public:
+  explicit ReplayedDraws(std::vector<DrawMark> marks);
+  ReplayedDraws(const ReplayedDraws&) = delete;
+  ReplayedDraws& operator=(const ReplayedDraws&) = delete;
+  ~ReplayedDraws();
+
+  /// What stands in for the state of that generator on this thread, or null.
+  [[nodiscard]] static Generator::State* state_of(uint64_t generator);
+
+ private:
+  std::vector<DrawMark> marks_;
+  ReplayedDraws* outer_;
+};
+
+}  // namespace strata::detail

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <strata/higher_order/detail/tree_call.h>
+
+namespace strata {
+
+namespace detail {
+
+[[nodiscard]] std::vector<Tensor> checkpoint_trees(const TreeFunction& f, const FlatTrees& inputs);
+
+}  // namespace detail
+
+/// `f(args...)`, keeping nothing for backward but the arguments and the tensors that `f` captures.
+/// Backward runs it again, with the same random numbers and casts.
+///
+///     for (const Block& block : blocks) x = checkpoint(block, x);
+///
+/// `f` takes and returns trees, and is captured as that of `map` is. If it needs real data, it runs
+/// as a plain call, which saves no memory.
+template <class F, class... Args>
+[[nodiscard]] auto checkpoint(F&& f, const Args&... args) {
+  detail::TreeCallOf<F, Args...> call(args...);
+  return call.rebuild(detail::checkpoint_trees(call.bind(f), call.inputs()));
+}
+
+}  // namespace strata

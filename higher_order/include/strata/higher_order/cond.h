@@ -1,0 +1,45 @@
+#pragma once
+
+#include <strata/higher_order/detail/tree_call.h>
+
+#include <concepts>
+#include <utility>
+#include <variant>
+
+namespace strata {
+
+/// What `cond` goes by: a bool, a symbolic one, or whether a tensor's only element is non-zero.
+struct Predicate {
+  // NOLINTBEGIN(google-explicit-constructor): it is written as any of these.
+  Predicate(std::same_as<bool> auto truth) : value(SymBool(truth)) {}
+  Predicate(SymBool truth) : value(truth) {}
+  Predicate(Tensor truth) : value(std::move(truth)) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  std::variant<SymBool, Tensor> value;
+};
+
+namespace detail {
+
+[[nodiscard]] std::vector<Tensor> cond_trees(const Predicate& pred, const TreeFunction& on_true,
+                                             const TreeFunction& on_false, const FlatTrees& inputs);
+
+}  // namespace detail
+
+/// `pred ? on_true(operands...) : on_false(operands...)`, in a form that a trace keeps and `vmap`
+/// can batch.
+///
+///     Tensor y = cond(sum(x) > 0, [&] { return sqrt(x); }, [&] { return 3 * x; });
+///
+/// Unless `pred` is a plain bool, both functions are called once, on fakes, and the graph of the
+/// chosen one runs. They may write only to tensors that they make, and must return trees of tensors
+/// that agree in structure, dtype, device and rank; otherwise this throws BodyError.
+template <class OnTrue, class OnFalse, class... Operands>
+[[nodiscard]] auto cond(const Predicate& pred, OnTrue&& on_true, OnFalse&& on_false,
+                        const Operands&... operands) {
+  detail::TreeCallOf<OnTrue, Operands...> call(operands...);
+  return call.rebuild(
+      detail::cond_trees(pred, call.bind(on_true), call.bind(on_false), call.inputs()));
+}
+
+}  // namespace strata

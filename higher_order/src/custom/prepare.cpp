@@ -1,0 +1,120 @@
+#include <strata/autograd/autograd.h>
+#include <strata/graph/detail/numbers.h>
+#include <strata/modes/fake.h>
+
+#include "custom.h"
+
+// From a user's function to a call of `higher_order::custom_call`.
+namespace strata::detail {
+namespace {
+
+/// Throws unless each of `out` is what `body` gives for one example of `in`, batched as flagged.
+void check_against_body(const FlatFunction& body, SymInt size, const Batched& in,
+                        const Batched& out) {
+  std::vector<Tensor> examples;
+  for (const Tensor& operand : in.tensors) {
+    const Shape& shape = operand.sym_sizes();
+    const Shape one(shape.begin() + (in.dims[examples.size()] ? 1 : 0), shape.end());
+    examples.push_back(example({one, operand.dtype()}));
+  }
+  const CleanStateScope clean;
+  FakeMode fakes;
+  const ModeScope scope(fakes);
+  const std::vector<Tensor> expected = body(examples);
+  for (size_t i = 0; i < expected.size(); ++i) {
+    Shape shape = expected[i].sym_sizes();
+    if (out.dims[i]) {
+      shape.insert(shape.begin(), size);
+    }
+    const Tensor& given = out.tensors[i];
+    if (given.dtype() != expected[i].dtype() || !expect_equal(given.sym_sizes(), shape)) {
+      throw ShapeError(
+          "the vmap rule gave {} for result {}, which it flagged {}, so that must be {}{}",
+          Value(given), i, out.dims[i] ? "as batched" : "as not batched", expected[i].dtype(),
+          shape);
+    }
+  }
+}
+
+/// The user's rule over all the operands, of which it is shown the first `count`.
+FlatBatchRule hiding_captured(const CustomFunction& function, size_t count) {
+  return [rule = function.vmap, body = function.body, count](SymInt size, const Batched& in) {
+    if (std::any_of(in.dims.data() + count, in.dims.data() + in.dims.size(),
+                    std::mem_fn(&BatchDim::has_value))) {
+      throw ValueError(
+          "custom_vmap: the function captures a batched tensor; pass it as an argument");
+    }
+    Batched out = rule(size, {{in.tensors.data(), in.tensors.data() + count},
+                              {in.dims.data(), in.dims.data() + count}});
+    check_against_body(body, size, in, out);
+    return out;
+  };
+}
+
+std::optional<ShapeEnv> env_of(std::span<const Tensor> tensors) {
+  for (const Tensor& tensor : tensors) {
+    const Shape& sizes = tensor.sym_sizes();
+    if (const auto* const size = std::ranges::find_if(sizes, &SymInt::is_symbolic);
+        size != sizes.end()) {
+      return ShapeEnv::of(*size);
+    }
+  }
+  return std::nullopt;
+}
+
+/// A rule outlives the trace that it was made in. If it holds a symbol of that trace, using it
+/// later would give the example's size, and shows as a new guard.
+FlatDerivative without_stale_sizes(FlatDerivative rule, const ShapeEnv& env) {
+  if (!rule) {
+    return rule;
+  }
+  return
+      [rule = std::move(rule), env](std::span<const Tensor> args, std::span<const Tensor> carried) {
+        const size_t guards = env.guards().size();
+        std::vector<Tensor> results = rule(args, carried);
+        if (env.guards().size() != guards && env_of(args) != env) {
+          throw AutogradError(
+              "the hand-written rule uses a symbolic size from the trace; have it take the size "
+              "from its tensors");
+        }
+        return results;
+      };
+}
+
+}  // namespace
+
+std::vector<Tensor> call_custom(CustomFunction function, std::vector<Tensor> args) {
+  const bool is_watched = current_mode(Key::vmap) != nullptr || current_mode(Key::proxy) != nullptr;
+  if (!is_watched && (function.vmap || function.is_sequential || !is_grad_enabled())) {
+    return function.body(args);  // Nothing will ever ask for the rule.
+  }
+  if (const std::optional<ShapeEnv> env = env_of(args)) {
+    function.vjp = without_stale_sizes(std::move(function.vjp), *env);
+    function.jvp = without_stale_sizes(std::move(function.jvp), *env);
+  }
+  const std::optional<Captured> captured =
+      as_operator(function.name, [&] { return try_capture({function.body}, args); });
+  if (!captured) {
+    function.body = [body = function.body](std::span<const Tensor> operands) {
+      return call_uncaptured(body, operands);
+    };
+    return call_operator(
+        function.is_sequential ? sequential(function.body, {}) : Custom(std::move(function)), args);
+  }
+  // The rules hold the body where no graph can give its numbers new values, so those are fixed.
+  const Value body = map_numbers(captured->bodies[0], [](const Scalar& number) {
+    return number.is_bool() ? Scalar(number.to<bool>()) : Scalar(number.to<int64_t>());
+  });
+  const std::vector<Generator> drawn_from = Subgraph::of(body).generators();
+  const Tensors operands = joined(args, captured->outside);
+  function.body = Subgraph::of(body);
+  if (function.is_sequential) {
+    return call_operator(sequential(function.body, drawn_from), operands);
+  }
+  if (function.vmap) {
+    function.vmap = hiding_captured(function, args.size());
+  }
+  return call_operator(Custom(std::move(function), drawn_from, captured->outside.size()), operands);
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <strata/dispatch/key_scope.h>
+#include <strata/higher_order/kernels.h>
+#include <strata/modes/trace.h>
+
+#include <span>
+#include <string_view>
+
+// What the built-in higher-order operators share beyond the public calls.
+namespace strata::detail {
+
+/// Captures a function that only runs subgraphs, and so captures no tensor.
+[[nodiscard]] Subgraph recapture(const TensorFunction& f, std::span<const Tensor> examples,
+                                 const Decompositions& decompositions = {});
+
+/// `tensor` with its examples at dim 0, repeated `size` times if it has none.
+[[nodiscard]] Tensor at_front(const Tensor& tensor, BatchDim dim, SymInt size);
+
+/// The dimensions that `run_batched` would give, found without running anything.
+[[nodiscard]] std::vector<BatchDim> batched_dims(const BatchCall& call, const TensorFunction& f,
+                                                 const Batched& operands);
+
+/// `body`, functionalized if it writes. Then `vmap` can batch a write into a tensor that it made.
+[[nodiscard]] TensorFunction without_writes(const Subgraph& body);
+
+[[nodiscard]] inline Tensors slice_of(std::span<const Tensor> tensors, size_t start,
+                                      size_t count = std::dynamic_extent) {
+  const std::span<const Tensor> part = tensors.subspan(start, count);
+  return {part.begin(), part.end()};
+}
+
+/// Runs `f`, and has its errors name the operator.
+template <class F>
+auto as_operator(std::string_view name, const F& f) {
+  try {
+    return f();
+  } catch (Error& error) {
+    error.attribute_to(name);
+    throw;
+  }
+}
+
+/// The parts from which an operator's kernels above the backends are made.
+struct KernelRules {
+  ExampleRule examples;
+  SpecRule specs;
+  BackwardRule backward;
+  ForwardRule forward;
+  BatchedRule batch;
+};
+
+void add_kernels(const OpBuilder<Op>& op, const KernelRules& rules, SourceLocation where = {});
+
+void define_checkpoint(Library& lib);
+void define_cond(Library& lib);
+void define_custom_call(Library& lib);
+void define_map(Library& lib);
+void define_scan(Library& lib);
+void define_while_loop(Library& lib);
+
+}  // namespace strata::detail
