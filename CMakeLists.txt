@@ -21,9 +21,7 @@ foreach(layer IN LISTS STRATA_LAYERS)
 endforeach()
 add_subdirectory(umbrella)
 
-if(STRATA_BUILD_TESTS)
-  add_subdirectory(testing)
-endif()
+add_subdirectory(testing)
 
 foreach(folder IN ITEMS tools examples benchmarks)
   if(STRATA_BUILD_PROGRAMS AND EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)

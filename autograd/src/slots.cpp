@@ -24,7 +24,7 @@ Tensor conform(Tensor grad, const GradientSpec& spec, size_t slot) {
 Gradients run_pullback(const Pullback* pullback, std::span<const GradientSpec> outputs,
                        std::span<Tensor> grads, const Needs& needs) {
   if (pullback == nullptr) {
-    throw AutogradError(
+    throw MissingRuleError(
         "the operator has no vjp rule; add one with .vjp(), or detach() its arguments");
   }
   for (size_t i = 0; i < grads.size(); ++i) {

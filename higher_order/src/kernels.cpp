@@ -47,11 +47,6 @@ Values change_bodies(Arguments args, const Change& change) {
   return changed;
 }
 
-Values with_tensors(Arguments args, std::span<const Tensor> tensors) {
-  auto next = tensors.begin();
-  return map_tensors(args, [&](const Tensor&) { return *next++; });
-}
-
 /// Runs each body once for the sake of the modes that it carries. One with numbers that depend on
 /// data is left out, as its assertions would be taken for the caller's.
 void show_bodies(FakeMode& fakes, Arguments args, const ExampleRule& examples) {
@@ -121,6 +116,12 @@ Tensors tensors_of(Arguments args) {
   Tensors tensors;
   for_each_tensor(args, [&](const Tensor& tensor) { tensors.push_back(tensor); });
   return tensors;
+}
+
+Values with_tensors(Arguments args, std::span<const Tensor> tensors) {
+  detail::check_leaf_count(tensors.size(), tensors_of(args).size());
+  auto next = tensors.begin();
+  return map_tensors(args, [&](const Tensor&) { return *next++; });
 }
 
 BodyKernel fake_kernel(SpecRule rule, ExampleRule examples) {

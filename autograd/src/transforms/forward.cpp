@@ -32,7 +32,8 @@ std::unique_ptr<Pullback> pullback_of(const DualCall& call) {
   std::unique_ptr<Pullback> pullback = autograd::PlainSaving(needs_of(call), call.outputs)
                                            .run(guard.load(call.op.record()).vjp, call.args);
   if (!pullback) {
-    throw AutogradError("forward mode needs a jvp rule, or a vjp rule to derive one from; add one");
+    throw MissingRuleError(
+        "forward mode needs a jvp rule, or a vjp rule to derive one from; add one");
   }
   return pullback;
 }
@@ -139,7 +140,7 @@ Gradients push_forward(const DualCall& call) {
   if (table.has_tag(Tag::pointwise) && call.outputs.size() == 1) {
     return sum_diagonal_parts(call);
   }
-  throw AutogradError(
+  throw MissingRuleError(
       "the operator has no jvp rule; add one with .jvp(), or derive it with .jvp(from_vjp)");
 }
 

@@ -21,6 +21,12 @@ class AutogradError : public Error {
   using Error::Error;
 };
 
+/// An operator has no rule for the derivative that is wanted of it.
+class MissingRuleError : public AutogradError {
+ public:
+  using AutogradError::AutogradError;
+};
+
 /// Removes a hook on request. Dropping the handle leaves the hook in place.
 class HookHandle {
  public:

@@ -25,6 +25,9 @@ using BodyKernel = detail::KernelPtr;
 /// The tensors among `args`, in order.
 [[nodiscard]] Tensors tensors_of(Arguments args);
 
+/// `args` with `tensors` in the place of its own.
+[[nodiscard]] Values with_tensors(Arguments args, std::span<const Tensor> tensors);
+
 /// Gives tensors like those that the bodies of a call are run on.
 using ExampleRule = std::function<Tensors(Arguments args)>;
 

@@ -4,6 +4,7 @@
 #include <strata/core/closeness.h>
 #include <strata/core/nested_list.h>
 #include <strata/core/tensor.h>
+#include <strata/testing/opcheck.h>
 
 #include <optional>
 
@@ -21,5 +22,13 @@ namespace strata {
 ///     EXPECT_THAT(x.grad(), HasValues({{1, 2}, {3, 4}}));
 [[nodiscard]] ::testing::Matcher<const Tensor&> HasValues(
     NestedList expected, std::optional<Tolerance> tolerance = std::nullopt);
+
+/// Matches a report in which no check failed.
+///
+///     EXPECT_THAT(opcheck(cube, randn({4, 3})), Passes());
+[[nodiscard]] ::testing::Matcher<const OpcheckReport&> Passes();
+
+/// Matches a report whose first failure is that of `check`.
+[[nodiscard]] ::testing::Matcher<const OpcheckReport&> FailsAt(Check check);
 
 }  // namespace strata

@@ -57,4 +57,15 @@ class Closeness {
       tolerance);
 }
 
+::testing::Matcher<const OpcheckReport&> Passes() {
+  return ::testing::Property("failed", &OpcheckReport::failed, ::testing::IsEmpty());
+}
+
+::testing::Matcher<const OpcheckReport&> FailsAt(Check check) {
+  const auto first_failure = [](const OpcheckReport& report) {
+    return std::string(report ? "none" : to_string(report.failed()[0]));
+  };
+  return ::testing::ResultOf("first failure", first_failure, std::string(to_string(check)));
+}
+
 }  // namespace strata

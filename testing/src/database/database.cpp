@@ -1,0 +1,151 @@
+#include <strata/dispatch/key_scope.h>
+#include <strata/kernels/pointwise.h>
+#include <strata/kernels/random.h>
+#include <strata/testing/op_database.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <mutex>
+
+#include "builtin_entries.h"
+
+namespace strata {
+namespace {
+
+class Database {
+ public:
+  static Database& instance() {
+    static Database& database =
+        *new Database;  // Never destroyed: a plugin's entries hold its code.
+    return database;
+  }
+
+  void add(OpEntry entry) {
+    const std::scoped_lock lock(mutex_);
+    entries_.insert_or_assign(std::string(entry.op), std::move(entry));
+  }
+
+  std::map<std::string, OpEntry> all() {
+    const std::scoped_lock lock(mutex_);
+    return entries_;
+  }
+
+ private:
+  Database() {
+    for (OpEntry& entry : detail::builtin_op_entries()) {
+      add(std::move(entry));
+    }
+  }
+
+  std::mutex mutex_;
+  std::map<std::string, OpEntry> entries_;
+};
+
+void validate(const OpEntry& entry) {
+  if (entry.op.empty() || !entry.samples || entry.dtypes.empty()) {
+    throw ValueError("the entry for '{}' needs .op, .samples and at least one of .dtypes",
+                     entry.op);
+  }
+}
+
+bool is_supported(Check check, const Support& supports) {
+  switch (check) {
+    case Check::gradient: return supports.gradient;
+    case Check::second_gradient: return supports.gradient && supports.second_gradient;
+    case Check::forward_mode: return supports.gradient && supports.forward_mode;
+    case Check::vmap: return supports.vmap;
+    default: return true;
+  }
+}
+
+bool is_derivative(Check check) {
+  return check == Check::gradient || check == Check::second_gradient ||
+         check == Check::forward_mode;
+}
+
+}  // namespace
+
+DTypes operator|(DTypes some, const DTypes& others) {
+  for (const DType dtype : others) {
+    if (std::ranges::find(some, dtype) == some.end()) {
+      some.push_back(dtype);
+    }
+  }
+  return some;
+}
+
+Tensor Sampler::operator()(const Shape& shape, double low, double high,
+                           std::optional<DType> dtype) {
+  const DType wanted = dtype.value_or(dtype_);
+  if (wanted == DType::boolean) {
+    return mask(shape);
+  }
+  if (is_floating(wanted)) {
+    return (rand(shape, DType::float64, generator_) * (high - low) + low).to(wanted);
+  }
+  const auto [least, most] = visit_dtype(wanted, []<class T>(std::type_identity<T>) {
+    if constexpr (std::is_integral_v<T>) {
+      return std::pair<int64_t, int64_t>(std::numeric_limits<T>::min(),
+                                         std::numeric_limits<T>::max());
+    } else {
+      return std::pair<int64_t, int64_t>();
+    }
+  });
+  const int64_t first = std::clamp(static_cast<int64_t>(std::ceil(low)), least, most);
+  const int64_t last = std::clamp(static_cast<int64_t>(std::floor(high)), first, most);
+  return randint(first, last + 1, shape, DType::int64, generator_).to(wanted);
+}
+
+Tensor Sampler::indices(const Shape& shape, int64_t size) {
+  return randint(size, shape, DType::int64, generator_);
+}
+
+Tensor Sampler::mask(const Shape& shape) { return indices(shape, 2).to(DType::boolean); }
+
+OpcheckReport opcheck(const OpEntry& entry, OpcheckOptions options) {
+  validate(entry);
+  const CleanStateScope clean;
+  const Op op = get_op(entry.op);
+  OpcheckReport report{.op = op.full_name(), .results = {}};
+  for (const Check check : options.checks) {
+    report.results.push_back({.check = check, .detail = "the entry does not support it"});
+  }
+  std::erase_if(options.checks, [&](Check check) { return !is_supported(check, entry.supports); });
+  options.needs_rules = true;
+
+  const DType widest = std::ranges::max(entry.dtypes);
+  for (const DType dtype : entry.dtypes) {
+    OpcheckOptions these = options;
+    these.variants = options.variants && (dtype == widest || dtype == DType::float32);
+    std::erase_if(these.checks,
+                  [&](Check check) { return dtype != widest && is_derivative(check); });
+    Sampler sampler(dtype);
+    const Samples samples = entry.samples(sampler);
+    if (samples.empty()) {
+      throw ValueError("the entry for {} gives no sample for {}", op, dtype);
+    }
+    for (const Sample& sample : samples) {
+      report.merge(opcheck(op, sample, these));
+    }
+  }
+  return report;
+}
+
+void add_op_entry(OpEntry entry) {
+  validate(entry);
+  Database::instance().add(std::move(entry));
+}
+
+std::vector<OpEntry> op_entries(std::string_view name_space) {
+  std::vector<OpEntry> found;
+  for (auto& [name, entry] : Database::instance().all()) {
+    const bool is_wanted = name_space.empty() || name.starts_with(fmt::format("{}::", name_space));
+    if (is_wanted && find_op(name)) {
+      found.push_back(std::move(entry));
+    }
+  }
+  return found;
+}
+
+}  // namespace strata

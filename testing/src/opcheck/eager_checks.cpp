@@ -1,0 +1,60 @@
+#include <strata/autograd/grad_mode.h>
+#include <strata/modes/schema_check.h>
+
+#include <algorithm>
+
+#include "trial.h"
+
+// The checks that need only the kernel.
+namespace strata::opchecking {
+
+void check_schema(const Trial& trial) {
+  const Values args = trial.copies();
+  SchemaCheckMode checker;
+  const ModeScope scope(checker);
+  (void)trial.run(args);
+}
+
+void check_autograd_registration(const Trial& trial) {
+  const Tensors given = tensors_of(trial.args);
+  const auto needs_grad = [&](const Tensor& tensor) {
+    return tensor.requires_grad() || (trial.options.needs_rules && is_differentiable(tensor));
+  };
+  if (std::ranges::none_of(given, needs_grad)) {
+    throw NotApplicable("no argument requires grad");
+  }
+  if (trial.op.is_composite() || trial.op.has_kernel(Key::autograd)) {
+    return;
+  }
+  const Values args = trial.copies();
+  const Tensors tensors = tensors_of(args);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (needs_grad(given[i]) && !trial.written()[i]) {
+      tensors[i].requires_grad_();
+    }
+  }
+  const ExcludeKeys without_the_tape(Key::autograd);
+  const Outcome outcome = trial.run(args);
+  for (size_t i = 0; i < outcome.values.size(); ++i) {
+    for (const Tensor& result : outcome.values[i].tensors()) {
+      const auto is_result = [&](const Tensor& argument) { return argument.is_same(result); };
+      if (result.requires_grad() && std::ranges::none_of(tensors, is_result)) {
+        throw Mismatch(
+            "{} requires grad although the Autograd key was skipped, so the backend kernel records "
+            "gradients itself; make the operator a composite, or give it a .vjp()",
+            outcome.names[i]);
+      }
+    }
+  }
+}
+
+void check_layout(const Trial& trial) {
+  if (!trial.equivalent) {
+    throw NotApplicable("the operator takes the sample in no other layout");
+  }
+  const Trial plain{trial.op, *trial.equivalent, trial.options};
+  trial.compare("against separate contiguous arguments", trial.run(trial.copies()),
+                plain.run(plain.copies()));
+}
+
+}  // namespace strata::opchecking

@@ -1,0 +1,215 @@
+#include <strata/kernels/copy.h>
+#include <strata/kernels/factories.h>
+#include <strata/kernels/views.h>
+#include <strata/modes/fake.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "trial.h"
+
+// Further calls that are derived from a sample.
+namespace strata::opchecking {
+namespace {
+
+/// With its dimensions in the opposite order in memory.
+Tensor transposed(const Tensor& tensor) {
+  Dims order(static_cast<size_t>(tensor.dim()));
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::reverse(order);
+  return permute(clone(permute(tensor, order), MemoryFormat::contiguous), order);
+}
+
+/// At an offset, with a gap after each element. What is in the gaps would show in any result.
+Tensor spread_out(const Tensor& tensor) {
+  Shape strides = contiguous_strides(tensor.sym_sizes());
+  for (SymInt& stride : strides) {
+    stride *= 2;
+  }
+  const Scalar filler = is_floating(tensor.dtype()) ? Scalar(77.0) : Scalar(false);
+  const Tensor memory = new_full(tensor, {(2 * tensor.numel()) + 1}, filler);
+  return as_strided(memory, tensor.sym_sizes(), strides, 1).copy_(tensor);
+}
+
+Tensor first_row_repeated(const Tensor& tensor) {
+  const bool has_rows = is_differentiable(tensor) && tensor.dim() > 0 && tensor.size(0) > 1;
+  return has_rows ? expand_as(clone(narrow(tensor, 0, 0, 1)), tensor) : tensor;
+}
+
+bool have_one_layout(Arguments a, Arguments b) {
+  return std::ranges::equal(tensors_of(a), tensors_of(b), [](const Tensor& x, const Tensor& y) {
+    return identical(x.spec(), y.spec());
+  });
+}
+
+class Variants {
+ public:
+  explicit Variants(const Trial& sample) : sample_(sample), trials_{sample} {
+    // The results of such an operator depend on the layout by definition.
+    if (!sample.op.has_tag(Tag::addresses_storage)) {
+      add_layout("transposed in memory", transposed);
+      add_layout("with gaps between its elements", spread_out);
+      add_layout("expanded from its first row", first_row_repeated);
+      add_empty();
+      add_aliased();
+    }
+    add_negative_dims();
+  }
+
+  [[nodiscard]] std::vector<Trial> all() && { return std::move(trials_); }
+
+ private:
+  [[nodiscard]] Trial derive(std::string variant, Values args) const {
+    return {sample_.op, std::move(args), sample_.options, std::move(variant)};
+  }
+
+  /// Whether the shape rule takes the call. Only then is it safe to try the kernel on it.
+  [[nodiscard]] static bool is_valid(const Trial& trial) {
+    if (!trial.op.has_shape_rule() && !trial.op.is_composite() && !trial.op.has_kernel(Key::fake)) {
+      return true;
+    }
+    try {
+      FakeMode fakes;
+      const Values args =
+          map_tensors(trial.copies(), [&](const Tensor& x) { return fakes.from_real(x); });
+      const ModeScope scope(fakes);
+      trial.op.call(args);
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  /// The outcome, unless the operator refuses the call, as it may for the sake of its elements.
+  [[nodiscard]] static std::optional<Outcome> try_call(const Trial& trial) {
+    try {
+      return is_valid(trial) ? std::optional(trial.run(trial.copies())) : std::nullopt;
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+
+  /// Adds a variant that must give what contiguous copies of its tensors do.
+  void add_with_equivalent(Trial trial) {
+    const Trial plain =
+        derive({}, map_tensors(trial.args, [](const Tensor& tensor) {
+                 return tensor.spec().is_number ? tensor : clone(tensor, MemoryFormat::contiguous);
+               }));
+    if (is_valid(trial) && try_call(plain)) {
+      trial.equivalent = plain.args;
+      trials_.push_back(std::move(trial));
+    }
+  }
+
+  void add_layout(std::string name, Tensor (*change)(const Tensor&)) {
+    const std::vector<bool> written = sample_.written();
+    const bool repeats = change == first_row_repeated;
+    Tensors tensors = tensors_of(sample_.args);
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      if (!tensors[i].spec().is_number && !(repeats && written[i])) {
+        tensors[i] = change(tensors[i].detach());
+      }
+    }
+    Trial trial = derive(std::move(name), with_tensors(sample_.args, tensors));
+    trial.has_ties = repeats;
+    if (!have_one_layout(trial.args, sample_.args)) {
+      add_with_equivalent(std::move(trial));
+    }
+  }
+
+  /// Dimensions that are equally long are taken to belong together, and are emptied together.
+  void add_empty() {
+    const Tensors tensors = tensors_of(sample_.args);
+    if (tensors.empty() || tensors[0].dim() == 0) {
+      return;
+    }
+    Dims sizes = {tensors[0].size(0), tensors[0].size(-1)};
+    sizes.resize(sizes[0] == sizes[1] ? 1 : 2);
+    for (const int64_t size : sizes) {
+      const auto emptied = [&](const Tensor& tensor) {
+        Dims shape = tensor.sizes();
+        std::ranges::replace(shape, size, 0);
+        return shape == tensor.sizes() ? tensor : new_zeros(tensor, shape);
+      };
+      Trial trial = derive("without elements", map_tensors(sample_.args, emptied));
+      if (size > 0 && try_call(trial)) {
+        trials_.push_back(std::move(trial));
+      }
+    }
+  }
+
+  void add_aliased() {
+    const Tensors tensors = tensors_of(sample_.args);
+    const std::vector<bool> written = sample_.written();
+    const std::vector<std::string> names = sample_.tensor_names();
+    constexpr size_t most = 3;
+    for (size_t second = 1, added = 0; second < tensors.size(); ++second) {
+      for (size_t first = 0; first < second && added < most; ++first) {
+        if (!identical(tensors[first].spec(), tensors[second].spec()) ||
+            tensors[first].spec().is_number || (written[first] && written[second])) {
+          continue;
+        }
+        Tensors changed = tensors;
+        changed[second] = tensors[first];
+        Trial trial =
+            derive(fmt::format("with '{}' also given as '{}'", names[first], names[second]),
+                   with_tensors(sample_.args, changed));
+        trial.has_ties = true;
+        if (try_call(trial)) {  // An operator is free to refuse an overlap.
+          add_with_equivalent(std::move(trial));
+          ++added;
+        }
+      }
+    }
+  }
+
+  /// Nothing but its name marks an argument as a dimension, so the results must bear that out.
+  void add_negative_dims() {
+    const Tensors tensors = tensors_of(sample_.args);
+    const std::optional<Outcome> expected = tensors.empty() ? std::nullopt : try_call(sample_);
+    for (int64_t new_dims = 0; expected && new_dims <= 1; ++new_dims) {
+      const auto from_the_end = [&](int64_t dim) {
+        return dim < 0 ? dim : dim - std::max<int64_t>(tensors[0].dim() + new_dims, 1);
+      };
+      Values args = sample_.args;
+      for (size_t i = 0; i < args.size(); ++i) {
+        const std::string& name = sample_.op.schema().arguments[i].name;
+        if (name.find("dim") == std::string::npos && !name.starts_with("ax")) {
+          continue;
+        }
+        if (args[i].kind() == Value::Kind::integer) {
+          args[i] = from_the_end(args[i].as<int64_t>());
+        } else if (args[i].kind() == Value::Kind::int_list) {
+          auto dims = args[i].as<Dims>();
+          std::ranges::transform(dims, dims.begin(), from_the_end);
+          args[i] = dims;
+        }
+      }
+      Trial trial = derive("with its dimensions counted from the end", std::move(args));
+      if (fmt::format("{}", fmt::join(trial.args, ",")) !=
+              fmt::format("{}", fmt::join(sample_.args, ",")) &&
+          gives(trial, *expected)) {
+        trials_.push_back(std::move(trial));
+        return;
+      }
+    }
+  }
+
+  [[nodiscard]] static bool gives(const Trial& trial, const Outcome& expected) {
+    try {
+      const std::optional<Outcome> outcome = try_call(trial);
+      return outcome && (trial.compare({}, *outcome, expected), true);
+    } catch (const Mismatch&) {
+      return false;
+    }
+  }
+
+  const Trial& sample_;
+  std::vector<Trial> trials_;
+};
+
+}  // namespace
+
+std::vector<Trial> with_variants(const Trial& sample) { return Variants(sample).all(); }
+
+}  // namespace strata::opchecking
