@@ -26,6 +26,13 @@ TEST(Batching, AnExampleOfRankZeroPromotesAsOne) {
               IsClose(tensor({{1024, 1024}, {1, 1}}, DType::float16)));
 }
 
+TEST(Batching, ATermOfRankZeroIsRoundedToAHalfTypeAsInOneCall) {
+  const auto shift = [](const Tensor& term) { return full({2}, -2048, DType::float16) + term; };
+  // The float16 nearest to 2048.75 is 2048.
+  EXPECT_THAT(shift(tensor(2048.75)), HasValues({0, 0}));
+  EXPECT_THAT(vmap(shift)(tensor({2048.75, 2051.5})), HasValues({{0, 0}, {4, 4}}));
+}
+
 TEST(Batching, AnIndexCannotReachTheNextExample) {
   const auto pick = [](const Tensor& x, const Tensor& i) { return index_select(x, 0, i); };
   EXPECT_THAT([&] { return vmap(pick)(ones({2, 3}), tensor({3, 0})); }, Fails<IndexError>("is 3"));

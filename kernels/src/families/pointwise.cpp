@@ -2,6 +2,7 @@
 
 #include <strata/core/promotion.h>
 #include <strata/kernels/batching.h>
+#include <strata/kernels/copy.h>
 
 #include <algorithm>
 #include <array>
@@ -326,6 +327,26 @@ DType require_promoted(const PointwiseCall& call, Predicate is_wrong, std::strin
   return call.promoted;
 }
 
+/// `batch_pointwise` lets every operand keep float32's precision beside half types. A loop rounds
+/// all but the `exact` one first, so its batch must too.
+BatchResult batch_rounded(BatchCall call, size_t exact) {
+  const DType dtype = example_result(call).dtype;
+  if (dtype != DType::float16 && dtype != DType::bfloat16) {
+    return batch_pointwise(call);
+  }
+  Values args(call.args.begin(), call.args.end());
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (!args[i].is_tensor() || (i == exact && is_known(example_spec(call, i).numel() == 1))) {
+      continue;
+    }
+    if (const auto& x = args[i].as<Tensor>(); x.dtype() != DType::boolean && !x.spec().is_number) {
+      args[i] = to(x, dtype);
+    }
+  }
+  call.args = args;
+  return batch_pointwise(call);
+}
+
 }  // namespace
 
 void PointwiseCall::refuse(size_t argument, std::string_view wanted) const {
@@ -386,7 +407,8 @@ OpBuilder<Op> define_pointwise(Library& lib, std::string_view schema, const Poin
       },
       where);
   add_kernel_and_tag(functional, form, where);
-  functional.batch(batch_pointwise, where);
+  functional.batch(
+      [exact = how.exact](const BatchCall& call) { return batch_rounded(call, exact); }, where);
   if (how.is_predicate) {
     functional.tag(Tag::non_differentiable, where);
   }
