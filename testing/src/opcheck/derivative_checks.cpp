@@ -93,15 +93,15 @@ std::vector<bool> flags_of(const Tensors& tensors, bool (*test)(const Tensor&)) 
 
 /// The operator as a function of its floating tensors, in `dtype` if one is given.
 Problem problem_in(const Trial& trial, std::optional<DType> dtype) {
-  const Tensors all = tensors_of(trial.args);
-  const std::vector<bool> varies = flags_of(all, is_differentiable);
+  const Tensors all = tensors_of(trial.copies());
+  const std::vector<bool>& varies = trial.varies;
   const std::vector<bool> written = trial.written();
   const auto every_result = [=, &trial](std::span<const Tensor> inputs) {
-    Tensors tensors = tensors_of(trial.copies());
+    Tensors tensors = all;
     auto next = inputs.begin();
     for (size_t i = 0; i < tensors.size(); ++i) {
       tensors[i] = varies[i] ? *next++ : tensors[i];
-      tensors[i] = varies[i] && written[i] ? clone(tensors[i]) : tensors[i];
+      tensors[i] = written[i] ? clone(tensors[i]) : tensors[i];
     }
     return tensors_of(trial.run(with_tensors(trial.args, tensors)).values);
   };
@@ -233,7 +233,11 @@ void check_second_gradient(const Trial& trial) {
     const Problem first = problem_of(trial);
     const size_t count = first.inputs.size();
     Problem second = first;
-    second.inputs = joined(first.inputs, random_like(first.f(first.inputs), 2));
+    const Tensors results = first.f(first.inputs);
+    if (std::ranges::any_of(results, [](const Tensor& y) { return any(isnan(y)).item<bool>(); })) {
+      throw NotApplicable("a result is NaN");
+    }
+    second.inputs = joined(first.inputs, random_like(results, 2));
     second.names.resize(second.inputs.size(), "the incoming gradient");
     second.f = [&](std::span<const Tensor> all) {
       const Tensors leaves = as_leaves(all.first(count));

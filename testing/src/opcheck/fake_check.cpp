@@ -114,6 +114,10 @@ void check_fake(const Trial& trial) {
     fake.outcome = trial.run(with_tensors(args, fake.args));
   }
   real.outcome = trial.run(args);
+  if (trial.op.has_tag(Tag::adopts_constant)) {  // A mode may put a view in the constant's place.
+    real.outcome.values =
+        map_tensors(real.outcome.values, [](const Tensor& x) { return x.shallow_copy(); });
+  }
   Comparison(real, fake, fakes.shape_env(), trial.tensor_names()).run();
 }
 

@@ -138,13 +138,17 @@ std::string to_string(const OpcheckReport& report) {
 OpOrName::OpOrName(const std::string& name) : op(find_overload(name)) {}
 
 OpcheckReport opcheck(const OpOrName& op, const Sample& sample, const OpcheckOptions& options) {
+  return run_checks(Trial{op.op, op.op.schema().bind(sample.args, sample.keywords), options});
+}
+
+OpcheckReport opchecking::run_checks(const Trial& sample) {
+  const OpcheckOptions& options = sample.options;
   if (options.rtol.has_value() != options.atol.has_value()) {
     throw ValueError("opcheck: give both .rtol and .atol, or neither");
   }
   const CleanStateScope clean;
-  const std::vector<Trial> trials =
-      trials_for({op.op, op.op.schema().bind(sample.args, sample.keywords), options});
-  OpcheckReport report{.op = op.op.full_name(), .results = {}};
+  const std::vector<Trial> trials = trials_for(sample);
+  OpcheckReport report{.op = sample.op.full_name(), .results = {}};
   for (const Check check : all_checks) {
     if (std::ranges::find(options.checks, check) == options.checks.end()) {
       continue;

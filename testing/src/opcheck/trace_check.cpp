@@ -29,9 +29,9 @@ Outcome run_with_gradients(const Trial& trial, const Tensors& tensors) {
 
 Tensors inputs_for(const Trial& trial, bool with_gradients) {
   Tensors tensors = tensors_of(trial.copies());
-  for (const Tensor& tensor : tensors) {
-    if (with_gradients && is_differentiable(tensor)) {
-      tensor.requires_grad_();
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (with_gradients && trial.varies[i]) {
+      tensors[i].requires_grad_();
     }
   }
   return tensors;
@@ -43,7 +43,13 @@ void compare_with_eager(const Trial& trial, bool with_gradients, bool symbolic) 
 
   Outcome actual;
   const auto call = [&](Arguments args) {
-    actual = run_with_gradients(trial, tensors_of(args));
+    Tensors tensors = tensors_of(args);
+    // A trace has an input for each argument, but a tensor that is given twice has one gradient.
+    for (size_t i = 0; with_gradients && i < tensors.size(); ++i) {
+      const auto is_it = [&](const Tensor& other) { return other.is_same(eager_inputs[i]); };
+      tensors[i] = tensors[std::ranges::find_if(eager_inputs, is_it) - eager_inputs.begin()];
+    }
+    actual = run_with_gradients(trial, tensors);
     return actual.values;
   };
   const auto pure = [&](Arguments args) { return detail::call_functionalized(call, args, {}); };

@@ -42,6 +42,16 @@ void Outcome::add(std::string name, const Value& value) {
   }
 }
 
+std::vector<bool> what_varies(Arguments args) {
+  const Tensors tensors = tensors_of(args);
+  const bool is_stated = std::ranges::any_of(tensors, &Tensor::requires_grad);
+  std::vector<bool> flags;
+  for (const Tensor& tensor : tensors) {
+    flags.push_back(is_stated ? tensor.requires_grad() : is_differentiable(tensor));
+  }
+  return flags;
+}
+
 Values Trial::copies() const {
   std::vector<std::pair<Tensor, Tensor>> made;
   return map_tensors(args, [&](const Tensor& original) {

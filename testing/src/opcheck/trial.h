@@ -33,6 +33,8 @@ struct Outcome {
   Values values;
 };
 
+[[nodiscard]] std::vector<bool> what_varies(Arguments args);
+
 struct Trial {
   /// New arguments like `args`, with the same elements, strides, offsets and aliasing. None
   /// requires grad.
@@ -60,6 +62,12 @@ struct Trial {
   std::optional<Values> equivalent = std::nullopt;
   /// Whether it may lie on a kink, as a tie does, where finite differences say nothing.
   bool has_ties = false;
+  /// Whether vmap tries every position of the batch for each set of tensors, rather than one. Calls
+  /// that differ from such a trial only in strides or dtype do not need it again.
+  bool is_exhaustive = true;
+  /// Whether derivatives are taken by each of `tensors_of(args)`: by those that require grad in the
+  /// sample, or if none does, by all the floating ones.
+  std::vector<bool> varies = what_varies(args);
 };
 
 /// "demo::cube(x=float32[4, 3]), transposed", and the elements of small tensors.
@@ -71,6 +79,9 @@ struct Trial {
 
 /// The sample itself, and then each variant of it that the operator accepts.
 [[nodiscard]] std::vector<Trial> with_variants(const Trial& sample);
+
+/// Runs the checks that its options ask for on the sample and its variants.
+[[nodiscard]] OpcheckReport run_checks(const Trial& sample);
 
 // Each returns if the operator passes.
 void check_schema(const Trial& trial);

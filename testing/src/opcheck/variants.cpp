@@ -60,7 +60,12 @@ class Variants {
 
  private:
   [[nodiscard]] Trial derive(std::string variant, Values args) const {
-    return {sample_.op, std::move(args), sample_.options, std::move(variant)};
+    return {.op = sample_.op,
+            .args = std::move(args),
+            .options = sample_.options,
+            .variant = std::move(variant),
+            .is_exhaustive = false,
+            .varies = sample_.varies};
   }
 
   /// Whether the shape rule takes the call. Only then is it safe to try the kernel on it.
@@ -155,6 +160,7 @@ class Variants {
             derive(fmt::format("with '{}' also given as '{}'", names[first], names[second]),
                    with_tensors(sample_.args, changed));
         trial.has_ties = true;
+        trial.varies[first] = trial.varies[second] = trial.varies[first] && trial.varies[second];
         if (try_call(trial)) {  // An operator is free to refuse an overlap.
           add_with_equivalent(std::move(trial));
           ++added;
@@ -186,6 +192,7 @@ class Variants {
         }
       }
       Trial trial = derive("with its dimensions counted from the end", std::move(args));
+      trial.is_exhaustive = sample_.is_exhaustive;
       if (fmt::format("{}", fmt::join(trial.args, ",")) !=
               fmt::format("{}", fmt::join(sample_.args, ",")) &&
           gives(trial, *expected)) {

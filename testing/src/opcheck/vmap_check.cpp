@@ -3,10 +3,12 @@
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/reductions.h>
 #include <strata/kernels/views.h>
+#include <strata/modes/fake.h>
 #include <strata/modes/vmap.h>
 
 #include <algorithm>
 #include <bit>
+#include <set>
 
 #include "trial.h"
 
@@ -60,10 +62,25 @@ std::vector<uint64_t> combinations(size_t count) {
   return sets;
 }
 
+/// Whether the sizes of the results are known without the data, as for an index that is no mask.
+bool has_fixed_sizes(const Trial& trial) {
+  try {
+    FakeMode fakes;
+    const Values args = with_tensors(trial.args, fakes.from_real(tensors_of(trial.copies())));
+    const ModeScope scope(fakes);
+    return std::ranges::all_of(trial.run(args).values, [](const Value& result) {
+      return result.is_tensor() &&
+             std::ranges::none_of(result.as<Tensor>().sym_sizes(), &SymInt::is_symbolic);
+    });
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 class BatchTrial {
  public:
   BatchTrial(const Trial& trial, std::vector<BatchDim> dims)
-      : trial_(trial), dims_(std::move(dims)) {}
+      : trial_(trial), dims_(std::move(dims)), batches_(make_batches()) {}
 
   void run() const {
     std::vector<Outcome> rows;
@@ -105,7 +122,7 @@ class BatchTrial {
   }
 
  private:
-  [[nodiscard]] Tensors batches() const {
+  [[nodiscard]] Tensors make_batches() const {
     Tensors tensors = tensors_of(trial_.copies());
     // Whether a view exists, and what raw strides read, depends on the layout of an example.
     const bool keeps_layout = trial_.op.schema().returns_views() ||
@@ -121,7 +138,7 @@ class BatchTrial {
 
   /// Each has the offset that the sample has, as it does under `vmap`.
   [[nodiscard]] Tensors examples(int64_t number) const {
-    Tensors tensors = batches();
+    Tensors tensors = batches_;
     for (size_t i = 0; i < tensors.size(); ++i) {
       if (const BatchDim dim = dims_[i]) {
         const Tensor batch = tensors[i];
@@ -145,7 +162,7 @@ class BatchTrial {
     };
     const std::vector<DimTree> of_the_list(1, std::vector<DimTree>(dims_.begin(), dims_.end()));
     const Tensors results =
-        vmap(call, {.in_dims = of_the_list, .randomness = randomness})(batches());
+        vmap(call, {.in_dims = of_the_list, .randomness = randomness})(batches_);
     outcome.values = with_tensors(outcome.values, results);
     return outcome;
   }
@@ -163,12 +180,13 @@ class BatchTrial {
 
   const Trial& trial_;
   std::vector<BatchDim> dims_;
+  Tensors batches_;
 };
 
 }  // namespace
 
 void check_vmap(const Trial& trial) {
-  if (trial.op.has_tag(Tag::data_dependent)) {
+  if (trial.op.has_tag(Tag::data_dependent) && !has_fixed_sizes(trial)) {
     throw NotApplicable("the sizes of the results depend on data");
   }
   const Tensors tensors = tensors_of(trial.args);
@@ -177,10 +195,15 @@ void check_vmap(const Trial& trial) {
   for (const Tensor& tensor : tensors) {
     positions = std::max(positions, tensor.dim() + 1);
   }
-  bool has_run = false;
+  std::set<std::vector<BatchDim>> tried;
   for (const uint64_t set : combinations(tensors.size())) {
     // Each tensor goes through all its positions: first in step with the others, then out of step.
-    for (int64_t turn = 0; turn < (std::has_single_bit(set) ? 1 : 2) * positions; ++turn) {
+    const int64_t turns = (std::has_single_bit(set) ? 1 : 2) * positions;
+    for (int64_t turn = 0; turn < turns; ++turn) {
+      if (!trial.is_exhaustive &&
+          turn != static_cast<int64_t>(set % static_cast<uint64_t>(turns))) {
+        continue;
+      }
       std::vector<BatchDim> dims(tensors.size());
       for (size_t i = 0; i < tensors.size(); ++i) {
         if (!tensors[i].spec().is_number &&
@@ -189,13 +212,12 @@ void check_vmap(const Trial& trial) {
                     (tensors[i].dim() + 1);
         }
       }
-      if (std::ranges::any_of(dims, &BatchDim::has_value)) {
+      if (std::ranges::any_of(dims, &BatchDim::has_value) && tried.insert(dims).second) {
         BatchTrial(trial, std::move(dims)).run();
-        has_run = true;
       }
     }
   }
-  if (!has_run) {
+  if (tried.empty()) {
     throw NotApplicable("there is no tensor to batch");
   }
 }
