@@ -4,9 +4,24 @@
 
 #include <vector>
 
-namespace strata::detail {
+namespace strata::entries {
 
-/// An entry for each built-in primitive, and for the composites that have one.
-[[nodiscard]] std::vector<OpEntry> builtin_op_entries();
+using Entries = std::vector<OpEntry>;
 
-}  // namespace strata::detail
+/// An entry for each built-in primitive. That of an in-place or `out=` form is derived from the
+/// entry of its functional form, unless a family lists it.
+[[nodiscard]] Entries builtin();
+
+// One for each file in entries/.
+[[nodiscard]] Entries activations();
+[[nodiscard]] Entries arithmetic();
+[[nodiscard]] Entries copies();
+[[nodiscard]] Entries factories();
+[[nodiscard]] Entries higher_order();
+[[nodiscard]] Entries indexing();
+[[nodiscard]] Entries layers();
+[[nodiscard]] Entries logic();
+[[nodiscard]] Entries reductions();
+[[nodiscard]] Entries views();
+
+}  // namespace strata::entries

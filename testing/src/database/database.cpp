@@ -8,6 +8,7 @@
 #include <map>
 #include <mutex>
 
+#include "../opcheck/trial.h"
 #include "builtin_entries.h"
 
 namespace strata {
@@ -33,7 +34,7 @@ class Database {
 
  private:
   Database() {
-    for (OpEntry& entry : detail::builtin_op_entries()) {
+    for (OpEntry& entry : entries::builtin()) {
       add(std::move(entry));
     }
   }
@@ -126,7 +127,11 @@ OpcheckReport opcheck(const OpEntry& entry, OpcheckOptions options) {
       throw ValueError("the entry for {} gives no sample for {}", op, dtype);
     }
     for (const Sample& sample : samples) {
-      report.merge(opcheck(op, sample, these));
+      report.merge(
+          run_checks(opchecking::Trial{.op = op,
+                                       .args = op.schema().bind(sample.args, sample.keywords),
+                                       .options = these,
+                                       .is_exhaustive = dtype == widest}));
     }
   }
   return report;

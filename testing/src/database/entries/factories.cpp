@@ -1,0 +1,63 @@
+// Operators that make tensors, of constants or of random numbers.
+#include "../makers.h"
+
+namespace strata::entries {
+namespace {
+
+Maker sized() { return with_dtype(fixed({{Dims{2, 3}}, {Dims{}}, {Dims{0, 2}}})); }
+
+Maker like() { return varying(in_formats(), "dtype", {std::nullopt, DType::float64}); }
+
+Maker with_generator(Maker maker) {
+  return varying(std::move(maker), "generator", {Generator(7), std::nullopt});
+}
+
+}  // namespace
+
+Entries factories() {
+  const Maker below = varying(with_dtype(fixed({{2}})), "size", {Dims{2, 3}, Dims{}});
+  const Maker between = with_dtype(fixed({{1, 9, Dims{2, 3}}, {0, 5, Dims{}}}));
+  const Maker length = with_dtype(fixed({{5}, {1}, {0}}));
+  const Maker rows = with_dtype(fixed({{Dims{2, 5}}, {Dims{3}}, {Dims{2, 0}}}));
+  const Maker random_like = varying(in_formats(), "dtype", {std::nullopt, DType::float32});
+  return {
+      {"aten::empty.memory_format",
+       varying(with_dtype(fixed({{Dims{2, 3, 1, 2}}})), "memory_format",
+               {std::nullopt, MemoryFormat::channels_last})},
+      {"aten::empty_strided", with_dtype(fixed({{Dims{2, 3}, Dims{1, 4}}, {Dims{}, Dims{}}}))},
+      {"aten::zeros", sized()},
+      {"aten::ones", sized()},
+      {"aten::full", varying(sized(), "fill_value", {2, 1.5, true})},
+      {"aten::arange.start_step", with_dtype(fixed({{0, 5}, {9, 2, -3}, {0.5, 7.0, 1.5}, {3, 3}})),
+       number_dtypes},
+      {"aten::empty_like", like()},
+      {"aten::zeros_like", like()},
+      {"aten::ones_like", like()},
+      {"aten::full_like", varying(like(), "fill_value", {2, 1.5, true})},
+      // Its argument is a constant, just made from host data.
+      {"aten::lift_fresh", unary(), every_dtype, {.gradient = false}},
+
+      {"aten::rand", sized(), floating_dtypes},
+      {"aten::rand.generator", with_generator(sized()), floating_dtypes},
+      {"aten::rand_like", random_like, floating_dtypes},
+      {"aten::rand_like.generator", with_generator(random_like), floating_dtypes},
+      {"aten::randn", sized(), floating_dtypes},
+      {"aten::randn.generator", with_generator(sized()), floating_dtypes},
+      {"aten::randn_like", random_like, floating_dtypes},
+      {"aten::randn_like.generator", with_generator(random_like), floating_dtypes},
+      {"aten::randint", below},
+      {"aten::randint.generator", with_generator(below)},
+      {"aten::randint.low", between, number_dtypes},
+      {"aten::randint.low_generator", with_generator(between), number_dtypes},
+      {"aten::randperm", length, number_dtypes},
+      {"aten::randperm.generator", with_generator(length), number_dtypes},
+      {"strata::permutations", rows, number_dtypes},
+      {"strata::permutations.generator", with_generator(rows), number_dtypes},
+      {"aten::uniform", with_generator(varying(unary(), "from", {-2.0, 0.0})), floating_dtypes},
+      {"aten::normal_functional",
+       with_generator(varying(varying(unary(), "mean", {-2.0, 0.0}), "std", {0.5, 1.0})),
+       floating_dtypes},
+  };
+}
+
+}  // namespace strata::entries

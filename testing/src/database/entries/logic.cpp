@@ -1,0 +1,101 @@
+// Comparisons, logic on truth values and on bits, and choosing between values.
+#include <strata/kernels/copy.h>
+#include <strata/kernels/pointwise.h>
+
+#include "../makers.h"
+
+namespace strata::entries {
+namespace {
+
+/// With infinities and NaN, in the dtypes that have them.
+Samples not_all_finite(Sampler& make) {
+  Samples samples = unary()(make);
+  if (is_floating(make.dtype())) {
+    const auto whole = [&] { return make({4, 4}, -1, 1, DType::int8).to(make.dtype()); };
+    const Tensor dividend = whole();
+    samples.push_back({dividend / whole()});
+  }
+  return samples;
+}
+
+Samples clamp(Sampler& make) {
+  return {{values(make, {2, 3}), 1, 2},
+          {values(make, {19}), -0.5, std::nullopt},
+          {values(make, {}), std::nullopt, 1},
+          {values(make, {3}), 2, 1}};
+}
+
+Samples where_tensors(Sampler& make) {
+  return {{make.mask({4}), values(make, {4}), values(make, {4})},
+          {make.mask({2, 3}), values(make, {}), values(make, {3})},
+          {make.mask({}), values(make, {2, 1}), values(make, {3})}};
+}
+
+/// A condition, and a tensor for the argument `name`.
+Maker where_with(const std::string& name) {
+  return [=](Sampler& make) {
+    return Samples{Sample{make.mask({2, 3})}.with(name, values(make, {2, 3})),
+                   Sample{make.mask({2, 1})}.with(name, values(make, {3})),
+                   Sample{make.mask({4})}.with(name, values(make, {}))};
+  };
+}
+
+Samples where_numbers(Sampler& make) {
+  return {{make.mask({2, 3}), 1, 2}, {make.mask({4}), -0.5, 2}, {make.mask({}), true, false}};
+}
+
+Samples masked(Sampler& make) {
+  return {{values(make, {2, 3}), make.mask({2, 3})},
+          {values(make, {2, 4}), make.mask({4})},
+          {values(make, {3}), make.mask({2, 1})},
+          {values(make, {}), make.mask({})}};
+}
+
+Samples masked_with_tensor(Sampler& make) {
+  return varying(masked, "value", {values(make, {})})(make);
+}
+
+}  // namespace
+
+Entries logic() {
+  const Maker against_number = varying(unary(), "other", {1, 0, -0.5});
+  const Maker with_bits = varying(unary(), "other", {6, true});
+  return {
+      {"aten::eq.Tensor", binary()},
+      {"aten::eq.Scalar", against_number},
+      {"aten::ne.Tensor", binary()},
+      {"aten::ne.Scalar", against_number},
+      {"aten::lt.Tensor", binary()},
+      {"aten::lt.Scalar", against_number},
+      {"aten::le.Tensor", binary()},
+      {"aten::le.Scalar", against_number},
+      {"aten::gt.Tensor", binary()},
+      {"aten::gt.Scalar", against_number},
+      {"aten::ge.Tensor", binary()},
+      {"aten::ge.Scalar", against_number},
+      {"aten::isnan", not_all_finite},
+      {"aten::isinf", not_all_finite},
+      {"aten::isfinite", not_all_finite},
+
+      {"aten::logical_not", unary()},
+      {"aten::logical_and", binary()},
+      {"aten::logical_or", binary()},
+      {"aten::bitwise_not", unary(), bit_dtypes},
+      {"aten::bitwise_and.Tensor", binary(), bit_dtypes},
+      {"aten::bitwise_and.Scalar", with_bits, bit_dtypes},
+      {"aten::bitwise_or.Tensor", binary(), bit_dtypes},
+      {"aten::bitwise_or.Scalar", with_bits, bit_dtypes},
+
+      {"aten::maximum", binary()},
+      {"aten::minimum", binary()},
+      {"aten::clamp", clamp},
+      {"aten::where.self", where_tensors},
+      {"aten::where.ScalarOther", varying(where_with("self"), "other", {2, -0.5})},
+      {"aten::where.ScalarSelf", varying(where_with("other"), "self", {2, -0.5})},
+      {"aten::where.Scalar", where_numbers},
+      {"aten::masked_fill.Scalar", varying(masked, "value", {2, 0})},
+      {"aten::masked_fill.Tensor", masked_with_tensor},
+  };
+}
+
+}  // namespace strata::entries

@@ -1,0 +1,44 @@
+// Sums, means, extremes and truth.
+#include "../makers.h"
+
+namespace strata::entries {
+namespace {
+
+Maker sometimes_widened(Maker maker) {
+  return varying(std::move(maker), "dtype", {std::nullopt, std::nullopt, DType::float64});
+}
+
+/// `reduction_over_dims`, and a call without the list.
+Samples over_dims_or_all(Sampler& make) {
+  Samples samples = reduction_over_dims()(make);
+  samples.push_back({values(make, {2, 3}), std::nullopt, true});
+  return samples;
+}
+
+Samples over_dim_or_all(Sampler& make) {
+  Samples samples = reduction()(make);
+  samples.push_back({values(make, {2, 3})});
+  samples.push_back({values(make, {2, 3}), std::nullopt, true});
+  return samples;
+}
+
+}  // namespace
+
+Entries reductions() {
+  return {
+      {"aten::sum", sometimes_widened(unary())},
+      {"aten::sum.dim_IntList", sometimes_widened(over_dims_or_all)},
+      {"aten::mean", sometimes_widened(unary()), floating_dtypes},
+      {"aten::mean.dim", sometimes_widened(over_dims_or_all), floating_dtypes},
+      {"aten::amax", reduction_over_dims()},
+      {"aten::amin", reduction_over_dims()},
+      {"aten::max.dim", reduction()},
+      {"aten::min.dim", reduction()},
+      {"aten::argmax", over_dim_or_all},
+      {"aten::argmin", over_dim_or_all},
+      {"aten::any.dims", over_dims_or_all},
+      {"aten::all.dims", over_dims_or_all},
+  };
+}
+
+}  // namespace strata::entries
