@@ -3,13 +3,50 @@
 
 #include <algorithm>
 
+#include "device_memory.h"
+
 namespace strata {
 
 using detail::StorageImpl;
 
+namespace {
+
+/// Of a storage that owns its memory. Null for host memory.
+DeviceAllocator* allocator_of(const StorageImpl& storage) {
+  const auto* const memory = static_cast<const detail::DeviceMemory*>(storage.attachment.get());
+  return memory != nullptr ? memory->allocator.get() : nullptr;
+}
+
+/// Gives a placeholder its memory.
+void acquire_memory(StorageImpl& storage) {
+  const auto bytes = static_cast<size_t>(storage.bytes.word());
+  DeviceAllocator* const allocator = allocator_of(storage);
+  if (allocator == nullptr) [[likely]] {
+    storage.data = static_cast<std::byte*>(detail::allocate_buffer(bytes));
+  } else if (bytes > 0) {
+    storage.data = static_cast<std::byte*>(allocator->allocate(bytes, storage.device));
+    if (storage.data == nullptr) {
+      throw OutOfMemoryError("cannot allocate {} bytes on {}", bytes, storage.device);
+    }
+  }
+  storage.memory = StorageImpl::Memory::owned;
+}
+
+void release_memory(const StorageImpl& storage) noexcept {
+  const auto bytes = static_cast<size_t>(storage.bytes.word());
+  DeviceAllocator* const allocator = allocator_of(storage);
+  if (allocator == nullptr) [[likely]] {
+    detail::free_buffer(storage.data, bytes);
+  } else if (bytes > 0) {
+    allocator->free(storage.data, bytes, storage.device);
+  }
+}
+
+}  // namespace
+
 void StorageImpl::destroy(StorageImpl* storage) noexcept {
   if (storage->memory == Memory::owned) {
-    free_buffer(storage->data, static_cast<size_t>(storage->bytes.word()));
+    release_memory(*storage);
   }
   if (storage->deleter) {
     (*storage->deleter)(storage->data);
@@ -29,9 +66,10 @@ Storage Storage::placeholder(SymInt bytes, Device device) {
 
 Storage Storage::allocate(int64_t bytes, Device device) {
   Storage storage = placeholder(bytes, device);
-  storage.impl_->data =
-      static_cast<std::byte*>(detail::allocate_buffer(static_cast<size_t>(bytes)));
-  storage.impl_->memory = StorageImpl::Memory::owned;
+  if (!device.is_cpu()) [[unlikely]] {
+    storage.impl_->attachment = detail::device_memory_for(device);
+  }
+  acquire_memory(*storage.impl_);
   return storage;
 }
 
@@ -70,8 +108,14 @@ void Storage::grow(SymInt bytes) const {
     throw ValueError("the storage wraps {} bytes of outside memory, so it cannot grow to {}",
                      impl_->bytes, bytes);
   }
-  const Storage larger = allocate(bytes.guard());
-  std::copy_n(data(), this->bytes(), larger.data());
+  const Storage larger = placeholder(bytes.guard(), device());
+  larger.impl_->attachment = impl_->attachment;
+  acquire_memory(*larger.impl_);
+  if (DeviceAllocator* const allocator = allocator_of(*impl_); allocator == nullptr) {
+    std::copy_n(data(), this->bytes(), larger.data());
+  } else if (this->bytes() > 0) {
+    allocator->copy(larger.data(), data(), static_cast<size_t>(this->bytes()), device());
+  }
   std::swap(impl_->data, larger.impl_->data);
   std::swap(impl_->bytes, larger.impl_->bytes);
 }

@@ -10,6 +10,7 @@
 #include <strata/core/allocator.h>
 #include <strata/core/closeness.h>
 #include <strata/core/device.h>
+#include <strata/core/device_allocator.h>
 #include <strata/core/dtype.h>
 #include <strata/core/error.h>
 #include <strata/core/generator.h>
@@ -31,6 +32,7 @@
 #include <strata/core/tensor_spec.h>
 #include <strata/core/text.h>
 #include <strata/core/tree.h>
+#include <strata/core/wrapper.h>
 #include <strata/dispatch/batch_rule.h>
 #include <strata/dispatch/callable.h>
 #include <strata/dispatch/jvp_rule.h>

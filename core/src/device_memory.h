@@ -1,0 +1,19 @@
+#pragma once
+
+#include <strata/core/device_allocator.h>
+#include <strata/core/storage.h>
+
+namespace strata::detail {
+
+/// The attachment of a storage whose memory is a `DeviceAllocator`'s. That slot is free, since only
+/// storages without data have another use for it.
+struct DeviceMemory final : Attachment {
+  explicit DeviceMemory(std::shared_ptr<DeviceAllocator> source) : allocator(std::move(source)) {}
+
+  std::shared_ptr<DeviceAllocator> allocator;
+};
+
+/// For a new storage on `device`. Null if that takes host memory.
+[[nodiscard]] Ref<Attachment> device_memory_for(Device device);
+
+}  // namespace strata::detail
