@@ -29,3 +29,6 @@ add_library(strata_testing STATIC ${sources})
 add_library(strata::testing ALIAS strata_testing)
 strata_set_options(strata_testing)
 target_link_libraries(strata_testing PUBLIC strata::opcheck GTest::gmock)
+# STRATA_SCHEMA_CHECK must reach programs that use nothing else of this archive.
+target_link_options(strata_testing INTERFACE
+                    LINKER:-u,$<$<PLATFORM_ID:Darwin>:_>strata_schema_check_from_environment)

@@ -255,6 +255,7 @@ TEST_F(UserOperator, AGradientOfTheWrongShapeOrCountIsAnError) {
 }
 
 TEST_F(UserOperator, ThatReturnsItsArgumentLeavesThatArgumentsHistoryAlone) {
+  const ExcludeKeys unchecked(Key::schema_check);  // The kernel lies on purpose.
   const auto same = lib_.define<Tensor(const Tensor&)>("same(Tensor x) -> Tensor")
                         .kernel(Key::cpu, [](const Tensor& x) { return x; })
                         .vjp([](const Tensor& grad) { return grad * 7; });

@@ -28,12 +28,13 @@ TEST_F(Call, EachFormOfKernelServesTypedAndBoxedCalls) {
 
 TEST_F(Call, ListsOptionalsAndSeveralResultsSurviveBoxing) {
   using Results = std::tuple<std::vector<Tensor>, std::string, double>;
-  const auto op = lib.define<Results(std::vector<Tensor>, Dims, std::optional<double>)>(
-                         "f(Tensor?[] xs, int[] dims, float? scale) -> (Tensor[], str, float)")
-                      .kernel(Key::cpu, [](const std::vector<Tensor>& xs, const Dims& dims,
-                                           std::optional<double> scale) {
-                        return Results({xs.back()}, to_string(dims), scale.value_or(-1));
-                      });
+  const auto op =
+      lib.define<Results(std::vector<Tensor>, Dims, std::optional<double>)>(
+             "f(Tensor?[] xs, int[] dims, float? scale) -> (Tensor[], str, float)")
+          .kernel(Key::cpu, [](const std::vector<Tensor>& xs, const Dims& dims,
+                               std::optional<double> scale) {
+            return Results({number(value_of(xs.back()))}, to_string(dims), scale.value_or(-1));
+          });
   const std::vector<Tensor> xs{Tensor(), with_keys(number(4), low_key())};
   op.kernel(low_key(), noting(events, "low"));
   const auto [tensors, text, scale] = op(xs, {1, 2}, std::nullopt);
@@ -151,6 +152,7 @@ TEST_F(Call, ADeclaredWriteRaisesTheVersionWhicheverKeysAreOff) {
 }
 
 TEST_F(Call, TheTraceLogShowsEachStep) {
+  const ExcludeKeys unchecked(Key::schema_check);  // It would be one more step.
   Events ignored;
   lib.fallback(low_key(), noting(ignored, "low"));
   set_log_sink([&](LogLevel, std::string_view line) { events.emplace_back(line); });

@@ -78,7 +78,7 @@ TEST_F(Libraries, ClosuresDieWithTheirLibrary) {
     Library other("other");
     other.fallback(low_key(), [token](const Op&, Arguments) { return Values(); });
     other.extend(inc)
-        .kernel(Key::cpu, [token](const Tensor& x) { return x; })
+        .kernel(Key::cpu, [token](const Tensor& /*x*/) { return number(1); })
         .shape([token](const TensorSpec& x) { return x; });
     Library("brief").define("gone() -> ()");
     inc(zero);

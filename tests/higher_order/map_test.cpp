@@ -383,6 +383,7 @@ TEST(Map, UnderVmapEachExampleIsMappedByItself) {
 }
 
 TEST(Map, TheSchemaCheckSeesTheCallsOfTheBody) {
+  const ExcludeKeys unchecked(Key::schema_check);  // The kernel lies on purpose.
   Library lib("map_test");
   lib.define("scribble(Tensor x) -> Tensor")
       .shape(same_as_input)

@@ -53,6 +53,7 @@ class Stack {
 };
 
 void for_each_order(const std::function<void(Stack&)>& test) {
+  const ExcludeKeys unchecked(Key::schema_check);  // The stacks must start out empty.
   std::array order = {Layer::user, Layer::schema_check, Layer::fake, Layer::functionalize,
                       Layer::trace};
   do {
@@ -115,6 +116,7 @@ TEST(Nesting, EveryOrderUnwindsFromAnExceptionOfTheFunctionOrOfACall) {
 }
 
 TEST(Nesting, AnExceptionFromAHandlerOrATransformLeavesTheStackAsItWas) {
+  const ExcludeKeys unchecked(Key::schema_check);  // The stacks must start out empty.
   struct Picky final : Mode {
     Values handle(const Op& op, Arguments args) override {
       if (op.name() == "aten::mul") {

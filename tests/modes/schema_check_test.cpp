@@ -58,6 +58,7 @@ class SchemaCheck : public ::testing::Test {
     body();
   }
 
+  ExcludeKeys only_our_checker_{Key::schema_check};  // These kernels lie on purpose.
   SchemaCheckMode checker_;
   Tensor x_ = tensor({1.0, 2.0});
   Tensor y_ = tensor({3.0, 4.0});

@@ -1,5 +1,6 @@
 #include "pass_rule.h"
 
+#include <strata/dispatch/key_scope.h>
 #include <strata/dispatch/library.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/testing/matchers.h>
@@ -91,6 +92,7 @@ TEST_F(PassRule, ComparesTheGeometryAndAliasingOfAView) {
 }
 
 TEST_F(PassRule, ACopyIsNoView) {
+  const ExcludeKeys unchecked(Key::schema_check);  // The kernel lies on purpose.
   define("(Tensor(a) x) -> Tensor(a)", [](const Tensor&) { return floats({2.0, 4.0}); });
   EXPECT_THAT(judge(out(pair_of("[2,4]", R"(,"alias_of":0)"))),
               HasOnly("should share storage with argument 'x'"));
@@ -117,6 +119,7 @@ TEST_F(PassRule, AWriteMustBeTheRecordedOne) {
 }
 
 TEST_F(PassRule, AWriteBetweenTheElementsOfAWrittenViewFails) {
+  const ExcludeKeys unchecked(Key::schema_check);  // The kernel lies on purpose.
   define("(Tensor(a!) x) -> ()", [](const Tensor& x) { x.data<float>()[1] = 9; });
   EXPECT_THAT(judge(fmt::format(R"("out":[],"after":[{}])", pair_of("[2,4]", R"(,"arg":0)"))),
               HasOnly("had element 2 of its storage changed"));
@@ -173,6 +176,7 @@ TEST_F(PassRule, AResultThatCannotBeDifferentiatedFails) {
 }
 
 TEST_F(PassRule, ASchemaViolationFailsEvenWhereAnErrorIsExpected) {
+  const ExcludeKeys unchecked(Key::schema_check);  // The kernel lies on purpose.
   define("(Tensor x) -> ()", [](const Tensor& x) { x.data<float>()[0] = 9; });
   const std::string after =
       fmt::format(R"("out":[],"after":[{}])", pair_of("[9,4]", R"(,"arg":0)"));
