@@ -40,7 +40,8 @@ if(STRATA_BUILD_PROGRAMS)
   target_link_libraries(tools_test PRIVATE strata_commands)
   add_subdirectory(conformance)
   # Each of these checks its own outcome.
-  foreach(example IN ITEMS clip_per_sample physics_informed recurrent repeat_operator)
+  foreach(example IN ITEMS backend clip_per_sample physics_informed quantized recurrent
+                          repeat_operator)
     add_test(NAME example.${example} COMMAND ${example})
   endforeach()
 endif()
