@@ -1,6 +1,6 @@
 # opcheck and the op database. It needs no test framework, and is a shared library wherever Strata
 # is, so that a program and its plugins have one database.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/opcheck/*.cpp src/database/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/opcheck/*.cpp src/database/*.cpp src/sample_ops/*.cpp)
 add_library(strata_opcheck ${sources})
 add_library(strata::opcheck ALIAS strata_opcheck)
 strata_set_options(strata_opcheck)

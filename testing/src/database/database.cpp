@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "../opcheck/trial.h"
+#include "../sample_ops/entries.h"
 #include "builtin_entries.h"
 
 namespace strata {
@@ -35,6 +36,9 @@ class Database {
  private:
   Database() {
     for (OpEntry& entry : entries::builtin()) {
+      add(std::move(entry));
+    }
+    for (OpEntry& entry : sample::entries()) {
       add(std::move(entry));
     }
   }
@@ -129,7 +133,7 @@ OpcheckReport opcheck(const OpEntry& entry, OpcheckOptions options) {
     for (const Sample& sample : samples) {
       report.merge(
           run_checks(opchecking::Trial{.op = op,
-                                       .args = op.schema().bind(sample.args, sample.keywords),
+                                       .args = opchecking::arguments_of(op.schema(), sample),
                                        .options = these,
                                        .is_exhaustive = dtype == widest}));
     }

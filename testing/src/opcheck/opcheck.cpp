@@ -138,7 +138,7 @@ std::string to_string(const OpcheckReport& report) {
 OpOrName::OpOrName(const std::string& name) : op(find_overload(name)) {}
 
 OpcheckReport opcheck(const OpOrName& op, const Sample& sample, const OpcheckOptions& options) {
-  return run_checks(Trial{op.op, op.op.schema().bind(sample.args, sample.keywords), options});
+  return run_checks(Trial{op.op, opchecking::arguments_of(op.op.schema(), sample), options});
 }
 
 OpcheckReport opchecking::run_checks(const Trial& sample) {

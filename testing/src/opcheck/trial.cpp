@@ -42,6 +42,15 @@ void Outcome::add(std::string name, const Value& value) {
   }
 }
 
+Values arguments_of(const Schema& schema, Sample sample) {
+  while (!sample.args.empty() && sample.args.size() <= schema.arguments.size() &&
+         schema.arguments[sample.args.size() - 1].is_keyword_only) {
+    sample.keywords.emplace_back(schema.arguments[sample.args.size() - 1].name, sample.args.back());
+    sample.args.pop_back();
+  }
+  return schema.bind(sample.args, sample.keywords);
+}
+
 std::vector<bool> what_varies(Arguments args) {
   const Tensors tensors = tensors_of(args);
   const bool is_stated = std::ranges::any_of(tensors, &Tensor::requires_grad);

@@ -33,6 +33,9 @@ struct Outcome {
   Values values;
 };
 
+/// As in a call, keyword-only arguments may also be given in the schema's order.
+[[nodiscard]] Values arguments_of(const Schema& schema, Sample sample);
+
 [[nodiscard]] std::vector<bool> what_varies(Arguments args);
 
 struct Trial {

@@ -74,8 +74,8 @@ struct OpEntry {
 /// entry has no name, no samples or no dtypes.
 void add_op_entry(OpEntry entry);
 
-/// The entries whose operators are defined, by name: those of the built-in primitives and those
-/// that were added. With `name_space`, only those in it.
+/// The entries whose operators are defined, by name: those of the built-in primitives, of the
+/// sample operators, and those that were added. With `name_space`, only those in it.
 [[nodiscard]] std::vector<OpEntry> op_entries(std::string_view name_space = {});
 
 }  // namespace strata

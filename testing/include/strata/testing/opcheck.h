@@ -49,7 +49,7 @@ inline constexpr std::array all_checks = {
 /// Throws ValueError, listing the names, if there is no such check.
 [[nodiscard]] Check parse_check(std::string_view name);
 
-/// The arguments of one call, as `Schema::bind` takes them.
+/// The arguments of one call, in the schema's order or by name.
 ///
 ///     Sample{x, 1}    Sample{x, y}.with("alpha", 2)
 struct Sample {
