@@ -175,7 +175,7 @@ TEST(MapGradient, ReachesTensorsCapturedAtEveryDepth) {
 }
 
 TEST(MapGradient, OperandsThatGetTheIncomingGradientItselfGetCopies) {
-  const auto f = [](const Tensor& xs, const Tensor& y) { return map(std::plus<Tensor>(), xs, y); };
+  const auto f = [](const Tensor& xs, const Tensor& y) { return map(std::plus<>(), xs, y); };
   const Tensor incoming = three_rows();
   const auto [of_xs, of_y] = vjp(f, ones({3, 2}), ones({2})).second(incoming);
   EXPECT_THAT(of_xs, IsClose(three_rows()));

@@ -98,8 +98,8 @@ std::vector<Tensor> call_custom(CustomFunction function, std::vector<Tensor> arg
     function.body = [body = function.body](std::span<const Tensor> operands) {
       return call_uncaptured(body, operands);
     };
-    return call_operator(
-        function.is_sequential ? sequential(function.body, {}) : Custom(std::move(function)), args);
+    return call_operator(function.is_sequential ? sequential(function.body, {}) : Custom(function),
+                         args);
   }
   // The rules hold the body where no graph can give its numbers new values, so those are fixed.
   const Value body = map_numbers(captured->bodies[0], [](const Scalar& number) {

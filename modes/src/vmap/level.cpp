@@ -23,13 +23,14 @@ TensorSpec one_example(const Tensor& value, int64_t dim) {
 /// has, a graph would misread it by its raw strides, and writes to it could collide. So each
 /// example must be dense, in the order of `plain` if that is known, and apart from the others.
 Tensor with_examples_apart(const Tensor& value, int64_t dim, const TensorSpec* plain) {
+  if (dim == 0 && value.impl().is_contiguous && (plain == nullptr || plain->is_contiguous())) {
+    return value;
+  }
   const TensorSpec example = one_example(value, dim);
   const bool is_known_order =
       plain != nullptr && plain->dim() == example.dim() && plain->is_dense();
-  const bool is_apart =
-      (dim == 0 && value.impl().is_contiguous) || !value.spec().may_self_overlap();
-  if (is_apart &&
-      (is_known_order ? detail::has_strides(example, plain->strides) : example.is_dense())) {
+  if ((is_known_order ? detail::has_strides(example, plain->strides) : example.is_dense()) &&
+      !value.spec().may_self_overlap()) {
     return value;
   }
   Dims order = {dim};
@@ -39,19 +40,19 @@ Tensor with_examples_apart(const Tensor& value, int64_t dim, const TensorSpec* p
   return detail::clone_in_order(value, order);
 }
 
-/// The tensors among `results`, in order.
-SmallVector<const TensorSpec*, 4> tensor_specs(std::span<const ResultSpec> results) {
-  SmallVector<const TensorSpec*, 4> specs;
+/// The tensor at `position` among `results`, or null.
+const TensorSpec* tensor_at(std::span<const ResultSpec> results, size_t position) {
   for (const ResultSpec& result : results) {
-    if (const auto* const list = std::get_if<std::vector<TensorSpec>>(&result)) {
-      for (const TensorSpec& item : *list) {
-        specs.push_back(&item);
-      }
-    } else if (const auto* const spec = std::get_if<TensorSpec>(&result)) {
-      specs.push_back(spec);
+    const auto* const list = std::get_if<std::vector<TensorSpec>>(&result);
+    const auto* const single = std::get_if<TensorSpec>(&result);
+    const auto specs =
+        list != nullptr ? std::span(*list) : std::span(single, single != nullptr ? 1 : 0);
+    if (position < specs.size()) {
+      return &specs[position];
     }
+    position -= specs.size();
   }
-  return specs;
+  return nullptr;
 }
 
 [[noreturn]] void refuse_write(const Parameter& argument) {
@@ -197,7 +198,6 @@ Values VmapLevel::wrap_results(const BatchCall& call, Arguments args,
   }
   const bool keeps_layout = op.has_tag(Tag::view) || op.has_tag(Tag::addresses_storage) ||
                             op.has_tag(Tag::hides_view) || schema.returns_views();
-  const auto plain = tensor_specs(call.example_results);
   size_t next = 0;
   Values results = map_tensors(batched.values, [&](const Tensor& value) {
     const size_t position = next++;
@@ -210,7 +210,7 @@ Values VmapLevel::wrap_results(const BatchCall& call, Arguments args,
       throw DispatchError("the batch rule gave shape {}, which does not have {} examples at dim {}",
                           value.sym_sizes(), batch_size_, *given);
     }
-    const TensorSpec* const like = plain.size() == count ? plain[position] : nullptr;
+    const TensorSpec* const like = tensor_at(call.example_results, position);
     return wrap(keeps_layout ? value : with_examples_apart(value, dim, like), dim, args);
   });
   for (size_t i = 0; i < results.size(); ++i) {

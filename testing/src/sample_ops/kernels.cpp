@@ -16,7 +16,10 @@ void for_each_index(const Dims& shape, const Visit& visit) {
   Dims index(shape.size(), 0);
   for (int64_t visited = 0; visited < count; ++visited) {
     visit(index);
-    for (size_t d = shape.size(); d-- > 0 && ++index[d] == shape[d];) {
+    for (size_t d = shape.size(); d-- > 0;) {
+      if (++index[d] < shape[d]) {
+        break;
+      }
       index[d] = 0;
     }
   }
@@ -76,6 +79,16 @@ void multiply(const Tensor& out, double scale, std::initializer_list<Tensor> fac
 /// NaN is greater than any number.
 bool is_less(double a, double b) { return a < b || (!std::isnan(a) && std::isnan(b)); }
 
+/// The positions below `count`, sorted by `less`. Those that tie stay in order.
+template <class Less>
+std::vector<int64_t> rising_order(int64_t count, const Less& less) {
+  std::vector<int64_t> order(static_cast<size_t>(count));
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order,
+                    [&](int64_t a, int64_t b) { return less(a, b) || (!less(b, a) && a < b); });
+  return order;
+}
+
 Tensor index_tensor(const Shape& shape, const std::vector<int64_t>& elements) {
   Tensor out = Tensor::allocate({shape, DType::int64});
   std::ranges::copy(elements, out.data<int64_t>());
@@ -109,14 +122,13 @@ void mul_cpu(const Tensor& x, const Tensor& y, Tensor& out) { multiply(out, 1, {
 void mul_scalar_cpu(const Tensor& x, double scalar, Tensor& out) { multiply(out, scalar, {x}); }
 
 void sort_cpu(const Tensor& x, int64_t dim, Tensor& values, Tensor& ind, Tensor& ind_inv) {
-  std::vector<int64_t> order(static_cast<size_t>(length_along(x, dim)));
   for_each_index(moved(x.sizes(), dim, 1), [&](const Dims& lane) {
     const auto at = [&](int64_t position) { return moved(lane, dim, position); };
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
-      return is_floating(x.dtype()) ? is_less(load<double>(x, at(a)), load<double>(x, at(b)))
-                                    : load<int64_t>(x, at(a)) < load<int64_t>(x, at(b));
-    });
+    const std::vector<int64_t> order =
+        rising_order(length_along(x, dim), [&](int64_t a, int64_t b) {
+          return is_floating(x.dtype()) ? is_less(load<double>(x, at(a)), load<double>(x, at(b)))
+                                        : load<int64_t>(x, at(a)) < load<int64_t>(x, at(b));
+        });
     for (int64_t rank = 0; rank < std::ssize(order); ++rank) {
       copy_element(values, at(rank), x, at(order[rank]));
       store(ind, at(rank), order[rank]);
@@ -155,9 +167,8 @@ Tensor nms_cpu(const Tensor& boxes, const Tensor& scores, double iou_threshold) 
   const auto box = [&](int64_t i) {
     return Box{edges[4 * i], edges[(4 * i) + 1], edges[(4 * i) + 2], edges[(4 * i) + 3]};
   };
-  std::vector<int64_t> remaining(score.size());
-  std::iota(remaining.begin(), remaining.end(), 0);
-  std::ranges::stable_sort(remaining, is_less, [&](int64_t i) { return score[i]; });
+  std::vector<int64_t> remaining = rising_order(
+      std::ssize(score), [&](int64_t a, int64_t b) { return is_less(score[a], score[b]); });
   std::vector<int64_t> kept;
   while (!remaining.empty()) {
     const Box best = box(kept.emplace_back(remaining.back()));
