@@ -20,7 +20,8 @@ foreach(folder IN LISTS STRATA_LAYERS ITEMS testing tools)
   target_link_libraries(${target} PRIVATE test_main)
   target_precompile_headers(${target} REUSE_FROM test_main)
   add_test(NAME ${folder} COMMAND ${target} --gtest_brief=1)
-  add_test(NAME ${folder}.schema_check COMMAND ${target} --gtest_brief=1)
+  # opcheck starts from a clean state, so the database would only be checked twice in the same way.
+  add_test(NAME ${folder}.schema_check COMMAND ${target} --gtest_brief=1 --gtest_filter=-Database/*)
   set_tests_properties(${folder}.schema_check PROPERTIES ENVIRONMENT STRATA_SCHEMA_CHECK=1)
 endforeach()
 
