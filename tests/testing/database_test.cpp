@@ -30,9 +30,32 @@ class BuiltinEntry : public ::testing::TestWithParam<std::string> {
   }
 };
 
-TEST_P(BuiltinEntry, PassesOpcheckWithoutLoopingUnderVmap) {
+/// The checks that have no reason to be skipped for this entry.
+std::vector<Check> checks_that_apply(const OpEntry& entry) {
+  const Op op = get_op(entry.op);
+  std::vector<Check> checks = {Check::schema, Check::fake, Check::trace};
+  const auto is_tensor = [](const Parameter& argument) { return argument.type.holds_tensors(); };
+  if (std::ranges::none_of(op.schema().arguments, is_tensor)) {
+    return checks;
+  }
+  if (entry.supports.vmap && !op.has_tag(Tag::data_dependent)) {
+    checks.push_back(Check::vmap);
+  }
+  if (entry.supports.gradient && std::ranges::any_of(entry.dtypes, is_floating) &&
+      !op.functional_form().value_or(op).has_tag(Tag::non_differentiable)) {
+    checks.push_back(Check::gradient);
+  }
+  return checks;
+}
+
+TEST_P(BuiltinEntry, PassesOpcheck) {
   const int64_t looped = detail::looped_call_count();
-  EXPECT_THAT(opcheck(entry()), Passes());
+  const OpcheckReport report = opcheck(entry());
+  EXPECT_THAT(report, Passes());
+  for (const Check check : checks_that_apply(entry())) {
+    EXPECT_NE(report[check].status, CheckResult::Status::skipped)
+        << to_string(check) << " was skipped, as " << report[check].detail;
+  }
   if (!get_op(GetParam()).has_tag(Tag::data_dependent)) {
     EXPECT_EQ(detail::looped_call_count(), looped) << "it needs a batch rule";
   }

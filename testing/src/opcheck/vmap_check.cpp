@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <bit>
 #include <set>
+#include <utility>
 
 #include "trial.h"
 
@@ -200,8 +201,7 @@ void check_vmap(const Trial& trial) {
     // Each tensor goes through all its positions: first in step with the others, then out of step.
     const int64_t turns = (std::has_single_bit(set) ? 1 : 2) * positions;
     for (int64_t turn = 0; turn < turns; ++turn) {
-      if (!trial.is_exhaustive &&
-          turn != static_cast<int64_t>(set % static_cast<uint64_t>(turns))) {
+      if (!trial.is_exhaustive && std::cmp_not_equal(turn, set % static_cast<uint64_t>(turns))) {
         continue;
       }
       std::vector<BatchDim> dims(tensors.size());
