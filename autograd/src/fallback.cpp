@@ -32,6 +32,8 @@ void make_private(Value& result) {
 
 /// Makes the results, other than written arguments, outputs of the recording.
 void attach_results(const Op& op, Values& results, Recording& recording) {
+  const detail::TableGuard guard;
+  const detail::Table& table = guard.load(op.record());
   for (size_t i = 0; i < results.size(); ++i) {
     const Parameter& declared = op.schema().results[i];
     if (declared.is_written()) {
@@ -41,8 +43,10 @@ void attach_results(const Op& op, Values& results, Recording& recording) {
       recording.add_output({});
     }
     make_private(results[i]);
+    const bool is_differentiable = table.differentiates_result(i);
     for (const Tensor& tensor : results[i].tensors()) {
-      if (Edge edge = recording.add_output(tensor); has_gradient(tensor)) {
+      if (Edge edge = recording.add_output(tensor, is_differentiable);
+          is_differentiable && has_gradient(tensor)) {
         set_edge(tensor, std::move(edge));
       }
     }

@@ -67,12 +67,13 @@ void Recording::begin(const Op& op, Arguments args, const VjpRule* rule) {
   node_->take_sequence_number();
 }
 
-Edge Recording::add_output(const Tensor& value) {
+Edge Recording::add_output(const Tensor& value, bool is_differentiable) {
   const auto index = static_cast<uint32_t>(node_->outputs.size());
   node_->outputs.emplace_back(value);
   for (const auto& each : awaited_) {
     if (auto& saved = static_cast<SavedValue&>(*each); saved.edge.output == index) {
       saved.hold(value);
+      saved.owner = is_differentiable ? saved.owner : nullptr;
     }
   }
   return {node_, index};

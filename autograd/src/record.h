@@ -16,8 +16,9 @@ class Recording final : VjpContext {
   /// With `rule` in the place of the operator's.
   Recording(const Op& op, Arguments args, const VjpRule& rule);
 
-  /// Adds the next tensor result, and gives its edge.
-  Edge add_output(const Tensor& value);
+  /// Adds the next tensor result, and gives its edge. One that is not differentiable is saved as a
+  /// constant.
+  Edge add_output(const Tensor& value, bool is_differentiable = true);
 
  private:
   class SavedValue;

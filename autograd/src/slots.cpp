@@ -6,6 +6,19 @@
 
 namespace strata::autograd {
 
+Needs differentiable_outputs(const Op& op, Arguments results) {
+  const detail::TableGuard guard;
+  const detail::Table& table = guard.load(op.record());
+  Needs flows;
+  for (size_t i = 0; i < results.size(); ++i) {
+    for_each_slot(std::span(op.schema().results).subspan(i), results.subspan(i, 1),
+                  [&](const Tensor& tensor) {
+                    flows.push_back(has_gradient(tensor) && table.differentiates_result(i));
+                  });
+  }
+  return flows;
+}
+
 Tensor conform(Tensor grad, const GradientSpec& spec, size_t slot) {
   if (!identical(grad.sym_sizes(), spec.shape)) {
     if (!broadcasts_to(spec.shape, grad.sym_sizes())) {

@@ -25,6 +25,9 @@ void for_each_slot(std::span<const Parameter> declared, Arguments values, const 
   return tensor.defined() && is_floating(tensor.dtype());
 }
 
+/// For each slot of `results`, whether derivatives flow through it.
+[[nodiscard]] Needs differentiable_outputs(const Op& op, Arguments results);
+
 /// Sums a gradient down from a broadcast shape, and casts it.
 [[nodiscard]] Tensor conform(Tensor grad, const GradientSpec& spec, size_t slot);
 

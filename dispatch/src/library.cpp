@@ -41,13 +41,14 @@ detail::KernelPtr make_fallthrough(Key key) {
   return std::make_shared<Fallthrough>();
 }
 
-void add_entry(const std::weak_ptr<detail::LibraryState>& library, const Op& op, Entry entry) {
+void add_entry(const std::weak_ptr<detail::LibraryState>& library, const Op& op, bool may_override,
+               Entry entry) {
   const auto owner = library.lock();
   if (!owner) {
     throw DispatchError("cannot add to {} through a Library that has been destroyed", op);
   }
   entry.owner = owner.get();
-  Registry::instance().add(op, std::move(entry));
+  Registry::instance().add(op, std::move(entry), may_override);
 }
 
 template <class Rule>
@@ -66,7 +67,7 @@ bool is_identifier(std::string_view name) {
 namespace detail {
 
 void Registrar::add_kernel(std::optional<Key> key, KernelPtr kernel, SourceLocation where) const {
-  add_entry(library_, op_,
+  add_entry(library_, op_, may_override_,
             {.slot = key ? Slot::kernel : Slot::default_kernel,
              .location = where,
              .payload = std::move(kernel),
@@ -78,7 +79,7 @@ void Registrar::add_fallthrough(Key key, SourceLocation where) const {
 }
 
 void Registrar::add_shape_rule(ShapeRule rule, SourceLocation where) const {
-  add_entry(library_, op_, rule_entry(Slot::shape, std::move(rule), where));
+  add_entry(library_, op_, may_override_, rule_entry(Slot::shape, std::move(rule), where));
 }
 
 void Registrar::add_vjp_rule(VjpRule rule, SourceLocation where) const {
@@ -88,19 +89,27 @@ void Registrar::add_vjp_rule(VjpRule rule, SourceLocation where) const {
         "and name that in writes_result_of()",
         op_);
   }
-  add_entry(library_, op_, rule_entry(Slot::vjp, std::move(rule), where));
+  for (const Parameter& argument : op_.schema().arguments) {
+    if (argument.is_keyword_only && argument.type.holds_tensors()) {
+      throw SchemaError(
+          "{} cannot have a vjp rule, since the tensor '{}' is keyword-only and only positional "
+          "arguments have gradients; move it before the *",
+          op_, argument.name);
+    }
+  }
+  add_entry(library_, op_, may_override_, rule_entry(Slot::vjp, std::move(rule), where));
 }
 
 void Registrar::add_jvp_rule(JvpRule rule, SourceLocation where) const {
-  add_entry(library_, op_, rule_entry(Slot::jvp, std::move(rule), where));
+  add_entry(library_, op_, may_override_, rule_entry(Slot::jvp, std::move(rule), where));
 }
 
 void Registrar::add_batch_rule(BatchRule rule, SourceLocation where) const {
-  add_entry(library_, op_, rule_entry(Slot::batch, std::move(rule), where));
+  add_entry(library_, op_, may_override_, rule_entry(Slot::batch, std::move(rule), where));
 }
 
 void Registrar::add_flop_rule(FlopRule rule, SourceLocation where) const {
-  add_entry(library_, op_, rule_entry(Slot::flops, std::move(rule), where));
+  add_entry(library_, op_, may_override_, rule_entry(Slot::flops, std::move(rule), where));
 }
 
 void Registrar::add_functional_form(const Op& functional, SourceLocation where) const {
@@ -119,12 +128,30 @@ void Registrar::add_functional_form(const Op& functional, SourceLocation where) 
         "Tensor, and the other must be pure and return one",
         op_.schema(), pure);
   }
-  add_entry(library_, op_,
+  add_entry(library_, op_, may_override_,
             {.slot = Slot::functional, .location = where, .functional = &functional.record()});
 }
 
 void Registrar::add_tag(Tag tag, SourceLocation where) const {
-  add_entry(library_, op_, {.slot = Slot::tag, .location = where, .tag = tag});
+  add_entry(library_, op_, may_override_, {.slot = Slot::tag, .location = where, .tag = tag});
+}
+
+void Registrar::add_non_differentiable_result(size_t index, SourceLocation where) const {
+  const Schema& schema = op_.schema();
+  if (index >= schema.results.size()) {
+    throw SchemaError("non_differentiable_result: there is no result {} in {}", index, schema);
+  }
+  // One that shares an argument's memory shares its history too.
+  const Parameter& result = schema.results[index];
+  if (!result.type.holds_tensors() || result.is_written() ||
+      std::ranges::any_of(schema.arguments,
+                          [&](const Parameter& argument) { return may_alias(result, argument); })) {
+    throw SchemaError(
+        "non_differentiable_result: result {} is '{}', but must be new tensors, in {}", index,
+        result, schema);
+  }
+  add_entry(library_, op_, may_override_,
+            {.slot = Slot::non_differentiable_result, .location = where, .result = index});
 }
 
 }  // namespace detail
@@ -194,6 +221,8 @@ void Library::fallthrough(Key key, SourceLocation where) {
                                      .key = key,
                                      .owner = &state()});
 }
+
+std::vector<Op> Library::ops() const { return Registry::instance().all(&state()); }
 
 void Library::release() && {
   detail::LibraryState& released = state();

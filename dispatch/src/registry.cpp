@@ -3,6 +3,7 @@
 #include <strata/dispatch/library.h>
 
 #include <algorithm>
+#include <array>
 
 #include "reclaim.h"
 
@@ -31,6 +32,31 @@ const Entry* latest(const std::list<Entry>& entries, Slot slot, Key key = Key::c
       entries.rbegin(), entries.rend(),
       [&](const Entry& entry) { return entry.slot == slot && entry.key == key; });
   return found == entries.rend() ? nullptr : &*found;
+}
+
+/// The slots that hold one thing for the whole operator.
+constexpr std::array named_slots = {std::pair{Slot::definition, "definition"},
+                                    std::pair{Slot::shape, "shape"},
+                                    std::pair{Slot::vjp, "vjp"},
+                                    std::pair{Slot::jvp, "jvp"},
+                                    std::pair{Slot::batch, "batch"},
+                                    std::pair{Slot::flops, "flops"},
+                                    std::pair{Slot::functional, "functional"}};
+
+/// What `entry` would override. Nothing for a tag or the like, which only adds a fact.
+std::optional<std::string> overridable_name(const Entry& entry) {
+  if (entry.slot == Slot::kernel) {
+    return fmt::format("kernel for {}", entry.key);
+  }
+  if (entry.slot == Slot::default_kernel) {
+    return "default kernel";
+  }
+  for (const auto& [slot, subject] : named_slots) {
+    if (slot == entry.slot) {
+      return fmt::format("{} {}", subject, slot == Slot::functional ? "form" : "rule");
+    }
+  }
+  return std::nullopt;
 }
 
 const Kernel& kernel_of(const Entry& entry) {
@@ -123,11 +149,19 @@ Op Registry::define(Schema schema, const void* owner, SourceLocation where) {
   return Op(op);
 }
 
-void Registry::add(const Op& op, Entry entry) {
+void Registry::add(const Op& op, Entry entry, bool may_override) {
   const Edit edit(mutex_);
   const auto found = defined_.find(op.full_name());
   if (found == defined_.end() || found->second != &op.record()) {
     throw DispatchError("{} is no longer defined: its Library has been destroyed", op);
+  }
+  if (!may_override) {
+    const Entry* const earlier = latest(found->second->entries, entry.slot, entry.key);
+    if (const auto name = overridable_name(entry); name && earlier != nullptr) {
+      throw DispatchError(
+          "{} already has a {}, registered at {}, and without_override() forbids replacing it", op,
+          *name, earlier->location);
+    }
   }
   found->second->entries.push_back(std::move(entry));
   rebuild(*found->second);
@@ -176,6 +210,9 @@ void Registry::rebuild(Operator& op) const {
     table->owners.push_back(entry.payload);
     switch (entry.slot) {
       case Slot::tag: table->tags |= uint32_t{1} << static_cast<int>(entry.tag); break;
+      case Slot::non_differentiable_result:
+        table->non_differentiable_results.push_back(entry.result);
+        break;
       case Slot::shape: table->shape = static_cast<const ShapeRule*>(entry.payload.get()); break;
       case Slot::vjp: table->vjp = static_cast<const VjpRule*>(entry.payload.get()); break;
       case Slot::jvp: table->jvp = static_cast<const JvpRule*>(entry.payload.get()); break;
@@ -214,12 +251,13 @@ std::optional<Op> Registry::find(std::string_view full_name) {
   return found == defined_.end() ? std::nullopt : std::optional(Op(*found->second));
 }
 
-std::vector<Op> Registry::all() {
+std::vector<Op> Registry::all(const void* owner) {
   const std::scoped_lock lock(mutex_);
   std::vector<Op> ops;
-  ops.reserve(defined_.size());
   for (const auto& [name, op] : defined_) {
-    ops.emplace_back(*op);
+    if (owner == nullptr || std::ranges::count(op->entries, owner, &Entry::owner) > 0) {
+      ops.emplace_back(*op);
+    }
   }
   return ops;
 }
@@ -228,10 +266,7 @@ std::vector<Registration> Registry::describe(const Op& handle) {
   const std::scoped_lock lock(mutex_);
   const auto& op = static_cast<const Operator&>(handle.record());
   std::vector<Registration> lines;
-  for (const auto& [slot, subject] :
-       {std::pair{Slot::definition, "definition"}, std::pair{Slot::shape, "shape"},
-        std::pair{Slot::vjp, "vjp"}, std::pair{Slot::jvp, "jvp"}, std::pair{Slot::batch, "batch"},
-        std::pair{Slot::flops, "flops"}, std::pair{Slot::functional, "functional"}}) {
+  for (const auto& [slot, subject] : named_slots) {
     if (const Entry* const entry = latest(op.entries, slot)) {
       lines.push_back({subject, entry->functional != nullptr ? entry->functional->full_name : "",
                        std::nullopt, entry->location});

@@ -17,6 +17,7 @@ struct Entry {
   enum class Slot : uint8_t {
     definition,
     tag,
+    non_differentiable_result,
     shape,
     vjp,
     jvp,
@@ -33,6 +34,7 @@ struct Entry {
   std::shared_ptr<const void> payload = nullptr;
   Key key = Key::cpu;
   Tag tag = Tag::pointwise;
+  size_t result = 0;
   const OpRecord* functional = nullptr;
   const void* owner = nullptr;
 };
@@ -46,12 +48,13 @@ class Registry {
 
   void claim_namespace(const std::string& name, const void* owner, SourceLocation where);
   Op define(Schema schema, const void* owner, SourceLocation where);
-  void add(const Op& op, Entry entry);
+  void add(const Op& op, Entry entry, bool may_override);
   void add_fallback(Entry entry);
   void remove_all(const void* owner);
 
   [[nodiscard]] std::optional<Op> find(std::string_view full_name);
-  [[nodiscard]] std::vector<Op> all();
+  /// With an `owner`, only the operators in which it has an entry.
+  [[nodiscard]] std::vector<Op> all(const void* owner = nullptr);
   [[nodiscard]] std::vector<Registration> describe(const Op& handle);
 
  private:

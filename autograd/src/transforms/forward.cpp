@@ -183,12 +183,14 @@ Values JvpLevel::differentiate(const Op& op, Arguments args, Arguments values,
     throw AutogradError("the jvp rule gave {} tangents for {} tensor results", tangents.size(),
                         call.outputs.size());
   }
+  const Needs flows = autograd::differentiable_outputs(op, results);
   size_t slot = 0;
   return map_tensors(results, [&](const Tensor& result) {
     while (!call.outputs[slot].defined()) {
       ++slot;
     }
-    return make_dual(result, tangents[slot++], args);
+    const size_t own = slot++;
+    return flows[own] ? make_dual(result, tangents[own], args) : result;
   });
 }
 

@@ -138,10 +138,11 @@ class GradLevel final : public DerivativeLevel {
     program_.calls.push_back({op,
                               autograd::PlainSaving(std::move(needs), outputs).run(rule, values),
                               std::move(inputs), program_.specs.size(), outputs.size()});
+    const Needs flows = autograd::differentiable_outputs(op, results);
     Gradients tracked;
-    for (const Tensor& output : outputs) {
-      if (Tensor wrapper = track(output, args); wrapper.defined()) {
-        tracked.push_back(std::move(wrapper));
+    for (size_t slot = 0; slot < outputs.size(); ++slot) {
+      if (Tensor wrapper = track(outputs[slot], args); wrapper.defined()) {
+        tracked.push_back(flows[slot] ? std::move(wrapper) : outputs[slot]);
       }
     }
     const Tensor* next = tracked.begin();

@@ -10,24 +10,48 @@
 namespace strata {
 namespace {
 
+/// " at file:line". An operator's own kernel at this key takes the place of its shape rule.
+std::string where_rule_was_registered(const Op& op) {
+  const bool has_own_kernel = op.has_kernel(Key::fake);
+  for (const Registration& line : op.registrations()) {
+    if (has_own_kernel ? line.key == Key::fake : line.subject == "shape") {
+      return fmt::format(" at {}", line.location);
+    }
+  }
+  return "";
+}
+
 class SymbolicContext final : public ShapeContext {
  public:
-  SymbolicContext(const Op& op, const ShapeEnv& env) : ShapeContext(op), env_(env) {}
+  SymbolicContext(const Op& op, const ShapeEnv& env, FakeOptions options)
+      : ShapeContext(op), env_(env), options_(options) {}
 
   SymInt new_size(int64_t min, std::optional<int64_t> max) override {
     if (min < 0 || min > max.value_or(min)) {
       throw ValueError("the shape rule asked for a size between {} and {}", min,
                        max.value_or(INT64_MAX));
     }
+    check_allowed("size");
     return env_.new_unbacked_int(op().full_name(), {.min = min, .max = max.value_or(INT64_MAX)});
   }
 
   Scalar new_number(Scalar::Kind kind) override {
+    check_allowed("number");
     return env_.new_unbacked_number(op().full_name(), kind);
   }
 
  private:
+  void check_allowed(std::string_view what) const {
+    if (!options_.allows_unbacked) {
+      throw DataDependentError(
+          "the shape rule{} asked for a {} that depends on data, but this FakeMode has "
+          ".allows_unbacked = false",
+          where_rule_was_registered(op()), what);
+    }
+  }
+
   const ShapeEnv& env_;
+  FakeOptions options_;
 };
 
 void check_writes(const Op& op, Arguments args) {
@@ -107,7 +131,7 @@ Values FakeMode::handle(const Op& op, Arguments args) { return handle(op, args, 
 Values FakeMode::handle(const Op& op, Arguments args, const ShapeRule& rule) {
   check_writes(op, args);
   const std::vector<Parameter>& declared = op.schema().results;
-  SymbolicContext context(op, env_);
+  SymbolicContext context(op, env_, options_);
   ResultSpecs specs = rule(context, args);
   if (specs.size() != declared.size()) {
     throw DispatchError("the shape rule describes {} results, but there are {}", specs.size(),

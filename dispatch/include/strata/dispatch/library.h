@@ -11,6 +11,7 @@
 #include <optional>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace strata {
 
@@ -34,10 +35,14 @@ class Registrar {
   void add_flop_rule(FlopRule rule, SourceLocation where) const;
   void add_functional_form(const Op& functional, SourceLocation where) const;
   void add_tag(Tag tag, SourceLocation where) const;
+  void add_non_differentiable_result(size_t index, SourceLocation where) const;
+
+  void forbid_override() { may_override_ = false; }
 
  private:
   std::weak_ptr<LibraryState> library_;
   Op op_;
+  bool may_override_ = true;
 };
 
 }  // namespace detail
@@ -50,6 +55,16 @@ class OpBuilder : public Handle {
  public:
   OpBuilder(const std::weak_ptr<detail::LibraryState>& library, const Op& op)
       : Handle(op), registrar_(library, op) {}
+
+  /// A builder through which a kernel or rule must be the first of its kind. Any other throws
+  /// DispatchError, saying where the one in force was registered.
+  ///
+  ///     lib.extend("demo::cube").without_override().shape(same_as_input);
+  [[nodiscard]] OpBuilder without_override() const {
+    OpBuilder strict = *this;
+    strict.registrar_.forbid_override();
+    return strict;
+  }
 
   // NOLINTBEGIN(modernize-use-nodiscard): the result is only for chaining.
 
@@ -109,6 +124,14 @@ class OpBuilder : public Handle {
   template <class F>
   OpBuilder jvp(F rule, SourceLocation where = {}) const {
     registrar_.add_jvp_rule(detail::make_jvp_rule(this->schema(), std::move(rule)), where);
+    return *this;
+  }
+
+  /// Makes the schema's result number `index` a constant to every derivative, though it be
+  /// floating. It keeps its slot in the rules: a vjp rule is given zeros for it, and the tangent
+  /// that a jvp rule gives it is dropped. Throws SchemaError unless that result is new tensors.
+  OpBuilder non_differentiable_result(size_t index, SourceLocation where = {}) const {
+    registrar_.add_non_differentiable_result(index, where);
     return *this;
   }
 
@@ -197,6 +220,9 @@ class Library {
 
   /// Has every operator that has no kernel for `key` skip it.
   void fallthrough(Key key, SourceLocation where = {});
+
+  /// The operators that it defined or added to, sorted by full name.
+  [[nodiscard]] std::vector<Op> ops() const;
 
   /// Gives up ownership: what was registered lasts for the life of the process.
   void release() &&;

@@ -35,7 +35,8 @@ struct Registration {
 };
 
 /// A handle on one overload of an operator. It is one word, and stays safe to use after the
-/// definition is gone: calls then throw DispatchError.
+/// definition is gone: calls then throw DispatchError. It stands for a schema, so it works again if
+/// that very schema is defined anew.
 class Op {
  public:
   explicit Op(const detail::OpRecord& record) : record_(&record) {}

@@ -9,6 +9,12 @@
 
 namespace strata {
 
+struct FakeOptions {
+  /// Whether a size or number that depends on data becomes a new symbol. Otherwise asking for one
+  /// throws DataDependentError, which says where the shape rule was registered.
+  bool allows_unbacked = true;
+};
+
 /// Runs shape rules in the place of kernels. Its results are *fake*: they have the sizes, strides,
 /// offset, dtype, device and aliasing of the real ones, and no data.
 ///
@@ -21,7 +27,8 @@ namespace strata {
 /// after the scope has ended, where factories make real tensors again.
 class FakeMode final : public Mode {
  public:
-  explicit FakeMode(ShapeEnv env = {}) : Mode(Key::fake), env_(std::move(env)) {}
+  explicit FakeMode(ShapeEnv env = {}, FakeOptions options = {})
+      : Mode(Key::fake), env_(std::move(env)), options_(options) {}
 
   Values handle(const Op& op, Arguments args) override;
 
@@ -45,6 +52,7 @@ class FakeMode final : public Mode {
   [[nodiscard]] Value make_result(const Op& op, Arguments args, size_t index, ResultSpec spec);
 
   ShapeEnv env_;
+  FakeOptions options_;
   /// Each real storage or tensor, with its fake.
   std::unordered_map<const void*, std::pair<Storage, Storage>> storages_;
   std::unordered_map<const void*, std::pair<Tensor, Tensor>> tensors_;

@@ -8,6 +8,7 @@
 #include <strata/dispatch/tag.h>
 #include <strata/dispatch/vjp_rule.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -44,6 +45,9 @@ struct OpRecord;
 struct Table {
   [[nodiscard]] const Kernel* kernel(Key key) const { return kernels[static_cast<size_t>(key)]; }
   [[nodiscard]] bool has_tag(Tag tag) const { return ((tags >> static_cast<int>(tag)) & 1) != 0; }
+  [[nodiscard]] bool differentiates_result(size_t index) const {
+    return std::ranges::find(non_differentiable_results, index) == non_differentiable_results.end();
+  }
 
   /// Keys that every call of this operator has: Composite, or Autograd for a view.
   KeySet implied;
@@ -61,6 +65,7 @@ struct Table {
   const FlopRule* flops = nullptr;
   /// The pure operator whose result this one writes into an argument.
   const OpRecord* functional = nullptr;
+  std::vector<size_t> non_differentiable_results;
 
   std::array<const Kernel*, key_count> kernels{};
   /// Keeps the kernels and rules above alive.
