@@ -53,3 +53,11 @@ function(strata_add_program target)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   target_link_libraries(${target} PRIVATE strata::strata)
 endfunction()
+
+# strata_add_plugin(NAME sources...) builds a plugin, which may add to the op database, into lib/.
+function(strata_add_plugin target)
+  add_library(${target} MODULE ${ARGN})
+  strata_set_options(${target})
+  set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  target_link_libraries(${target} PRIVATE strata::opcheck)
+endfunction()

@@ -6,7 +6,7 @@ add_library(strata_commands STATIC ${sources})
 strata_set_options(strata_commands)
 strata_precompile(strata_commands)
 target_include_directories(strata_commands PUBLIC src)
-target_link_libraries(strata_commands PUBLIC strata::strata PRIVATE CLI11::CLI11)
+target_link_libraries(strata_commands PUBLIC strata::strata PRIVATE strata::opcheck CLI11::CLI11)
 # Parsing a command line takes no time, but optimising CLI11 takes longer than any other file.
 set_source_files_properties(src/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0
                                                             SKIP_PRECOMPILE_HEADERS ON)

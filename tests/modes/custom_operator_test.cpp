@@ -53,6 +53,7 @@ TEST_F(CustomOperator, WithInferredWritesIsFunctionalized) {
 }
 
 TEST_F(CustomOperator, IsHeldToItsSchemaOnlyUnderSchemaCheck) {
+  const ExcludeKeys unchecked(Key::schema_check);  // The kernels lie on purpose.
   const auto same =
       define_op(lib, {.name = "same", .arguments = {"x"}}, [](const Tensor& v) { return v; });
   const auto nudge =
@@ -66,8 +67,10 @@ TEST_F(CustomOperator, IsHeldToItsSchemaOnlyUnderSchemaCheck) {
   SchemaCheckMode checker;
   const ModeScope scope(checker);
   EXPECT_THAT([&] { same(x); }, Fails<SchemaViolation>("custom::same", "alias"));
-  EXPECT_THAT([&] { nudge(tensor({1.0, 2.0}), 1); }, Fails<SchemaViolation>("custom::nudge", "mutat"));
-  EXPECT_THAT([&] { nudge(tensor({1e6, 2e6}), 1); }, Fails<SchemaViolation>("custom::nudge", "mutat"));
+  EXPECT_THAT([&] { nudge(tensor({1.0, 2.0}), 1); },
+              Fails<SchemaViolation>("custom::nudge", "mutat"));
+  EXPECT_THAT([&] { nudge(tensor({1e6, 2e6}), 1); },
+              Fails<SchemaViolation>("custom::nudge", "mutat"));
   EXPECT_NO_THROW(nudge(tensor({NAN, 2.0}), 0));
 }
 

@@ -1,12 +1,9 @@
-#include "command_line.h"
-
 #include <gmock/gmock.h>
 #include <strata/dispatch/library.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/pointwise.h>
 
-#include <sstream>
-
+#include "run_command.h"
 #include "scratch_folder.h"
 
 namespace strata::tools {
@@ -17,19 +14,6 @@ using ::testing::ContainsRegex;
 using ::testing::EndsWith;
 using ::testing::HasSubstr;
 using ::testing::Not;
-
-struct Outcome {
-  int status;
-  std::string out;
-  std::string err;
-};
-
-Outcome run(const std::vector<std::string>& words) {
-  std::ostringstream out;
-  std::ostringstream err;
-  const int status = run_command_line(words, out, err);
-  return {.status = status, .out = out.str(), .err = err.str()};
-}
 
 /// A line that says that `op` makes `expected` of 2.
 std::string line(std::string_view id, int expected, std::string_view op = "cli::triple") {
@@ -50,7 +34,7 @@ class Command : public ::testing::Test {
 };
 
 TEST_F(Command, ReplaySucceedsWhenCasesPassOrLackAnOperator) {
-  const Outcome outcome =
+  const CommandOutcome outcome =
       run({"replay", folder.write("calls.txt", line("a", 6) + line("b", 0, "cli::none"))});
   EXPECT_EQ(outcome.status, 0);
   EXPECT_EQ(outcome.out, "1 passed, 0 failed, 1 skipped\n");
@@ -58,7 +42,7 @@ TEST_F(Command, ReplaySucceedsWhenCasesPassOrLackAnOperator) {
 
 TEST_F(Command, ReplayPrintsEachMismatchWithItsCaseAndFails) {
   const std::string path = folder.write("calls.jsonl", line("good", 6) + line("bad", 7));
-  const Outcome outcome = run({"replay", path});
+  const CommandOutcome outcome = run({"replay", path});
   EXPECT_EQ(outcome.status, 1);
   EXPECT_EQ(outcome.out, "FAILED " + path +
                              ":2: bad (cli::triple)\n"
@@ -75,7 +59,7 @@ TEST_F(Command, ReplaySearchesFoldersInOrder) {
 }
 
 TEST_F(Command, ReplayCountsWhatItCannotReadAsFailedAndGoesOn) {
-  const Outcome outcome = run(
+  const CommandOutcome outcome = run(
       {"replay", folder.path() + "/none.jsonl", folder.write("calls.jsonl", "{\n" + line("a", 6))});
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.out, AllOf(HasSubstr("none.jsonl: cannot be opened"),
@@ -84,7 +68,7 @@ TEST_F(Command, ReplayCountsWhatItCannotReadAsFailedAndGoesOn) {
 }
 
 TEST_F(Command, ReplayFailsWithoutAnyCase) {
-  const Outcome outcome = run({"replay", folder.path()});
+  const CommandOutcome outcome = run({"replay", folder.path()});
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("no recorded calls in " + folder.path()));
 }
@@ -156,7 +140,7 @@ TEST_F(Command, ABadCommandLineHasAStatusOfItsOwn) {
   EXPECT_EQ(run({"--help"}).status, 0);
   EXPECT_EQ(run({}).status, 2);
   EXPECT_EQ(run({"replay"}).status, 2);
-  const Outcome outcome = run({"replay", "--under", "water", folder.path()});
+  const CommandOutcome outcome = run({"replay", "--under", "water", folder.path()});
   EXPECT_EQ(outcome.status, 2);
   EXPECT_THAT(outcome.err, HasSubstr("eager"));
 }

@@ -3,6 +3,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "check.h"
 #include "ops.h"
 #include "replay.h"
 
@@ -25,9 +26,35 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
       ->check(CLI::IsMember(runner_names()))
       ->capture_default_str();
 
+  CheckOptions check_options;
+  CLI::App* const check =
+      app.add_subcommand("check", "Run opcheck on operators, with their samples");
+  check->add_option("NAME", check_options.names,
+                    "Without any: the operators of the plugins, or else all that have samples");
+  check->add_option("--checks", check_options.checks, "Only these, with commas between")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::IsMember(check_names()));
+
+  std::vector<std::string> plugin_files;
+  const auto add_plugins = [&](const std::vector<std::string>& files) {
+    plugin_files.insert(plugin_files.end(), files.begin(), files.end());
+  };
+  for (CLI::App* const command : {&app, ops, replay, check}) {
+    command
+        ->add_option_function<std::vector<std::string>>("--load", add_plugins,
+                                                        "Load a plugin first; may be repeated")
+        ->type_name("LIB")
+        ->allow_extra_args(false);
+  }
+
   try {
     app.parse(
         std::vector<std::string>(words.rbegin(), words.rend()));  // CLI11 reads from the back.
+    const std::vector<Plugin> plugins(plugin_files.begin(), plugin_files.end());
+    if (check->parsed()) {
+      return check_ops(check_options, plugins, out, err) ? 0 : 1;
+    }
     if (replay->parsed()) {
       return replay_files(options, out, err) ? 0 : 1;
     }

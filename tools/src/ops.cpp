@@ -1,7 +1,5 @@
 #include "ops.h"
 
-#include <strata/dispatch/op.h>
-
 #include <algorithm>
 #include <numeric>
 #include <set>
@@ -96,22 +94,24 @@ std::string list_ops() {
   return text;
 }
 
-std::string describe_ops(std::string_view name) {
+std::vector<Op> find_ops(std::string_view name) {
   const OpName wanted(name);
-  std::vector<std::string> descriptions;
-  for (const Op& op : all_ops()) {
-    if (wanted.fits(op)) {
-      descriptions.push_back(describe(op));
-    }
-  }
-  if (!descriptions.empty()) {
-    return fmt::format("{}", fmt::join(descriptions, "\n"));
+  std::vector<Op> found = all_ops();
+  std::erase_if(found, [&](const Op& op) { return !wanted.fits(op); });
+  if (!found.empty()) {
+    return found;
   }
   const std::vector<std::string> near = near_names(wanted.base);
   if (near.empty()) {
     throw ValueError("there is no operator '{}'; `strata ops` lists them all", name);
   }
   throw ValueError("there is no operator '{}'; did you mean {}?", name, fmt::join(near, ", "));
+}
+
+std::string describe_ops(std::string_view name) {
+  std::vector<std::string> descriptions;
+  std::ranges::transform(find_ops(name), std::back_inserter(descriptions), describe);
+  return fmt::format("{}", fmt::join(descriptions, "\n"));
 }
 
 }  // namespace strata::tools

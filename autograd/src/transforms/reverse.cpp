@@ -141,8 +141,8 @@ class GradLevel final : public DerivativeLevel {
     const Needs flows = autograd::differentiable_outputs(op, results);
     Gradients tracked;
     for (size_t slot = 0; slot < outputs.size(); ++slot) {
-      if (Tensor wrapper = track(outputs[slot], args); wrapper.defined()) {
-        tracked.push_back(flows[slot] ? std::move(wrapper) : outputs[slot]);
+      if (const Tensor wrapper = track(outputs[slot], args); wrapper.defined()) {
+        tracked.push_back(flows[slot] ? wrapper : outputs[slot]);
       }
     }
     const Tensor* next = tracked.begin();

@@ -35,11 +35,13 @@
 #include <strata/core/wrapper.h>
 #include <strata/dispatch/batch_rule.h>
 #include <strata/dispatch/callable.h>
+#include <strata/dispatch/define_op.h>
 #include <strata/dispatch/jvp_rule.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/dispatch/library.h>
 #include <strata/dispatch/mode.h>
 #include <strata/dispatch/op.h>
+#include <strata/dispatch/plugin.h>
 #include <strata/dispatch/schema.h>
 #include <strata/dispatch/shape_rule.h>
 #include <strata/dispatch/tag.h>
