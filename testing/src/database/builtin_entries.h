@@ -15,12 +15,14 @@ using Entries = std::vector<OpEntry>;
 // One for each file in entries/.
 [[nodiscard]] Entries activations();
 [[nodiscard]] Entries arithmetic();
+[[nodiscard]] Entries attention();
 [[nodiscard]] Entries copies();
 [[nodiscard]] Entries factories();
 [[nodiscard]] Entries higher_order();
 [[nodiscard]] Entries indexing();
 [[nodiscard]] Entries layers();
 [[nodiscard]] Entries logic();
+[[nodiscard]] Entries norms();
 [[nodiscard]] Entries reductions();
 [[nodiscard]] Entries views();
 

@@ -65,6 +65,7 @@
 #include <strata/io/idx.h>
 #include <strata/io/recorded_call.h>
 #include <strata/kernels/advanced_indexing.h>
+#include <strata/kernels/attention.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
@@ -72,6 +73,7 @@
 #include <strata/kernels/losses.h>
 #include <strata/kernels/matmul.h>
 #include <strata/kernels/normalization.h>
+#include <strata/kernels/norms.h>
 #include <strata/kernels/parallel.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/random.h>

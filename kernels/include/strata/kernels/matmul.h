@@ -2,6 +2,9 @@
 
 #include <strata/core/tensor.h>
 
+#include <string>
+#include <vector>
+
 // Matrix products. The operands share one dtype, which may be any but bool, and may have any
 // strides. Sizes that do not fit throw ShapeError, and dtypes that differ TypeError.
 namespace strata {
@@ -16,6 +19,10 @@ namespace strata {
 
 /// [b, n, k] times [b, k, m] gives [b, n, m]. Nothing broadcasts.
 [[nodiscard]] Tensor bmm(const Tensor& self, const Tensor& mat2);
+
+/// `addmm` for each matrix of a batch: `beta * self + alpha * bmm(batch1, batch2)`.
+[[nodiscard]] Tensor baddbmm(const Tensor& self, const Tensor& batch1, const Tensor& batch2,
+                             const Scalar& beta = 1, const Scalar& alpha = 1);
 
 /// The product over the last two dimensions; those before them broadcast. A vector counts as a row
 /// on the left and as a column on the right, and the result lacks that dimension.
@@ -32,5 +39,15 @@ namespace strata {
 
 /// [n] and [m] give [n, m]. Unlike the other products, it promotes dtypes as `mul` does.
 [[nodiscard]] Tensor outer(const Tensor& self, const Tensor& vec2);
+
+/// Multiplies `tensors`, whose dimensions `equation` labels with letters, and sums over the labels
+/// that do not follow `->`. Without an arrow, the result has the labels that occur once, in ASCII
+/// order. A label repeated within an operand takes its diagonal, `...` stands for any further
+/// dimensions, and sizes of 1 broadcast. Operands are multiplied from left to right.
+/// The result may be a view of a sole operand. Throws ValueError for a malformed equation.
+///
+///     einsum("bij,bjk->bik", {a, b})  // bmm(a, b)
+///     einsum("ii", {square})          // The trace.
+[[nodiscard]] Tensor einsum(const std::string& equation, const std::vector<Tensor>& tensors);
 
 }  // namespace strata

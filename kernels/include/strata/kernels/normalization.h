@@ -2,6 +2,9 @@
 
 #include <strata/core/tensor.h>
 
+#include <cstdint>
+#include <optional>
+
 namespace strata {
 
 /// `(input - mean) / sqrt(variance + eps) * weight + bias` for each channel, which is dimension 1.
@@ -14,5 +17,22 @@ namespace strata {
 [[nodiscard]] Tensor batch_norm(const Tensor& input, const Tensor& weight, const Tensor& bias,
                                 const Tensor& running_mean, const Tensor& running_var,
                                 bool training, double momentum = 0.1, double eps = 1e-5);
+
+/// `(input - mean) / sqrt(variance + eps) * weight + bias`, with the mean and the variance taken
+/// over the last dimensions, whose sizes `normalized_shape` repeats. `weight` and `bias` have that
+/// shape or are undefined, and have the dtype of `input`, or float32 if that is a half type.
+[[nodiscard]] Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
+                                const Tensor& weight = {}, const Tensor& bias = {},
+                                double eps = 1e-5);
+
+/// The same for an input of shape [batch, channels, ...], with statistics for each of `num_groups`
+/// equal groups of an example's channels. `weight` and `bias` have one element for each channel.
+[[nodiscard]] Tensor group_norm(const Tensor& input, int64_t num_groups, const Tensor& weight = {},
+                                const Tensor& bias = {}, double eps = 1e-5);
+
+/// `input / sqrt(mean(input * input) + eps) * weight`, over the last dimensions as in `layer_norm`.
+/// `eps` defaults to the machine epsilon of float32, or of float64 for that dtype.
+[[nodiscard]] Tensor rms_norm(const Tensor& input, const Shape& normalized_shape,
+                              const Tensor& weight = {}, std::optional<double> eps = std::nullopt);
 
 }  // namespace strata

@@ -51,6 +51,14 @@ struct DimList {
 [[nodiscard]] Tensor std(const Tensor& self, const DimList& dim = {}, const Scalar& correction = 1,
                          bool keepdim = false);
 
+/// `var` or `std`, and then the mean.
+[[nodiscard]] std::tuple<Tensor, Tensor> var_mean(const Tensor& self, const DimList& dim = {},
+                                                  const Scalar& correction = 1,
+                                                  bool keepdim = false);
+[[nodiscard]] std::tuple<Tensor, Tensor> std_mean(const Tensor& self, const DimList& dim = {},
+                                                  const Scalar& correction = 1,
+                                                  bool keepdim = false);
+
 /// `log(sum(exp(self), dim))`, without overflow.
 [[nodiscard]] Tensor logsumexp(const Tensor& self, const DimList& dim, bool keepdim = false);
 
