@@ -142,6 +142,12 @@ Tensor Tensor::from_number(const Scalar& value) {
 }
 
 Tensor Tensor::make_view(TensorSpec spec) const {
+  if (const KeySet transforms = keys() & transform_keys; !transforms.empty()) [[unlikely]] {
+    throw ValueError(
+        "make_view: the tensor belongs to a {} transform, which would not see the view; use "
+        "as_strided()",
+        transforms);
+  }
   spec.is_number = false;
   Tensor view(std::move(spec), storage(), keys() - Key::autograd);
   view.impl_->wrapper = impl_->wrapper;

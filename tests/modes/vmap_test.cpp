@@ -198,5 +198,10 @@ TEST(Vmap, AResultIsLaidOutAsThatOfAPlainCall) {
               IsClose(stack({f(xs.select(1, 0), w), f(xs.select(1, 1), w)})));
 }
 
+TEST(Vmap, AViewThatGoesRoundTheDispatcherIsRefused) {
+  const auto first = [](const Tensor& x) { return x.make_view({{1}, x.dtype()}); };
+  EXPECT_THAT([&] { return vmap(first)(ones({2, 3})); }, Fails<ValueError>("make_view", "Vmap"));
+}
+
 }  // namespace
 }  // namespace strata

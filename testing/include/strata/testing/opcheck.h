@@ -17,6 +17,7 @@
 //     EXPECT_THAT(opcheck(cube, randn({4, 3})), Passes());
 //
 // It works on copies, in a clean dispatch state, and leaves the generators where they were.
+// Derivatives are taken by the tensors that require grad, or if none does, by all floating ones.
 namespace strata {
 
 /// In the order in which they run.
