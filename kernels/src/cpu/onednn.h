@@ -6,9 +6,12 @@
 
 namespace strata::cpu {
 
+struct Convolution;
+
 // Each runs `task` on oneDNN, or returns false, having written nothing, if oneDNN has no fast way
 // to do it on this CPU. They may be called from several threads at once.
 [[nodiscard]] bool try_onednn(const Gemm<float>& task);
 [[nodiscard]] bool try_onednn(const Gemm<BFloat16>& task);
+[[nodiscard]] bool try_onednn(const Convolution& task);
 
 }  // namespace strata::cpu

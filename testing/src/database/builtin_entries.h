@@ -25,5 +25,6 @@ using Entries = std::vector<OpEntry>;
 [[nodiscard]] Entries norms();
 [[nodiscard]] Entries reductions();
 [[nodiscard]] Entries views();
+[[nodiscard]] Entries windows();
 
 }  // namespace strata::entries

@@ -67,6 +67,7 @@
 #include <strata/kernels/advanced_indexing.h>
 #include <strata/kernels/attention.h>
 #include <strata/kernels/batching.h>
+#include <strata/kernels/convolution.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
@@ -76,6 +77,7 @@
 #include <strata/kernels/norms.h>
 #include <strata/kernels/parallel.h>
 #include <strata/kernels/pointwise.h>
+#include <strata/kernels/pooling.h>
 #include <strata/kernels/random.h>
 #include <strata/kernels/reductions.h>
 #include <strata/kernels/softmax.h>
