@@ -47,19 +47,25 @@ void define_einsum_ops(Builtins& libs);
 void define_elementary_ops(Builtins& libs);
 void define_extreme_ops(Builtins& libs);
 void define_factory_ops(Builtins& libs);
+void define_grid_sampling_ops(Builtins& libs);
 void define_indexing_ops(Builtins& libs);
 void define_joining_ops(Builtins& libs);
 void define_layer_norm_ops(Builtins& libs);
 void define_logic_ops(Builtins& libs);
 void define_loss_ops(Builtins& libs);
 void define_matmul_ops(Builtins& libs);
+void define_metadata_ops(Builtins& libs);
 void define_norm_ops(Builtins& libs);
 void define_normalization_ops(Builtins& libs);
 void define_pooling_ops(Builtins& libs);
+void define_padding_ops(Builtins& libs);
 void define_random_ops(Builtins& libs);
+void define_rearranging_ops(Builtins& libs);
 void define_reduction_ops(Builtins& libs);
 void define_reshaping_ops(Builtins& libs);
 void define_slicing_ops(Builtins& libs);
 void define_softmax_ops(Builtins& libs);
+void define_upsampling_ops(Builtins& libs);
+void define_window_ops(Builtins& libs);
 
 }  // namespace strata

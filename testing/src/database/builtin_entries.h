@@ -23,6 +23,7 @@ using Entries = std::vector<OpEntry>;
 [[nodiscard]] Entries layers();
 [[nodiscard]] Entries logic();
 [[nodiscard]] Entries norms();
+[[nodiscard]] Entries rearranging();
 [[nodiscard]] Entries reductions();
 [[nodiscard]] Entries views();
 [[nodiscard]] Entries windows();

@@ -75,12 +75,16 @@
 #include <strata/kernels/matmul.h>
 #include <strata/kernels/normalization.h>
 #include <strata/kernels/norms.h>
+#include <strata/kernels/padding.h>
 #include <strata/kernels/parallel.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/pooling.h>
 #include <strata/kernels/random.h>
+#include <strata/kernels/rearranging.h>
 #include <strata/kernels/reductions.h>
+#include <strata/kernels/resampling.h>
 #include <strata/kernels/softmax.h>
+#include <strata/kernels/subscript.h>
 #include <strata/kernels/views.h>
 #include <strata/modes/autocast.h>
 #include <strata/modes/call_log.h>

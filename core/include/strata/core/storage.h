@@ -58,7 +58,7 @@ class Storage {
   /// No storage.
   Storage() = default;
 
-  /// Uninitialised host memory from the caching allocator.
+  /// Uninitialised memory from the device's allocator, or else from the host's caching one.
   [[nodiscard]] static Storage allocate(int64_t bytes, Device device = {});
 
   /// Memory that the caller made. `deleter`, if given, runs once nothing uses it any more.

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
@@ -15,6 +16,7 @@
 namespace strata {
 
 class HookHandle;
+class Subscript;
 
 struct BackwardOptions {
   /// Keeps saved tensors, so that the graph can be walked again. Follows `create_graph` if unset.
@@ -31,6 +33,13 @@ struct BackwardOptions {
 class Tensor {
  public:
   Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) = default;
+  ~Tensor() = default;
+
+  // Not for a temporary, since `x[0] = y` would then compile, and write nothing. Use `copy_`.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & = default;
 
   // These make a tensor without the dispatcher, so no mode sees them. They are for kernels and
   // backends; programs call the factories. Each throws ShapeError for a spec that cannot exist.
@@ -154,6 +163,8 @@ class Tensor {
   }
 
   [[nodiscard]] Tensor operator[](SymInt index) const;
+  /// See <strata/kernels/subscript.h>.
+  [[nodiscard]] Tensor operator[](std::initializer_list<Subscript> subscripts) const;
   [[nodiscard]] Tensor view(const Shape& size) const;
   [[nodiscard]] Tensor reshape(const Shape& shape) const;
   [[nodiscard]] Tensor flatten(int64_t start_dim = 0, int64_t end_dim = -1) const;

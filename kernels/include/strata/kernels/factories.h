@@ -52,6 +52,14 @@ struct TensorOptions {
 [[nodiscard]] Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step = 1,
                             const TensorOptions& options = {});
 
+/// `steps` numbers from `start` to `end`, both included, evenly spaced; float32 by default.
+[[nodiscard]] Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps,
+                              const TensorOptions& options = {});
+
+/// Ones on the diagonal of an `n` by `m` matrix, which by default is square, and zeros elsewhere.
+[[nodiscard]] Tensor eye(SymInt n, const TensorOptions& options = {});
+[[nodiscard]] Tensor eye(SymInt n, SymInt m, const TensorOptions& options = {});
+
 // With the shape of `self` and, unless told otherwise, its dtype, device and order of dimensions.
 [[nodiscard]] Tensor empty_like(const Tensor& self, const TensorOptions& options = {},
                                 std::optional<MemoryFormat> memory_format = std::nullopt);

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <strata/core/tensor.h>
+
+#include <cstdint>
+
+// Copies whose elements have moved, or are compared with their neighbours.
+namespace strata {
+
+/// With the order of the elements reversed along `dims`.
+[[nodiscard]] Tensor flip(const Tensor& self, const Dims& dims);
+
+/// With the elements moved `shifts` places up along `dims`; those that leave come in at the start.
+/// Without `dims` it moves them in row-major order.
+[[nodiscard]] Tensor roll(const Tensor& self, const Shape& shifts, const Dims& dims = {});
+
+/// The lower or upper triangle of the last two dimensions, and zeros elsewhere. A positive
+/// `diagonal` moves its edge upward.
+[[nodiscard]] Tensor tril(const Tensor& self, SymInt diagonal = 0);
+[[nodiscard]] Tensor triu(const Tensor& self, SymInt diagonal = 0);
+Tensor tril_(const Tensor& self, SymInt diagonal = 0);
+Tensor triu_(const Tensor& self, SymInt diagonal = 0);
+
+/// The differences of neighbours along `dim`, taken `n` times, once `prepend` and `append` have
+/// been joined on. For bools it is whether they differ.
+[[nodiscard]] Tensor diff(const Tensor& self, int64_t n = 1, int64_t dim = -1,
+                          const Tensor& prepend = {}, const Tensor& append = {});
+
+}  // namespace strata
