@@ -2,6 +2,7 @@
 #include <rapidcheck/gtest.h>
 #include <strata/autograd/gradcheck.h>
 #include <strata/dispatch/op.h>
+#include <strata/kernels/activations.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/random.h>

@@ -113,6 +113,19 @@ HWY_INLINE void map_numbers(const Block& block, F formula) {
   }
 }
 
+/// The input that holds a number, or `otherwise` if that argument is absent.
+inline double number_at(const Block& block, size_t input, double otherwise = 0) {
+  const void* const number = block.in[input];
+  if (number == nullptr) {
+    return otherwise;
+  }
+  switch (cpu::compute_dtype(block.dtype)) {
+    case DType::float32: return *static_cast<const float*>(number);
+    case DType::float64: return *static_cast<const double*>(number);
+    default: return static_cast<double>(*static_cast<const int64_t*>(number));
+  }
+}
+
 /// For what has no vector form: applies `formula` to one pair of elements at a time.
 template <class T, class F>
 void map_pairs(const Block& block, F formula) {

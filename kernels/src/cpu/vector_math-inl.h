@@ -2,8 +2,8 @@
 // treats overflow, underflow, infinities, NaN and -0 as <cmath> does. Include it after
 // "cpu/simd.h".
 //
-// The ones that models spend their time in are inline and take any vector. Those from SLEEF (sin,
-// cos, pow, and erf and normal_cdf of doubles) take full vectors only.
+// The ones that models spend their time in are inline and take any vector. Those from SLEEF (the
+// trigonometric ones, log2, log10, pow, and erf and normal_cdf of doubles) take full vectors only.
 #if defined(STRATA_CPU_VECTOR_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef STRATA_CPU_VECTOR_MATH_INL_H
 #undef STRATA_CPU_VECTOR_MATH_INL_H
@@ -155,6 +155,13 @@ using RawDoubles = decltype(hn::Zero(hn::ScalableTag<double>()).raw);
 #pragma GCC diagnostic ignored "-Wignored-attributes"  // The raw types' `may_alias`.
 STRATA_LIBRARY_FUNCTION(sin, u10, Raw)
 STRATA_LIBRARY_FUNCTION(cos, u10, Raw)
+STRATA_LIBRARY_FUNCTION(tan, u10, Raw)
+STRATA_LIBRARY_FUNCTION(asin, u10, Raw)
+STRATA_LIBRARY_FUNCTION(acos, u10, Raw)
+STRATA_LIBRARY_FUNCTION(atan, u10, Raw)
+STRATA_LIBRARY_FUNCTION(atan2, u10, Raw, Raw)
+STRATA_LIBRARY_FUNCTION(log2, u10, Raw)
+STRATA_LIBRARY_FUNCTION(log10, u10, Raw)
 STRATA_LIBRARY_FUNCTION(erf, u10, Raw)
 STRATA_LIBRARY_FUNCTION(erfc, u15, Raw)
 STRATA_LIBRARY_FUNCTION(pow, u10, Raw, Raw)
@@ -211,6 +218,25 @@ HWY_INLINE V log(V x) {
 }
 
 template <class V>
+HWY_INLINE V expm1(V x) {
+  // Beyond 40, either e^x or the 1 is lost in the other.
+  const V moderate = no_less_than(no_more_than(x, splat(x, 40)), splat(x, -40));
+  const V result = hn::CopySign(detail::moderate_expm1(moderate), x);
+  const auto is_large = x > splat(x, 40);
+  return hn::AllFalse(hn::DFromV<V>(), is_large) ? result
+                                                 : hn::IfThenElse(is_large, exp(x), result);
+}
+
+template <class V>
+HWY_INLINE V log1p(V x) {
+  const V one = splat(x, 1);
+  const V sum = one + x;
+  // To first order, this is what rounding the sum takes from its logarithm. It is NaN at the poles.
+  const V lost = (x - (sum - one)) / sum;
+  return hn::IfThenElse(sum == one, x, log(sum) + hn::IfThenElseZero(hn::Abs(lost) < one, lost));
+}
+
+template <class V>
 HWY_INLINE V tanh(V x) {
   const V magnitude = no_more_than(hn::Abs(x), splat(x, 20));  // Where even a double is 1.
   const V grown = detail::moderate_expm1(magnitude + magnitude);
@@ -259,6 +285,41 @@ HWY_INLINE V sin(V x) {
 template <class V>
 HWY_INLINE V cos(V x) {
   return detail::library_cos(x);
+}
+
+template <class V>
+HWY_INLINE V tan(V x) {
+  return detail::library_tan(x);
+}
+
+template <class V>
+HWY_INLINE V asin(V x) {
+  return detail::library_asin(x);
+}
+
+template <class V>
+HWY_INLINE V acos(V x) {
+  return detail::library_acos(x);
+}
+
+template <class V>
+HWY_INLINE V atan(V x) {
+  return detail::library_atan(x);
+}
+
+template <class V>
+HWY_INLINE V log2(V x) {
+  return detail::library_log2(x);
+}
+
+template <class V>
+HWY_INLINE V log10(V x) {
+  return detail::library_log10(x);
+}
+
+template <class V>
+HWY_INLINE V atan2(V y, V x) {
+  return detail::library_atan2(y, x);
 }
 
 template <class V>

@@ -146,7 +146,7 @@ Plan plan_call(const Form& form, const Schema& schema, Arguments args) {
   std::array<cpu::Input, cpu::max_inputs> inputs{};
   std::string_view option;
   for (size_t i = 0; i != form.arguments; ++i) {
-    const bool may_be_exact = i == form.how.exact && is_floating(plan.working_dtype);
+    const bool may_be_exact = i >= form.how.exact && is_floating(plan.working_dtype);
     if (args[i].is_tensor()) {
       const auto& tensor = args[i].as<Tensor>();
       inputs[i] = {.tensor = &tensor, .is_exact = may_be_exact && tensor.numel() == 1};
@@ -328,7 +328,7 @@ DType require_promoted(const PointwiseCall& call, Predicate is_wrong, std::strin
 }
 
 /// `batch_pointwise` lets every operand keep float32's precision beside half types. A loop rounds
-/// all but the `exact` one first, so its batch must too.
+/// all but the `exact` ones first, so its batch must too.
 BatchResult batch_rounded(BatchCall call, size_t exact) {
   const DType dtype = example_result(call).dtype;
   if (dtype != DType::float16 && dtype != DType::bfloat16) {
@@ -336,7 +336,7 @@ BatchResult batch_rounded(BatchCall call, size_t exact) {
   }
   Values args(call.args.begin(), call.args.end());
   for (size_t i = 0; i < args.size(); ++i) {
-    if (!args[i].is_tensor() || (i == exact && is_known(example_spec(call, i).numel() == 1))) {
+    if (!args[i].is_tensor() || (i >= exact && is_known(example_spec(call, i).numel() == 1))) {
       continue;
     }
     if (const auto& x = args[i].as<Tensor>(); x.dtype() != DType::boolean && !x.spec().is_number) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <strata/kernels/factories.h>
+
 #include <cstdint>
 #include <limits>
 #include <string_view>
@@ -56,7 +58,8 @@ struct Pointwise {
   DTypeRule dtype = any_dtype;
   /// How many leading arguments are promoted. The rest, such as `alpha`, only follow.
   size_t operands = cpu::max_inputs;
-  /// An argument that keeps float32's precision beside half-precision tensors if it is one element.
+  /// From this argument on, any that is one element keeps float32's precision beside half-precision
+  /// tensors.
   size_t exact = std::numeric_limits<size_t>::max();
   /// The result is bool, and the loop gives ones and zeros.
   bool is_predicate = false;
@@ -70,10 +73,18 @@ struct Pointwise {
   const char* in_place_overload = nullptr;
 };
 
+/// For a function of real numbers, with all its forms.
+[[nodiscard]] inline Pointwise real_function(cpu::BlockFunction loop) {
+  return {.loop = loop, .dtype = to_floating, .in_place = true, .out = true};
+}
+
 /// Defines the operator, and the forms that `how` asks for, with shape rules, CPU kernels and tags.
 /// Returns the functional form, to be given its vjp.
 OpBuilder<Op> define_pointwise(Library& lib, std::string_view schema, const Pointwise& how,
                                SourceLocation where = {});
+
+/// The vjp of an operator that is constant but for its jumps.
+[[nodiscard]] inline Tensor zero_gradient(const Tensor& grad) { return zeros_like(grad); }
 
 /// Throws ValueError if `dtype` has no room for the number given for the argument `name`. As in
 /// ATen, uint8 takes small negative integers, which wrap.

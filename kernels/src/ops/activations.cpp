@@ -1,4 +1,5 @@
 // Activation functions, each with the primitive that gives its gradient in one pass.
+#include <strata/kernels/activations.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>
 

@@ -168,10 +168,6 @@ void define_powers(Library& lib) {
       .tag(Tag::pointwise);
 }
 
-Pointwise real_function(cpu::BlockFunction loop) {
-  return {.loop = loop, .dtype = to_floating, .in_place = true, .out = true};
-}
-
 }  // namespace
 
 void define_elementary_ops(Builtins& libs) {

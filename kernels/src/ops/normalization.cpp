@@ -1,3 +1,4 @@
+#include <strata/kernels/activations.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>

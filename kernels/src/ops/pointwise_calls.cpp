@@ -1,3 +1,4 @@
+#include <strata/kernels/activations.h>
 #include <strata/kernels/pointwise.h>
 
 #include "builtin.h"

@@ -64,6 +64,7 @@
 #include <strata/io/error.h>
 #include <strata/io/idx.h>
 #include <strata/io/recorded_call.h>
+#include <strata/kernels/activations.h>
 #include <strata/kernels/advanced_indexing.h>
 #include <strata/kernels/attention.h>
 #include <strata/kernels/batching.h>

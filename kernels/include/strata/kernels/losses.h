@@ -33,4 +33,21 @@ enum class Reduction : uint8_t { none = 0, mean = 1, sum = 2 };
 [[nodiscard]] Tensor mse_loss(const Tensor& self, const Tensor& target,
                               Reduction reduction = Reduction::mean);
 
+/// The absolute differences of `self` and `target`, which broadcast.
+[[nodiscard]] Tensor l1_loss(const Tensor& self, const Tensor& target,
+                             Reduction reduction = Reduction::mean);
+
+/// For an absolute difference `d`: `d^2 / (2 * beta)` below `beta`, and `d - beta / 2` from there
+/// on. Throws ValueError if `beta` is negative.
+[[nodiscard]] Tensor smooth_l1_loss(const Tensor& self, const Tensor& target,
+                                    Reduction reduction = Reduction::mean, double beta = 1);
+
+/// The cross entropy between the probabilities `sigmoid(self)` and `target`, without overflow.
+/// `weight` scales each loss, and `pos_weight` only the part that `target` contributes, not that of
+/// `1 - target`. All three must broadcast to the shape of `self`.
+[[nodiscard]] Tensor binary_cross_entropy_with_logits(const Tensor& self, const Tensor& target,
+                                                      const Tensor& weight = {},
+                                                      const Tensor& pos_weight = {},
+                                                      Reduction reduction = Reduction::mean);
+
 }  // namespace strata

@@ -2,9 +2,9 @@
 
 #include <strata/core/tensor.h>
 
+#include <cstdint>
 #include <optional>
 #include <string>
-#include <string_view>
 
 // Operators that work element by element. Their operands broadcast against each other and are
 // promoted to one dtype (see <strata/core/promotion.h>), and the result's dimensions lie in memory
@@ -60,6 +60,26 @@ Tensor div_(const Tensor& self, const Tensor& other,
 Tensor div_(const Tensor& self, const Scalar& other,
             const std::optional<std::string>& rounding_mode);
 
+/// `div(self, other, "floor")`
+[[nodiscard]] Tensor floor_divide(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor floor_divide(const Tensor& self, const Scalar& other);
+Tensor floor_divide_(const Tensor& self, const Tensor& other);
+Tensor floor_divide_(const Tensor& self, const Scalar& other);
+
+/// What `div(self, other, "floor")` leaves over, which has the sign of `other`. Throws ValueError
+/// if an integer is divided by zero.
+[[nodiscard]] Tensor remainder(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor remainder(const Tensor& self, const Scalar& other);
+Tensor remainder_(const Tensor& self, const Tensor& other);
+Tensor remainder_(const Tensor& self, const Scalar& other);
+
+/// What `div(self, other, "trunc")` leaves over, which has the sign of `self`. Throws ValueError if
+/// an integer is divided by zero.
+[[nodiscard]] Tensor fmod(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor fmod(const Tensor& self, const Scalar& other);
+Tensor fmod_(const Tensor& self, const Tensor& other);
+Tensor fmod_(const Tensor& self, const Scalar& other);
+
 /// An integer to a negative power is an error if the exponent is a number, and is truncated if it
 /// is a tensor.
 [[nodiscard]] Tensor pow(const Tensor& self, const Tensor& exponent);
@@ -96,6 +116,21 @@ Tensor sign_(const Tensor& self);
 [[nodiscard]] Tensor square(const Tensor& self);
 Tensor square_(const Tensor& self);
 
+// Rounding, which keeps the dtype
+
+[[nodiscard]] Tensor ceil(const Tensor& self);
+Tensor ceil_(const Tensor& self);
+[[nodiscard]] Tensor floor(const Tensor& self);
+Tensor floor_(const Tensor& self);
+[[nodiscard]] Tensor trunc(const Tensor& self);
+Tensor trunc_(const Tensor& self);
+/// Ties go to the even neighbour.
+[[nodiscard]] Tensor round(const Tensor& self);
+Tensor round_(const Tensor& self);
+/// To a multiple of `10^-decimals`. Throws TypeError unless `self` is floating.
+[[nodiscard]] Tensor round(const Tensor& self, int64_t decimals);
+Tensor round_(const Tensor& self, int64_t decimals);
+
 // Functions of real numbers, for which integers and bools give the default float dtype
 
 [[nodiscard]] Tensor reciprocal(const Tensor& self);
@@ -107,53 +142,88 @@ Tensor rsqrt_(const Tensor& self);
 [[nodiscard]] Tensor exp(const Tensor& self);
 Tensor exp_(const Tensor& self);
 Tensor exp_out(const Tensor& out, const Tensor& self);
+/// `exp(self) - 1`, accurate near zero.
+[[nodiscard]] Tensor expm1(const Tensor& self);
+Tensor expm1_(const Tensor& self);
 [[nodiscard]] Tensor log(const Tensor& self);
 Tensor log_(const Tensor& self);
+[[nodiscard]] Tensor log2(const Tensor& self);
+Tensor log2_(const Tensor& self);
+[[nodiscard]] Tensor log10(const Tensor& self);
+Tensor log10_(const Tensor& self);
+/// `log(1 + self)`, accurate near zero.
+[[nodiscard]] Tensor log1p(const Tensor& self);
+Tensor log1p_(const Tensor& self);
 [[nodiscard]] Tensor sin(const Tensor& self);
 Tensor sin_(const Tensor& self);
 [[nodiscard]] Tensor cos(const Tensor& self);
 Tensor cos_(const Tensor& self);
+[[nodiscard]] Tensor tan(const Tensor& self);
+Tensor tan_(const Tensor& self);
+[[nodiscard]] Tensor asin(const Tensor& self);
+Tensor asin_(const Tensor& self);
+[[nodiscard]] Tensor acos(const Tensor& self);
+Tensor acos_(const Tensor& self);
+[[nodiscard]] Tensor atan(const Tensor& self);
+Tensor atan_(const Tensor& self);
+/// The angle of the point (`other`, `self`), from -pi to pi.
+[[nodiscard]] Tensor atan2(const Tensor& self, const Tensor& other);
+Tensor atan2_(const Tensor& self, const Tensor& other);
+Tensor atan2_out(const Tensor& out, const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor sinh(const Tensor& self);
+Tensor sinh_(const Tensor& self);
+[[nodiscard]] Tensor cosh(const Tensor& self);
+Tensor cosh_(const Tensor& self);
 [[nodiscard]] Tensor tanh(const Tensor& self);
 Tensor tanh_(const Tensor& self);
 Tensor tanh_out(const Tensor& out, const Tensor& self);
+[[nodiscard]] Tensor asinh(const Tensor& self);
+Tensor asinh_(const Tensor& self);
+[[nodiscard]] Tensor acosh(const Tensor& self);
+Tensor acosh_(const Tensor& self);
+[[nodiscard]] Tensor atanh(const Tensor& self);
+Tensor atanh_(const Tensor& self);
 [[nodiscard]] Tensor sigmoid(const Tensor& self);
 Tensor sigmoid_(const Tensor& self);
 Tensor sigmoid_out(const Tensor& out, const Tensor& self);
 [[nodiscard]] Tensor erf(const Tensor& self);
 Tensor erf_(const Tensor& self);
 
-// Activations
-
-[[nodiscard]] Tensor relu(const Tensor& self);
-Tensor relu_(const Tensor& self);
-/// `self * sigmoid(self)`
-[[nodiscard]] Tensor silu(const Tensor& self);
-Tensor silu_(const Tensor& self);
-/// `approximate` is "none" or "tanh".
-[[nodiscard]] Tensor gelu(const Tensor& self, std::string_view approximate = "none");
-Tensor gelu_(const Tensor& self, std::string_view approximate = "none");
-
-// The gradients of some of the above, each in one pass
-
-[[nodiscard]] Tensor tanh_backward(const Tensor& grad_output, const Tensor& output);
-[[nodiscard]] Tensor sigmoid_backward(const Tensor& grad_output, const Tensor& output);
-/// Zero where `self <= threshold`, and `grad_output` elsewhere.
-[[nodiscard]] Tensor threshold_backward(const Tensor& grad_output, const Tensor& self,
-                                        const Scalar& threshold);
-[[nodiscard]] Tensor gelu_backward(const Tensor& grad_output, const Tensor& self,
-                                   std::string_view approximate = "none");
-
 // Choosing between values
 
 /// NaN if either is. Ties share the gradient equally.
 [[nodiscard]] Tensor maximum(const Tensor& self, const Tensor& other);
 [[nodiscard]] Tensor minimum(const Tensor& self, const Tensor& other);
+/// Other names for those two.
+[[nodiscard]] Tensor max(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor min(const Tensor& self, const Tensor& other);
 
 /// At least one bound must be given. If `min > max`, every element becomes `max`.
 [[nodiscard]] Tensor clamp(const Tensor& self, const std::optional<Scalar>& min,
                            const std::optional<Scalar>& max = std::nullopt);
 Tensor clamp_(const Tensor& self, const std::optional<Scalar>& min,
               const std::optional<Scalar>& max = std::nullopt);
+/// An undefined tensor is an absent bound.
+[[nodiscard]] Tensor clamp(const Tensor& self, const Tensor& min, const Tensor& max = {});
+Tensor clamp_(const Tensor& self, const Tensor& min, const Tensor& max = {});
+
+[[nodiscard]] Tensor clamp_min(const Tensor& self, const Tensor& min);
+[[nodiscard]] Tensor clamp_min(const Tensor& self, const Scalar& min);
+Tensor clamp_min_(const Tensor& self, const Tensor& min);
+Tensor clamp_min_(const Tensor& self, const Scalar& min);
+
+[[nodiscard]] Tensor clamp_max(const Tensor& self, const Tensor& max);
+[[nodiscard]] Tensor clamp_max(const Tensor& self, const Scalar& max);
+Tensor clamp_max_(const Tensor& self, const Tensor& max);
+Tensor clamp_max_(const Tensor& self, const Scalar& max);
+
+/// Replaces NaN and the two infinities: by default with zero and the dtype's finite extremes.
+[[nodiscard]] Tensor nan_to_num(const Tensor& self, std::optional<double> nan = std::nullopt,
+                                std::optional<double> posinf = std::nullopt,
+                                std::optional<double> neginf = std::nullopt);
+Tensor nan_to_num_(const Tensor& self, std::optional<double> nan = std::nullopt,
+                   std::optional<double> posinf = std::nullopt,
+                   std::optional<double> neginf = std::nullopt);
 
 /// `self` where the bool tensor `condition` holds, and `other` elsewhere.
 [[nodiscard]] Tensor where(const Tensor& condition, const Tensor& self, const Tensor& other);
@@ -211,6 +281,8 @@ Tensor logical_not_(const Tensor& self);
 Tensor logical_and_(const Tensor& self, const Tensor& other);
 [[nodiscard]] Tensor logical_or(const Tensor& self, const Tensor& other);
 Tensor logical_or_(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor logical_xor(const Tensor& self, const Tensor& other);
+Tensor logical_xor_(const Tensor& self, const Tensor& other);
 
 // Bits, of integers and bools
 
@@ -226,6 +298,11 @@ Tensor bitwise_and_(const Tensor& self, const Scalar& other);
 [[nodiscard]] Tensor bitwise_or(const Tensor& self, const Scalar& other);
 Tensor bitwise_or_(const Tensor& self, const Tensor& other);
 Tensor bitwise_or_(const Tensor& self, const Scalar& other);
+
+[[nodiscard]] Tensor bitwise_xor(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor bitwise_xor(const Tensor& self, const Scalar& other);
+Tensor bitwise_xor_(const Tensor& self, const Tensor& other);
+Tensor bitwise_xor_(const Tensor& self, const Scalar& other);
 
 // C++ operators
 
@@ -246,6 +323,11 @@ Tensor bitwise_or_(const Tensor& self, const Scalar& other);
 [[nodiscard]] inline Tensor operator/(const Scalar& a, const Tensor& b) {
   return div(Tensor::from_number(a), b);
 }
+[[nodiscard]] inline Tensor operator%(const Tensor& a, const Tensor& b) { return remainder(a, b); }
+[[nodiscard]] inline Tensor operator%(const Tensor& a, const Scalar& b) { return remainder(a, b); }
+[[nodiscard]] inline Tensor operator%(const Scalar& a, const Tensor& b) {
+  return remainder(Tensor::from_number(a), b);
+}
 [[nodiscard]] inline Tensor operator&(const Tensor& a, const Tensor& b) {
   return bitwise_and(a, b);
 }
@@ -258,6 +340,15 @@ Tensor bitwise_or_(const Tensor& self, const Scalar& other);
 [[nodiscard]] inline Tensor operator|(const Tensor& a, const Tensor& b) { return bitwise_or(a, b); }
 [[nodiscard]] inline Tensor operator|(const Tensor& a, const Scalar& b) { return bitwise_or(a, b); }
 [[nodiscard]] inline Tensor operator|(const Scalar& a, const Tensor& b) { return bitwise_or(b, a); }
+[[nodiscard]] inline Tensor operator^(const Tensor& a, const Tensor& b) {
+  return bitwise_xor(a, b);
+}
+[[nodiscard]] inline Tensor operator^(const Tensor& a, const Scalar& b) {
+  return bitwise_xor(a, b);
+}
+[[nodiscard]] inline Tensor operator^(const Scalar& a, const Tensor& b) {
+  return bitwise_xor(b, a);
+}
 
 [[nodiscard]] inline Tensor operator==(const Tensor& a, const Tensor& b) { return eq(a, b); }
 [[nodiscard]] inline Tensor operator==(const Tensor& a, const Scalar& b) { return eq(a, b); }
@@ -286,5 +377,13 @@ inline Tensor operator*=(const Tensor& a, const Tensor& b) { return mul_(a, b); 
 inline Tensor operator*=(const Tensor& a, const Scalar& b) { return mul_(a, b); }
 inline Tensor operator/=(const Tensor& a, const Tensor& b) { return div_(a, b); }
 inline Tensor operator/=(const Tensor& a, const Scalar& b) { return div_(a, b); }
+inline Tensor operator%=(const Tensor& a, const Tensor& b) { return remainder_(a, b); }
+inline Tensor operator%=(const Tensor& a, const Scalar& b) { return remainder_(a, b); }
+inline Tensor operator&=(const Tensor& a, const Tensor& b) { return bitwise_and_(a, b); }
+inline Tensor operator&=(const Tensor& a, const Scalar& b) { return bitwise_and_(a, b); }
+inline Tensor operator|=(const Tensor& a, const Tensor& b) { return bitwise_or_(a, b); }
+inline Tensor operator|=(const Tensor& a, const Scalar& b) { return bitwise_or_(a, b); }
+inline Tensor operator^=(const Tensor& a, const Tensor& b) { return bitwise_xor_(a, b); }
+inline Tensor operator^=(const Tensor& a, const Scalar& b) { return bitwise_xor_(a, b); }
 
 }  // namespace strata

@@ -5,6 +5,7 @@
 #include <strata/kernels/factories.h>
 
 #include <optional>
+#include <tuple>
 
 // Random tensors, drawn from `generator` or else from the default one. An element's value depends
 // on the generator's state and its row-major position, and not on strides or the thread count.
@@ -34,6 +35,29 @@ namespace strata {
 [[nodiscard]] Tensor randperm(SymInt n, const TensorOptions& options = {},
                               const std::optional<Generator>& generator = std::nullopt);
 
+/// Normal with these means and standard deviations, which broadcast. No gradient flows to them.
+/// Throws ValueError if a deviation is negative.
+[[nodiscard]] Tensor normal(const Tensor& mean, const Tensor& std,
+                            const std::optional<Generator>& generator = std::nullopt);
+[[nodiscard]] Tensor normal(const Tensor& mean, double std = 1,
+                            const std::optional<Generator>& generator = std::nullopt);
+[[nodiscard]] Tensor normal(double mean, const Tensor& std,
+                            const std::optional<Generator>& generator = std::nullopt);
+[[nodiscard]] Tensor normal(double mean, double std, const Shape& size,
+                            const TensorOptions& options = {},
+                            const std::optional<Generator>& generator = std::nullopt);
+
+/// 1 with the probability that each element of `self` gives, and otherwise 0. Throws ValueError for
+/// one outside [0, 1].
+[[nodiscard]] Tensor bernoulli(const Tensor& self,
+                               const std::optional<Generator>& generator = std::nullopt);
+
+/// `num_samples` int64 indices into each row of the vector or matrix `self`, drawn in proportion to
+/// its elements. Throws ValueError if one is negative or not finite, or if a row has too few that
+/// are positive.
+[[nodiscard]] Tensor multinomial(const Tensor& self, SymInt num_samples, bool replacement = false,
+                                 const std::optional<Generator>& generator = std::nullopt);
+
 /// Fills a floating tensor from the uniform distribution on [from, to), and returns it.
 Tensor uniform_(const Tensor& self, double from = 0, double to = 1,
                 const std::optional<Generator>& generator = std::nullopt);
@@ -42,14 +66,36 @@ Tensor uniform_(const Tensor& self, double from = 0, double to = 1,
 Tensor normal_(const Tensor& self, double mean = 0, double std = 1,
                const std::optional<Generator>& generator = std::nullopt);
 
-/// What `uniform_` or `normal_` would leave in `self`, as a new tensor.
+/// Fills a floating tensor from the exponential distribution of mean `1 / lambd`, and returns it.
+Tensor exponential_(const Tensor& self, double lambd = 1,
+                    const std::optional<Generator>& generator = std::nullopt);
+
+/// Sets each element to 1 with probability `p`, and otherwise to 0, and returns the tensor.
+Tensor bernoulli_(const Tensor& self, double p = 0.5,
+                  const std::optional<Generator>& generator = std::nullopt);
+Tensor bernoulli_(const Tensor& self, const Tensor& p,
+                  const std::optional<Generator>& generator = std::nullopt);
+
+/// What `uniform_`, `normal_`, `exponential_` or `bernoulli_` would leave in `self`, as a new
+/// tensor.
 [[nodiscard]] Tensor uniform(const Tensor& self, double from = 0, double to = 1,
                              const std::optional<Generator>& generator = std::nullopt);
 [[nodiscard]] Tensor normal_functional(const Tensor& self, double mean = 0, double std = 1,
                                        const std::optional<Generator>& generator = std::nullopt);
+[[nodiscard]] Tensor exponential(const Tensor& self, double lambd = 1,
+                                 const std::optional<Generator>& generator = std::nullopt);
+[[nodiscard]] Tensor bernoulli(const Tensor& self, double p,
+                               const std::optional<Generator>& generator = std::nullopt);
+[[nodiscard]] Tensor bernoulli(const Tensor& self, const Tensor& p,
+                               const std::optional<Generator>& generator = std::nullopt);
 
 /// Zeroes each element with probability `p`, and divides the others by `1 - p`. Without `train`, or
 /// if `p` is 0, it returns `input` itself.
 [[nodiscard]] Tensor dropout(const Tensor& input, double p, bool train = true);
+Tensor dropout_(const Tensor& self, double p, bool train = true);
+
+/// `dropout` as a new tensor, and the bool mask of the elements that it kept.
+[[nodiscard]] std::tuple<Tensor, Tensor> native_dropout(const Tensor& input, double p,
+                                                        std::optional<bool> train = true);
 
 }  // namespace strata
