@@ -43,4 +43,11 @@ inline void require_floating(DType dtype, std::string_view name) {
   }
 }
 
+/// For a primitive whose composite has widened the half types.
+inline void require_wide_floating(NamedSpec x) {
+  if (x.spec.dtype != DType::float32 && x.spec.dtype != DType::float64) {
+    throw TypeError("argument '{}' is {}, but must be float32 or float64", x.name, x.spec.dtype);
+  }
+}
+
 }  // namespace strata
