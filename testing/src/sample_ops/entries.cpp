@@ -10,7 +10,7 @@ namespace {
 
 Samples take_samples(Sampler& make) {
   const Tensor x = make({3, 5});
-  const auto [values, ind, ind_inv] = sort(x, 1);
+  const auto [values, ind, ind_inv] = sample::sort(x, 1);
   const Tensor repeats = make.indices({2, 4}, 3);
   return {{x, ind, ind_inv, 1}, {make({2, 3}), repeats, repeats, -1}};
 }

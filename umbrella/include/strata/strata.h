@@ -70,6 +70,8 @@
 #include <strata/kernels/batching.h>
 #include <strata/kernels/convolution.h>
 #include <strata/kernels/copy.h>
+#include <strata/kernels/cumulative.h>
+#include <strata/kernels/embedding.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/losses.h>
@@ -85,6 +87,7 @@
 #include <strata/kernels/reductions.h>
 #include <strata/kernels/resampling.h>
 #include <strata/kernels/softmax.h>
+#include <strata/kernels/sorting.h>
 #include <strata/kernels/subscript.h>
 #include <strata/kernels/views.h>
 #include <strata/modes/autocast.h>
