@@ -29,6 +29,14 @@ inline void require_shape(NamedSpec x, const Shape& shape) {
   }
 }
 
+inline void require_broadcasts_to(NamedSpec x, NamedSpec whole) {
+  if (!expect_equal(broadcast_shapes(whole.spec.shape, x.spec.shape, whole.name, x.name),
+                    whole.spec.shape)) {
+    throw ShapeError("argument '{}' has shape {}, but must broadcast to that of '{}', {}", x.name,
+                     x.spec.shape, whole.name, whole.spec.shape);
+  }
+}
+
 inline void require_same_dtype(NamedSpec a, NamedSpec b) {
   if (a.spec.dtype != b.spec.dtype) {
     throw TypeError("argument '{}' has dtype {}, but '{}' has dtype {}; convert one with to()",

@@ -44,7 +44,8 @@ enum class Reduction : uint8_t { none = 0, mean = 1, sum = 2 };
 
 /// The cross entropy between the probabilities `sigmoid(self)` and `target`, without overflow.
 /// `weight` scales each loss, and `pos_weight` only the part that `target` contributes, not that of
-/// `1 - target`. All three must broadcast to the shape of `self`.
+/// `1 - target`. The result has the dtype of `target`, to whose shape the other tensors must
+/// broadcast.
 [[nodiscard]] Tensor binary_cross_entropy_with_logits(const Tensor& self, const Tensor& target,
                                                       const Tensor& weight = {},
                                                       const Tensor& pos_weight = {},
