@@ -11,9 +11,13 @@ void detail::register_operators() {
   define_arithmetic_ops(libs);
   define_as_strided_ops(libs);
   define_copy_ops(libs);
+  define_cumulative_ops(libs);
   define_elementary_ops(libs);
+  define_embedding_ops(libs);
   define_extreme_ops(libs);
   define_factory_ops(libs);
+  define_gather_ops(libs);
+  define_index_composite_ops(libs);
   define_indexing_ops(libs);
   define_joining_ops(libs);
   define_logic_ops(libs);
@@ -25,6 +29,7 @@ void detail::register_operators() {
   define_reshaping_ops(libs);
   define_slicing_ops(libs);
   define_softmax_ops(libs);
+  define_sorting_ops(libs);
   std::move(libs.aten).release();
   std::move(libs.strata).release();
 }

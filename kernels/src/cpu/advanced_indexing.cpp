@@ -1,9 +1,11 @@
 #include "cpu/advanced_indexing.h"
 
+#include <strata/core/detail/unexpanded.h>
 #include <strata/kernels/parallel.h>
 #include <strata/kernels/pointwise.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <functional>
 #include <utility>
@@ -17,30 +19,44 @@ namespace strata::cpu {
 namespace {
 
 // The operands of a loop over a selection. `self` moves along the dimensions that are kept, and
-// the table of offsets along the others. The first has no memory: it keeps the axes in order.
+// the table of offsets along those of the indices. The first has no memory: it keeps the axes in
+// order.
 enum Operand : uint8_t { row_major, of_self, of_table, of_other };
 
-/// Turns the integer positions along one dimension into distances in bytes.
-Tensor position_offsets(const Tensor& self, const Tensor& index, Selection::Index where,
-                        bool is_checked) {
+/// Turns integer positions along `dim` into distances in bytes. `resolve` is given those that are
+/// negative or too large, and returns the position to use or throws.
+template <class Resolve>
+Tensor offsets_along(const Tensor& self, int64_t dim, const Tensor& index, const Resolve& resolve) {
   const Tensor positions = staged_contiguous<int64_t>(index);
   Tensor offsets = Tensor::allocate({index.sym_sizes(), DType::int64});
-  const int64_t size = self.size(where.dim);
-  const int64_t stride = self.stride(where.dim) * element_size(self.dtype());
-  const auto convert = [=, &self, from = positions.data<int64_t>(), to = offsets.data<int64_t>()](
-                           int64_t begin, int64_t end) {
+  const auto convert = [&](int64_t begin, int64_t end) {
+    const int64_t size = self.size(dim);
+    const int64_t stride = self.stride(dim) * element_size(self.dtype());
+    const int64_t* const from = positions.data<int64_t>();
+    auto* const to = offsets.data<int64_t>();
     for (int64_t i = begin; i < end; ++i) {
-      const int64_t position = from[i] < 0 ? from[i] + size : from[i];
-      const bool exists = position >= 0 && position < size;
-      if (!exists && is_checked) [[unlikely]] {
-        throw IndexError("argument 'indices[{}]' holds {}, but dim {} of shape {} has size {}",
-                         where.entry, from[i], where.dim, self.sym_sizes(), size);
-      }
-      to[i] = exists ? position * stride : 0;
+      to[i] = (from[i] >= 0 && from[i] < size ? from[i] : resolve(from[i])) * stride;
     }
   };
   parallel_for(positions.numel(), elementwise_grain, convert);
   return offsets;
+}
+
+[[noreturn]] void refuse_position(std::string_view name, int64_t position, const Tensor& self,
+                                  int64_t dim) {
+  throw IndexError("argument '{}' holds {}, but dim {} of shape {} has size {}", name, position,
+                   dim, self.sym_sizes(), self.size(dim));
+}
+
+Tensor position_offsets(const Tensor& self, const Tensor& index, Selection::Index where,
+                        bool is_checked) {
+  return offsets_along(self, where.dim, index, [&, size = self.size(where.dim)](int64_t position) {
+    const bool counts_from_end = position < 0 && position >= -size;
+    if (!counts_from_end && is_checked) {
+      refuse_position(fmt::format("indices[{}]", where.entry), position, self, where.dim);
+    }
+    return counts_from_end ? position + size : 0;
+  });
 }
 
 Tensor mask_offsets(const Tensor& self, const Tensor& mask, int64_t first_dim) {
@@ -77,17 +93,6 @@ Tensor all_offsets(const Tensor& self, const std::vector<Tensor>& indices,
   return total;
 }
 
-/// `values`, or a copy if writing to `self` could change it.
-Tensor apart_from(const Tensor& self, const Tensor& values) {
-  const auto end_of = [](const Tensor& x) {
-    return x.storage().data() + (x.spec().extent().guard() * element_size(x.dtype()));
-  };
-  const std::less<> before;
-  const bool overlaps =
-      before(self.raw_data(), end_of(values)) && before(values.raw_data(), end_of(self));
-  return overlaps ? clone(values) : values;
-}
-
 // What a loop does with a selected element and its counterpart, and with adjacent runs of both.
 
 struct Read {
@@ -112,10 +117,18 @@ struct Write {
   }
 };
 
-struct Add {
+template <Combine How>
+struct Join {
   template <class T>
   static void one(T* selected, const T* other) {
-    *selected = static_cast<T>(*selected + *other);
+    if constexpr (How == Combine::add) {
+      *selected = static_cast<T>(*selected + *other);
+    } else if constexpr (How == Combine::multiply) {
+      *selected *= *other;
+    } else {
+      const bool wins = How == Combine::max ? *other > *selected : *other < *selected;
+      *selected = wins || std::isnan(*other) ? *other : *selected;
+    }
   }
   template <class T>
   static void run(T* selected, const T* other, int64_t count) {
@@ -173,13 +186,27 @@ PlaneFunction plane_by_size(DType dtype) {
   }
 }
 
-PlaneFunction adding_plane(DType dtype) {
-  switch (dtype) {
-    case DType::boolean: return walk_plane<Add, bool>;
-    case DType::float32: return walk_plane<Add, float>;
-    case DType::float64: return walk_plane<Add, double>;
-    default: return plane_by_size<Add>(dtype);
+template <Combine How>
+PlaneFunction joining_plane(DType dtype) {
+  using Action = Join<How>;
+  if (is_floating(dtype)) {
+    return dtype == DType::float32 ? walk_plane<Action, float> : walk_plane<Action, double>;
   }
+  if constexpr (How == Combine::add) {
+    return dtype == DType::boolean ? walk_plane<Action, bool> : plane_by_size<Action>(dtype);
+  } else {
+    return walk_plane<Action, std::conditional_t<How == Combine::multiply, uint64_t, int64_t>>;
+  }
+}
+
+PlaneFunction joining_plane(Combine how, DType dtype) {
+  switch (how) {
+    case Combine::add: return joining_plane<Combine::add>(dtype);
+    case Combine::multiply: return joining_plane<Combine::multiply>(dtype);
+    case Combine::max: return joining_plane<Combine::max>(dtype);
+    case Combine::min: break;
+  }
+  return joining_plane<Combine::min>(dtype);
 }
 
 /// The axes that threads may share out without two of them writing to one address.
@@ -197,7 +224,7 @@ std::optional<size_t> axis_to_split(const Axes& axes, Split split) {
   constexpr int64_t long_enough = 64;
   std::optional<size_t> best;
   for (size_t a = 0; a < axes.size() && split != Split::none; ++a) {
-    if ((split == Split::any_axis || axes[a].strides[of_table] == 0) &&
+    if ((split == Split::any_axis || axes[a].strides[of_self] != 0) &&
         axes[a].size >= std::min(long_enough, best ? axes[*best].size : 2)) {
       best = a;
     }
@@ -214,6 +241,16 @@ void walk(const Axes& axes, Cursor start, PlaneFunction plane) {
 }
 
 }  // namespace
+
+Tensor apart_from(const Tensor& self, const Tensor& values) {
+  const auto end_of = [](const Tensor& x) {
+    return x.storage().data() + (x.spec().extent().guard() * element_size(x.dtype()));
+  };
+  const std::less<> before;
+  const bool overlaps =
+      before(self.raw_data(), end_of(values)) && before(values.raw_data(), end_of(self));
+  return overlaps ? clone(values) : values;
+}
 
 struct SelectedElements::Nest {
   void run(PlaneFunction plane, Split split) const {
@@ -243,12 +280,34 @@ struct SelectedElements::Nest {
 };
 
 SelectedElements::SelectedElements(const Tensor& self, const std::vector<Tensor>& indices,
-                                   Selection selection)
+                                   const Selection& selection)
     : self_(self),
-      selection_(std::move(selection)),
-      offsets_(all_offsets(self, indices, selection_)),
-      shape_(selection_.shape(offsets_.sym_sizes())),
-      is_unique_(selection_.indices.size() == 1 && selection_.is_counted) {}
+      offsets_(all_offsets(self, indices, selection)),
+      shape_(selection.shape(offsets_.sym_sizes())),
+      is_unique_(selection.indices.size() == 1 && selection.is_counted) {
+  for (int64_t dim = 0; dim < std::ssize(shape_); ++dim) {
+    const int64_t d = dim - selection.place;
+    const bool is_indexed = d >= 0 && d < offsets_.dim();
+    offset_strides_.push_back(is_indexed ? offsets_.stride(d) : 0);
+    self_strides_.push_back(
+        is_indexed ? 0 : self.stride(selection.kept[d < 0 ? dim : dim - offsets_.dim()]));
+  }
+}
+
+SelectedElements::SelectedElements(const Tensor& self, int64_t dim, const Tensor& index,
+                                   std::string_view name)
+    : self_(self), shape_(index.sym_sizes()), self_strides_(self.strides()) {
+  // An index that was expanded is looked at once, and then moves whole runs.
+  const Tensor distinct =
+      index.numel() == 0 ? index : index.make_view(detail::unexpanded(index.spec()));
+  offsets_ = offsets_along(self, dim, distinct, [&](int64_t position) -> int64_t {
+    refuse_position(name, position, self, dim);
+  });
+  self_strides_[dim] = 0;
+  for (int64_t d = 0; d < index.dim(); ++d) {
+    offset_strides_.push_back(offsets_.size(d) == 1 ? 0 : offsets_.stride(d));
+  }
+}
 
 SelectedElements::Nest SelectedElements::nest_with(const Tensor& other) const {
   const int64_t rank = std::ssize(shape_);
@@ -259,12 +318,8 @@ SelectedElements::Nest SelectedElements::nest_with(const Tensor& other) const {
     Axis& axis = axes.emplace_back();
     axis.size = shape_[dim].guard();
     axis.strides[row_major] = std::exchange(inner_count, inner_count * axis.size);
-    if (const int64_t d = dim - selection_.place; d >= 0 && d < offsets_.dim()) {
-      axis.strides[of_table] = offsets_.stride(d) * element_size(DType::int64);
-    } else {
-      const int64_t kept = selection_.kept[d < 0 ? dim : dim - offsets_.dim()];
-      axis.strides[of_self] = self_.stride(kept) * bytes;
-    }
+    axis.strides[of_self] = self_strides_[dim] * bytes;
+    axis.strides[of_table] = offset_strides_[dim] * element_size(DType::int64);
     if (const int64_t d = dim - (rank - other.dim()); d >= 0 && other.size(d) != 1) {
       axis.strides[of_other] = other.stride(d) * bytes;
     }
@@ -285,9 +340,9 @@ void SelectedElements::write(const Tensor& values) const {
   nest_with(source).run(plane_by_size<Write>(self_.dtype()), split_for_writing(self_, is_unique_));
 }
 
-void SelectedElements::add(const Tensor& values) const {
+void SelectedElements::combine(Combine how, const Tensor& values) const {
   const Tensor source = apart_from(self_, values);
-  nest_with(source).run(adding_plane(self_.dtype()), split_for_writing(self_, is_unique_));
+  nest_with(source).run(joining_plane(how, self_.dtype()), split_for_writing(self_, is_unique_));
 }
 
 }  // namespace strata::cpu

@@ -2,17 +2,30 @@
 
 #include <strata/core/tensor.h>
 
+#include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "families/selection.h"
 
 namespace strata::cpu {
 
-/// The elements of one tensor that a list of indices selects. Making one reads and checks every
+/// `values`, or a copy if writing to `self` could change it.
+[[nodiscard]] Tensor apart_from(const Tensor& self, const Tensor& values);
+
+/// How a value joins the element that it is meant for. The extremes are NaN if either is.
+enum class Combine : uint8_t { add, multiply, max, min };
+
+/// The elements of one tensor that indices select. Making one reads and checks every
 /// index, so what is written afterwards cannot change the selection or fail halfway.
 class SelectedElements {
  public:
-  SelectedElements(const Tensor& self, const std::vector<Tensor>& indices, Selection selection);
+  SelectedElements(const Tensor& self, const std::vector<Tensor>& indices,
+                   const Selection& selection);
+
+  /// Those that `gather` would read. Both tensors have one rank, and errors call the index `name`.
+  SelectedElements(const Tensor& self, int64_t dim, const Tensor& index,
+                   std::string_view name = "index");
 
   [[nodiscard]] const Shape& shape() const { return shape_; }
 
@@ -22,8 +35,8 @@ class SelectedElements {
   // `values` has the dtype of `self`, broadcasts to `shape()`, and may overlap `self`. Values meant
   // for one element reach it in row-major order, however many threads there are.
   void write(const Tensor& values) const;
-  /// Not for the half types, which would round at every step.
-  void add(const Tensor& values) const;
+  /// For float32, float64 and int64. Bools and the other integers can also be added.
+  void combine(Combine how, const Tensor& values) const;
 
  private:
   struct Nest;
@@ -31,12 +44,14 @@ class SelectedElements {
   [[nodiscard]] Nest nest_with(const Tensor& other) const;
 
   Tensor self_;
-  Selection selection_;
   /// For each of the broadcast positions, its distance in bytes from the first element of `self_`.
   Tensor offsets_;
   Shape shape_;
+  /// For each dimension of `shape_`, how many elements a step moves in `self_` and in `offsets_`.
+  Dims self_strides_;
+  Dims offset_strides_;
   /// Whether no position is named twice.
-  bool is_unique_;
+  bool is_unique_ = false;
 };
 
 }  // namespace strata::cpu

@@ -3,7 +3,9 @@
 #include <strata/kernels/advanced_indexing.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
+#include <strata/kernels/cumulative.h>
 #include <strata/kernels/factories.h>
+#include <strata/kernels/indexing.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/views.h>
 
@@ -59,6 +61,50 @@ Tensor masked_select_vjp(const Tensor& grad, const TensorSpec& self, const Tenso
   return index_put(expanded_zeros(grad, shape), {expand(mask, shape)}, grad);
 }
 
+TensorSpec masked_scatter_spec(const TensorSpec& self, const TensorSpec& mask,
+                               const TensorSpec& source) {
+  require_same_dtype({"self", self}, {"source", source});
+  return {masked_shape(self, mask), self.dtype};
+}
+
+/// Writes to `self`, which has the shape of the result.
+Tensor masked_scatter_cpu(const Tensor& self, const Tensor& mask, const Tensor& source) {
+  const Tensor target = self.dim() == 0 ? unsqueeze(self, 0) : self;
+  const Indices indices = {expand_as(mask, target)};
+  const cpu::SelectedElements elements(target, indices,
+                                       Selection(target.spec(), specs_of(indices)));
+  const SymInt count = elements.shape()[0];
+  if (count > source.numel()) {
+    throw IndexError("argument 'mask' selects {} elements, but 'source' has only {}", count,
+                     source.numel());
+  }
+  elements.write(narrow(flatten(source), 0, 0, count));
+  return self;
+}
+
+/// Numbers the places where `mask` holds from 1, along its last dimension, and gives the others 0.
+Tensor turns_of(const Tensor& mask) { return cumsum(mask, -1) * mask; }
+
+Tensor masked_scatter_source_vjp(const Tensor& grad, Unused /*self*/, const Tensor& mask,
+                                 const TensorSpec& source) {
+  const Tensor by_turn = scatter(expanded_zeros(grad, {source.numel() + 1}), 0,
+                                 turns_of(flatten(expand_as(mask, grad))), flatten(grad));
+  return view(slice(by_turn, 0, 1), source.shape);
+}
+
+BatchResult masked_scatter_batch(const BatchCall& call) {
+  const Shape& example = example_result(call).shape;
+  const Shape shape = with_batch(call.batch_size, example);
+  const Tensor mask = expand(batch_aligned(call, std::ssize(example), 1), shape);
+  const Tensor source =
+      reshape(batch_first(call, 2), {call.batch_size, example_spec(call, 2).numel()});
+  const Tensor by_turn = cat({expanded_zeros(source, {call.batch_size, 1}), source}, 1);
+  const Tensor taken =
+      gather(by_turn, 1, turns_of(reshape(mask, {call.batch_size, numel(example)})));
+  return {
+      {contiguous(where(mask, view(taken, shape), batch_aligned(call, std::ssize(example), 0)))}};
+}
+
 void check_values(const TensorSpec& values, const Shape& selected) {
   if (!broadcasts_to(values.shape, selected)) {
     throw ShapeError(
@@ -105,17 +151,18 @@ void fill_where(const Tensor& self, Tensor mask, int64_t first_dim, const Tensor
 }
 
 Tensor put_cpu(const Tensor& self, const Indices& indices, const Tensor& values, bool accumulate) {
-  Selection selection = checked_put(self.spec(), specs_of(indices), values.spec(), accumulate);
+  const Selection selection =
+      checked_put(self.spec(), specs_of(indices), values.spec(), accumulate);
   check_writable(self.spec(), "self");
   if (is_masked_fill(selection, values.spec(), accumulate)) {
     fill_where(self, indices[selection.indices[0].entry], selection.indices[0].dim, values);
     return self;
   }
   const Tensor target = accumulate ? widen(self) : self;
-  const cpu::SelectedElements elements(target, indices, std::move(selection));
+  const cpu::SelectedElements elements(target, indices, selection);
   check_values(values.spec(), elements.shape());
   if (accumulate) {
-    elements.add(widen(values));
+    elements.combine(cpu::Combine::add, widen(values));
   } else {
     elements.write(values);
   }
@@ -243,6 +290,23 @@ void define_advanced_indexing_ops(Builtins& libs) {
       .vjp(per_argument(masked_select_vjp))
       .tag(Tag::linear);
 
+  const Op masked =
+      lib.define("masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor")
+          .shape(masked_scatter_spec)
+          .kernel(Key::cpu, [](const Tensor& self, const Tensor& mask, const Tensor& source,
+                               Tensor& out) { masked_scatter_cpu(copy_(out, self), mask, source); })
+          .vjp(per_argument(
+              [](const Tensor& grad, Unused, const Tensor& mask) { return where(mask, 0, grad); },
+              [](const Tensor&) { return Tensor(); }, masked_scatter_source_vjp))
+          .tag(Tag::linear)
+          .batch(masked_scatter_batch);
+  define_written_form(lib, in_place_schema(masked.schema()), masked)
+      .kernel(Key::cpu, [](const Tensor& self, const Tensor& mask, const Tensor& source) {
+        check_destination(self.spec(), masked_scatter_spec(self.spec(), mask.spec(), source.spec()),
+                          "self");
+        return masked_scatter_cpu(self, mask, source);
+      });
+
   lib.define("index.Tensor(Tensor self, Tensor?[] indices) -> Tensor")
       .tag(Tag::data_dependent)
       .shape(index_spec)
@@ -281,6 +345,12 @@ Tensor index_put_(const Tensor& self, const Indices& indices, const Tensor& valu
 }
 Tensor masked_select(const Tensor& self, const Tensor& mask) {
   return call<"aten::masked_select">(self, mask);
+}
+Tensor masked_scatter(const Tensor& self, const Tensor& mask, const Tensor& source) {
+  return call<"aten::masked_scatter">(self, mask, source);
+}
+Tensor masked_scatter_(const Tensor& self, const Tensor& mask, const Tensor& source) {
+  return call<"aten::masked_scatter_">(self, mask, source);
 }
 Tensor nonzero(const Tensor& self) { return call<"aten::nonzero">(self); }
 

@@ -11,6 +11,7 @@
 
 #include "builtin.h"
 #include "families/view.h"
+#include "ops/positions.h"
 
 namespace strata {
 namespace {
@@ -46,9 +47,7 @@ Scalar item_cpu(const Tensor& self) {
 
 TensorSpec index_select_spec(const TensorSpec& self, int64_t dim, const TensorSpec& index) {
   const int64_t d = wrap_dim(dim, self.dim());
-  if (index.dtype != DType::int64 && index.dtype != DType::int32) {
-    throw TypeError("argument 'index' is {}, but must be int64 or int32", index.dtype);
-  }
+  require_positions({"index", index});
   if (index.dim() > 1 || (self.dim() == 0 && !expect(index.numel() == 1))) {
     throw ShapeError("argument 'index' has shape {}, but for 'self' of shape {} it must be {}",
                      index.shape, self.shape, self.dim() == 0 ? "one element" : "a vector");
@@ -175,12 +174,9 @@ class BatchedRows {
       return call_.args[2].as<Tensor>();
     }
     const Tensor given = batch_aligned(call_, 1, 2);
-    const TensorOptions options(DType::int64, given.device());
     const SymInt size = self_.dim() == 0 ? 1 : self_.shape[dim_];
-    // Looking each up first keeps one that is out of range from reaching the next example.
-    const Tensor checked = index_select(arange(size, options), 0, flatten(given));
-    return flatten(view(checked, given.sym_sizes()) +
-                   unsqueeze(arange(call_.batch_size, options) * size, 1));
+    return flatten(checked_positions(given, size) +
+                   example_starts(call_.batch_size, size, given.device()));
   }
 
   [[nodiscard]] BatchResult result(const Tensor& rows) const {

@@ -18,10 +18,12 @@ constexpr std::array families = {
     arithmetic,
     copies,
     factories,
+    gathering,
     higher_order,
     indexing,
     layers,
     logic,
+    ordering,
     reductions,
     views,
 };

@@ -1,9 +1,9 @@
 #include <strata/core/promotion.h>
 #include <strata/dispatch/library.h>
-#include <strata/kernels/advanced_indexing.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
+#include <strata/kernels/indexing.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/views.h>
 #include <strata/testing/sample_ops.h>
@@ -92,14 +92,7 @@ TensorSpec take_shape(const Tensor& x, const Tensor& ind, const Tensor& ind_inv,
 /// Adds each element of the gradient to the place that it was taken from.
 Tensor take_vjp(const Tensor& grad, const TensorSpec& x, const Tensor& ind, Unused /*ind_inv*/,
                 int64_t dim) {
-  Tensors places;
-  for (int64_t d = 0; d < x.dim(); ++d) {
-    Shape along(static_cast<size_t>(x.dim() - d), 1);
-    along[0] = ind.sym_size(d);
-    places.push_back(d == wrap_dim(dim, x.dim()) ? ind
-                                                 : arange(along[0], ind.device()).view(along));
-  }
-  return x.dim() == 0 ? grad : index_put(new_zeros(grad, x.shape), places, grad, true);
+  return scatter_add(new_zeros(grad, x.shape), dim, ind, grad);
 }
 
 void define_sort_and_take(Library& lib) {

@@ -1,0 +1,205 @@
+#include <strata/kernels/batching.h>
+#include <strata/kernels/copy.h>
+#include <strata/kernels/indexing.h>
+#include <strata/kernels/pointwise.h>
+#include <strata/kernels/views.h>
+
+#include <algorithm>
+
+#include "builtin.h"
+#include "cpu/staging.h"
+#include "ops/checks.h"
+#include "ops/positions.h"
+
+// Operators that work out positions, and leave the rest to `gather`, `scatter` or `index_select`.
+namespace strata {
+namespace {
+
+using Scatter = Tensor (*)(const Tensor&, int64_t, const Tensor&, const Tensor&);
+
+auto index_copy_by(Scatter write) {
+  return [write](const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source) {
+    dim = wrap_dim(dim, self.dim());
+    require_positions({"index", index.spec()});
+    require_same_dtype({"self", self.spec()}, {"source", source.spec()});
+    const Tensor positions = at_least_1d(index);
+    require_rank({"index", positions.spec()}, 1);
+    Shape shape = at_least_1d(self).sym_sizes();
+    Shape along(shape.size(), 1);
+    shape[dim] = along[dim] = positions.sym_size(0);
+    const Tensor slices = at_least_1d(source);
+    require_shape({"source", slices.spec()}, shape);
+    return write(self, dim, expand(view(positions, along), shape), slices);
+  };
+}
+
+Tensor take_along_dim_composite(const Tensor& self, const Tensor& indices,
+                                std::optional<int64_t> dim) {
+  if (indices.dtype() != DType::int64) {
+    throw TypeError("argument 'indices' is {}, but must be int64", indices.dtype());
+  }
+  if (!dim) {
+    return take_along_dim_composite(flatten(self), flatten(indices), 0);
+  }
+  if (self.dim() != indices.dim() || self.dim() == 0) {
+    throw ShapeError(
+        "arguments 'self' and 'indices' have shapes {} and {}, but need one rank of at least 1",
+        self.sym_sizes(), indices.sym_sizes());
+  }
+  const int64_t d = wrap_dim(*dim, self.dim());
+  const auto resized = [d](Shape shape, SymInt size) {
+    shape[d] = size;
+    return shape;
+  };
+  const Shape common = broadcast_shapes(resized(self.sym_sizes(), 1),
+                                        resized(indices.sym_sizes(), 1), "self", "indices");
+  const SymInt size = self.sym_size(d);
+  const Tensor positions = where((indices < 0) & (indices >= -size), indices + size, indices);
+  return gather(expand(self, resized(common, size)), d,
+                expand(positions, resized(common, indices.sym_size(d))));
+}
+
+// `repeat_interleave` of counts alone gives each position as often as its count says.
+
+void check_counts(const TensorSpec& repeats, std::optional<SymInt> output_size) {
+  require_positions({"repeats", repeats});
+  require_rank({"repeats", repeats}, 1);
+  if (output_size && !expect(*output_size >= 0)) {
+    throw ValueError("argument 'output_size' is {}, but cannot be negative", *output_size);
+  }
+}
+
+void check_total(SymInt total, std::optional<SymInt> output_size) {
+  if (output_size && !expect(*output_size == total)) {
+    throw ShapeError("argument 'output_size' is {}, but the repeats add up to {}", *output_size,
+                     total);
+  }
+}
+
+TensorSpec repeated_positions_spec(ShapeContext& context, const TensorSpec& repeats,
+                                   std::optional<SymInt> output_size) {
+  check_counts(repeats, output_size);
+  return {{output_size ? *output_size : context.new_size()}, repeats.dtype};
+}
+
+Tensor repeated_positions_cpu(const Tensor& repeats, std::optional<SymInt> output_size) {
+  check_counts(repeats.spec(), output_size);
+  const Tensor counts = cpu::staged_contiguous<int64_t>(repeats);
+  SymInt total = 0;
+  for (const int64_t count : counts.span<int64_t>()) {
+    if (count < 0) {
+      throw ValueError("argument 'repeats' holds {}, but a count cannot be negative", count);
+    }
+    total += count;
+  }
+  check_total(total, output_size);
+  const Tensor positions = Tensor::allocate({{total}, DType::int64});
+  auto* next = positions.data<int64_t>();
+  for (int64_t position = 0; const int64_t count : counts.span<int64_t>()) {
+    next = std::fill_n(next, count, position++);
+  }
+  return to(positions, repeats.dtype());
+}
+
+Tensor repeated_positions(const Tensor& repeats, std::optional<SymInt> output_size) {
+  return call<"aten::repeat_interleave.Tensor">(repeats, output_size);
+}
+
+BatchResult repeated_positions_batch(const BatchCall& call) {
+  const auto output_size = call.args[1].as<std::optional<SymInt>>();
+  check_counts(example_spec(call, 0), output_size);
+  if (!output_size) {
+    throw ValueError(
+        "vmap cannot batch argument 'repeats' without 'output_size', as each example could add up "
+        "to another size");
+  }
+  const Tensor repeats = batch_first(call, 0);
+  const SymInt size = repeats.sym_size(1);
+  const Tensor all =
+      repeated_positions(flatten(to(repeats, DType::int64)), call.batch_size * *output_size);
+  // If one example's counts add up to too much, its positions spill into the next, and are refused.
+  const Tensor own = view(all, {call.batch_size, *output_size}) -
+                     example_starts(call.batch_size, size, all.device());
+  return {{to(checked_positions(own, size), repeats.dtype())}};
+}
+
+/// The tensor whose slices are repeated, and the dimension that they lie along.
+std::pair<Tensor, int64_t> slices_to_repeat(const Tensor& self, std::optional<int64_t> dim) {
+  if (dim && self.dim() == 0) {
+    throw ShapeError("argument 'dim' is {}, but 'self' has no dimensions", *dim);
+  }
+  return {dim ? self : flatten(self), dim ? wrap_dim(*dim, self.dim()) : 0};
+}
+
+Tensor repeat_evenly(const Tensor& self, SymInt repeats, std::optional<int64_t> dim,
+                     std::optional<SymInt> output_size) {
+  if (!expect(repeats >= 0)) {
+    throw ValueError("argument 'repeats' is {}, but cannot be negative", repeats);
+  }
+  const auto [slices, d] = slices_to_repeat(self, dim);
+  check_total(slices.sym_size(d) * repeats, output_size);
+  Shape shape = slices.sym_sizes();
+  shape.insert(shape.begin() + d + 1, repeats);
+  return flatten(clone(expand(unsqueeze(slices, d + 1), shape), MemoryFormat::contiguous), d,
+                 d + 1);
+}
+
+Tensor repeat_by_counts(const Tensor& self, const Tensor& repeats, std::optional<int64_t> dim,
+                        std::optional<SymInt> output_size) {
+  const auto [slices, d] = slices_to_repeat(self, dim);
+  const Shape one_each = {slices.sym_size(d)};
+  if (!broadcasts_to(repeats.sym_sizes(), one_each)) {
+    throw ShapeError(
+        "argument 'repeats' has shape {}, but must hold one count, or one for each of {} slices",
+        repeats.sym_sizes(), one_each[0]);
+  }
+  return index_select(slices, d, repeated_positions(expand(repeats, one_each), output_size));
+}
+
+}  // namespace
+
+void define_index_composite_ops(Builtins& libs) {
+  Library& lib = libs.aten;
+  lib.define("index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor")
+      .composite(index_copy_by(scatter));
+  lib.define("index_copy_(Tensor(a!) self, int dim, Tensor index, Tensor source) -> Tensor(a!)")
+      .composite(index_copy_by(scatter_));
+  lib.define("take_along_dim(Tensor self, Tensor indices, int? dim=None) -> Tensor")
+      .composite(take_along_dim_composite);
+
+  lib.define("repeat_interleave.Tensor(Tensor repeats, *, SymInt? output_size=None) -> Tensor")
+      .tag(Tag::data_dependent)
+      .tag(Tag::non_differentiable)
+      .shape(repeated_positions_spec)
+      .kernel(Key::cpu, repeated_positions_cpu)
+      .batch(repeated_positions_batch);
+  lib.define(
+         "repeat_interleave.self_int(Tensor self, SymInt repeats, int? dim=None, *, SymInt? "
+         "output_size=None) -> Tensor")
+      .composite(repeat_evenly);
+  lib.define(
+         "repeat_interleave.self_Tensor(Tensor self, Tensor repeats, int? dim=None, *, SymInt? "
+         "output_size=None) -> Tensor")
+      .tag(Tag::data_dependent)
+      .composite(repeat_by_counts);
+}
+
+Tensor index_copy(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source) {
+  return call<"aten::index_copy">(self, dim, index, source);
+}
+Tensor index_copy_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source) {
+  return call<"aten::index_copy_">(self, dim, index, source);
+}
+Tensor take_along_dim(const Tensor& self, const Tensor& indices, std::optional<int64_t> dim) {
+  return call<"aten::take_along_dim">(self, indices, dim);
+}
+Tensor repeat_interleave(const Tensor& self, SymInt repeats, std::optional<int64_t> dim,
+                         std::optional<SymInt> output_size) {
+  return call<"aten::repeat_interleave.self_int">(self, repeats, dim, output_size);
+}
+Tensor repeat_interleave(const Tensor& self, const Tensor& repeats, std::optional<int64_t> dim,
+                         std::optional<SymInt> output_size) {
+  return call<"aten::repeat_interleave.self_Tensor">(self, repeats, dim, output_size);
+}
+
+}  // namespace strata
