@@ -142,6 +142,16 @@ Values call_changing_metadata(const Op& op, Arguments args, const detail::Table&
   if (tensor == nullptr || find_edge(*tensor) == nullptr) {
     return op.call(args);
   }
+  if (table.functional != nullptr && Op(*table.functional).has_tag(Tag::non_differentiable)) {
+    if (find_history(*tensor)->base.defined()) {
+      throw AutogradError(
+          "argument '{}' is a view, which cannot leave its base's history; use detach()",
+          op.schema().arguments[index].name);
+    }
+    Values results = op.call(args);
+    set_edge(*tensor, {});
+    return results;
+  }
   if (is_leaf_requiring_grad(*tensor)) {
     if (detail::thread_state.grad_enabled) {
       check_write(*tensor, op.schema().arguments[index], true);

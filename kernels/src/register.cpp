@@ -1,10 +1,12 @@
 #include <strata/kernels/detail/register.h>
 
 #include "builtin.h"
+#include "cpu/instruction_set.h"
 
 namespace strata {
 
 void detail::register_operators() {
+  cpu::apply_instruction_set_limit();
   Builtins libs;
   define_activation_ops(libs);
   define_advanced_indexing_ops(libs);
@@ -23,13 +25,17 @@ void detail::register_operators() {
   define_logic_ops(libs);
   define_loss_ops(libs);
   define_matmul_ops(libs);
+  define_metadata_ops(libs);
   define_normalization_ops(libs);
+  define_padding_ops(libs);
   define_random_ops(libs);
+  define_rearranging_ops(libs);
   define_reduction_ops(libs);
   define_reshaping_ops(libs);
   define_slicing_ops(libs);
   define_softmax_ops(libs);
   define_sorting_ops(libs);
+  define_window_ops(libs);
   std::move(libs.aten).release();
   std::move(libs.strata).release();
 }

@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 
 #include "check.h"
+#include "manual.h"
 #include "ops.h"
 #include "replay.h"
 
@@ -15,7 +16,11 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
 
   std::string name;
   CLI::App* const ops = app.add_subcommand("ops", "List the operators, or describe one");
-  ops->add_option("NAME", name, "Such as add, add.Tensor or aten::add.Tensor");
+  CLI::Option* const named =
+      ops->add_option("NAME", name, "Such as add, add.Tensor or aten::add.Tensor");
+  bool as_manual = false;
+  ops->add_flag("--markdown", as_manual, "Print the manual's page of built-in operators")
+      ->excludes(named);
 
   ReplayOptions options;
   CLI::App* const replay =
@@ -57,6 +62,10 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
     }
     if (replay->parsed()) {
       return replay_files(options, out, err) ? 0 : 1;
+    }
+    if (as_manual) {
+      out << operator_manual();
+      return 0;
     }
     out << (name.empty() ? list_ops() : describe_ops(name));
     return 0;

@@ -28,12 +28,32 @@ bool agree(const TensorSpec& fake, const TensorSpec& real, Bindings& bindings) {
          std::ranges::equal(fake.strides, real.strides, same) && same(fake.offset, real.offset);
 }
 
+/// Keeps the numbers that calls return. A composite may work its sizes out from them.
+struct NumberLog final : Mode {
+  Values handle(const Op& op, Arguments args) override {
+    Values results = op.call(args);
+    std::ranges::copy_if(results, std::back_inserter(numbers), &Value::is_number);
+    return results;
+  }
+
+  Values numbers;
+};
+
+Bindings bind_numbers(const ShapeEnv& env, Arguments fakes, Arguments reals) {
+  Bindings bindings(env);
+  for (size_t i = 0; i < std::min(fakes.size(), reals.size()); ++i) {
+    if (const auto reason = bindings.bind(fakes[i].as<Scalar>(), reals[i].as<Scalar>())) {
+      throw Finding("a number differs between fakes and the real call: {}", *reason);
+    }
+  }
+  return bindings;
+}
+
 void compare(const std::vector<Tensor>& fakes, const std::vector<Tensor>& reals,
-             const ShapeEnv& env) {
+             Bindings bindings) {
   if (fakes.size() != reals.size()) {
     throw Finding("there are {} tensors with fakes, but {} for real", fakes.size(), reals.size());
   }
-  Bindings bindings(env);
   for (size_t i = 0; i < fakes.size(); ++i) {
     if (!is_fake(fakes[i]) || !agree(fakes[i].spec(), reals[i].spec(), bindings) ||
         fakes[i].requires_grad() != reals[i].requires_grad()) {
@@ -80,16 +100,23 @@ class UnderFake final : public Runner {
     const Values fake_args = map_tensors(args, [&](const Tensor& x) { return mode.from_real(x); });
     Values fake_results;
     std::optional<std::string> fake_error;
+    NumberLog fake_log;
     try {
       const ModeScope scope(mode);
+      const ModeScope logged(fake_log);
       fake_results = op.call(fake_args);
       differentiate(fake_args, fake_results);
     } catch (const Error& error) {
+      if (refuse_for_count(op, error)) {
+        return op.call(args);
+      }
       fake_error = error.what();
     }
 
     Values results;
+    NumberLog real_log;
     try {
+      const ModeScope logged(real_log);
       results = op.call(args);
     } catch (const Error& error) {
       if (fake_error ? *fake_error != error.what() : !error_depends_on_data(op, args)) {
@@ -101,7 +128,8 @@ class UnderFake final : public Runner {
     if (fake_error) {
       throw Finding("only fakes fail: {}", *fake_error);
     }
-    compare(tensors_of(fake_args, fake_results), tensors_of(args, results), mode.shape_env());
+    compare(tensors_of(fake_args, fake_results), tensors_of(args, results),
+            bind_numbers(mode.shape_env(), fake_log.numbers, real_log.numbers));
     return results;
   }
 };

@@ -1,9 +1,8 @@
 #include "jvp_runner.h"
 
 #include <strata/autograd/transforms.h>
-#include <strata/kernels/copy.h>
+#include <strata/higher_order/kernels.h>
 #include <strata/kernels/random.h>
-#include <strata/kernels/views.h>
 
 #include <algorithm>
 #include <cmath>
@@ -35,53 +34,82 @@ class UnderJvp final : public Runner {
  public:
   [[nodiscard]] bool is_transform() const override { return true; }
 
-  [[nodiscard]] bool takes(const RecordedCall& call) override {
-    unchecked_ = &call;
-    return call.gradients.has_value();
-  }
+  void prepare(const RecordedCall& call) override { unchecked_ = &call; }
 
   Values call(const Op& op, const Values& args) override {
-    if (const RecordedCall* const recorded = std::exchange(unchecked_, nullptr);
-        recorded != nullptr && recorded->gradients) {
-      check(op, map_tensors(args, fresh_copy), *recorded, *recorded->gradients);
+    if (const RecordedCall* const recorded = std::exchange(unchecked_, nullptr)) {
+      check(op, map_tensors(args, fresh_copy), *recorded);
     }
     return op.call(args);
   }
 
  private:
-  static void check(const Op& op, const Values& args, const RecordedCall& call,
-                    const RecordedGradients& gradients) {
-    const Generator generator(0);
+  /// The tensors that have a recorded gradient, or else the first floating one.
+  static std::vector<Tensor> primals_of(const Values& args, const RecordedCall& call) {
     std::vector<Tensor> primals;
-    std::vector<Tensor> tangents;
-    InnerProduct backward;
-    for (const RecordedForArgument& input : gradients.inputs) {
+    if (!call.gradients) {
+      for_each_tensor(args, [&](const Tensor& tensor) {
+        if (primals.empty() && is_floating(tensor.dtype()) && !tensor.spec().is_number) {
+          primals.push_back(tensor);
+        }
+      });
+      return primals;
+    }
+    for (const RecordedForArgument& input : call.gradients->inputs) {
       if (input.argument >= args.size() || input.item >= args[input.argument].tensors().size()) {
         throw Finding("the case has a gradient for argument {}, which is no tensor",
                       input.argument);
       }
-      const Tensor& primal = primals.emplace_back(args[input.argument].tensors()[input.item]);
-      tangents.push_back(randn(primal.sym_sizes(), primal.dtype(), generator));
-      backward.add(tangents.back(), input.tensor.values, call.tolerance);
+      primals.push_back(args[input.argument].tensors()[input.item]);
     }
+    return primals;
+  }
+
+  static void check(const Op& op, const Values& args, const RecordedCall& call) {
+    const Generator generator(0);
+    const std::vector<Tensor> primals = primals_of(args, call);
+    const std::vector<Tensor> tangents = tree_map(
+        [&](const Tensor& x) { return randn(x.sym_sizes(), x.dtype(), generator); }, primals);
+    Values results;
     const detail::FlatJvp duals = detail::jvp_flat(
-        [&](std::span<const Tensor> wrapped) { return results_of(op, args, primals, wrapped); },
+        [&](std::span<const Tensor> wrapped) {
+          results = flatten_lists(op.call(with_duals(args, primals, wrapped)));
+          return tensors_of(results);
+        },
         primals, tangents);
-    if (duals.outputs.size() != call.results.size()) {
-      throw Finding("under jvp it gives {} tensors, but should give {}", duals.outputs.size(),
+    if (call.error) {
+      throw Finding("under jvp it reports no error");
+    }
+    if (results.size() != call.results.size()) {
+      throw Finding("under jvp it gives {} results, but should give {}", results.size(),
                     call.results.size());
     }
-    InnerProduct forward;
-    for (size_t i = 0; i < duals.outputs.size(); ++i) {
+    results = with_tensors(results, duals.outputs);
+    for (size_t i = 0; i < results.size(); ++i) {
       const auto* const expected = std::get_if<RecordedTensor>(&call.results[i]);
       if (expected != nullptr && expected->values.defined()) {
         if (const auto difference =
-                describe_difference(duals.outputs[i], expected->values, call.tolerance)) {
+                describe_difference(results[i].as<Tensor>(), expected->values, call.tolerance)) {
           throw Finding("under jvp, result {} is wrong: {}", i, *difference);
         }
       }
+    }
+    if (call.gradients) {
+      check_tangents(*call.gradients, call.tolerance, tangents,
+                     with_tensors(results, duals.tangents));
+    }
+  }
+
+  static void check_tangents(const RecordedGradients& gradients, Tolerance tolerance,
+                             const std::vector<Tensor>& tangents, const Values& result_tangents) {
+    InnerProduct backward;
+    for (size_t i = 0; i < tangents.size(); ++i) {
+      backward.add(tangents[i], gradients.inputs[i].tensor.values, tolerance);
+    }
+    InnerProduct forward;
+    for (size_t i = 0; i < result_tangents.size(); ++i) {
       if (const Tensor& cotangent = gradients.cotangents.at(i); cotangent.defined()) {
-        forward.add(cotangent, duals.tangents[i], call.tolerance);
+        forward.add(cotangent, result_tangents[i].as<Tensor>(), tolerance);
       }
     }
     // An infinity may meet its opposite, or a zero, in one of the two orders of summation only.
@@ -97,24 +125,14 @@ class UnderJvp final : public Runner {
     }
   }
 
-  /// The tensor results of a call in which `wrapped` stand for `primals`.
-  static std::vector<Tensor> results_of(const Op& op, Values args,
-                                        const std::vector<Tensor>& primals,
-                                        std::span<const Tensor> wrapped) {
-    for (size_t i = 0; i < args.size(); ++i) {
-      args[i] = map_tensors(args[i], [&](const Tensor& given) {
-        const auto primal =
-            std::ranges::find_if(primals, [&](const Tensor& x) { return x.is_same(given); });
-        Tensor x = primal == primals.end() ? given : wrapped[primal - primals.begin()];
-        if (!op.schema().arguments[i].is_written()) {
-          return x;
-        }
-        return op.has_tag(Tag::changes_metadata) ? alias(x) : clone(x);
-      });
-    }
-    std::vector<Tensor> results;
-    for_each_tensor(op.call(args), [&](const Tensor& result) { results.push_back(result); });
-    return results;
+  /// `args`, with `duals` standing for `primals`.
+  static Values with_duals(const Values& args, const std::vector<Tensor>& primals,
+                           std::span<const Tensor> duals) {
+    return map_tensors(args, [&](const Tensor& given) {
+      const auto primal =
+          std::ranges::find_if(primals, [&](const Tensor& x) { return x.is_same(given); });
+      return primal == primals.end() ? given : duals[primal - primals.begin()];
+    });
   }
 
   const RecordedCall* unchecked_ = nullptr;

@@ -64,11 +64,9 @@ class Replay {
     return fmt::format("{} passed, {} failed, {} skipped", passed_, failed_, skipped_);
   }
 
-  [[nodiscard]] std::string notes_on_transform() const {
-    return looped_.line("took the loop fallback") +
-           (refused_.cases > 0 ? refused_.line("were refused for depending on data") : "") +
-           (left_out_ > 0 ? fmt::format("{} were skipped for having no gradient\n", left_out_)
-                          : "");
+  [[nodiscard]] std::string notes() const {
+    return (make_runner(under_)->is_transform() ? looped_.line("took the loop fallback") : "") +
+           (refused_.cases > 0 ? refused_.line("were refused for depending on data") : "");
   }
 
  private:
@@ -103,11 +101,7 @@ class Replay {
       return;
     }
     const std::unique_ptr<Runner> runner = make_runner(under_);
-    if (!runner->takes(call)) {
-      ++skipped_;
-      ++left_out_;
-      return;
-    }
+    runner->prepare(call);
     const int64_t loops = detail::looped_call_count();
     const std::vector<std::string> mismatches = find_mismatches(call, *op, *runner);
     if (detail::looped_call_count() != loops) {
@@ -134,7 +128,6 @@ class Replay {
   int64_t passed_ = 0;
   int64_t failed_ = 0;
   int64_t skipped_ = 0;
-  int64_t left_out_ = 0;
   Tally looped_;
   Tally refused_;
 };
@@ -150,10 +143,7 @@ bool replay_files(const ReplayOptions& options, std::ostream& out, std::ostream&
     err << fmt::format("strata: there are no recorded calls in {}\n",
                        fmt::join(options.paths, ", "));
   }
-  if (make_runner(options.under)->is_transform()) {
-    out << replay.notes_on_transform();
-  }
-  out << replay.totals() << '\n';
+  out << replay.notes() << replay.totals() << '\n';
   return replay.succeeded();
 }
 

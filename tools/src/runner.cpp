@@ -70,6 +70,9 @@ class UnderTrace final : public Runner {
     try {
       return detail::trace_boxed(traced, flat, {}, {.symbolic = true}).call(flat);
     } catch (const DataDependentError& error) {
+      if (refuse_for_count(op, error)) {
+        return op.call(args);
+      }
       throw Finding("it cannot be traced: {}", error.what());
     } catch (const TraceError& error) {
       throw Finding("it cannot be traced: {}", error.what());
@@ -98,6 +101,14 @@ constexpr std::array runners = {
 };
 
 }  // namespace
+
+bool Runner::refuse_for_count(const Op& op, const Error& error) {
+  was_refused_ = dynamic_cast<const DataDependentError*>(&error) != nullptr &&
+                 op.has_tag(Tag::data_dependent) &&
+                 std::ranges::any_of(op.schema().results,
+                                     [](const Parameter& result) { return result.type.is_list; });
+  return was_refused_;
+}
 
 Tensor fresh_copy(const Tensor& tensor) {
   const Storage& from = tensor.storage();

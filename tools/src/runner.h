@@ -24,9 +24,8 @@ class Runner {
   Runner& operator=(const Runner&) = delete;
   virtual ~Runner() = default;
 
-  /// Is shown the case before any call, and gives whether it can judge it. The case outlives the
-  /// calls.
-  [[nodiscard]] virtual bool takes(const RecordedCall& /*call*/) { return true; }
+  /// Is shown the case before any call. The case outlives the calls.
+  virtual void prepare(const RecordedCall& /*call*/) {}
 
   virtual Values call(const Op& op, const Values& args) { return op.call(args); }
 
@@ -36,11 +35,18 @@ class Runner {
     return dynamic_cast<const Finding*>(&error) != nullptr;
   }
 
-  /// Whether the report should say which cases a transform looped over, refused or left out.
+  /// Whether the report should say how many cases a transform looped over.
   [[nodiscard]] virtual bool is_transform() const { return false; }
 
-  /// Whether the transform rightly refused the call, which was then made plainly.
-  [[nodiscard]] virtual bool was_refused() const { return false; }
+  /// Whether the mode rightly refused the call, which was then made plainly.
+  [[nodiscard]] bool was_refused() const { return was_refused_; }
+
+ protected:
+  /// Notes a refusal if `error` says that only the data can tell how many results `op` has. Fakes
+  /// have symbols for sizes, but not for the length of a list.
+  [[nodiscard]] bool refuse_for_count(const Op& op, const Error& error);
+
+  bool was_refused_ = false;
 };
 
 /// The same geometry over a copy of the whole storage, since `as_strided` reads beyond the view.

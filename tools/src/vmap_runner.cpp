@@ -228,12 +228,8 @@ std::string describe(const Arrangement& how) {
 class UnderVmap final : public Runner {
  public:
   [[nodiscard]] bool is_transform() const override { return true; }
-  [[nodiscard]] bool was_refused() const override { return was_refused_; }
 
-  [[nodiscard]] bool takes(const RecordedCall& call) override {
-    tolerance_ = call.tolerance;
-    return true;
-  }
+  void prepare(const RecordedCall& call) override { tolerance_ = call.tolerance; }
 
   Values call(const Op& op, const Values& args) override {
     Examples examples(op, args);
@@ -350,7 +346,6 @@ class UnderVmap final : public Runner {
                   [](const Tensor& /*example*/, const Tensor& batch) { return fresh_copy(batch); })
           .vjp(per_argument([](const Tensor& grad) { return grad[recorded]; }));
   Tolerance tolerance_;
-  bool was_refused_ = false;
 };
 
 }  // namespace

@@ -174,6 +174,16 @@ void define_conversions(Library& lib) {
           [](const Tensor& self, DType dtype, bool non_blocking, bool copy, MaybeFormat format) {
             return convert_if_needed(self, self.device(), dtype, non_blocking, copy, format);
           });
+  lib.define(
+         "to.dtype_layout(Tensor(a) self, *, ScalarType? dtype=None, Layout? layout=None, "
+         "Device? device=None, bool? pin_memory=None, bool non_blocking=False, bool copy=False, "
+         "MemoryFormat? memory_format=None) -> Tensor(a)")
+      .composite([](const Tensor& self, std::optional<DType> dtype, std::optional<Layout>,
+                    std::optional<Device> device, std::optional<bool>, bool non_blocking, bool copy,
+                    MaybeFormat format) {
+        return convert_if_needed(self, device.value_or(self.device()), dtype.value_or(self.dtype()),
+                                 non_blocking, copy, format);
+      });
   lib.define("type_as(Tensor self, Tensor other) -> Tensor")
       .composite([](const Tensor& self, const Tensor& other) {
         return to(self, other.device(), other.dtype());

@@ -3,6 +3,8 @@
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/parallel.h>
+#include <strata/kernels/pointwise.h>
+#include <strata/kernels/views.h>
 
 #include <cmath>
 
@@ -224,9 +226,68 @@ void define_arange(Library& lib) {
                     MaybePinned) { return arange(0, end, 1, {dtype, device}); });
 }
 
+Tensor eye_composite(SymInt n, SymInt m, MaybeDType dtype, MaybeLayout /*layout*/,
+                     MaybeDevice device, MaybePinned /*pin_memory*/) {
+  check_size({n, m});
+  const TensorOptions options(DType::int64, device);
+  return to(unsqueeze(arange(n, options), 1) == arange(m, options), dtype.value_or(default_dtype));
+}
+
+/// An end of a `linspace` in float64, with the value that it has in the result's dtype.
+Tensor as_end(const Tensor& end, const TensorOptions& options) {
+  if (end.dim() != 0) {
+    throw ShapeError("'start' and 'end' must have rank 0, but one has shape {}", end.sym_sizes());
+  }
+  return to(to(detach(end), options.dtype.value()), options.device.value_or(end.device()),
+            DType::float64);
+}
+
+Tensor as_end(const Scalar& end, const TensorOptions& options) {
+  return to(scalar_tensor(end, options), DType::float64);
+}
+
+template <class Start, class End>
+Tensor linspace_composite(const Start& start, const End& end, int64_t steps, MaybeDType dtype,
+                          MaybeLayout /*layout*/, MaybeDevice device, MaybePinned /*pin_memory*/) {
+  const DType type = dtype.value_or(default_dtype);
+  if (steps < 0 || (type == DType::boolean && steps > 1)) {
+    throw ValueError("argument 'steps' is {}, which {} values cannot be spaced in", steps, type);
+  }
+  const Tensor first = as_end(start, {type, device});
+  const Tensor last = as_end(end, {type, device});
+  if (steps == 1) {
+    return to_copy(view(first, {1}), type);
+  }
+  // Each half counts from its own end, so that both ends are exact.
+  const Tensor index = arange(steps, {DType::float64, first.device()});
+  const Tensor step = (last - first) / (steps - 1);
+  return to(where(index < steps / 2, first + index * step, last - ((steps - 1) - index) * step),
+            type);
+}
+
+void define_spaced(Library& lib) {
+  lib.define(factory_schema("eye.m", "SymInt n, SymInt m")).composite(eye_composite);
+  lib.define(factory_schema("eye", "SymInt n"))
+      .composite([](SymInt n, MaybeDType dtype, MaybeLayout, MaybeDevice device, MaybePinned) {
+        return eye(n, n, {dtype, device});
+      });
+  lib.define(factory_schema("linspace", "Scalar start, Scalar end, int steps"))
+      .composite(linspace_composite<Scalar, Scalar>);
+  lib.define(factory_schema("linspace.Scalar_Tensor", "Scalar start, Tensor end, int steps"))
+      .composite(linspace_composite<Scalar, Tensor>);
+  lib.define(factory_schema("linspace.Tensor_Scalar", "Tensor start, Scalar end, int steps"))
+      .composite(linspace_composite<Tensor, Scalar>);
+  lib.define(factory_schema("linspace.Tensor_Tensor", "Tensor start, Tensor end, int steps"))
+      .composite(linspace_composite<Tensor, Tensor>);
+}
+
 }  // namespace
 
 void define_factory_ops(Builtins& libs) {
+  define_spaced(libs.aten);
+  libs.aten.define("lift_fresh_copy(Tensor self) -> Tensor").composite([](const Tensor& self) {
+    return clone(self);
+  });
   define_empty(libs.aten);
   define_constant(libs.aten, "zeros", 0);
   define_constant(libs.aten, "ones", 1);
@@ -313,6 +374,17 @@ Tensor new_ones(const Tensor& self, const Shape& size, const TensorOptions& opti
 Tensor new_full(const Tensor& self, const Shape& size, const Scalar& fill_value,
                 const TensorOptions& options) {
   return call_factory<"aten::new_full">(options, self, size, fill_value);
+}
+
+Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps,
+                const TensorOptions& options) {
+  return call_factory<"aten::linspace">(options, start, end, steps);
+}
+
+Tensor eye(SymInt n, const TensorOptions& options) { return call_factory<"aten::eye">(options, n); }
+
+Tensor eye(SymInt n, SymInt m, const TensorOptions& options) {
+  return call_factory<"aten::eye.m">(options, n, m);
 }
 
 }  // namespace strata

@@ -89,14 +89,27 @@ void index_select_cpu(const Tensor& self, int64_t dim, const Tensor& index, Tens
   }
   const Tensor source = contiguous(self);
   const int64_t count = std::ssize(indexed.rows);
-  const int64_t bytes = indexed.inner * element_size(self.dtype());
-  parallel_for(indexed.outer * count, 1 + ((int64_t{1} << 17) / bytes),
-               [&, from = source.raw_data(), to = out.raw_data()](int64_t begin, int64_t end) {
-                 for (int64_t i = begin; i < end; ++i) {
-                   const int64_t row = (i / count * indexed.size) + indexed.rows[i % count];
-                   std::memcpy(to + (i * bytes), from + (row * bytes), static_cast<size_t>(bytes));
-                 }
-               });
+  const auto copy_rows = [&](auto bytes) {
+    parallel_for(
+        indexed.outer * count, 1 + ((int64_t{1} << 17) / bytes), [&](int64_t begin, int64_t end) {
+          std::byte* to = out.raw_data() + (begin * bytes);
+          for (int64_t block = begin / count; block * count < end; ++block) {
+            const std::byte* const from = source.raw_data() + (block * indexed.size * bytes);
+            const int64_t last = std::min(end - (block * count), count);
+            for (int64_t i = std::max<int64_t>(begin - (block * count), 0); i < last;
+                 ++i, to += bytes) {
+              std::memcpy(to, from + (indexed.rows[i] * bytes), static_cast<size_t>(bytes));
+            }
+          }
+        });
+  };
+  // With a constant for the length of a short row, its copy is one instruction.
+  switch (const int64_t bytes = indexed.inner * element_size(self.dtype())) {
+    case 2: copy_rows(std::integral_constant<int64_t, 2>()); break;
+    case 4: copy_rows(std::integral_constant<int64_t, 4>()); break;
+    case 8: copy_rows(std::integral_constant<int64_t, 8>()); break;
+    default: copy_rows(bytes);
+  }
 }
 
 TensorSpec index_add_spec(const TensorSpec& self, int64_t dim, const TensorSpec& index,

@@ -182,15 +182,40 @@ Dims all_dims(int64_t rank) {
   return dims;
 }
 
-Tensor movedim_composite(const Tensor& self, int64_t source, int64_t destination) {
-  const int64_t from = wrap_dim(source, self.dim(), "source");
-  const int64_t to = wrap_dim(destination, self.dim(), "destination");
-  Dims order = all_dims(self.dim());
-  if (from != to) {
-    order.erase(&order[from]);
-    order.insert(order.begin() + to, from);
+Tensor movedim_composite(const Tensor& self, const Dims& source, const Dims& destination) {
+  if (source.size() != destination.size()) {
+    throw ShapeError("arguments 'source' and 'destination' are {} and {}, but must be equally long",
+                     source, destination);
+  }
+  const Dims from = wrap_dims(source, self.dim(), "source");
+  const Dims to = wrap_dims(destination, self.dim(), "destination");
+  Dims order(static_cast<size_t>(self.dim()));
+  int64_t unmoved = 0;
+  for (int64_t d = 0; d < self.dim(); ++d) {
+    if (const auto* const moved = std::ranges::find(to, d); moved != to.end()) {
+      order[d] = from[moved - to.begin()];
+      continue;
+    }
+    while (std::ranges::find(from, unmoved) != from.end()) {
+      ++unmoved;
+    }
+    order[d] = unmoved++;
   }
   return permute(self, order);
+}
+
+Tensor unflatten_composite(const Tensor& self, int64_t dim, const Shape& sizes) {
+  if (self.dim() == 0 || sizes.empty()) {
+    throw ShapeError("a tensor of shape {} has no dim {} to split into {}", self.sym_sizes(), dim,
+                     sizes);
+  }
+  const int64_t d = wrap_dim(dim, self.dim());
+  // Resolved against that dimension alone, since the others may be 0.
+  const Shape parts = resolve_size({{self.sym_size(d)}, self.dtype()}, sizes);
+  Shape shape(self.sym_sizes().begin(), self.sym_sizes().begin() + d);
+  std::ranges::copy(parts, std::back_inserter(shape));
+  std::copy(self.sym_sizes().begin() + d + 1, self.sym_sizes().end(), std::back_inserter(shape));
+  return view(self, shape);
 }
 
 TensorSpec squeeze_dims_spec(const TensorSpec& self, const Dims& dim) {
@@ -313,6 +338,8 @@ void define_reshaping_ops(Builtins& libs) {
   lib.define("reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)").composite(reshape_composite);
   lib.define("flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)")
       .composite(flatten_composite);
+  lib.define("unflatten.int(Tensor(a) self, int dim, SymInt[] sizes) -> Tensor(a)")
+      .composite(unflatten_composite);
 
   // Autograd sums a gradient down to its argument's shape, which is all that `expand` needs.
   define_view(lib, "expand(Tensor(a) self, SymInt[] size, *, bool implicit=False) -> Tensor(a)",
@@ -339,6 +366,10 @@ void define_reshaping_ops(Builtins& libs) {
   define_in_place_view(
       lib, define_view(lib, "t(Tensor(a) self) -> Tensor(a)", t_spec).vjp(t).batch(t_batch));
   lib.define("movedim.int(Tensor(a) self, int source, int destination) -> Tensor(a)")
+      .composite([](const Tensor& self, int64_t source, int64_t destination) {
+        return movedim_composite(self, {source}, {destination});
+      });
+  lib.define("movedim.intlist(Tensor(a) self, int[] source, int[] destination) -> Tensor(a)")
       .composite(movedim_composite);
 
   define_view(lib, "squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)", squeeze_dims_spec)
@@ -359,9 +390,9 @@ void define_reshaping_ops(Builtins& libs) {
   define_view(lib, "alias(Tensor(a) self) -> Tensor(a)", same_spec)
       .vjp(pass_through)
       .batch(batch_pointwise);
-  define_view(lib, "detach(Tensor(a) self) -> Tensor(a)", same_spec)
-      .tag(Tag::non_differentiable)
-      .batch(batch_pointwise);
+  define_in_place_view(lib, define_view(lib, "detach(Tensor(a) self) -> Tensor(a)", same_spec)
+                                .tag(Tag::non_differentiable)
+                                .batch(batch_pointwise));
 
   lib.define(
          "resize_(Tensor(a!) self, SymInt[] size, *, MemoryFormat? memory_format=None) -> "
@@ -417,6 +448,14 @@ Tensor movedim(const Tensor& self, int64_t source, int64_t destination) {
   return call<"aten::movedim.int">(self, source, destination);
 }
 
+Tensor movedim(const Tensor& self, const Dims& source, const Dims& destination) {
+  return call<"aten::movedim.intlist">(self, source, destination);
+}
+
+Tensor unflatten(const Tensor& self, int64_t dim, const Shape& sizes) {
+  return call<"aten::unflatten.int">(self, dim, sizes);
+}
+
 Tensor squeeze(const Tensor& self) { return call<"aten::squeeze">(self); }
 
 Tensor squeeze(const Tensor& self, int64_t dim) { return call<"aten::squeeze.dim">(self, dim); }
@@ -434,6 +473,8 @@ Tensor unsqueeze_(const Tensor& self, int64_t dim) { return call<"aten::unsqueez
 Tensor alias(const Tensor& self) { return call<"aten::alias">(self); }
 
 Tensor detach(const Tensor& self) { return call<"aten::detach">(self); }
+
+Tensor detach_(const Tensor& self) { return call<"aten::detach_">(self); }
 
 Tensor resize_(const Tensor& self, const Shape& size) {
   return call<"aten::resize_">(self, size, std::optional<MemoryFormat>());

@@ -1,10 +1,10 @@
 #include <strata/kernels/batching.h>
-#include <strata/kernels/copy.h>
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/views.h>
 
 #include "builtin.h"
 #include "families/view.h"
+#include "families/view_scatter.h"
 
 // Views of a part of one dimension, and the copies that replace such a part.
 namespace strata {
@@ -124,38 +124,61 @@ Tensor split_vjp(const std::vector<Tensor>& grads, Unused /*self*/, Unused /*siz
   return cat(grads, dim);
 }
 
-/// Defines the copy of `self` in which the view given by `part` holds `src`. `view` calls that
-/// view's operator, and `scatter` this one.
-template <class... Args>
-void define_scatter(Library& lib, std::string_view schema,
-                    TensorSpec (*part)(const TensorSpec&, Args...),
-                    Tensor (*view)(const Tensor&, Args...),
-                    Tensor (*scatter)(const Tensor&, const Tensor&, Args...),
-                    SourceLocation where = {}) {
-  const auto rule = [part](const TensorSpec& self, const TensorSpec& src, Args... args) {
-    check_scatter_source(src, part(self, args...));
-    return self.like(self.dtype);
-  };
-  const auto kernel = [view](const Tensor& self, const Tensor& src, Args... args, Tensor& out) {
-    copy_(view(copy_(out, self), args...), src);
-  };
-  const auto self_vjp = [scatter](const Tensor& grad, Unused, const TensorSpec& src, Args... args) {
-    return scatter(grad, expanded_zeros(grad, src.shape), args...);
-  };
-  const auto src_vjp = [view](const Tensor& grad, Unused, Unused, Args... args) {
-    return view(grad, args...);
-  };
-  const auto jvp = [scatter](std::span<const Tensor> tangents, const Tensor& self,
-                             const Tensor& src, Args... args) {
-    return scatter(tangent_or_zeros(tangents[0], self), tangent_or_zeros(tangents[1], src),
-                   args...);
-  };
-  lib.define(schema, where)
-      .shape(rule, where)
-      .kernel(Key::cpu, kernel, where)
-      .vjp(per_argument(self_vjp, src_vjp), where)
-      .jvp(jvp, where)
-      .batch(batch_along("dim"), where);
+std::vector<Tensor> chunk_composite(const Tensor& self, int64_t chunks, int64_t dim) {
+  if (chunks < 1) {
+    throw ValueError("argument 'chunks' is {}, but must be positive", chunks);
+  }
+  const SymInt size = self.sym_size(sliced_dim(self.spec(), dim));
+  if (guard_or_false(size ==
+                     0)) {  // Any number of pieces makes up nothing, so `split` cannot tell.
+    return split_with_sizes(self, Shape(static_cast<size_t>(chunks), 0), dim);
+  }
+  return split(self, ((size - 1) / chunks) + 1, dim);
+}
+
+std::vector<Tensor> split_at_composite(const Tensor& self, const Shape& indices, int64_t dim) {
+  std::vector<Tensor> pieces;
+  for (size_t i = 0; i <= indices.size(); ++i) {
+    pieces.push_back(slice(self, dim, i > 0 ? Bound(indices[i - 1]) : std::nullopt,
+                           i < indices.size() ? Bound(indices[i]) : std::nullopt));
+  }
+  return pieces;
+}
+
+std::vector<Tensor> split_evenly_composite(const Tensor& self, SymInt sections, int64_t dim) {
+  if (!expect(sections > 0)) {
+    throw ValueError("argument 'sections' is {}, but must be positive", sections);
+  }
+  const SymInt size = self.sym_size(sliced_dim(self.spec(), dim));
+  Shape cuts;
+  for (int64_t i = 1; i < sections; ++i) {
+    cuts.push_back((i * (size / sections)) + sym_min(i, size % sections));
+  }
+  return split_at_composite(self, cuts, dim);
+}
+
+std::vector<Tensor> split_by_tensor_composite(const Tensor& self, const Tensor& where,
+                                              int64_t dim) {
+  if (where.dtype() != DType::int64 || where.dim() > 1) {
+    throw TypeError("argument 'tensor_indices_or_sections' is {}, but must be int64 of rank 0 or 1",
+                    Value(where));
+  }
+  if (where.dim() == 0) {
+    return split_evenly_composite(self, item(where).to_sym_int(), dim);
+  }
+  Shape cuts;
+  for (const Tensor& cut : unbind(where)) {
+    cuts.push_back(item(cut).to_sym_int());
+  }
+  return split_at_composite(self, cuts, dim);
+}
+
+Tensor narrow_by_tensor_composite(const Tensor& self, int64_t dim, const Tensor& start,
+                                  SymInt length) {
+  if (start.dim() != 0 || is_floating(start.dtype()) || start.dtype() == DType::boolean) {
+    throw TypeError("argument 'start' is {}, but must be an integer of rank 0", Value(start));
+  }
+  return narrow(self, dim, item(start).to_sym_int(), length);
 }
 
 }  // namespace
@@ -168,7 +191,8 @@ void define_slicing_ops(Builtins& libs) {
       })
       .batch(batch_along("dim"));
   define_scatter(lib, "select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor",
-                 select_spec, select, select_scatter);
+                 select_spec, select, select_scatter)
+      .batch(batch_along("dim"));
 
   define_view(lib,
               "slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, "
@@ -182,9 +206,13 @@ void define_slicing_ops(Builtins& libs) {
   define_scatter(lib,
                  "slice_scatter(Tensor self, Tensor src, int dim=0, SymInt? start=None, "
                  "SymInt? end=None, SymInt step=1) -> Tensor",
-                 slice_spec, slice, slice_scatter);
+                 slice_spec, slice, slice_scatter)
+      .batch(batch_along("dim"));
   lib.define("narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)")
       .composite(narrow_composite);
+  lib.define("narrow.Tensor(Tensor(a) self, int dim, Tensor start, SymInt length) -> Tensor(a)")
+      .tag(Tag::data_dependent)
+      .composite(narrow_by_tensor_composite);
 
   define_view(lib, "split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]",
               split_spec)
@@ -195,6 +223,19 @@ void define_slicing_ops(Builtins& libs) {
       split_with_sizes_spec)
       .vjp(split_vjp)
       .batch(batch_along("dim"));
+  lib.define("chunk(Tensor(a -> *) self, int chunks, int dim=0) -> Tensor(a)[]")
+      .composite(chunk_composite);
+  lib.define(
+         "tensor_split.indices(Tensor(a -> *) self, SymInt[] indices, int dim=0) -> Tensor(a)[]")
+      .composite(split_at_composite);
+  lib.define(
+         "tensor_split.sections(Tensor(a -> *) self, SymInt sections, int dim=0) -> Tensor(a)[]")
+      .composite(split_evenly_composite);
+  lib.define(
+         "tensor_split.tensor_indices_or_sections(Tensor(a -> *) self, "
+         "Tensor tensor_indices_or_sections, int dim=0) -> Tensor(a)[]")
+      .tag(Tag::data_dependent)
+      .composite(split_by_tensor_composite);
   define_view(lib, "unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]", unbind_spec)
       .vjp([](const std::vector<Tensor>& grads, Unused, int64_t dim) { return stack(grads, dim); })
       .batch(batch_along("dim"));
@@ -227,6 +268,18 @@ std::vector<Tensor> split(const Tensor& self, SymInt split_size, int64_t dim) {
 
 std::vector<Tensor> split_with_sizes(const Tensor& self, const Shape& split_sizes, int64_t dim) {
   return call<"aten::split_with_sizes", std::vector<Tensor>>(self, split_sizes, dim);
+}
+
+std::vector<Tensor> chunk(const Tensor& self, int64_t chunks, int64_t dim) {
+  return call<"aten::chunk", std::vector<Tensor>>(self, chunks, dim);
+}
+
+std::vector<Tensor> detail::split_in_sections(const Tensor& self, SymInt sections, int64_t dim) {
+  return call<"aten::tensor_split.sections", std::vector<Tensor>>(self, sections, dim);
+}
+
+std::vector<Tensor> tensor_split(const Tensor& self, const Shape& indices, int64_t dim) {
+  return call<"aten::tensor_split.indices", std::vector<Tensor>>(self, indices, dim);
 }
 
 std::vector<Tensor> unbind(const Tensor& self, int64_t dim) {

@@ -346,6 +346,10 @@ Values FunctionalizeLevel::call_changing_metadata(const Op& op, Arguments args) 
   }
   self.rebind(spec, self.storage());
   state->set_value(value);
+  if (view && view->has_tag(Tag::non_differentiable)) {
+    state->leaf = Tensor();
+    state->detachment = std::make_shared<Detachment>(state->group, spec, anchor, removes_views_);
+  }
   if (is_raw) {
     state->anchor = std::make_shared<const Anchor>(Anchor{spec, anchor.origin});
   }

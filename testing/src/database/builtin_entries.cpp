@@ -24,6 +24,7 @@ constexpr std::array families = {
     layers,
     logic,
     ordering,
+    rearranging,
     reductions,
     views,
 };

@@ -50,6 +50,8 @@ Entries views() {
   const Maker select = of_shapes({{{3, 4}, {0, 1}}, {{2, 3, 2}, {1, -1}}, {{3}, {-1, 0}}});
   const Maker slice =
       of_shapes({{{3, 4}, {}}, {{3, 4}, {1, 1, 3}}, {{5, 2}, {0, -4, 99, 2}}, {{4}, {-1, 3, 1}}});
+  const Maker diagonal =
+      of_shapes({{{3, 4}, {}}, {{3, 2, 4}, {1, 2, 0}}, {{4, 3}, {-2, -2, -1}}, {{2, 2}, {5}}});
   return {
       {"aten::alias", unary()},
       {"aten::detach", unary()},
@@ -79,6 +81,11 @@ Entries views() {
       {"aten::split.Tensor", of_shapes({{{5, 2}, {2}}, {{2, 4}, {2, 1}}, {{3}, {9, -1}}})},
       {"aten::split_with_sizes", of_shapes({{{5, 2}, {Dims{2, 3}}}, {{2, 4}, {Dims{1, 0, 3}, 1}}})},
       {"aten::unbind.int", of_shapes({{{3, 2}, {}}, {{2, 3, 2}, {1}}, {{2}, {-1}}})},
+
+      {"aten::diagonal", diagonal},
+      {"aten::diagonal_scatter", scattering("aten::diagonal", diagonal)},
+      {"aten::unfold",
+       of_shapes({{{5, 2}, {0, 3, 1}}, {{2, 7}, {-1, 2, 3}}, {{3}, {0, 0, 2}}, {{}, {0, 1, 1}}})},
 
       {"aten::as_strided", strided},
       {"strata::strided_copy", strided},
