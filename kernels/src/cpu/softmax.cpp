@@ -11,6 +11,7 @@
 #define HWY_TARGET_INCLUDE "cpu/softmax.cpp"
 #include "cpu/simd.h"
 // Compiled for each target.
+#include "cpu/places-inl.h"
 #include "cpu/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -22,29 +23,6 @@ using cpu::SoftmaxKind;
 // A formula is written once, over a *line*: a series of vectors that holds all the elements that
 // are normalised together. `each` hands it the place of each vector in turn.
 
-template <class D>
-struct WholeVector {
-  using T = hn::TFromD<D>;
-  HWY_INLINE hn::Vec<D> load(const T* from, hn::Vec<D> /*padding*/) const {
-    return hn::LoadU(D(), from + offset);
-  }
-  HWY_INLINE void store(hn::Vec<D> v, T* to) const { hn::StoreU(v, D(), to + offset); }
-
-  int64_t offset;
-};
-
-template <class D>
-struct PartOfVector {
-  using T = hn::TFromD<D>;
-  HWY_INLINE hn::Vec<D> load(const T* from, hn::Vec<D> padding) const {
-    return vec::load_first_or(padding, D(), from + offset, count);
-  }
-  HWY_INLINE void store(hn::Vec<D> v, T* to) const { vec::store_first(v, D(), to + offset, count); }
-
-  int64_t offset;
-  int64_t count;
-};
-
 /// One run of adjacent elements.
 template <class D>
 struct Row {
@@ -52,13 +30,7 @@ struct Row {
 
   template <class F>
   HWY_INLINE void each(const F& visit) const {
-    int64_t i = 0;
-    for (; i + vec::lanes<D> <= length; i += vec::lanes<D>) {
-      visit(WholeVector<D>{start + i});
-    }
-    if (i < length) {
-      visit(PartOfVector<D>{start + i, length - i});
-    }
+    vec::each_place(D(), start, start + length, visit);
   }
   HWY_INLINE V max(V v) const { return hn::MaxOfLanes(D(), v); }
   HWY_INLINE V sum(V v) const { return hn::SumOfLanes(D(), v); }
@@ -75,7 +47,7 @@ struct Columns {
   template <class F>
   HWY_INLINE void each(const F& visit) const {
     for (int64_t i = 0; i < length; ++i) {
-      visit(PartOfVector<D>{start + (i * stride), width});
+      visit(vec::PartOfVector<D>{start + (i * stride), width});
     }
   }
   HWY_INLINE V max(V v) const { return v; }
