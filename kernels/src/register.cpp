@@ -22,10 +22,12 @@ void detail::register_operators() {
   define_index_composite_ops(libs);
   define_indexing_ops(libs);
   define_joining_ops(libs);
+  define_layer_norm_ops(libs);
   define_logic_ops(libs);
   define_loss_ops(libs);
   define_matmul_ops(libs);
   define_metadata_ops(libs);
+  define_norm_ops(libs);
   define_normalization_ops(libs);
   define_padding_ops(libs);
   define_random_ops(libs);

@@ -245,29 +245,59 @@ Tensor unbiased_variance(const Tensor& invstd, double eps, SymInt count) {
   return variance * (count * sym_min(count - 1, 1)) / (count - 1);
 }
 
-void move_toward(const Tensor& running, const Tensor& statistic, double momentum) {
-  const Tensor untracked = detach(running);
-  copy_(untracked, add(widen(untracked) * (1 - momentum), statistic, momentum));
+/// The running mean and variance after a batch that gave `results`. They have no gradient.
+std::pair<Tensor, Tensor> moved_statistics(const Tensor& input, const Results& results,
+                                           const Tensor& running_mean, const Tensor& running_var,
+                                           double momentum, double eps) {
+  const SymInt count = Channels(input.spec()).count();
+  // An empty batch has nothing to teach. One whose size depends on data is asserted not to be.
+  if (!expect(count > 0)) {
+    return {clone(detach(running_mean)), clone(detach(running_var))};
+  }
+  const auto toward = [&](const Tensor& running, const Tensor& statistic) {
+    return to(add(widen(detach(running)) * (1 - momentum), statistic, momentum), running.dtype());
+  };
+  const auto& [out, batch_mean, invstd] = results;
+  return {toward(running_mean, detach(batch_mean)),
+          toward(running_var, unbiased_variance(detach(invstd), eps, count))};
+}
+
+Results with_fixed_statistics(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                              const Tensor& running_mean, const Tensor& running_var,
+                              double momentum, double eps) {
+  return call<"aten::_native_batch_norm_legit_no_training", Results>(
+      input, weight, bias, running_mean, running_var, momentum, eps);
+}
+
+/// The three results, and then the new running statistics.
+std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> with_new_statistics(
+    const Tensor& input, const Tensor& weight, const Tensor& bias, const Tensor& running_mean,
+    const Tensor& running_var, bool training, double momentum, double eps) {
+  if (!training) {
+    const Results results =
+        with_fixed_statistics(input, weight, bias, running_mean, running_var, momentum, eps);
+    return std::tuple_cat(results,
+                          std::pair{clone(detach(running_mean)), clone(detach(running_var))});
+  }
+  check_running(input.spec(), running_mean.spec(), running_var.spec());
+  const Results results = with_batch_statistics(input, weight, bias, true, momentum, eps);
+  return std::tuple_cat(results,
+                        moved_statistics(input, results, running_mean, running_var, momentum, eps));
 }
 
 Results with_running_statistics(const Tensor& input, const Tensor& weight, const Tensor& bias,
                                 const Tensor& running_mean, const Tensor& running_var,
                                 bool training, double momentum, double eps) {
   if (!training) {
-    return call<"aten::_native_batch_norm_legit_no_training", Results>(
-        input, weight, bias, running_mean, running_var, momentum, eps);
+    return with_fixed_statistics(input, weight, bias, running_mean, running_var, momentum, eps);
   }
-  check_running(input.spec(), running_mean.spec(), running_var.spec());
   check_writable(running_mean.spec(), "running_mean");
   check_writable(running_var.spec(), "running_var");
-  Results results = with_batch_statistics(input, weight, bias, true, momentum, eps);
-  // An empty batch has nothing to teach. One whose size depends on data is asserted not to be.
-  if (const SymInt count = Channels(input.spec()).count(); expect(count > 0)) {
-    const auto& [out, batch_mean, invstd] = results;
-    move_toward(running_mean, detach(batch_mean), momentum);
-    move_toward(running_var, unbiased_variance(detach(invstd), eps, count), momentum);
-  }
-  return results;
+  const auto [out, batch_mean, invstd, new_mean, new_var] =
+      with_new_statistics(input, weight, bias, running_mean, running_var, true, momentum, eps);
+  copy_(detach(running_mean), new_mean);
+  copy_(detach(running_var), new_var);
+  return {out, batch_mean, invstd};
 }
 
 Tensor batch_norm_composite(const Tensor& input, const Tensor& weight, const Tensor& bias,
@@ -311,6 +341,11 @@ void define_normalization_ops(Builtins& libs) {
          "running_mean, Tensor(b!) running_var, bool training, float momentum, float eps) -> "
          "(Tensor, Tensor, Tensor)")
       .composite(with_running_statistics);
+  lib.define(
+         "_native_batch_norm_legit_functional(Tensor input, Tensor? weight, Tensor? bias, Tensor "
+         "running_mean, Tensor running_var, bool training, float momentum, float eps) -> (Tensor, "
+         "Tensor, Tensor, Tensor running_mean_out, Tensor running_var_out)")
+      .composite(with_new_statistics);
   lib.define(
          "batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? "
          "running_var, bool training, float momentum, float eps, bool cudnn_enabled) -> Tensor")

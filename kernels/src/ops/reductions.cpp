@@ -119,26 +119,38 @@ Tensor std_composite(const Tensor& self, const std::optional<Dims>& dim,
   return to(where(flat, 0, sqrt(where(flat, 1, variance))), self.dtype());
 }
 
-/// Defines the three overloads of `var` or `std`.
-void define_spread(Library& aten, std::string_view name, decltype(&var_composite) composite) {
+using Pair = std::tuple<Tensor, Tensor>;
+
+/// The composite that gives the mean after a spread.
+auto with_mean(decltype(&var_composite) spread) {
+  return [spread](const Tensor& self, const std::optional<Dims>& dim,
+                  const std::optional<Scalar>& correction, bool keepdim) {
+    Tensor first = spread(self, dim, correction, keepdim);
+    return Pair(std::move(first), mean(self, dim.value_or(Dims()), keepdim));
+  };
+}
+
+/// Defines the three overloads of `var`, `std` or their forms with a mean, which return `R`.
+template <class R, class Composite>
+void define_spread(Library& aten, std::string_view name, Composite composite) {
   using Signature =
-      Tensor(const Tensor&, const std::optional<Dims>&, const std::optional<Scalar>&, bool);
+      R(const Tensor&, const std::optional<Dims>&, const std::optional<Scalar>&, bool);
+  const std::string_view results = std::is_same_v<R, Pair> ? "(Tensor, Tensor)" : "Tensor";
   const TypedOp<Signature> general =
       aten.define<Signature>(fmt::format("{}.correction(Tensor self, int[1]? dim=None, *, Scalar? "
-                                         "correction=None, bool keepdim=False) -> Tensor",
-                                         name))
+                                         "correction=None, bool keepdim=False) -> {}",
+                                         name, results))
           .tag(Tag::reduction)
           .composite(composite);
-  aten
-      .define(fmt::format(
-          "{}.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> Tensor",
-          name))
+  aten.define(fmt::format(
+                  "{}.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> {}",
+                  name, results))
       .tag(Tag::reduction)
       .composite([general](const Tensor& self, const std::optional<Dims>& dim, bool unbiased,
                            bool keepdim) {
         return general(self, dim, Scalar(unbiased ? 1 : 0), keepdim);
       });
-  aten.define(fmt::format("{}(Tensor self, bool unbiased=True) -> Tensor", name))
+  aten.define(fmt::format("{}(Tensor self, bool unbiased=True) -> {}", name, results))
       .tag(Tag::reduction)
       .composite([general](const Tensor& self, bool unbiased) {
         return general(self, std::nullopt, Scalar(unbiased ? 1 : 0), false);
@@ -183,6 +195,14 @@ Tensor std(const Tensor& self, const DimList& dim, const Scalar& correction, boo
   return call<"aten::std.correction">(self, std::optional(dim.dims), std::optional(correction),
                                       keepdim);
 }
+Pair var_mean(const Tensor& self, const DimList& dim, const Scalar& correction, bool keepdim) {
+  return call<"aten::var_mean.correction", Pair>(self, std::optional(dim.dims),
+                                                 std::optional(correction), keepdim);
+}
+Pair std_mean(const Tensor& self, const DimList& dim, const Scalar& correction, bool keepdim) {
+  return call<"aten::std_mean.correction", Pair>(self, std::optional(dim.dims),
+                                                 std::optional(correction), keepdim);
+}
 Tensor logsumexp(const Tensor& self, const DimList& dim, bool keepdim) {
   return call<"aten::logsumexp">(self, dim.dims, keepdim);
 }
@@ -217,8 +237,10 @@ void define_reduction_ops(Builtins& libs) {
       .vjp(spread_gradient(Share::even));
 
   aten.define("sum_to_size(Tensor self, SymInt[] size) -> Tensor").composite(sum_to_size_composite);
-  define_spread(aten, "var", var_composite);
-  define_spread(aten, "std", std_composite);
+  define_spread<Tensor>(aten, "var", var_composite);
+  define_spread<Tensor>(aten, "std", std_composite);
+  define_spread<Pair>(aten, "var_mean", with_mean(var_composite));
+  define_spread<Pair>(aten, "std_mean", with_mean(std_composite));
   aten.define("logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor")
       .tag(Tag::reduction)
       .tag(Tag::autocast_wide)

@@ -23,6 +23,7 @@ constexpr std::array families = {
     indexing,
     layers,
     logic,
+    norms,
     ordering,
     rearranging,
     reductions,

@@ -1,0 +1,234 @@
+#include <strata/core/promotion.h>
+#include <strata/kernels/batching.h>
+#include <strata/kernels/copy.h>
+#include <strata/kernels/factories.h>
+#include <strata/kernels/indexing.h>
+#include <strata/kernels/norms.h>
+#include <strata/kernels/pointwise.h>
+#include <strata/kernels/reductions.h>
+#include <strata/kernels/views.h>
+
+#include <cmath>
+#include <limits>
+
+#include "builtin.h"
+#include "cpu/distances.h"
+#include "families/reduction.h"
+#include "ops/checks.h"
+#include "ops/precision.h"
+#include "ops/shape_parts.h"
+
+namespace strata {
+namespace {
+
+/// `pow`, but `at_zero` where `base` is 0. Stepping around that point, where `pow` may be
+/// infinitely steep, makes the gradient there 0.
+Tensor pow_or(double at_zero, const Tensor& base, double exponent) {
+  const Tensor is_zero = base == 0;
+  return where(is_zero, at_zero, pow(where(is_zero, 1, base), exponent));
+}
+
+Tensor wide_norm(const Tensor& x, double p, const Dims& dims, bool keepdim, SymInt count) {
+  if (p == 0) {
+    return sum(x != 0, dims, keepdim, x.dtype());
+  }
+  if (p == 1 || is_known(count == 1)) {
+    return sum(abs(x), dims, keepdim);
+  }
+  if (std::isinf(p)) {
+    return p > 0 ? amax(abs(x), dims, keepdim) : amin(abs(x), dims, keepdim);
+  }
+  const double at_zero = p < 0 ? std::numeric_limits<double>::infinity() : 0;
+  const Tensor powers = p == 2 ? x * x : p > 1 ? pow(abs(x), p) : pow_or(at_zero, abs(x), p);
+  return pow_or(at_zero, sum(powers, dims, keepdim), 1 / p);
+}
+
+Tensor vector_norm_composite(const Tensor& self, const Scalar& ord, const std::optional<Dims>& dim,
+                             bool keepdim, std::optional<DType> dtype) {
+  require_floating(self.dtype(), "self");
+  const DType result = dtype.value_or(self.dtype());
+  if (promote_types(self.dtype(), result) != result) {
+    throw TypeError("argument 'dtype' is {}, which cannot hold the {} elements of 'self'", result,
+                    self.dtype());
+  }
+  const ReducedDims reduced(self.dim(), dim);
+  const SymInt count = reduced.count(self.sym_sizes());
+  const auto p = ord.to<double>();
+  if ((p < 0 || std::isinf(p)) && !expect(count > 0)) {
+    throw ShapeError(
+        "argument 'ord' is {}, and such a norm needs elements, but 'self' of shape {} has none in "
+        "dimensions {}",
+        ord, self.sym_sizes(), reduced.list());
+  }
+  return to(wide_norm(widen(to(self, result)), p, reduced.list(), keepdim, count), result);
+}
+
+void check_order(double p) {
+  if (std::isnan(p) || p < 0) {
+    throw ValueError("argument 'p' is {}, but must be at least 0", p);
+  }
+}
+
+TensorSpec distances_shape(const TensorSpec& x1, const TensorSpec& x2, double p) {
+  if (x1.dim() < 2 || x2.dim() < 2 || !expect(x1.shape.back() == x2.shape.back())) {
+    throw ShapeError(
+        "arguments 'x1' and 'x2' have shapes {} and {}, but must have at least 2 dimensions, and "
+        "rows of one length",
+        x1.shape, x2.shape);
+  }
+  require_wide_floating({"x1", x1});
+  require_same_dtype({"x1", x1}, {"x2", x2});
+  check_order(p);
+  return {joined(common_batch(x1.shape, x2.shape, "x1", "x2"),
+                 {x1.shape[x1.dim() - 2], x2.shape[x2.dim() - 2]}),
+          x1.dtype};
+}
+
+// ATen's modes choose whether a matrix product may stand in for the differences. Here none does.
+TensorSpec cdist_shape(const TensorSpec& x1, const TensorSpec& x2, double p,
+                       std::optional<int64_t> compute_mode) {
+  if (compute_mode && (*compute_mode < 0 || *compute_mode > 2)) {
+    throw ValueError("argument 'compute_mode' is {}, but must be 0, 1 or 2", *compute_mode);
+  }
+  return distances_shape(x1, x2, p);
+}
+
+TensorSpec cdist_backward_shape(const TensorSpec& grad_output, const TensorSpec& x1,
+                                const TensorSpec& x2, double p, const TensorSpec& distances) {
+  Shape shape = distances_shape(x1, x2, p).shape;
+  for (const NamedSpec x : {NamedSpec{"grad_output", grad_output}, {"cdist", distances}}) {
+    require_shape(x, shape);
+    require_same_dtype({"x1", x1}, x);
+  }
+  shape.back() = x1.shape.back();
+  return {shape, x1.dtype};
+}
+
+Tensor cdist_backward(const Tensor& grad, const Tensor& x1, const Tensor& x2, double p,
+                      const Tensor& distances) {
+  return call<"aten::_cdist_backward">(grad, x1, x2, p, distances);
+}
+
+auto cdist_vjp() {
+  return per_argument(
+      [](const Tensor& grad, const Result& distances, const Tensor& x1, const Tensor& x2,
+         double p) { return cdist_backward(grad, x1, x2, p, distances); },
+      [](const Tensor& grad, const Result& distances, const Tensor& x1, const Tensor& x2,
+         double p) {
+        return cdist_backward(transpose(grad, -2, -1), x2, x1, p, transpose(distances, -2, -1));
+      });
+}
+
+/// Differentiates the sum, over the rows of `x2`, of `g * slope`, where
+/// `slope = sign(x1 - x2) * (|x1 - x2| / distance)^(p - 1)`. It holds all the differences at once.
+Gradients cdist_backward_vjp(const Tensor& grad, const Tensor& g, const Tensor& x1,
+                             const Tensor& x2, double p, const Tensor& distances) {
+  if (p == 0) {
+    return Gradients(4);
+  }
+  const Tensor u = unsqueeze(grad, -2);
+  const Tensor difference = unsqueeze(x1, -2) - unsqueeze(x2, -3);
+  const Tensor distance = unsqueeze(distances, -1);
+  if (p == 1 || std::isinf(p)) {  // The slopes are constant between the kinks.
+    const Tensor signs = sign(difference);
+    return {sum(u * (p == 1 ? signs : signs * (abs(difference) == distance)), -1), {}, {}, {}};
+  }
+  const Tensor inverse = pow_or(0, distance, -1);
+  // `slope / difference`, taken to be 0 where it has a pole.
+  const Tensor ratio = abs(difference) * inverse;
+  const Tensor bend = p == 2 ? inverse : pow_or(0, ratio, p - 2) * inverse;
+  const Tensor of_g = sum(u * bend * difference, -1);
+  const Tensor of_difference = u * bend * unsqueeze(g * (p - 1), -1);
+  return {of_g, sum(of_difference, -2), -sum(of_difference, -3),
+          of_g * g * squeeze(inverse, -1) * (1 - p)};
+}
+
+/// The batch becomes one more leading dimension of every tensor.
+BatchResult batch_as_leading(const BatchCall& call) {
+  const int64_t rank = example_result(call).dim();
+  Values args(call.args.begin(), call.args.end());
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (args[i].is_tensor()) {
+      Tensor x = batch_first(call, i);
+      while (x.dim() <= rank) {
+        x = unsqueeze(x, 1);
+      }
+      args[i] = x;
+    }
+  }
+  return {call.op.call(args)};
+}
+
+Tensor cdist_composite(const Tensor& x1, const Tensor& x2, double p,
+                       std::optional<int64_t> compute_mode) {
+  require_floating(x1.dtype(), "x1");
+  require_same_dtype({"x1", x1.spec()}, {"x2", x2.spec()});
+  return to(call<"aten::_cdist_forward">(widen(x1), widen(x2), p, compute_mode), x1.dtype());
+}
+
+/// Where the elements above the diagonal lie in a flattened square of that size.
+Tensor upper_triangle(SymInt size, Device device) {
+  const SymInt count = size * (size - 1) / 2;
+  const Tensor place = arange(count, device);
+  // The last r rows hold r * (r - 1) / 2 elements. This solves for r, clear of any rounding.
+  const Tensor remaining = to(count - place, DType::float64);
+  const Tensor row = to(size - (sqrt((2 * remaining) - 0.75) + 0.5), DType::int64);
+  return place + div((row + 1) * (row + 2), 2, "floor");
+}
+
+Tensor pdist_composite(const Tensor& self, double p) {
+  require_rank({"self", self.spec()}, 2);
+  require_floating(self.dtype(), "self");
+  check_order(p);
+  return index_select(flatten(cdist(self, self, p)), 0,
+                      upper_triangle(self.sym_size(0), self.device()));
+}
+
+}  // namespace
+
+Tensor linalg_vector_norm(const Tensor& self, const Scalar& ord, const DimList& dim, bool keepdim,
+                          std::optional<DType> dtype) {
+  return call<"aten::linalg_vector_norm">(self, ord, std::optional(dim.dims), keepdim, dtype);
+}
+Tensor cdist(const Tensor& x1, const Tensor& x2, double p) {
+  return call<"aten::cdist">(x1, x2, p, std::optional<int64_t>());
+}
+Tensor pdist(const Tensor& self, double p) { return call<"aten::pdist">(self, p); }
+
+void define_norm_ops(Builtins& libs) {
+  Library& aten = libs.aten;
+  aten.define(
+          "linalg_vector_norm(Tensor self, Scalar ord=2, int[1]? dim=None, bool keepdim=False, *, "
+          "ScalarType? dtype=None) -> Tensor")
+      .tag(Tag::reduction)
+      .tag(Tag::autocast_wide)
+      .composite(vector_norm_composite);
+
+  aten.define("_cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor")
+      .shape(cdist_shape)
+      .kernel(Key::cpu, [](const Tensor& x1, const Tensor& x2, double p,
+                           std::optional<int64_t> /*compute_mode*/,
+                           Tensor& out) { cpu::cdist(x1, x2, p, out); })
+      .tag(Tag::autocast_wide)
+      .vjp(cdist_vjp())
+      .jvp(from_vjp)
+      .batch(batch_as_leading);
+  aten.define(
+          "_cdist_backward(Tensor grad_output, Tensor x1, Tensor x2, float p, Tensor cdist) -> "
+          "Tensor")
+      .shape(cdist_backward_shape)
+      .kernel(Key::cpu, cpu::cdist_backward)
+      .vjp(cdist_backward_vjp)
+      .jvp(from_vjp)
+      .batch(batch_as_leading);
+  aten.define("cdist(Tensor x1, Tensor x2, float p=2., int? compute_mode=None) -> Tensor")
+      .tag(Tag::autocast_wide)
+      .composite(cdist_composite);
+  for (const char* name : {"pdist", "_pdist_forward"}) {
+    aten.define(fmt::format("{}(Tensor self, float p=2.) -> Tensor", name))
+        .tag(Tag::autocast_wide)
+        .composite(pdist_composite);
+  }
+}
+
+}  // namespace strata
