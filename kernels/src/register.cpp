@@ -12,6 +12,7 @@ void detail::register_operators() {
   define_advanced_indexing_ops(libs);
   define_arithmetic_ops(libs);
   define_as_strided_ops(libs);
+  define_attention_ops(libs);
   define_copy_ops(libs);
   define_cumulative_ops(libs);
   define_elementary_ops(libs);

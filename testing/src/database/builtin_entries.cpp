@@ -16,6 +16,7 @@ namespace {
 constexpr std::array families = {
     activations,
     arithmetic,
+    attention,
     copies,
     factories,
     gathering,

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <strata/core/tensor.h>
+
+// The loops of `strata::attention` and its backward operator; see ops/attention.cpp. Beside their
+// results they need only a few tiles of memory for each thread.
+namespace strata::cpu {
+
+/// The arguments that the two operators share.
+struct Attention {
+  const Tensor& query;
+  const Tensor& key;
+  const Tensor& value;
+  const Tensor& mask;
+  bool is_causal;
+  double scale;
+};
+
+/// The rows of `out` are contiguous, as are the other results.
+void attention(const Attention& call, const Tensor& out, const Tensor& shift, const Tensor& total);
+
+/// The results are contiguous.
+void attention_backward(const Attention& call, const Tensor& grad, const Tensor& baseline,
+                        const Tensor& shift, const Tensor& of_query, const Tensor& of_key,
+                        const Tensor& of_value);
+
+}  // namespace strata::cpu
