@@ -15,6 +15,7 @@ void detail::register_operators() {
   define_attention_ops(libs);
   define_copy_ops(libs);
   define_cumulative_ops(libs);
+  define_einsum_ops(libs);
   define_elementary_ops(libs);
   define_embedding_ops(libs);
   define_extreme_ops(libs);

@@ -9,6 +9,7 @@
 #include "builtin.h"
 #include "ops/checks.h"
 #include "ops/precision.h"
+#include "ops/shape_parts.h"
 
 namespace strata {
 namespace {
@@ -62,17 +63,21 @@ TensorSpec addmm_shape(const TensorSpec& self, const TensorSpec& mat1, const Ten
   return product;
 }
 
-TensorSpec bmm_shape(const TensorSpec& self, const TensorSpec& mat2) {
-  require_rank({"self", self}, 3);
-  require_rank({"mat2", mat2}, 3);
-  if (!expect(self.shape[0] == mat2.shape[0])) {
+TensorSpec stack_product(NamedSpec a, NamedSpec b) {
+  require_rank(a, 3);
+  require_rank(b, 3);
+  if (!expect(a.spec.shape[0] == b.spec.shape[0])) {
     throw ShapeError(
-        "argument 'mat2' has shape {}, but 'self' has shape {}; the batch sizes must be equal, or "
+        "argument '{}' has shape {}, but '{}' has shape {}; the batch sizes must be equal, or "
         "use matmul to broadcast them",
-        mat2.shape, self.shape);
+        b.name, b.spec.shape, a.name, a.spec.shape);
   }
-  check_product({"self", self}, {"mat2", mat2}, 1);
-  return {{self.shape[0], self.shape[1], mat2.shape[2]}, self.dtype};
+  check_product(a, b, 1);
+  return {{a.spec.shape[0], a.spec.shape[1], b.spec.shape[2]}, a.spec.dtype};
+}
+
+TensorSpec bmm_shape(const TensorSpec& self, const TensorSpec& mat2) {
+  return stack_product({"self", self}, {"mat2", mat2});
 }
 
 SymInt product_flops(const TensorSpec& a, const TensorSpec& b) {
@@ -100,17 +105,6 @@ Tensor right_gradient(const Tensor& grad, const Tensor& left, const TensorSpec& 
                                 : product(flipped(left), grad);
 }
 
-Shape all_but_last(const Shape& shape, int64_t count) {
-  return {shape.begin(), shape.end() - std::min<int64_t>(count, std::ssize(shape))};
-}
-
-Shape joined(Shape first, const Shape& rest) {
-  for (const SymInt size : rest) {
-    first.push_back(size);
-  }
-  return first;
-}
-
 /// `x` as one matrix whose rows are its last dimension.
 Tensor as_rows(const Tensor& x) {
   return x.dim() == 2 ? x : reshape(x, {numel(all_but_last(x.sym_sizes(), 1)), x.sym_size(-1)});
@@ -132,8 +126,7 @@ Tensor general_product(const Tensor& self, const Tensor& other) {
     return view(mm(as_rows(self), other.dim() == 1 ? unsqueeze(other, 1) : other),
                 joined(all_but_last(self.sym_sizes(), 1), columns));
   }
-  const Shape batch =
-      broadcast_shapes(all_but_last(self.sym_sizes(), 2), all_but_last(other.sym_sizes(), 2));
+  const Shape batch = common_batch(self.sym_sizes(), other.sym_sizes(), "self", "other");
   const Shape rows = self.dim() == 1 ? Shape() : Shape{self.sym_size(-2)};
   return view(
       bmm(as_stack(self.dim() == 1 ? unsqueeze(self, 0) : self, batch), as_stack(other, batch)),
@@ -182,6 +175,29 @@ Tensor outer_composite(const Tensor& self, const Tensor& vec2) {
   require_rank({"self", self.spec()}, 1);
   require_rank({"vec2", vec2.spec()}, 1);
   return unsqueeze(self, 1) * vec2;
+}
+
+/// `beta * addend + alpha * products`, where the products were made from widened operands.
+Tensor with_addend(const Tensor& addend, const Scalar& beta, const Tensor& products,
+                   const Scalar& alpha) {
+  const auto factor = [&](const Scalar& given) {
+    return is_floating(addend.dtype()) ? given : Scalar(given.to<int64_t>());
+  };
+  const Tensor total = scaled(products, factor(alpha)) +
+                       (beta.is(0) ? zero(addend) : scaled(widen(addend), factor(beta)));
+  return contiguous(to(total, addend.dtype()));
+}
+
+Tensor baddbmm_composite(const Tensor& self, const Tensor& batch1, const Tensor& batch2,
+                         const Scalar& beta, const Scalar& alpha) {
+  require_same_dtype({"batch1", batch1.spec()}, {"self", self.spec()});
+  // With nothing to multiply, ATen lets `batch2` have another dtype, which the result takes.
+  const auto is_empty = [](const Tensor& x) { return guard_or_false(x.sym_numel() == 0); };
+  const bool converts = batch1.dtype() != batch2.dtype() && (is_empty(batch1) || is_empty(batch2));
+  const Tensor left = converts ? to(batch1, batch2.dtype()) : batch1;
+  check_addend({"self", self.spec()},
+               stack_product({"batch1", left.spec()}, {"batch2", batch2.spec()}).shape);
+  return with_addend(to(self, left.dtype()), beta, bmm(widen(left), widen(batch2)), alpha);
 }
 
 void product_cpu(const Tensor& self, const Tensor& mat2, Tensor& out) {
@@ -247,14 +263,9 @@ BatchResult addmm_batch(const BatchCall& call) {
     return {{view(addmm(addend, as_rows(batch_first(call, 1)), mat2, beta, alpha),
                   with_batch(call.batch_size, result.shape))}};
   }
-  const auto term = [&](const Tensor& x, const Scalar& factor) {
-    return scaled(x, is_floating(result.dtype) ? factor : factor.to<int64_t>());
-  };
   const auto [products, dim] = batched_product(widen(call.args[1].as<Tensor>()), call.dim_of(1),
                                                widen(mat2), call.dim_of(2));
-  const Tensor total = term(dim ? movedim(products, *dim, 0) : products, alpha) +
-                       (beta.is(0) ? zero(addend) : term(widen(addend), beta));
-  return {{contiguous(to(total, result.dtype))}};
+  return {{with_addend(addend, beta, dim ? movedim(products, *dim, 0) : products, alpha)}};
 }
 
 }  // namespace
@@ -265,6 +276,10 @@ Tensor addmm(const Tensor& self, const Tensor& mat1, const Tensor& mat2, const S
   return call<"aten::addmm">(self, mat1, mat2, beta, alpha);
 }
 Tensor bmm(const Tensor& self, const Tensor& mat2) { return call<"aten::bmm">(self, mat2); }
+Tensor baddbmm(const Tensor& self, const Tensor& batch1, const Tensor& batch2, const Scalar& beta,
+               const Scalar& alpha) {
+  return call<"aten::baddbmm">(self, batch1, batch2, beta, alpha);
+}
 Tensor matmul(const Tensor& self, const Tensor& other) { return call<"aten::matmul">(self, other); }
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   return call<"aten::linear">(input, weight, bias);
@@ -275,22 +290,16 @@ Tensor outer(const Tensor& self, const Tensor& vec2) { return call<"aten::outer"
 
 void define_matmul_ops(Builtins& libs) {
   Library& aten = libs.aten;
-  aten.define("mm(Tensor self, Tensor mat2) -> Tensor")
-      .shape(mm_shape)
-      .kernel(Key::cpu, product_cpu)
-      .flops(product_flops)
-      .tag(Tag::autocast_narrow)
-      .vjp(per_argument(left_gradient, right_gradient))
-      .jvp(product_jvp)
-      .batch(product_batch);
-  aten.define("bmm(Tensor self, Tensor mat2) -> Tensor")
-      .shape(bmm_shape)
-      .kernel(Key::cpu, product_cpu)
-      .flops(product_flops)
-      .tag(Tag::autocast_narrow)
-      .vjp(per_argument(left_gradient, right_gradient))
-      .jvp(product_jvp)
-      .batch(product_batch);
+  for (const auto& [name, shape] : {std::pair("mm", &mm_shape), {"bmm", &bmm_shape}}) {
+    aten.define(fmt::format("{}(Tensor self, Tensor mat2) -> Tensor", name))
+        .shape(shape)
+        .kernel(Key::cpu, product_cpu)
+        .flops(product_flops)
+        .tag(Tag::autocast_narrow)
+        .vjp(per_argument(left_gradient, right_gradient))
+        .jvp(product_jvp)
+        .batch(product_batch);
+  }
   aten.define(
           "addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> "
           "Tensor")
@@ -311,6 +320,11 @@ void define_matmul_ops(Builtins& libs) {
       .jvp(addmm_jvp)
       .batch(addmm_batch);
 
+  aten.define(
+          "baddbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> "
+          "Tensor")
+      .composite(baddbmm_composite)
+      .tag(Tag::autocast_narrow);
   aten.define("matmul(Tensor self, Tensor other) -> Tensor")
       .composite(matmul_composite)
       .tag(Tag::autocast_narrow);
