@@ -72,13 +72,22 @@ void add_large_rows() {
   large.row("sum_dim0_1M", on_one(million, [](const Tensor& a) { return a.sum(0); }));
   large.row("argmax_dim1_1M", on_one(million, [](const Tensor& a) { return a.argmax(1); }));
   large.row("softmax_1M", on_one(million, [](const Tensor& a) { return softmax(a, 1); }));
+  large.row("layer_norm_1M", [] {
+    return [a = lib::randn({1024, 1024}), weight = lib::randn({1024}), bias = lib::randn({1024})] {
+      return layer_norm(a, {1024}, weight, bias);
+    };
+  });
   large.row("transpose_copy_1M",
             on_one(million, [](const Tensor& a) { return a.t().contiguous(); }));
+  large.row("sort_dim1_1M", on_one(million, [](const Tensor& a) { return sort(a, 1); }));
   large.row("randn_1M", [] { return [] { return lib::randn({1024, 1024}); }; });
   large.row("mm_256", on_two({256, 256}, product));
   large.row("mm_1024", on_two(million, product));
   large.row("mm_1024_bf16", on_two(million, product, bfloat16));
   large.row("mm_1024_f64", on_two(million, product, float64));
+  large.row("sdpa_causal", on_one({4, 8, 256, 64}, [](const Tensor& a) {
+              return scaled_dot_product_attention(a, a, a, {}, 0.0, true);
+            }));
 }
 
 /// Linear layers with ReLU between them, trained on one batch with cross-entropy and Adam.
