@@ -16,6 +16,8 @@ void detail::register_operators() {
   define_copy_ops(libs);
   define_cumulative_ops(libs);
   define_einsum_ops(libs);
+  define_bound_ops(libs);
+  define_division_ops(libs);
   define_elementary_ops(libs);
   define_embedding_ops(libs);
   define_extreme_ops(libs);
@@ -34,12 +36,16 @@ void detail::register_operators() {
   define_padding_ops(libs);
   define_random_ops(libs);
   define_rearranging_ops(libs);
+  define_rectifier_ops(libs);
   define_reduction_ops(libs);
   define_reshaping_ops(libs);
+  define_rounding_ops(libs);
+  define_sampling_ops(libs);
   define_slicing_ops(libs);
   define_softmax_ops(libs);
   define_sorting_ops(libs);
   define_window_ops(libs);
+  define_trigonometric_ops(libs);
   std::move(libs.aten).release();
   std::move(libs.strata).release();
 }

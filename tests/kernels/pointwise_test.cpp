@@ -229,12 +229,30 @@ TEST(Pointwise, ErrorsNameTheArgument) {
   EXPECT_THAT(x, HasValues({1, 1}));
 }
 
+std::pair<double, double> domain_of(std::string_view name) {
+  if (name.ends_with('_')) {
+    name.remove_suffix(1);
+  }
+  if (name == "aten::acosh") {
+    return {1.2, 2.5};
+  }
+  return {0.2, name == "aten::asin" || name == "aten::acos" || name == "aten::atanh" ? 0.8 : 1.5};
+}
+
+Value some_value_of(const Type& type) {
+  if (type.accepts(Value::Kind::none)) {
+    return {};
+  }
+  return type.accepts(Value::Kind::integer) ? Value(1) : Value(false);
+}
+
 TEST(Pointwise, EveryGradientMatchesFiniteDifferencesToSecondOrder) {
   const Generator generator(1);
   int checked = 0;
   for (const Op& op : all_ops()) {
     if (!op.has_tag(Tag::pointwise) || op.has_tag(Tag::non_differentiable) ||
-        op.name().starts_with("aten::bitwise") || op.schema().find_argument("out")) {
+        op.name().starts_with("aten::bitwise") || op.name().starts_with("aten::__") ||
+        op.schema().find_argument("out")) {
       continue;
     }
     std::vector<Tensor> inputs;
@@ -244,7 +262,8 @@ TEST(Pointwise, EveryGradientMatchesFiniteDifferencesToSecondOrder) {
       } else if (parameter.type.holds_tensors()) {
         const Shape shape =
             inputs.empty() ? Shape{2, 3} : Shape(parameter.name == "value" ? 0 : 1, 3);
-        inputs.push_back(uniform_(empty(shape, float64), 0.2, 1.5, generator));
+        const auto [low, high] = domain_of(op.name());
+        inputs.push_back(uniform_(empty(shape, float64), low, high, generator));
       }
     }
     const auto f = [&](const std::vector<Tensor>& tensors) {
@@ -256,7 +275,7 @@ TEST(Pointwise, EveryGradientMatchesFiniteDifferencesToSecondOrder) {
         } else if (parameter.type.base == Type::Base::scalar) {
           args.emplace_back(parameter.name == "max" ? 1.2 : 0.7);
         } else {
-          args.push_back(parameter.default_value.value_or(Value()));
+          args.push_back(parameter.default_value.value_or(some_value_of(parameter.type)));
         }
       }
       return op.call(args)[0].as<Tensor>();

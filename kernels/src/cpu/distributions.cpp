@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <numbers>
 
@@ -106,6 +107,17 @@ void to_normal(T* values, int64_t count, T mean, T deviation) {
   }
 }
 
+template <class T>
+void to_exponential(T* values, int64_t count, T rate) {
+  const hn::ScalableTag<T> d;
+  // Zero is moved up by half a step, so that the logarithm of a draw is finite.
+  const auto least = hn::Set(d, std::numeric_limits<T>::epsilon() / 4);
+  for (int64_t i = 0; i != count; i += vec::lanes<decltype(d)>) {
+    const auto fraction = hn::Max(load_fractions(d, values + i), least);
+    hn::StoreU(vec::log1p(hn::Neg(fraction)) / hn::Set(d, -rate), d, values + i);
+  }
+}
+
 // Each turns `bytes` of random bits into floats or doubles, in place.
 
 void make_uniform(void* bits, int64_t bytes, DType type, double from, double to, double highest) {
@@ -126,6 +138,28 @@ void make_normal(void* bits, int64_t bytes, DType type, double mean, double devi
   }
 }
 
+void make_exponential(void* bits, int64_t bytes, DType type, double rate) {
+  if (type == DType::float64) {
+    to_exponential(static_cast<double*>(bits), bytes / 8, rate);
+  } else {
+    to_exponential(static_cast<float*>(bits), bytes / 4, static_cast<float>(rate));
+  }
+}
+
+/// Gives floats, and compares 31 bits: as fractions, they would lose the small probabilities.
+void make_bernoulli(void* bits, int64_t bytes, double p) {
+  const hn::ScalableTag<float> d;
+  const hn::RebindToUnsigned<decltype(d)> du;
+  const hn::RebindToSigned<decltype(d)> di;
+  const auto last_hit = hn::Set(di, static_cast<int32_t>(std::llround(p * 0x1p31) - 1));
+  auto* const values = static_cast<float*>(bits);
+  for (int64_t i = 0; i != bytes / 4; i += vec::lanes<decltype(d)>) {
+    const auto word = hn::LoadU(du, static_cast<const uint32_t*>(bits) + i);
+    const auto misses = hn::BitCast(di, hn::ShiftRight<1>(word)) > last_hit;
+    hn::StoreU(hn::IfThenZeroElse(hn::RebindMask(d, misses), hn::Set(d, 1)), d, values + i);
+  }
+}
+
 }  // namespace
 }  // namespace strata::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -137,6 +171,8 @@ namespace {
 HWY_EXPORT(philox);
 HWY_EXPORT(make_uniform);
 HWY_EXPORT(make_normal);
+HWY_EXPORT(make_exponential);
+HWY_EXPORT(make_bernoulli);
 
 using HWY_NAMESPACE::counter_bytes;
 using HWY_NAMESPACE::group_bytes;
@@ -234,6 +270,21 @@ void cpu::fill_normal(const Tensor& out, double mean, double deviation,
   fill_from_stream(out, generator, element_size(type), type,
                    [&](void* bits, int64_t bytes, int64_t /*first*/) {
                      HWY_DYNAMIC_DISPATCH(make_normal)(bits, bytes, type, mean, deviation);
+                   });
+}
+
+void cpu::fill_exponential(const Tensor& out, double rate, const Generator& generator) {
+  const DType type = compute_dtype(out.dtype());
+  fill_from_stream(out, generator, element_size(type), type,
+                   [&](void* bits, int64_t bytes, int64_t /*first*/) {
+                     HWY_DYNAMIC_DISPATCH(make_exponential)(bits, bytes, type, rate);
+                   });
+}
+
+void cpu::fill_bernoulli(const Tensor& out, double p, const Generator& generator) {
+  fill_from_stream(out, generator, sizeof(float), DType::float32,
+                   [&](void* bits, int64_t bytes, int64_t /*first*/) {
+                     HWY_DYNAMIC_DISPATCH(make_bernoulli)(bits, bytes, p);
                    });
 }
 

@@ -15,6 +15,11 @@ void fill_uniform(const Tensor& out, double from, double to, const Generator& ge
 
 void fill_normal(const Tensor& out, double mean, double deviation, const Generator& generator);
 
+void fill_exponential(const Tensor& out, double rate, const Generator& generator);
+
+/// Ones with probability `p`, to within 2^-32, and otherwise zeros.
+void fill_bernoulli(const Tensor& out, double p, const Generator& generator);
+
 /// On [low, high).
 void fill_integers(const Tensor& out, int64_t low, int64_t high, const Generator& generator);
 

@@ -1,11 +1,14 @@
-// Activation functions, each with the primitive that gives its gradient in one pass.
+// Smooth activation functions, each with the primitive that gives its gradient in one pass.
 #include <strata/kernels/activations.h>
-#include <strata/kernels/factories.h>
+#include <strata/kernels/copy.h>
 #include <strata/kernels/pointwise.h>
+#include <strata/kernels/views.h>
 
 #include <numbers>
 
 #include "families/pointwise.h"
+#include "ops/checks.h"
+#include "ops/precision.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/activations.cpp"
@@ -24,16 +27,6 @@ constexpr double normal_peak = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
 // The tanh form of GELU is x * sigmoid(gelu_linear * x + gelu_cubic * x^3).
 constexpr double gelu_linear = 4 * normal_peak;
 constexpr double gelu_cubic = 0.044715 * gelu_linear;
-
-void relu_loop(const Block& block) {
-  map_numbers<1>(block, [](auto x) HWY_ATTR { return vec::no_less_than(x, vec::splat(x, 0)); });
-}
-
-void threshold_backward_loop(const Block& block) {
-  map_numbers<3>(block, [](auto grad, auto x, auto threshold) HWY_ATTR {
-    return hn::IfThenZeroElse(vec::at_most(x, threshold), grad);
-  });
-}
 
 void tanh_loop(const Block& block) {
   map_floats<1>(block, [](auto x) HWY_ATTR { return vec::tanh(x); });
@@ -97,6 +90,35 @@ void gelu_backward_loop(const Block& block) {
   }
 }
 
+void elu_loop(const Block& block) {
+  map_floats<4>(block, [](auto x, auto alpha, auto scale, auto input_scale) HWY_ATTR {
+    const auto is_positive = x > vec::splat(x, 0);
+    const auto curve = alpha * vec::expm1(hn::IfThenZeroElse(is_positive, x * input_scale));
+    return scale * hn::IfThenElse(is_positive, x, curve);
+  });
+}
+
+void elu_backward_loop(const Block& block) {
+  map_floats<4>(block, [](auto grad, auto x, auto slope, auto input_scale) HWY_ATTR {
+    return hn::IfThenElse(x <= vec::splat(x, 0), grad * slope * vec::exp(x * input_scale), grad);
+  });
+}
+
+void softplus_loop(const Block& block) {
+  map_floats<3>(block, [](auto x, auto beta, auto threshold) HWY_ATTR {
+    const auto z = x * beta;
+    // Written so that the exponential cannot overflow, whatever the threshold.
+    const auto bend = vec::log1p(vec::exp(hn::Neg(hn::Abs(z))));
+    return hn::IfThenElse(z > threshold, x, (vec::no_less_than(z, vec::splat(z, 0)) + bend) / beta);
+  });
+}
+
+void softplus_backward_loop(const Block& block) {
+  map_floats<4>(block, [](auto grad, auto x, auto beta, auto threshold) HWY_ATTR {
+    return hn::IfThenElse(x * beta > threshold, grad, grad * vec::sigmoid(x * beta));
+  });
+}
+
 }  // namespace
 }  // namespace strata::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -108,21 +130,6 @@ namespace {
 using HWY_NAMESPACE::gelu_cubic;
 using HWY_NAMESPACE::gelu_linear;
 using HWY_NAMESPACE::normal_peak;
-
-void define_relu(Library& lib) {
-  define_pointwise(lib, "relu(Tensor self) -> Tensor",
-                   {.loop = STRATA_LOOP(relu_loop), .dtype = not_bool, .in_place = true})
-      .vjp([](const Tensor& grad, const Result& y) { return threshold_backward(grad, y, 0); });
-
-  define_pointwise(
-      lib, "threshold_backward(Tensor grad_output, Tensor self, Scalar threshold) -> Tensor",
-      {.loop = STRATA_LOOP(threshold_backward_loop), .dtype = not_bool, .operands = 2, .exact = 2})
-      .vjp(per_argument(
-          [](const Tensor& grad, Unused, const Tensor& x, const Scalar& threshold) {
-            return threshold_backward(grad, x, threshold);
-          },
-          [](const Tensor& grad) { return zeros_like(grad); }));
-}
 
 void define_tanh(Library& lib) {
   define_pointwise(
@@ -212,14 +219,93 @@ void define_gelu(Library& lib) {
           }));
 }
 
+/// ATen's has more arguments than a loop can take. This one leaves out `scale`, and `slope` is the
+/// one just below zero.
+Tensor elu_backward(const Tensor& grad_output, const Tensor& self, const Scalar& slope,
+                    const Scalar& input_scale) {
+  return call<"strata::elu_backward">(grad_output, self, slope, input_scale);
+}
+
+Tensor elu_vjp(const Tensor& grad, const Tensor& x, const Scalar& alpha, const Scalar& scale,
+               const Scalar& input_scale) {
+  const Tensor unscaled =
+      elu_backward(grad, x, alpha.to<double>() * input_scale.to<double>(), input_scale);
+  return scale.is(1) ? unscaled : unscaled * scale;
+}
+
+void define_elu(Builtins& libs) {
+  define_pointwise(
+      libs.aten, "elu(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1) -> Tensor",
+      {.loop = STRATA_LOOP(elu_loop),
+       .dtype = only_floating,
+       .operands = 1,
+       .exact = 1,
+       .in_place = true})
+      .vjp(elu_vjp);
+
+  define_pointwise(
+      libs.strata,
+      "elu_backward(Tensor grad_output, Tensor self, Scalar slope, Scalar input_scale) -> Tensor",
+      {.loop = STRATA_LOOP(elu_backward_loop), .dtype = only_floating, .operands = 2, .exact = 2})
+      .vjp(per_argument(
+          [](const Tensor& grad, Unused, const Tensor& x, const Scalar& slope,
+             const Scalar& input_scale) { return elu_backward(grad, x, slope, input_scale); },
+          [](const Tensor& grad, const Tensor& outer, const Tensor& x, const Scalar& slope,
+             const Scalar& input_scale) {
+            return where(x > 0, 0, elu_backward(grad * outer * input_scale, x, slope, input_scale));
+          }));
+}
+
+Tensor softplus_backward(const Tensor& grad_output, const Tensor& self, const Scalar& beta,
+                         const Scalar& threshold) {
+  return call<"aten::softplus_backward">(grad_output, self, beta, threshold);
+}
+
+void define_softplus(Library& lib) {
+  define_pointwise(
+      lib, "softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor",
+      {.loop = STRATA_LOOP(softplus_loop), .dtype = only_floating, .operands = 1, .exact = 1})
+      .tag(Tag::autocast_wide)
+      .vjp(softplus_backward);
+
+  define_pointwise(
+      lib,
+      "softplus_backward(Tensor grad_output, Tensor self, Scalar beta, Scalar threshold) -> Tensor",
+      {.loop = STRATA_LOOP(softplus_backward_loop),
+       .dtype = only_floating,
+       .operands = 2,
+       .exact = 2})
+      .vjp(per_argument(
+          [](const Tensor& grad, Unused, const Tensor& x, const Scalar& beta,
+             const Scalar& threshold) { return softplus_backward(grad, x, beta, threshold); },
+          [](const Tensor& grad, const Tensor& outer, const Tensor& x, const Scalar& beta,
+             const Scalar& threshold) {
+            const Tensor z = x * beta;
+            return where(z > threshold, 0, sigmoid_backward(grad * outer * beta, sigmoid(z)));
+          }));
+}
+
+Tensor glu_composite(const Tensor& self, int64_t dim) {
+  require_floating(self.dtype(), "self");
+  if (self.dim() == 0 || !expect(self.sym_size(wrap_dim(dim, self.dim(), "dim")) % 2 == 0)) {
+    throw ShapeError("argument 'self' has shape {}, but must have an even size along dim {}",
+                     self.sym_sizes(), dim);
+  }
+  const SymInt half = self.sym_size(dim) / 2;
+  const std::vector<Tensor> halves = split_with_sizes(widen(self), {half, half}, dim);
+  return to(halves[0] * sigmoid(halves[1]), self.dtype());
+}
+
 }  // namespace
 
 void define_activation_ops(Builtins& libs) {
-  define_relu(libs.aten);
   define_tanh(libs.aten);
   define_sigmoid(libs.aten);
   define_silu(libs.aten);
   define_gelu(libs.aten);
+  define_elu(libs);
+  define_softplus(libs.aten);
+  libs.aten.define("glu(Tensor self, int dim=-1) -> Tensor").composite(glu_composite);
 }
 
 }  // namespace strata

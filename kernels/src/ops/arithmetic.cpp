@@ -1,8 +1,5 @@
-// Sums, products and quotients.
-#include <strata/kernels/factories.h>
+// Sums, products and signs.
 #include <strata/kernels/pointwise.h>
-
-#include <cmath>
 
 #include "families/pointwise.h"
 
@@ -33,51 +30,6 @@ void rsub_loop(const Block& block) {
 
 void mul_loop(const Block& block) {
   map_numbers<2>(block, [](auto a, auto b) HWY_ATTR { return a * b; });
-}
-
-int64_t integer_quotient(int64_t a, int64_t b, bool floors) {
-  if (b == 0) {
-    throw ValueError("argument 'other' holds a zero, which integers cannot be divided by");
-  }
-  if (b == -1) {  // Dividing the lowest int64 by it would trap.
-    return static_cast<int64_t>(0 - static_cast<uint64_t>(a));
-  }
-  return (a / b) - (floors && a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
-}
-
-// Not `floor(a / b)`, whose rounding can cross an integer: 1 / 0.1 floors to 9.
-template <class T>
-T floored_quotient(T a, T b) {
-  if (b == 0) {
-    return a / b;
-  }
-  const T remainder = std::fmod(a, b);
-  const bool overshoots = remainder != 0 && (remainder < 0) != (b < 0);
-  const T nearly_whole = ((a - remainder) / b) - (overshoots ? 1 : 0);
-  if (nearly_whole == 0) {
-    return std::copysign(T{0}, a / b);
-  }
-  const T whole = std::floor(nearly_whole);
-  return nearly_whole - whole > T{0.5} ? whole + 1 : whole;
-}
-
-void div_loop(const Block& block) {
-  if (block.option.empty()) {
-    map_floats<2>(block, [](auto a, auto b) HWY_ATTR { return a / b; });
-    return;
-  }
-  const bool floors = block.option == "floor";
-  const auto real_quotient = [floors](auto a, auto b) {
-    return floors ? floored_quotient(a, b) : std::trunc(a / b);
-  };
-  if (block.dtype == DType::float64) {
-    map_pairs<double>(block, real_quotient);
-  } else if (is_floating(block.dtype)) {
-    map_pairs<float>(block, real_quotient);
-  } else {
-    map_pairs<int64_t>(block,
-                       [floors](int64_t a, int64_t b) { return integer_quotient(a, b, floors); });
-  }
 }
 
 void lerp_loop(const Block& block) {
@@ -122,8 +74,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace strata {
 namespace {
-
-using RoundingMode = std::optional<std::string>;
 
 Tensor scaled(const Tensor& x, const Scalar& factor) { return factor.is(1) ? x : x * factor; }
 
@@ -191,63 +141,6 @@ void define_products(Library& lib) {
       .vjp(
           per_argument([](const Tensor& grad, Unused, const Tensor& other) { return grad * other; },
                        [](const Tensor& grad, const Tensor& self) { return grad * self; }));
-}
-
-template <class Other>
-Tensor dividend_vjp(const Tensor& grad, Unused /*self*/, const Other& other) {
-  return grad / other;
-}
-
-// Dividing twice overflows later than dividing by the square does.
-Tensor divisor_vjp(const Tensor& grad, const Tensor& self, const Tensor& other) {
-  return -grad * (self / other / other);
-}
-
-template <class Other>
-Tensor rounded_dividend_vjp(const Tensor& grad, Unused self, const Other& other,
-                            const RoundingMode& mode) {
-  return mode ? zeros_like(grad) : dividend_vjp(grad, self, other);
-}
-
-Tensor rounded_divisor_vjp(const Tensor& grad, const Tensor& self, const Tensor& other,
-                           const RoundingMode& mode) {
-  return mode ? zeros_like(grad) : divisor_vjp(grad, self, other);
-}
-
-DType rounded_div_dtype(const PointwiseCall& call) {
-  if (call.args[2].is_none()) {
-    return to_floating(call);
-  }
-  if (const auto& mode = call.args[2].as<std::string>(); mode != "trunc" && mode != "floor") {
-    throw ValueError("argument 'rounding_mode' is '{}', but must be 'trunc', 'floor' or absent",
-                     mode);
-  }
-  // A number is no data, so fakes report it too.
-  if (const Value& other = call.args[1];
-      other.is_number() && other.as<Scalar>().is(0) && is_integer(call.promoted) &&
-      !guard_or_false(call.args[0].as<Tensor>().sym_numel() == 0)) {
-    throw ValueError("argument 'other' is 0, which integers cannot be divided by");
-  }
-  return not_bool(call);
-}
-
-void define_quotients(Library& lib) {
-  Pointwise div{.loop = STRATA_LOOP(div_loop), .dtype = to_floating, .exact = 1, .in_place = true};
-  Pointwise rounded = div;
-  rounded.dtype = rounded_div_dtype;
-  rounded.can_fail = true;
-
-  define_pointwise(lib, "div.Scalar(Tensor self, Scalar other) -> Tensor", div)
-      .vjp(dividend_vjp<Scalar>);
-  div.out = true;
-  define_pointwise(lib, "div.Tensor(Tensor self, Tensor other) -> Tensor", div)
-      .vjp(per_argument(dividend_vjp<Tensor>, divisor_vjp));
-  define_pointwise(
-      lib, "div.Scalar_mode(Tensor self, Scalar other, *, str? rounding_mode) -> Tensor", rounded)
-      .vjp(rounded_dividend_vjp<Scalar>);
-  define_pointwise(
-      lib, "div.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor", rounded)
-      .vjp(per_argument(rounded_dividend_vjp<Tensor>, rounded_divisor_vjp));
 }
 
 DType lerp_dtype(const PointwiseCall& call) {
@@ -331,7 +224,7 @@ void define_fused_sums(Library& lib) {
             return scaled(grad, value) / b;
           },
           [](const Tensor& grad, Unused, const Tensor& a, const Tensor& b, const Scalar& value) {
-            return divisor_vjp(scaled(grad, value), a, b);
+            return -scaled(grad, value) * (a / b / b);
           }));
 }
 
@@ -344,7 +237,7 @@ void define_signs(Library& lib) {
       .vjp([](const Tensor& grad, const Tensor& self) { return grad * sign(self); });
   define_pointwise(lib, "sign(Tensor self) -> Tensor",
                    {.loop = STRATA_LOOP(sign_loop), .in_place = true})
-      .vjp([](const Tensor& grad) { return zeros_like(grad); });
+      .vjp(zero_gradient);
 }
 
 }  // namespace
@@ -352,7 +245,6 @@ void define_signs(Library& lib) {
 void define_arithmetic_ops(Builtins& libs) {
   define_sums(libs.aten);
   define_products(libs.aten);
-  define_quotients(libs.aten);
   define_lerp(libs.aten);
   define_fused_sums(libs.aten);
   define_signs(libs.aten);

@@ -1,4 +1,4 @@
-// Powers, roots, and the exponential and trigonometric functions.
+// Powers, roots, exponentials, logarithms and the error function.
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>
@@ -39,12 +39,20 @@ void log_loop(const Block& block) {
   map_floats<1>(block, [](auto x) HWY_ATTR { return vec::log(x); });
 }
 
-void sin_loop(const Block& block) {
-  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::sin(x); });
+void expm1_loop(const Block& block) {
+  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::expm1(x); });
 }
 
-void cos_loop(const Block& block) {
-  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::cos(x); });
+void log1p_loop(const Block& block) {
+  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::log1p(x); });
+}
+
+void log2_loop(const Block& block) {
+  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::log2(x); });
+}
+
+void log10_loop(const Block& block) {
+  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::log10(x); });
 }
 
 void erf_loop(const Block& block) {
@@ -76,10 +84,7 @@ void pow_loop(const Block& block) {
 
 // The usual exponents are many times cheaper than the general case.
 void pow_of_number_loop(const Block& block) {
-  const double exponent =
-      visit_dtype(cpu::compute_dtype(block.dtype), [&]<class T>(std::type_identity<T>) {
-        return convert_element<double>(*static_cast<const T*>(block.in[1]));
-      });
+  const double exponent = number_at(block, 1);
   if (exponent == 1) {
     map_numbers<1>(block, [](auto x) HWY_ATTR { return x; });
   } else if (exponent == 2) {
@@ -189,10 +194,18 @@ void define_elementary_ops(Builtins& libs) {
   define_pointwise(lib, "log(Tensor self) -> Tensor", real_function(STRATA_LOOP(log_loop)))
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Tensor& x) { return grad / x; });
-  define_pointwise(lib, "sin(Tensor self) -> Tensor", real_function(STRATA_LOOP(sin_loop)))
-      .vjp([](const Tensor& grad, const Tensor& x) { return grad * cos(x); });
-  define_pointwise(lib, "cos(Tensor self) -> Tensor", real_function(STRATA_LOOP(cos_loop)))
-      .vjp([](const Tensor& grad, const Tensor& x) { return grad * -sin(x); });
+  define_pointwise(lib, "expm1(Tensor self) -> Tensor", real_function(STRATA_LOOP(expm1_loop)))
+      .tag(Tag::autocast_wide)
+      .vjp([](const Tensor& grad, const Tensor& x) { return grad * exp(x); });
+  define_pointwise(lib, "log1p(Tensor self) -> Tensor", real_function(STRATA_LOOP(log1p_loop)))
+      .tag(Tag::autocast_wide)
+      .vjp([](const Tensor& grad, const Tensor& x) { return grad / (x + 1); });
+  define_pointwise(lib, "log2(Tensor self) -> Tensor", real_function(STRATA_LOOP(log2_loop)))
+      .tag(Tag::autocast_wide)
+      .vjp([](const Tensor& grad, const Tensor& x) { return grad / (x * std::numbers::ln2); });
+  define_pointwise(lib, "log10(Tensor self) -> Tensor", real_function(STRATA_LOOP(log10_loop)))
+      .tag(Tag::autocast_wide)
+      .vjp([](const Tensor& grad, const Tensor& x) { return grad / (x * std::numbers::ln10); });
   define_pointwise(lib, "erf(Tensor self) -> Tensor", real_function(STRATA_LOOP(erf_loop)))
       .vjp([](const Tensor& grad, const Tensor& x) {
         return 2 * std::numbers::inv_sqrtpi * exp(-(x * x)) * grad;

@@ -76,6 +76,10 @@ void logical_or_loop(const Block& block) {
                  [](auto a, auto b) HWY_ATTR { return hn::Not(hn::And(is_zero(a), is_zero(b))); });
 }
 
+void logical_xor_loop(const Block& block) {
+  map_numbers<2>(block, [](auto a, auto b) HWY_ATTR { return hn::Xor(is_zero(a), is_zero(b)); });
+}
+
 void bitwise_not_loop(const Block& block) {
   if (block.dtype == DType::boolean) {
     logical_not_loop(block);
@@ -92,12 +96,8 @@ void bitwise_or_loop(const Block& block) {
   map_integers<2>(block, [](auto a, auto b) HWY_ATTR { return a | b; });
 }
 
-void maximum_loop(const Block& block) {
-  map_numbers<2>(block, [](auto a, auto b) HWY_ATTR { return vec::maximum(a, b); });
-}
-
-void minimum_loop(const Block& block) {
-  map_numbers<2>(block, [](auto a, auto b) HWY_ATTR { return vec::minimum(a, b); });
+void bitwise_xor_loop(const Block& block) {
+  map_integers<2>(block, [](auto a, auto b) HWY_ATTR { return a ^ b; });
 }
 
 void where_loop(const Block& block) {
@@ -108,20 +108,6 @@ void where_loop(const Block& block) {
 void masked_fill_loop(const Block& block) {
   map_numbers<3>(block, [](auto x, auto mask, auto value)
                             HWY_ATTR { return hn::IfThenElse(is_zero(mask), x, value); });
-}
-
-void clamp_loop(const Block& block) {
-  if (block.in[2] == nullptr) {
-    maximum_loop(block);
-  } else if (block.in[1] == nullptr) {
-    Block upper = block;
-    upper.in[1] = block.in[2];
-    upper.repeated |= 1U << 1;
-    minimum_loop(upper);
-  } else {
-    map_numbers<3>(block, [](auto x, auto low, auto high)
-                              HWY_ATTR { return vec::minimum(vec::maximum(x, low), high); });
-  }
 }
 
 }  // namespace
@@ -165,6 +151,27 @@ Pointwise on_bits(cpu::BlockFunction loop) {
   return {.loop = loop, .dtype = not_floating, .in_place = true};
 }
 
+/// Defines a composite that is only another name for `original`.
+void define_synonym(Library& lib, std::string name, const Op& original) {
+  Schema schema = original.schema();
+  schema.name = std::move(name);
+  lib.define(std::move(schema))
+      .composite([original](const Op& /*op*/, Arguments args) { return original.call(args); })
+      .tag(Tag::pointwise);
+}
+
+/// Defines `bitwise_and`, say, and the `__and__` and `__iand__` that Python's `&` and `&=` leave in
+/// exported programs.
+void define_bitwise(Library& lib, std::string_view name, cpu::BlockFunction loop) {
+  define_binary(lib, fmt::format("bitwise_{}", name), on_bits(loop));
+  for (const std::string_view other : {"Tensor", "Scalar"}) {
+    define_synonym(lib, fmt::format("aten::__{}__", name),
+                   get_op(fmt::format("aten::bitwise_{}.{}", name, other)));
+    define_synonym(lib, fmt::format("aten::__i{}__", name),
+                   get_op(fmt::format("aten::bitwise_{}_.{}", name, other)));
+  }
+}
+
 void define_logic(Library& lib) {
   define_pointwise(lib, "logical_not(Tensor self) -> Tensor",
                    predicate(STRATA_LOOP(logical_not_loop)));
@@ -172,48 +179,14 @@ void define_logic(Library& lib) {
                    predicate(STRATA_LOOP(logical_and_loop)));
   define_pointwise(lib, "logical_or(Tensor self, Tensor other) -> Tensor",
                    predicate(STRATA_LOOP(logical_or_loop)));
+  define_pointwise(lib, "logical_xor(Tensor self, Tensor other) -> Tensor",
+                   predicate(STRATA_LOOP(logical_xor_loop)));
 
   define_pointwise(lib, "bitwise_not(Tensor self) -> Tensor",
                    on_bits(STRATA_LOOP(bitwise_not_loop)));
-  define_binary(lib, "bitwise_and", on_bits(STRATA_LOOP(bitwise_and_loop)));
-  define_binary(lib, "bitwise_or", on_bits(STRATA_LOOP(bitwise_or_loop)));
-}
-
-// An operand gets all of the gradient where it wins, and half at a tie.
-
-Tensor if_larger(const Tensor& grad, const Tensor& self, const Tensor& other) {
-  return where(self < other, 0, where(self == other, grad / 2, grad));
-}
-
-Tensor if_smaller(const Tensor& grad, const Tensor& self, const Tensor& other) {
-  return if_larger(grad, other, self);  // NOLINT(readability-suspicious-call-argument)
-}
-
-DType clamp_dtype(const PointwiseCall& call) {
-  if (call.args[1].is_none() && call.args[2].is_none()) {
-    throw ValueError("arguments 'min' and 'max' are both absent; give at least one");
-  }
-  call.require_room(1);
-  call.require_room(2);
-  return not_bool(call);
-}
-
-Tensor clamp_vjp(const Tensor& grad, const Tensor& self, const std::optional<Scalar>& min,
-                 const std::optional<Scalar>& max) {
-  const Tensor above_min = min ? where(self > *min, grad, 0) : grad;
-  return max ? where(self < *max, above_min, 0) : above_min;
-}
-
-void define_bounds(Library& lib) {
-  define_pointwise(lib, "maximum(Tensor self, Tensor other) -> Tensor",
-                   {.loop = STRATA_LOOP(maximum_loop)})
-      .vjp(per_argument(if_larger, if_smaller));
-  define_pointwise(lib, "minimum(Tensor self, Tensor other) -> Tensor",
-                   {.loop = STRATA_LOOP(minimum_loop)})
-      .vjp(per_argument(if_smaller, if_larger));
-  define_pointwise(lib, "clamp(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor",
-                   {.loop = STRATA_LOOP(clamp_loop), .dtype = clamp_dtype, .in_place = true})
-      .vjp(clamp_vjp);
+  define_bitwise(lib, "and", STRATA_LOOP(bitwise_and_loop));
+  define_bitwise(lib, "or", STRATA_LOOP(bitwise_or_loop));
+  define_bitwise(lib, "xor", STRATA_LOOP(bitwise_xor_loop));
 }
 
 void require_bool(const PointwiseCall& call, size_t argument) {
@@ -292,7 +265,6 @@ void define_masked_fill(Library& lib) {
 void define_logic_ops(Builtins& libs) {
   define_tests(libs.aten);
   define_logic(libs.aten);
-  define_bounds(libs.aten);
   define_where(libs.aten);
   define_masked_fill(libs.aten);
 }

@@ -1,4 +1,3 @@
-#include <strata/kernels/activations.h>
 #include <strata/kernels/pointwise.h>
 
 #include "builtin.h"
@@ -93,6 +92,45 @@ Tensor div_(const Tensor& self, const Scalar& other,
   return call<"aten::div_.Scalar_mode">(self, other, rounding_mode);
 }
 
+Tensor floor_divide(const Tensor& self, const Tensor& other) {
+  return call<"aten::floor_divide">(self, other);
+}
+Tensor floor_divide(const Tensor& self, const Scalar& other) {
+  return call<"aten::floor_divide.Scalar">(self, other);
+}
+Tensor floor_divide_(const Tensor& self, const Tensor& other) {
+  return call<"aten::floor_divide_.Tensor">(self, other);
+}
+Tensor floor_divide_(const Tensor& self, const Scalar& other) {
+  return call<"aten::floor_divide_.Scalar">(self, other);
+}
+
+Tensor remainder(const Tensor& self, const Tensor& other) {
+  return call<"aten::remainder.Tensor">(self, other);
+}
+Tensor remainder(const Tensor& self, const Scalar& other) {
+  return call<"aten::remainder.Scalar">(self, other);
+}
+Tensor remainder_(const Tensor& self, const Tensor& other) {
+  return call<"aten::remainder_.Tensor">(self, other);
+}
+Tensor remainder_(const Tensor& self, const Scalar& other) {
+  return call<"aten::remainder_.Scalar">(self, other);
+}
+
+Tensor fmod(const Tensor& self, const Tensor& other) {
+  return call<"aten::fmod.Tensor">(self, other);
+}
+Tensor fmod(const Tensor& self, const Scalar& other) {
+  return call<"aten::fmod.Scalar">(self, other);
+}
+Tensor fmod_(const Tensor& self, const Tensor& other) {
+  return call<"aten::fmod_.Tensor">(self, other);
+}
+Tensor fmod_(const Tensor& self, const Scalar& other) {
+  return call<"aten::fmod_.Scalar">(self, other);
+}
+
 Tensor pow(const Tensor& self, const Tensor& exponent) {
   return call<"aten::pow.Tensor_Tensor">(self, exponent);
 }
@@ -149,6 +187,21 @@ Tensor sign_(const Tensor& self) { return call<"aten::sign_">(self); }
 Tensor square(const Tensor& self) { return call<"aten::square">(self); }
 Tensor square_(const Tensor& self) { return call<"aten::square_">(self); }
 
+Tensor ceil(const Tensor& self) { return call<"aten::ceil">(self); }
+Tensor ceil_(const Tensor& self) { return call<"aten::ceil_">(self); }
+Tensor floor(const Tensor& self) { return call<"aten::floor">(self); }
+Tensor floor_(const Tensor& self) { return call<"aten::floor_">(self); }
+Tensor trunc(const Tensor& self) { return call<"aten::trunc">(self); }
+Tensor trunc_(const Tensor& self) { return call<"aten::trunc_">(self); }
+Tensor round(const Tensor& self) { return call<"aten::round">(self); }
+Tensor round_(const Tensor& self) { return call<"aten::round_">(self); }
+Tensor round(const Tensor& self, int64_t decimals) {
+  return call<"aten::round.decimals">(self, decimals);
+}
+Tensor round_(const Tensor& self, int64_t decimals) {
+  return call<"aten::round_.decimals">(self, decimals);
+}
+
 Tensor reciprocal(const Tensor& self) { return call<"aten::reciprocal">(self); }
 Tensor reciprocal_(const Tensor& self) { return call<"aten::reciprocal_">(self); }
 Tensor sqrt(const Tensor& self) { return call<"aten::sqrt">(self); }
@@ -158,15 +211,46 @@ Tensor rsqrt_(const Tensor& self) { return call<"aten::rsqrt_">(self); }
 Tensor exp(const Tensor& self) { return call<"aten::exp">(self); }
 Tensor exp_(const Tensor& self) { return call<"aten::exp_">(self); }
 Tensor exp_out(const Tensor& out, const Tensor& self) { return call<"aten::exp.out">(self, out); }
+Tensor expm1(const Tensor& self) { return call<"aten::expm1">(self); }
+Tensor expm1_(const Tensor& self) { return call<"aten::expm1_">(self); }
 Tensor log(const Tensor& self) { return call<"aten::log">(self); }
 Tensor log_(const Tensor& self) { return call<"aten::log_">(self); }
+Tensor log2(const Tensor& self) { return call<"aten::log2">(self); }
+Tensor log2_(const Tensor& self) { return call<"aten::log2_">(self); }
+Tensor log10(const Tensor& self) { return call<"aten::log10">(self); }
+Tensor log10_(const Tensor& self) { return call<"aten::log10_">(self); }
+Tensor log1p(const Tensor& self) { return call<"aten::log1p">(self); }
+Tensor log1p_(const Tensor& self) { return call<"aten::log1p_">(self); }
 Tensor sin(const Tensor& self) { return call<"aten::sin">(self); }
 Tensor sin_(const Tensor& self) { return call<"aten::sin_">(self); }
 Tensor cos(const Tensor& self) { return call<"aten::cos">(self); }
 Tensor cos_(const Tensor& self) { return call<"aten::cos_">(self); }
+Tensor tan(const Tensor& self) { return call<"aten::tan">(self); }
+Tensor tan_(const Tensor& self) { return call<"aten::tan_">(self); }
+Tensor asin(const Tensor& self) { return call<"aten::asin">(self); }
+Tensor asin_(const Tensor& self) { return call<"aten::asin_">(self); }
+Tensor acos(const Tensor& self) { return call<"aten::acos">(self); }
+Tensor acos_(const Tensor& self) { return call<"aten::acos_">(self); }
+Tensor atan(const Tensor& self) { return call<"aten::atan">(self); }
+Tensor atan_(const Tensor& self) { return call<"aten::atan_">(self); }
+Tensor atan2(const Tensor& self, const Tensor& other) { return call<"aten::atan2">(self, other); }
+Tensor atan2_(const Tensor& self, const Tensor& other) { return call<"aten::atan2_">(self, other); }
+Tensor atan2_out(const Tensor& out, const Tensor& self, const Tensor& other) {
+  return call<"aten::atan2.out">(self, other, out);
+}
+Tensor sinh(const Tensor& self) { return call<"aten::sinh">(self); }
+Tensor sinh_(const Tensor& self) { return call<"aten::sinh_">(self); }
+Tensor cosh(const Tensor& self) { return call<"aten::cosh">(self); }
+Tensor cosh_(const Tensor& self) { return call<"aten::cosh_">(self); }
 Tensor tanh(const Tensor& self) { return call<"aten::tanh">(self); }
 Tensor tanh_(const Tensor& self) { return call<"aten::tanh_">(self); }
 Tensor tanh_out(const Tensor& out, const Tensor& self) { return call<"aten::tanh.out">(self, out); }
+Tensor asinh(const Tensor& self) { return call<"aten::asinh">(self); }
+Tensor asinh_(const Tensor& self) { return call<"aten::asinh_">(self); }
+Tensor acosh(const Tensor& self) { return call<"aten::acosh">(self); }
+Tensor acosh_(const Tensor& self) { return call<"aten::acosh_">(self); }
+Tensor atanh(const Tensor& self) { return call<"aten::atanh">(self); }
+Tensor atanh_(const Tensor& self) { return call<"aten::atanh_">(self); }
 Tensor sigmoid(const Tensor& self) { return call<"aten::sigmoid">(self); }
 Tensor sigmoid_(const Tensor& self) { return call<"aten::sigmoid_">(self); }
 Tensor sigmoid_out(const Tensor& out, const Tensor& self) {
@@ -175,36 +259,15 @@ Tensor sigmoid_out(const Tensor& out, const Tensor& self) {
 Tensor erf(const Tensor& self) { return call<"aten::erf">(self); }
 Tensor erf_(const Tensor& self) { return call<"aten::erf_">(self); }
 
-Tensor relu(const Tensor& self) { return call<"aten::relu">(self); }
-Tensor relu_(const Tensor& self) { return call<"aten::relu_">(self); }
-Tensor silu(const Tensor& self) { return call<"aten::silu">(self); }
-Tensor silu_(const Tensor& self) { return call<"aten::silu_">(self); }
-Tensor gelu(const Tensor& self, std::string_view approximate) {
-  return call<"aten::gelu">(self, std::string(approximate));
-}
-Tensor gelu_(const Tensor& self, std::string_view approximate) {
-  return call<"aten::gelu_">(self, std::string(approximate));
-}
-
-Tensor tanh_backward(const Tensor& grad_output, const Tensor& output) {
-  return call<"aten::tanh_backward">(grad_output, output);
-}
-Tensor sigmoid_backward(const Tensor& grad_output, const Tensor& output) {
-  return call<"aten::sigmoid_backward">(grad_output, output);
-}
-Tensor threshold_backward(const Tensor& grad_output, const Tensor& self, const Scalar& threshold) {
-  return call<"aten::threshold_backward">(grad_output, self, threshold);
-}
-Tensor gelu_backward(const Tensor& grad_output, const Tensor& self, std::string_view approximate) {
-  return call<"aten::gelu_backward">(grad_output, self, std::string(approximate));
-}
-
 Tensor maximum(const Tensor& self, const Tensor& other) {
   return call<"aten::maximum">(self, other);
 }
 Tensor minimum(const Tensor& self, const Tensor& other) {
   return call<"aten::minimum">(self, other);
 }
+
+Tensor max(const Tensor& self, const Tensor& other) { return call<"aten::max.other">(self, other); }
+Tensor min(const Tensor& self, const Tensor& other) { return call<"aten::min.other">(self, other); }
 
 Tensor clamp(const Tensor& self, const std::optional<Scalar>& min,
              const std::optional<Scalar>& max) {
@@ -213,6 +276,48 @@ Tensor clamp(const Tensor& self, const std::optional<Scalar>& min,
 Tensor clamp_(const Tensor& self, const std::optional<Scalar>& min,
               const std::optional<Scalar>& max) {
   return call<"aten::clamp_">(self, min, max);
+}
+
+Tensor clamp(const Tensor& self, const Tensor& min, const Tensor& max) {
+  return call<"aten::clamp.Tensor">(self, min, max);
+}
+Tensor clamp_(const Tensor& self, const Tensor& min, const Tensor& max) {
+  return call<"aten::clamp_.Tensor">(self, min, max);
+}
+
+Tensor clamp_min(const Tensor& self, const Tensor& min) {
+  return call<"aten::clamp_min.Tensor">(self, min);
+}
+Tensor clamp_min(const Tensor& self, const Scalar& min) {
+  return call<"aten::clamp_min">(self, min);
+}
+Tensor clamp_min_(const Tensor& self, const Tensor& min) {
+  return call<"aten::clamp_min_.Tensor">(self, min);
+}
+Tensor clamp_min_(const Tensor& self, const Scalar& min) {
+  return call<"aten::clamp_min_">(self, min);
+}
+
+Tensor clamp_max(const Tensor& self, const Tensor& max) {
+  return call<"aten::clamp_max.Tensor">(self, max);
+}
+Tensor clamp_max(const Tensor& self, const Scalar& max) {
+  return call<"aten::clamp_max">(self, max);
+}
+Tensor clamp_max_(const Tensor& self, const Tensor& max) {
+  return call<"aten::clamp_max_.Tensor">(self, max);
+}
+Tensor clamp_max_(const Tensor& self, const Scalar& max) {
+  return call<"aten::clamp_max_">(self, max);
+}
+
+Tensor nan_to_num(const Tensor& self, std::optional<double> nan, std::optional<double> posinf,
+                  std::optional<double> neginf) {
+  return call<"aten::nan_to_num">(self, nan, posinf, neginf);
+}
+Tensor nan_to_num_(const Tensor& self, std::optional<double> nan, std::optional<double> posinf,
+                   std::optional<double> neginf) {
+  return call<"aten::nan_to_num_">(self, nan, posinf, neginf);
 }
 
 Tensor where(const Tensor& condition, const Tensor& self, const Tensor& other) {
@@ -313,6 +418,12 @@ Tensor logical_or(const Tensor& self, const Tensor& other) {
 Tensor logical_or_(const Tensor& self, const Tensor& other) {
   return call<"aten::logical_or_">(self, other);
 }
+Tensor logical_xor(const Tensor& self, const Tensor& other) {
+  return call<"aten::logical_xor">(self, other);
+}
+Tensor logical_xor_(const Tensor& self, const Tensor& other) {
+  return call<"aten::logical_xor_">(self, other);
+}
 
 Tensor bitwise_not(const Tensor& self) { return call<"aten::bitwise_not">(self); }
 Tensor bitwise_not_(const Tensor& self) { return call<"aten::bitwise_not_">(self); }
@@ -341,6 +452,19 @@ Tensor bitwise_or_(const Tensor& self, const Tensor& other) {
 }
 Tensor bitwise_or_(const Tensor& self, const Scalar& other) {
   return call<"aten::bitwise_or_.Scalar">(self, other);
+}
+
+Tensor bitwise_xor(const Tensor& self, const Tensor& other) {
+  return call<"aten::bitwise_xor.Tensor">(self, other);
+}
+Tensor bitwise_xor(const Tensor& self, const Scalar& other) {
+  return call<"aten::bitwise_xor.Scalar">(self, other);
+}
+Tensor bitwise_xor_(const Tensor& self, const Tensor& other) {
+  return call<"aten::bitwise_xor_.Tensor">(self, other);
+}
+Tensor bitwise_xor_(const Tensor& self, const Scalar& other) {
+  return call<"aten::bitwise_xor_.Scalar">(self, other);
 }
 
 }  // namespace strata

@@ -1,5 +1,5 @@
+// The primitives that draw from a generator.
 #include <strata/kernels/batching.h>
-#include <strata/kernels/pointwise.h>
 #include <strata/kernels/random.h>
 
 #include <algorithm>
@@ -9,7 +9,7 @@
 #include "builtin.h"
 #include "cpu/distributions.h"
 #include "families/in_place.h"
-#include "ops/checks.h"
+#include "ops/probability.h"
 
 namespace strata {
 namespace {
@@ -105,6 +105,31 @@ constexpr Distribution normal_distribution = {
     .fill =
         [](const Tensor& out, const NamedArguments& call) {
           cpu::fill_normal(out, call.get("mean", 0.0), call.get("std", 1.0), call.generator());
+        }};
+
+constexpr Distribution exponential_distribution = {
+    .spec =
+        [](const NamedArguments& call) {
+          if (const auto rate = call.get<double>("lambd"); std::isnan(rate) || rate <= 0) {
+            throw ValueError("argument 'lambd' is {}, but must be positive", rate);
+          }
+          return floating_spec(call);
+        },
+    .fill =
+        [](const Tensor& out, const NamedArguments& call) {
+          cpu::fill_exponential(out, call.get<double>("lambd"), call.generator());
+        }};
+
+constexpr Distribution bernoulli_distribution = {
+    .spec =
+        [](const NamedArguments& call) {
+          require_probability(call.get<double>("p"), "p");
+          const auto self = call.get<Tensor>("self");
+          return self.spec().like(self.dtype(), MemoryFormat::preserve);
+        },
+    .fill =
+        [](const Tensor& out, const NamedArguments& call) {
+          cpu::fill_bernoulli(out, call.get<double>("p"), call.generator());
         }};
 
 /// Whether `dtype` holds `value` and every integer between it and 0.
@@ -234,14 +259,12 @@ void define_factory(Library& lib, std::string_view name, std::string_view leadin
 }
 
 /// Defines an operator that replaces the elements of `self`, and its in-place form.
-void define_refill(Library& lib, std::string_view schema, std::string_view in_place_name,
+void define_refill(Library& lib, std::string_view schema, std::string_view in_place,
                    Distribution distribution, SourceLocation where = {}) {
   const Op functional = define_draw(lib, schema, distribution, where)
                             .vjp([](const Tensor& grad) { return zeros_like(grad); }, where)
                             .jvp(from_vjp, where);
-  Schema in_place = in_place_schema(functional.schema());
-  in_place.name = in_place_name;
-  define_written_form(lib, std::move(in_place), functional, where)
+  define_written_form(lib, Schema::parse(in_place), functional, where)
       .kernel(
           Key::cpu,
           [distribution](const Op& op, Arguments args) {
@@ -252,19 +275,6 @@ void define_refill(Library& lib, std::string_view schema, std::string_view in_pl
           },
           where)
       .tag(Tag::random, where);
-}
-
-Tensor dropout_composite(const Tensor& input, double p, bool train) {
-  if (std::isnan(p) || p < 0 || p > 1) {
-    throw ValueError("argument 'p' is {}, but must lie between 0 and 1", p);
-  }
-  if (!train || p == 0) {
-    return input;
-  }
-  require_floating(input.dtype(), "input");
-  // Half types have too few values below 1 to tell a small `p` from 0.
-  const Tensor kept = rand_like(input, std::max(input.dtype(), DType::float32)) >= p;
-  return input * kept * (p == 1 ? 0 : 1 / (1 - p));
 }
 
 }  // namespace
@@ -287,16 +297,35 @@ void define_random_ops(Builtins& libs) {
   // A permutation along the last dimension for each position in the others.
   define_factory(libs.strata, "permutations", "SymInt[] size", integers, permutation_distribution);
 
+  define_draw(
+      lib,
+      "normal.float_float(float mean, float std, SymInt[] size, *, Generator? generator=None, " +
+          floats + ") -> Tensor",
+      normal_distribution)
+      .tag(Tag::non_differentiable);
+
   define_refill(
       lib,
       "uniform(Tensor self, float from=0., float to=1., *, Generator? generator=None) -> Tensor",
-      "aten::uniform_", uniform_distribution);
+      "aten::uniform_(Tensor(a!) self, float from=0., float to=1., *, Generator? generator=None) "
+      "-> "
+      "Tensor(a!)",
+      uniform_distribution);
   define_refill(lib,
                 "normal_functional(Tensor self, float mean=0., float std=1., *, Generator? "
                 "generator=None) -> Tensor",
-                "aten::normal_", normal_distribution);
-
-  lib.define("dropout(Tensor input, float p, bool train) -> Tensor").composite(dropout_composite);
+                "aten::normal_(Tensor(a!) self, float mean=0., float std=1., *, Generator? "
+                "generator=None) -> Tensor(a!)",
+                normal_distribution);
+  define_refill(lib,
+                "exponential(Tensor self, float lambd=1., *, Generator? generator=None) -> Tensor",
+                "aten::exponential_(Tensor(a!) self, float lambd=1., *, Generator? generator=None) "
+                "-> Tensor(a!)",
+                exponential_distribution);
+  define_refill(lib, "bernoulli.p(Tensor self, float p, *, Generator? generator=None) -> Tensor",
+                "aten::bernoulli_.float(Tensor(a!) self, float p=0.5, *, Generator? "
+                "generator=None) -> Tensor(a!)",
+                bernoulli_distribution);
 }
 
 Tensor rand(const Shape& size, const TensorOptions& options, const MaybeGenerator& generator) {
@@ -332,8 +361,11 @@ Tensor randperm(SymInt n, const TensorOptions& options, const MaybeGenerator& ge
   return draw<"aten::randperm", "aten::randperm.generator">(options, generator, n);
 }
 
-Tensor dropout(const Tensor& input, double p, bool train) {
-  return call<"aten::dropout">(input, p, train);
+Tensor normal(double mean, double std, const Shape& size, const TensorOptions& options,
+              const MaybeGenerator& generator) {
+  return call<"aten::normal.float_float">(mean, std, size, generator, options.dtype,
+                                          std::optional<Layout>(), options.device,
+                                          std::optional<bool>());
 }
 
 Tensor uniform_(const Tensor& self, double from, double to, const MaybeGenerator& generator) {
@@ -344,6 +376,14 @@ Tensor normal_(const Tensor& self, double mean, double std, const MaybeGenerator
   return call<"aten::normal_">(self, mean, std, generator);
 }
 
+Tensor exponential_(const Tensor& self, double lambd, const MaybeGenerator& generator) {
+  return call<"aten::exponential_">(self, lambd, generator);
+}
+
+Tensor bernoulli_(const Tensor& self, double p, const MaybeGenerator& generator) {
+  return call<"aten::bernoulli_.float">(self, p, generator);
+}
+
 Tensor uniform(const Tensor& self, double from, double to, const MaybeGenerator& generator) {
   return call<"aten::uniform">(self, from, to, generator);
 }
@@ -351,6 +391,14 @@ Tensor uniform(const Tensor& self, double from, double to, const MaybeGenerator&
 Tensor normal_functional(const Tensor& self, double mean, double std,
                          const MaybeGenerator& generator) {
   return call<"aten::normal_functional">(self, mean, std, generator);
+}
+
+Tensor exponential(const Tensor& self, double lambd, const MaybeGenerator& generator) {
+  return call<"aten::exponential">(self, lambd, generator);
+}
+
+Tensor bernoulli(const Tensor& self, double p, const MaybeGenerator& generator) {
+  return call<"aten::bernoulli.p">(self, p, generator);
 }
 
 }  // namespace strata

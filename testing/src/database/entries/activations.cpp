@@ -8,6 +8,18 @@ Maker in_both_forms(Maker gelu) {
   return varying(std::move(gelu), "approximate", {"none", "tanh"});
 }
 
+constexpr Domain past_three = {.low = -5, .high = 5};
+
+Maker bounded(Maker hardtanh) {
+  return varying(varying(std::move(hardtanh), "min_val", {0, 0.5}), "max_val", {2});
+}
+
+Maker input_scaled(Maker elu) { return varying(std::move(elu), "input_scale", {2, 1}); }
+
+Maker sharpened(Maker softplus) {
+  return varying(varying(std::move(softplus), "beta", {1, 2.5, -1}), "threshold", {20, 20, 1});
+}
+
 Samples softmax_backward(Sampler& make) {
   const auto sample = [&](const Shape& shape, int64_t dim) {
     return Sample{values(make, shape), make(shape, 0.1, 0.9), dim, make.dtype()};
@@ -25,6 +37,15 @@ Entries activations() {
   return {
       {"aten::relu", unary(), number_dtypes},
       {"aten::threshold_backward", varying(binary(), "threshold", {0, 1}), number_dtypes},
+      {"aten::leaky_relu", varying(unary(), "negative_slope", {0.01, -2}), floating_dtypes},
+      {"aten::leaky_relu_backward",
+       varying(varying(binary(), "negative_slope", {0.2}), "self_is_result", {false, true}),
+       floating_dtypes},
+      {"aten::hardtanh", bounded(unary()), number_dtypes},
+      {"aten::hardtanh_backward", bounded(binary()), floating_dtypes},
+      {"aten::hardsigmoid", unary(past_three), floating_dtypes},
+      {"aten::hardswish", unary(past_three), floating_dtypes},
+      {"aten::hardswish_backward", binary({}, past_three), floating_dtypes},
       {"aten::tanh", unary()},
       {"aten::tanh_backward", binary(), floating_dtypes},
       {"aten::sigmoid", unary()},
@@ -33,6 +54,11 @@ Entries activations() {
       {"aten::silu_backward", binary(), floating_dtypes},
       {"aten::gelu", in_both_forms(unary()), floating_dtypes},
       {"aten::gelu_backward", in_both_forms(binary()), floating_dtypes},
+      {"aten::elu", varying(varying(input_scaled(unary()), "alpha", {1, 1.7}), "scale", {0.5, 1}),
+       floating_dtypes},
+      {"strata::elu_backward", varying(input_scaled(binary()), "slope", {1.7}), floating_dtypes},
+      {"aten::softplus", sharpened(unary()), floating_dtypes},
+      {"aten::softplus_backward", sharpened(binary()), floating_dtypes},
       {"aten::_softmax", softmax, floating_dtypes},
       {"aten::_softmax_backward_data", softmax_backward, floating_dtypes},
       {"aten::_log_softmax", softmax, floating_dtypes},

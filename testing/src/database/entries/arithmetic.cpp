@@ -26,6 +26,7 @@ Samples lerp_by_number(Sampler& make) {
 
 Entries arithmetic() {
   const Maker quotient = binary({}, away_from_zero);
+  constexpr Domain within_one = {.low = -0.8, .high = 0.8};
   return {
       {"aten::add.Tensor", scaled(binary())},
       {"aten::add.Scalar", scaled(varying(unary(), "other", {2, true, -1.5}))},
@@ -39,6 +40,10 @@ Entries arithmetic() {
       {"aten::div.Scalar", with_number()},
       {"aten::div.Tensor_mode", rounded(quotient), number_dtypes},
       {"aten::div.Scalar_mode", rounded(with_number())},
+      {"aten::remainder.Tensor", quotient, number_dtypes},
+      {"aten::remainder.Scalar", with_number()},
+      {"aten::fmod.Tensor", quotient, number_dtypes},
+      {"aten::fmod.Scalar", with_number()},
       {"aten::lerp.Tensor", ternary({}, {}, {.low = 0, .high = 1}), floating_dtypes},
       {"aten::lerp.Scalar", lerp_by_number, floating_dtypes},
       {"aten::addcmul", scaled(ternary(), "value"), number_dtypes},
@@ -46,6 +51,11 @@ Entries arithmetic() {
       {"aten::neg", unary(), number_dtypes},
       {"aten::abs", unary(), number_dtypes},
       {"aten::sign", unary()},
+      {"aten::ceil", unary(), number_dtypes},
+      {"aten::floor", unary(), number_dtypes},
+      {"aten::trunc", unary(), number_dtypes},
+      {"aten::round", unary(), number_dtypes},
+      {"aten::round.decimals", varying(unary(), "decimals", {1, 0, -1}), floating_dtypes},
 
       {"aten::pow.Tensor_Tensor", binary(positive), number_dtypes},
       {"aten::pow.Tensor_Scalar",
@@ -57,8 +67,22 @@ Entries arithmetic() {
       {"aten::rsqrt", unary(positive)},
       {"aten::exp", unary()},
       {"aten::log", unary(positive)},
+      {"aten::expm1", unary()},
+      {"aten::log1p", unary(positive)},
+      {"aten::log2", unary(positive)},
+      {"aten::log10", unary(positive)},
       {"aten::sin", unary()},
       {"aten::cos", unary()},
+      {"aten::tan", unary(within_one)},
+      {"aten::asin", unary(within_one)},
+      {"aten::acos", unary(within_one)},
+      {"aten::atan", unary()},
+      {"aten::atan2", binary(away_from_zero)},
+      {"aten::sinh", unary()},
+      {"aten::cosh", unary()},
+      {"aten::asinh", unary()},
+      {"aten::acosh", unary({.low = 1.5, .high = 4})},
+      {"aten::atanh", unary(within_one)},
       {"aten::erf", unary()},
   };
 }

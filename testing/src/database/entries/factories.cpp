@@ -12,6 +12,20 @@ Maker with_generator(Maker maker) {
   return varying(std::move(maker), "generator", {Generator(7), std::nullopt});
 }
 
+Samples checked(Sampler& make) {
+  return {{values(make, {2, 3}), -4, 4, "p"}, {values(make, {19}, positive), 0, 10, "std"}};
+}
+
+Samples weights_and_fractions(Sampler& make) {
+  const auto fractions = [&](const Shape& shape) { return make(shape, 0, 1, DType::float64); };
+  return {{values(make, {5}, positive), fractions({7}), true},
+          {values(make, {2, 4}, positive), fractions({2, 3}), false}};
+}
+
+Samples masked(Sampler& make) {
+  return {{values(make, {2, 3}), make.mask({2, 3}), 1.25}, {values(make, {}), make.mask({4}), 2.0}};
+}
+
 }  // namespace
 
 Entries factories() {
@@ -54,6 +68,15 @@ Entries factories() {
       {"strata::permutations", rows, number_dtypes},
       {"strata::permutations.generator", with_generator(rows), number_dtypes},
       {"aten::uniform", with_generator(varying(unary(), "from", {-2.0, 0.0})), floating_dtypes},
+      {"aten::exponential", with_generator(varying(unary(), "lambd", {1.0, 0.25})),
+       floating_dtypes},
+      {"aten::bernoulli.p", with_generator(varying(unary(), "p", {0.3, 1.0, 0.0}))},
+      {"aten::normal.float_float",
+       with_generator(with_dtype(fixed({{1.0, 2.0, Dims{2, 3}}, {0.0, 0.5, Dims{}}}))),
+       floating_dtypes},
+      {"strata::checked", checked, floating_dtypes},
+      {"strata::pick_categories", weights_and_fractions, floating_dtypes},
+      {"aten::native_dropout_backward", masked, floating_dtypes},
       {"aten::normal_functional",
        with_generator(varying(varying(unary(), "mean", {-2.0, 0.0}), "std", {0.5, 1.0})),
        floating_dtypes},

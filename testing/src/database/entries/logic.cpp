@@ -25,6 +25,13 @@ Samples clamp(Sampler& make) {
           {values(make, {3}), 2, 1}};
 }
 
+Samples clamp_by_tensors(Sampler& make) {
+  Samples samples = ternary()(make);
+  samples.push_back({values(make, {2, 3}), values(make, {3}), std::nullopt});
+  samples.push_back({values(make, {19}), std::nullopt, values(make, {19})});
+  return samples;
+}
+
 Samples where_tensors(Sampler& make) {
   return {{make.mask({4}), values(make, {4}), values(make, {4})},
           {make.mask({2, 3}), values(make, {}), values(make, {3})},
@@ -80,15 +87,21 @@ Entries logic() {
       {"aten::logical_not", unary()},
       {"aten::logical_and", binary()},
       {"aten::logical_or", binary()},
+      {"aten::logical_xor", binary()},
       {"aten::bitwise_not", unary(), bit_dtypes},
       {"aten::bitwise_and.Tensor", binary(), bit_dtypes},
       {"aten::bitwise_and.Scalar", with_bits, bit_dtypes},
       {"aten::bitwise_or.Tensor", binary(), bit_dtypes},
       {"aten::bitwise_or.Scalar", with_bits, bit_dtypes},
+      {"aten::bitwise_xor.Tensor", binary(), bit_dtypes},
+      {"aten::bitwise_xor.Scalar", with_bits, bit_dtypes},
 
       {"aten::maximum", binary()},
       {"aten::minimum", binary()},
       {"aten::clamp", clamp},
+      {"aten::clamp.Tensor", clamp_by_tensors},
+      {"aten::nan_to_num",
+       varying(varying(unary(), "nan", {std::nullopt, 1.0}), "posinf", {2.0, std::nullopt})},
       {"aten::where.self", where_tensors},
       {"aten::where.ScalarOther", varying(where_with("self"), "other", {2, -0.5})},
       {"aten::where.ScalarSelf", varying(where_with("other"), "self", {2, -0.5})},
