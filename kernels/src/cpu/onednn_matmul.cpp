@@ -1,18 +1,13 @@
-#include "cpu/onednn.h"
-
-#include <omp.h>
-#include <strata/core/tensor.h>
+#include <strata/core/error.h>
 #include <strata/kernels/parallel.h>
 
 #include <algorithm>
 #include <compare>
-#include <map>
-#include <memory>
-#include <mutex>
-#include <oneapi/dnnl/dnnl.hpp>
 #include <optional>
-#include <string_view>
-#include <unordered_map>
+#include <utility>
+
+#include "cpu/onednn.h"
+#include "cpu/onednn_primitive.h"
 
 // oneDNN offers two ways to multiply. The matmul primitive is generated for one shape, adds a bias
 // as it goes, and is the faster where the right operand is transposed. `sgemm` needs no set-up,
@@ -20,8 +15,8 @@
 namespace strata::cpu {
 namespace {
 
-using DataType = dnnl::memory::data_type;
-using Descriptor = dnnl::memory::desc;
+using onednn::DataType;
+using onednn::Descriptor;
 
 /// A matrix as BLAS describes it.
 struct BlasLayout {
@@ -59,19 +54,12 @@ struct MatmulKey {
   int threads;
 };
 
-// The engine and the cache are never destroyed, so that they serve static destructors too.
-const dnnl::engine& engine() {
-  static const auto* const cpu = new dnnl::engine(dnnl::engine::kind::cpu, 0);
-  return *cpu;
-}
-
 Descriptor describe_matrix(DataType type, int64_t rows, int64_t columns,
                            bool is_transposed = false) {
   using Format = dnnl::memory::format_tag;
   return {{rows, columns}, type, is_transposed ? Format::ba : Format::ab};
 }
 
-/// A matmul primitive. Each run brings its own scratchpad, so threads can share it.
 class Matmul {
  public:
   explicit Matmul(const MatmulKey& key)
@@ -79,41 +67,23 @@ class Matmul {
         b_(describe_matrix(key.type, key.k, key.n, key.transposes_b)),
         bias_(key.has_bias ? describe_matrix(key.type, 1, key.n) : Descriptor()),
         c_(describe_matrix(key.type, key.m, key.n)) {
-    dnnl::primitive_attr attributes;
-    attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-    constexpr bool allow_empty = true;
-#if DNNL_VERSION_MAJOR >= 3
-    const dnnl::matmul::primitive_desc choice(engine(), a_, b_, bias_, c_, attributes, allow_empty);
-#else
-    const dnnl::matmul::primitive_desc choice({a_, b_, bias_, c_}, attributes, engine(),
-                                              allow_empty);
-#endif
-    // The reference implementation is a scalar loop.
-    if (choice && !std::string_view(choice.impl_info_str()).starts_with("ref")) {
-      scratchpad_ = choice.scratchpad_desc();
-      primitive_ = dnnl::matmul(choice);
+    const auto choice = onednn::choose<dnnl::matmul>(a_, b_, bias_, c_);
+    if (onednn::is_fast(choice)) {
+      primitive_.emplace(choice);
     }
   }
 
-  [[nodiscard]] bool is_fast() const { return static_cast<bool>(primitive_); }
+  [[nodiscard]] bool is_fast() const { return primitive_.has_value(); }
 
   void run(const void* a, const void* b, const void* bias, void* c) const {
-    const auto wrap = [](const Descriptor& layout, const void* data) {
-      return dnnl::memory(layout, engine(), const_cast<void*>(data));
-    };
-    const Tensor scratch = Tensor::allocate({{scratchpad_.get_size()}, DType::uint8});
-    std::unordered_map<int, dnnl::memory> arguments = {
-        {DNNL_ARG_SRC, wrap(a_, a)},
-        {DNNL_ARG_WEIGHTS, wrap(b_, b)},
-        {DNNL_ARG_DST, wrap(c_, c)},
-        {DNNL_ARG_SCRATCHPAD, wrap(scratchpad_, scratch.raw_data())}};
+    onednn::Primitive::Arguments arguments = {{DNNL_ARG_SRC, onednn::wrap(a_, a)},
+                                              {DNNL_ARG_WEIGHTS, onednn::wrap(b_, b)},
+                                              {DNNL_ARG_DST, onednn::wrap(c_, c)}};
     // oneDNN 2 counts even an empty bias as an argument too many.
     if (bias != nullptr) {
-      arguments.emplace(DNNL_ARG_BIAS, wrap(bias_, bias));
+      arguments.emplace(DNNL_ARG_BIAS, onednn::wrap(bias_, bias));
     }
-    dnnl::stream stream(engine());
-    primitive_.execute(stream, arguments);
-    stream.wait();
+    primitive_->run(std::move(arguments));
   }
 
  private:
@@ -121,44 +91,8 @@ class Matmul {
   Descriptor b_;
   Descriptor bias_;
   Descriptor c_;
-  Descriptor scratchpad_;
-  dnnl::matmul primitive_;
+  std::optional<onednn::Primitive> primitive_;
 };
-
-/// The primitives that were used last.
-class MatmulCache {
- public:
-  std::shared_ptr<const Matmul> get(const MatmulKey& key) {
-    const std::scoped_lock lock(mutex_);
-    auto found = entries_.find(key);
-    if (found == entries_.end()) {
-      if (entries_.size() == capacity) {
-        entries_.erase(std::ranges::min_element(
-            entries_, {}, [](const auto& entry) { return entry.second.last_use; }));
-      }
-      found = entries_.emplace(key, Entry{std::make_shared<const Matmul>(key)}).first;
-    }
-    found->second.last_use = ++clock_;
-    return found->second.matmul;
-  }
-
- private:
-  static constexpr size_t capacity = 256;
-
-  struct Entry {
-    std::shared_ptr<const Matmul> matmul;
-    uint64_t last_use = 0;
-  };
-
-  std::mutex mutex_;
-  std::map<MatmulKey, Entry> entries_;
-  uint64_t clock_ = 0;
-};
-
-MatmulCache& cache() {
-  static auto* const instance = new MatmulCache;
-  return *instance;
-}
 
 template <class T>
 bool try_primitive(const Gemm<T>& task, DataType type) {
@@ -169,14 +103,13 @@ bool try_primitive(const Gemm<T>& task, DataType type) {
   const bool is_plain =
       static_cast<float>(task.alpha) == 1 &&
       (!has_bias || (task.addend.row_stride == 0 && static_cast<float>(task.beta) == 1));
-  // A primitive counts on the threads that it was made for, which a nested region does not get.
   if (!a || !a->is_dense || !b || !b->is_dense || !is_plain ||
-      std::min(task.m, task.n) < thinnest || omp_in_parallel() != 0) {
+      std::min(task.m, task.n) < thinnest || !onednn::can_run_primitives()) {
     return false;
   }
   try {
-    const auto matmul = cache().get({type, task.m, task.n, task.k, a->is_transposed,
-                                     b->is_transposed, has_bias, num_threads()});
+    const auto matmul = onednn::cached<Matmul>(MatmulKey{
+        type, task.m, task.n, task.k, a->is_transposed, b->is_transposed, has_bias, num_threads()});
     if (matmul->is_fast()) {
       matmul->run(task.a.data, task.b.data, task.addend.data, task.c);
     }
@@ -210,12 +143,6 @@ bool try_sgemm(const Gemm<float>& task) {
   return true;
 }
 
-/// Without the instructions oneDNN emulates them, at a third of the speed of float32.
-bool has_bfloat16_instructions() {
-  constexpr auto wanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
-  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
-}
-
 }  // namespace
 
 bool try_onednn(const Gemm<float>& task) {
@@ -226,7 +153,7 @@ bool try_onednn(const Gemm<float>& task) {
 }
 
 bool try_onednn(const Gemm<BFloat16>& task) {
-  return has_bfloat16_instructions() && try_primitive(task, DataType::bf16);
+  return onednn::has_bfloat16_instructions() && try_primitive(task, DataType::bf16);
 }
 
 }  // namespace strata::cpu
