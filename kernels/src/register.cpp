@@ -13,6 +13,8 @@ void detail::register_operators() {
   define_arithmetic_ops(libs);
   define_as_strided_ops(libs);
   define_attention_ops(libs);
+  define_column_ops(libs);
+  define_convolution_ops(libs);
   define_copy_ops(libs);
   define_cumulative_ops(libs);
   define_einsum_ops(libs);
@@ -34,6 +36,7 @@ void detail::register_operators() {
   define_norm_ops(libs);
   define_normalization_ops(libs);
   define_padding_ops(libs);
+  define_pooling_ops(libs);
   define_random_ops(libs);
   define_rearranging_ops(libs);
   define_rectifier_ops(libs);

@@ -12,6 +12,7 @@ struct Convolution;
 // to do it on this CPU. They may be called from several threads at once.
 [[nodiscard]] bool try_onednn(const Gemm<float>& task);
 [[nodiscard]] bool try_onednn(const Gemm<BFloat16>& task);
+/// For tensors that are not empty. It adds the bias to features only.
 [[nodiscard]] bool try_onednn(const Convolution& task);
 
 }  // namespace strata::cpu

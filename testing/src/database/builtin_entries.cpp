@@ -29,6 +29,7 @@ constexpr std::array families = {
     rearranging,
     reductions,
     views,
+    windows,
 };
 // clang-format on
 
