@@ -35,6 +35,18 @@ constexpr auto plus = [](const Tensor& a, const Tensor& b) { return a + b; };
 constexpr auto product = [](const Tensor& a, const Tensor& b) { return mm(a, b); };
 constexpr auto total = [](const Tensor& a) { return a.sum(); };
 
+/// Prepares a 3 by 3 convolution that keeps the sizes of its images.
+auto convolving(bool is_channels_last) {
+  return [=] {
+    const auto make = [&](const Sizes& sizes) {
+      return is_channels_last ? lib::randn(sizes).contiguous(channels_last) : lib::randn(sizes);
+    };
+    return [images = make({8, 64, 56, 56}), filters = make({64, 64, 3, 3})] {
+      return conv2d(images, filters, {}, {1, 1}, {1, 1});
+    };
+  };
+}
+
 void add_small_rows() {
   small.row("empty_8", [] { return [] { return lib::empty({8}); }; });
   small.row("add_8", on_two({8}, plus));
@@ -88,6 +100,8 @@ void add_large_rows() {
   large.row("sdpa_causal", on_one({4, 8, 256, 64}, [](const Tensor& a) {
               return scaled_dot_product_attention(a, a, a, {}, 0.0, true);
             }));
+  large.row("conv3x3_nchw", convolving(false));
+  large.row("conv3x3_nhwc", convolving(true));
 }
 
 /// Linear layers with ReLU between them, trained on one batch with cross-entropy and Adam.

@@ -14,6 +14,7 @@ using strata::DType;
 inline constexpr DType bfloat16 = DType::bfloat16;
 inline constexpr DType float32 = DType::float32;
 inline constexpr DType float64 = DType::float64;
+inline constexpr auto channels_last = strata::MemoryFormat::channels_last;
 
 /// The baseline for matrix products: the same work given straight to oneDNN.
 void add_onednn_rows();
