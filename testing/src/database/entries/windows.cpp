@@ -66,7 +66,7 @@ Maker adaptive_means(int64_t rank) {
 
 /// The entry of `forward`'s backward operator, which takes a gradient, as many of the forward
 /// arguments as it has room for, and then any indices.
-OpEntry backward_of(const OpEntry& forward) {
+OpEntry backward_of(const OpEntry& forward, const DTypes& dtypes) {
   const std::string name = forward.op + "_backward";
   const auto samples = [name, forward](Sampler& make) {
     const Op op = get_op(forward.op);
@@ -83,7 +83,7 @@ OpEntry backward_of(const OpEntry& forward) {
     }
     return all;
   };
-  return {name, samples, floating_dtypes};
+  return {name, samples, dtypes};
 }
 
 }  // namespace
@@ -95,17 +95,17 @@ Entries windows() {
       {"aten::im2col", im2col},
       {"aten::col2im", col2im},
   };
+  const auto add = [&](const OpEntry& pool, const DTypes& backward_dtypes) {
+    all.push_back(pool);
+    all.push_back(backward_of(pool, backward_dtypes));
+  };
+  const DTypes mean_dtypes = floating_dtypes | DTypes{DType::int64};
   for (const int64_t rank : {2, 3}) {
-    const Entries pools = {
-        {fmt::format("aten::max_pool{}d_with_indices", rank), maxima(rank), number_dtypes},
-        {fmt::format("aten::avg_pool{}d", rank), means(rank),
-         floating_dtypes | DTypes{DType::int64}},
-        {fmt::format("aten::_adaptive_avg_pool{}d", rank), adaptive_means(rank), floating_dtypes},
-    };
-    for (const OpEntry& pool : pools) {
-      all.push_back(pool);
-      all.push_back(backward_of(pool));
-    }
+    add({fmt::format("aten::max_pool{}d_with_indices", rank), maxima(rank), number_dtypes},
+        floating_dtypes);
+    add({fmt::format("aten::avg_pool{}d", rank), means(rank), mean_dtypes}, mean_dtypes);
+    add({fmt::format("aten::_adaptive_avg_pool{}d", rank), adaptive_means(rank), floating_dtypes},
+        floating_dtypes);
   }
   return all;
 }
