@@ -9,6 +9,17 @@ target_link_libraries(test_main PUBLIC strata::testing rapidcheck)
 # The library does the heavy work; optimising the tests would only triple their build time.
 target_compile_options(test_main PUBLIC -O0 $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
 
+# strata_add_limited_tests(NAME command...) runs a test as lesser machines would.
+function(strata_add_limited_tests name)
+  set(avx2 STRATA_MAX_ISA=avx2 ONEDNN_MAX_CPU_ISA=AVX2)
+  set(baseline STRATA_MAX_ISA=baseline ONEDNN_MAX_CPU_ISA=SSE41)
+  set(one_thread OMP_NUM_THREADS=1)
+  foreach(limit IN ITEMS avx2 baseline one_thread)
+    add_test(NAME ${name}.${limit} COMMAND ${ARGN})
+    set_tests_properties(${name}.${limit} PROPERTIES ENVIRONMENT "${${limit}}")
+  endforeach()
+endfunction()
+
 # One program for each folder, built from every source in it.
 foreach(folder IN LISTS STRATA_LAYERS ITEMS testing tools)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
@@ -28,6 +39,8 @@ foreach(folder IN LISTS STRATA_LAYERS ITEMS testing tools)
   set_tests_properties(${folder}.schema_check PROPERTIES ENVIRONMENT STRATA_SCHEMA_CHECK=1)
 endforeach()
 
+strata_add_limited_tests(kernels kernels_test --gtest_brief=1)
+
 # Programs with tests that fail on purpose, which testing_test runs.
 add_library(child_suite OBJECT testing_children/suite.cpp)
 strata_set_options(child_suite)
@@ -43,6 +56,10 @@ target_link_libraries(io_test PRIVATE ZLIB::ZLIB)
 if(STRATA_BUILD_PROGRAMS)
   target_link_libraries(tools_test PRIVATE strata_commands)
   add_subdirectory(conformance)
+  add_test(NAME docs.operators
+           COMMAND ${CMAKE_COMMAND} -DCOMMAND=$<TARGET_FILE:strata_cli>
+                   -DPAGE=${PROJECT_SOURCE_DIR}/docs/operators.md
+                   -P ${PROJECT_SOURCE_DIR}/cmake/CheckOperatorManual.cmake)
   # Each of these checks its own outcome.
   foreach(example IN ITEMS backend clip_per_sample physics_informed quantized recurrent
                           repeat_operator)

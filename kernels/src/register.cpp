@@ -13,18 +13,19 @@ void detail::register_operators() {
   define_arithmetic_ops(libs);
   define_as_strided_ops(libs);
   define_attention_ops(libs);
+  define_bound_ops(libs);
   define_column_ops(libs);
   define_convolution_ops(libs);
   define_copy_ops(libs);
   define_cumulative_ops(libs);
-  define_einsum_ops(libs);
-  define_bound_ops(libs);
   define_division_ops(libs);
+  define_einsum_ops(libs);
   define_elementary_ops(libs);
   define_embedding_ops(libs);
   define_extreme_ops(libs);
   define_factory_ops(libs);
   define_gather_ops(libs);
+  define_grid_sampling_ops(libs);
   define_index_composite_ops(libs);
   define_indexing_ops(libs);
   define_joining_ops(libs);
@@ -47,8 +48,9 @@ void detail::register_operators() {
   define_slicing_ops(libs);
   define_softmax_ops(libs);
   define_sorting_ops(libs);
-  define_window_ops(libs);
   define_trigonometric_ops(libs);
+  define_upsampling_ops(libs);
+  define_window_ops(libs);
   std::move(libs.aten).release();
   std::move(libs.strata).release();
 }

@@ -9,5 +9,8 @@ if(STRATA_CONFORMANCE_DIR)
   foreach(under IN ITEMS eager schema-check fake functionalize trace vmap jvp)
     add_test(NAME conformance.${under} COMMAND strata_cli replay --under ${under}
                                                ${STRATA_CONFORMANCE_DIR})
+    set_tests_properties(conformance.${under} PROPERTIES FAIL_REGULAR_EXPRESSION
+                                                         "[1-9][0-9]* (skipped|took the loop)")
   endforeach()
+  strata_add_limited_tests(conformance strata_cli replay ${STRATA_CONFORMANCE_DIR})
 endif()

@@ -37,6 +37,7 @@ std::vector<Padded> padded_dims(const TensorSpec& self, const Shape& pad) {
         self.shape);
   }
   std::vector<Padded> dims;
+  dims.reserve(pad.size() / 2);
   for (size_t pair = 0; pair < pad.size() / 2; ++pair) {
     dims.emplace_back(self, pad, pair);
   }
