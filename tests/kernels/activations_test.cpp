@@ -62,6 +62,7 @@ TEST(L1Loss, IsSmoothedBelowBeta) {
   EXPECT_THAT(l1_loss(slice(x, 0, 0, 3), target, Reduction::sum), HasValues(4));
   EXPECT_THAT(smooth_l1_loss(x, target, Reduction::none, 2), HasValues({0.0, 0.25, 2.0, infinity}));
   EXPECT_THAT(smooth_l1_loss(x, target, Reduction::none, 0), IsClose(abs(x)));
+  EXPECT_THAT(smooth_l1_loss(x, target, Reduction::none, 1e-300), IsClose(abs(x)));
   const auto loss = [&](const Tensor& v) { return smooth_l1_loss(v, target, Reduction::sum, 2); };
   EXPECT_THAT(grad(loss)(x), HasValues({0.0, 0.5, -1.0, 1.0}));
   EXPECT_EQ(derivative_faults(loss, tensor({0.0, 1.0, -3.0}, float64)), "");

@@ -4,18 +4,14 @@
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/views.h>
 
+#include "cpu/windows.h"
+
 // Operators on images give their results in the layout that they are given.
 namespace strata {
 
-/// Channels-last if the dimensions of `image` lie in that order and no other, else contiguous.
+/// The layout of a tensor whose dimensions after the first two are all spatial.
 [[nodiscard]] inline MemoryFormat format_of(const TensorSpec& image) {
-  if (image.dim() != 4 && image.dim() != 5) {
-    return MemoryFormat::contiguous;
-  }
-  const MemoryFormat last =
-      image.dim() == 4 ? MemoryFormat::channels_last : MemoryFormat::channels_last_3d;
-  const TensorSpec packed = image.like(image.dtype);
-  return packed.is_contiguous(last) && !packed.is_contiguous() ? last : MemoryFormat::contiguous;
+  return image.dim() <= 5 ? cpu::layout_of(image, image.dim() - 2) : MemoryFormat::contiguous;
 }
 
 /// `index_select` along a dimension after the channels, with its result in `format`.

@@ -12,6 +12,7 @@
 #include "cpu/elementwise.h"
 #include "cpu/standardize.h"
 #include "ops/checks.h"
+#include "ops/image_layout.h"
 #include "ops/precision.h"
 #include "ops/shape_parts.h"
 
@@ -233,16 +234,6 @@ Grouping by_last_dims(const Tensor& input, const Shape& normalized_shape) {
           .statistic = joined(leading, Shape(count, 1))};
 }
 
-/// As in ATen, an input that has its channels last gives such an output.
-MemoryFormat format_of(const Tensor& input) {
-  if (input.spec().is_contiguous() || (input.dim() != 4 && input.dim() != 5)) {
-    return MemoryFormat::contiguous;
-  }
-  const MemoryFormat last =
-      input.dim() == 4 ? MemoryFormat::channels_last : MemoryFormat::channels_last_3d;
-  return input.spec().is_contiguous(last) ? last : MemoryFormat::contiguous;
-}
-
 Grouping by_channels(const Tensor& input, int64_t groups) {
   const Shape& shape = input.sym_sizes();
   if (input.dim() < 2) {
@@ -260,7 +251,7 @@ Grouping by_channels(const Tensor& input, int64_t groups) {
   return {.grouped = {shape[0], groups, shape[1] / groups, positions},
           .parameter = {shape[1]},
           .statistic = {shape[0], groups},
-          .format = format_of(input)};
+          .format = format_of(input.spec())};
 }
 
 /// The same, for the operators that are also told the sizes.

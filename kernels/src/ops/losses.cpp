@@ -335,7 +335,8 @@ Tensor smooth_l1_loss_composite(const Tensor& self, const Tensor& target, int64_
   }
   require_floating(promoted_dtype(self.spec(), target.spec()), "self");
   return distance_loss(self, target, reduction, [beta](const Tensor& difference) {
-    if (beta == 0) {
+    // A beta that the dtype rounds to zero would give 0 / 0 below.
+    if (difference.dtype() == DType::float64 ? beta == 0 : static_cast<float>(beta) == 0) {
       return abs(difference);
     }
     // One formula for both pieces, so that neither spoils the other's derivatives.
