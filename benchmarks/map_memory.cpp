@@ -1,7 +1,7 @@
 // The memory that `map` takes for a forward and a backward pass, against a plain loop and `vmap`.
 // Each way runs in a process of its own, whose peak resident size tells what it took.
 
-#include <strata/strata.h>
+#include <strata/runtime.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <strata/strata.h>
+#include <strata/runtime.h>
 
 #include "adam.h"
 

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
-#include <strata/strata.h>
+#include <strata/runtime.h>
 
 #include "support.h"
 

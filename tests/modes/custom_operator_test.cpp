@@ -1,4 +1,4 @@
-#include <strata/strata.h>
+#include <strata/runtime.h>
 
 #include "support.h"
 

@@ -1,4 +1,4 @@
-#include <strata/strata.h>
+#include <strata/runtime.h>
 #include <strata/testing/op_database.h>
 
 #include "support.h"

@@ -131,7 +131,7 @@ TEST_F(Command, OpsNarrowsToANamespaceOrAnOverload) {
 }
 
 TEST_F(Command, OpsSuggestsNearNames) {
-  EXPECT_THAT(run({"ops", "tripel"}).err, HasSubstr("did you mean cli::triple"));
+  EXPECT_THAT(run({"ops", "tripel"}).err, ContainsRegex("did you mean .*cli::triple"));
   EXPECT_THAT(run({"ops", "triple.out"}).err, HasSubstr("cli::triple, cli::triple.Tensor?"));
   EXPECT_THAT(run({"ops", "zzzzzzzz"}).err, HasSubstr("`strata ops` lists them all"));
 }

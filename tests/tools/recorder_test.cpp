@@ -1,4 +1,5 @@
-#include <strata/strata.h>
+#include <strata/io.h>
+#include <strata/runtime.h>
 
 #include <bit>
 #include <cmath>

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace strata {
+
+/// One call of a module.
+struct ModuleFrame {
+  friend bool operator==(const ModuleFrame&, const ModuleFrame&) = default;
+
+  /// From the root, whose own is empty: "blocks.0.attention".
+  std::string path;
+  std::string type;
+  /// How often the module at this path had been called before.
+  int64_t call = 0;
+};
+
+/// The calls of modules that are under way, outermost first.
+using ModuleStack = std::vector<ModuleFrame>;
+
+/// Says, while it lives, on behalf of which modules this thread calls operators. Export opens one,
+/// and so does a graph for each node that came from a module. `stack` must outlive the scope, and
+/// may change meanwhile.
+class [[nodiscard]] ModuleScope {
+ public:
+  explicit ModuleScope(const ModuleStack& stack);
+  ModuleScope(const ModuleScope&) = delete;
+  ModuleScope& operator=(const ModuleScope&) = delete;
+  ~ModuleScope();
+
+ private:
+  const ModuleStack* outer_;
+};
+
+/// That of this thread's innermost scope. Empty outside any.
+[[nodiscard]] const ModuleStack& current_modules();
+
+}  // namespace strata

@@ -1,0 +1,198 @@
+#pragma once
+
+#include <strata/core/tensor_map.h>
+#include <strata/dispatch/value_tree.h>
+
+#include <concepts>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace strata::nn {
+
+/// A module has no member at a path, cannot take one, or was given state that does not fit it.
+class ModuleError : public Error {
+ public:
+  using Error::Error;
+};
+
+struct BufferOptions {
+  /// Whether it belongs in `state_dict()`.
+  bool is_persistent = true;
+};
+
+struct LoadOptions {
+  /// Whether a missing or an unexpected key is an error. A misshapen tensor always is.
+  bool strict = true;
+};
+
+/// The keys that a load without `strict` passed over.
+struct UnmatchedKeys {
+  std::vector<std::string> missing;
+  std::vector<std::string> unexpected;
+};
+
+/// The place where a module holds a parameter or a buffer.
+struct Slot {
+  enum class Kind : uint8_t { parameter, buffer, transient_buffer };
+
+  std::string path;
+  Kind kind;
+  Tensor* tensor;
+};
+
+/// What all modules have, whatever their `forward` takes: named parameters, buffers and children.
+/// To write one, derive from `Module`.
+///
+/// A *path* is a chain of names with dots between them, as in PyTorch: "blocks.0.weight". Two slots
+/// that hold the same tensor are *tied*. As with a tensor, `const` binds the module rather than
+/// what it holds. Any number of threads may call a module while none changes it.
+class AnyModule : public std::enable_shared_from_this<AnyModule> {
+ public:
+  using Named = std::vector<std::pair<std::string, std::shared_ptr<AnyModule>>>;
+
+  AnyModule();
+  AnyModule(const AnyModule&) = delete;
+  AnyModule& operator=(const AnyModule&) = delete;
+  /// References to its members stay valid.
+  AnyModule(AnyModule&& other) noexcept;
+  AnyModule& operator=(AnyModule&&) = delete;
+  virtual ~AnyModule();
+
+  /// Calls it with trees, and any `keyword`s. Throws TypeError if its `forward` cannot take them.
+  template <class... Args>
+  ValueTree operator()(const Args&... args) {
+    return call(call_inputs(args...));
+  }
+  /// The same, given what `call_inputs` gives.
+  ValueTree call(const ValueTree& inputs);
+
+  // Adding members. Each gives a reference that is valid as long as the module, and throws
+  // ModuleError for a name that is empty, has a dot or is taken. An undefined tensor keeps the
+  // place of an absent one, such as a bias. To tie two slots, assign one to the other.
+
+  /// Makes a floating `tensor` require grad.
+  Tensor& add_parameter(std::string name, Tensor tensor);
+  Tensor& add_buffer(std::string name, Tensor tensor, BufferOptions options = {});
+
+  /// Takes a temporary. A named module is shared instead, and must already be some module's child.
+  template <class M>
+    requires std::derived_from<std::remove_cvref_t<M>, AnyModule>
+  M& add_module(std::string name, M&& module) {
+    return add_module(std::move(name), hold(std::forward<M>(module)));
+  }
+  template <std::derived_from<AnyModule> M>
+  M& add_module(std::string name, const std::shared_ptr<M>& module) {
+    adopt(std::move(name), module);
+    return *module;
+  }
+
+  /// Puts another module at `path`, for all later calls. Its parent must look its children up as it
+  /// calls them, as `Sequential` and unflattened modules do; otherwise this throws ModuleError.
+  template <class M>
+    requires std::derived_from<std::remove_cvref_t<M>, AnyModule>
+  M& replace(std::string_view path, M&& module) {
+    return replace(path, hold(std::forward<M>(module)));
+  }
+  template <std::derived_from<AnyModule> M>
+  M& replace(std::string_view path, const std::shared_ptr<M>& module) {
+    swap_in(path, module);
+    return *module;
+  }
+
+  // Finding members. Each throws ModuleError, listing what there is.
+
+  /// The empty path gives the module itself.
+  [[nodiscard]] AnyModule& child(std::string_view path) const;
+  [[nodiscard]] Tensor& parameter(std::string_view path) const;
+  [[nodiscard]] Tensor& buffer(std::string_view path) const;
+  /// A parameter or a buffer.
+  [[nodiscard]] Tensor& state(std::string_view path) const;
+
+  /// Its own, in the order in which they were added.
+  [[nodiscard]] const Named& children() const { return children_; }
+  /// Every module beneath it, parents first, under each path that it has.
+  [[nodiscard]] Named descendants() const;
+  /// Those in it and beneath it that hold a tensor, under each path.
+  [[nodiscard]] std::vector<Slot> slots() const;
+
+  // These list a tied tensor once, under its first path.
+  [[nodiscard]] std::vector<Tensor> parameters() const;
+  [[nodiscard]] TensorMap named_parameters() const;
+  [[nodiscard]] TensorMap named_buffers() const;
+
+  /// The parameters and persistent buffers under all of their paths. The tensors are detached, and
+  /// share memory with the module's.
+  [[nodiscard]] TensorMap state_dict() const;
+
+  /// Copies values into the module's own tensors, converting dtypes. One path of a tied tensor is
+  /// enough. If anything does not fit, this throws a ModuleError that lists all of it, and changes
+  /// nothing.
+  UnmatchedKeys load_state_dict(const TensorMap& state, LoadOptions options = {});
+
+  // These reach all modules beneath it too.
+
+  void train(bool is_training = true);
+  void eval() { train(false); }
+  [[nodiscard]] bool is_training() const { return is_training_; }
+
+  /// Converts the floating parameters, their gradients and the floating buffers. Handles on them,
+  /// such as an optimiser's, stay valid.
+  void to(DType dtype);
+  /// Replaces each tensor by a copy on `device`, so make the optimiser afterwards.
+  void to(Device device);
+
+  /// Drops the parameters' gradients.
+  void zero_grad();
+  /// Freezes or thaws the floating parameters.
+  void requires_grad_(bool requires_grad = true);
+
+  /// The name of its class: "strata::nn::Linear".
+  [[nodiscard]] virtual std::string type_name() const;
+
+ protected:
+  /// What `call` runs. `Module` derives it from `forward`.
+  virtual ValueTree forward_trees(const ValueTree& inputs);
+
+  /// Whether it keeps no reference to a child, so that `replace` is safe.
+  [[nodiscard]] virtual bool looks_children_up() const { return false; }
+
+  /// A module that was given by value or by reference, as `add_module` takes it.
+  template <class M>
+  [[nodiscard]] static std::shared_ptr<std::remove_cvref_t<M>> hold(M&& module) {
+    if constexpr (std::is_lvalue_reference_v<M>) {
+      return {module.owner(), &module};
+    } else {
+      return std::make_shared<M>(std::forward<M>(module));
+    }
+  }
+
+ private:
+  struct Member;
+
+  [[nodiscard]] std::shared_ptr<AnyModule> owner();
+  Tensor& add_member(std::string name, Tensor tensor, Slot::Kind kind);
+  void adopt(std::string name, std::shared_ptr<AnyModule> module);
+  void swap_in(std::string_view path, std::shared_ptr<AnyModule> module);
+  void check_new_name(const std::string& name) const;
+  void check_new_child(const AnyModule* module) const;
+  [[nodiscard]] Member& member(std::string_view path, std::string_view noun) const;
+  void add_slots(const std::string& prefix, std::vector<Slot>& slots) const;
+
+  std::vector<std::unique_ptr<Member>> members_;
+  Named children_;
+  bool is_training_ = true;
+};
+
+/// The tree of modules, with their types and tensors.
+[[nodiscard]] std::string to_string(const AnyModule& module);
+
+/// "a.b" for "a" and "b", and the other alone if one is empty.
+[[nodiscard]] std::string join_path(std::string_view parent, std::string_view name);
+
+}  // namespace strata::nn
+
+template <std::derived_from<strata::nn::AnyModule> M>
+struct fmt::formatter<M> : strata::detail::TextFormatter<M> {};

@@ -1,0 +1,238 @@
+#include <cxxabi.h>
+#include <strata/nn/any_module.h>
+#include <strata/nn/detail/observer.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <typeinfo>
+
+// The tree of modules: adding, finding and printing its members.
+namespace strata::nn {
+
+struct AnyModule::Member {
+  std::string name;
+  Slot::Kind kind;
+  Tensor tensor;
+};
+
+namespace {
+
+/// "a.b.c" gives "a.b" and "c".
+std::pair<std::string_view, std::string_view> split_last(std::string_view path) {
+  const size_t dot = path.rfind('.');
+  return dot == std::string_view::npos ? std::pair(std::string_view(), path)
+                                       : std::pair(path.substr(0, dot), path.substr(dot + 1));
+}
+
+[[noreturn]] void throw_not_found(std::string_view noun, std::string_view path,
+                                  const std::vector<std::string_view>& there) {
+  const std::string_view parent = split_last(path).first;
+  throw ModuleError("there is no {} '{}'; {} has {}", noun, path,
+                    parent.empty() ? "the module" : fmt::format("'{}'", parent),
+                    there.empty() ? "none" : fmt::format("{}", fmt::join(there, ", ")));
+}
+
+auto find_child(auto& children, std::string_view path) {
+  const auto found =
+      std::ranges::find(children, split_last(path).second, &AnyModule::Named::value_type::first);
+  if (found == children.end()) {
+    std::vector<std::string_view> names;
+    for (const auto& [name, child] : children) {
+      names.emplace_back(name);
+    }
+    throw_not_found("module", path, names);
+  }
+  return found;
+}
+
+void add_descendants(const AnyModule& module, std::string_view path, AnyModule::Named& all) {
+  for (const auto& [name, child] : module.children()) {
+    const std::string child_path = join_path(path, name);
+    all.emplace_back(child_path, child);
+    add_descendants(*child, child_path, all);
+  }
+}
+
+std::string tree_text(const AnyModule& module, const std::string& indent) {
+  std::string text = module.type_name() + '\n';
+  for (const Slot& slot : module.slots()) {
+    if (slot.path.find('.') == std::string::npos) {
+      text += fmt::format("{}{}: {}{}\n", indent, slot.path, Value(*slot.tensor),
+                          slot.kind == Slot::Kind::parameter ? "" : " buffer");
+    }
+  }
+  for (const auto& [name, child] : module.children()) {
+    text += fmt::format("{}{}: {}", indent, name, tree_text(*child, indent + "  "));
+  }
+  return text;
+}
+
+}  // namespace
+
+AnyModule::AnyModule() = default;
+AnyModule::AnyModule(AnyModule&& other) noexcept = default;
+AnyModule::~AnyModule() = default;
+
+ValueTree AnyModule::call(const ValueTree& inputs) {
+  if (detail::ModuleObserver* const observer = detail::observer_of_trees(*this)) {
+    return observer->call(*this, inputs,
+                          [this](const ValueTree& given) { return forward_trees(given); });
+  }
+  const detail::ObservedCall call(*this);
+  return forward_trees(inputs);
+}
+
+ValueTree AnyModule::forward_trees(const ValueTree& /*inputs*/) {
+  throw TypeError("this {} only holds other modules and tensors, and cannot be called",
+                  type_name());
+}
+
+void AnyModule::check_new_name(const std::string& name) const {
+  if (name.empty() || name.find('.') != std::string::npos) {
+    throw ModuleError("{:?} cannot name a member: a name is not empty, and has no dot", name);
+  }
+  if (std::ranges::any_of(members_, [&](const auto& member) { return member->name == name; }) ||
+      std::ranges::find(children_, name, &Named::value_type::first) != children_.end()) {
+    throw ModuleError("the module already has a member called '{}'", name);
+  }
+}
+
+void AnyModule::check_new_child(const AnyModule* module) const {
+  if (module == nullptr) {
+    throw ModuleError("a child cannot be a null pointer");
+  }
+  if (module == this || std::ranges::any_of(module->descendants(), [this](const auto& named) {
+        return named.second.get() == this;
+      })) {
+    throw ModuleError("a module cannot stand beneath itself");
+  }
+}
+
+Tensor& AnyModule::add_member(std::string name, Tensor tensor, Slot::Kind kind) {
+  check_new_name(name);
+  if (kind == Slot::Kind::parameter && tensor.defined() && is_floating(tensor.dtype())) {
+    if (!tensor.is_leaf()) {
+      throw ModuleError("the parameter '{}' was computed from others; pass its detach()", name);
+    }
+    tensor.requires_grad_();
+  }
+  members_.push_back(std::make_unique<Member>(Member{std::move(name), kind, std::move(tensor)}));
+  return members_.back()->tensor;
+}
+
+Tensor& AnyModule::add_parameter(std::string name, Tensor tensor) {
+  return add_member(std::move(name), std::move(tensor), Slot::Kind::parameter);
+}
+
+Tensor& AnyModule::add_buffer(std::string name, Tensor tensor, BufferOptions options) {
+  return add_member(std::move(name), std::move(tensor),
+                    options.is_persistent ? Slot::Kind::buffer : Slot::Kind::transient_buffer);
+}
+
+std::shared_ptr<AnyModule> AnyModule::owner() {
+  std::shared_ptr<AnyModule> shared = weak_from_this().lock();
+  if (!shared) {
+    throw ModuleError(
+        "this {} is no module's child, so it cannot be shared; pass it with std::move, or make it "
+        "with std::make_shared",
+        type_name());
+  }
+  return shared;
+}
+
+void AnyModule::adopt(std::string name, std::shared_ptr<AnyModule> module) {
+  check_new_name(name);
+  check_new_child(module.get());
+  children_.emplace_back(std::move(name), std::move(module));
+}
+
+void AnyModule::swap_in(std::string_view path, std::shared_ptr<AnyModule> module) {
+  AnyModule& parent = child(split_last(path).first);
+  const auto place = find_child(parent.children_, path);
+  if (!parent.looks_children_up()) {
+    throw ModuleError("'{}' cannot be replaced: its parent, a {}, holds it by reference", path,
+                      parent.type_name());
+  }
+  parent.check_new_child(module.get());
+  place->second = std::move(module);
+}
+
+AnyModule& AnyModule::child(std::string_view path) const {
+  if (path.empty()) {
+    return const_cast<AnyModule&>(*this);
+  }
+  return *find_child(child(split_last(path).first).children_, path)->second;
+}
+
+AnyModule::Member& AnyModule::member(std::string_view path, std::string_view noun) const {
+  const auto [parent, name] = split_last(path);
+  std::vector<std::string_view> others;
+  for (const auto& member : child(parent).members_) {
+    if (noun == (member->kind == Slot::Kind::parameter ? "buffer" : "parameter")) {
+      continue;
+    }
+    if (member->name == name) {
+      return *member;
+    }
+    others.emplace_back(member->name);
+  }
+  throw_not_found(noun, path, others);
+}
+
+Tensor& AnyModule::parameter(std::string_view path) const {
+  return member(path, "parameter").tensor;
+}
+
+Tensor& AnyModule::buffer(std::string_view path) const { return member(path, "buffer").tensor; }
+
+Tensor& AnyModule::state(std::string_view path) const { return member(path, "tensor").tensor; }
+
+AnyModule::Named AnyModule::descendants() const {
+  Named all;
+  add_descendants(*this, "", all);
+  return all;
+}
+
+void AnyModule::add_slots(const std::string& prefix, std::vector<Slot>& slots) const {
+  for (const auto& member : members_) {
+    if (member->tensor.defined()) {
+      slots.push_back({join_path(prefix, member->name), member->kind, &member->tensor});
+    }
+  }
+  for (const auto& [name, child] : children_) {
+    child->add_slots(join_path(prefix, name), slots);
+  }
+}
+
+std::vector<Slot> AnyModule::slots() const {
+  std::vector<Slot> all;
+  add_slots("", all);
+  return all;
+}
+
+void AnyModule::train(bool is_training) {
+  is_training_ = is_training;
+  for (const auto& [name, child] : children_) {
+    child->train(is_training);
+  }
+}
+
+std::string AnyModule::type_name() const {
+  const char* const mangled = typeid(*this).name();
+  const std::unique_ptr<char, decltype(&std::free)> plain(
+      abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), &std::free);
+  std::string name = plain ? plain.get() : mangled;
+  constexpr std::string_view noise = "(anonymous namespace)::";
+  for (size_t at = name.find(noise); at != std::string::npos; at = name.find(noise)) {
+    name.erase(at, noise.size());
+  }
+  return name;
+}
+
+std::string to_string(const AnyModule& module) { return tree_text(module, "  "); }
+
+std::string join_path(std::string_view parent, std::string_view name) {
+  return fmt::format("{}{}{}", parent, parent.empty() || name.empty() ? "" : ".", name);
+}
+
+}  // namespace strata::nn

@@ -1,0 +1,244 @@
+#include <strata/autograd/grad_mode.h>
+#include <strata/kernels/copy.h>
+#include <strata/kernels/pointwise.h>
+#include <strata/kernels/reductions.h>
+#include <strata/nn/module.h>
+
+#include <ranges>
+#include <unordered_map>
+#include <unordered_set>
+
+// A module's tensors taken together: listing, loading, converting and standing in for them.
+namespace strata::nn {
+namespace {
+
+const void* identity(const Slot& slot) { return slot.tensor->impl_or_null(); }
+
+bool is_parameter(const Slot& slot) { return slot.kind == Slot::Kind::parameter; }
+bool is_buffer(const Slot& slot) { return !is_parameter(slot); }
+bool is_saved(const Slot& slot) { return slot.kind != Slot::Kind::transient_buffer; }
+
+/// The first slot of each tensor, among those that are `wanted`.
+std::vector<Slot> distinct(const AnyModule& module, bool (*wanted)(const Slot&) = nullptr) {
+  std::vector<Slot> slots = module.slots();
+  std::unordered_set<const void*> seen;
+  std::erase_if(slots, [&](const Slot& slot) {
+    return (wanted != nullptr && !wanted(slot)) || !seen.insert(identity(slot)).second;
+  });
+  return slots;
+}
+
+TensorMap by_path(const std::vector<Slot>& slots) {
+  TensorMap tensors;
+  for (const Slot& slot : slots) {
+    tensors.emplace(slot.path, *slot.tensor);
+  }
+  return tensors;
+}
+
+bool have_same_values(const Tensor& a, const Tensor& b) {
+  return (a.shares_storage(b) && identical(a.spec(), b.spec())) ||
+         all(logical_or(eq(a, b), logical_and(ne(a, a), ne(b, b)))).item<bool>();
+}
+
+/// Each slot that `state` names, or that is tied to one, with the tensor for it.
+std::vector<std::pair<Tensor*, Tensor>> substitutions(const AnyModule& module,
+                                                      const TensorMap& state) {
+  std::unordered_map<const void*, const TensorMap::value_type*> given;
+  for (const auto& entry : state) {
+    const Tensor& own = module.state(entry.first);
+    if (!own.defined()) {
+      throw ModuleError("the module was made without its '{}'", entry.first);
+    }
+    const auto* const first = given.try_emplace(own.impl_or_null(), &entry).first->second;
+    if (const Tensor& tensor = entry.second; !tensor.is_same(first->second)) {
+      throw ModuleError("'{}' and '{}' are tied, but are given different tensors; give only one",
+                        first->first, entry.first);
+    }
+  }
+  std::vector<std::pair<Tensor*, Tensor>> pairs;
+  for (const Slot& slot : module.slots()) {
+    if (const auto found = given.find(identity(slot)); found != given.end()) {
+      pairs.emplace_back(slot.tensor, found->second->second);
+    }
+  }
+  return pairs;
+}
+
+/// Pairs the tensors of a state dictionary with a module's, and notes what does not fit.
+class Matching {
+ public:
+  Matching(const AnyModule& module, const TensorMap& state) {
+    std::vector<Slot> slots = module.slots();
+    std::erase_if(slots, std::not_fn(is_saved));
+    for (const Slot& slot : slots) {
+      if (const auto given = state.find(slot.path); given != state.end()) {
+        match(slot, given->second);
+      }
+    }
+    for (const Slot& slot : slots) {
+      if (!state.contains(slot.path) && !sources_.contains(identity(slot))) {
+        unmatched.missing.push_back(slot.path);
+      }
+    }
+    const TensorMap own = by_path(slots);
+    for (const auto& [key, tensor] : state) {
+      if (!own.contains(key)) {
+        unmatched.unexpected.push_back(key);
+      }
+    }
+  }
+
+  /// Each of the module's tensors with its new values.
+  std::vector<std::pair<Tensor, Tensor>> copies;
+  std::vector<std::string> faults;
+  UnmatchedKeys unmatched;
+
+ private:
+  void match(const Slot& slot, const Tensor& given) {
+    const Tensor& own = *slot.tensor;
+    if (!given.defined() || given.sizes() != own.sizes() ||
+        (is_floating(given.dtype()) && !is_floating(own.dtype()))) {
+      faults.push_back(fmt::format("misshapen: {:?} is {}, but must be {}", slot.path, Value(given),
+                                   Value(own)));
+      return;
+    }
+    const auto [first, is_new] = sources_.try_emplace(identity(slot), slot.path, given);
+    if (is_new) {
+      copies.emplace_back(own, given);
+    } else if (!have_same_values(first->second.second, given)) {
+      faults.push_back(fmt::format("conflicting: {:?} and {:?} are tied, but their values differ",
+                                   first->second.first, slot.path));
+    }
+  }
+
+  std::unordered_map<const void*, std::pair<std::string, Tensor>> sources_;
+};
+
+}  // namespace
+
+std::vector<Tensor> AnyModule::parameters() const {
+  std::vector<Tensor> tensors;
+  for (const Slot& slot : distinct(*this, is_parameter)) {
+    tensors.push_back(*slot.tensor);
+  }
+  return tensors;
+}
+
+TensorMap AnyModule::named_parameters() const { return by_path(distinct(*this, is_parameter)); }
+
+TensorMap AnyModule::named_buffers() const { return by_path(distinct(*this, is_buffer)); }
+
+TensorMap AnyModule::state_dict() const {
+  TensorMap state;
+  std::unordered_map<const void*, Tensor> detached;
+  for (const Slot& slot : slots()) {
+    if (is_saved(slot)) {
+      state[slot.path] = detached.try_emplace(identity(slot), slot.tensor->detach()).first->second;
+    }
+  }
+  return state;
+}
+
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes what the module holds.
+UnmatchedKeys AnyModule::load_state_dict(const TensorMap& state, LoadOptions options) {
+  const NoGradScope no_grad;
+  Matching matching(*this, state);
+  if (options.strict) {
+    for (const std::string& key : matching.unmatched.missing) {
+      matching.faults.push_back(fmt::format("missing: {:?}", key));
+    }
+    for (const std::string& key : matching.unmatched.unexpected) {
+      matching.faults.push_back(fmt::format("unexpected: {:?}", key));
+    }
+  }
+  if (!matching.faults.empty()) {
+    throw ModuleError("the state does not fit this {}, so nothing was loaded:\n  {}", type_name(),
+                      fmt::join(matching.faults, "\n  "));
+  }
+
+  // Whatever can fail, and whatever an earlier copy could overwrite, is read before the first.
+  std::unordered_set<const void*> written;
+  for (const auto& [own, given] : matching.copies) {
+    written.insert(own.storage().impl());
+  }
+  for (auto& [own, given] : matching.copies) {
+    if (own.has_data() && !given.has_data() && given.device() == own.device()) {
+      throw ModuleError("the state holds a {} tensor without data, so nothing was loaded",
+                        Value(given));
+    }
+    given = written.contains(given.storage().impl()) ? given.clone() : given;
+  }
+  for (const auto& [own, given] : matching.copies) {
+    own.copy_(given);
+  }
+  return std::move(matching.unmatched);
+}
+
+// NOLINTBEGIN(readability-make-member-function-const): these change what the module holds.
+void AnyModule::to(DType dtype) {
+  if (!is_floating(dtype)) {
+    throw TypeError("a module can be converted only to a floating dtype, not to {}", dtype);
+  }
+  const NoGradScope no_grad;
+  for (const Slot& slot : distinct(*this)) {
+    const Tensor& tensor = *slot.tensor;
+    if (!is_floating(tensor.dtype()) || tensor.dtype() == dtype) {
+      continue;
+    }
+    const Tensor converted = tensor.to(dtype);
+    if (!tensor.is_leaf()) {
+      *slot.tensor = converted;
+      continue;
+    }
+    const bool required_grad = tensor.requires_grad();
+    const Tensor grad = tensor.grad().defined() ? tensor.grad().to(dtype) : Tensor();
+    // The tape remembers a leaf's dtype, so it must become one anew.
+    tensor.requires_grad_(false);
+    tensor.rebind(converted.spec(), converted.storage());
+    tensor.requires_grad_(required_grad);
+    tensor.set_grad(grad);
+  }
+}
+
+void AnyModule::to(Device device) {
+  const NoGradScope no_grad;
+  TensorMap moved;
+  for (const Slot& slot : distinct(*this)) {
+    if (const Tensor& tensor = *slot.tensor; tensor.device() != device) {
+      moved[slot.path] = tensor.to(device).requires_grad_(tensor.requires_grad());
+    }
+  }
+  for (const auto& [slot, tensor] : substitutions(*this, moved)) {
+    *slot = tensor;
+  }
+}
+
+void AnyModule::zero_grad() {
+  for (const Tensor& parameter : parameters()) {
+    parameter.set_grad({});
+  }
+}
+
+void AnyModule::requires_grad_(bool requires_grad) {
+  for (const Tensor& parameter : parameters()) {
+    parameter.requires_grad_(requires_grad && is_floating(parameter.dtype()));
+  }
+}
+// NOLINTEND(readability-make-member-function-const)
+
+StateScope::StateScope(AnyModule& module, const TensorMap& state)
+    : originals_(substitutions(module, state)) {
+  for (auto& [slot, tensor] : originals_) {
+    std::swap(*slot, tensor);
+  }
+}
+
+StateScope::~StateScope() {
+  // Backward, since a shared module's slot is listed under each of its paths.
+  for (auto& [slot, tensor] : std::views::reverse(originals_)) {
+    *slot = std::move(tensor);
+  }
+}
+
+}  // namespace strata::nn

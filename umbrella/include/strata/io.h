@@ -1,0 +1,9 @@
+#pragma once
+
+// Reading and writing files of tensors.
+// IWYU pragma: begin_exports
+#include <strata/io/call_recorder.h>
+#include <strata/io/error.h>
+#include <strata/io/idx.h>
+#include <strata/io/recorded_call.h>
+// IWYU pragma: end_exports
