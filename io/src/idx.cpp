@@ -1,9 +1,10 @@
+#include <strata/io/detail/elements.h>
+#include <strata/io/detail/file_errors.h>
 #include <strata/io/idx.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cerrno>
 #include <memory>
 #include <span>
@@ -21,7 +22,7 @@ class MaybeGzipped {
  public:
   explicit MaybeGzipped(const std::string& path) : file_(gzopen(path.c_str(), "rb"), gzclose) {
     if (!file_) {
-      throw IoError(std::generic_category().message(errno));
+      detail::throw_system_error();
     }
   }
 
@@ -105,29 +106,15 @@ Storage read_elements(MaybeGzipped& file, const TensorSpec& spec) {
   return storage;
 }
 
-void from_big_endian(const Tensor& tensor) {
-  const int64_t width = element_size(tensor.dtype());
-  if (std::endian::native == std::endian::big || width == 1) {
-    return;
-  }
-  std::byte* element = tensor.raw_data();
-  for (int64_t left = tensor.numel(); left > 0; --left, element += width) {
-    std::reverse(element, element + width);
-  }
-}
-
 }  // namespace
 
 Tensor load_idx(const std::string& path) {
-  try {
+  return detail::with_file("load", path, [&] {
     MaybeGzipped file(path);
     const TensorSpec spec = read_header(file);
-    Tensor tensor(spec, read_elements(file, spec));
-    from_big_endian(tensor);
-    return tensor;
-  } catch (const Error& error) {
-    throw IoError("cannot load '{}': {}", path, error.what());
-  }
+    const detail::StoredType type{.dtype = spec.dtype, .is_big_endian = true};
+    return Tensor(spec, decode_elements(read_elements(file, spec), type));
+  });
 }
 
 }  // namespace strata

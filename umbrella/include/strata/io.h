@@ -6,4 +6,5 @@
 #include <strata/io/error.h>
 #include <strata/io/idx.h>
 #include <strata/io/recorded_call.h>
+#include <strata/io/safetensors.h>
 // IWYU pragma: end_exports

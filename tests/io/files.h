@@ -1,0 +1,110 @@
+#pragma once
+
+#include <strata/core/tensor_map.h>
+#include <strata/io/detail/elements.h>
+#include <strata/io/error.h>
+#include <strata/kernels/factories.h>
+
+#include <functional>
+#include <random>
+
+#include "scratch_folder.h"
+#include "support.h"
+
+namespace strata {
+
+inline std::string contents_of(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+/// The values as they lie in memory.
+template <class T>
+std::string raw(std::initializer_list<T> values) {
+  return {reinterpret_cast<const char*>(values.begin()), values.size() * sizeof(T)};
+}
+
+/// The name, dtype, shape and bytes of each tensor, so that maps can be compared exactly.
+inline std::string fingerprint(const TensorMap& tensors) {
+  std::string text;
+  for (const auto& [name, value] : tensors) {
+    const Tensor block = detail::row_major_on_host(value);
+    const auto bytes = detail::bytes_of(block);
+    text +=
+        fmt::format("{}: {}{} {:02x}\n", name, value.dtype(), value.sizes(),
+                    fmt::join(reinterpret_cast<const uint8_t*>(bytes.data()),
+                              reinterpret_cast<const uint8_t*>(bytes.data()) + bytes.size(), ""));
+  }
+  return text;
+}
+
+/// Every dtype, and the shapes and strides that writers get wrong.
+inline TensorMap awkward_tensors() {
+  const Tensor grid = arange(12).view({3, 4});
+  const Tensor weight = tensor({1.5, -2.0}).requires_grad_();
+  TensorMap tensors = {{"scalar", grid[1][1]},
+                       {"empty", zeros({0, 3})},
+                       {"transposed", grid.t()},
+                       {"stepped", grid.slice(1, 1, 4, 2)},
+                       {"expanded", grid[2].expand({2, 4})},
+                       {"weight", weight},
+                       {"tied", weight},
+                       {"computed", weight.expand({2, 2})},
+                       {"größe/\"1\"", grid[0]}};
+  for (const DType dtype : all_dtypes) {
+    tensors[std::string(to_string(dtype))] = arange(3).to(dtype);
+  }
+  return tensors;
+}
+
+/// For the tests of a format: `load` reads bytes by way of a file.
+class FileTest : public ::testing::Test {
+ protected:
+  using Loader = std::function<TensorMap(const std::string&)>;
+
+  explicit FileTest(Loader loader) : loader_(std::move(loader)) {}
+
+  [[nodiscard]] TensorMap load(const std::string& bytes) const {
+    std::filesystem::remove(path);  // Some file systems sync a file that is overwritten.
+    return loader_(folder.write("sample", bytes));
+  }
+
+  void expect_refusal(const std::string& bytes, const std::string& words) const {
+    EXPECT_THAT([&] { return load(bytes); }, Fails<IoError>("cannot load '" + path + "': ", words));
+  }
+
+  void expect_refusal_of_every_truncation(const std::string& bytes) const {
+    for (size_t size = 0; size < bytes.size(); ++size) {
+      expect_refusal(bytes.substr(0, size), "");
+    }
+  }
+
+  /// Changes each byte in turn. The file must be refused in printable words, or else pass `check`.
+  void damage_every_byte(const std::string& bytes,
+                         const std::function<void(const TensorMap&)>& check) const {
+    std::mt19937 random(bytes.size());
+    for (size_t at = 0; at < bytes.size(); ++at) {
+      for (const uint64_t mask : {uint64_t{1} << (random() % 8), 1 + (random() % 255)}) {
+        SCOPED_TRACE(fmt::format("byte {} ^ {}", at, mask));
+        std::string damaged = bytes;
+        damaged[at] = static_cast<char>(damaged[at] ^ mask);
+        try {
+          check(load(damaged));
+        } catch (const IoError& error) {
+          const std::string_view message = error.what();
+          EXPECT_THAT(message, ::testing::HasSubstr(path));
+          EXPECT_TRUE(std::ranges::all_of(message.substr(message.find("': ")),
+                                          [](char c) { return c >= ' ' && c <= '~'; }));
+        }
+      }
+    }
+  }
+
+  ScratchFolder folder;
+  std::string path = folder.path() + "/sample";
+
+ private:
+  Loader loader_;
+};
+
+}  // namespace strata
