@@ -1,4 +1,4 @@
-#include <strata/io/detail/zip.h>
+#include <strata/io/numpy.h>
 #include <strata/io/safetensors.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -40,14 +40,8 @@ struct Writer {
 
 constexpr auto writers = std::to_array<Writer>({
     {"safetensors", [](auto& path, auto& value) { save_safetensors(path, {{"x", value}}); }},
-    {"zip",
-     [](auto& path, auto& value) {
-       detail::with_file("save", path, [&] {
-         detail::ZipWriter zip;
-         zip.add("x", value.storage());
-         zip.save(path);
-       });
-     }},
+    {"npy", save_npy},
+    {"npz", [](auto& path, auto& value) { save_npz(path, {{"x", value}}); }},
 });
 
 class AtomicSave : public ::testing::TestWithParam<Writer> {

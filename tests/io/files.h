@@ -2,7 +2,7 @@
 
 #include <strata/core/tensor_map.h>
 #include <strata/io/detail/elements.h>
-#include <strata/io/error.h>
+#include <strata/io/detail/zip.h>
 #include <strata/kernels/factories.h>
 
 #include <functional>
@@ -16,6 +16,11 @@ namespace strata {
 inline std::string contents_of(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   return {std::istreambuf_iterator<char>(file), {}};
+}
+
+/// The path of a file in data/, whose README says how it was made.
+inline std::string fixture(std::string_view name) {
+  return fmt::format(STRATA_IO_DATA "/{}", name);
 }
 
 /// The values as they lie in memory.
@@ -69,6 +74,16 @@ class FileTest : public ::testing::Test {
     return loader_(folder.write("sample", bytes));
   }
 
+  /// The bytes of a zip archive with these entries.
+  [[nodiscard]] std::string zipped(const std::map<std::string, std::string>& entries) const {
+    detail::ZipWriter zip;
+    for (const auto& [name, text] : entries) {
+      zip.add(name, text);
+    }
+    zip.save(path);
+    return contents_of(path);
+  }
+
   void expect_refusal(const std::string& bytes, const std::string& words) const {
     EXPECT_THAT([&] { return load(bytes); }, Fails<IoError>("cannot load '" + path + "': ", words));
   }
@@ -81,9 +96,10 @@ class FileTest : public ::testing::Test {
 
   /// Changes each byte in turn. The file must be refused in printable words, or else pass `check`.
   void damage_every_byte(const std::string& bytes,
-                         const std::function<void(const TensorMap&)>& check) const {
+                         const std::function<void(const TensorMap&)>& check, size_t begin = 0,
+                         size_t end = SIZE_MAX) const {
     std::mt19937 random(bytes.size());
-    for (size_t at = 0; at < bytes.size(); ++at) {
+    for (size_t at = begin; at < std::min(end, bytes.size()); ++at) {
       for (const uint64_t mask : {uint64_t{1} << (random() % 8), 1 + (random() % 255)}) {
         SCOPED_TRACE(fmt::format("byte {} ^ {}", at, mask));
         std::string damaged = bytes;

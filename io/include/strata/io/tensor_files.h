@@ -1,0 +1,18 @@
+#pragma once
+
+#include <strata/core/tensor_map.h>
+#include <strata/io/error.h>
+
+#include <string>
+
+namespace strata {
+
+/// Reads a safetensors, `.npz`, `.npy` or `torch.save` file, which it tells apart by content. The
+/// array of a `.npy` file is named "0". Throws IoError as the format's own function does.
+[[nodiscard]] TensorMap load_tensors(const std::string& path);
+
+/// Writes the format that the extension names: `.safetensors`, `.npz`, or `.npy` for one tensor.
+/// Throws IoError, and then leaves an existing file as it was.
+void save_tensors(const std::string& path, const TensorMap& tensors);
+
+}  // namespace strata

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <strata/core/tensor_map.h>
+#include <strata/io/error.h>
+
+#include <string>
+
+namespace strata {
+
+/// The tensors in a file that `torch.save` wrote, on the CPU and not requiring grad. The file is
+/// read as data: nothing in it is run, and any class beyond tensors and containers is refused.
+///
+/// Keys and positions in nested containers are joined with dots. Numbers become tensors of rank 0,
+/// and other values are left out. Tensors keep their strides, and share storage as they did.
+/// Throws IoError if the file is missing, damaged, TorchScript, or older than PyTorch 1.6.
+///
+///     // torch.save({"model": net.state_dict(), "epoch": 3}, "last.pt")
+///     TensorMap saved = load_torch_weights("last.pt");  // "epoch", "model.fc.weight", ...
+[[nodiscard]] TensorMap load_torch_weights(const std::string& path);
+
+namespace detail {
+
+/// The same for a file's bytes, but tensors require grad if they did. Throws the cause alone.
+[[nodiscard]] TensorMap load_torch_weights(const Storage& bytes);
+
+}  // namespace detail
+
+}  // namespace strata
