@@ -2,6 +2,16 @@
 
 // Modules, optimisers and data loading.
 // IWYU pragma: begin_exports
+#include <strata/nn/activations.h>
 #include <strata/nn/any_module.h>
+#include <strata/nn/attention.h>
+#include <strata/nn/basic.h>
+#include <strata/nn/containers.h>
+#include <strata/nn/convolution.h>
+#include <strata/nn/init.h>
+#include <strata/nn/linear.h>
+#include <strata/nn/losses.h>
 #include <strata/nn/module.h>
+#include <strata/nn/normalization.h>
+#include <strata/nn/pooling.h>
 // IWYU pragma: end_exports
