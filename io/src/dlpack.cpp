@@ -72,7 +72,7 @@ void pin(const Storage& storage) {
 template <class Managed>
 Managed* lend(const Tensor& tensor) {
   struct Loan {
-    Managed managed{};
+    Managed managed;
     Storage storage;
     Dims sizes;
     Dims strides;
@@ -81,7 +81,7 @@ Managed* lend(const Tensor& tensor) {
     throw ValueError("to_dlpack: argument 'tensor' is on {}; move it to the CPU first",
                      tensor.device());
   }
-  auto loan = std::make_unique<Loan>();
+  auto loan = std::make_unique<Loan>();  // Zeroes the fields that are not set here.
   DLTensor& view = loan->managed.dl_tensor;
   view.data = tensor.raw_data();  // Many receivers ignore `byte_offset`.
   loan->storage = tensor.storage();

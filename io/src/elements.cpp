@@ -22,10 +22,10 @@ void swap_bytes(const Storage& storage, int64_t width) {
     }
   };
   switch (width) {
-    case 2: return swap(+[](uint16_t x) { return __builtin_bswap16(x); });
-    case 4: return swap(+[](uint32_t x) { return __builtin_bswap32(x); });
-    case 8: return swap(+[](uint64_t x) { return __builtin_bswap64(x); });
-    default: return;
+    case 2: swap(+[](uint16_t x) { return __builtin_bswap16(x); }); break;
+    case 4: swap(+[](uint32_t x) { return __builtin_bswap32(x); }); break;
+    case 8: swap(+[](uint64_t x) { return __builtin_bswap64(x); }); break;
+    default: break;
   }
 }
 

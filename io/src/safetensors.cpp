@@ -29,8 +29,9 @@ std::vector<Entry> entries_for(const TensorMap& tensors) {
       entries.push_back({named.first, {named.second.dtype()}, named.second.sym_sizes()});
     });
   }
-  std::ranges::stable_sort(entries, std::greater(),
-                           [](const Entry& entry) { return element_size(entry.type.dtype); });
+  std::ranges::sort(entries, {}, [](const Entry& entry) {
+    return std::pair(-element_size(entry.type.dtype), std::string_view(entry.name));
+  });
   return entries;
 }
 

@@ -121,7 +121,7 @@ Dims natural_numbers(const json& description, const char* key) {
   const auto is_natural = [](const json& item) {
     return item.is_number_unsigned() && std::in_range<int64_t>(item.get<uint64_t>());
   };
-  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_natural)) {
+  if (!list.is_array() || !std::ranges::all_of(list, is_natural)) {
     throw IoError("its '{}' is not a list of integers from 0 to 2^63 - 1", key);
   }
   Dims numbers;
@@ -172,7 +172,7 @@ std::map<std::string, std::string> parse_metadata(const json& block) {
     return {};
   }
   if (!block.is_object() ||
-      !std::all_of(block.begin(), block.end(), [](const json& item) { return item.is_string(); })) {
+      !std::ranges::all_of(block, [](const json& item) { return item.is_string(); })) {
     throw IoError("its '{}' is not an object of strings", metadata_key);
   }
   return block.get<std::map<std::string, std::string>>();
