@@ -1,4 +1,5 @@
 #include <strata/dispatch/detail/kernel_adapter.h>
+#include <strata/dispatch/detail/whole_call.h>
 #include <strata/dispatch/op.h>
 
 #include "mode_stack.h"
@@ -10,6 +11,8 @@ namespace {
 
 using detail::Kernel;
 using detail::Table;
+
+constinit thread_local const Op* kept_whole = nullptr;
 
 bool have_kinds(Arguments values, std::span<const uint32_t> accepted) {
   if (values.size() != accepted.size()) {
@@ -74,7 +77,11 @@ class TraceStep {
 Values dispatch(const Op& op, Arguments args, KeySet argument_keys, KeySet allowed) {
   const detail::TableGuard guard;
   const Table& table = guard.load(op.record());
-  Key key = (detail::keys_of_call(table, argument_keys) & allowed).highest();
+  const KeySet keys = detail::keys_of_call(table, argument_keys) & allowed;
+  Key key = keys.highest();
+  if (key == Key::composite && kept_whole != nullptr && *kept_whole == op) [[unlikely]] {
+    key = (keys - Key::composite).highest();
+  }
 
   const detail::ModeFrame* const frame = detail::visible_frame(key);
   Mode* const mode = frame != nullptr ? frame->mode : nullptr;
@@ -140,6 +147,10 @@ Values Op::call_within(KeySet allowed, Arguments args) const {
     throw;
   }
 }
+
+detail::WholeCallScope::WholeCallScope(const Op* op) : outer_(std::exchange(kept_whole, op)) {}
+
+detail::WholeCallScope::~WholeCallScope() { kept_whole = outer_; }
 
 ResultSpecs Op::result_specs(ShapeContext& context, Arguments args) const {
   const detail::TableGuard guard;

@@ -1,4 +1,4 @@
-#include "aliases.h"
+#include <strata/graph/detail/aliases.h>
 
 #include <algorithm>
 
@@ -6,14 +6,15 @@
 
 namespace strata::detail {
 
-Aliases::Aliases(const Graph& graph) {
+Aliases::Aliases(const Graph& graph, Unknown unknown) : unknown_(unknown) {
   for (const Node* const node : graph.nodes()) {
     indices_.emplace(node, parents_.size());
     parents_.push_back(parents_.size());
-    uses_.push_back(
-        {.is_outside = node->kind() == Node::Kind::input || node->kind() == Node::Kind::constant});
+    uses_.push_back({.is_outside = !node->op()});
     if (const std::optional<Op>& op = node->op()) {
       add_call(*node, *op);
+    } else if (node->kind() == Node::Kind::module_call) {
+      add_module_call(*node);
     }
   }
   for_each_port(graph.output().operands(),
@@ -24,8 +25,8 @@ Aliases::Aliases(const Graph& graph) {
 
 void Aliases::add_call(const Node& node, const Op& op) {
   const Schema& schema = op.schema();
-  // A composite's schema need not be honest, and neither need one that hides a view.
-  const bool may_hide_alias = op.is_composite() || op.has_tag(Tag::hides_view);
+  const bool may_hide_alias =
+      op.has_tag(Tag::hides_view) || (unknown_ == Unknown::may_alias && op.is_composite());
   for (size_t i = 0; i < schema.arguments.size(); ++i) {
     const Parameter& argument = schema.arguments[i];
     for_each_port(node.operands().subspan(i, 1), [&](const Port& port) {
@@ -38,6 +39,13 @@ void Aliases::add_call(const Node& node, const Op& op) {
         join(*port.node, node);
       }
     });
+  }
+}
+
+void Aliases::add_module_call(const Node& node) {
+  if (unknown_ == Unknown::may_alias) {
+    uses_.back().is_written = true;
+    for_each_port(node.operands(), [&](const Port& port) { join(*port.node, node); });
   }
 }
 
@@ -59,6 +67,14 @@ void Aliases::join(const Node& a, const Node& b) {
          .is_returned = use.is_returned || other.is_returned,
          .is_addressed = use.is_addressed || other.is_addressed,
          .is_outside = use.is_outside || other.is_outside};
+}
+
+Port maker_of(Port port) {
+  while (port.node->op() && port.node->op()->schema().results[port.result].is_written()) {
+    const size_t argument = port.node->op()->schema().aliased_argument(port.result).value();
+    port = port.node->operands()[argument].ports()[port.item.value_or(0)];
+  }
+  return port;
 }
 
 }  // namespace strata::detail

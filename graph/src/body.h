@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/graph/detail/numbers.h>
+#include <strata/graph/detail/ports.h>
 #include <strata/graph/graph.h>
 
 #include <memory>
@@ -10,8 +11,6 @@
 #include <vector>
 
 namespace strata::detail {
-
-class Interpreter;
 
 /// What the handles of one graph share. It owns the nodes, in a doubly linked list.
 struct GraphBody {
@@ -46,18 +45,6 @@ struct GraphBody {
  private:
   [[nodiscard]] std::string unique_name(std::string_view wanted);
 };
-
-/// Calls `visit` on each port among `operands` that is not null.
-template <class Operands, class Visit>
-void for_each_port(Operands&& operands, const Visit& visit) {
-  for (auto& operand : operands) {
-    for (auto& port : operand.ports()) {
-      if (port.node != nullptr) {
-        visit(port);
-      }
-    }
-  }
-}
 
 /// Whether a call matters beyond its results and its declared writes.
 [[nodiscard]] bool has_effects(const Node& node, const Op& op);

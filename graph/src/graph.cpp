@@ -83,6 +83,12 @@ void change_subgraphs(std::vector<Operand>& operands, const Change& change) {
   }
 }
 
+void name_subgraphs(detail::GraphBody& body, const Op& op, std::vector<Operand>& operands) {
+  change_subgraphs(operands, [&](const Subgraph& subgraph, size_t index) {
+    return subgraph.with_name(body.subgraph_name(op.schema().arguments[index].name));
+  });
+}
+
 /// Passes each port through which `source` is read, other than by `spared`, to `change`.
 template <class Change>
 void edit_uses(detail::GraphBody& body, const Node& source, const Node* spared,
@@ -108,28 +114,15 @@ Graph Graph::clone() const {
   for (const Node* const node : nodes()) {
     std::vector<Operand> operands = node->operands_;
     for_each_port(operands, [&](Port& port) { port.node = twins.at(port.node); });
-    change_subgraphs(operands, [&](const Subgraph& subgraph, size_t index) {
-      const std::string name =
-          node->op_ ? copy.body_->subgraph_name(node->op_->schema().arguments[index].name)
-                    : subgraph.name();
-      return subgraph.with_graph(subgraph.graph().clone()).with_name(name);
+    change_subgraphs(operands, [](const Subgraph& subgraph, size_t /*position*/) {
+      return subgraph.with_graph(subgraph.graph().clone());
     });
-    Node& twin = node == body_->output
-                     ? copy.output()
-                     : copy.body_->insert(copy.output(), node->kind_, node->name_, {});
-    copy.body_->set_operands(twin, std::move(operands));
-    twin.op_ = node->op_;
-    twin.results_ = node->results_;
-    twin.defined_symbols_ = node->defined_symbols_;
-    twin.constant_ = node->constant_;
-    twin.without_grad = node->without_grad;
-    twin.depends_on_aliasing = node->depends_on_aliasing;
-    twin.aliased_input = node->aliased_input;
-    twin.metadata = node->metadata;
-    twins.emplace(node, &twin);
-  }
-  for (const Node* const input : inputs()) {
-    copy.body_->inputs.push_back(twins.at(input));
+    if (node == body_->output) {
+      copy.set_outputs(std::move(operands));
+      copy.output().metadata = node->metadata;
+    } else {
+      twins.emplace(node, &copy.insert_copy(copy.output(), *node, std::move(operands)));
+    }
   }
   return copy;
 }
@@ -154,17 +147,22 @@ std::vector<Node*> Graph::calls_of(std::string_view op_name) const {
   return calls;
 }
 
-Values Graph::call(Arguments args) const {
-  std::shared_ptr<const detail::Interpreter> interpreter;
-  {
-    const std::scoped_lock lock(body_->interpreter_mutex);
-    if (!body_->interpreter) {
-      verify();
-      body_->interpreter = std::make_shared<detail::Interpreter>(*this);
-    }
-    interpreter = body_->interpreter;
+std::shared_ptr<const detail::Interpreter> Graph::interpreter() const {
+  const std::scoped_lock lock(body_->interpreter_mutex);
+  if (!body_->interpreter) {
+    verify();
+    body_->interpreter = std::make_shared<detail::Interpreter>(*this);
   }
-  return interpreter->run(args);
+  return body_->interpreter;
+}
+
+Values Graph::call(Arguments args) const { return interpreter()->call(args); }
+
+Values Graph::run(Values args, Bindings& bindings, detail::GraphHost* host) const {
+  if (args.size() != inputs().size()) {
+    throw GuardError("the graph has {} inputs, but was given {}", inputs().size(), args.size());
+  }
+  return interpreter()->run(std::move(args), bindings, host);
 }
 
 Node& Graph::add_input(ResultSpec example, std::string_view name) {
@@ -194,9 +192,7 @@ Node& Graph::insert_call(Node& position, const Op& op, std::vector<Operand> oper
 Node& Graph::insert_call(Node& position, const Op& op, std::vector<Operand> operands,
                          std::vector<ResultSpec> results, std::vector<Scalar> defined_symbols) {
   fill_defaults(op, operands);
-  change_subgraphs(operands, [&](const Subgraph& subgraph, size_t index) {
-    return subgraph.with_name(body_->subgraph_name(op.schema().arguments[index].name));
-  });
+  name_subgraphs(*body_, op, operands);
   Node& node = body_->insert(position, Node::Kind::call, node_name_for(op), std::move(operands));
   node.op_ = op;
   node.results_ = std::move(results);
@@ -207,6 +203,50 @@ Node& Graph::insert_call(Node& position, const Op& op, std::vector<Operand> oper
 Node& Graph::insert_assertion(Node& position, const Assertion& assertion) {
   return body_->insert(position, Node::Kind::assertion, "check",
                        {assertion.condition, assertion.message});
+}
+
+Node& Graph::insert_attribute(Node& position, std::string path, TensorSpec example) {
+  Node& node = body_->insert(position, Node::Kind::attribute, path, {});
+  node.target_ = std::move(path);
+  node.results_.emplace_back(std::move(example));
+  return node;
+}
+
+Node& Graph::insert_module_call(Node& position, std::string path, std::vector<Operand> operands,
+                                std::vector<ResultSpec> results,
+                                std::vector<Scalar> defined_symbols) {
+  Node& node = body_->insert(position, Node::Kind::module_call, path, std::move(operands));
+  node.target_ = std::move(path);
+  node.results_ = std::move(results);
+  node.defined_symbols_ = std::move(defined_symbols);
+  return node;
+}
+
+Node& Graph::insert_copy(Node& position, const Node& original, std::vector<Operand> operands) {
+  if (original.kind_ == Node::Kind::output) {
+    throw GraphError("a graph has one output node; use set_outputs()");
+  }
+  if (operands.size() != original.operands_.size()) {
+    throw GraphError("{} operands were given for a copy of '{}', which has {}", operands.size(),
+                     original.name_, original.operands_.size());
+  }
+  if (original.op_) {
+    name_subgraphs(*body_, *original.op_, operands);
+  }
+  Node& node = original.kind_ == Node::Kind::input
+                   ? add_input(original.results_[0], original.name_)
+                   : body_->insert(position, original.kind_, original.name_, std::move(operands));
+  node.op_ = original.op_;
+  node.target_ = original.target_;
+  node.results_ = original.results_;
+  node.defined_symbols_ = original.defined_symbols_;
+  node.constant_ = original.constant_;
+  node.modules = original.modules;
+  node.without_grad = original.without_grad;
+  node.depends_on_aliasing = original.depends_on_aliasing;
+  node.aliased_input = original.aliased_input;
+  node.metadata = original.metadata;
+  return node;
 }
 
 void Graph::set_operand(Node& node, size_t index, Operand operand) {

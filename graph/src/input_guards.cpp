@@ -1,55 +1,15 @@
 #include "input_guards.h"
 
 #include <strata/core/detail/has_strides.h>
+#include <strata/graph/detail/admission.h>
+#include <strata/graph/detail/aliases.h>
 #include <strata/kernels/detail/clone_in_order.h>
-
-#include "aliases.h"
 
 namespace strata::detail {
 namespace {
 
 [[noreturn]] void refuse(const Node& input, std::string_view reason) {
   throw GuardError("the graph was not traced for its input '{}': {}", input.name(), reason);
-}
-
-void admit_literal(const Node& input, const Value& example, const Value& given,
-                   Bindings& bindings) {
-  if (given.kind() == example.kind() && example.is_number() &&
-      (example.as<Scalar>().is_symbolic() || given.as<Scalar>().is_symbolic())) {
-    if (const auto reason = bindings.bind(example.as<Scalar>(), given.as<Scalar>())) {
-      refuse(input, *reason);
-    }
-  } else if (given.kind() != example.kind() || to_string(given) != to_string(example)) {
-    refuse(input, fmt::format("it is {}, but its example was {}", given, example));
-  }
-}
-
-void admit_sizes(const Node& input, const TensorSpec& example, const Value& given,
-                 Bindings& bindings) {
-  const auto mismatch = [&] {
-    return fmt::format("it is {}, but must be {}{}", given, example.dtype, example.shape);
-  };
-  if (!given.is_tensor() || given.as<Tensor>().dtype() != example.dtype ||
-      given.as<Tensor>().dim() != example.dim()) {
-    refuse(input, mismatch());
-  }
-  for (int64_t d = 0; d < example.dim(); ++d) {
-    if (const auto reason = bindings.bind(example.shape[d], given.as<Tensor>().sym_size(d))) {
-      refuse(input, fmt::format("{}; at dim {}, {}", mismatch(), d, *reason));
-    }
-  }
-}
-
-/// The strides that the graph expects. One that is a symbol by itself takes its value from `given`.
-Shape expected_strides(const TensorSpec& example, const TensorSpec& given, Bindings& bindings) {
-  Shape strides;
-  for (int64_t d = 0; d < example.dim(); ++d) {
-    if (is_symbol(example.strides[d])) {
-      (void)bindings.bind(example.strides[d], given.strides[d]);  // A conflict shows as a mismatch.
-    }
-    strides.push_back(bindings.evaluate(example.strides[d]).to_sym_int());
-  }
-  return strides;
 }
 
 Tensor admit_layout(const Node& input, const TensorSpec& example, Tensor tensor,
@@ -74,20 +34,6 @@ Tensor admit_layout(const Node& input, const TensorSpec& example, Tensor tensor,
   return tensor;
 }
 
-bool may_overlap(const Tensor& a, const Tensor& b) {
-  return a.shares_storage(b) && !guard_or_false((a.spec().extent() <= b.sym_storage_offset()) |
-                                                (b.spec().extent() <= a.sym_storage_offset()));
-}
-
-/// The node that made the tensor which `port` gives: an in-place call only passes it on.
-const Node* maker_of(Port port) {
-  while (port.node->op() && port.node->op()->schema().results[port.result].is_written()) {
-    const size_t argument = port.node->op()->schema().aliased_argument(port.result).value();
-    port = port.node->operands()[argument].ports()[port.item.value_or(0)];
-  }
-  return port.node;
-}
-
 }  // namespace
 
 InputGuards::InputGuards(const Graph& graph) {
@@ -101,7 +47,7 @@ InputGuards::InputGuards(const Graph& graph) {
       constants_.push_back(node->constant());
     } else if (node->op() && node->op()->has_tag(Tag::changes_metadata)) {
       const auto input =
-          std::ranges::find(inputs_, maker_of(node->operands()[0].ports()[0]), &Input::node);
+          std::ranges::find(inputs_, maker_of(node->operands()[0].ports()[0]).node, &Input::node);
       if (input != inputs_.end()) {
         input->changes_geometry = true;
       }
@@ -114,11 +60,8 @@ Values InputGuards::admit(Arguments args, Bindings& bindings) const {
     throw GuardError("the graph has {} inputs, but was given {}", inputs_.size(), args.size());
   }
   for (size_t i = 0; i < args.size(); ++i) {
-    const Node& input = *inputs_[i].node;
-    if (const auto* const spec = std::get_if<TensorSpec>(input.results().data())) {
-      admit_sizes(input, *spec, args[i], bindings);
-    } else {
-      admit_literal(input, std::get<Value>(input.results()[0]), args[i], bindings);
+    if (const auto reason = misfit(*inputs_[i].node, args[i], bindings)) {
+      refuse(*inputs_[i].node, *reason);
     }
   }
   Values admitted(args);

@@ -29,10 +29,8 @@ Interpreter::Interpreter(const Graph& graph) : env_(graph.shape_env()), guards_(
 
 class Interpreter::Run {
  public:
-  Run(const Interpreter& plan, Arguments args)
-      : bindings_(plan.env_),
-        inputs_(plan.guards_.admit(args, bindings_)),
-        slots_(plan.slot_count_) {}
+  Run(const Interpreter& plan, Values args, Bindings& bindings, GraphHost* host)
+      : bindings_(bindings), host_(host), inputs_(std::move(args)), slots_(plan.slot_count_) {}
 
   void execute(const Step& step) {
     const Node& node = *step.node;
@@ -41,6 +39,11 @@ class Interpreter::Run {
       case Node::Kind::constant: slots_[step.first_slot] = node.constant(); break;
       case Node::Kind::call: call(step, node.op().value()); break;
       case Node::Kind::assertion: test(node); break;
+      case Node::Kind::attribute: slots_[step.first_slot] = host_for(node).attribute(node); break;
+      case Node::Kind::module_call:
+        std::ranges::move(host_for(node).call_module(node, operands_of(step), bindings_),
+                          slots_.begin() + step.first_slot);
+        break;
       case Node::Kind::output: outputs_ = operands_of(step); break;
     }
     for (const uint32_t slot : step.frees) {
@@ -51,6 +54,14 @@ class Interpreter::Run {
   [[nodiscard]] Values outputs() && { return std::move(outputs_); }
 
  private:
+  [[nodiscard]] GraphHost& host_for(const Node& node) const {
+    if (host_ == nullptr) {
+      throw GraphError("the graph uses '{}' of the module that owns it; call that module instead",
+                       node.target());
+    }
+    return *host_;
+  }
+
   Value evaluate(const Value& literal) {
     return map_numbers(literal, [&](const Scalar& number) { return bindings_.evaluate(number); });
   }
@@ -90,6 +101,10 @@ class Interpreter::Run {
     std::optional<NoGradScope> no_grad;
     if (step.node->without_grad) {
       no_grad.emplace();
+    }
+    std::optional<ModuleScope> modules;
+    if (!step.node->modules.empty() && !is_within_module_) {
+      modules.emplace(step.node->modules);
     }
     Values results = op.call(operands_of(step));
     if (!step.node->defined_symbols().empty()) {
@@ -132,15 +147,23 @@ class Interpreter::Run {
     }
   }
 
-  Bindings bindings_;
+  Bindings& bindings_;
+  GraphHost* host_;
+  /// The nodes' own paths then belong to another tree.
+  bool is_within_module_ = !current_modules().empty();
   Values inputs_;
   size_t next_input_ = 0;
   std::vector<Value> slots_;
   Values outputs_;
 };
 
-Values Interpreter::run(Arguments args) const {
-  Run run(*this, args);
+Values Interpreter::call(Arguments args) const {
+  Bindings bindings(env_);
+  return run(guards_.admit(args, bindings), bindings, nullptr);
+}
+
+Values Interpreter::run(Values args, Bindings& bindings, GraphHost* host) const {
+  Run run(*this, std::move(args), bindings, host);
   for (const Step& step : steps_) {
     run.execute(step);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/graph/detail/host.h>
 #include <strata/graph/graph.h>
 
 #include <cstdint>
@@ -14,7 +15,9 @@ class Interpreter {
  public:
   explicit Interpreter(const Graph& graph);
 
-  [[nodiscard]] Values run(Arguments args) const;
+  /// Checks `args` first.
+  [[nodiscard]] Values call(Arguments args) const;
+  [[nodiscard]] Values run(Values args, Bindings& bindings, GraphHost* host) const;
 
  private:
   class Run;

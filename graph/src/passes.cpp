@@ -1,10 +1,10 @@
+#include <strata/graph/detail/aliases.h>
 #include <strata/graph/passes.h>
 
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
-#include "aliases.h"
 #include "body.h"
 
 namespace strata {

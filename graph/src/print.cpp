@@ -61,6 +61,14 @@ std::string statement(const Node& node) {
     const bool has_message = to_string(node.operands()[1]) != R"("")";
     return fmt::format("check({})", fmt::join(node.operands().first(has_message ? 2 : 1), ", "));
   }
+  if (node.kind() == Node::Kind::attribute) {
+    return fmt::format("{} = self.{}", declaration(node), node.target());
+  }
+  if (node.kind() == Node::Kind::module_call) {
+    return fmt::format("{}{}self.{}({})", node.results().empty() ? "" : declaration(node),
+                       node.results().empty() ? "" : " = ", node.target(),
+                       fmt::join(node.operands(), ", "));
+  }
   if (node.kind() == Node::Kind::output) {
     return fmt::format("return ({})", fmt::join(node.operands(), ", "));
   }
@@ -121,7 +129,7 @@ std::string to_string(const Port& port) {
   }
   const std::optional<Op>& op = port.node->op();
   std::string text = port.node->name();
-  if (port.result > 0 || (op && op->schema().results.size() > 1)) {
+  if (port.result > 0 || (op ? op->schema().results.size() : port.node->results().size()) > 1) {
     text += fmt::format("[{}]", port.result);
   }
   return port.item ? fmt::format("{}[{}]", text, *port.item) : text;
@@ -137,6 +145,11 @@ std::string to_string(const Operand& operand) {
 
 std::string to_string(const Node& node) {
   std::vector<std::string> notes;
+  if (node.modules.size() > 1) {
+    const ModuleFrame& module = node.modules.back();
+    notes.push_back(module.call == 0 ? fmt::format("in {}", module.path)
+                                     : fmt::format("in {}@{}", module.path, module.call));
+  }
   if (node.without_grad) {
     notes.emplace_back("no grad");
   }

@@ -1,3 +1,4 @@
+#include <strata/core/detail/declared_range.h>
 #include <strata/core/detail/nested_env.h>
 #include <strata/core/shape_env.h>
 
@@ -138,6 +139,8 @@ std::vector<Scalar> symbols_of(const Scalar& value) {
   }
   return symbols;
 }
+
+SymRange detail::declared_range(const Scalar& symbol) { return node_of(symbol).declared; }
 
 std::optional<Scalar> example_of(const Scalar& value) {
   const Scalar simplest = simplify(value);

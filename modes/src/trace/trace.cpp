@@ -1,4 +1,5 @@
 #include <strata/autograd/detail/stand_in.h>
+#include <strata/dispatch/detail/whole_call.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/modes/trace.h>
 
@@ -15,13 +16,11 @@ class Inputs {
       : graph_(std::move(graph)), tracer_(tracer), is_symbolic_(symbolic) {}
 
   void add(const Value& example, bool is_size) {
-    const std::string name = fmt::format("arg{}", values_.size());
-    if (example.is_tensor()) {
-      add_tensor(example.as<Tensor>(), name);
-    } else {
-      values_.push_back(is_size ? size_for(example.as<SymInt>(), SymRange::all()) : example);
-      graph_.add_input(values_.back(), name);
-    }
+    const size_t position = values_.size();
+    Node& input =
+        position < graph_.inputs().size() ? *graph_.inputs()[position] : declare(example, is_size);
+    values_.push_back(example.is_tensor() ? stand_in(input, example.as<Tensor>())
+                                          : std::get<Value>(input.results()[0]));
     examples_.push_back(example);
   }
 
@@ -41,26 +40,36 @@ class Inputs {
     return is_symbolic_ ? tracer_.symbol_like(example, range, name) : example.guard();
   }
 
-  void add_tensor(const Tensor& example, const std::string& name) {
-    TensorSpec spec = tracer_.input_spec(
-        example.spec(), dense_order(example.spec()), name,
-        [&](SymInt size, std::string_view role) { return size_for(size, {}, role); });
-    Node& node = graph_.add_input(spec, name);
-    const auto* const earlier = std::ranges::find_if(examples_, [&](const Value& other) {
-      return other.is_tensor() && example.shares_storage(other.as<Tensor>());
-    });
-    Storage storage;
-    if (earlier != examples_.end()) {
-      node.aliased_input = earlier - examples_.begin();
-      storage = values_[*node.aliased_input].as<Tensor>().storage();
-    } else {
-      // Of no limit: the storage of each run's argument sets that.
-      storage = make_fake_storage(graph_.shape_env(), INT64_MAX, example.device());
+  Node& declare(const Value& example, bool is_size) {
+    const std::string name = fmt::format("arg{}", values_.size());
+    if (!example.is_tensor()) {
+      return graph_.add_input(
+          is_size ? Value(size_for(example.as<SymInt>(), SymRange::all())) : example, name);
     }
-    const Tensor fake(std::move(spec), std::move(storage), Key::fake);
+    const auto& tensor = example.as<Tensor>();
+    Node& input = graph_.add_input(
+        tracer_.input_spec(
+            tensor.spec(), dense_order(tensor.spec()), name,
+            [&](SymInt size, std::string_view role) { return size_for(size, {}, role); }),
+        name);
+    const auto* const earlier = std::ranges::find_if(examples_, [&](const Value& other) {
+      return other.is_tensor() && tensor.shares_storage(other.as<Tensor>());
+    });
+    if (earlier != examples_.end()) {
+      input.aliased_input = earlier - examples_.begin();
+    }
+    return input;
+  }
+
+  [[nodiscard]] Value stand_in(Node& input, const Tensor& example) const {
+    // A new one has no limit: the storage of each run's argument sets that.
+    const Storage storage =
+        input.aliased_input ? values_[*input.aliased_input].as<Tensor>().storage()
+                            : make_fake_storage(graph_.shape_env(), INT64_MAX, example.device());
+    const Tensor fake(std::get<TensorSpec>(input.results()[0]), storage, Key::fake);
     detail::mirror_grad_state(fake, example);
-    tracer_.track(fake, node);
-    values_.emplace_back(fake);
+    tracer_.track(fake, input);
+    return fake;
   }
 
   Graph graph_;
@@ -68,6 +77,29 @@ class Inputs {
   bool is_symbolic_;
   Values examples_;
   Values values_;
+};
+
+/// Whether a call made now passes no transform, or only `functionalize`.
+bool is_untransformed() {
+  const Mode* const level = current_mode(Key::functionalize);
+  return level == nullptr ||
+         (level->key() == Key::functionalize && mode_depth(Key::functionalize) == 1);
+}
+
+/// Sends the composites that the options pick down to the tracer whole.
+class Keeper final : public Mode {
+ public:
+  explicit Keeper(const TraceOptions& options) : Mode(Key::pre_autograd), options_(options) {}
+
+  Values handle(const Op& op, Arguments args) override {
+    const bool keeps = op.is_composite() && current_mode(Key::proxy) != nullptr &&
+                       is_untransformed() && options_.keeps(op, args);
+    const detail::WholeCallScope scope(keeps ? &op : nullptr);
+    return op.call(args);
+  }
+
+ private:
+  const TraceOptions& options_;
 };
 
 }  // namespace
@@ -85,8 +117,8 @@ void Decompositions::insert(const Op& op, detail::KernelPtr kernel) {
 }
 
 Graph detail::trace_boxed(const BoxedFunction& f, Arguments examples,
-                          const std::vector<bool>& is_size, const TraceOptions& options) {
-  Graph graph;
+                          const std::vector<bool>& is_size, const TraceOptions& options,
+                          Graph graph) {
   FakeMode fakes(graph.shape_env());
   Tracer tracer(graph, options.decompositions);
   Inputs inputs(graph, tracer, options.symbolic);
@@ -97,9 +129,27 @@ Graph detail::trace_boxed(const BoxedFunction& f, Arguments examples,
   const CleanStateScope clean;
   const ModeScope fake_scope(fakes);
   const ModeScope trace_scope(tracer);
+  Keeper keeper(options);
+  std::optional<ModeScope> keeping;
+  if (options.keeps) {
+    keeping.emplace(keeper);
+  }
   tracer.finish(f(inputs.values()));
   inputs.note_fixed_aliases();
   return graph;
+}
+
+bool detail::is_tracing_into(const Graph& graph) {
+  const auto* const tracer = dynamic_cast<const Tracer*>(current_mode(Key::proxy));
+  return tracer != nullptr && tracer->builds(graph) && is_untransformed();
+}
+
+Port detail::traced_port(const Tensor& tensor) {
+  auto& tracer = dynamic_cast<Tracer&>(*current_mode(Key::proxy));
+  const bool is_wrapped = tensor.keys().has(Key::functionalize);
+  return tracer.port_of(tracer.tracked(
+      is_wrapped ? dynamic_cast<WrapperAboveTape&>(*tensor.impl().wrapper).current(tensor)
+                 : tensor));
 }
 
 void detail::check_traced_structure(const TreeStructure& given, const TreeStructure& traced) {

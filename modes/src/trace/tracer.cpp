@@ -1,6 +1,7 @@
 #include "trace/tracer.h"
 
 #include <strata/core/detail/nested_env.h>
+#include <strata/dispatch/detail/whole_call.h>
 #include <strata/graph/detail/numbers.h>
 #include <strata/modes/detail/own_kernels.h>
 
@@ -115,7 +116,7 @@ Value Tracer::admit(const Parameter& declared, const Value& argument) {
       }
       throw TraceError(
           "argument '{}' is a tensor from outside the trace, which cannot be written; pass it to "
-          "trace() as an argument",
+          "trace() as an argument, or make it a buffer of the module that is exported",
           declared.name);
     }
     return tracked(tensor);
@@ -132,7 +133,7 @@ Values Tracer::record(const Op& op, Arguments given) {
   const ShapeEnv& env = graph_.shape_env();
   const size_t symbols_before = env.symbols().size();
 
-  Values results = op.call(args);
+  Values results = op.is_composite() ? expand_unseen(op, args) : op.call(args);
 
   std::vector<ResultSpec> described;
   described.reserve(results.size());
@@ -140,6 +141,7 @@ Values Tracer::record(const Op& op, Arguments given) {
   const std::span<const Scalar> defined = env.symbols().subspan(symbols_before);
   Node& node = graph_.insert_call(graph_.output(), op, std::move(operands), std::move(described),
                                   {defined.begin(), defined.end()});
+  node.modules = current_modules();
   node.without_grad = !detail::thread_state.grad_enabled;
   for (uint32_t r = 0; r < results.size(); ++r) {
     const std::span<const Tensor> tensors = results[r].tensors();
@@ -150,9 +152,30 @@ Values Tracer::record(const Op& op, Arguments given) {
   return results;
 }
 
+Values Tracer::expand_unseen(const Op& op, Arguments args) const {
+  const auto changes_so_far = [&] {
+    uint64_t count = graph_.shape_env().symbols().size();
+    for_each_tensor(args, [&](const Tensor& tensor) { count += tensor.storage().version(); });
+    return count;
+  };
+  const uint64_t before = changes_so_far();
+  const detail::WholeCallScope expanding(nullptr);
+  Values results = op.call(args);
+  bool is_honest = changes_so_far() == before;
+  for_each_tensor(results, [&](const Tensor& result) {
+    for_each_tensor(args, [&](const Tensor& given) { is_honest &= !result.shares_storage(given); });
+  });
+  if (!is_honest) {
+    throw TraceError(
+        "this call cannot be kept whole, as it writes to an argument, returns a view of one or "
+        "depends on data");
+  }
+  return results;
+}
+
 void Tracer::record_assertions() {
   for (const Assertion& assertion : graph_.shape_env().assertions().subspan(assertions_recorded_)) {
-    graph_.insert_assertion(graph_.output(), assertion);
+    graph_.insert_assertion(graph_.output(), assertion).modules = current_modules();
     ++assertions_recorded_;
   }
 }

@@ -41,6 +41,13 @@ class Tracer final : public Mode {
   /// Makes `fake` stand for what `port` gives, from now on.
   void track(const Tensor& fake, Port port) const;
 
+  /// What a tracked fake stands for.
+  [[nodiscard]] Port port_of(const Tensor& fake) const;
+
+  [[nodiscard]] bool builds(const Graph& graph) const {
+    return &graph.output() == &graph_.output();
+  }
+
   /// Makes `results` the graph's outputs.
   void finish(Arguments results);
 
@@ -51,11 +58,12 @@ class Tracer final : public Mode {
   /// `argument` with its tensors and symbols in this trace's terms.
   [[nodiscard]] Value admit(const Parameter& declared, const Value& argument);
   Values record(const Op& op, Arguments given);
+  /// Runs a composite that is recorded whole, and checks that its schema tells all that it does.
+  [[nodiscard]] Values expand_unseen(const Op& op, Arguments args) const;
   void record_assertions();
 
   [[nodiscard]] bool is_outside(const Tensor& tensor) const;
   [[nodiscard]] Tensor as_constant(const Tensor& tensor);
-  [[nodiscard]] Port port_of(const Tensor& fake) const;
   [[nodiscard]] std::vector<Operand> operands_of(Arguments values) const;
 
   Graph graph_;

@@ -22,6 +22,11 @@ class GuardError : public Error {
   using Error::Error;
 };
 
+namespace detail {
+class GraphHost;
+class Interpreter;
+}  // namespace detail
+
 /// A shared handle to a list of operator calls, in the order in which they run. `trace` makes one
 /// from a function.
 ///
@@ -79,6 +84,10 @@ class Graph : public Callable {
 
   Node& insert_assertion(Node& position, const Assertion& assertion);
 
+  /// A node like `original`, which may be another graph's, but for its operands. An input goes
+  /// after the other inputs, and a subgraph is shared. Throws GraphError for an output.
+  Node& insert_copy(Node& position, const Node& original, std::vector<Operand> operands);
+
   void set_operand(Node& node, size_t index, Operand operand);
   void set_outputs(std::vector<Operand> outputs);
 
@@ -95,7 +104,18 @@ class Graph : public Callable {
   /// and every call fits its schema. The first run after an edit does this too.
   void verify() const;
 
+  // For the layers of Strata itself.
+
+  Node& insert_attribute(Node& position, std::string path, TensorSpec example);
+  Node& insert_module_call(Node& position, std::string path, std::vector<Operand> operands,
+                           std::vector<ResultSpec> results, std::vector<Scalar> defined_symbols);
+
+  /// Runs the graph on arguments that the caller has checked, and whose symbols it has bound.
+  [[nodiscard]] Values run(Values args, Bindings& bindings, detail::GraphHost* host) const;
+
  private:
+  [[nodiscard]] std::shared_ptr<const detail::Interpreter> interpreter() const;
+
   std::shared_ptr<detail::GraphBody> body_;
 };
 

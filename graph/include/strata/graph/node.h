@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/core/shape_env.h>
+#include <strata/dispatch/module_scope.h>
 #include <strata/dispatch/op.h>
 
 #include <cstdint>
@@ -73,6 +74,10 @@ class Node {
     call,
     /// Tests its first operand, a condition on data, and fails with its second.
     assertion,
+    /// In the graph of a module: the parameter or buffer at `target()`, as it is on each run.
+    attribute,
+    /// In the graph of a module: a call of the module at `target()`.
+    module_call,
     /// The last node. Its operands are the graph's results.
     output,
   };
@@ -84,6 +89,9 @@ class Node {
 
   /// Set for a call.
   [[nodiscard]] const std::optional<Op>& op() const { return op_; }
+
+  /// For an attribute or a module call: a path from the module that owns the graph.
+  [[nodiscard]] const std::string& target() const { return target_; }
 
   /// For a call, one for each argument in the schema.
   [[nodiscard]] std::span<const Operand> operands() const { return operands_; }
@@ -99,6 +107,9 @@ class Node {
 
   /// Defined for a constant.
   [[nodiscard]] const Tensor& constant() const { return constant_; }
+
+  /// The calls of modules within which it was made, as export records them.
+  ModuleStack modules;
 
   /// Whether the call was made with grad mode off, as it then is on each run.
   bool without_grad = false;
@@ -120,6 +131,7 @@ class Node {
   Kind kind_ = Kind::call;
   std::string name_;
   std::optional<Op> op_;
+  std::string target_;
   std::vector<Operand> operands_;
   std::vector<Node*> users_;
   std::vector<ResultSpec> results_;

@@ -49,13 +49,25 @@ struct TraceOptions {
   /// serves any sizes that meet its guards. Otherwise it serves only the examples' own.
   bool symbolic = false;
   Decompositions decompositions = {};
+  /// Picks the calls of composites to record whole, in the place of their parts. Such a call must
+  /// not write to an argument, return a view of one or depend on data, and the traced function
+  /// cannot run backward through it. Inside `vmap`, `grad` and `jvp`, composites expand anyway.
+  std::function<bool(const Op&, Arguments)> keeps = {};
 };
 
 namespace detail {
 
-/// `is_size` has a flag for each example, set for a `SymInt`.
+/// `is_size` has a flag for each example, set for a `SymInt`. `graph` has no inputs yet, or one for
+/// each example, which then says what the function gets.
 Graph trace_boxed(const BoxedFunction& f, Arguments examples, const std::vector<bool>& is_size,
-                  const TraceOptions& options);
+                  const TraceOptions& options, Graph graph = Graph());
+
+/// Whether calls made now go to `graph` as they are: neither into the body of a higher-order
+/// operator, nor through a transform other than one `functionalize`.
+[[nodiscard]] bool is_tracing_into(const Graph& graph);
+
+/// While that holds: what gives the present value of `tensor`.
+[[nodiscard]] Port traced_port(const Tensor& tensor);
 
 void check_traced_structure(const TreeStructure& given, const TreeStructure& traced);
 

@@ -21,7 +21,14 @@ struct MemoryUse {
 /// tags.
 class Aliases {
  public:
-  explicit Aliases(const Graph& graph);
+  /// A composite's schema need not be honest, and a module has none.
+  enum class Unknown : uint8_t { may_alias, does_not_alias };
+
+  explicit Aliases(const Graph& graph, Unknown unknown = Unknown::may_alias);
+
+  [[nodiscard]] bool may_share(const Node& a, const Node& b) const {
+    return group_of(a) == group_of(b);
+  }
 
   [[nodiscard]] const MemoryUse& use_of(const Node& node) const { return uses_[group_of(node)]; }
 
@@ -36,12 +43,17 @@ class Aliases {
  private:
   [[nodiscard]] size_t group_of(const Node& node) const;
   void add_call(const Node& node, const Op& op);
+  void add_module_call(const Node& node);
 
+  Unknown unknown_;
   std::unordered_map<const Node*, size_t> indices_;
   /// A union-find forest. Only a root's use counts.
   std::vector<size_t> parents_;
   std::vector<MemoryUse> uses_;
   bool writes_outside_ = false;
 };
+
+/// What first gave the tensor that `port` gives: an in-place call only passes it on.
+[[nodiscard]] Port maker_of(Port port);
 
 }  // namespace strata::detail

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <strata/core/shape_env.h>
+
+namespace strata::detail {
+
+/// The range that `symbol` was made with. Unlike `range_of`, any number of threads may ask.
+[[nodiscard]] SymRange declared_range(const Scalar& symbol);
+
+}  // namespace strata::detail

@@ -1,0 +1,196 @@
+#include "boundary.h"
+
+#include <strata/core/detail/has_strides.h>
+#include <strata/graph/detail/admission.h>
+#include <strata/graph/detail/aliases.h>
+#include <strata/kernels/detail/clone_in_order.h>
+
+#include <algorithm>
+
+namespace strata::detail {
+namespace {
+
+/// The arguments of one call on their way in.
+class Admission {
+ public:
+  Admission(const Boundary& boundary, Values args)
+      : boundary_(boundary), args_(std::move(args)), bindings_(boundary.graph.shape_env()) {}
+
+  void check() {
+    for (size_t i = 0; i < args_.size(); ++i) {
+      const ResultSpec& example = input(i).results()[0];
+      const bool is_checked =
+          boundary_.checks == Boundary::Checks::all ||
+          (boundary_.checks == Boundary::Checks::constants &&
+           (!std::holds_alternative<TensorSpec>(example) || !args_[i].is_tensor()));
+      if (!is_checked) {
+        bind_loosely(example, args_[i], bindings_);
+      } else if (const auto reason = misfit(input(i), args_[i], bindings_)) {
+        refuse(i, *reason);
+      }
+    }
+    if (boundary_.checks == Boundary::Checks::all) {
+      if (const auto reason = bindings_.check_guards()) {
+        throw GuardError("the program was not exported for these inputs: {}", *reason);
+      }
+    }
+  }
+
+  /// A functional graph takes it that a write to one tensor changes no other.
+  void check_overlap(std::span<const Tensor> written_state) const {
+    for (size_t i = 0; i < args_.size(); ++i) {
+      const auto overlaps = [&](const Tensor& other) {
+        return args_[i].is_tensor() && may_overlap(args_[i].as<Tensor>(), other);
+      };
+      if (std::ranges::any_of(written_state, overlaps)) {
+        refuse(i, "it shares memory with state that the program writes to; pass a clone");
+      }
+      for (const size_t other : boundary_.written) {
+        if (other != i && overlaps(args_[other].as<Tensor>())) {
+          refuse(i, fmt::format("it shares memory with {}, which the program writes to",
+                                input_paths(boundary_.inputs)[other]));
+        }
+      }
+    }
+  }
+
+  Values run(const Boundary::Run& run) {
+    std::vector<std::pair<Tensor, Tensor>> written_copies;
+    for (size_t i = 0; i < args_.size(); ++i) {
+      if (const std::optional<Dims> order = order_of_copy(i)) {
+        const Tensor original = args_[i].as<Tensor>();
+        args_[i] = clone_in_order(original, *order);
+        if (use_of(i).is_written || std::ranges::count(boundary_.written, i) > 0) {
+          written_copies.emplace_back(original, args_[i].as<Tensor>());
+        }
+      }
+    }
+    Values results = run(std::move(args_), bindings_);
+    for (const auto& [original, copy] : written_copies) {
+      original.copy_(copy);
+    }
+    return results;
+  }
+
+ private:
+  [[nodiscard]] Node& input(size_t leaf) const {
+    return *boundary_.graph.inputs()[boundary_.first_input + leaf];
+  }
+
+  [[noreturn]] void refuse(size_t leaf, std::string_view reason) const {
+    const std::string path = input_paths(boundary_.inputs)[leaf];
+    const std::string& name = input(leaf).name();
+    throw GuardError("the program was not exported for its input {}: {}",
+                     name == path ? path : fmt::format("{} ('{}')", path, name), reason);
+  }
+
+  /// Worked out only for an argument in another layout, which few calls have.
+  const MemoryUse& use_of(size_t leaf) {
+    if (!aliases_) {
+      aliases_.emplace(boundary_.graph, Aliases::Unknown::does_not_alias);
+    }
+    return aliases_->use_of(input(leaf));
+  }
+
+  /// The order of the dimensions for a copy, if the graph cannot take the argument as it lies.
+  std::optional<Dims> order_of_copy(size_t leaf) {
+    const TensorSpec* const example = Port(input(leaf)).spec();
+    if (example == nullptr || !args_[leaf].is_tensor() ||
+        args_[leaf].as<Tensor>().dim() != example->dim()) {
+      return std::nullopt;
+    }
+    const TensorSpec& given = args_[leaf].as<Tensor>().spec();
+    const Dims order = order_of(*example, given);
+    const bool fits = has_strides(given, dense_strides(given.shape, order)) &&
+                      (given.offset.word() == 0 || !use_of(leaf).is_addressed);
+    return fits ? std::nullopt : std::optional(order);
+  }
+
+  Dims order_of(const TensorSpec& example, const TensorSpec& given) {
+    try {
+      return TensorSpec(given.shape, expected_strides(example, given, bindings_), given.dtype)
+          .dim_order();
+    } catch (const ValueError&) {  // Without checks, a symbol may have no value.
+      return TensorSpec(given.shape, given.dtype).dim_order();
+    }
+  }
+
+  const Boundary& boundary_;
+  Values args_;
+  Bindings bindings_;
+  std::optional<Aliases> aliases_;
+};
+
+}  // namespace
+
+Values Boundary::leaves_of(const ValueTree& given) const {
+  std::optional<Values> leaves = given.leaves_as_in(inputs);
+  if (!leaves) {
+    throw GuardError(
+        "the program was exported for the (positional, keyword) inputs {}, but was given {}",
+        structure_text(inputs), structure_text(given));
+  }
+  return std::move(*leaves);
+}
+
+Values Boundary::pass(Values args, const Run& run, std::span<const Tensor> written_state) const {
+  Admission admission(*this, std::move(args));
+  admission.check();
+  if (checks == Checks::all) {
+    admission.check_overlap(written_state);
+  }
+  return admission.run(run);
+}
+
+Boundary boundary_of(const ExportedProgram& program) {
+  if (program.modules.empty() || program.modules[0].calls.empty()) {
+    throw ExportError("the program has no signature for its root module");
+  }
+  const std::vector<InputSpec>& inputs = program.signature.inputs;
+  Boundary boundary{
+      .graph = program.graph,
+      .first_input = static_cast<size_t>(
+          std::ranges::find(inputs, InputSpec::Kind::user, &InputSpec::kind) - inputs.begin()),
+      .inputs = program.modules[0].calls[0].inputs};
+  if (boundary.first_input + boundary.inputs.leaves().size() != program.graph.inputs().size()) {
+    throw ExportError("the inputs of the root module, {}, do not match those of the graph",
+                      structure_text(boundary.inputs));
+  }
+  for (const OutputSpec& output : program.signature.outputs) {
+    if (output.kind == OutputSpec::Kind::input_mutation) {
+      boundary.written.push_back(program.signature.target_of(output) - boundary.first_input);
+    }
+  }
+  return boundary;
+}
+
+std::vector<std::string> input_paths(const ValueTree& inputs) {
+  std::vector<std::string> paths = inputs.paths();
+  for (std::string& path : paths) {
+    path = (path.starts_with("[0]") ? "args" : "kwargs") + path.substr(3);
+  }
+  return paths;
+}
+
+void bind_loosely(const ResultSpec& example, const Value& given, Bindings& bindings) {
+  const auto bind = [&](const Scalar& target, const Scalar& value) {
+    if (symbols_of(target).size() == 1) {
+      try {
+        (void)bindings.bind(target, value);
+      } catch (const ValueError&) {  // NOLINT(bugprone-empty-catch): a use of it will say so.
+      }
+    }
+  };
+  if (const auto* const spec = std::get_if<TensorSpec>(&example)) {
+    if (given.is_tensor() && given.as<Tensor>().dim() == spec->dim()) {
+      for (int64_t d = 0; d < spec->dim(); ++d) {
+        bind(spec->shape[d], given.as<Tensor>().sym_size(d));
+      }
+    }
+  } else if (const auto* const value = std::get_if<Value>(&example);
+             value != nullptr && value->is_number() && given.is_number()) {
+    bind(value->as<Scalar>(), given.as<Scalar>());
+  }
+}
+
+}  // namespace strata::detail
