@@ -81,7 +81,8 @@ class Admission {
     const std::string path = input_paths(boundary_.inputs)[leaf];
     const std::string& name = input(leaf).name();
     throw GuardError("the program was not exported for its input {}: {}",
-                     name == path ? path : fmt::format("{} ('{}')", path, name), reason);
+                     name == input_name(path) ? path : fmt::format("{} ('{}')", path, name),
+                     reason);
   }
 
   /// Worked out only for an argument in another layout, which few calls have.
@@ -170,6 +171,16 @@ std::vector<std::string> input_paths(const ValueTree& inputs) {
     path = (path.starts_with("[0]") ? "args" : "kwargs") + path.substr(3);
   }
   return paths;
+}
+
+std::string input_name(std::string_view path) {
+  std::string name;
+  for (const char c : path.substr(path.starts_with("kwargs") ? path.find('[') + 1 : 0)) {
+    if (c != ']' && c != '\'') {
+      name += c == '[' ? '_' : c;
+    }
+  }
+  return name;
 }
 
 void bind_loosely(const ResultSpec& example, const Value& given, Bindings& bindings) {

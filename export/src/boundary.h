@@ -39,6 +39,9 @@ struct Boundary {
 /// One for each leaf of a call's inputs: "args[0]", "kwargs['mask']".
 [[nodiscard]] std::vector<std::string> input_paths(const ValueTree& inputs);
 
+/// What a graph calls the input at `path`: "args_0", "mask".
+[[nodiscard]] std::string input_name(std::string_view path);
+
 /// Binds what symbols it can, and minds no mismatch.
 void bind_loosely(const ResultSpec& example, const Value& given, Bindings& bindings);
 

@@ -27,10 +27,12 @@ class Module : public AnyModule {
   // NOLINTEND(bugprone-crtp-constructor-accessibility)
 
   template <class... Args>
+    requires detail::Forwards<Self, Args...>
   auto operator()(Args&&... args) {
     return detail::call_forward(static_cast<Self&>(*this), std::forward<Args>(args)...);
   }
   template <class... Args>
+    requires detail::Forwards<const Self, Args...>
   auto operator()(Args&&... args) const {
     return detail::call_forward(static_cast<const Self&>(*this), std::forward<Args>(args)...);
   }

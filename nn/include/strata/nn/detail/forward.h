@@ -10,6 +10,10 @@
 // Calling a module's `forward`, with its own C++ types or with trees.
 namespace strata::detail {
 
+template <class M, class... Args>
+concept Forwards =
+    requires(M& module, Args&&... args) { module.forward(std::forward<Args>(args)...); };
+
 /// Whether a call of `forward` with `Args` can go through trees. One that writes to a reference
 /// cannot.
 template <class M, class... Args>

@@ -1,0 +1,257 @@
+#include <strata/autograd/autograd.h>
+#include <strata/dispatch/key_scope.h>
+#include <strata/export/export.h>
+#include <strata/kernels/factories.h>
+#include <strata/modes/functionalize.h>
+#include <strata/modes/trace.h>
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+#include "boundary.h"
+#include "capture/assemble.h"
+#include "capture/module_recorder.h"
+#include "tensors.h"
+
+namespace strata::detail {
+namespace {
+
+/// The composites that readers and executors of a graph would rather see whole.
+bool is_layer(const Op& op, Arguments args) {
+  static const std::set<std::string_view> layers{"aten::adaptive_avg_pool1d",
+                                                 "aten::adaptive_avg_pool2d",
+                                                 "aten::adaptive_avg_pool3d",
+                                                 "aten::avg_pool1d",
+                                                 "aten::batch_norm",
+                                                 "aten::conv1d",
+                                                 "aten::conv2d",
+                                                 "aten::conv3d",
+                                                 "aten::conv_transpose1d",
+                                                 "aten::conv_transpose2d",
+                                                 "aten::conv_transpose3d",
+                                                 "aten::embedding",
+                                                 "aten::group_norm",
+                                                 "aten::layer_norm",
+                                                 "aten::linear",
+                                                 "aten::log_softmax",
+                                                 "aten::matmul",
+                                                 "aten::max_pool1d",
+                                                 "aten::max_pool2d",
+                                                 "aten::max_pool3d",
+                                                 "aten::native_group_norm",
+                                                 "aten::native_layer_norm",
+                                                 "aten::_native_batch_norm_legit_functional",
+                                                 "aten::_native_batch_norm_legit_no_training",
+                                                 "aten::rms_norm",
+                                                 "aten::scaled_dot_product_attention",
+                                                 "aten::softmax"};
+  if (op.name() == "aten::batch_norm") {  // In training, it writes to any statistics that it has.
+    return !args[5].as<bool>() || (args[3].is_none() && args[4].is_none());
+  }
+  // A pass cannot tell that a whole call draws random numbers.
+  if (op.name() == "aten::scaled_dot_product_attention") {
+    return args[4].as<double>() == 0;
+  }
+  return layers.contains(op.name());
+}
+
+/// One attempt at an export.
+class Export {
+ public:
+  Export(nn::AnyModule& module, const ExportOptions& options)
+      : module_(module),
+        options_(options),
+        slots_(module.slots()),
+        watch_(program_.graph.shape_env(), options.dynamic) {}
+
+  ExportedProgram run(const TreeForward& forward, const ValueTree& examples,
+                      const std::vector<bool>& is_size, bool keeps_layers) && {
+    declare_state();
+    declare_inputs(examples, is_size);
+    {
+      ModuleRecorder recorder(module_, options_.preserved, program_.graph, watch_);
+      (void)trace_boxed([&](Arguments args) { return call(forward, examples, args); }, examples_,
+                        {}, {.keeps = keeps_layers ? is_layer : nullptr}, program_.graph);
+      watch_.finish();
+      program_.modules = std::move(recorder.entries());
+    }
+    program_.modules[0].calls = {{.inputs = examples.structure(), .outputs = outputs_}};
+    const CleanStateScope clean;
+    assemble(program_, options_.functional);
+    copy_tensors(program_);
+    program_.verify();
+    return std::move(program_);
+  }
+
+ private:
+  Node& declare(InputSpec input, ResultSpec spec, Value example) {
+    Node& node = program_.graph.add_input(std::move(spec), input.name);
+    input.name = node.name();
+    program_.signature.inputs.push_back(std::move(input));
+    examples_.push_back(std::move(example));
+    return node;
+  }
+
+  void declare_state() {
+    using Kind = nn::Slot::Kind;
+    std::ranges::stable_partition(
+        slots_, [](const nn::Slot& slot) { return slot.kind == Kind::parameter; });
+    std::unordered_map<const void*, size_t> first_on_storage;
+    std::unordered_map<const void*, size_t> first_slots;
+    for (const auto& [path, kind, tensor] : slots_) {
+      const bool is_persistent = kind != Kind::transient_buffer;
+      (is_persistent ? program_.state : program_.constants)[path] = *tensor;
+      const size_t position = examples_.size();
+      Node& input =
+          declare({kind == Kind::parameter ? InputSpec::Kind::parameter : InputSpec::Kind::buffer,
+                   path, path, is_persistent},
+                  tensor->spec(), *tensor);
+      const auto [sharer, is_alone] = first_on_storage.emplace(tensor->storage().impl(), position);
+      input.aliased_input = is_alone ? std::nullopt : std::optional(sharer->second);
+      first_of_tie_.push_back(first_slots.emplace(tensor->impl_or_null(), position).first->second);
+    }
+  }
+
+  void declare_inputs(const ValueTree& examples, const std::vector<bool>& is_size) {
+    const std::vector<std::string> paths = input_paths(examples);
+    const Values leaves = examples.leaves();
+    std::set<std::string> size_paths;
+    for (size_t i = 0; i < is_size.size(); ++i) {
+      size_paths.insert(is_size[i] ? fmt::format("args[{}]", i) : "");
+    }
+    for (size_t i = 0; i < leaves.size(); ++i) {
+      const std::string name = input_name(paths[i]);
+      ResultSpec spec = leaves[i];
+      if (leaves[i].is_tensor()) {
+        spec = watch_.spec_for(leaves[i].as<Tensor>(), paths[i]);
+      } else if (size_paths.contains(paths[i])) {
+        spec = Value(watch_.integer_for(leaves[i].as<int64_t>(), name));
+      }
+      declare({.name = name}, std::move(spec), leaves[i]);
+    }
+    watch_.check_all_used();
+  }
+
+  /// What is traced. `args` are stand-ins for the state, then for the user's inputs.
+  Values call(const TreeForward& forward, const ValueTree& examples, Arguments args) {
+    TensorMap stand_ins;
+    for (size_t i = 0; i < slots_.size(); ++i) {
+      stand_ins[slots_[i].path] = args[first_of_tie_[i]].as<Tensor>();
+    }
+    const nn::StateScope state(module_, stand_ins);
+    const ModeScope watching(watch_);
+    const auto step = [&](Arguments inputs) {
+      const ValueTree outputs = forward(examples.with_leaves(inputs));
+      outputs_ = outputs.structure();
+      Values results = outputs.leaves();
+      program_.signature.outputs.resize(results.size());
+      if (options_.loss) {
+        add_gradients(args.first(slots_.size()), inputs, results);
+      }
+      store_assigned_buffers(stand_ins, results);
+      return results;
+    };
+    const Arguments inputs = args.subspan(slots_.size());
+    return options_.functional ? call_functionalized(step, inputs, {}) : step(inputs);
+  }
+
+  void add_gradients(Arguments state, Arguments inputs, Values& results) {
+    const size_t position = *options_.loss;
+    if (position >= results.size() || !results[position].is_tensor() ||
+        !is_known(results[position].as<Tensor>().sym_numel() == 1) ||
+        !results[position].as<Tensor>().requires_grad()) {
+      throw ExportError(
+          "the loss must be a tensor of one element that requires grad, but it is leaf {} of ({})",
+          position, fmt::join(results, ", "));
+    }
+    std::vector<OutputSpec>& outputs = program_.signature.outputs;
+    outputs[position].kind = OutputSpec::Kind::loss;
+    std::vector<Tensor> sources;
+    for (size_t i = 0; i < state.size() + inputs.size(); ++i) {
+      const InputSpec& input = program_.signature.inputs[i];
+      const bool is_user = i >= state.size();
+      const Value& value = is_user ? inputs[i - state.size()] : state[i];
+      if ((is_user || (input.kind == InputSpec::Kind::parameter && first_of_tie_[i] == i)) &&
+          value.is_tensor() && value.as<Tensor>().requires_grad()) {
+        sources.push_back(value.as<Tensor>());
+        outputs.push_back(is_user ? OutputSpec{OutputSpec::Kind::input_gradient, input.name}
+                                  : OutputSpec{OutputSpec::Kind::parameter_gradient, input.path});
+      }
+    }
+    const std::vector<Tensor> found = gradients(results[position].as<Tensor>(), sources);
+    for (size_t i = 0; i < found.size(); ++i) {
+      results.emplace_back(found[i].defined() ? found[i] : zeros_like(sources[i]));
+    }
+  }
+
+  /// Turns `buffer = value`, which only changes a handle, into the write that it stands for.
+  void store_assigned_buffers(const TensorMap& stand_ins, Values& results) const {
+    std::optional<std::string> filled;
+    for (const nn::Slot& slot : module_.slots()) {
+      if (!stand_ins.contains(slot.path)) {
+        *slot.tensor = Tensor();
+        filled = slot.path;
+      }
+    }
+    if (filled) {
+      throw ExportError("the module fills in '{}' as it runs; call it once before export", *filled);
+    }
+    std::map<const Tensor*, std::pair<Tensor, Tensor>> writes;
+    for (const nn::Slot& slot : slots_) {
+      const Tensor& old = stand_ins.at(slot.path);
+      const Tensor& value = *slot.tensor;
+      if (value.is_same(old)) {
+        continue;
+      }
+      const bool is_tied = std::ranges::any_of(slots_, [&](const nn::Slot& other) {
+        return other.tensor != slot.tensor && stand_ins.at(other.path).is_same(old);
+      });
+      if (slot.kind == nn::Slot::Kind::parameter || is_tied || !value.defined() ||
+          value.dtype() != old.dtype() || !identical(value.sym_sizes(), old.sym_sizes())) {
+        throw ExportError(
+            "the module assigns {} to '{}', which held {}; a program can only give a buffer that "
+            "is "
+            "not tied new values of the same dtype and shape",
+            Value(value), slot.path, Value(old));
+      }
+      writes.try_emplace(slot.tensor, old, value.clone());
+    }
+    for (const auto& [slot, write] : writes) {
+      results = map_tensors(results, [&](const Tensor& result) {
+        return result.is_same(write.first) ? result.clone() : result;
+      });
+    }
+    for (const auto& [slot, write] : writes) {
+      write.first.copy_(write.second);
+    }
+  }
+
+  nn::AnyModule& module_;
+  const ExportOptions& options_;
+  /// In the order of the graph's inputs.
+  std::vector<nn::Slot> slots_;
+  /// For each slot, the first that holds the same tensor. The graph reads only that one.
+  std::vector<size_t> first_of_tie_;
+  ExportedProgram program_;
+  SizeWatch watch_;
+  Values examples_;
+  ValueTree outputs_;
+};
+
+}  // namespace
+
+ExportedProgram export_trees(nn::AnyModule& module, const TreeForward& forward,
+                             const ValueTree& examples, const std::vector<bool>& is_size,
+                             const ExportOptions& options) {
+  if (options.keeps_layers && !options.loss) {
+    try {
+      return Export(module, options).run(forward, examples, is_size, true);
+    } catch (const AutogradError&) {  // NOLINT(bugprone-empty-catch): tried again below.
+      // It computes gradients, for which the tape must see the parts of each layer.
+    }
+  }
+  return Export(module, options).run(forward, examples, is_size, false);
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,136 @@
+#include "capture/module_recorder.h"
+
+#include <strata/kernels/views.h>
+#include <strata/modes/trace.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "paths.h"
+
+namespace strata::detail {
+namespace {
+
+/// A sibling that `unflatten` added for another graph of a module. Its calls count as that
+/// module's.
+bool is_extra_graph(const nn::AnyModule& module, std::string_view path) {
+  return last_name_of(path).find('@') != std::string_view::npos && module.children().empty() &&
+         module.slots().empty();
+}
+
+/// The operands for `leaves`. A tensor that is there twice, or whose port is not `its_own`, is
+/// first replaced by an alias, so that the graph tells each leaf from every other use of the
+/// tensor.
+template <class IsOwn>
+std::vector<Operand> operands_for(Values& leaves, const IsOwn& is_own) {
+  std::vector<Operand> operands;
+  std::vector<Port> seen;
+  for (Value& leaf : leaves) {
+    if (!leaf.is_tensor()) {
+      operands.emplace_back(leaf);
+      continue;
+    }
+    const Port port = traced_port(leaf.as<Tensor>());
+    if (!is_own(port) || std::ranges::count(seen, port) > 0) {
+      leaf = alias(leaf.as<Tensor>());
+    }
+    operands.emplace_back(seen.emplace_back(traced_port(leaf.as<Tensor>())));
+  }
+  return operands;
+}
+
+}  // namespace
+
+ModuleRecorder::ModuleRecorder(const nn::AnyModule& root, const std::vector<std::string>& preserved,
+                               Graph graph, SizeWatch& watch)
+    : graph_(std::move(graph)), watch_(watch) {
+  entries_.push_back({.path = "", .type = root.type_name()});
+  stack_.push_back({.path = "", .type = root.type_name()});
+  for (const auto& [path, module] : root.descendants()) {
+    if (is_extra_graph(*module, path)) {
+      continue;
+    }
+    std::vector<size_t>& places = known_[module.get()].entries;
+    places.push_back(entries_.size());
+    entries_.push_back({.path = path, .type = module->type_name()});
+    if (places.size() > 1) {
+      entries_.back().same_as = entries_[places[0]].path;
+    }
+  }
+  for (const std::string& path : preserved) {
+    if (const auto found = known_.find(&root.child(path)); found != known_.end()) {
+      found->second.is_preserved = true;
+    }
+  }
+}
+
+ModuleEntry* ModuleRecorder::entry_for(const nn::AnyModule& module) {
+  const auto found = known_.find(&module);
+  if (found == known_.end() || std::ranges::count(callers_, &module) > 0) {
+    return nullptr;
+  }
+  // A shared module goes by the path that its nearest caller has to it. The root has one to all.
+  for (const ModuleFrame& caller : std::views::reverse(stack_)) {
+    for (const size_t place : found->second.entries) {
+      if (is_beneath(entries_[place].path, caller.path)) {
+        return &entries_[place];
+      }
+    }
+  }
+  return nullptr;
+}
+
+bool ModuleRecorder::wants_trees(const nn::AnyModule& module) const {
+  const auto found = known_.find(&module);
+  return found != known_.end() && found->second.is_preserved &&
+         std::ranges::count(callers_, &module) == 0 && is_tracing_into(graph_);
+}
+
+void ModuleRecorder::enter(const nn::AnyModule& module) {
+  const ModuleEntry* const entry = entry_for(module);
+  if (entry == nullptr) {
+    callers_.push_back(nullptr);
+    return;
+  }
+  if (known_.at(&module).is_preserved && std::exchange(announced_, nullptr) != &module) {
+    throw ExportError(
+        "the signature of '{}' cannot be preserved: {}", entry->path,
+        is_tracing_into(graph_)
+            ? "it takes or returns something that is no tree, or writes to a reference"
+            : "it is called inside a transform or a higher-order operator");
+  }
+  watch_.look("before it calls a module");
+  stack_.push_back({entry->path, entry->type, calls_[entry->path]++});
+  callers_.push_back(&module);
+}
+
+void ModuleRecorder::leave() noexcept {
+  if (callers_.back() != nullptr) {
+    watch_.look("after its last call");
+    stack_.pop_back();
+  }
+  callers_.pop_back();
+}
+
+ValueTree ModuleRecorder::call(const nn::AnyModule& module, const ValueTree& inputs,
+                               const TreeForward& forward) {
+  std::vector<CallSignature>& calls = entry_for(module)->calls;
+  Values args = inputs.leaves();
+  const size_t index = calls.size();
+  calls.push_back({.inputs = inputs.structure(),
+                   .outputs = {},
+                   .arguments = operands_for(args, [](const Port&) { return true; }),
+                   .results = {Value()}});
+
+  announced_ = &module;
+  const ObservedCall entered(module);
+  const ValueTree outputs = forward(inputs.with_leaves(args));
+  Values results = outputs.leaves();
+  calls[index].outputs = outputs.structure();
+  calls[index].results = operands_for(results, [&](const Port& port) {
+    return std::ranges::count(port.node->modules, stack_.back()) > 0;
+  });
+  return outputs.with_leaves(results);
+}
+
+}  // namespace strata::detail

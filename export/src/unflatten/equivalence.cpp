@@ -1,0 +1,72 @@
+#include "unflatten/equivalence.h"
+
+#include <strata/graph/subgraph.h>
+
+#include "tensors.h"
+
+namespace strata::detail {
+namespace {
+
+/// What the text of a graph leaves out.
+std::string held_values(const Node& node) {
+  std::string key = node.kind() == Node::Kind::constant ? constant_key(node.constant()) : "";
+  for (const Operand& operand : node.operands()) {
+    const Value* const literal = operand.literal();
+    if (literal == nullptr) {
+      continue;
+    }
+    if (const Subgraph* const body = Subgraph::find(*literal)) {
+      key += fmt::format("{}", fmt::join(body->numbers(), ","));
+      for (const Node* const inner : body->graph().nodes()) {
+        key += held_values(*inner);
+      }
+    } else if (literal->kind() == Value::Kind::callable ||
+               literal->kind() == Value::Kind::generator) {
+      key += fmt::format("{}", static_cast<const void*>(&node));  // No telling if two are equal.
+    }
+  }
+  return key;
+}
+
+/// Its text, without the paths of the modules that its nodes came from.
+std::string body_text(const Subgraph& body) {
+  const Graph bare = body.graph().clone();
+  for (Node* const node : bare.nodes()) {
+    node->modules.clear();
+  }
+  return to_string(bare);
+}
+
+}  // namespace
+
+std::string equivalence_key(const Routine& routine) {
+  std::string key = structure_text(routine.inputs) + structure_text(routine.outputs);
+  std::unordered_map<const Node*, size_t> positions;
+  for (const Node* const node : routine.graph.nodes()) {
+    positions.emplace(node, positions.size());
+    const auto callee = routine.callees.find(node);
+    key += fmt::format("\n{} {}{} {} {} {} ", fmt::underlying(node->kind()),
+                       node->op() ? node->op()->full_name() : "", node->target(),
+                       fmt::ptr(callee != routine.callees.end() ? callee->second.get() : nullptr),
+                       node->without_grad, fmt::join(node->defined_symbols(), ","));
+    if (node->kind() == Node::Kind::input && std::holds_alternative<Value>(node->results()[0])) {
+      key += to_string(std::get<Value>(node->results()[0]));
+    }
+    for (const Operand& operand : node->operands()) {
+      key += operand.is_list() ? "|[" : "|";
+      for (const Port& port : operand.ports()) {
+        key += port.node == nullptr ? "none,"
+                                    : fmt::format("{}.{}.{},", positions.at(port.node), port.result,
+                                                  port.item.value_or(0));
+      }
+      if (const Value* const literal = operand.literal()) {
+        const Subgraph* const body = Subgraph::find(*literal);
+        key += body != nullptr ? body_text(*body) : to_string(*literal);
+      }
+    }
+    key += held_values(*node);
+  }
+  return key;
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,160 @@
+#include <strata/graph/detail/host.h>
+#include <strata/nn/detail/observer.h>
+
+#include <algorithm>
+
+#include "unflatten/routine.h"
+
+namespace strata {
+namespace {
+
+using detail::Routine;
+
+/// Runs the routines of one module.
+class Host final : public detail::GraphHost {
+ public:
+  Host(GraphModule& module, const Routine& routine)
+      : module_(module.body().owner ? *module.body().owner : module), routine_(routine) {}
+
+  Values run(Values args, Bindings& bindings) {
+    return routine_.graph.run(std::move(args), bindings, this);
+  }
+
+  /// `run` as a call of the module, which export can see.
+  Values call(Values args, Bindings& bindings) {
+    detail::ModuleObserver* const observer = detail::observer_of_trees(module_);
+    if (observer == nullptr) {
+      const detail::ObservedCall observed(module_);
+      return run(std::move(args), bindings);
+    }
+    Values results;
+    const auto forward = [&](const ValueTree& inputs) {
+      std::ranges::move(inputs.leaves(), args.begin());
+      results = run(args, bindings);
+      return visible(routine_.outputs, results);
+    };
+    Values leaves = observer->call(module_, visible(routine_.inputs, args), forward).leaves();
+    std::ranges::move(leaves, results.begin());
+    return results;
+  }
+
+  Tensor attribute(const Node& node) override {
+    const Tensor& tensor = module_.state(node.target());
+    if (!tensor.defined()) {
+      throw nn::ModuleError("the graph reads '{}', which is undefined", node.target());
+    }
+    return tensor;
+  }
+
+  Values call_module(const Node& node, Values args, Bindings& bindings) override {
+    const std::shared_ptr<const Routine>& callee = routine_.callees.at(&node);
+    nn::AnyModule& child = module_.child(node.target());
+    auto* const original = dynamic_cast<GraphModule*>(&child);
+    if (original != nullptr && std::ranges::count(original->body().routines, callee) > 0) {
+      return Host(*original, *callee).call(std::move(args), bindings);
+    }
+    return call_replacement(child, *callee, node, args, bindings);
+  }
+
+  /// The tree of those of `values` that are not hidden.
+  static ValueTree visible(const ValueTree& structure, Arguments values) {
+    return structure.with_leaves(values.first(structure.leaves().size()));
+  }
+
+ private:
+  static Values call_replacement(nn::AnyModule& module, const Routine& replaced, const Node& node,
+                                 Arguments args, Bindings& bindings) {
+    if (node.results().size() > replaced.outputs.leaves().size()) {
+      throw nn::ModuleError(
+          "'{}' cannot be replaced: its callers use tensors that it makes but does not return",
+          node.target());
+    }
+    const ValueTree outputs = module.call(visible(replaced.inputs, args));
+    std::optional<Values> results =
+        replaced.is_preserved ? outputs.leaves_as_in(replaced.outputs) : outputs.leaves();
+    if (!results || results->size() != node.results().size()) {
+      throw nn::ModuleError("the {} that has replaced '{}' returned {}, but must return {}",
+                            module.type_name(), node.target(), structure_text(outputs),
+                            structure_text(replaced.outputs));
+    }
+    for (size_t i = 0; i < results->size(); ++i) {
+      detail::bind_loosely(node.results()[i], (*results)[i], bindings);
+    }
+    return std::move(*results);
+  }
+
+  GraphModule& module_;
+  const Routine& routine_;
+};
+
+ValueTree call_directly(GraphModule& module, const Routine& routine, const ValueTree& inputs) {
+  const detail::GraphModuleBody& body = module.body();
+  const std::vector<Node*>& own = routine.graph.inputs();
+  const auto run = [&](Values args, Bindings& bindings) {
+    if (args.size() < own.size() && Port(*own[args.size()]).spec() != nullptr) {
+      throw nn::ModuleError(
+          "this {} reads '{}', which is not among its arguments, so only its parent can call it",
+          body.type, own[args.size()]->name());
+    }
+    args.resize(own.size());
+    return Host(module, routine).run(std::move(args), bindings);
+  };
+  std::vector<Tensor> written_state;
+  for (const std::string& path : body.written_state) {
+    written_state.push_back(module.state(path));
+  }
+  const auto pass = [&](const detail::Boundary& boundary) {
+    return Host::visible(routine.outputs,
+                         boundary.pass(boundary.leaves_of(inputs), run, written_state));
+  };
+  // A child's routine may serve calls of several sizes, so only its constants are held to.
+  return body.boundary ? pass(*body.boundary)
+                       : pass({.graph = routine.graph,
+                               .inputs = routine.inputs,
+                               .checks = detail::Boundary::Checks::constants});
+}
+
+}  // namespace
+
+GraphModule::GraphModule(std::unique_ptr<detail::GraphModuleBody> body) : body_(std::move(body)) {}
+GraphModule::GraphModule(GraphModule&& other) noexcept = default;
+GraphModule::~GraphModule() = default;
+
+std::vector<Graph> GraphModule::graphs() const {
+  std::vector<Graph> graphs;
+  for (const auto& routine : body_->routines) {
+    graphs.push_back(routine->graph);
+  }
+  return graphs;
+}
+
+GraphModule& GraphModule::submodule(std::string_view path) const {
+  nn::AnyModule& found = child(path);
+  auto* const module = dynamic_cast<GraphModule*>(&found);
+  if (module == nullptr) {
+    throw nn::ModuleError("'{}' has been replaced by a {}, which has no graph", path,
+                          found.type_name());
+  }
+  return *module;
+}
+
+std::string GraphModule::type_name() const {
+  return body_->type.empty() ? AnyModule::type_name() : body_->type;
+}
+
+ValueTree GraphModule::forward_trees(const ValueTree& inputs) {
+  const std::vector<const Routine*>& rotation = body_->rotation;
+  if (rotation.empty()) {
+    throw nn::ModuleError("this {} has no graph: it called no operator when it was exported",
+                          type_name());
+  }
+  const size_t turn = rotation.size() == 1 ? 0 : body_->turn++ % rotation.size();
+  try {
+    return call_directly(*this, *rotation[turn], inputs);
+  } catch (...) {
+    body_->turn = 0;
+    throw;
+  }
+}
+
+}  // namespace strata

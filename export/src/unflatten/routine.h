@@ -1,0 +1,48 @@
+#pragma once
+
+#include <strata/export/unflatten.h>
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "boundary.h"
+
+namespace strata::detail {
+
+/// One graph of a module.
+///
+/// The graph's first inputs and outputs are the leaves of `inputs` and `outputs`. Any others are
+/// *hidden*: tensors that cross a preserved signature without being part of it, and then the
+/// data-dependent symbols that it uses. All routines of one run share the values of symbols.
+struct Routine {
+  Graph graph;
+  ValueTree inputs = {};
+  ValueTree outputs = {};
+  bool is_preserved = false;
+  /// What each module call in the graph runs, unless its module has been replaced.
+  std::unordered_map<const Node*, std::shared_ptr<const Routine>> callees = {};
+};
+
+struct GraphModuleBody {
+  std::string type;
+  /// No two are equivalent.
+  std::vector<std::shared_ptr<const Routine>> routines;
+
+  /// What direct calls run in turn: the routine of each exported call if its signature was
+  /// preserved, and otherwise just the first.
+  std::vector<const Routine*> rotation;
+  std::atomic<size_t> turn{0};
+
+  /// For "name@1": the module "name", whose state and children its routine uses.
+  std::shared_ptr<GraphModule> owner;
+
+  /// For the root: how its inputs are checked, and the paths of the state that it writes.
+  std::optional<Boundary> boundary;
+  std::vector<std::string> written_state;
+};
+
+}  // namespace strata::detail
