@@ -28,12 +28,19 @@ std::string held_values(const Node& node) {
   return key;
 }
 
-/// Its text, without the paths of the modules that its nodes came from.
+void forget_modules(const Graph& graph) {
+  for (Node* const node : graph.nodes()) {
+    node->modules.clear();
+    for (const Subgraph* const body : subgraphs_of(*node)) {
+      forget_modules(body->graph());
+    }
+  }
+}
+
+/// Its text, without the calls of modules that its nodes came from.
 std::string body_text(const Subgraph& body) {
   const Graph bare = body.graph().clone();
-  for (Node* const node : bare.nodes()) {
-    node->modules.clear();
-  }
+  forget_modules(bare);
   return to_string(bare);
 }
 
