@@ -166,15 +166,20 @@ AnyModule& AnyModule::child(std::string_view path) const {
 
 AnyModule::Member& AnyModule::member(std::string_view path, std::string_view noun) const {
   const auto [parent, name] = split_last(path);
-  std::vector<std::string_view> others;
-  for (const auto& member : child(parent).members_) {
-    if (noun == (member->kind == Slot::Kind::parameter ? "buffer" : "parameter")) {
-      continue;
-    }
-    if (member->name == name) {
+  const auto is_of_kind = [&](const Member& member) {
+    return noun != (member.kind == Slot::Kind::parameter ? "buffer" : "parameter");
+  };
+  const std::vector<std::unique_ptr<Member>>& members = child(parent).members_;
+  for (const auto& member : members) {
+    if (member->name == name && is_of_kind(*member)) {
       return *member;
     }
-    others.emplace_back(member->name);
+  }
+  std::vector<std::string_view> others;
+  for (const auto& member : members) {
+    if (is_of_kind(*member)) {
+      others.emplace_back(member->name);
+    }
   }
   throw_not_found(noun, path, others);
 }
