@@ -1,1 +1,3 @@
-strata_add_layer(export)
+find_package(nlohmann_json REQUIRED GLOBAL)
+
+strata_add_layer(export PRIVATE nlohmann_json::nlohmann_json)

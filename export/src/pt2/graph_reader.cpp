@@ -1,0 +1,299 @@
+#include "graph_reader.h"
+
+#include <strata/graph/detail/ports.h>
+
+#include <algorithm>
+
+#include "modules.h"
+
+namespace strata::pt2 {
+namespace {
+
+/// The list that `items` make as an argument of this type.
+Operand as_list(const std::vector<Operand>& items, const Type& type) {
+  if (type.holds_tensors()) {
+    std::vector<Port> ports;
+    for (const Operand& item : items) {
+      const bool is_absent = item.literal() != nullptr && item.literal()->is_none();
+      ports.push_back(is_absent ? Port() : port_in(item));
+    }
+    return ports;
+  }
+  Shape sizes;
+  std::vector<double> floats;
+  std::vector<bool> flags;
+  for (const Operand& item : items) {
+    const Scalar number = number_in(item);
+    const bool takes_sizes = type.base != Type::Base::floating && type.base != Type::Base::boolean;
+    if (takes_sizes && number.is_integer()) {
+      sizes.push_back(number.to_sym_int());
+    } else if (takes_sizes || number.is_symbolic()) {
+      throw IoError("its list cannot hold {}", number);
+    }
+    if (!takes_sizes) {
+      floats.push_back(number.to<double>());
+      flags.push_back(number.to<bool>());
+    }
+  }
+  return type.base == Type::Base::floating  ? Operand(floats)
+         : type.base == Type::Base::boolean ? Operand(flags)
+                                            : Operand(sizes);
+}
+
+/// Python lets a bool and an integer stand for each other.
+Operand as_single(Operand operand, const Type& type) {
+  const Value* const literal = operand.literal();
+  if (literal == nullptr || !literal->is_number() || type.accepts(literal->kind()) ||
+      type.holds_tensors() || type.is_list) {
+    return operand;
+  }
+  const auto& number = literal->as<Scalar>();
+  if (number.is_integer() && type.accepts(Value::Kind::boolean)) {
+    return number.to_sym_int() != 0;
+  }
+  return number.is_bool() && !number.is_symbolic() ? Operand(number.to<int64_t>()) : operand;
+}
+
+bool is_list(const Json& argument) { return argument.choice().second.is<Array>(); }
+
+bool is_castable(DType dtype) { return is_floating(dtype) && dtype != DType::float64; }
+
+}  // namespace
+
+GraphReader::GraphReader(const Json& graph, ModuleStack modules, Lookup outside)
+    : symbols_(std::move(outside)),
+      graph_(symbols_.env()),
+      scope_{.graph = &graph, .modules = modules},
+      modules_(std::move(modules)) {}
+
+GraphReader::Read GraphReader::reader_for(const std::string& target) {
+  const std::string name = operator_name(target);
+  for (const Read special : {number_reader_for(name), higher_order_reader_for(name)}) {
+    if (special != nullptr) {
+      return special;
+    }
+  }
+  return name != target && find_op(name) ? &GraphReader::read_call : nullptr;
+}
+
+void GraphReader::count_unsupported(const Json& graph, std::map<std::string, int64_t>& counts) {
+  for (const Json& node : graph["nodes"].items()) {
+    if (const std::string& target = node["target"].string(); reader_for(target) == nullptr) {
+      ++counts[operator_name(target)];
+    }
+    for (const Json& input : node["inputs"].items()) {
+      if (const Json* const subgraph = input["arg"].find("as_graph")) {
+        count_unsupported((*subgraph)["graph"], counts);
+      }
+    }
+  }
+}
+
+const Json& GraphReader::meta_of(const Json& argument) const {
+  const std::string* const name = name_in(argument);
+  if (name == nullptr) {
+    throw IoError("{} stands where a tensor or a symbolic number must", in_quotes(argument.dump()));
+  }
+  const std::optional<Scalar::Kind> kind = number_kind(argument.choice().first);
+  return (*scope_.graph)[kind ? number_table(*kind) : "tensor_values"][*name];
+}
+
+void GraphReader::define(const std::string& name, Operand value) {
+  if (!scope_.values.emplace(name, std::move(value)).second) {
+    throw IoError("the value {} is defined twice", in_quotes(name));
+  }
+}
+
+bool GraphReader::is_defined(const std::string& name) const { return scope_.values.contains(name); }
+
+const Operand& GraphReader::named(const std::string& name) const {
+  const auto found = scope_.values.find(name);
+  if (found == scope_.values.end()) {
+    throw IoError("the value {} is used before it is defined", in_quotes(name));
+  }
+  return found->second;
+}
+
+Operand GraphReader::operand(const Json& argument) const {
+  if (const std::string* const name = name_in(argument)) {
+    return named(*name);
+  }
+  const auto& [tag, value] = argument.choice();
+  return tag == "as_optional_tensor" || number_kind(tag) ? operand(value) : read_literal(argument);
+}
+
+std::vector<Operand> GraphReader::items_of(const Json& list) const {
+  const auto& [plural, items] = list.choice();
+  const std::string tag = plural.substr(0, plural.size() - 1);
+  std::vector<Operand> operands;
+  for (const Json& item : items.items()) {
+    operands.push_back(operand(tagged(tag, item)));
+  }
+  return operands;
+}
+
+void GraphReader::read_nodes() {
+  for (const Json& node : (*scope_.graph)["nodes"].items()) {
+    const std::string& target = node["target"].string();
+    concerning("a call of", operator_name(target), [&] {
+      modules_ = read_stack(metadata_of(node, "nn_module_stack"));
+      if (modules_.empty()) {
+        modules_ = scope_.modules;
+      }
+      without_grad_ = scope_.without_grad || !metadata_of(node, "strata_without_grad").empty();
+      (this->*reader_for(target))(node);
+    });
+  }
+}
+
+std::vector<Operand> GraphReader::bind_arguments(const Op& op, const Json& node) const {
+  const std::vector<Parameter>& parameters = op.schema().arguments;
+  std::vector<const Json*> given(parameters.size());
+  // The arguments of a custom operator, or of a stand-in, may have other names in the file.
+  const bool may_rename =
+      !op.name().starts_with("aten::") || !metadata_of(node, "strata_operator").empty();
+  size_t position = 0;
+  for (const Json& input : node["inputs"].items()) {
+    const size_t index = op.schema()
+                             .find_argument(input["name"].string())
+                             .value_or(may_rename ? position : given.size());
+    if (index >= given.size() || given[index] != nullptr) {
+      throw IoError("the argument {} does not fit {}", in_quotes(input["name"].string()),
+                    op.schema());
+    }
+    given[index] = &input["arg"];
+    ++position;
+  }
+  std::vector<Operand> operands;
+  for (const Parameter& parameter : parameters) {
+    if (const Json* const argument = given[operands.size()]) {
+      operands.push_back(concerning("argument", parameter.name, [&] {
+        return is_list(*argument) ? as_list(items_of(*argument), parameter.type)
+                                  : as_single(operand(*argument), parameter.type);
+      }));
+    } else if (parameter.default_value) {
+      operands.emplace_back(*parameter.default_value);
+    } else {
+      throw IoError("the argument '{}' of {} is missing", parameter.name, op.schema());
+    }
+  }
+  return operands;
+}
+
+ResultSpec GraphReader::describe(const Json& output, const Op& op, std::vector<Scalar>& defined) {
+  if (const Json* const list = output.find("as_tensors")) {
+    std::vector<TensorSpec> specs;
+    for (const Json& item : list->items()) {
+      specs.push_back(symbols_.result_spec(meta_of(tagged("as_tensor", item)), op.name(), defined));
+    }
+    return specs;
+  }
+  if (output.find("as_tensor") != nullptr) {
+    return symbols_.result_spec(meta_of(output), op.name(), defined);
+  }
+  return name_in(output) != nullptr ? Value(defined.emplace_back(new_number(output, op))) : Value();
+}
+
+void GraphReader::read_call(const Json& node) {
+  const std::string original = metadata_of(node, "strata_operator");
+  const Op op = get_op(original.empty() ? operator_name(node["target"].string()) : original);
+  std::vector<Operand> operands = bind_arguments(op, node);
+
+  const std::vector<Parameter>& promised = op.schema().results;
+  const Array& outputs = node["outputs"].items();
+  if (outputs.size() != promised.size() && !promised.empty()) {
+    throw IoError("it has {} results, unlike {}", outputs.size(), op.schema());
+  }
+  std::vector<ResultSpec> results;
+  std::vector<Scalar> defined;
+  for (const Parameter& result : promised) {
+    const ResultSpec& spec = results.emplace_back(describe(outputs[results.size()], op, defined));
+    const auto* const value = std::get_if<Value>(&spec);
+    const bool is_single = std::holds_alternative<TensorSpec>(spec);
+    if (value != nullptr ? value->is_number() && result.type.holds_tensors()
+                         : !result.type.holds_tensors() || result.type.is_list == is_single) {
+      throw IoError("its results do not fit {}", op.schema());
+    }
+  }
+  if (scope_.autocasts && !results.empty() && std::holds_alternative<TensorSpec>(results[0])) {
+    autocast(op, std::get<TensorSpec>(results[0]), operands);
+  }
+
+  Node& call = add_call(op, std::move(operands), std::move(results), std::move(defined));
+  for (uint32_t r = 0; r < promised.size(); ++r) {
+    if (const Json* const list = outputs[r].find("as_tensors")) {
+      for (uint32_t item = 0; item < list->items().size(); ++item) {
+        define(list->items()[item]["name"].string(), Port(call, r, item));
+      }
+    } else if (const std::string* const name = name_in(outputs[r])) {
+      const auto* const number = std::get_if<Value>(&call.results()[r]);
+      define(*name, number != nullptr ? Operand(*number) : Operand(Port(call, r)));
+    }
+  }
+}
+
+/// The file has no nodes for autocast's casts, but the dtype of each result shows where they were.
+void GraphReader::autocast(const Op& op, const TensorSpec& result, std::vector<Operand>& operands) {
+  bool was_cast = true;
+  bool names_dtype = false;
+  detail::for_each_port(operands, [&](const Port& port) {
+    was_cast = was_cast && port.spec()->dtype != result.dtype;
+  });
+  for (const Operand& operand : operands) {
+    names_dtype |= operand.literal() != nullptr && operand.literal()->kind() == Value::Kind::dtype;
+  }
+  was_cast = was_cast || op.has_tag(Tag::autocast_narrow) ||
+             (op.has_tag(Tag::autocast_wide) && result.dtype == DType::float32);
+  if (was_cast && !names_dtype && is_castable(result.dtype) && !op.schema().is_mutating()) {
+    detail::for_each_port(operands, [&](Port& port) {
+      port = is_castable(port.spec()->dtype) ? cast(port, result.dtype) : port;
+    });
+  }
+}
+
+Port GraphReader::cast(Port tensor, DType dtype) {
+  if (tensor.spec()->dtype == dtype) {
+    return tensor;
+  }
+  return add_call(get_op("aten::_to_copy"), {tensor, dtype},
+                  {TensorSpec(tensor.spec()->shape, dtype)});
+}
+
+Node& GraphReader::add_call(const Op& op, std::vector<Operand> operands,
+                            std::vector<ResultSpec> results, std::vector<Scalar> defined) {
+  Node& node = graph_.insert_call(graph_.output(), op, std::move(operands), std::move(results),
+                                  std::move(defined));
+  node.modules = modules_;
+  node.without_grad = without_grad_;
+  return node;
+}
+
+const Json& argument_at(const Json& node, size_t position) {
+  const Array& inputs = node["inputs"].items();
+  if (position >= inputs.size()) {
+    throw IoError("it has {} arguments, which is too few", inputs.size());
+  }
+  return inputs[position]["arg"];
+}
+
+std::string metadata_of(const Json& node, std::string_view key) {
+  const Json* const metadata = node.find("metadata");
+  const Json* const entry = metadata != nullptr ? metadata->find(key) : nullptr;
+  return entry != nullptr ? entry->string() : "";
+}
+
+Scalar number_in(const Operand& operand) {
+  if (operand.literal() == nullptr || !operand.literal()->is_number()) {
+    throw IoError("{} stands where a number must", operand);
+  }
+  return operand.literal()->as<Scalar>();
+}
+
+Port port_in(const Operand& operand) {
+  if (operand.is_list() || operand.ports().empty()) {
+    throw IoError("{} stands where a tensor must", operand);
+  }
+  return operand.ports()[0];
+}
+
+}  // namespace strata::pt2

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <strata/graph/subgraph.h>
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "format.h"
+#include "symbols.h"
+
+namespace strata::pt2 {
+
+/// Builds one graph from the nodes in a file. The caller adds the inputs, and sets the outputs.
+///
+/// The file computes each size with a node, and a graph holds expressions instead. So a name stands
+/// for an `Operand`: a port, or a literal that may be symbolic.
+class GraphReader {
+ public:
+  /// `modules` is the stack for the nodes that have none.
+  GraphReader(const Json& graph, ModuleStack modules, Lookup outside = {});
+
+  /// Counts the calls in `graph` and its subgraphs that cannot be read, by operator.
+  static void count_unsupported(const Json& graph, std::map<std::string, int64_t>& counts);
+
+  [[nodiscard]] Graph& graph() { return graph_; }
+  [[nodiscard]] Symbols& symbols() { return symbols_; }
+
+  /// The file's description of a tensor or a number.
+  [[nodiscard]] const Json& meta_of(const Json& argument) const;
+
+  void define(const std::string& name, Operand value);
+  [[nodiscard]] bool is_defined(const std::string& name) const;
+  [[nodiscard]] Operand operand(const Json& argument) const;
+
+  /// Has each run test `condition`: as a guard if the inputs decide it, and otherwise where the
+  /// graph has got to.
+  void require(SymBool condition, const std::string& message);
+
+  void read_nodes();
+
+ private:
+  /// A graph of the file. Several make up one `Graph` where subgraphs are inlined.
+  struct Scope {
+    const Json* graph;
+    ModuleStack modules;
+    bool without_grad = false;
+    bool autocasts = false;
+    std::map<std::string, Operand, std::less<>> values = {};
+  };
+
+  using Read = void (GraphReader::*)(const Json& node);
+  class Body;
+
+  // In graph_reader.cpp.
+
+  /// Null for a target that cannot be read.
+  [[nodiscard]] static Read reader_for(const std::string& target);
+  [[nodiscard]] const Operand& named(const std::string& name) const;
+  [[nodiscard]] std::vector<Operand> items_of(const Json& list) const;
+  [[nodiscard]] std::vector<Operand> bind_arguments(const Op& op, const Json& node) const;
+  [[nodiscard]] ResultSpec describe(const Json& output, const Op& op, std::vector<Scalar>& defined);
+  void read_call(const Json& node);
+  void autocast(const Op& op, const TensorSpec& result, std::vector<Operand>& operands);
+  Node& add_call(const Op& op, std::vector<Operand> operands, std::vector<ResultSpec> results,
+                 std::vector<Scalar> defined = {});
+  [[nodiscard]] Port cast(Port tensor, DType dtype);
+
+  // In read_numbers.cpp.
+
+  [[nodiscard]] static Read number_reader_for(const std::string& name);
+  void read_size(const Json& node);
+  void read_arithmetic(const Json& node);
+  void read_assertion(const Json& node);
+  void read_range(const Json& node);
+  void add_assertion(SymBool condition, const std::string& message);
+  /// A tensor of rank 0 for a number. A tensor stays as it is.
+  [[nodiscard]] Port as_tensor(const Operand& value);
+  /// A symbol for the number in `tensor`, which `output` is to stand for.
+  void define_item(const Json& output, Port tensor);
+  [[nodiscard]] Scalar new_number(const Json& output, const Op& origin);
+
+  // In read_higher_order.cpp.
+
+  [[nodiscard]] static Read higher_order_reader_for(const std::string& name);
+  void read_cond(const Json& node);
+  void read_map(const Json& node);
+  void read_scan(const Json& node);
+  void read_while_loop(const Json& node);
+  void read_grad_region(const Json& node);
+  void read_autocast_region(const Json& node);
+  void read_inline(const Json& node, size_t position, Scope inner);
+  [[nodiscard]] std::vector<Operand> carried(const Json& list);
+  void add_higher_order(std::string_view name, const Json& node, std::vector<Operand> operands);
+
+  Symbols symbols_;
+  Graph graph_;
+  Scope scope_;
+
+  // Of the node that is being read.
+  ModuleStack modules_;
+  bool without_grad_ = false;
+};
+
+/// The argument at this position of a node.
+[[nodiscard]] const Json& argument_at(const Json& node, size_t position);
+
+/// An entry of a node's metadata. Empty if there is none.
+[[nodiscard]] std::string metadata_of(const Json& node, std::string_view key);
+
+/// Both throw IoError for an operand of another kind.
+[[nodiscard]] Scalar number_in(const Operand& operand);
+[[nodiscard]] Port port_in(const Operand& operand);
+
+}  // namespace strata::pt2

@@ -1,0 +1,236 @@
+#include <strata/dispatch/key_scope.h>
+#include <strata/export/pt2.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "archive.h"
+#include "graph_reader.h"
+#include "input_sizes.h"
+#include "modules.h"
+
+namespace strata {
+namespace pt2 {
+namespace {
+
+template <class Forms>
+const auto& form_of(const Forms& forms, const Json& spec) {
+  const std::string& tag = spec.choice().first;
+  const auto* const found =
+      std::ranges::find_if(forms, [&](const auto& form) { return form.tag == tag; });
+  if (found == forms.end()) {
+    throw IoError("its signature has a {}, which Strata lacks; export the model without {}",
+                  in_quotes(tag), tag == "custom_obj" ? "script objects" : "side effects");
+  }
+  return *found;
+}
+
+/// The positions in `specs`, sorted as `key` has it. `values` are the graph's inputs or outputs.
+template <class Key>
+std::vector<size_t> positions_by(const Array& specs, const Array& values, const Key& key) {
+  if (specs.size() != values.size()) {
+    throw IoError("its signature lists {} values where its graph has {}", specs.size(),
+                  values.size());
+  }
+  std::vector<size_t> positions(specs.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  std::ranges::stable_sort(positions, {}, [&](size_t i) { return key(specs[i]); });
+  return positions;
+}
+
+const Json& member_or(const Json& object, std::string_view key, const Json& otherwise) {
+  const Json* const member = object.find(key);
+  return member != nullptr ? *member : otherwise;
+}
+
+/// All of a program but its tensors.
+class ProgramReader {
+ public:
+  explicit ProgramReader(const Json& program)
+      : module_(program["graph_module"]),
+        reader_(module_["graph"], {ModuleFrame()}),
+        sizes_(program, reader_) {}
+
+  ExportedProgram read() && {
+    program_.graph = reader_.graph();
+    const Array& entries = module_["module_call_graph"].items();
+    if (entries.empty() || !entries[0]["fqn"].string().empty()) {
+      throw IoError("its list of modules does not start with the root");
+    }
+    const Json& root = entries[0]["signature"];
+    read_inputs();
+    sizes_.add_guards(root, tree_of(root["in_spec"]));
+    reader_.read_nodes();
+    read_outputs();
+    for (const Json& entry : entries) {
+      concerning("module", entry["fqn"].string(), [&] { read_module(entry); });
+    }
+    share_types(program_.graph);
+    return std::move(program_);
+  }
+
+ private:
+  void read_inputs() {
+    const Array& specs = module_["signature"]["input_specs"].items();
+    const Array& inputs = module_["graph"]["inputs"].items();
+    const auto kind_of = [](const Json& spec) { return form_of(input_forms, spec).kind; };
+    for (const size_t i : positions_by(specs, inputs, kind_of)) {
+      const auto& form = form_of(input_forms, specs[i]);
+      const Json& spec = specs[i].choice().second;
+      const std::string* const own = name_in(inputs[i]);
+      const std::string name = own != nullptr ? *own : member_or(spec, "name", "x").string();
+      Node& node = program_.graph.add_input(
+          concerning("input", name,
+                     [&] { return sizes_.example(member_or(spec, "strata_value", inputs[i])); }),
+          member_or(spec, "strata_name", name).string());
+      if (const auto* const number = std::get_if<Value>(node.results().data()); own != nullptr) {
+        reader_.define(name, number != nullptr ? Operand(*number) : Operand(node));
+      }
+      input_names_[name] = node.name();
+      program_.signature.inputs.push_back(
+          {.kind = form.kind,
+           .name = node.name(),
+           .path = form.key != nullptr ? spec[form.key].string() : "",
+           .is_persistent = member_or(spec, "persistent", true).boolean()});
+    }
+  }
+
+  void read_outputs() {
+    using enum OutputSpec::Kind;
+    const Array& specs = module_["signature"]["output_specs"].items();
+    const Array& outputs = module_["graph"]["outputs"].items();
+    const auto section_of = [](const Json& spec) {
+      const OutputSpec output{form_of(output_forms, spec).kind};
+      return output.is_mutation() ? 0 : output.is_gradient() ? 2 : 1;
+    };
+    std::vector<Operand> operands;
+    for (const size_t i : positions_by(specs, outputs, section_of)) {
+      const auto& form = form_of(output_forms, specs[i]);
+      const Json& spec = specs[i].choice().second;
+      std::string target = form.key != nullptr ? spec[form.key].string() : "";
+      if ((form.kind == input_mutation || form.kind == input_gradient) &&
+          input_names_.contains(target)) {
+        target = input_names_[target];
+      }
+      program_.signature.outputs.push_back({form.kind, std::move(target)});
+      operands.push_back(reader_.operand(member_or(spec, "strata_value", outputs[i])));
+    }
+    program_.graph.set_outputs(std::move(operands));
+  }
+
+  [[nodiscard]] ValueTree tree_of(const Json& text) const {
+    return read_tree(text.string(), module_.find("treespec_namedtuple_fields"));
+  }
+
+  /// Lists the module after its parents, if it is not listed yet.
+  ModuleEntry& entry_for(const std::string& path) {
+    if (!positions_.contains(path)) {
+      if (std::cmp_greater(std::ranges::count(path, '.'), max_module_depth)) {
+        throw IoError("it is nested more than {} deep, which is the limit", max_module_depth);
+      }
+      if (const size_t dot = path.rfind('.'); dot != std::string::npos) {
+        entry_for(path.substr(0, dot));
+      }
+      positions_[path] = program_.modules.size();
+      program_.modules.push_back({.path = path});
+    }
+    return program_.modules[positions_[path]];
+  }
+
+  [[nodiscard]] std::vector<Operand> leaves_of(const Json& arguments) const {
+    std::vector<Operand> leaves;
+    for (const Json& argument : arguments.items()) {
+      // A value that nothing uses may have been dropped from the graph.
+      const std::string* const name = name_in(argument);
+      const bool is_dropped = name != nullptr && !reader_.is_defined(*name);
+      leaves.push_back(is_dropped ? Value() : reader_.operand(argument));
+    }
+    return leaves;
+  }
+
+  void read_module(const Json& json) {
+    const auto [path, call] = read_call_name(json["fqn"].string());
+    ModuleEntry& entry = entry_for(path);
+    entry.type = member_or(json, "strata_type", entry.type).string();
+    if (const Json* const first = json.find("strata_same_as")) {
+      entry.same_as = first->string();
+    }
+    if (const Json* const signature = json.find("signature")) {
+      if (call >= std::ssize(module_["module_call_graph"].items())) {
+        throw IoError("its earlier calls are not listed");
+      }
+      entry.calls.resize(std::max<size_t>(entry.calls.size(), call + 1));
+      entry.calls[call] = {tree_of((*signature)["in_spec"]), tree_of((*signature)["out_spec"]),
+                           leaves_of((*signature)["inputs"]), leaves_of((*signature)["outputs"])};
+    }
+  }
+
+  /// PyTorch names a module's type only in the stacks, and not in every one.
+  void share_types(const Graph& graph) {
+    for (const Node* const node : graph.nodes()) {
+      for (const ModuleFrame& frame : node->modules) {
+        ModuleEntry& entry = entry_for(frame.path);
+        entry.type = entry.type.empty() ? frame.type : entry.type;
+      }
+    }
+    for (Node* const node : graph.nodes()) {
+      if (!node->modules.empty()) {
+        node->modules[0].type = program_.modules[0].type;
+      }
+    }
+  }
+
+  const Json& module_;
+  GraphReader reader_;
+  InputSizes sizes_;
+  ExportedProgram program_;
+  /// The graph's name for each input of the file.
+  std::map<std::string, std::string> input_names_;
+  std::map<std::string, size_t> positions_;
+};
+
+[[noreturn]] void refuse_operators(const std::string& path,
+                                   const std::map<std::string, int64_t>& counts) {
+  std::vector<std::string> names;
+  std::vector<std::string> listed;
+  for (const auto& [name, count] : counts) {
+    names.push_back(name);
+    listed.push_back(
+        fmt::format("{} ({} {})", in_quotes(name), count, count == 1 ? "call" : "calls"));
+  }
+  throw UnsupportedOperatorsError(
+      fmt::format("cannot load '{}': it calls operators that are not defined here: {}. A custom "
+                  "one needs its plugin or Library first; for one of PyTorch's, try "
+                  "run_decompositions() before saving",
+                  path, fmt::join(listed, ", ")),
+      std::move(names));
+}
+
+}  // namespace
+}  // namespace pt2
+
+ExportedProgram load_program(const std::string& path) {
+  const CleanStateScope unseen;
+  std::map<std::string, int64_t> unsupported;
+  ExportedProgram program;
+  detail::with_file("load", path, [&] {
+    pt2::ArchiveReader archive(path);
+    {
+      const pt2::Json json = archive.read_program();
+      pt2::GraphReader::count_unsupported(json["graph_module"]["graph"], unsupported);
+      if (!unsupported.empty()) {
+        return;
+      }
+      program = pt2::ProgramReader(json).read();
+    }
+    program.state = archive.read_tensors("weights");
+    program.constants = archive.read_tensors("constants");
+    program.verify();
+  });
+  if (!unsupported.empty()) {
+    pt2::refuse_operators(path, unsupported);
+  }
+  return program;
+}
+
+}  // namespace strata
