@@ -63,6 +63,7 @@ void define_matmul_ops(Builtins& libs);
 void define_metadata_ops(Builtins& libs);
 void define_norm_ops(Builtins& libs);
 void define_normalization_ops(Builtins& libs);
+void define_optimizer_ops(Builtins& libs);
 void define_pooling_ops(Builtins& libs);
 void define_padding_ops(Builtins& libs);
 void define_random_ops(Builtins& libs);

@@ -36,6 +36,7 @@ void detail::register_operators() {
   define_metadata_ops(libs);
   define_norm_ops(libs);
   define_normalization_ops(libs);
+  define_optimizer_ops(libs);
   define_padding_ops(libs);
   define_pooling_ops(libs);
   define_random_ops(libs);

@@ -25,6 +25,7 @@ constexpr std::array families = {
     layers,
     logic,
     norms,
+    optimizers,
     ordering,
     rearranging,
     reductions,

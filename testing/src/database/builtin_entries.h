@@ -24,6 +24,7 @@ using Entries = std::vector<OpEntry>;
 [[nodiscard]] Entries layers();
 [[nodiscard]] Entries logic();
 [[nodiscard]] Entries norms();
+[[nodiscard]] Entries optimizers();
 [[nodiscard]] Entries ordering();
 [[nodiscard]] Entries rearranging();
 [[nodiscard]] Entries reductions();

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <strata/core/tensor.h>
+
+#include <vector>
+
+// Both change gradients in place, and pass over a parameter that has none.
+namespace strata::nn {
+
+struct ClipOptions {
+  /// Positive, and possibly infinite.
+  double norm_type = 2;
+  /// Whether a norm that is infinite or NaN throws ValueError, or is just returned. Either way, the
+  /// gradients are left as they are.
+  bool error_if_nonfinite = true;
+};
+
+/// Scales the gradients down, all by one factor, until their norm as one vector is at most
+/// `max_norm`. Returns the norm that they had.
+double clip_grad_norm_(const std::vector<Tensor>& parameters, double max_norm,
+                       const ClipOptions& options = {});
+
+/// Clamps each element of the gradients to [-clip_value, clip_value]. A NaN stays.
+void clip_grad_value_(const std::vector<Tensor>& parameters, double clip_value);
+
+}  // namespace strata::nn

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <strata/core/tensor_map.h>
+#include <strata/nn/state_error.h>
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+// Optimisers with PyTorch's formulas and defaults. Options that are out of range throw ValueError.
+//
+//     nn::AdamW optimizer(matrices, {.lr = 3e-4, .weight_decay = 0.1});
+//     optimizer.add_group(biases, {.lr = 3e-4, .weight_decay = 0});
+namespace strata::nn {
+
+/// What all optimisers have. Their parameters stand in *groups*, each with its own options. Asking
+/// for a group that does not exist throws IndexError.
+class Optimizer {
+ public:
+  Optimizer() = default;
+  Optimizer(const Optimizer&) = delete;
+  Optimizer& operator=(const Optimizer&) = delete;
+  Optimizer(Optimizer&&) = default;
+  Optimizer& operator=(Optimizer&&) = default;
+  virtual ~Optimizer() = default;
+
+  /// Updates each parameter that has a gradient, in one pass over its memory.
+  virtual void step() = 0;
+  /// Drops the gradients.
+  virtual void zero_grad() = 0;
+
+  [[nodiscard]] virtual size_t group_count() const = 0;
+  [[nodiscard]] virtual double lr(size_t group) const = 0;
+  virtual void set_lr(size_t group, double lr) = 0;
+  /// For Adam, that is the first of its betas.
+  virtual void set_momentum(size_t group, double momentum) = 0;
+
+  /// Each group's options, and the step count and buffers of each parameter, by its
+  /// position. The buffers share memory with the optimiser's. They are float32 for a
+  /// parameter of a half type.
+  [[nodiscard]] virtual TensorMap state_dict() const = 0;
+  /// Copies all of that in. Throws StateError.
+  virtual void load_state_dict(const TensorMap& state) = 0;
+};
+
+/// `SGD`, `Adam` or `AdamW`.
+template <class Options>
+class BasicOptimizer final : public Optimizer {
+ public:
+  /// These make group 0. Throws ValueError if there are none, or if one is no leaf or comes twice.
+  explicit BasicOptimizer(const std::vector<Tensor>& parameters, const Options& options = {});
+  void add_group(const std::vector<Tensor>& parameters, const Options& options = {});
+
+  [[nodiscard]] const Options& options(size_t group) const;
+  void set_options(size_t group, const Options& options);
+
+  void step() override;
+  void zero_grad() override;
+  [[nodiscard]] size_t group_count() const override { return groups_.size(); }
+  [[nodiscard]] double lr(size_t group) const override { return options(group).lr; }
+  void set_lr(size_t group, double lr) override;
+  void set_momentum(size_t group, double momentum) override;
+  [[nodiscard]] TensorMap state_dict() const override;
+  void load_state_dict(const TensorMap& state) override;
+
+ private:
+  struct Entry {
+    Tensor parameter;
+    size_t group = 0;
+    /// The updates that have gone into the buffers. Until the first, there are no buffers.
+    int64_t steps = 0;
+    std::vector<Tensor> buffers = {};
+  };
+
+  [[nodiscard]] int64_t group_size(size_t group) const;
+
+  std::vector<Options> groups_;
+  std::vector<Entry> entries_;
+};
+
+struct SGDOptions {
+  double lr = 1e-3;
+  double momentum = 0;
+  double dampening = 0;
+  double weight_decay = 0;
+  /// Needs momentum, and no dampening.
+  bool nesterov = false;
+  bool maximize = false;
+};
+
+struct AdamOptions {
+  double lr = 1e-3;
+  std::pair<double, double> betas = {0.9, 0.999};
+  double eps = 1e-8;
+  /// Adds this multiple of a parameter to its gradient.
+  double weight_decay = 0;
+  bool amsgrad = false;
+  bool maximize = false;
+};
+
+struct AdamWOptions {
+  double lr = 1e-3;
+  std::pair<double, double> betas = {0.9, 0.999};
+  double eps = 1e-8;
+  /// Each step shrinks a parameter by the fraction `lr * weight_decay`.
+  double weight_decay = 1e-2;
+  bool amsgrad = false;
+  bool maximize = false;
+};
+
+using SGD = BasicOptimizer<SGDOptions>;
+using Adam = BasicOptimizer<AdamOptions>;
+using AdamW = BasicOptimizer<AdamWOptions>;
+
+}  // namespace strata::nn

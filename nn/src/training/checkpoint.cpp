@@ -1,0 +1,135 @@
+#include <strata/io/safetensors.h>
+#include <strata/nn/checkpoint.h>
+
+#include <set>
+
+#include "arguments.h"
+#include "training/saved_state.h"
+
+namespace strata::nn {
+namespace {
+
+template <class T>
+auto number_getter(const T& number) {
+  return [&number] { return TensorMap{{"value", saved_number(number)}}; };
+}
+
+template <class T>
+auto number_setter(T& number) {
+  return [&number](const TensorMap& state) {
+    StateReader reader(state);
+    T saved{};
+    reader.read("value", saved);
+    reader.finish("number");
+    number = saved;
+  };
+}
+
+/// The state of each part, under its own keys.
+std::map<std::string, TensorMap> by_part(const TensorMap& state) {
+  std::map<std::string, TensorMap> parts;
+  for (const auto& [key, tensor] : state) {
+    const size_t dot = key.find('.');
+    parts[key.substr(0, dot)][dot == std::string::npos ? "" : key.substr(dot + 1)] = tensor;
+  }
+  return parts;
+}
+
+std::string indented(std::string text) {
+  for (size_t at = text.find('\n'); at != std::string::npos; at = text.find('\n', at + 1)) {
+    text.insert(at + 1, "  ");
+  }
+  return text;
+}
+
+}  // namespace
+
+Checkpoint::Part::Part(std::string name, const Generator& generator)
+    : name_(std::move(name)),
+      get_([generator] {
+        const auto [seed, counter] = generator.state();
+        return TensorMap{{"seed", saved_number(static_cast<int64_t>(seed))},
+                         {"counter", saved_number(static_cast<int64_t>(counter))}};
+      }),
+      set_([generator](const TensorMap& state) {
+        StateReader reader(state);
+        int64_t seed = 0;
+        int64_t counter = 0;
+        reader.read("seed", seed);
+        reader.read("counter", counter);
+        reader.finish("Generator");
+        generator.set_state({static_cast<uint64_t>(seed), static_cast<uint64_t>(counter)});
+      }) {}
+
+Checkpoint::Part::Part(std::string name, int64_t& number)
+    : name_(std::move(name)), get_(number_getter(number)), set_(number_setter(number)) {}
+
+Checkpoint::Part::Part(std::string name, double& number)
+    : name_(std::move(name)), get_(number_getter(number)), set_(number_setter(number)) {}
+
+Checkpoint::Checkpoint(std::initializer_list<Part> parts) : parts_(parts) {
+  std::set<std::string> seen;
+  for (const Part& part : parts) {
+    const std::string& name = part.name_;
+    Checks{"Checkpoint"}.require(
+        !name.empty() && name.find('.') == std::string::npos && seen.insert(name).second, "name",
+        fmt::format("{:?}", name), "be new, not be empty, and have no dot");
+  }
+}
+
+void Checkpoint::save(const std::string& path) const { save_safetensors(path, state_dict()); }
+
+void Checkpoint::load(const std::string& path, LoadOptions options) const {
+  const TensorMap state = load_safetensors(path);
+  try {
+    load_state_dict(state, options);
+  } catch (const StateError& error) {
+    throw StateError("{}: {}", path, error.what());
+  }
+}
+
+TensorMap Checkpoint::state_dict() const {
+  TensorMap state;
+  for (const Part& part : parts_) {
+    for (const auto& [key, tensor] : part.get_()) {
+      state[join_path(part.name_, key)] = tensor;
+    }
+  }
+  return state;
+}
+
+void Checkpoint::load_state_dict(const TensorMap& state, LoadOptions options) const {
+  // A part can tell whether state fits only by taking it, so all are copied first.
+  std::map<std::string, TensorMap> before =
+      by_part(tree_map([](const Tensor& tensor) { return tensor.detach().clone(); }, state_dict()));
+  std::map<std::string, TensorMap> given = by_part(state);
+  std::vector<std::string> faults;
+  for (const Part& part : parts_) {
+    if (!given.contains(part.name_) && before.contains(part.name_)) {
+      faults.push_back(fmt::format("missing: all of {:?}", part.name_));
+      continue;
+    }
+    try {
+      part.set_(given[part.name_]);
+    } catch (const std::exception& error) {
+      faults.push_back(fmt::format("{}: {}", part.name_, indented(error.what())));
+    }
+    given.erase(part.name_);
+  }
+  for (const auto& [name, unused] : given) {
+    if (options.strict) {
+      faults.push_back(fmt::format("unexpected: all of {:?}", name));
+    }
+  }
+  if (faults.empty()) {
+    return;
+  }
+  // Backward, so that an optimiser has the last word over the schedule that follows it.
+  for (auto part = parts_.rbegin(); part != parts_.rend(); ++part) {
+    part->set_(before[part->name_]);
+  }
+  throw StateError("the checkpoint does not fit, so nothing was loaded:\n  {}",
+                   fmt::join(faults, "\n  "));
+}
+
+}  // namespace strata::nn

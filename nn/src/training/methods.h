@@ -1,0 +1,79 @@
+#pragma once
+
+#include <strata/kernels/detail/optimizer_steps.h>
+#include <strata/nn/optimizers.h>
+
+#include <array>
+#include <span>
+
+#include "arguments.h"
+
+namespace strata::nn {
+
+/// What tells one optimiser from another. This is Adam and AdamW.
+template <class Options>
+struct Method {
+  static constexpr bool is_decoupled = std::is_same_v<Options, AdamWOptions>;
+  static constexpr const char* name = is_decoupled ? "AdamW" : "Adam";
+  static constexpr std::array buffer_names{"exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
+
+  static size_t buffer_count(const Options& options) { return options.amsgrad ? 3 : 2; }
+  static double& momentum(Options& options) { return options.betas.first; }
+
+  static void for_each_option(auto& options, const auto& visit) {
+    visit("lr", options.lr);
+    visit("beta1", options.betas.first);
+    visit("beta2", options.betas.second);
+    visit("eps", options.eps);
+    visit("weight_decay", options.weight_decay);
+    visit("amsgrad", options.amsgrad);
+    visit("maximize", options.maximize);
+  }
+
+  static void check(const Options& options) {
+    for (const double beta : {options.betas.first, options.betas.second}) {
+      Checks{name}.require(beta < 1, "betas", beta, "be less than 1");
+    }
+  }
+
+  static void update(const Tensor& parameter, const Tensor& grad, std::span<const Tensor> buffers,
+                     int64_t step, const Options& options) {
+    detail::adam_step_(parameter, grad, buffers[0], buffers[1],
+                       options.amsgrad ? buffers[2] : Tensor(),
+                       {step, options.lr, options.betas.first, options.betas.second, options.eps,
+                        options.weight_decay, is_decoupled, options.maximize});
+  }
+};
+
+template <>
+struct Method<SGDOptions> {
+  static constexpr const char* name = "SGD";
+  static constexpr std::array buffer_names{"momentum_buffer"};
+
+  static size_t buffer_count(const SGDOptions& options) { return options.momentum == 0 ? 0 : 1; }
+  static double& momentum(SGDOptions& options) { return options.momentum; }
+
+  static void for_each_option(auto& options, const auto& visit) {
+    visit("lr", options.lr);
+    visit("momentum", options.momentum);
+    visit("dampening", options.dampening);
+    visit("weight_decay", options.weight_decay);
+    visit("nesterov", options.nesterov);
+    visit("maximize", options.maximize);
+  }
+
+  static void check(const SGDOptions& options) {
+    Checks{name}.require(!options.nesterov || (options.momentum > 0 && options.dampening == 0),
+                         "nesterov", true, "come with momentum and without dampening");
+  }
+
+  static void update(const Tensor& parameter, const Tensor& grad, std::span<const Tensor> buffers,
+                     int64_t step, const SGDOptions& options) {
+    // The buffer starts as the whole of the first gradient.
+    detail::sgd_step_(parameter, grad, buffers.empty() ? Tensor() : buffers[0],
+                      {options.lr, options.momentum, step == 1 ? 0 : options.dampening,
+                       options.weight_decay, options.nesterov, options.maximize});
+  }
+};
+
+}  // namespace strata::nn

@@ -1,0 +1,213 @@
+#include <strata/autograd/grad_mode.h>
+#include <strata/kernels/factories.h>
+#include <strata/nn/any_module.h>
+#include <strata/nn/optimizers.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "training/methods.h"
+#include "training/saved_state.h"
+
+namespace strata::nn {
+namespace {
+
+/// The squares of ordinary gradients vanish in float16, and small changes do in either half type.
+DType buffer_dtype(const Tensor& parameter) {
+  return parameter.dtype() == DType::float64 ? DType::float64 : DType::float32;
+}
+
+Tensor new_buffer(const Tensor& parameter) {
+  return zeros_like(parameter, buffer_dtype(parameter));
+}
+
+/// Gives a parameter `count` buffers, keeping those that it has. It may have changed its dtype.
+void fit_buffers(std::vector<Tensor>& buffers, size_t count, const Tensor& parameter) {
+  buffers.resize(count);
+  for (Tensor& buffer : buffers) {
+    if (!buffer.defined()) {
+      buffer = new_buffer(parameter);
+    } else if (buffer.dtype() != buffer_dtype(parameter)) {
+      buffer = buffer.to(buffer_dtype(parameter));
+    }
+  }
+}
+
+template <class Options>
+void check_options(const Options& options) {
+  const Checks checks{Method<Options>::name};
+  Method<Options>::for_each_option(
+      options, [&](const char* name, double value) { checks.non_negative(name, value); });
+  Method<Options>::check(options);
+}
+
+std::string group_key(size_t group, std::string_view name = {}) {
+  return join_path(fmt::format("param_groups.{}", group), name);
+}
+
+std::string state_key(size_t position, std::string_view name) {
+  return fmt::format("state.{}.{}", position, name);
+}
+
+/// Adam's and AdamW's states would otherwise pass for each other.
+template <class Options>
+std::string kind_key() {
+  return fmt::format("is_{}", Method<Options>::name);
+}
+
+}  // namespace
+
+template <class Options>
+BasicOptimizer<Options>::BasicOptimizer(const std::vector<Tensor>& parameters,
+                                        const Options& options) {
+  Checks{Method<Options>::name}.require(!parameters.empty(), "parameters", "empty",
+                                        "hold a tensor");
+  add_group(parameters, options);
+}
+
+template <class Options>
+void BasicOptimizer<Options>::add_group(const std::vector<Tensor>& parameters,
+                                        const Options& options) {
+  check_options(options);
+  std::unordered_set<const void*> seen;
+  for (const Entry& entry : entries_) {
+    seen.insert(entry.parameter.impl_or_null());
+  }
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const Tensor& parameter = parameters[i];
+    const char* const fault =
+        !parameter.defined()   ? "is undefined"
+        : !parameter.is_leaf() ? "was computed from others; pass those, or its detach()"
+        : !seen.insert(parameter.impl_or_null()).second ? "is given twice; list a tied one once"
+                                                        : nullptr;
+    if (fault != nullptr) {
+      throw ValueError("{}: parameter {} of group {} {}", Method<Options>::name, i, groups_.size(),
+                       fault);
+    }
+  }
+  for (const Tensor& parameter : parameters) {
+    entries_.push_back({parameter, groups_.size()});
+  }
+  groups_.push_back(options);
+}
+
+template <class Options>
+const Options& BasicOptimizer<Options>::options(size_t group) const {
+  if (group >= groups_.size()) {
+    throw IndexError("{}: there is no group {}; there are {}", Method<Options>::name, group,
+                     groups_.size());
+  }
+  return groups_[group];
+}
+
+template <class Options>
+void BasicOptimizer<Options>::set_options(size_t group, const Options& options) {
+  check_options(options);
+  const size_t count = Method<Options>::buffer_count(options);
+  if (count != Method<Options>::buffer_count(this->options(group))) {
+    for (Entry& entry : entries_) {
+      if (entry.group == group && entry.steps > 0) {
+        fit_buffers(entry.buffers, count, entry.parameter);
+        entry.steps = count == 0 ? 0 : entry.steps;
+      }
+    }
+  }
+  groups_[group] = options;
+}
+
+template <class Options>
+void BasicOptimizer<Options>::set_lr(size_t group, double lr) {
+  Options changed = options(group);
+  changed.lr = lr;
+  set_options(group, changed);
+}
+
+template <class Options>
+void BasicOptimizer<Options>::set_momentum(size_t group, double momentum) {
+  Options changed = options(group);
+  Method<Options>::momentum(changed) = momentum;
+  set_options(group, changed);
+}
+
+template <class Options>
+void BasicOptimizer<Options>::step() {
+  const InferenceScope no_autograd;
+  for (auto& [parameter, group, steps, buffers] : entries_) {
+    if (const Tensor grad = parameter.grad(); grad.defined()) {
+      fit_buffers(buffers, Method<Options>::buffer_count(groups_[group]), parameter);
+      Method<Options>::update(parameter, grad, buffers, steps + 1, groups_[group]);
+      steps += buffers.empty() ? 0 : 1;
+    }
+  }
+}
+
+template <class Options>
+void BasicOptimizer<Options>::zero_grad() {
+  for (const Entry& entry : entries_) {
+    entry.parameter.set_grad({});
+  }
+}
+
+template <class Options>
+int64_t BasicOptimizer<Options>::group_size(size_t group) const {
+  return std::ranges::count(entries_, group, &Entry::group);
+}
+
+template <class Options>
+TensorMap BasicOptimizer<Options>::state_dict() const {
+  TensorMap state{{kind_key<Options>(), saved_number(true)}};
+  for (size_t group = 0; group < groups_.size(); ++group) {
+    state[group_key(group, "size")] = saved_number(group_size(group));
+    Method<Options>::for_each_option(groups_[group], [&](const char* name, auto value) {
+      state[group_key(group, name)] = saved_number(value);
+    });
+  }
+  for (size_t position = 0; position < entries_.size(); ++position) {
+    const Entry& entry = entries_[position];
+    state[state_key(position, "step")] = saved_number(entry.steps);
+    for (size_t i = 0; entry.steps > 0 && i < entry.buffers.size(); ++i) {
+      state[state_key(position, Method<Options>::buffer_names[i])] = entry.buffers[i];
+    }
+  }
+  return state;
+}
+
+template <class Options>
+void BasicOptimizer<Options>::load_state_dict(const TensorMap& state) {
+  const InferenceScope no_autograd;
+  StateReader reader(state);
+  reader.match(kind_key<Options>(), true);
+  std::vector<Options> groups = groups_;
+  for (size_t group = 0; group < groups.size(); ++group) {
+    reader.match(group_key(group, "size"), group_size(group));
+    Method<Options>::for_each_option(groups[group], [&](const char* name, auto& value) {
+      reader.read(group_key(group, name), value);
+    });
+    reader.check(group_key(group), [&] { check_options(groups[group]); });
+  }
+  std::vector<Entry> entries;
+  for (const Entry& own : entries_) {
+    const size_t position = entries.size();
+    Entry& entry = entries.emplace_back(Entry{own.parameter, own.group});
+    const size_t count = Method<Options>::buffer_count(groups[own.group]);
+    reader.read_count(state_key(position, "step"), entry.steps, count == 0 ? 0 : INT64_MAX - 1);
+    for (size_t i = 0; i < count; ++i) {
+      const std::string key = state_key(position, Method<Options>::buffer_names[i]);
+      if (entry.steps > 0 || state.contains(key)) {
+        const Tensor saved =
+            reader.find(key, own.parameter.sym_sizes(), buffer_dtype(own.parameter), true);
+        entry.buffers.push_back(saved.defined() ? new_buffer(own.parameter).copy_(saved) : saved);
+      }
+    }
+    entry.buffers.resize(entry.steps > 0 ? count : 0);
+  }
+  reader.finish(Method<Options>::name);
+  groups_ = std::move(groups);
+  entries_ = std::move(entries);
+}
+
+template class BasicOptimizer<SGDOptions>;
+template class BasicOptimizer<AdamOptions>;
+template class BasicOptimizer<AdamWOptions>;
+
+}  // namespace strata::nn
