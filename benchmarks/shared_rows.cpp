@@ -109,7 +109,7 @@ class MlpStep {
  public:
   MlpStep(const Sizes& widths, int64_t batch)
       : parameters_(make_parameters(widths)),
-        optimizer_(parameters_, 1e-3),
+        optimizer_(parameters_),
         inputs_(lib::randn({batch, widths.front()})),
         labels_(lib::randint(widths.back(), {batch})) {}
 

@@ -8,8 +8,6 @@
 #include <cstring>
 #include <new>
 
-#include "adam.h"
-
 using namespace strata;
 
 namespace {
@@ -213,7 +211,7 @@ std::vector<Tensor> train(Device device) {
   for (const Shape& shape : {Shape{16, 2}, Shape{16}, Shape{4, 16}, Shape{4}}) {
     parameters.push_back((0.3 * randn(shape, device)).requires_grad_());
   }
-  Adam optimiser(parameters, 0.02);
+  nn::Adam optimiser(parameters, {.lr = 0.02});
   std::vector<Tensor> losses;
   for (int step = 0; step < 100; ++step) {
     const Tensor hidden = relu(linear(points, parameters[0], parameters[1]));

@@ -1,25 +1,19 @@
 // Trains a 784-256-256-10 network on Fashion-MNIST, with an activation that is defined here as an
 // operator, and shows schema-check passing an honest kernel and catching one that lies.
-//
-// Fashion-MNIST is by Han Xiao, Kashif Rasul and Roland Vollgraf of Zalando Research.
 
 #include <strata/strata.h>
 
 #include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <filesystem>
-#include <string>
-#include <vector>
 
-#include "adam.h"
+#include "fashion_data.h"
 #include "progress_bar.h"
 
 using namespace strata;
 
 namespace {
 
-constexpr const char* debian_folder = "/usr/share/datasets/fashion-mnist";
 constexpr int epochs = 6;
 constexpr int64_t batch_size = 128;
 constexpr double first_rate = 2e-3;
@@ -40,65 +34,17 @@ Activation define_leaky(Library& lib) {
       .vjp([](const Tensor& grad, const Tensor& x) { return where(x > 0, grad, grad * leak); });
 }
 
-struct Layer {
-  Layer(int64_t inputs, int64_t outputs)
-      : weight((randn({outputs, inputs}) / std::sqrt(inputs)).requires_grad_()),
-        bias(zeros({outputs}).requires_grad_()) {}
-
-  Tensor operator()(const Tensor& x) const { return linear(x, weight, bias); }
-
-  Tensor weight;
-  Tensor bias;
-  static constexpr std::tuple tree_fields{Field{"weight", &Layer::weight},
-                                          Field{"bias", &Layer::bias}};
-};
-
-struct Network {
-  Tensor operator()(const Tensor& images) const {
-    return layers[2](activation(layers[1](activation(layers[0](images)))));
-  }
-
-  Activation activation;
-  std::array<Layer, 3> layers{{{784, 256}, {256, 256}, {256, 10}}};
-};
-
-struct Examples {
-  Tensor images;
-  Tensor labels;
-};
-
-/// Takes the files as they are distributed, gzipped or unpacked.
-Tensor load(const std::filesystem::path& folder, const std::string& name) {
-  const std::filesystem::path unpacked = folder / name;
-  return load_idx(std::filesystem::exists(unpacked) ? unpacked.string()
-                                                    : unpacked.string() + ".gz");
+nn::Linear dense(int64_t inputs, int64_t outputs) {
+  nn::Linear layer(inputs, outputs);
+  nn::init::kaiming_normal_(layer.weight, {.nonlinearity = nn::init::Nonlinearity::linear});
+  nn::init::zeros_(layer.bias);
+  return layer;
 }
 
-Examples load_examples(const std::filesystem::path& folder, const std::string& part) {
-  const Tensor images = load(folder, part + "-images-idx3-ubyte");
-  const Tensor labels = load(folder, part + "-labels-idx1-ubyte");
-  if (images.dim() != 3 || labels.dim() != 1 || labels.numel() == 0 ||
-      images.sizes() != Dims{labels.numel(), 28, 28}) {
-    throw ShapeError(
-        "the '{}' files hold images of shape {} and labels of shape {}, not [N, 28, 28] and [N]",
-        part, images.sizes(), labels.sizes());
-  }
-  return {(images.flatten(1) / 255.0).sub_(0.5), labels.to(DType::int64)};
-}
-
-double train_step(const Network& network, Adam& adam, const Examples& data, const Tensor& batch) {
-  adam.zero_grad();
-  const Tensor loss = cross_entropy_loss(network(index_select(data.images, 0, batch)),
-                                         index_select(data.labels, 0, batch));
-  loss.backward();
-  adam.step();
-  return loss.item<double>();
-}
-
-void train_checked_step(const Network& network, Adam& adam, const Examples& data) {
+void train_checked_step(nn::Sequential& network, nn::Adam& adam, const fashion::Examples& data) {
   SchemaCheckMode checker;
   const ModeScope scope(checker);
-  train_step(network, adam, data, arange(std::min(batch_size, data.labels.numel())));
+  fashion::train_step(network, adam, nn::DataLoader(data, {.batch_size = batch_size}).next());
   fmt::print(
       "The first step ran under schema-check: {} calls, {} declared writes, no violation.\n\n",
       checker.ops().size(), checker.mutated().size());
@@ -123,33 +69,32 @@ bool show_a_lying_kernel(Library& lib) {
   return false;
 }
 
-void train(const Network& network, Adam& adam, const Examples& data) {
-  for (int epoch = 0; epoch < epochs; ++epoch) {
-    adam.set_rate(first_rate * (epochs - epoch) / epochs);
-    const std::vector<Tensor> batches = randperm(data.labels.numel()).split(batch_size);
-    const ProgressBar bar(fmt::format("epoch {}/{}", epoch + 1, epochs), std::ssize(batches));
+void train(nn::Sequential& network, nn::Adam& adam, const fashion::Examples& data) {
+  nn::DataLoader loader(data, {.batch_size = batch_size, .shuffle = true});
+  nn::Schedule schedule(adam, nn::curves::linear(epochs * loader.size(), 1, 0));
+  while (loader.epoch() < epochs) {
+    const ProgressBar bar(fmt::format("epoch {}/{}", loader.epoch() + 1, epochs), loader.size());
     double total_loss = 0;
-    for (int done = 0; const Tensor& batch : batches) {
-      total_loss += train_step(network, adam, data, batch);
+    for (int done = 0; const fashion::Examples& batch : loader) {
+      total_loss += fashion::train_step(network, adam, batch);
+      schedule.step();
       ++done;
       bar.show(done, fmt::format("loss {:.4f}", total_loss / done));
     }
   }
 }
 
-double accuracy(const Network& network, const Examples& data) {
-  const InferenceScope no_autograd;
-  return (network(data.images).argmax(1) == data.labels).to(DType::float32).mean().item<double>();
-}
-
-int run(const std::filesystem::path& folder) {
+void run(const std::filesystem::path& folder) {
   const auto start = std::chrono::steady_clock::now();
-  const Examples training = load_examples(folder, "train");
-  const Examples test = load_examples(folder, "t10k");
+  const fashion::Examples training = fashion::load_examples(folder, "train");
+  const fashion::Examples test = fashion::load_examples(folder, "t10k");
 
   Library lib("demo");
-  const Network network{define_leaky(lib)};
-  Adam adam(tree_leaves(network.layers), first_rate);
+  const Activation leaky = define_leaky(lib);
+  // In braces, the layers draw their weights from left to right with any compiler.
+  nn::Sequential network{nn::Flatten(),   dense(784, 256),   nn::Lambda(leaky),
+                         dense(256, 256), nn::Lambda(leaky), dense(256, 10)};
+  nn::Adam adam(network.parameters(), {.lr = first_rate});
 
   train_checked_step(network, adam, training);
   if (!show_a_lying_kernel(lib)) {
@@ -159,24 +104,9 @@ int run(const std::filesystem::path& folder) {
 
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   fmt::print("\nTest accuracy: {:.2f}% on {} images, after {:.1f} s\n",
-             100 * accuracy(network, test), test.labels.numel(), elapsed.count());
-  return 0;
+             100 * fashion::accuracy(network, test), test.second.numel(), elapsed.count());
 }
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  if (argc > 2 || (argc == 2 && argv[1][0] == '-')) {
-    fmt::print(
-        stderr,
-        "usage: {} [FOLDER]\nFOLDER holds Fashion-MNIST's four IDX files; the default is {}\n",
-        argv[0], debian_folder);
-    return 2;
-  }
-  try {
-    return run(argc == 2 ? argv[1] : debian_folder);
-  } catch (const std::exception& error) {
-    fmt::print(stderr, "{}\n", error.what());
-    return 1;
-  }
-}
+int main(int argc, char** argv) { return fashion::run_program(argc, argv, run); }

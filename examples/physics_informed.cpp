@@ -8,8 +8,6 @@
 
 #include <array>
 
-#include "adam.h"
-
 using namespace strata;
 
 namespace {
@@ -40,12 +38,13 @@ int main() {
   const VmapOptions over_times{.in_dims = {none, 0}};
   const Tensor times = arange(33) / 32.0;
 
-  Adam adam(tree_leaves(weights), 0);
+  nn::Adam adam(tree_leaves(weights), {.lr = 0.02});
+  nn::Schedule schedule(adam, nn::curves::linear(steps, 1, 0));
   for (int step = 0; step < steps; ++step) {
-    adam.set_rate(0.02 * (steps - step) / steps);
     adam.zero_grad();
     square(vmap(residual, over_times)(weights, times)).mean().backward();
     adam.step();
+    schedule.step();
   }
 
   const Tensor t = arange(201) / 200.0;

@@ -3,8 +3,6 @@
 
 #include <strata/strata.h>
 
-#include "adam.h"
-
 using namespace strata;
 
 namespace {
@@ -42,7 +40,7 @@ Tensor sequences(int64_t length) { return rand({length, 32, 1}) * 2 - 1; }
 int main() {
   const Network network;
   for_each_leaf(network, [](const Tensor& parameter) { parameter.requires_grad_(); });
-  Adam adam(tree_leaves(network), 0.01);
+  nn::Adam adam(tree_leaves(network), {.lr = 0.01});
   for (int step = 0; step <= 300; ++step) {
     const Tensor inputs = sequences(20);
     const Tensor loss = error_of(network(inputs), inputs);

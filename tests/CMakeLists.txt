@@ -66,6 +66,7 @@ if(STRATA_BUILD_PROGRAMS)
                           repeat_operator)
     add_test(NAME example.${example} COMMAND ${example})
   endforeach()
+  add_test(NAME example.gpt COMMAND gpt ${PROJECT_SOURCE_DIR}/README.md 40)
 endif()
 
 if(BUILD_SHARED_LIBS)

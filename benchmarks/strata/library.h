@@ -1,8 +1,7 @@
 #pragma once
 
+#include <strata/nn/optimizers.h>
 #include <strata/runtime.h>
-
-#include "adam.h"
 
 // The names under which the shared rows know Strata.
 namespace bench {
@@ -10,6 +9,7 @@ namespace bench {
 namespace lib = strata;
 
 using strata::DType;
+using strata::nn::Adam;
 
 inline constexpr DType bfloat16 = DType::bfloat16;
 inline constexpr DType float32 = DType::float32;

@@ -1,0 +1,133 @@
+#include <strata/export/export.h>
+#include <strata/export/unflatten.h>
+#include <strata/kernels/pointwise.h>
+#include <strata/kernels/random.h>
+#include <strata/nn.h>
+
+#include "support.h"
+
+namespace strata {
+namespace {
+
+void expect_same(const TensorMap& actual, const TensorMap& expected, std::string_view what) {
+  ASSERT_EQ(actual.size(), expected.size());
+  for (const auto& [name, tensor] : expected) {
+    EXPECT_THAT(actual.at(name), IsClose(tensor)) << what << " " << name;
+  }
+}
+
+/// Under each path of a tied parameter.
+TensorMap gradients(const nn::AnyModule& module) {
+  TensorMap grads;
+  for (const nn::Slot& slot : module.slots()) {
+    if (slot.kind == nn::Slot::Kind::parameter) {
+      grads[slot.path] = slot.tensor->grad();
+    }
+  }
+  return grads;
+}
+
+/// Calls both on each input in turn, with the same random numbers. Gradients add up.
+void expect_alike(nn::AnyModule& eager, const ExportedProgram& program,
+                  const std::vector<Tensor>& inputs) {
+  GraphModule unflattened = unflatten(program);
+  EXPECT_EQ(unflattened.parameters().size(), eager.parameters().size());
+  for (const Tensor& x : inputs) {
+    SCOPED_TRACE(to_string(x.sym_sizes()));
+    const auto run = [&](nn::AnyModule& module) {
+      manual_seed(x.numel());
+      Tensor y = module(x);
+      sin(y).sum().backward();
+      return y;
+    };
+    EXPECT_THAT(run(unflattened), IsClose(run(eager)));
+    expect_same(unflattened.state_dict(), eager.state_dict(), "the state");
+    expect_same(gradients(unflattened), gradients(eager), "the gradient of");
+  }
+}
+
+Tensor images(int64_t batch) { return randn({batch, 2, 8, 8}, DType::float64); }
+
+TEST(ExportedLayers, MatchACnnWithBatchNormInBothModes) {
+  for (const bool is_training : {true, false}) {
+    nn::Sequential cnn(
+        nn::Conv2d(2, 4, 3, {.padding = 1}), nn::BatchNorm2d(4), nn::ReLU(), nn::MaxPool2d(2),
+        nn::Sequential(nn::Conv2d(4, 4, 3, {.padding = ConvPadding::same}),
+                       nn::BatchNorm2d(4, {.momentum = std::nullopt}), nn::PReLU(4)),
+        nn::AdaptiveAvgPool2d(2), nn::Flatten(), nn::Dropout(0.25), nn::Linear(16, 3));
+    cnn.to(DType::float64);
+    const Tensor x = images(3);
+    cnn(x);  // So that the statistics have moved.
+    cnn.train(is_training);
+    expect_alike(cnn, export_program(cnn, {.dynamic = {{x, 0, "batch"}}}, x),
+                 {x, images(3), images(1), images(5)});
+  }
+}
+
+TEST(ExportedLayers, MatchTheLessCommonOnes) {
+  nn::Sequential model(
+      nn::Conv2d(2, 4, 3, {.padding = 1, .padding_mode = nn::PaddingMode::reflect}),
+      nn::GroupNorm(2, 4), nn::AvgPool2d(2), nn::ConvTranspose2d(4, 2, 2), nn::Mish(),
+      nn::Flatten(2), nn::Conv1d(2, 2, 2), nn::MaxPool1d(2), nn::RMSNorm(12), nn::GLU(),
+      nn::Unflatten(2, {2, 3}), nn::LogSoftmax(-1));
+  model.to(DType::float64);
+  const Tensor x = images(3);
+  expect_alike(model, export_program(model, {.dynamic = {{x, 0, "batch"}}}, x),
+               {x, images(1), images(4)});
+}
+
+struct Block : nn::Module<Block> {
+  /// The two ways of attending take turns, and so do the two layouts.
+  explicit Block(bool is_fused) : is_fused(is_fused) {}
+
+  bool is_fused;
+  nn::LayerNorm& norm = add_module("norm", nn::LayerNorm(8));
+  nn::MultiheadAttention& attention =
+      add_module("attention", nn::MultiheadAttention(8, 2, {.batch_first = is_fused}));
+  nn::Sequential& mlp =
+      add_module("mlp", nn::Sequential(nn::Linear(8, 16), nn::GELU(), nn::Linear(16, 8)));
+
+  [[nodiscard]] Tensor forward(const Tensor& x) const {
+    const auto laid_out = [&](const Tensor& y) { return is_fused ? y : y.transpose(0, 1); };
+    const Tensor h = laid_out(norm(x));
+    const auto [attended, weights] =
+        attention(h, h, h, {.need_weights = !is_fused, .is_causal = true});
+    return x + mlp(x + laid_out(attended));
+  }
+};
+
+struct Gpt : nn::Module<Gpt> {
+  nn::Embedding& tokens = add_module("tokens", nn::Embedding(11, 8));
+  nn::Embedding& positions = add_module("positions", nn::Embedding(6, 8));
+  nn::ModuleList<Block>& blocks =
+      add_module("blocks", nn::ModuleList<Block>(Block(true), Block(false)));
+  nn::Linear& head = add_module("head", nn::Linear(8, 11, {.bias = false}));
+
+  Gpt() { head.weight = tokens.weight; }
+
+  [[nodiscard]] Tensor forward(const Tensor& ids) const {
+    Tensor x = tokens(ids) + positions(arange(ids.sym_size(1)));
+    for (const Block& block : blocks) {
+      x = block(x);
+    }
+    return head(x);
+  }
+};
+
+TEST(ExportedLayers, MatchAGptWithTiedWeights) {
+  const auto ids = [](int64_t batch, int64_t length) { return randint(11, {batch, length}); };
+  const Tensor x = ids(3, 4);
+  const DynamicSize length("length", {.min = 1, .max = 6});
+  for (const bool keeps_layers : {true, false}) {
+    Gpt gpt;
+    gpt.to(DType::float64);
+    const ExportOptions options{.dynamic = {{x, 0, "batch"}, {x, 1, length}},
+                                .preserved = {"blocks.0.attention"},
+                                .keeps_layers = keeps_layers};
+    expect_alike(gpt, export_program(gpt, options, x),
+                 {x, ids(3, 4), ids(1, 6), ids(5, 1), ids(1, 1), ids(2, 2)});
+  }
+}
+
+}  // namespace
+}  // namespace strata
