@@ -3,6 +3,8 @@
 #include <strata/core/tensor_map.h>
 #include <strata/io/detail/zip.h>
 
+#include <map>
+#include <set>
 #include <string>
 
 #include "json.h"
@@ -32,6 +34,27 @@ class ArchiveReader {
   std::string model_;
   std::map<std::pair<std::string, DType>, Storage> storages_;
   std::map<std::pair<const void*, std::string>, Tensor> views_;
+};
+
+class ArchiveWriter {
+ public:
+  ArchiveWriter();
+
+  void add_program(const Json& program);
+
+  /// The weights go first. No storage in host memory is copied.
+  void add_tensors(const std::string& folder, const TensorMap& tensors,
+                   const std::set<std::string>& parameters);
+
+  void save(const std::string& path) const { zip_.save(path); }
+
+ private:
+  [[nodiscard]] Json add_tensor(const std::string& folder, const Tensor& tensor, bool is_parameter);
+
+  detail::ZipWriter zip_;
+  /// For each storage, its name in each folder that has it.
+  std::map<std::pair<const void*, DType>, std::map<std::string, std::string>> payloads_;
+  int64_t payload_count_ = 0;
 };
 
 }  // namespace strata::pt2
