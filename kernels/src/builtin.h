@@ -79,5 +79,22 @@ void define_sorting_ops(Builtins& libs);
 void define_upsampling_ops(Builtins& libs);
 void define_window_ops(Builtins& libs);
 void define_trigonometric_ops(Builtins& libs);
+void define_activation_composite_ops(Builtins& libs);
+void define_assembling_ops(Builtins& libs);
+void define_attention_form_ops(Builtins& libs);
+void define_counting_ops(Builtins& libs);
+void define_elementwise_loss_ops(Builtins& libs);
+void define_factory_composite_ops(Builtins& libs);
+void define_formula_ops(Builtins& libs);
+void define_margin_loss_ops(Builtins& libs);
+void define_norm_composite_ops(Builtins& libs);
+void define_pooling_composite_ops(Builtins& libs);
+void define_product_ops(Builtins& libs);
+void define_recurrent_ops(Builtins& libs);
+void define_running_extreme_ops(Builtins& libs);
+void define_special_function_ops(Builtins& libs);
+void define_statistics_ops(Builtins& libs);
+void define_view_composite_ops(Builtins& libs);
+void define_synonym_ops(Builtins& libs);
 
 }  // namespace strata

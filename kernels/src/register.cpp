@@ -52,6 +52,24 @@ void detail::register_operators() {
   define_trigonometric_ops(libs);
   define_upsampling_ops(libs);
   define_window_ops(libs);
+  // Some of these derive forms from operators above, and the synonyms from any.
+  define_activation_composite_ops(libs);
+  define_assembling_ops(libs);
+  define_attention_form_ops(libs);
+  define_counting_ops(libs);
+  define_elementwise_loss_ops(libs);
+  define_factory_composite_ops(libs);
+  define_formula_ops(libs);
+  define_margin_loss_ops(libs);
+  define_norm_composite_ops(libs);
+  define_pooling_composite_ops(libs);
+  define_product_ops(libs);
+  define_recurrent_ops(libs);
+  define_running_extreme_ops(libs);
+  define_special_function_ops(libs);
+  define_statistics_ops(libs);
+  define_view_composite_ops(libs);
+  define_synonym_ops(libs);
   std::move(libs.aten).release();
   std::move(libs.strata).release();
 }

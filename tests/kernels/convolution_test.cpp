@@ -83,7 +83,7 @@ TEST(Convolution, BothKernelsAgreeOnAssortedGeometries) {
       stride.push_back(pick({1, 1, 2, 3}));
       dilation.push_back(pick({1, 1, 1, 2}));
       padding.push_back(pick({0, 1, 1, 2}) % (filters.back() + pick({0, 0, 0, 1})));
-      extra.push_back(pick({0, 1}) % sym_max(stride.back(), dilation.back()));
+      extra.push_back(pick({0, 1}) % (transposed ? sym_max(stride.back(), dilation.back()) : 1));
       image.push_back((filters.back() * dilation.back()) + pick({1, 2, rank == 3 ? 3 : 17}));
     }
     const auto laid_out = [&](const Tensor& x) {
@@ -182,6 +182,18 @@ TEST(Columns, HoldOneWindowEachAndSumBackWhereTheyOverlap) {
   EXPECT_THAT(col2im(columns, {2, 3}, {2}), HasValues({{{1, 4, 3}, {4, 10, 6}}}));
   EXPECT_THAT([&] { return col2im(columns, {3, 3}, {2}); },
               Fails<ShapeError>("4, the windows that fit"));
+}
+
+TEST(Convolution, RefusesAnOutputPaddingThatMeansNothing) {
+  const Tensor x = ones({1, 1, 1});
+  EXPECT_THAT([&] { return convolution(x, x, {}, {1}, {0}, {1}, false, {-1}, 1); },
+              Fails<ValueError>("'output_padding' is [-1]"));
+  EXPECT_THAT(
+      [&] {
+        return convolution_backward(x, x, x, std::nullopt, {1}, {0}, {1}, false, {1}, 1,
+                                    {true, true, true});
+      },
+      Fails<ValueError>("unless 'transposed'"));
 }
 
 }  // namespace

@@ -233,10 +233,17 @@ std::pair<double, double> domain_of(std::string_view name) {
   if (name.ends_with('_')) {
     name.remove_suffix(1);
   }
-  if (name == "aten::acosh") {
+  const auto is_any_of = [name](std::initializer_list<std::string_view> endings) {
+    return std::ranges::any_of(endings,
+                               [name](std::string_view end) { return name.ends_with(end); });
+  };
+  if (is_any_of({"acosh", "arccosh"})) {
     return {1.2, 2.5};
   }
-  return {0.2, name == "aten::asin" || name == "aten::acos" || name == "aten::atanh" ? 0.8 : 1.5};
+  return {0.2,
+          is_any_of({"asin", "arcsin", "acos", "arccos", "atanh", "arctanh", "erfinv", "logit"})
+              ? 0.8
+              : 1.5};
 }
 
 Value some_value_of(const Type& type) {

@@ -8,13 +8,13 @@
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/random.h>
 #include <strata/kernels/reductions.h>
-#include <strata/kernels/softmax.h>
 #include <strata/kernels/views.h>
 
 #include <cmath>
 #include <limits>
 
 #include "builtin.h"
+#include "ops/attention_scale.h"
 #include "ops/checks.h"
 #include "ops/precision.h"
 #include "ops/shape_parts.h"
@@ -259,8 +259,7 @@ Tensor attend(const Operands& in, const Shape& batch, double dropout_p, bool is_
         call<"strata::attention", Results>(query, key, value, in.mask, is_causal, scale));
   }
   const Tensor scores = all_scores({query, key, value, in.mask, is_causal, scale});
-  const Tensor sees_nothing = all(scores == hidden, -1, true);
-  const Tensor weights = where(sees_nothing, 0, softmax(where(sees_nothing, 0, scores), -1));
+  const Tensor weights = call<"aten::_safe_softmax">(scores, int64_t{-1}, std::optional<DType>());
   return matmul(dropout(weights, dropout_p), value);
 }
 
@@ -279,8 +278,7 @@ Tensor attention_composite(const Tensor& query, const Tensor& key, const Tensor&
     check_mask(attn_mask.spec(), joined(batch, {query.sym_size(-2), key.sym_size(-2)}),
                query.dtype());
   }
-  const double factor =
-      scale ? *scale : 1 / std::sqrt(static_cast<double>(std::max<int64_t>(query.size(-1), 1)));
+  const double factor = scale ? *scale : default_scale(query);
   Operands in{widen(query), widen(key), widen(value), widen(attn_mask)};
 
   Tensor out;

@@ -95,6 +95,9 @@ TensorSpec convolution_shape(const TensorSpec& input, const TensorSpec& weight,
                              const Shape& output_padding, SymInt groups) {
   const Sliding sliding = sliding_of(weight, stride, padding, dilation);
   check_operands({"input", input}, {"weight", weight}, sliding.rank(), groups);
+  if (!std::ranges::all_of(output_padding, [](SymInt each) { return expect(each >= 0); })) {
+    throw ValueError("argument 'output_padding' is {}, but may not be negative", output_padding);
+  }
   require_groups({"weight", weight}, 0, groups);
   const SymInt image_channels = weight.shape[1] * groups;
   const SymInt in = transposed ? weight.shape[0] : image_channels;
@@ -321,6 +324,10 @@ std::tuple<Tensor, Tensor, Tensor> backward_composite(const Tensor& grad_output,
                         transposed, output_padding, groups);
   require_shape({"grad_output", grad_output.spec()}, result.shape);
   require_same_dtype({"input", input.spec()}, {"grad_output", grad_output.spec()});
+  if (!transposed && !expect_equal(output_padding, Shape(output_padding.size(), 0))) {
+    throw ValueError("argument 'output_padding' is {}, but must be 0 unless 'transposed' is true",
+                     output_padding);
+  }
   if (output_mask.size() != 3) {
     throw ValueError("argument 'output_mask' has {} values, but must have 3", output_mask.size());
   }

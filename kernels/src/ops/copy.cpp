@@ -184,6 +184,14 @@ void define_conversions(Library& lib) {
         return convert_if_needed(self, device.value_or(self.device()), dtype.value_or(self.dtype()),
                                  non_blocking, copy, format);
       });
+  lib.define(
+         "to.other(Tensor(a) self, Tensor other, bool non_blocking=False, bool copy=False, "
+         "MemoryFormat? memory_format=None) -> Tensor(a)")
+      .composite([](const Tensor& self, const Tensor& other, bool non_blocking, bool copy,
+                    MaybeFormat format) {
+        return call<"aten::to.device">(self, other.device(), other.dtype(), non_blocking, copy,
+                                       format);
+      });
   lib.define("type_as(Tensor self, Tensor other) -> Tensor")
       .composite([](const Tensor& self, const Tensor& other) {
         return to(self, other.device(), other.dtype());

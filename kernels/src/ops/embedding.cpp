@@ -222,6 +222,19 @@ BagResults embedding_bag_composite(const Tensor& weight, const Tensor& indices,
   return results(out, zeros_like(sizes));
 }
 
+/// Here the last argument, `padding_idx`, is optional and may count from the end.
+Values padded_embedding_bag(const Op& /*op*/, Arguments args) {
+  Values all(args.begin(), args.end() - 1);
+  if (const auto row = args.back().as<std::optional<int64_t>>()) {
+    const SymInt rows = args[0].as<Tensor>().sym_size(0);
+    if (!expect(*row >= -rows) || !expect(*row < rows)) {
+      throw IndexError("argument 'padding_idx' is {}, but 'weight' has {} rows", *row, rows);
+    }
+    all.emplace_back(*row < 0 ? *row + rows.guard() : *row);
+  }
+  return get_op("aten::_embedding_bag").call(all);
+}
+
 Tensor one_hot_composite(const Tensor& self, int64_t num_classes) {
   if (self.dtype() != DType::int64) {
     throw TypeError("argument 'self' is {}, but must be int64", self.dtype());
@@ -241,6 +254,12 @@ Tensor one_hot_composite(const Tensor& self, int64_t num_classes) {
 }  // namespace
 
 void define_embedding_ops(Builtins& libs) {
+  libs.aten
+      .define(
+          "embedding_bag.padding_idx(Tensor weight, Tensor indices, Tensor offsets, bool "
+          "scale_grad_by_freq, int mode, bool sparse, Tensor? per_sample_weights, bool "
+          "include_last_offset, int? padding_idx) -> (Tensor, Tensor, Tensor, Tensor)")
+      .composite(padded_embedding_bag);
   libs.strata.define("bag_numbers(Tensor offsets, SymInt count) -> Tensor")
       .tag(Tag::non_differentiable)
       .shape(bag_numbers_spec)

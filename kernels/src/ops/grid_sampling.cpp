@@ -6,8 +6,11 @@
 #include <strata/kernels/resampling.h>
 #include <strata/kernels/views.h>
 
+#include <utility>
+
 #include "builtin.h"
 #include "ops/checks.h"
+#include "ops/shape_parts.h"
 #include "ops/taps.h"
 
 namespace strata {
@@ -70,14 +73,19 @@ struct Axis {
 
 void check_call(const Tensor& input, const Tensor& grid, int64_t interpolation_mode,
                 int64_t padding_mode) {
-  require_rank({"input", input.spec()}, 4);
-  require_rank({"grid", grid.spec()}, 4);
-  require_shape({"grid", grid.spec()}, {input.sym_size(0), grid.sym_size(1), grid.sym_size(2), 2});
+  const int64_t rank = input.dim() - 2;
+  require_rank({"grid", grid.spec()}, input.dim());
+  Shape wanted = grid.sym_sizes();
+  wanted[0] = input.sym_size(0);
+  wanted.back() = rank;
+  require_shape({"grid", grid.spec()}, wanted);
   require_floating(input.dtype(), "input");
   require_same_dtype({"input", input.spec()}, {"grid", grid.spec()});
-  if (!expect(input.sym_size(2) > 0) || !expect(input.sym_size(3) > 0)) {
-    throw ShapeError("argument 'input' has shape {}, so its images have no pixel",
-                     input.sym_sizes());
+  for (int64_t dim = 2; dim < input.dim(); ++dim) {
+    if (!expect(input.sym_size(dim) > 0)) {
+      throw ShapeError("argument 'input' has shape {}, so its images have no pixel",
+                       input.sym_sizes());
+    }
   }
   if (interpolation_mode < 0 || interpolation_mode > 2 || padding_mode < 0 || padding_mode > 2) {
     throw ValueError(
@@ -86,37 +94,81 @@ void check_call(const Tensor& input, const Tensor& grid, int64_t interpolation_m
   }
 }
 
-Tensor grid_sampler_composite(const Tensor& input, const Tensor& grid, int64_t interpolation_mode,
-                              int64_t padding_mode, bool align_corners) {
+Tensor sample_grid(const Tensor& input, const Tensor& grid, int64_t interpolation_mode,
+                   int64_t padding_mode, bool align_corners) {
   check_call(input, grid, interpolation_mode, padding_mode);
   const DType wide = interpolation_dtype(input.dtype());
-  const auto taps_of = [&](int64_t dim) {
+  // Each tap of the dimensions so far is paired with each of the next.
+  std::vector<Tap> taps;
+  Shape border;
+  for (int64_t dim = 2; dim < input.dim(); ++dim) {
     const Axis axis{input.sym_size(dim), static_cast<GridPadding>(padding_mode), align_corners};
-    const Tensor coordinate = unsqueeze(flatten(select(grid, 3, 3 - dim), 1), 1);
-    return axis.taps(to(coordinate, wide), static_cast<Interpolation>(interpolation_mode));
-  };
-  const Tensor pixels = flatten(constant_pad_nd(to(input, wide), {1, 0, 1, 0}), 2);
-  const std::vector<Tap> columns = taps_of(3);
-  Tensor total;
-  for (const Tap& row : taps_of(2)) {
-    for (const Tap& column : columns) {
-      const Tensor index = row.pixel * (input.sym_size(3) + 1) + column.pixel;
-      const Tensor found = gather(pixels, 2, expand(index, {-1, input.sym_size(1), -1}));
-      const Tensor weight = row.weight * column.weight;
-      total = total.defined() ? addcmul(total, found, weight) : found * weight;
+    const Tensor coordinate = unsqueeze(flatten(select(grid, -1, input.dim() - 1 - dim), 1), 1);
+    const std::vector<Tap> own =
+        axis.taps(to(coordinate, wide), static_cast<Interpolation>(interpolation_mode));
+    for (const Tap& outer : std::exchange(taps, dim == 2 ? own : std::vector<Tap>())) {
+      for (const Tap& inner : own) {
+        taps.push_back({outer.pixel * (axis.size + 1) + inner.pixel, outer.weight * inner.weight});
+      }
     }
+    border = joined(border, {1, 0});
   }
-  return to(unflatten(total, 2, {grid.sym_size(1), grid.sym_size(2)}), input.dtype());
+  const Tensor pixels = flatten(constant_pad_nd(to(input, wide), border), 2);
+  Tensor total;
+  for (const Tap& tap : taps) {
+    const Tensor found = gather(pixels, 2, expand(tap.pixel, {-1, input.sym_size(1), -1}));
+    total = total.defined() ? addcmul(total, found, tap.weight) : found * tap.weight;
+  }
+  const Shape points(grid.sym_sizes().begin() + 1, grid.sym_sizes().end() - 1);
+  return to(unflatten(total, 2, points), input.dtype());
+}
+
+/// Without a `rank`, it takes images and volumes alike.
+void define_sampler(Library& lib, std::string_view name, std::optional<int64_t> rank) {
+  lib.define(fmt::format("{}(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, "
+                         "bool align_corners) -> Tensor",
+                         name))
+      .composite([rank](const Tensor& input, const Tensor& grid, int64_t interpolation_mode,
+                        int64_t padding_mode, bool align_corners) {
+        require_rank({"input", input.spec()}, rank.value_or(input.dim() == 5 ? 3 : 2) + 2);
+        return sample_grid(input, grid, interpolation_mode, padding_mode, align_corners);
+      });
+}
+
+/// The centres of the pixels of an image of `size`, moved by the affine maps in `theta`.
+Tensor affine_grid(const Tensor& theta, const Shape& size, bool align_corners) {
+  if (size.size() != 4 && size.size() != 5) {
+    throw ValueError("argument 'size' is {}, but must be [N, C, H, W] or [N, C, D, H, W]", size);
+  }
+  const int64_t rank = std::ssize(size) - 2;
+  require_floating(theta.dtype(), "theta");
+  require_shape({"theta", theta.spec()}, {size[0], rank, rank + 1});
+  const Tensor maps = to(theta, interpolation_dtype(theta.dtype()));
+  Shape along(size.size(), 1);
+  along[0] = size[0];
+  along.back() = rank;
+  Tensor grid = view(select(maps, 2, rank), along);
+  for (int64_t d = 0; d < rank; ++d) {
+    const SymInt count = size[d + 2];
+    const Tensor index = arange(count, {maps.dtype(), maps.device()});
+    const Tensor centres =
+        (2 * index - (count - 1)) / (align_corners ? sym_max(count - 1, 1) : count);
+    Shape line(static_cast<size_t>(rank + 1 - d), 1);
+    line[0] = count;
+    grid = addcmul(grid, view(centres, line), view(select(maps, 2, rank - 1 - d), along));
+  }
+  return to(contiguous(grid), theta.dtype());
 }
 
 }  // namespace
 
 void define_grid_sampling_ops(Builtins& libs) {
-  libs.aten
-      .define(
-          "grid_sampler_2d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, "
-          "bool align_corners) -> Tensor")
-      .composite(grid_sampler_composite);
+  Library& lib = libs.aten;
+  define_sampler(lib, "grid_sampler", std::nullopt);
+  define_sampler(lib, "grid_sampler_2d", 2);
+  define_sampler(lib, "grid_sampler_3d", 3);
+  lib.define("affine_grid_generator(Tensor theta, SymInt[] size, bool align_corners) -> Tensor")
+      .composite(affine_grid);
 }
 
 Tensor grid_sampler_2d(const Tensor& input, const Tensor& grid, Interpolation interpolation_mode,

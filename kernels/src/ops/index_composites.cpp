@@ -8,6 +8,7 @@
 
 #include "builtin.h"
 #include "cpu/staging.h"
+#include "families/derived.h"
 #include "ops/checks.h"
 #include "ops/positions.h"
 
@@ -17,20 +18,85 @@ namespace {
 
 using Scatter = Tensor (*)(const Tensor&, int64_t, const Tensor&, const Tensor&);
 
+/// The positions with which `scatter` reaches the slices that the vector `index` names.
+Tensor slice_positions(const Tensor& self, int64_t dim, const Tensor& index) {
+  dim = wrap_dim(dim, self.dim());
+  require_positions({"index", index.spec()});
+  const Tensor positions = at_least_1d(index);
+  require_rank({"index", positions.spec()}, 1);
+  Shape shape = at_least_1d(self).sym_sizes();
+  Shape along(shape.size(), 1);
+  shape[dim] = along[dim] = positions.sym_size(0);
+  return expand(view(positions, along), shape);
+}
+
+Tensor checked_slices(const Tensor& self, const Tensor& positions, const Tensor& source) {
+  require_same_dtype({"self", self.spec()}, {"source", source.spec()});
+  Tensor slices = at_least_1d(source);
+  require_shape({"source", slices.spec()}, positions.sym_sizes());
+  return slices;
+}
+
 auto index_copy_by(Scatter write) {
   return [write](const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source) {
-    dim = wrap_dim(dim, self.dim());
-    require_positions({"index", index.spec()});
-    require_same_dtype({"self", self.spec()}, {"source", source.spec()});
-    const Tensor positions = at_least_1d(index);
-    require_rank({"index", positions.spec()}, 1);
-    Shape shape = at_least_1d(self).sym_sizes();
-    Shape along(shape.size(), 1);
-    shape[dim] = along[dim] = positions.sym_size(0);
-    const Tensor slices = at_least_1d(source);
-    require_shape({"source", slices.spec()}, shape);
-    return write(self, dim, expand(view(positions, along), shape), slices);
+    const Tensor positions = slice_positions(self, dim, index);
+    return write(self, dim, positions, checked_slices(self, positions, source));
   };
+}
+
+Tensor index_reduce_composite(const Tensor& self, int64_t dim, const Tensor& index,
+                              const Tensor& source, const std::string& reduce, bool include_self) {
+  const Tensor positions = slice_positions(self, dim, index);
+  return scatter_reduce(self, dim, positions, checked_slices(self, positions, source), reduce,
+                        include_self);
+}
+
+/// Lets positions count from the end. Those that are out of range stay as they are.
+Tensor wrapped(const Tensor& positions, SymInt size) {
+  return where((positions < 0) & (positions >= -size), positions + size, positions);
+}
+
+/// `value` is a number or a tensor of rank 0.
+Values index_fill_composite(const Op& op, Arguments args) {
+  const auto& self = args[0].as<Tensor>();
+  const int64_t dim = wrap_dim(args[1].as<int64_t>(), self.dim());
+  Shape along(self.sym_sizes().size(), 1);
+  if (self.dim() > 0) {
+    along[dim] = self.sym_size(dim);
+  }
+  const Tensor none = new_zeros(self, along, DType::boolean);
+  const Tensor positions = wrapped(slice_positions(none, dim, args[2].as<Tensor>()), numel(along));
+  const std::string name =
+      fmt::format("aten::masked_fill{}.{}", op.schema().is_mutating() ? "_" : "",
+                  args[3].is_tensor() ? "Tensor" : "Scalar");
+  return get_op(name).call({self, scatter(none, dim, positions, true), args[3]});
+}
+
+Tensor take_composite(const Tensor& self, const Tensor& index) {
+  return view(take_along_dim(self, index), index.sym_sizes());
+}
+
+Tensor put_composite(const Tensor& self, const Tensor& index, const Tensor& source,
+                     bool accumulate) {
+  require_positions({"index", index.spec()});
+  const Tensor positions = wrapped(flatten(index), self.sym_numel());
+  const Tensor flat = accumulate ? index_add(flatten(self), 0, positions, flatten(source))
+                                 : index_copy(flatten(self), 0, positions, flatten(source));
+  return view(flat, self.sym_sizes());
+}
+
+/// The older way to ask `scatter` for a sum or a product.
+Values scatter_with_reduce(const Op& /*op*/, Arguments args) {
+  const auto& self = args[0].as<Tensor>();
+  const auto& index = args[2].as<Tensor>();
+  const auto& reduce = args[4].as<std::string>();
+  if (reduce != "add" && reduce != "multiply") {
+    throw ValueError("argument 'reduce' is '{}', but must be 'add' or 'multiply'", reduce);
+  }
+  const Tensor src = args[3].is_tensor() ? args[3].as<Tensor>()
+                                         : new_full(self, index.sym_sizes(), args[3].as<Scalar>());
+  return {
+      scatter_reduce(self, args[1].as<int64_t>(), index, src, reduce == "add" ? "sum" : "prod")};
 }
 
 Tensor take_along_dim_composite(const Tensor& self, const Tensor& indices,
@@ -54,9 +120,8 @@ Tensor take_along_dim_composite(const Tensor& self, const Tensor& indices,
   const Shape common = broadcast_shapes(resized(self.sym_sizes(), 1),
                                         resized(indices.sym_sizes(), 1), "self", "indices");
   const SymInt size = self.sym_size(d);
-  const Tensor positions = where((indices < 0) & (indices >= -size), indices + size, indices);
   return gather(expand(self, resized(common, size)), d,
-                expand(positions, resized(common, indices.sym_size(d))));
+                expand(wrapped(indices, size), resized(common, indices.sym_size(d))));
 }
 
 // `repeat_interleave` of counts alone gives each position as often as its count says.
@@ -166,6 +231,32 @@ void define_index_composite_ops(Builtins& libs) {
       .composite(index_copy_by(scatter_));
   lib.define("take_along_dim(Tensor self, Tensor indices, int? dim=None) -> Tensor")
       .composite(take_along_dim_composite);
+  lib.define("take(Tensor self, Tensor index) -> Tensor").composite(take_composite);
+  for (const std::string_view schema :
+       {"index_fill.int_Scalar(Tensor self, int dim, Tensor index, Scalar value) -> Tensor",
+        "index_fill.int_Tensor(Tensor self, int dim, Tensor index, Tensor value) -> Tensor",
+        "index_fill_.int_Scalar(Tensor(a!) self, int dim, Tensor index, Scalar value) -> "
+        "Tensor(a!)",
+        "index_fill_.int_Tensor(Tensor(a!) self, int dim, Tensor index, Tensor value) -> "
+        "Tensor(a!)"}) {
+    lib.define(schema).composite(index_fill_composite);
+  }
+  for (const Op& op : std::initializer_list<Op>{
+           lib.define("index_reduce(Tensor self, int dim, Tensor index, Tensor source, str reduce, "
+                      "*, bool include_self=True) -> Tensor")
+               .composite(index_reduce_composite),
+           lib.define(
+                  "put(Tensor self, Tensor index, Tensor source, bool accumulate=False) -> Tensor")
+               .composite(put_composite),
+           lib.define("scatter.reduce(Tensor self, int dim, Tensor index, Tensor src, *, str "
+                      "reduce) -> Tensor")
+               .composite(scatter_with_reduce),
+           lib.define("scatter.value_reduce(Tensor self, int dim, Tensor index, Scalar value, *, "
+                      "str reduce) -> Tensor")
+               .composite(scatter_with_reduce),
+       }) {
+    define_assigning_form(lib, op);
+  }
 
   lib.define("repeat_interleave.Tensor(Tensor repeats, *, SymInt? output_size=None) -> Tensor")
       .tag(Tag::data_dependent)

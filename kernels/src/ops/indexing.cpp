@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "builtin.h"
+#include "families/derived.h"
 #include "families/view.h"
 #include "ops/positions.h"
 
@@ -253,6 +254,7 @@ void define_indexing_ops(Builtins& libs) {
                            const Scalar& alpha) { return index_select(grad, dim, index) * alpha; }))
       .tag(Tag::linear)
       .batch(index_add_batch);
+  define_assigning_form(lib, get_op("aten::index_add"));
 }
 
 Scalar item(const Tensor& self) { return call<"aten::item", Scalar>(self); }

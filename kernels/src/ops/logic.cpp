@@ -3,6 +3,7 @@
 #include <strata/kernels/copy.h>
 #include <strata/kernels/pointwise.h>
 
+#include "families/derived.h"
 #include "families/pointwise.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -151,25 +152,19 @@ Pointwise on_bits(cpu::BlockFunction loop) {
   return {.loop = loop, .dtype = not_floating, .in_place = true};
 }
 
-/// Defines a composite that is only another name for `original`.
-void define_synonym(Library& lib, std::string name, const Op& original) {
-  Schema schema = original.schema();
-  schema.name = std::move(name);
-  lib.define(std::move(schema))
-      .composite([original](const Op& /*op*/, Arguments args) { return original.call(args); })
-      .tag(Tag::pointwise);
-}
-
 /// Defines `bitwise_and`, say, and the `__and__` and `__iand__` that Python's `&` and `&=` leave in
 /// exported programs.
 void define_bitwise(Library& lib, std::string_view name, cpu::BlockFunction loop) {
   define_binary(lib, fmt::format("bitwise_{}", name), on_bits(loop));
   for (const std::string_view other : {"Tensor", "Scalar"}) {
-    define_synonym(lib, fmt::format("aten::__{}__", name),
-                   get_op(fmt::format("aten::bitwise_{}.{}", name, other)));
-    define_synonym(lib, fmt::format("aten::__i{}__", name),
-                   get_op(fmt::format("aten::bitwise_{}_.{}", name, other)));
+    define_synonym(lib, fmt::format("__{}__.{}", name, other),
+                   fmt::format("bitwise_{}.{}", name, other));
+    define_synonym(lib, fmt::format("__i{}__.{}", name, other),
+                   fmt::format("bitwise_{}_.{}", name, other));
   }
+  define_forwarder(
+      lib, fmt::format("bitwise_{}.Scalar_Tensor(Scalar self, Tensor other) -> Tensor", name),
+      fmt::format("bitwise_{}.Tensor", name));
 }
 
 void define_logic(Library& lib) {

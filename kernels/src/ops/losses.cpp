@@ -1,5 +1,4 @@
 #include <strata/core/promotion.h>
-#include <strata/kernels/activations.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
@@ -9,31 +8,15 @@
 #include <strata/kernels/softmax.h>
 #include <strata/kernels/views.h>
 
-#include <cmath>
-
 #include "builtin.h"
 #include "cpu/nll_loss.h"
 #include "ops/checks.h"
+#include "ops/loss_reduction.h"
 #include "ops/precision.h"
 #include "ops/probability.h"
 
 namespace strata {
 namespace {
-
-Reduction parse_reduction(int64_t reduction) {
-  if (reduction < 0 || reduction > 2) {
-    throw ValueError("argument 'reduction' is {}, but must be 0 (none), 1 (mean) or 2 (sum)",
-                     reduction);
-  }
-  return static_cast<Reduction>(reduction);
-}
-
-Tensor reduce(const Tensor& losses, Reduction reduction) {
-  if (reduction == Reduction::none) {
-    return losses;
-  }
-  return reduction == Reduction::mean ? mean(losses) : sum(losses);
-}
 
 /// The dimension of `self` that runs over the classes.
 int64_t class_dim(const TensorSpec& self) {
@@ -309,65 +292,6 @@ Tensor cross_entropy_composite(const Tensor& self, const Tensor& target, const T
             self.dtype());
 }
 
-/// Reduces `loss` of the differences, which is given half types as float32.
-template <class Loss>
-Tensor distance_loss(const Tensor& self, const Tensor& target, int64_t reduction, Loss loss) {
-  (void)broadcast_shapes(self.sym_sizes(), target.sym_sizes(), "self", "target");
-  const DType dtype = promoted_dtype(self.spec(), target.spec());
-  const Tensor difference = widen(to(self, dtype)) - widen(to(target, dtype));
-  const Tensor result = reduce(loss(difference), parse_reduction(reduction));
-  return is_floating(dtype) ? to(result, dtype) : result;
-}
-
-Tensor mse_loss_composite(const Tensor& self, const Tensor& target, int64_t reduction) {
-  require_floating(promoted_dtype(self.spec(), target.spec()), "self");
-  return distance_loss(self, target, reduction, square);
-}
-
-Tensor l1_loss_composite(const Tensor& self, const Tensor& target, int64_t reduction) {
-  return distance_loss(self, target, reduction, abs);
-}
-
-Tensor smooth_l1_loss_composite(const Tensor& self, const Tensor& target, int64_t reduction,
-                                double beta) {
-  if (std::isnan(beta) || beta < 0) {
-    throw ValueError("argument 'beta' is {}, but must be at least 0", beta);
-  }
-  require_floating(promoted_dtype(self.spec(), target.spec()), "self");
-  return distance_loss(self, target, reduction, [beta](const Tensor& difference) {
-    // A beta that the dtype rounds to zero would give 0 / 0 below.
-    if (difference.dtype() == DType::float64 ? beta == 0 : static_cast<float>(beta) == 0) {
-      return abs(difference);
-    }
-    // One formula for both pieces, so that neither spoils the other's derivatives.
-    const Tensor near = clamp(difference, -beta, beta);
-    return near / beta * sub(difference, near, 0.5);
-  });
-}
-
-Tensor binary_cross_entropy_composite(const Tensor& self, const Tensor& target,
-                                      const Tensor& weight, const Tensor& pos_weight,
-                                      int64_t reduction) {
-  require_floating(self.dtype(), "self");
-  require_floating(target.dtype(), "target");
-  const auto operand = [&](std::string_view name, const Tensor& x) {
-    require_broadcasts_to({name, x.spec()}, {"target", target.spec()});
-    return widen(x);
-  };
-  const Tensor logits = operand("self", self);
-  const Tensor wanted = widen(target);
-  // -log(p) is softplus(-logits), and -log(1 - p) is the logits more.
-  Tensor surprise = softplus(-logits, 1, INFINITY);
-  if (pos_weight.defined()) {
-    surprise = surprise * (((operand("pos_weight", pos_weight) - 1) * wanted) + 1);
-  }
-  Tensor losses = addcmul(surprise, 1 - wanted, logits);
-  if (weight.defined()) {
-    losses = losses * operand("weight", weight);
-  }
-  return to(reduce(losses, parse_reduction(reduction)), target.dtype());
-}
-
 }  // namespace
 
 Tensor nll_loss(const Tensor& self, const Tensor& target, const Tensor& weight, Reduction reduction,
@@ -379,21 +303,6 @@ Tensor cross_entropy_loss(const Tensor& self, const Tensor& target, const Tensor
                           Reduction reduction, SymInt ignore_index, double label_smoothing) {
   return call<"aten::cross_entropy_loss">(self, target, weight, static_cast<int64_t>(reduction),
                                           ignore_index, label_smoothing);
-}
-Tensor mse_loss(const Tensor& self, const Tensor& target, Reduction reduction) {
-  return call<"aten::mse_loss">(self, target, static_cast<int64_t>(reduction));
-}
-Tensor l1_loss(const Tensor& self, const Tensor& target, Reduction reduction) {
-  return call<"aten::l1_loss">(self, target, static_cast<int64_t>(reduction));
-}
-Tensor smooth_l1_loss(const Tensor& self, const Tensor& target, Reduction reduction, double beta) {
-  return call<"aten::smooth_l1_loss">(self, target, static_cast<int64_t>(reduction), beta);
-}
-Tensor binary_cross_entropy_with_logits(const Tensor& self, const Tensor& target,
-                                        const Tensor& weight, const Tensor& pos_weight,
-                                        Reduction reduction) {
-  return call<"aten::binary_cross_entropy_with_logits">(self, target, weight, pos_weight,
-                                                        static_cast<int64_t>(reduction));
 }
 
 void define_loss_ops(Builtins& libs) {
@@ -424,21 +333,6 @@ void define_loss_ops(Builtins& libs) {
           "cross_entropy_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, "
           "SymInt ignore_index=-100, float label_smoothing=0.) -> Tensor")
       .composite(cross_entropy_composite)
-      .tag(Tag::autocast_wide);
-  aten.define("mse_loss(Tensor self, Tensor target, int reduction=1) -> Tensor")
-      .composite(mse_loss_composite)
-      .tag(Tag::autocast_wide);
-  aten.define("l1_loss(Tensor self, Tensor target, int reduction=1) -> Tensor")
-      .composite(l1_loss_composite)
-      .tag(Tag::autocast_wide);
-  aten.define(
-          "smooth_l1_loss(Tensor self, Tensor target, int reduction=1, float beta=1.) -> Tensor")
-      .composite(smooth_l1_loss_composite)
-      .tag(Tag::autocast_wide);
-  aten.define(
-          "binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight=None, "
-          "Tensor? pos_weight=None, int reduction=1) -> Tensor")
-      .composite(binary_cross_entropy_composite)
       .tag(Tag::autocast_wide);
 }
 

@@ -1,3 +1,6 @@
+#include <strata/kernels/indexing.h>
+#include <strata/kernels/pointwise.h>
+
 #include "builtin.h"
 
 // What exported programs ask of a tensor's metadata, and assert of it. In C++ these are methods of
@@ -32,6 +35,38 @@ void assert_scalar(const Scalar& self, const std::string& assert_msg) {
   check(self.is_integer() ? self.to_sym_int() != 0 : self.to_sym_bool(), assert_msg);
 }
 
+void assert_element(const Tensor& self, const std::string& assert_msg) {
+  check(item(self != 0).to_sym_bool(), assert_msg);
+}
+
+void constrain_range(const Scalar& size, std::optional<int64_t> min, std::optional<int64_t> max) {
+  const SymInt value = size.to_sym_int();
+  if (min) {
+    check(value >= *min, fmt::format("argument 'size' must be at least {}", *min));
+  }
+  if (max) {
+    check(value <= *max, fmt::format("argument 'size' must be at most {}", *max));
+  }
+}
+
+void define_assertions(Library& lib) {
+  lib.define("_assert_scalar(Scalar self, str assert_msg) -> ()").composite(assert_scalar);
+  lib.define(
+         "_assert_tensor_metadata(Tensor a, SymInt[]? size=None, SymInt[]? stride=None, "
+         "ScalarType? dtype=None, *, Device? device=None, Layout? layout=None) -> ()")
+      .composite(assert_metadata);
+  lib.define("_assert_async.msg(Tensor self, str assert_msg) -> ()").composite(assert_element);
+  lib.define("_assert_async(Tensor self) -> ()").composite([](const Tensor& self) {
+    assert_element(self, "argument 'self' must not be zero");
+  });
+  lib.define("sym_constrain_range(Scalar size, *, int? min=None, int? max=None) -> ()")
+      .composite(constrain_range);
+  lib.define("sym_constrain_range_for_size(Scalar size, *, int? min=None, int? max=None) -> ()")
+      .composite([](const Scalar& size, std::optional<int64_t> min, std::optional<int64_t> max) {
+        constrain_range(size, min.value_or(0), max);
+      });
+}
+
 }  // namespace
 
 void define_metadata_ops(Builtins& libs) {
@@ -51,11 +86,7 @@ void define_metadata_ops(Builtins& libs) {
         return SymBool(self.is_contiguous(format));
       });
 
-  lib.define("_assert_scalar(Scalar self, str assert_msg) -> ()").composite(assert_scalar);
-  lib.define(
-         "_assert_tensor_metadata(Tensor a, SymInt[]? size=None, SymInt[]? stride=None, "
-         "ScalarType? dtype=None, *, Device? device=None, Layout? layout=None) -> ()")
-      .composite(assert_metadata);
+  define_assertions(lib);
 }
 
 }  // namespace strata

@@ -300,20 +300,27 @@ Results with_running_statistics(const Tensor& input, const Tensor& weight, const
   return {out, batch_mean, invstd};
 }
 
-Tensor batch_norm_composite(const Tensor& input, const Tensor& weight, const Tensor& bias,
+Results with_any_statistics(const Tensor& input, const Tensor& weight, const Tensor& bias,
                             const Tensor& running_mean, const Tensor& running_var, bool training,
-                            double momentum, double eps, bool /*cudnn_enabled*/) {
+                            double momentum, double eps) {
   if (running_mean.defined() != running_var.defined()) {
     throw ValueError("argument '{}' is undefined; give both running statistics or neither",
                      running_mean.defined() ? "running_var" : "running_mean");
   }
+  return running_mean.defined()
+             ? with_running_statistics(input, weight, bias, running_mean, running_var, training,
+                                       momentum, eps)
+             : with_batch_statistics(input, weight, bias, training, momentum, eps);
+}
+
+Tensor batch_norm_composite(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                            const Tensor& running_mean, const Tensor& running_var, bool training,
+                            double momentum, double eps, bool /*cudnn_enabled*/) {
   if (input.dim() == 1 && guard_or_false(input.sym_numel() == 0)) {
     return clone(input);  // ATen asks no channel dimension of an empty input.
   }
-  return std::get<0>(running_mean.defined()
-                         ? with_running_statistics(input, weight, bias, running_mean, running_var,
-                                                   training, momentum, eps)
-                         : with_batch_statistics(input, weight, bias, training, momentum, eps));
+  return std::get<0>(
+      with_any_statistics(input, weight, bias, running_mean, running_var, training, momentum, eps));
 }
 
 }  // namespace
@@ -350,6 +357,11 @@ void define_normalization_ops(Builtins& libs) {
          "batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? "
          "running_var, bool training, float momentum, float eps, bool cudnn_enabled) -> Tensor")
       .composite(batch_norm_composite);
+  lib.define(
+         "native_batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, "
+         "Tensor? running_var, bool training, float momentum, float eps) -> (Tensor, Tensor, "
+         "Tensor)")
+      .composite(with_any_statistics);
 }
 
 Tensor batch_norm(const Tensor& input, const Tensor& weight, const Tensor& bias,

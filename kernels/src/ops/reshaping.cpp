@@ -372,9 +372,13 @@ void define_reshaping_ops(Builtins& libs) {
   lib.define("movedim.intlist(Tensor(a) self, int[] source, int[] destination) -> Tensor(a)")
       .composite(movedim_composite);
 
-  define_view(lib, "squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)", squeeze_dims_spec)
-      .vjp(reshape_back)
-      .batch(batch_along("dim"));
+  define_in_place_view(lib, define_view(lib, "squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)",
+                                        squeeze_dims_spec)
+                                .vjp(reshape_back)
+                                .batch(batch_along("dim")));
+  lib.define("squeeze_(Tensor(a!) self) -> Tensor(a!)").composite([](const Tensor& self) {
+    return call<"aten::squeeze_.dims">(self, all_dims(self.dim()));
+  });
   define_in_place_view(
       lib, define_view(lib, "squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)", squeeze_dim_spec)
                .vjp(reshape_back)

@@ -53,13 +53,6 @@ namespace {
 
 using MaybeGenerator = std::optional<Generator>;
 
-/// A copy of the argument `name` through which no gradient flows. Since the check is an operator,
-/// it needs no data while tracing, and is made whenever the graph runs.
-Tensor checked(const Tensor& x, std::string_view name, double low, double high) {
-  require_floating(x.dtype(), name);
-  return call<"strata::checked">(x, Scalar(low), Scalar(high), std::string(name));
-}
-
 Tensor coin_tosses(const Shape& shape, const Tensor& p, std::string_view name,
                    const MaybeGenerator& generator) {
   const Tensor chance = checked(p, name, 0, 1);
@@ -240,6 +233,11 @@ void define_dropout(Library& lib) {
 }
 
 }  // namespace
+
+Tensor checked(const Tensor& x, std::string_view name, double low, double high) {
+  require_floating(x.dtype(), name);
+  return call<"strata::checked">(x, Scalar(low), Scalar(high), std::string(name));
+}
 
 void define_sampling_ops(Builtins& libs) {
   define_pointwise(libs.strata, "checked(Tensor self, Scalar low, Scalar high, str name) -> Tensor",

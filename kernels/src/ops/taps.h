@@ -16,7 +16,11 @@ struct Tap {
 
 [[nodiscard]] std::vector<Tap> linear_taps(const Tensor& position);
 
-/// Keys's cubic convolution with a = -0.75, as in PyTorch and OpenCV.
+/// Keys's cubic filter with the parameter `a`, for distances `x` up to 1, and from there to 2.
+[[nodiscard]] Tensor keys_within_one(const Tensor& x, double a);
+[[nodiscard]] Tensor keys_within_two(const Tensor& x, double a);
+
+/// That filter with a = -0.75, as in PyTorch and OpenCV.
 [[nodiscard]] std::vector<Tap> cubic_taps(const Tensor& position);
 
 /// The dtype in which positions and sums are worked out for images of `dtype`.

@@ -1,6 +1,7 @@
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>
+#include <strata/kernels/reductions.h>
 #include <strata/kernels/resampling.h>
 
 #include <cmath>
@@ -20,7 +21,7 @@ struct Resized {
   /// How many pixels of the input lie between two of the output.
   [[nodiscard]] Tensor step(bool align_corners, const TensorOptions& options) const {
     if (align_corners) {
-      return scalar_tensor(from - 1, options) / sym_max(to - 1, 1);
+      return scalar_tensor((from - 1) * sym_min(to - 1, 1), options) / sym_max(to - 1, 1);
     }
     return factor ? scalar_tensor(1 / *factor, options) : scalar_tensor(from, options) / to;
   }
@@ -43,9 +44,7 @@ SymInt scaled(SymInt size, double factor) {
   return convert_element<int64_t>(static_cast<double>(size.guard()) * factor);
 }
 
-/// The last dimension comes first, as it is the slowest to resize and the image is smallest then.
-std::vector<Resized> resized_dims(const Tensor& input, int64_t count, const OutputSize& output_size,
-                                  const ScaleFactors& factors) {
+void check_image(const Tensor& input, int64_t count) {
   if (input.dim() != count + 2) {
     throw ShapeError("argument 'input' has shape {}, but must have {} dimensions",
                      input.sym_sizes(), count + 2);
@@ -53,18 +52,29 @@ std::vector<Resized> resized_dims(const Tensor& input, int64_t count, const Outp
   if (!is_floating(input.dtype()) && input.dtype() != DType::uint8) {
     throw TypeError("argument 'input' is {}, but must be floating or uint8", input.dtype());
   }
-  const size_t given = (output_size ? output_size->size() : 0) + (factors ? factors->size() : 0);
-  if (output_size.has_value() == factors.has_value() || std::cmp_not_equal(given, count)) {
+}
+
+/// The last dimension comes first, as it is the slowest to resize and the image is smallest then.
+/// `factors` is a list, in place of `output_size`; or beside it, one optional number for each size.
+std::vector<Resized> resized_dims(const Tensor& input, int64_t count, const OutputSize& output_size,
+                                  Arguments factors, bool is_list) {
+  check_image(input, count);
+  const ScaleFactors list = is_list ? factors[0].as<ScaleFactors>() : std::nullopt;
+  const size_t given = (output_size ? output_size->size() : 0) + (list ? list->size() : 0);
+  if (output_size.has_value() == list.has_value() || std::cmp_not_equal(given, count)) {
     throw ValueError("give either 'output_size' or 'scale_factors', with {} entries", count);
   }
   std::vector<Resized> dims;
   for (int64_t i = count - 1; i >= 0; --i) {
     Resized each{.dim = i + 2, .from = input.sym_size(i + 2), .to = 0, .factor = std::nullopt};
-    if (factors) {
-      each.factor = (*factors)[i];
-      each.to = scaled(each.from, (*factors)[i]);
+    if (list) {
+      each.factor = (*list)[i];
+      each.to = scaled(each.from, (*list)[i]);
     } else if (output_size) {
       each.to = (*output_size)[i];
+      if (!is_list && factors[i].as<std::optional<double>>() > 0) {
+        each.factor = factors[i].as<double>();
+      }
     }
     if (!expect(each.from > 0) || !expect(each.to > 0)) {
       throw ShapeError("dim {} would go from size {} to {}, but both must be positive", each.dim,
@@ -75,60 +85,121 @@ std::vector<Resized> resized_dims(const Tensor& input, int64_t count, const Outp
   return dims;
 }
 
-Tensor nearest(const Tensor& input, const std::vector<Resized>& dims) {
+enum class Filter : uint8_t {
+  nearest,
+  /// Measures from the centres of the pixels, rather than from their edges.
+  nearest_exact,
+  linear,
+  cubic,
+  // These widen as the image shrinks, so that every pixel counts.
+  antialiased_linear,
+  antialiased_cubic,
+};
+
+Tensor nearest(const Tensor& input, const std::vector<Resized>& dims, Filter filter) {
   const TensorOptions options(interpolation_dtype(input.dtype()), input.device());
   const MemoryFormat format = format_of(input.spec());
+  const bool is_exact = filter == Filter::nearest_exact;
   Tensor image = input;
   for (Resized each : dims) {
     // As in PyTorch, sizes that stay or double do so exactly, whichever factor led to them.
-    if (is_known((each.to == each.from) | (each.to == 2 * each.from))) {
+    if (!is_exact && is_known((each.to == each.from) | (each.to == 2 * each.from))) {
       each.factor = std::nullopt;
     }
+    const Tensor index = arange(each.to, options);
     const Tensor position =
-        to(arange(each.to, options) * each.step(false, options), DType::float32);
+        to((is_exact ? index + 0.5 : index) * each.step(false, options), DType::float32);
     image =
         select_pixels(image, each.dim, clamp(to(position, DType::int64), 0, each.from - 1), format);
   }
   return image;
 }
 
-Tensor interpolated(const Tensor& input, const std::vector<Resized>& dims, bool align_corners,
-                    bool is_cubic) {
+/// The pixels within reach of each centre, with weights that add up to 1 inside the image.
+std::vector<Tap> antialiased_taps(const Resized& each, const Tensor& step, bool align_corners,
+                                  bool is_cubic) {
+  // The number of taps depends on the ratio of the sizes, so that is guarded, once rounded up.
+  const int64_t stretch =
+      align_corners ? (((each.from - 2) / sym_max(each.to - 1, 1)) + 1).guard()
+      : each.factor ? convert_element<int64_t>(std::ceil(std::min(1 / *each.factor, 0x1p31)))
+                    : (((each.from - 1) / each.to) + 1).guard();
+  const int64_t support = (is_cubic ? 2 : 1) * std::max<int64_t>(stretch, 1);
+  const int64_t reach = std::min(support, each.from.known().value_or(support));
+  const Tensor centres = (arange(each.to, {step.dtype(), step.device()}) + 0.5) * step - 0.5;
+  const Tensor offsets = arange(1 - reach, reach + 1, 1, {step.dtype(), step.device()});
+  const Tensor pixels = clamp_max(floor(centres), each.from - 1) + unsqueeze(offsets, 1);
+  const Tensor x = abs(pixels - centres) / clamp_min(step, 1);
+  Tensor weights =
+      is_cubic ? where(x < 1, keys_within_one(x, -0.5), where(x < 2, keys_within_two(x, -0.5), 0))
+               : clamp_min(1 - x, 0);
+  weights = where((pixels >= 0) & (pixels < each.from), weights, 0);
+  const Tensor total = sum(weights, 0);
+  weights = weights / where(total == 0, 1, total);
+  std::vector<Tap> taps;
+  for (int64_t i = 0; i < 2 * reach; ++i) {
+    taps.push_back({select(pixels, 0, i), select(weights, 0, i)});
+  }
+  return taps;
+}
+
+std::vector<Tap> taps_of(Resized each, Filter filter, bool align_corners,
+                         const TensorOptions& options) {
+  if (is_known(each.to == each.from) && filter != Filter::cubic) {
+    each.factor = std::nullopt;
+  }
+  const Tensor step = each.step(align_corners, options);
+  if (filter >= Filter::antialiased_linear) {
+    return antialiased_taps(each, step, align_corners, filter == Filter::antialiased_cubic);
+  }
+  const Tensor index = arange(each.to, options);
+  const Tensor position = align_corners ? index * step : (index + 0.5) * step - 0.5;
+  return filter == Filter::cubic ? cubic_taps(position)
+                                 : linear_taps(clamp(position, 0, std::nullopt));
+}
+
+Tensor interpolated(const Tensor& input, const std::vector<Resized>& dims, Filter filter,
+                    bool align_corners) {
   const DType wide = interpolation_dtype(input.dtype());
-  const TensorOptions options(wide, input.device());
   const MemoryFormat format = format_of(input.spec());
   Tensor image = to(input, wide);
-  for (Resized each : dims) {
-    if (is_known(each.to == each.from) && !is_cubic) {
-      each.factor = std::nullopt;
-    }
-    const Tensor step = each.step(align_corners, options);
-    const Tensor index = arange(each.to, options);
-    const Tensor position = align_corners ? index * step : (index + 0.5) * step - 0.5;
+  for (const Resized& each : dims) {
     Shape along(static_cast<size_t>(image.dim() - each.dim), 1);
     along[0] = each.to;
     Tensor total;
-    for (const Tap& tap :
-         is_cubic ? cubic_taps(position) : linear_taps(clamp(position, 0, std::nullopt))) {
+    for (const Tap& tap : taps_of(each, filter, align_corners, {wide, input.device()})) {
       const Tensor pixels = select_pixels(
           image, each.dim, clamp(to(tap.pixel, DType::int64), 0, each.from - 1), format);
       const Tensor weight = view(tap.weight, along);
       total = total.defined() ? addcmul(total, pixels, weight) : pixels * weight;
     }
-    image = total;
+    // PyTorch keeps bytes between the passes, which cuts off what a cubic overshoots.
+    image = input.dtype() == DType::uint8 ? clamp(floor(total + 0.5), 0, 255) : total;
   }
-  return to(input.dtype() == DType::uint8 ? clamp(image + 0.5, 0, 255) : image, input.dtype());
+  return to(image, input.dtype());
 }
 
-void define_interpolation(Library& lib, std::string_view name, int64_t count, bool is_cubic) {
-  lib.define(fmt::format("upsample_{}.vec(Tensor input, SymInt[]? output_size, bool align_corners, "
-                         "float[]? scale_factors) -> Tensor",
-                         name))
-      .composite([=](const Tensor& input, const OutputSize& size, bool align_corners,
-                     const ScaleFactors& factors) {
-        return interpolated(input, resized_dims(input, count, size, factors), align_corners,
-                            is_cubic);
-      });
+/// Defines `name.vec`, and the older overload that has an argument for each factor.
+void define_resize(Library& lib, std::string_view name, int64_t count, Filter filter) {
+  const bool is_nearest = filter <= Filter::nearest_exact;
+  const auto resize = [=](const Op& op, Arguments args) {
+    const auto& input = args[0].as<Tensor>();
+    const std::vector<Resized> dims =
+        resized_dims(input, count, args[1].as<OutputSize>(), args.subspan(is_nearest ? 2 : 3),
+                     op.schema().overload == "vec");
+    return Values{is_nearest ? nearest(input, dims, filter)
+                             : interpolated(input, dims, filter, args[2].as<bool>())};
+  };
+  const std::string_view corners = is_nearest ? "" : "bool align_corners, ";
+  lib.define(fmt::format(
+                 "{}.vec(Tensor input, SymInt[]? output_size, {}float[]? scale_factors) -> Tensor",
+                 name, corners))
+      .composite(resize);
+  constexpr std::array scales = {
+      "float? scales=None", "float? scales_h=None, float? scales_w=None",
+      "float? scales_d=None, float? scales_h=None, float? scales_w=None"};
+  lib.define(fmt::format("{}(Tensor self, SymInt[{}] output_size, {}{}) -> Tensor", name, count,
+                         corners, scales.at(count - 1)))
+      .composite(resize);
 }
 
 }  // namespace
@@ -136,18 +207,16 @@ void define_interpolation(Library& lib, std::string_view name, int64_t count, bo
 void define_upsampling_ops(Builtins& libs) {
   Library& lib = libs.aten;
   for (const int64_t count : {1, 2, 3}) {
-    lib.define(fmt::format("upsample_nearest{}d.vec(Tensor input, SymInt[]? output_size, "
-                           "float[]? scale_factors) -> Tensor",
-                           count))
-        .composite(
-            [count](const Tensor& input, const OutputSize& size, const ScaleFactors& factors) {
-              return nearest(input, resized_dims(input, count, size, factors));
-            });
+    define_resize(lib, fmt::format("upsample_nearest{}d", count), count, Filter::nearest);
+    define_resize(lib, fmt::format("_upsample_nearest_exact{}d", count), count,
+                  Filter::nearest_exact);
   }
-  define_interpolation(lib, "linear1d", 1, false);
-  define_interpolation(lib, "bilinear2d", 2, false);
-  define_interpolation(lib, "trilinear3d", 3, false);
-  define_interpolation(lib, "bicubic2d", 2, true);
+  define_resize(lib, "upsample_linear1d", 1, Filter::linear);
+  define_resize(lib, "upsample_bilinear2d", 2, Filter::linear);
+  define_resize(lib, "upsample_trilinear3d", 3, Filter::linear);
+  define_resize(lib, "upsample_bicubic2d", 2, Filter::cubic);
+  define_resize(lib, "_upsample_bilinear2d_aa", 2, Filter::antialiased_linear);
+  define_resize(lib, "_upsample_bicubic2d_aa", 2, Filter::antialiased_cubic);
 }
 
 Tensor upsample_nearest1d(const Tensor& input, const OutputSize& output_size,

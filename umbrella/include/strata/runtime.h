@@ -83,10 +83,12 @@
 #include <strata/kernels/pooling.h>
 #include <strata/kernels/random.h>
 #include <strata/kernels/rearranging.h>
+#include <strata/kernels/recurrent.h>
 #include <strata/kernels/reductions.h>
 #include <strata/kernels/resampling.h>
 #include <strata/kernels/softmax.h>
 #include <strata/kernels/sorting.h>
+#include <strata/kernels/special.h>
 #include <strata/kernels/subscript.h>
 #include <strata/kernels/views.h>
 #include <strata/modes/autocast.h>

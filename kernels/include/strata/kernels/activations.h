@@ -66,4 +66,17 @@ Tensor gelu_(const Tensor& self, std::string_view approximate = "none");
 [[nodiscard]] Tensor gelu_backward(const Tensor& grad_output, const Tensor& self,
                                    std::string_view approximate = "none");
 
+/// `leaky_relu` with a slope that is learnt: `weight` holds one, or one for each channel, which is
+/// dimension 1.
+[[nodiscard]] Tensor prelu(const Tensor& self, const Tensor& weight);
+
+/// The `elu` whose outputs keep a mean of 0 and a variance of 1.
+[[nodiscard]] Tensor selu(const Tensor& self);
+
+/// `self * tanh(softplus(self))`
+[[nodiscard]] Tensor mish(const Tensor& self);
+
+/// `log(sigmoid(self))`, and accurate where the sigmoid itself would round to 0 or 1.
+[[nodiscard]] Tensor log_sigmoid(const Tensor& self);
+
 }  // namespace strata

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <tuple>
 
 // Running totals, and products. Bools and integers give int64, and wrap on overflow. With `dtype`,
 // the elements are cast to it first. Floats of any width accumulate in float64, and results do not
@@ -24,5 +25,13 @@ Tensor cumprod_(const Tensor& self, int64_t dim);
 [[nodiscard]] Tensor prod(const Tensor& self, std::optional<DType> dtype = std::nullopt);
 [[nodiscard]] Tensor prod(const Tensor& self, int64_t dim, bool keepdim = false,
                           std::optional<DType> dtype = std::nullopt);
+
+/// The greatest or the least element so far along `dim`, and its int64 position: of equal ones the
+/// last. They keep the dtype of `self`, and are NaN from the first NaN on.
+[[nodiscard]] std::tuple<Tensor, Tensor> cummax(const Tensor& self, int64_t dim);
+[[nodiscard]] std::tuple<Tensor, Tensor> cummin(const Tensor& self, int64_t dim);
+
+/// `log(cumsum(exp(self), dim))` of a floating tensor, without overflow.
+[[nodiscard]] Tensor logcumsumexp(const Tensor& self, int64_t dim);
 
 }  // namespace strata

@@ -51,4 +51,20 @@ enum class Reduction : uint8_t { none = 0, mean = 1, sum = 2 };
                                                       const Tensor& pos_weight = {},
                                                       Reduction reduction = Reduction::mean);
 
+/// The same for the probabilities themselves, in the shape of `target`. Each logarithm counts as at
+/// least -100. Throws ValueError for an element of `self` outside [0, 1].
+[[nodiscard]] Tensor binary_cross_entropy(const Tensor& self, const Tensor& target,
+                                          const Tensor& weight = {},
+                                          Reduction reduction = Reduction::mean);
+
+/// `delta` times the `smooth_l1_loss` whose `beta` it is. Throws ValueError unless it is positive.
+[[nodiscard]] Tensor huber_loss(const Tensor& self, const Tensor& target,
+                                Reduction reduction = Reduction::mean, double delta = 1);
+
+/// `target * (log(target) - self)`, for log-probabilities in `self`, and with `log_target` in
+/// `target` too. The mean is over all elements; for a divergence, divide the sum by the batch's
+/// size.
+[[nodiscard]] Tensor kl_div(const Tensor& self, const Tensor& target,
+                            Reduction reduction = Reduction::mean, bool log_target = false);
+
 }  // namespace strata

@@ -50,4 +50,13 @@ namespace strata {
 ///     einsum("ii", {square})          // The trace.
 [[nodiscard]] Tensor einsum(const std::string& equation, const std::vector<Tensor>& tensors);
 
+/// Multiplies, and sums over each pair of dimensions in `dims_self` and `dims_other`. The result
+/// has the other dimensions of `self`, and then those of `other`.
+[[nodiscard]] Tensor tensordot(const Tensor& self, const Tensor& other, const Dims& dims_self,
+                               const Dims& dims_other);
+
+/// The Kronecker product: a copy of `other` for each element of `self`, times that element. It
+/// takes any ranks, and promotes dtypes as `mul` does.
+[[nodiscard]] Tensor kron(const Tensor& self, const Tensor& other);
+
 }  // namespace strata

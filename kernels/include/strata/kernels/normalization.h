@@ -35,4 +35,11 @@ namespace strata {
 [[nodiscard]] Tensor rms_norm(const Tensor& input, const Shape& normalized_shape,
                               const Tensor& weight = {}, std::optional<double> eps = std::nullopt);
 
+/// `batch_norm` with statistics for each channel of each example. With `use_input_stats`, the
+/// running ones, if there are any, move toward the mean of those over the batch.
+[[nodiscard]] Tensor instance_norm(const Tensor& input, const Tensor& weight = {},
+                                   const Tensor& bias = {}, const Tensor& running_mean = {},
+                                   const Tensor& running_var = {}, bool use_input_stats = true,
+                                   double momentum = 0.1, double eps = 1e-5);
+
 }  // namespace strata

@@ -25,4 +25,9 @@ namespace strata {
 /// diagonal, row by row, as a vector.
 [[nodiscard]] Tensor pdist(const Tensor& self, double p = 2);
 
+/// The cosine of the angle between the vectors of `x1` and `x2` along `dim`, once they are
+/// broadcast. A length counts as at least `eps`.
+[[nodiscard]] Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, int64_t dim = 1,
+                                       double eps = 1e-8);
+
 }  // namespace strata

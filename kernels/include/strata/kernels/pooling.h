@@ -58,4 +58,12 @@ namespace strata {
 [[nodiscard]] Tensor adaptive_avg_pool2d(const Tensor& self, const Shape& output_size);
 [[nodiscard]] Tensor adaptive_avg_pool3d(const Tensor& self, const Shape& output_size);
 
+// The greatest elements of the same windows, and where they lie, as for `max_pool1d_with_indices`.
+[[nodiscard]] std::tuple<Tensor, Tensor> adaptive_max_pool1d(const Tensor& self,
+                                                             const Dims& output_size);
+[[nodiscard]] std::tuple<Tensor, Tensor> adaptive_max_pool2d(const Tensor& self,
+                                                             const Dims& output_size);
+[[nodiscard]] std::tuple<Tensor, Tensor> adaptive_max_pool3d(const Tensor& self,
+                                                             const Dims& output_size);
+
 }  // namespace strata

@@ -3,6 +3,8 @@
 #include <strata/core/tensor.h>
 
 #include <cstdint>
+#include <string>
+#include <vector>
 
 // Copies whose elements have moved, or are compared with their neighbours.
 namespace strata {
@@ -25,5 +27,21 @@ Tensor triu_(const Tensor& self, SymInt diagonal = 0);
 /// been joined on. For bools it is whether they differ.
 [[nodiscard]] Tensor diff(const Tensor& self, int64_t n = 1, int64_t dim = -1,
                           const Tensor& prepend = {}, const Tensor& append = {});
+
+/// Spreads each run of `f * f` channels over a square of pixels, for a factor f: [..., C * f * f,
+/// H, W] gives [..., C, H * f, W * f].
+[[nodiscard]] Tensor pixel_shuffle(const Tensor& self, int64_t upscale_factor);
+/// Its inverse.
+[[nodiscard]] Tensor pixel_unshuffle(const Tensor& self, int64_t downscale_factor);
+
+/// Square matrices of zeros, in the dimensions `dim1` and `dim2` of the result, whose `diagonal`
+/// with the same arguments is `self`.
+[[nodiscard]] Tensor diag_embed(const Tensor& self, int64_t offset = 0, int64_t dim1 = -2,
+                                int64_t dim2 = -1);
+
+/// Views of the vectors `tensors`, each along a dimension of its own, expanded to the shape of the
+/// grid that they span. `indexing` is "ij", or "xy" to swap the first two dimensions.
+[[nodiscard]] std::vector<Tensor> meshgrid(const std::vector<Tensor>& tensors,
+                                           const std::string& indexing = "ij");
 
 }  // namespace strata

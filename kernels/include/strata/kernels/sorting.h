@@ -41,4 +41,20 @@ struct SearchOptions {
 [[nodiscard]] Tensor searchsorted(const Tensor& sorted_sequence, const Scalar& self,
                                   const SearchOptions& options = {});
 
+/// Element number `k` along `dim` of what `sort` gives, counted from 1, and its position.
+[[nodiscard]] std::tuple<Tensor, Tensor> kthvalue(const Tensor& self, SymInt k, int64_t dim = -1,
+                                                  bool keepdim = false);
+
+/// The middle element along `dim`, or the lower of the two, and its position. Any NaN makes it NaN.
+[[nodiscard]] std::tuple<Tensor, Tensor> median(const Tensor& self, int64_t dim,
+                                                bool keepdim = false);
+[[nodiscard]] Tensor median(const Tensor& self);
+
+/// Whether each element of `elements` equals one of `test_elements`.
+[[nodiscard]] Tensor isin(const Tensor& elements, const Tensor& test_elements);
+
+/// How often each number from 0 on occurs in the integer vector `self`, or the sum of the `weights`
+/// at those places. The size of the result depends on data, and is at least `minlength`.
+[[nodiscard]] Tensor bincount(const Tensor& self, const Tensor& weights = {}, SymInt minlength = 0);
+
 }  // namespace strata

@@ -22,6 +22,13 @@ Samples lerp_by_number(Sampler& make) {
           {values(make, {}), values(make, {}), 2}};
 }
 
+Samples polygamma(Sampler& make) {
+  const auto sample = [&](int64_t n, const Shape& shape) {
+    return Sample{n, values(make, shape, {.low = 1, .high = 4})};
+  };
+  return {sample(0, {2, 3}), sample(1, {4}), sample(2, {})};
+}
+
 }  // namespace
 
 Entries arithmetic() {
@@ -84,6 +91,13 @@ Entries arithmetic() {
       {"aten::acosh", unary({.low = 1.5, .high = 4})},
       {"aten::atanh", unary(within_one)},
       {"aten::erf", unary()},
+      {"aten::erfc", unary()},
+      {"aten::erfinv", unary({.low = -0.9, .high = 0.9})},
+      {"aten::lgamma", unary(positive)},
+      {"aten::polygamma", polygamma},
+      {"aten::logaddexp", binary(), floating_dtypes},
+      {"aten::hypot", binary(away_from_zero), floating_dtypes},
+      {"aten::copysign.Tensor", binary(away_from_zero, away_from_zero)},
   };
 }
 

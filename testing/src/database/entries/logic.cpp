@@ -89,6 +89,8 @@ Entries logic() {
       {"aten::logical_or", binary()},
       {"aten::logical_xor", binary()},
       {"aten::bitwise_not", unary(), bit_dtypes},
+      {"aten::bitwise_left_shift.Tensor", binary(), integer_dtypes},
+      {"aten::bitwise_right_shift.Tensor", binary(), integer_dtypes},
       {"aten::bitwise_and.Tensor", binary(), bit_dtypes},
       {"aten::bitwise_and.Scalar", with_bits, bit_dtypes},
       {"aten::bitwise_or.Tensor", binary(), bit_dtypes},

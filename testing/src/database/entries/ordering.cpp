@@ -52,6 +52,7 @@ Entries ordering() {
       {"aten::sort", varying(along_dim(), "descending", {false, true})},
       {"aten::topk", top_elements},
       {"aten::searchsorted.Tensor", searches},
+      {"strata::running_leaders", varying(along_dim(), "largest", {true, false})},
       {"aten::cumsum", sometimes_widened(along_dim())},
       {"aten::cumprod", with_zeros(sometimes_widened(along_dim()), -1)},
       {"aten::prod", with_zeros(sometimes_widened(unary()), std::nullopt)},

@@ -1,0 +1,270 @@
+// Products of tensors that are made of `mul` and the matrix products.
+#include <strata/kernels/copy.h>
+#include <strata/kernels/factories.h>
+#include <strata/kernels/indexing.h>
+#include <strata/kernels/matmul.h>
+#include <strata/kernels/pointwise.h>
+#include <strata/kernels/rearranging.h>
+#include <strata/kernels/reductions.h>
+#include <strata/kernels/views.h>
+
+#include <algorithm>
+
+#include "builtin.h"
+#include "families/derived.h"
+#include "ops/checks.h"
+#include "ops/positions.h"
+#include "ops/shape_parts.h"
+
+namespace strata {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+Tensor addmv_composite(const Tensor& self, const Tensor& mat, const Tensor& vec, const Scalar& beta,
+                       const Scalar& alpha) {
+  require_rank({"vec", vec.spec()}, 1);
+  return squeeze(addmm(unsqueeze(self, -1), mat, unsqueeze(vec, 1), beta, alpha), 1);
+}
+
+Tensor addr_composite(const Tensor& self, const Tensor& vec1, const Tensor& vec2,
+                      const Scalar& beta, const Scalar& alpha) {
+  const Tensor product = outer(vec1, vec2);
+  require_broadcasts_to({"self", self.spec()}, {"the product", product.spec()});
+  // As in `addmm`, a `beta` of 0 keeps a NaN in `self` from spreading.
+  return add(beta.is(0) ? zeros_like(self) : self * beta, product, alpha);
+}
+
+Tensor addbmm_composite(const Tensor& self, const Tensor& batch1, const Tensor& batch2,
+                        const Scalar& beta, const Scalar& alpha) {
+  require_rank({"batch1", batch1.spec()}, 3);
+  require_rank({"batch2", batch2.spec()}, 3);
+  require_shape({"batch2", batch2.spec()},
+                {batch1.sym_size(0), batch1.sym_size(2), batch2.sym_size(2)});
+  return addmm(self, flatten(transpose(batch1, 0, 1), 1), flatten(batch2, 0, 1), beta, alpha);
+}
+
+/// An operand of `tensordot` as a matrix, with a column for each term of the sums.
+struct Contracted {
+  Contracted(const Tensor& x, const Dims& summed) {
+    Dims order;
+    for (int64_t d = 0; d < x.dim(); ++d) {
+      if (std::ranges::count(summed, d) == 0) {
+        order.push_back(d);
+        kept.push_back(x.sym_size(d));
+      }
+    }
+    SymInt terms = 1;
+    for (const int64_t d : summed) {
+      order.push_back(d);
+      terms *= x.sym_size(d);
+    }
+    matrix = reshape(permute(x, order), {numel(kept), terms});
+  }
+
+  Shape kept;
+  Tensor matrix;
+};
+
+Tensor tensordot_composite(const Tensor& self, const Tensor& other, const Dims& dims_self,
+                           const Dims& dims_other) {
+  require_same_dtype({"self", self.spec()}, {"other", other.spec()});
+  if (dims_self.size() != dims_other.size()) {
+    throw ValueError(
+        "arguments 'dims_self' and 'dims_other' are {} and {}, but must be as long as each other",
+        dims_self, dims_other);
+  }
+  const Dims left = wrap_dims(dims_self, self.dim(), "dims_self");
+  const Dims right = wrap_dims(dims_other, other.dim(), "dims_other");
+  Shape left_shape = self.sym_sizes();
+  Shape right_shape = other.sym_sizes();
+  for (size_t i = 0; i < left.size(); ++i) {
+    const Shape common = broadcast_shapes({self.sym_size(left[i])}, {other.sym_size(right[i])});
+    left_shape[left[i]] = right_shape[right[i]] = common[0];
+  }
+  const Contracted a(expand(self, left_shape), left);
+  const Contracted b(expand(other, right_shape), right);
+  return view(mm(a.matrix, t(b.matrix)), joined(a.kept, b.kept));
+}
+
+Tensor inner_composite(const Tensor& self, const Tensor& other) {
+  if (self.dim() == 0 || other.dim() == 0) {
+    return self * other;
+  }
+  require_shape({"other", other.spec()},
+                joined(all_but_last(other.sym_sizes(), 1), {self.sym_size(-1)}));
+  return tensordot(self, other, {-1}, {-1});
+}
+
+Tensor vecdot_composite(const Tensor& x, const Tensor& y, int64_t dim) {
+  require_floating(x.dtype(), "x");
+  require_same_dtype({"x", x.spec()}, {"y", y.spec()});
+  return sum(x * y, dim);
+}
+
+Tensor multi_dot_composite(const Tensors& tensors) {
+  if (tensors.size() < 2) {
+    throw ValueError("argument 'tensors' has {} tensors, but needs two at least", tensors.size());
+  }
+  Tensor product;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (tensors[i].dim() != 1 || (i != 0 && i + 1 != tensors.size())) {
+      require_rank({fmt::format("tensors[{}]", i), tensors[i].spec()}, 2);
+    }
+    product = i == 0 ? tensors[i] : matmul(product, tensors[i]);
+  }
+  return product;
+}
+
+Tensor kron_composite(const Tensor& self, const Tensor& other) {
+  Shape outer_shape;
+  Shape inner_shape;
+  Shape merged;
+  for (int64_t d = -std::max(self.dim(), other.dim()); d < 0; ++d) {
+    const auto size_of = [d](const Tensor& x) { return -d <= x.dim() ? x.sym_size(d) : 1; };
+    outer_shape = joined(outer_shape, {size_of(self), 1});
+    inner_shape = joined(inner_shape, {1, size_of(other)});
+    merged.push_back(size_of(self) * size_of(other));
+  }
+  return view(contiguous(view(self, outer_shape) * view(other, inner_shape)), merged);
+}
+
+Tensor linalg_cross_composite(const Tensor& self, const Tensor& other, int64_t dim) {
+  require_same_dtype({"self", self.spec()}, {"other", other.spec()});
+  require_rank({"other", other.spec()}, self.dim());
+  if (!expect(self.sym_size(dim) == 3) || !expect(other.sym_size(dim) == 3)) {
+    throw ShapeError(
+        "arguments 'self' and 'other' have shapes {} and {}, but need size 3 along dim {}",
+        self.sym_sizes(), other.sym_sizes(), dim);
+  }
+  const auto next = [dim](const Tensor& x) { return roll(x, {-1}, {dim}); };
+  return next((self * next(other)) - (next(self) * other));
+}
+
+/// Without `dim`, it takes the first dimension of size 3.
+Tensor cross_composite(const Tensor& self, const Tensor& other, std::optional<int64_t> dim) {
+  for (int64_t d = 0; !dim && d < self.dim(); ++d) {
+    if (self.sym_size(d) == 3) {
+      dim = d;
+    }
+  }
+  return linalg_cross_composite(self, other, dim.value_or(-1));
+}
+
+Tensor bilinear_composite(const Tensor& input1, const Tensor& input2, const Tensor& weight,
+                          const Tensor& bias) {
+  require_rank({"weight", weight.spec()}, 3);
+  const Shape batch = all_but_last(input1.sym_sizes(), 1);
+  require_shape({"input1", input1.spec()}, joined(batch, {weight.sym_size(1)}));
+  require_shape({"input2", input2.spec()}, joined(batch, {weight.sym_size(2)}));
+  const Tensor halfway = tensordot(input1, weight, {-1}, {1});
+  Tensor result = squeeze(matmul(halfway, unsqueeze(input2, -1)), -1);
+  if (bias.defined()) {
+    require_shape({"bias", bias.spec()}, {weight.sym_size(0)});
+    result = result + bias;
+  }
+  return result;
+}
+
+Tensor trace_composite(const Tensor& self) {
+  require_rank({"self", self.spec()}, 2);
+  return sum(diagonal(self));
+}
+
+/// A product for each group, as in a mixture of experts. An operand of rank 3 has a matrix for
+/// each. Otherwise `offs` says where each group ends: along the rows of `self`, the columns of
+/// `mat2`, or if both are matrices along the sums. What lies past the last end gives zeros.
+Tensor grouped_mm_composite(const Tensor& self, const Tensor& mat2, const Tensor& offs,
+                            const Tensor& bias, std::optional<DType> out_dtype) {
+  if (bias.defined() || out_dtype.value_or(self.dtype()) != self.dtype()) {
+    throw ValueError("as in PyTorch, 'bias' must be absent and 'out_dtype' that of 'self', {}",
+                     self.dtype());
+  }
+  if (!offs.defined()) {
+    return bmm(self, mat2);
+  }
+  require_positions({"offs", offs.spec()});
+  require_rank({"offs", offs.spec()}, 1);
+  const bool splits_rows = mat2.dim() == 3;
+  const bool splits_columns = self.dim() == 3;
+  if (splits_columns && !splits_rows) {
+    return contiguous(t(grouped_mm_composite(t(mat2), transpose(self, 1, 2), offs, {}, {})));
+  }
+  require_rank({"self", self.spec()}, 2);
+  require_shape({"mat2", mat2.spec()}, joined(splits_rows ? offs.sym_sizes() : Shape(),
+                                              {self.sym_size(1), mat2.sym_size(-1)}));
+  const int64_t dim = splits_rows ? 0 : 1;
+  const Tensors matrices = splits_rows ? unbind(mat2) : Tensors();
+  Tensors products;
+  SymInt start = 0;
+  for (const Tensor& offset : unbind(offs)) {
+    const SymInt end = item(offset).to_sym_int();
+    if (!expect(start <= end) || !expect(end <= self.sym_size(dim))) {
+      throw IndexError("argument 'offs' holds {} after {}, but must rise to at most {}", end, start,
+                       self.sym_size(dim));
+    }
+    products.push_back(
+        mm(narrow(self, dim, start, end - start),
+           splits_rows ? matrices[products.size()] : narrow(mat2, 0, start, end - start)));
+    start = end;
+  }
+  if (!splits_rows) {
+    return stack(products);
+  }
+  products.push_back(new_zeros(self, {self.sym_size(0) - start, mat2.sym_size(2)}));
+  return cat(products);
+}
+
+}  // namespace
+
+void define_product_ops(Builtins& libs) {
+  Library& lib = libs.aten;
+  for (const Op& op : std::initializer_list<Op>{
+           lib.define("addmv(Tensor self, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar "
+                      "alpha=1) -> Tensor")
+               .composite(addmv_composite),
+           lib.define("addr(Tensor self, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar "
+                      "alpha=1) -> Tensor")
+               .composite(addr_composite),
+           lib.define("addbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar "
+                      "alpha=1) -> Tensor")
+               .composite(addbmm_composite),
+           get_op("aten::addmm"),
+           get_op("aten::baddbmm"),
+       }) {
+    define_assigning_form(lib, op);
+  }
+  lib.define("tensordot(Tensor self, Tensor other, int[] dims_self, int[] dims_other) -> Tensor")
+      .composite(tensordot_composite)
+      .tag(Tag::autocast_narrow);
+  lib.define("inner(Tensor self, Tensor other) -> Tensor")
+      .composite(inner_composite)
+      .tag(Tag::autocast_narrow);
+  lib.define("linalg_vecdot(Tensor x, Tensor y, *, int dim=-1) -> Tensor")
+      .composite(vecdot_composite)
+      .tag(Tag::autocast_narrow);
+  lib.define("linalg_multi_dot(Tensor[] tensors) -> Tensor").composite(multi_dot_composite);
+  lib.define("kron(Tensor self, Tensor other) -> Tensor").composite(kron_composite);
+  lib.define("linalg_cross(Tensor self, Tensor other, *, int dim=-1) -> Tensor")
+      .composite(linalg_cross_composite);
+  lib.define("cross(Tensor self, Tensor other, int? dim=None) -> Tensor")
+      .composite(cross_composite);
+  lib.define("bilinear(Tensor input1, Tensor input2, Tensor weight, Tensor? bias=None) -> Tensor")
+      .composite(bilinear_composite)
+      .tag(Tag::autocast_narrow);
+  lib.define("trace(Tensor self) -> Tensor").composite(trace_composite);
+  lib.define(
+         "_grouped_mm(Tensor self, Tensor mat2, Tensor? offs=None, Tensor? bias=None, ScalarType? "
+         "out_dtype=None) -> Tensor")
+      .composite(grouped_mm_composite)
+      .tag(Tag::data_dependent);
+}
+
+Tensor tensordot(const Tensor& self, const Tensor& other, const Dims& dims_self,
+                 const Dims& dims_other) {
+  return call<"aten::tensordot">(self, other, dims_self, dims_other);
+}
+
+Tensor kron(const Tensor& self, const Tensor& other) { return call<"aten::kron">(self, other); }
+
+}  // namespace strata
