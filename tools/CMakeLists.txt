@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 
 # All of the command but main(), so that tests can call it.
-file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(strata_commands STATIC ${sources})
 strata_set_options(strata_commands)
 strata_precompile(strata_commands)

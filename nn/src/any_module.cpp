@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <ranges>
 #include <typeinfo>
 
 // The tree of modules: adding, finding and printing its members.
@@ -36,11 +37,8 @@ auto find_child(auto& children, std::string_view path) {
   const auto found =
       std::ranges::find(children, split_last(path).second, &AnyModule::Named::value_type::first);
   if (found == children.end()) {
-    std::vector<std::string_view> names;
-    for (const auto& [name, child] : children) {
-      names.emplace_back(name);
-    }
-    throw_not_found("module", path, names);
+    const auto names = std::views::keys(children);
+    throw_not_found("module", path, {names.begin(), names.end()});
   }
   return found;
 }
@@ -146,6 +144,7 @@ void AnyModule::adopt(std::string name, std::shared_ptr<AnyModule> module) {
   children_.emplace_back(std::move(name), std::move(module));
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the tree.
 void AnyModule::swap_in(std::string_view path, std::shared_ptr<AnyModule> module) {
   AnyModule& parent = child(split_last(path).first);
   const auto place = find_child(parent.children_, path);

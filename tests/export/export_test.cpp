@@ -158,7 +158,7 @@ struct TwoInputs : nn::Module<TwoInputs> {
 
 class Inputs : public ::testing::Test {
  protected:
-  ExportedProgram exported(double scale = 2) {
+  static ExportedProgram exported(double scale = 2) {
     const DynamicSize n("n", {.min = 2, .max = 6});
     const Tensor x = ones({3, 4});
     const Tensor y = ones({7});
@@ -183,7 +183,9 @@ TEST_F(Inputs, AreCheckedBeforeAnythingRuns) {
   GraphModule module = unflatten(exported());
   const Tensor x = ones({2, 4});
   const Tensor y = ones({5});
-  const auto calling = [&](auto... args) { return [=, &module] { return module(args...); }; };
+  const auto calling = [&](const auto&... args) {
+    return [=, &module] { return module(args...); };
+  };
   EXPECT_THAT(calling(ones({1, 4}), ones({3}), 2.0),
               Fails<GuardError>("args[0]", "dim 0", "n is 1", "[2, 6]"));
   EXPECT_THAT(calling(ones({7, 4}), ones({15}), 2.0), Fails<GuardError>("n is 7"));

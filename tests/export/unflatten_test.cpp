@@ -14,9 +14,9 @@ Tensor run(nn::AnyModule& module, const Tensor& x) { return module(x); }
 class Unflatten : public ::testing::TestWithParam<bool> {
  protected:
   template <class M>
-  static GraphModule rebuilt(M& module, const Tensor& x, std::vector<std::string> preserved = {}) {
-    return unflatten(
-        export_program(module, {.preserved = std::move(preserved), .functional = GetParam()}, x));
+  static GraphModule rebuilt(M& module, const Tensor& x,
+                             const std::vector<std::string>& preserved = {}) {
+    return unflatten(export_program(module, {.preserved = preserved, .functional = GetParam()}, x));
   }
 };
 
@@ -443,9 +443,9 @@ TEST(UnflattenedGraph, ServesSeveralThreadsAndTransforms) {
       export_program(root, {.dynamic = {{example, 0, "n"}}, .preserved = {"d"}}, example));
   std::vector<Tensor> results(4);
   {
-    std::vector<std::jthread> threads;
+    std::vector<std::jthread> threads(4);
     for (int64_t i = 0; i < 4; ++i) {
-      threads.emplace_back([&, i] { results[i] = run(module, ones({i + 1})); });
+      threads[i] = std::jthread([&, i] { results[i] = run(module, ones({i + 1})); });
     }
   }
   for (int64_t i = 0; i < 4; ++i) {

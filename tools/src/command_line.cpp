@@ -5,14 +5,48 @@
 
 #include "check.h"
 #include "manual.h"
+#include "model/inspect.h"
+#include "model/run.h"
+#include "model/text.h"
 #include "ops.h"
 #include "replay.h"
 
 namespace strata::tools {
 
 int run_command_line(const std::vector<std::string>& words, std::ostream& out, std::ostream& err) {
-  CLI::App app("Inspects and checks Strata's operators.", "strata");
+  CLI::App app("Runs and inspects models, and lists and checks operators.", "strata");
   app.require_subcommand(1);
+
+  RunOptions run_options;
+  CLI::App* const run = app.add_subcommand("run", "Run a model on tensors from a file");
+  run->add_option("MODEL", run_options.model, "A .pt2 file")->required();
+  run->add_option("--inputs", run_options.inputs,
+                  "A safetensors or NumPy file with tensors called 0, 1, ... or by the inputs' "
+                  "names; may be repeated")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  run->add_option("--output", run_options.output, "Write the outputs here, rather than print them")
+      ->type_name("FILE");
+  run->add_flag("--unflatten", run_options.unflatten, "Run through the module tree");
+  run->add_option("--calls", run_options.calls, "Call it N times, and give the last outputs")
+      ->type_name("N")
+      ->check(CLI::Range(int64_t{1}, int64_t{INT32_MAX}).description(""));
+  run->add_option("--grads", run_options.grads,
+                  "Write the parameters' gradients of the sum of the squares of output 0")
+      ->type_name("FILE");
+  run->add_flag("--bench", run_options.bench, "Time it");
+  run->add_flag("--profile", run_options.profile, "Show the time that each operator takes");
+  run->add_option("--under", run_options.under, "How each call is made")
+      ->check(CLI::IsMember({"eager", "schema-check"}))
+      ->capture_default_str();
+
+  InspectOptions inspect_options;
+  CLI::App* const inspect =
+      app.add_subcommand("inspect", "Show a model's inputs, modules and costs");
+  inspect->add_option("MODEL", inspect_options.model, "A .pt2 file")->required();
+  inspect->add_flag("--graph", inspect_options.graph, "Print its graph too");
+  inspect->add_option("--svg", inspect_options.svg, "Draw its graph, grouped by module")
+      ->type_name("FILE");
 
   std::string name;
   CLI::App* const ops = app.add_subcommand("ops", "List the operators, or describe one");
@@ -45,7 +79,7 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
   const auto add_plugins = [&](const std::vector<std::string>& files) {
     plugin_files.insert(plugin_files.end(), files.begin(), files.end());
   };
-  for (CLI::App* const command : {&app, ops, replay, check}) {
+  for (CLI::App* const command : {&app, run, inspect, ops, replay, check}) {
     command
         ->add_option_function<std::vector<std::string>>("--load", add_plugins,
                                                         "Load a plugin first; may be repeated")
@@ -57,6 +91,14 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
     app.parse(
         std::vector<std::string>(words.rbegin(), words.rend()));  // CLI11 reads from the back.
     const std::vector<Plugin> plugins(plugin_files.begin(), plugin_files.end());
+    if (run->parsed()) {
+      run_model(run_options, out);
+      return 0;
+    }
+    if (inspect->parsed()) {
+      inspect_model(inspect_options, out);
+      return 0;
+    }
     if (check->parsed()) {
       return check_ops(check_options, plugins, out, err) ? 0 : 1;
     }
@@ -72,7 +114,7 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
   } catch (const CLI::ParseError& error) {
     return app.exit(error, out, err) == 0 ? 0 : 2;
   } catch (const std::exception& error) {
-    err << "strata: " << error.what() << '\n';
+    err << "strata: " << printable(error.what(), true) << '\n';
     return 1;
   }
 }

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <iosfwd>
+#include <string>
+
+namespace strata::tools {
+
+struct InspectOptions {
+  std::string model;
+  bool graph = false;
+  std::string svg;
+};
+
+/// Describes a model without running it on data. Throws if it cannot be loaded.
+void inspect_model(const InspectOptions& options, std::ostream& out);
+
+}  // namespace strata::tools

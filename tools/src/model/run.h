@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+namespace strata::tools {
+
+struct RunOptions {
+  std::string model;
+  std::vector<std::string> inputs;
+  /// Without one, the outputs are printed.
+  std::string output;
+  std::string grads;
+  int64_t calls = 1;
+  bool unflatten = false;
+  bool bench = false;
+  bool profile = false;
+  /// "eager" or "schema-check".
+  std::string under = "eager";
+};
+
+/// Loads a model and calls it. Throws for any failure.
+void run_model(const RunOptions& options, std::ostream& out);
+
+}  // namespace strata::tools

@@ -1,0 +1,77 @@
+#include "model/text.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace strata::tools {
+
+std::string printable(std::string_view text, bool keeps_lines) {
+  // fmt knows what can be printed. Its escapes for quotes and backslashes are not wanted here.
+  const std::string quoted = fmt::format("{:?}", text);
+  std::string plain;
+  for (size_t i = 1; i + 1 < quoted.size(); ++i) {
+    if (quoted[i] != '\\') {
+      plain += quoted[i];
+    } else if (const char next = quoted[++i]; next == '"' || next == '\\') {
+      plain += next;
+    } else {
+      plain += next == 'n' && keeps_lines ? std::string("\n") : std::string{'\\', next};
+    }
+  }
+  return plain;
+}
+
+std::string describe(const ResultSpec& result) {
+  if (const auto* const spec = std::get_if<TensorSpec>(&result)) {
+    return fmt::format("{}{}", spec->dtype, spec->shape);
+  }
+  if (const auto* const list = std::get_if<std::vector<TensorSpec>>(&result)) {
+    return list->size() == 1 ? describe(list->front()) : fmt::format("{} tensors", list->size());
+  }
+  return to_string(std::get<Value>(result));
+}
+
+std::string_view short_type(std::string_view type) {
+  type = type.substr(0, type.find('<'));
+  return type.substr(type.find_last_of(".:") + 1);
+}
+
+std::string rounded(SymInt count, std::string_view unit) {
+  if (count.is_symbolic() || count.word() < 1000) {
+    return fmt::format("{}{}{}", count, unit.empty() ? "" : " ", unit);
+  }
+  auto amount = static_cast<double>(count.word()) / 1000;
+  std::string_view prefixes = "kMGTPE";
+  for (; std::round(amount) >= 1000; amount /= 1000) {
+    prefixes.remove_prefix(1);
+  }
+  return fmt::format("{:.3g} {}{}", amount, prefixes[0], unit);
+}
+
+void Table::add(std::vector<std::string> cells) {
+  for (std::string& cell : cells) {
+    cell = printable(cell);
+  }
+  rows_.push_back(std::move(cells));
+}
+
+std::string Table::text() const {
+  std::vector<size_t> widths(alignments_.size());
+  for (const std::vector<std::string>& row : rows_) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      widths[i] = std::max(widths[i], row[i].size());
+    }
+  }
+  std::string text;
+  for (const std::vector<std::string>& row : rows_) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      line += alignments_[i] == 'r' ? fmt::format("  {:>{}}", row[i], widths[i])
+                                    : fmt::format("  {:<{}}", row[i], widths[i]);
+    }
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  }
+  return text;
+}
+
+}  // namespace strata::tools
