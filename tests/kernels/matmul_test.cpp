@@ -34,7 +34,7 @@ Tensor product_by_loops(const Tensor& a, const Tensor& b) {
 }
 
 // [m, k, n], around the sizes of vectors, tiles and blocks, and the limits for oneDNN and threads.
-constexpr std::array<std::array<int64_t, 3>, 14> sizes = {{{1, 1, 1},
+constexpr std::array<std::array<int64_t, 3>, 16> sizes = {{{1, 1, 1},
                                                            {4, 4, 4},
                                                            {5, 3, 17},
                                                            {7, 9, 49},
@@ -47,6 +47,8 @@ constexpr std::array<std::array<int64_t, 3>, 14> sizes = {{{1, 1, 1},
                                                            {600, 900, 1},
                                                            {40, 270, 130},
                                                            {200, 70, 45},
+                                                           {8, 20, 96},
+                                                           {50, 530, 330},
                                                            {9, 1, 9}}};
 
 TEST(Mm, MatchesPlainLoopsInEveryLayout) {
@@ -97,11 +99,11 @@ TEST(Mm, TakesEmptyDimensions) {
 }
 
 TEST(Mm, ServesSeveralThreadsAtOnce) {
-  const Tensor b = small_integers({96, 80});
+  const Tensor b = small_integers({600, 240});
   const auto work = [&](int64_t scale) {
     for (int64_t rows = 64; rows < 68; ++rows) {
-      const Tensor a = full({rows, 96}, scale, DType::float32);
-      EXPECT_THAT(mm(a, b), IsClose(expand(sum(b, 0) * scale, {rows, 80}), exactly));
+      const Tensor a = full({rows, 600}, scale, DType::float32);
+      EXPECT_THAT(mm(a, b), IsClose(expand(sum(b, 0) * scale, {rows, 240}), exactly));
     }
   };
   const std::jthread first(work, 1);
@@ -127,7 +129,8 @@ TEST(Mm, NamesWhatDoesNotFit) {
 }
 
 TEST(Addmm, ScalesAndAddsAnyBroadcast) {
-  for (const auto [m, k, n] : {std::array<int64_t, 3>{5, 3, 17}, {40, 270, 70}, {6, 20, 1}}) {
+  for (const auto [m, k, n] :
+       {std::array<int64_t, 3>{5, 3, 17}, {40, 270, 70}, {12, 270, 90}, {6, 20, 1}}) {
     for (const DType dtype : {DType::float32, DType::float64, DType::int32, DType::bfloat16}) {
       const Tensor a = small_integers({m, k}, dtype);
       const Tensor b = t(small_integers({n, k}, dtype));
@@ -145,7 +148,7 @@ TEST(Addmm, ScalesAndAddsAnyBroadcast) {
 }
 
 TEST(Addmm, AFactorOfZeroHidesNaN) {
-  for (const int64_t n : {2, 80}) {
+  for (const int64_t n : {2, 80, 210}) {
     const Tensor bad = full({n, n}, quiet_nan);
     EXPECT_THAT(addmm(bad, ones({n, n}), ones({n, n}), 0),
                 IsClose(full({n, n}, n, DType::float32)));
@@ -154,7 +157,8 @@ TEST(Addmm, AFactorOfZeroHidesNaN) {
 }
 
 TEST(Bmm, MultipliesEachPairOfMatrices) {
-  for (const auto [batch, n] : {std::array<int64_t, 2>{3, 5}, {70, 24}, {3, 70}, {4, 70}}) {
+  for (const auto [batch, n] :
+       {std::array<int64_t, 2>{3, 5}, {70, 24}, {3, 70}, {4, 70}, {2, 204}}) {
     const Tensor a = small_integers({batch, n, n + 1});
     const Tensor b = transpose(small_integers({batch, n + 2, n + 1}), 1, 2);
     const Tensor result = bmm(a, b);

@@ -1,9 +1,13 @@
+#include <strata/kernels/copy.h>
 #include <strata/kernels/parallel.h>
+#include <strata/kernels/pointwise.h>
 #include <strata/kernels/random.h>
+#include <strata/kernels/views.h>
 #include <strata/testing/matchers.h>
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "kernels/instruction_sets.h"
 
@@ -37,6 +41,17 @@ TEST(Random, ValuesDependOnNeitherThreadsNorInstructionSetNorStrides) {
     EXPECT_THAT(randn({301, 100}, {}, Generator(7)), IsClose(normal));
   });
   set_num_threads(threads);
+}
+
+TEST(Random, NormalValuesAreTheBoxMullerTransformOfUniformOnes) {
+  const Tensor uniform = to(rand({100, 2, 16}, {}, Generator(7)), DType::float64);
+  const Tensor radius = sqrt(-2 * log(1 - select(uniform, 1, 0)));
+  const Tensor angle = 2 * std::numbers::pi * select(uniform, 1, 1);
+  on_each_instruction_set([&] {
+    const Tensor normal = to(randn({100, 2, 16}, {}, Generator(7)), DType::float64);
+    EXPECT_THAT(select(normal, 1, 0), IsClose(radius * cos(angle), Tolerance{0, 2e-6}));
+    EXPECT_THAT(select(normal, 1, 1), IsClose(radius * sin(angle), Tolerance{0, 2e-6}));
+  });
 }
 
 TEST(Random, EachCallMovesOnAndASeedStartsOver) {

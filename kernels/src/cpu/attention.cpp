@@ -12,6 +12,7 @@
 
 #include "cpu/gemm.h"
 #include "cpu/matrix_stack.h"
+#include "cpu/sweep.h"
 #include "cpu/transfer.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -165,9 +166,12 @@ class Scorer {
     if (in_.mask) {
       apply_mask(block, key, count);
     }
+    const hn::ScalableTag<T> d;
     for (int64_t row = 0; in_.is_causal && row < count; ++row) {
-      const int64_t earlier_queries = std::clamp<int64_t>(key + row - block.first, 0, block.width);
-      std::fill_n(scores + (row * block.width), earlier_queries, hidden<T>);
+      const int64_t earlier_queries = std::min(key + row - block.first, block.width);
+      vec::each_place(d, 0, earlier_queries, [&](auto at) HWY_ATTR {
+        at.store(hn::Set(d, hidden<T>), scores + (row * block.width));
+      });
     }
     return scores;
   }
@@ -211,9 +215,12 @@ struct RunningSoftmax {
       const auto old_peak = hn::LoadU(d, &peak[i]);
       // The maximum may lose a NaN, but the sum below does not.
       auto top = old_peak;
-      for (int64_t row = 0; row < rows; ++row) {
-        top = hn::Max(top, hn::LoadU(d, tile + (row * width) + i));
+      for (int64_t row = 0; row < rows; row += 2) {  // In pairs, which halves the latency.
+        const int64_t next = std::min(row + 1, rows - 1);
+        top = hn::Max(top, hn::Max(hn::LoadU(d, tile + (row * width) + i),
+                                   hn::LoadU(d, tile + (next * width) + i)));
       }
+      // Rounded, so that later tiles seldom move it.
       top = hn::Floor(top);
       const auto by = hn::IfThenZeroElse(top == hn::Set(d, hidden<T>), top);
       auto sum = hn::Zero(d);
@@ -250,7 +257,9 @@ RunningSoftmax<T> weigh_values(const Operands& in, const Scorer<T>& scorer, cons
                                T* sums) {
   const int64_t columns = in.value.columns();
   RunningSoftmax<T> softmax;
-  std::fill_n(sums, block.queries * columns, 0);
+  if (block.keys == 0) {
+    std::fill_n(sums, block.queries * columns, 0);
+  }
   scorer.start(block);
   for (int64_t key = 0; key < block.keys; key += tile_keys) {
     const int64_t count = std::min(tile_keys, block.keys - key);
@@ -262,7 +271,7 @@ RunningSoftmax<T> weigh_values(const Operands& in, const Scorer<T>& scorer, cons
       }
     }
     multiply({block.queries, columns, count}, block.by_query(tile),
-             in.value.matrix<T>(block.head, key), 1, Write::add, sums);
+             in.value.matrix<T>(block.head, key), 1, key == 0 ? Write::replace : Write::add, sums);
   }
   return softmax;
 }
@@ -296,7 +305,7 @@ void forward_as(const cpu::Attention& call, const Tensor& out, const Tensor& shi
       }
     }
   };
-  parallel_for(total.numel() / length * blocks, in.grain(std::min(length, block_queries)), run);
+  cpu::sweep(total.numel() / length * blocks, in.grain(std::min(length, block_queries)), run);
 }
 
 /// Turns a tile of scores into their powers, and one of the powers' gradients into the scores'.

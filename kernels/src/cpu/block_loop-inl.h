@@ -78,6 +78,12 @@ HWY_INLINE void map_vectors(const Block& block, F formula, std::index_sequence<I
   const int64_t count = block.count;
   int64_t i = 0;
   for (; i + lanes <= count; i += lanes) {
+    // A long formula would leave too few loads under way, and hardware stops at each page's end.
+    if constexpr (lanes * sizeof(T) >= 32) {
+      constexpr int64_t ahead = 1024 / sizeof(T);
+      __builtin_prefetch(inputs[0].at(i) + ahead);
+      __builtin_prefetch(out + i + ahead);
+    }
     hn::StoreU(as_vector(d, formula(hn::LoadU(d, inputs[I].at(i))...)), d, out + i);
   }
   if constexpr (lanes > 1) {

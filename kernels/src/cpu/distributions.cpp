@@ -1,15 +1,13 @@
 #include "cpu/distributions.h"
 
-#include <strata/kernels/parallel.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
-#include <numbers>
 
 #include "cpu/elementwise.h"
+#include "cpu/sweep.h"
 #include "cpu/transfer.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -60,9 +58,9 @@ void philox(Generator::State start, uint64_t* bits, int64_t bytes) {
     for (int round = 0; round != 10; ++round, key0 += 0x9E3779B9, key1 += 0xBB67AE85) {
       const auto first = times(x0, 0xD2511F53);
       const auto second = times(x2, 0xCD9E8D57);
-      x0 = hn::ShiftRight<32>(second) ^ x1 ^ hn::Set(d, key0);
+      x0 = hn::Xor3(hn::ShiftRight<32>(second), x1, hn::Set(d, key0));
       x1 = second;
-      x2 = hn::ShiftRight<32>(first) ^ x3 ^ hn::Set(d, key1);
+      x2 = hn::Xor3(hn::ShiftRight<32>(first), x3, hn::Set(d, key1));
       x3 = first;
     }
     hn::StoreInterleaved2(join(x0, x1), join(x2, x3), d, bits + (2 * i));
@@ -100,9 +98,9 @@ void to_normal(T* values, int64_t count, T mean, T deviation) {
     for (T* at = group; at != group + half; at += vec::lanes<decltype(d)>) {
       const auto positive = hn::Set(d, T{1}) - load_fractions(d, at);
       const auto radius = hn::Set(d, deviation) * hn::Sqrt(hn::Set(d, T{-2}) * vec::log(positive));
-      const auto angle = hn::Set(d, 2 * std::numbers::pi_v<T>) * load_fractions(d, at + half);
-      hn::StoreU(hn::MulAdd(radius, vec::cos(angle), hn::Set(d, mean)), d, at);
-      hn::StoreU(hn::MulAdd(radius, vec::sin(angle), hn::Set(d, mean)), d, at + half);
+      const auto [cosine, sine] = vec::on_unit_circle(load_fractions(d, at + half));
+      hn::StoreU(hn::MulAdd(radius, cosine, hn::Set(d, mean)), d, at);
+      hn::StoreU(hn::MulAdd(radius, sine, hn::Set(d, mean)), d, at + half);
     }
   }
 }
@@ -198,7 +196,7 @@ void fill_from_stream(const Tensor& out, const Generator& generator, int64_t cos
   const Generator::State start = generator.reserve(counters(whole_groups(count * cost)));
   std::byte* const data = packed.raw_data();
   const DType dtype = out.dtype();
-  parallel_for((count + per_chunk - 1) / per_chunk, chunk_grain, [&](int64_t begin, int64_t end) {
+  cpu::sweep((count + per_chunk - 1) / per_chunk, chunk_grain, [&](int64_t begin, int64_t end) {
     // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init)
     alignas(64) std::array<uint64_t, chunk_bytes / sizeof(uint64_t)> bits;
     for (int64_t chunk = begin; chunk != end; ++chunk) {

@@ -1,11 +1,10 @@
 #include "cpu/elementwise.h"
 
-#include <strata/kernels/parallel.h>
-
 #include <algorithm>
 #include <cstring>
 #include <functional>
 
+#include "cpu/sweep.h"
 #include "cpu/transfer.h"
 
 namespace strata::cpu {
@@ -56,13 +55,13 @@ class Tiling {
     coarsen(grid_[1], full_.rows);
   }
 
-  /// Has each thread make a `Worker` from `args`, and calls it with each of its share of the tiles.
+  /// Makes a `Worker` from `args` for each range of tiles, and calls it with each of them.
   template <class Worker, class... Args>
   void run(const Args&... args) const {
     const std::span<const Axis> grid(grid_.begin(), grid_.end());
     const int64_t tiles = count_positions(grid);
     const int64_t grain = tiles == 1 ? 1 : elementwise_grain / (full_.rows * full_.columns);
-    parallel_for(tiles, grain, [&](int64_t begin, int64_t end) {
+    sweep(tiles, grain, [&](int64_t begin, int64_t end) {
       Worker worker(args...);
       Odometer position(grid, begin);
       std::array<Tile, max_operands> corners{};

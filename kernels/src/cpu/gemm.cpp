@@ -33,9 +33,14 @@ constexpr int64_t lanes = vec::lanes<hn::ScalableTag<T>>;
 constexpr int tile_rows = 6;
 constexpr int tile_vectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 
-constexpr int64_t block_depth = 256;
+// A block takes 256 KiB. For doubles it takes twice that where AVX-512 vouches for a larger cache.
+template <class T>
+constexpr int64_t block_depth = HWY_TARGET == HWY_AVX3 && sizeof(T) == 8 ? 512 : 256;
 template <class T>
 constexpr int64_t block_columns = 1024 / sizeof(T);
+
+/// From this many terms on, a tile takes long enough to fetch its part of `c` meanwhile.
+constexpr int64_t long_sum = 128;
 
 /// A `b` of up to this many bytes fits the L1 cache as it lies.
 constexpr int64_t small_bytes = 16384;
@@ -115,48 +120,67 @@ struct Panel {
   int64_t vectors;
 };
 
+/// Calls `visit(row, vector)` for each vector of a tile, unrolled so that they stay in registers.
+template <int Rows, int Vectors, class Visit>
+HWY_INLINE void each_in_tile(const Visit& visit) {
+#pragma GCC unroll 6
+  for (int r = 0; r < Rows; ++r) {
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) {
+      visit(r, v);
+    }
+  }
+}
+
 /// Computes the tile that starts at `row` and lies over `panel`. `a` starts at that row.
 template <int Rows, int Vectors, class T>
 HWY_NOINLINE void multiply_tile(const Part<T>& task, int64_t row, const Matrix<T>& a,
                                 const Panel<T>& panel) {
   const hn::ScalableTag<T> d;
   using V = decltype(hn::Zero(d));
+  constexpr int64_t width = Vectors * lanes<T>;
   const int64_t rows = std::min<int64_t>(Rows, task.m - row);
+  const bool is_whole = rows == Rows && panel.column + width <= task.n;
+  const int64_t c_stride = task.c_stride;
+  T* const c = task.c + (row * c_stride) + panel.column;
+  if (is_whole && task.k >= long_sum) {
+    each_in_tile<Rows, Vectors>(
+        [&](int r, int v) HWY_ATTR { __builtin_prefetch(c + (r * c_stride) + (v * lanes<T>)); });
+  }
+
   std::array<const T*, Rows> a_rows;
   std::array<std::array<V, Vectors>, Rows> sums;
-#pragma GCC unroll 6
-  for (int r = 0; r < Rows; ++r) {
+  each_in_tile<Rows, Vectors>([&](int r, int v) HWY_ATTR {
     a_rows[r] = a.at(std::min<int64_t>(r, rows - 1), 0);  // Spare rows repeat the last.
-#pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) {
-      sums[r][v] = hn::Zero(d);
-    }
-  }
+    sums[r][v] = hn::Zero(d);
+  });
   for (int64_t p = 0; p < task.k; ++p) {
-    std::array<V, Vectors> b;
-#pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) {
-      b[v] = hn::LoadU(d, panel.data + (p * panel.stride) + (v * lanes<T>));
-    }
-#pragma GCC unroll 6
-    for (int r = 0; r < Rows; ++r) {
-      const V factor = hn::Set(d, a_rows[r][p * a.column_stride]);
-#pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) {
-        sums[r][v] = vec::mul_add(factor, b[v], sums[r][v]);
-      }
-    }
+    each_in_tile<Rows, Vectors>([&](int r, int v) HWY_ATTR {
+      const V b = hn::LoadU(d, panel.data + (p * panel.stride) + (v * lanes<T>));
+      sums[r][v] = vec::mul_add(hn::Set(d, a_rows[r][p * a.column_stride]), b, sums[r][v]);
+    });
   }
-  // Going through memory spares unrolling the code that writes.
-  HWY_ALIGN std::array<std::array<T, Vectors * lanes<T>>, Rows> spilled;
-#pragma GCC unroll 6
-  for (int r = 0; r < Rows; ++r) {
-#pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) {
-      hn::Store(sums[r][v], d, &spilled[r][v * lanes<T>]);
-    }
+
+  if (!is_whole) {
+    HWY_ALIGN std::array<std::array<T, width>, Rows> spilled;
+    each_in_tile<Rows, Vectors>(
+        [&](int r, int v) HWY_ATTR { hn::Store(sums[r][v], d, &spilled[r][v * lanes<T>]); });
+    write_tile(task, row, rows, panel.column, spilled[0].data(), width);
+    return;
   }
-  write_tile(task, row, rows, panel.column, spilled[0].data(), Vectors * lanes<T>);
+  const V alpha = hn::Set(d, task.alpha);
+  const V beta = hn::Set(d, task.beta);
+  const Matrix<T> addend = task.addend.from(row, panel.column);
+  const auto store = [&](V result, int r, int v)
+                         HWY_ATTR { hn::StoreU(result, d, c + (r * c_stride) + (v * lanes<T>)); };
+  if (addend.data == nullptr) {
+    each_in_tile<Rows, Vectors>([&](int r, int v) HWY_ATTR { store(sums[r][v] * alpha, r, v); });
+  } else {
+    each_in_tile<Rows, Vectors>([&](int r, int v) HWY_ATTR {
+      const V added = hn::LoadU(d, addend.data + (r * addend.row_stride) + (v * lanes<T>));
+      store(vec::mul_add(added, beta, sums[r][v] * alpha), r, v);
+    });
+  }
 }
 
 template <int Rows, class T>
@@ -211,6 +235,25 @@ Panel<T> make_panel(const Part<T>& block, int64_t column, bool in_place, T* room
   return {room, width, column, vectors};
 }
 
+/// How far apart the columns of a packed `a` are.
+constexpr int64_t packed_rows = 8;
+
+/// Copies `rows` rows of `a`, at most a tile's, into `room`, a column after the other.
+template <class T>
+Matrix<T> pack_rows(const Matrix<T> a, int64_t rows, int64_t depth, T* room) {
+  if (a.row_stride != 1) {
+    pack<T>({a.data, a.column_stride, a.row_stride}, {depth, rows}, room, packed_rows);
+  } else {
+    const hn::CappedTag<T, packed_rows> d;
+    for (int64_t r = 0; r < rows; r += vec::lanes<decltype(d)>) {
+      for (int64_t p = 0; p < depth; ++p) {
+        hn::StoreU(vec::load_first(d, a.at(r, p), rows - r), d, room + (p * packed_rows) + r);
+      }
+    }
+  }
+  return {room, 1, packed_rows};
+}
+
 template <class T>
 void multiply_block(const Part<T>& block, bool in_place, T* room) {
   std::array<Panel<T>, (block_columns<T> / (tile_vectors * lanes<T>)) + 1> panels;
@@ -221,22 +264,20 @@ void multiply_block(const Part<T>& block, bool in_place, T* room) {
   // Far-apart columns of `a` would compete for the same few places in the cache.
   const bool packs_a =
       block.a.column_stride * block.k * int64_t{sizeof(T)} > small_bytes && count > 1;
-  std::array<T, tile_rows * block_depth> packed_a;
+  HWY_ALIGN std::array<T, packed_rows * block_depth<T>> packed_a;
   for (int64_t row = 0; row < block.m;) {
     const int64_t left = block.m - row;
-    const int64_t rows = std::min<int64_t>(left, left > 4 ? tile_rows : 2);
+    // Two rows are too few to hide the latency, so seven or eight make two tiles of four.
+    const int64_t rows = std::min<int64_t>(left, left == 7 || left == 8 ? 4 : tile_rows);
     Matrix<T> a = block.a.from(row, 0);
     if (packs_a) {
-      for (int64_t p = 0; p < block.k; ++p) {
-        for (int64_t r = 0; r < rows; ++r) {
-          packed_a[(p * tile_rows) + r] = *a.at(r, p);
-        }
-      }
-      a = {packed_a.data(), 1, tile_rows};
+      a = pack_rows(a, rows, block.k, packed_a.data());
     }
     for (size_t i = 0; i < count; ++i) {
-      if (rows > 2) {
+      if (rows > 4) {
         multiply_tile<tile_rows>(block, row, a, panels[i]);
+      } else if (rows > 2) {
+        multiply_tile<4>(block, row, a, panels[i]);
       } else {
         multiply_tile<2>(block, row, a, panels[i]);
       }
@@ -248,7 +289,7 @@ void multiply_block(const Part<T>& block, bool in_place, T* room) {
 template <class T>
 void multiply_by_tiles(const Part<T>& task) {
   constexpr int64_t bytes = sizeof(T);
-  const int64_t depth = std::min(task.k, block_depth);
+  const int64_t depth = std::min(task.k, block_depth<T>);
   const int64_t room_size =
       depth * std::min((task.n + lanes<T> - 1) / lanes<T> * lanes<T>, block_columns<T>);
   HWY_ALIGN std::array<T, small_bytes / bytes> near;
@@ -257,8 +298,9 @@ void multiply_by_tiles(const Part<T>& task) {
   T* const room = far.defined() ? far.data<T>() : near.data();
   const bool in_place = task.m <= tile_rows || depth * task.b.row_stride * bytes <= small_bytes;
   for (int64_t column = 0; column < task.n; column += block_columns<T>) {
-    for (int64_t p = 0; p < task.k; p += block_depth) {
-      multiply_block(task.columns(column, block_columns<T>).terms(p, block_depth), in_place, room);
+    for (int64_t p = 0; p < task.k; p += block_depth<T>) {
+      multiply_block(task.columns(column, block_columns<T>).terms(p, block_depth<T>), in_place,
+                     room);
     }
   }
 }

@@ -3,6 +3,7 @@
 #include <strata/kernels/parallel.h>
 #include <strata/kernels/pointwise.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "cpu/gemm.h"
@@ -15,6 +16,11 @@ namespace {
 /// Up to this many multiplications, calling oneDNN and starting its threads cost more than they
 /// save.
 constexpr double small_work = 64 * 64 * 64;
+
+/// Up to this many, the own kernel is as fast unless the result is thin. Unlike oneDNN, it does not
+/// wait for a thread whose core is busy.
+constexpr double moderate_work = 1 << 23;
+constexpr int64_t thin = 16;
 
 /// The stride of a dimension counted from the end, as broadcasting sees it.
 int64_t broadcast_stride(const Tensor& x, int64_t dim) {
@@ -45,7 +51,8 @@ Gemm<T> make_task(const Tensor& addend, const Tensor& a, const Tensor& b, const 
 template <class T>
 void run(const Gemm<T>& task) {
   if constexpr (std::is_same_v<T, float>) {
-    if (task.work() > small_work && task.m * task.n > 1 && try_onednn(task)) {
+    const double limit = std::min(task.m, task.n) < thin ? small_work : moderate_work;
+    if (task.work() > limit && task.m * task.n > 1 && try_onednn(task)) {
       return;
     }
   }

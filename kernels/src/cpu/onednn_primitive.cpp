@@ -1,9 +1,10 @@
 #include "cpu/onednn_primitive.h"
 
-#include <omp.h>
 #include <strata/core/tensor.h>
 
 #include <string_view>
+
+#include "cpu/nesting.h"
 
 namespace strata::cpu::onednn {
 
@@ -24,7 +25,7 @@ bool has_bfloat16_instructions() {
   return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
 }
 
-bool can_run_primitives() { return omp_in_parallel() == 0; }
+bool can_run_primitives() { return !is_in_parallel_loop(); }
 
 dnnl::memory wrap(const Descriptor& layout, const void* data) {
   return {layout, engine(), const_cast<void*>(data)};

@@ -6,9 +6,66 @@
 #include <atomic>
 #include <exception>
 
-namespace strata {
+#include "cpu/nesting.h"
 
-int num_threads() { return omp_in_parallel() != 0 ? 1 : omp_get_max_threads(); }
+namespace strata {
+namespace {
+
+/// Keeps account of the time that one calling thread's team saves it.
+///
+/// While other programs occupy the cores, a loop of microseconds waits milliseconds for a thread
+/// that is not running. Once such waits have used up the savings, loops do without the team for
+/// many times as long as the last wait.
+class TeamAccount {
+ public:
+  [[nodiscard]] bool is_suspended(double now) const { return now < resumes_at_; }
+
+  /// A loop that ended `now` took `elapsed` seconds, and would have taken `work` on one thread.
+  void record(double now, double elapsed, double work) {
+    savings_ = std::min(savings_ + work - elapsed, most_savings);
+    if (savings_ < 0) {
+      resumes_at_ = now + std::min(patience * (elapsed - work), longest_pause);
+      savings_ = cost_of_waking;
+    }
+  }
+
+ private:
+  static constexpr double patience = 32;
+  // In seconds. The savings cover one or two of the scheduler's time slices.
+  static constexpr double most_savings = 0.008;
+  static constexpr double longest_pause = 0.25;
+  static constexpr double cost_of_waking = 0.0005;
+
+  double savings_ = most_savings;
+  double resumes_at_ = 0;
+};
+
+/// While it lasts, the calling thread behaves as a member of a team does, so that what a loop calls
+/// takes the same paths, and rounds the same way, as it would with the team.
+class StandIn {
+ public:
+  StandIn() {
+    is_active = true;
+    omp_set_num_threads(1);
+  }
+  ~StandIn() {
+    is_active = false;
+    omp_set_num_threads(threads_);
+  }
+  StandIn(const StandIn&) = delete;
+  StandIn& operator=(const StandIn&) = delete;
+
+  static inline thread_local bool is_active = false;
+
+ private:
+  int threads_ = omp_get_max_threads();
+};
+
+}  // namespace
+
+bool cpu::is_in_parallel_loop() { return omp_in_parallel() != 0 || StandIn::is_active; }
+
+int num_threads() { return cpu::is_in_parallel_loop() ? 1 : omp_get_max_threads(); }
 
 void set_num_threads(int count) {
   if (count < 1) {
@@ -24,10 +81,18 @@ void detail::run_in_parallel(int64_t count, int64_t grain, RangeFunction functio
     function(body, 0, count);
     return;
   }
+  thread_local TeamAccount account;
+  const double start = omp_get_wtime();
+  if (account.is_suspended(start)) {
+    const StandIn stand_in;
+    function(body, 0, count);
+    return;
+  }
   std::atomic_flag failed;
   std::exception_ptr failure;
+  double work = 0;
   // Always the full team: libgomp ends and restarts threads when the team's size changes.
-#pragma omp parallel default(shared)
+#pragma omp parallel default(shared) reduction(+ : work)
   {
     const int64_t workers = std::min<int64_t>(wanted, omp_get_num_threads());
     const int64_t worker = omp_get_thread_num();
@@ -36,7 +101,9 @@ void detail::run_in_parallel(int64_t count, int64_t grain, RangeFunction functio
     };
     try {
       if (worker < workers) {
+        const double own_start = omp_get_wtime();
         function(body, start_of(worker), start_of(worker + 1));
+        work += omp_get_wtime() - own_start;
       }
     } catch (...) {
       if (!failed.test_and_set()) {
@@ -44,6 +111,8 @@ void detail::run_in_parallel(int64_t count, int64_t grain, RangeFunction functio
       }
     }
   }
+  const double end = omp_get_wtime();
+  account.record(end, end - start, work);
   if (failure) {
     std::rethrow_exception(failure);
   }

@@ -18,6 +18,7 @@ struct WholeVector {
   HWY_INLINE hn::Vec<D> load(const T* from, hn::Vec<D> /*padding*/) const { return load(from); }
   HWY_INLINE hn::Vec<D> load(const T* from) const { return hn::LoadU(D(), from + offset); }
   HWY_INLINE void store(hn::Vec<D> v, T* to) const { hn::StoreU(v, D(), to + offset); }
+  HWY_INLINE void prefetch(const T* from) const { __builtin_prefetch(from + offset); }
 
   int64_t offset;
 };
@@ -31,6 +32,7 @@ struct PartOfVector {
   }
   HWY_INLINE hn::Vec<D> load(const T* from) const { return load_first(D(), from + offset, count); }
   HWY_INLINE void store(hn::Vec<D> v, T* to) const { store_first(v, D(), to + offset, count); }
+  HWY_INLINE void prefetch(const T* /*from*/) const {}
 
   int64_t offset;
   int64_t count;
@@ -45,6 +47,13 @@ HWY_INLINE void each_place(D /*d*/, int64_t begin, int64_t end, const F& visit) 
   if (begin < end) {
     visit(PartOfVector<D>{begin, end - begin});
   }
+}
+
+/// How many elements ahead to prefetch: one row, if there is another and the cache has room for it.
+/// A loop that makes several passes over each row would otherwise leave the memory idle in most.
+constexpr int64_t lookahead(int64_t length, int64_t row, int64_t rows) {
+  constexpr int64_t longest = 16384;
+  return length <= longest && row + 1 < rows ? length : 0;
 }
 
 template <class V>

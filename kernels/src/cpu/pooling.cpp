@@ -82,6 +82,15 @@ HWY_INLINE hn::Vec<D> divided(D d, hn::Vec<D> sum, int64_t divisor) {
   }
 }
 
+template <class V>
+HWY_INLINE auto is_nan(V v) {
+  if constexpr (std::is_floating_point_v<vec::Lane<V>>) {
+    return hn::IsNaN(v);
+  } else {
+    return vec::differs(v, v);
+  }
+}
+
 template <class T>
 T lowest(DType dtype) {
   if constexpr (std::is_floating_point_v<T>) {
@@ -98,6 +107,7 @@ void take_maxima_as(const PoolingPlan& plan, const ChannelBlock& block) {
   T* const maxima = block.data<T>(1);
   auto* const indices = block.data<int64_t>(2);
   const int64_t pitch = block.pitch;
+  const int64_t ahead = 8 * pitch;  // A few windows on.
   const T least = lowest<T>(plan.result_dtype);
   for_each_window<T>(
       plan, block,
@@ -106,8 +116,10 @@ void take_maxima_as(const PoolingPlan& plan, const ChannelBlock& block) {
         auto best = hn::Set(d, least);
         auto where = hn::Set(di, static_cast<Index>(window.is_empty() ? -1 : window.start()));
         window.for_each_position([&](int64_t position) HWY_ATTR {
-          const auto value = hn::LoadU(d, image + (position * pitch) + channel);
-          const auto wins = hn::Or(best < value, vec::differs(value, value));
+          const T* const from = image + (position * pitch) + channel;
+          __builtin_prefetch(from + ahead);
+          const auto value = hn::LoadU(d, from);
+          const auto wins = hn::Or(best < value, is_nan(value));
           best = hn::IfThenElse(wins, value, best);
           where = hn::IfThenElse(hn::RebindMask(di, wins),
                                  hn::Set(di, static_cast<Index>(position)), where);

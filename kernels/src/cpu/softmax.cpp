@@ -1,11 +1,10 @@
 #include "cpu/softmax.h"
 
-#include <strata/kernels/parallel.h>
-
 #include <algorithm>
 #include <limits>
 
 #include "cpu/staging.h"
+#include "cpu/sweep.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/softmax.cpp"
@@ -32,11 +31,24 @@ struct Row {
   HWY_INLINE void each(const F& visit) const {
     vec::each_place(D(), start, start + length, visit);
   }
-  HWY_INLINE V max(V v) const { return hn::MaxOfLanes(D(), v); }
+  HWY_INLINE V max(const hn::TFromD<D>* x, V lowest) const {
+    // Two chains hide half of the latency.
+    V even = lowest;
+    V odd = lowest;
+    int64_t i = start;
+    for (; i + (2 * vec::lanes<D>) <= start + length; i += 2 * vec::lanes<D>) {
+      even = hn::Max(even, hn::LoadU(D(), x + i));
+      odd = hn::Max(odd, hn::LoadU(D(), x + i + vec::lanes<D>));
+    }
+    vec::each_place(D(), i, start + length,
+                    [&](auto at) HWY_ATTR { even = hn::Max(even, at.load(x, lowest)); });
+    return hn::MaxOfLanes(D(), hn::Max(even, odd));
+  }
   HWY_INLINE V sum(V v) const { return hn::SumOfLanes(D(), v); }
 
   int64_t start;
   int64_t length;
+  int64_t ahead;
 };
 
 /// Neighbouring columns, one to a lane.
@@ -50,13 +62,18 @@ struct Columns {
       visit(vec::PartOfVector<D>{start + (i * stride), width});
     }
   }
-  HWY_INLINE V max(V v) const { return v; }
+  HWY_INLINE V max(const hn::TFromD<D>* x, V lowest) const {
+    V peak = lowest;
+    each([&](auto at) HWY_ATTR { peak = hn::Max(peak, at.load(x, lowest)); });
+    return peak;
+  }
   HWY_INLINE V sum(V v) const { return v; }
 
   int64_t start;
   int64_t length;
   int64_t stride;
   int64_t width;
+  static constexpr int64_t ahead = 0;
 };
 
 template <class T, class Line>
@@ -64,12 +81,12 @@ void forward(SoftmaxKind kind, const Line line, const T* x, T* y) {
   const hn::ScalableTag<T> d;
   const auto lowest = hn::Set(d, -std::numeric_limits<T>::infinity());
   // The maximum may lose a NaN, but the sum below does not.
-  auto peak = lowest;
-  line.each([&](auto at) HWY_ATTR { peak = hn::Max(peak, at.load(x, lowest)); });
-  peak = line.max(peak);
+  const auto peak = line.max(x, lowest);
 
   auto total = hn::Zero(d);
   line.each([&](auto at) HWY_ATTR {
+    at.prefetch(x + line.ahead);
+    at.prefetch(y + line.ahead);
     const auto power = vec::exp(at.load(x, lowest) - peak);
     total = total + power;
     at.store(power, y);
@@ -115,18 +132,18 @@ void for_each_line(const Tensor& model, int64_t dim, const Visit& visit) {
   const int64_t width = std::min(inner, vec::lanes<D>);
   const int64_t groups = (inner + width - 1) / width;
   const int64_t lines = model.numel() / (length * inner) * groups;
-  parallel_for(lines, 1 + (elements_per_thread / (length * width)),
-               [&](int64_t begin, int64_t end) HWY_ATTR {
-                 for (int64_t line = begin; line < end; ++line) {
-                   if (inner == 1) {
-                     visit(Row<D>{line * length, length});
-                   } else {
-                     const int64_t column = line % groups * width;
-                     visit(Columns<D>{(line / groups * length * inner) + column, length, inner,
-                                      std::min(width, inner - column)});
-                   }
+  cpu::sweep(lines, 1 + (elements_per_thread / (length * width)),
+             [&](int64_t begin, int64_t end) HWY_ATTR {
+               for (int64_t line = begin; line < end; ++line) {
+                 if (inner == 1) {
+                   visit(Row<D>{line * length, length, vec::lookahead(length, line, lines)});
+                 } else {
+                   const int64_t column = line % groups * width;
+                   visit(Columns<D>{(line / groups * length * inner) + column, length, inner,
+                                    std::min(width, inner - column)});
                  }
-               });
+               }
+             });
 }
 
 /// The forward pass if `grad` is undefined. The tensors are contiguous, and of one dtype.

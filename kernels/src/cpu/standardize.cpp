@@ -9,6 +9,8 @@
 #include <cmath>
 #include <limits>
 
+#include "cpu/sweep.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/standardize.cpp"
 #include "cpu/simd.h"
@@ -92,6 +94,8 @@ struct Forward {
   HWY_NOINLINE void run_row(int64_t row) const {
     const hn::ScalableTag<T> d;
     const T* const x = input + (row * sizes.length);
+    T* const y = out + (row * sizes.length);
+    const int64_t ahead = vec::lookahead(sizes.length, row, sizes.examples * sizes.groups);
     const auto count = static_cast<double>(sizes.length);
     const auto add = [x](auto at, auto& total, auto& /*unused*/)
                          HWY_ATTR { total = total + at.load(x); };
@@ -100,6 +104,7 @@ struct Forward {
     // The mean is rounded, which matters when it is large beside the spread. What centring leaves
     // of it corrects the variance and the output.
     const Sums sums = two_sums<T>(sizes.length, [&](auto at, auto& total, auto& squares) HWY_ATTR {
+      at.prefetch(y + ahead);
       const auto deviation = at.load(x, centre) - centre;
       total = total + deviation;
       squares = hn::MulAdd(deviation, deviation, squares);
@@ -113,8 +118,8 @@ struct Forward {
     const auto scale = hn::Set(d, rstd[row]);
     const T* const w = weight + (row % sizes.groups * sizes.channels);
     const T* const b = bias + (row % sizes.groups * sizes.channels);
-    T* const y = out + (row * sizes.length);
     each_with_channel<T>(sizes, [=](auto at, auto per_channel) HWY_ATTR {
+      at.prefetch(x + ahead);
       const auto standard = (at.load(x) - centre - rest) * scale;
       at.store(hn::MulAdd(standard, per_channel(w), per_channel(b)), y);
     });
@@ -222,12 +227,12 @@ void forward_as(const Tensor& input, const Tensor& weight, const Tensor& bias, b
                         out.data<T>(),
                         mean.data<T>(),
                         rstd.data<T>()};
-  parallel_for(mean.numel(), 1 + (elements_per_thread / sizes.length),
-               [&](int64_t begin, int64_t end) HWY_ATTR {
-                 for (int64_t row = begin; row < end; ++row) {
-                   task.run_row(row);
-                 }
-               });
+  cpu::sweep(mean.numel(), 1 + (elements_per_thread / sizes.length),
+             [&](int64_t begin, int64_t end) HWY_ATTR {
+               for (int64_t row = begin; row < end; ++row) {
+                 task.run_row(row);
+               }
+             });
 }
 
 template <class T>

@@ -203,6 +203,10 @@ HWY_EXPORT(convert_vectors);
 HWY_EXPORT(copy_any_tile);
 
 void cpu::convert(void* to, DType to_dtype, const void* from, DType from_dtype, int64_t count) {
+  if (to_dtype == from_dtype && count > 0) {
+    std::memmove(to, from, static_cast<size_t>(count * element_size(to_dtype)));
+    return;
+  }
   constexpr int64_t worth_vectors = 8;
   const int64_t done = count < worth_vectors ? 0
                                              : HWY_DYNAMIC_DISPATCH(convert_vectors)(

@@ -38,47 +38,85 @@ inline constexpr double ln2_high = is_single<V> ? 0x1.62e4p-1 : 0x1.62e42feep-1;
 template <class V>
 inline constexpr double ln2_low = is_single<V> ? 0x1.7f7d1cf79abcap-20 : 0x1.a39ef35793c76p-33;
 
-/// The sum of `c[First + 2k] * x^k`.
-template <size_t First, class V, size_t N>
-HWY_INLINE V alternate_terms(V x, const std::array<double, N>& c) {
-  if constexpr (First + 2 >= N) {
+/// `x`, or `bound` if that is less. NaN stays.
+template <class V>
+HWY_INLINE V capped(V x, double bound) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  return hn::Min(splat(x, bound), x);  // These give their second operand if either is NaN.
+#else
+  return no_more_than(x, splat(x, bound));
+#endif
+}
+
+/// The sum of `c[First + k * Step] * x^k`.
+template <size_t First, size_t Step, class V, size_t N>
+HWY_INLINE V horner(V x, const std::array<double, N>& c) {
+  if constexpr (First + Step >= N) {
     return splat(x, c[First]);
   } else {
-    return hn::MulAdd(alternate_terms<First + 2>(x, c), x, splat(x, c[First]));
+    return hn::MulAdd(horner<First + Step, Step>(x, c), x, splat(x, c[First]));
   }
 }
 
-/// The sum of `c[k] * x^k`. Even and odd terms form two chains, which halves the latency.
+/// The sum of `c[k] * x^k`. Two chains halve the latency of a long one, for one more product.
 template <class V, size_t N>
 HWY_INLINE V polynomial(V x, const std::array<double, N>& c) {
-  return hn::MulAdd(alternate_terms<1>(x * x, c), x, alternate_terms<0>(x * x, c));
+  if constexpr (N <= 8) {
+    return horner<0, 1>(x, c);
+  } else {
+    return hn::MulAdd(horner<1, 2>(x * x, c), x, horner<0, 2>(x * x, c));
+  }
 }
 
-/// e^x as `2^exponent * (1 + fraction)`.
+/// A number as `n * ln(2) + r`, where `n` is whole and `|r| <= ln(2) / 2`.
 template <class V>
-struct Power {
+struct Reduced {
+  V n;
+  /// `n` again.
   hn::Vec<Integers<V>> exponent;
-  V fraction;
+  V r;
 };
 
 template <class V>
-HWY_INLINE Power<V> split_exp(V x) {
+HWY_INLINE Reduced<V> reduce_by_ln2(V x) {
   // Adding this rounds to an integer and leaves it in the low bits.
   const V rounder = splat(x, is_single<V> ? 0x1.8p23 : 0x1.8p52);
   const V shifted = hn::MulAdd(x, splat(x, std::numbers::log2e), rounder);
   const V n = shifted - rounder;
-  const V r = hn::NegMulAdd(n, splat(x, ln2_low<V>), hn::NegMulAdd(n, splat(x, ln2_high<V>), x));
-  // Taylor's series from 1/2! on, as far as |r| <= ln(2)/2 needs it.
-  static constexpr auto series = [] {
-    std::array<double, is_single<V> ? 6 : 12> c{0.5};
-    for (size_t k = 1; k != c.size(); ++k) {
-      c[k] = c[k - 1] / static_cast<double>(k + 2);
-    }
-    return c;
-  }();
   const Integers<V> di;
-  return {hn::BitCast(di, shifted) - hn::BitCast(di, rounder),
-          hn::MulAdd(polynomial(r, series), r * r, r)};
+  return {n, hn::BitCast(di, shifted) - hn::BitCast(di, rounder),
+          hn::NegMulAdd(n, splat(x, ln2_low<V>), hn::NegMulAdd(n, splat(x, ln2_high<V>), x))};
+}
+
+/// (e^r - 1 - r) / r^2, for a reduced `r`.
+template <class V>
+HWY_INLINE V exp_curvature(V r) {
+  if constexpr (is_single<V>) {
+    // A minimax fit, which leaves a relative error of 1.4e-8 in e^r - 1.
+    static constexpr std::array fit = {0.49999997, 0.166665435, 0.0416672006, 0.00836659875,
+                                       0.00138825155};
+    return polynomial(r, fit);
+  } else {
+    static constexpr auto series = [] {
+      std::array<double, 12> c{0.5};
+      for (size_t k = 1; k != c.size(); ++k) {
+        c[k] = c[k - 1] / static_cast<double>(k + 2);
+      }
+      return c;
+    }();
+    return polynomial(r, series);
+  }
+}
+
+template <class V>
+HWY_INLINE V reduced_expm1(V r) {
+  return hn::MulAdd(exp_curvature(r), r * r, r);
+}
+
+template <class V>
+HWY_INLINE V reduced_exp(V r) {
+  const V one = splat(r, 1);
+  return hn::MulAdd(hn::MulAdd(exp_curvature(r), r, one), r, one);
 }
 
 /// For exponents of normal numbers.
@@ -91,10 +129,63 @@ HWY_INLINE V power_of_two(hn::Vec<Integers<V>> exponent) {
 /// e^x - 1, where e^x is a normal number.
 template <class V>
 HWY_INLINE V moderate_expm1(V x) {
-  const auto [exponent, fraction] = split_exp(x);
-  const V scale = power_of_two<V>(exponent);
-  return hn::MulAdd(scale, fraction, scale - splat(x, 1));
+  const Reduced<V> parts = reduce_by_ln2(x);
+  const V scale = power_of_two<V>(parts.exponent);
+  return hn::MulAdd(scale, reduced_expm1(parts.r), scale - splat(x, 1));
 }
+
+/// tanh for floats from 0 to 20, by the rule for a sum: x is `n * ln(2) / 2 + r`, and the tanh of
+/// the first term is `(2^n - 1) / (2^n + 1)`. It needs fused products to stay at or below 1.
+template <class V>
+HWY_INLINE V moderate_tanh(V x) {
+  // Adding this leaves the biased exponent of 2^n in the low bits.
+  const V rounder = splat(x, 0x1.8p23 + 127);
+  const V shifted = hn::MulAdd(x, splat(x, 2 * std::numbers::log2e), rounder);
+  const V r = hn::NegMulAdd(shifted - rounder, splat(x, std::numbers::ln2 / 2), x);
+  const V power = hn::BitCast(hn::DFromV<V>(),
+                              hn::ShiftLeft<fraction_bits<V>>(hn::BitCast(Integers<V>(), shifted)));
+  const V below = power - splat(x, 1);
+  const V above = power + splat(x, 1);
+  // r / tanh(r). The series' last term is adjusted to make up for the next.
+  static constexpr std::array series = {1.0, 1.0 / 3, -0.022167};
+  const V ratio = polynomial(r * r, series);
+  return hn::MulAdd(below, ratio, above * r) / hn::MulAdd(above, ratio, below * r);
+}
+
+/// 2^f for floats from 0 to 1, by a minimax fit with a relative error of 8e-8.
+template <class V>
+HWY_INLINE V exp2_of_fraction(V f) {
+  static constexpr std::array fit = {1.0,          0.693151295,   0.240164444,
+                                     0.0557999387, 0.00901699718, 0.00186714588};
+  return polynomial(f, fit);
+}
+
+/// 2^x for floats, where that is a normal number, but zero where `a < b`.
+template <class V>
+HWY_INLINE V moderate_exp2_unless_less(V x, V a, V b) {
+  const V used = hn::IfThenZeroElse(a < b, x);
+  const V n = hn::Floor(used);
+  return hn::IfThenZeroElse(
+      a < b, exp2_of_fraction(used - n) * power_of_two<V>(hn::ConvertTo(Integers<V>(), n)));
+}
+
+#if HWY_TARGET == HWY_AVX3
+// AVX-512 takes a fraction, and scales by any power of two, in one instruction. Highway has no name
+// for either. Lanes that a mask leaves out cost no time, whatever they hold.
+
+using Floats512 = hn::Vec512<float>;
+
+/// `x * 2^floor(exponent)`, but zero where `a < b`.
+HWY_INLINE Floats512 scale_unless_less(Floats512 x, Floats512 exponent, Floats512 a, Floats512 b) {
+  return {
+      _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(a.raw, b.raw, _CMP_NLT_UQ), x.raw, exponent.raw)};
+}
+
+HWY_INLINE Floats512 moderate_exp2_unless_less(Floats512 x, Floats512 a, Floats512 b) {
+  const Floats512 fraction{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEG_INF)};
+  return scale_unless_less(exp2_of_fraction(fraction), x, a, b);
+}
+#endif
 
 /// Beyond this, erfc is under 2e-9.
 inline constexpr double erfc_limit = 4.25;
@@ -175,14 +266,20 @@ HWY_INLINE V exp(V x) {
   // Zeros are put in rather than computed: an underflow costs a hundred cycles, and masks are full
   // of -inf.
   const auto vanishes = x < splat(x, single ? -104 : -746);
-  const V bounded = hn::IfThenZeroElse(vanishes, no_more_than(x, splat(x, single ? 89 : 710)));
-  const auto [exponent, fraction] = detail::split_exp(bounded);
+  const auto parts =
+      detail::reduce_by_ln2(hn::IfThenZeroElse(vanishes, detail::capped(x, single ? 89 : 710)));
   // Scaling in two steps reaches both the subnormal numbers and infinity.
-  const auto half = hn::ShiftRight<1>(exponent);
-  const V scale = detail::power_of_two<V>(half);
-  return hn::IfThenZeroElse(
-      vanishes, hn::MulAdd(scale, fraction, scale) * detail::power_of_two<V>(exponent - half));
+  const auto half = hn::ShiftRight<1>(parts.exponent);
+  return hn::IfThenZeroElse(vanishes, detail::reduced_exp(parts.r) * detail::power_of_two<V>(half) *
+                                          detail::power_of_two<V>(parts.exponent - half));
 }
+
+#if HWY_TARGET == HWY_AVX3
+HWY_INLINE detail::Floats512 exp(detail::Floats512 x) {
+  const auto parts = detail::reduce_by_ln2(detail::capped(x, 89));
+  return detail::scale_unless_less(detail::reduced_exp(parts.r), parts.n, x, splat(x, -104));
+}
+#endif
 
 template <class V>
 HWY_INLINE V log(V x) {
@@ -238,9 +335,13 @@ HWY_INLINE V log1p(V x) {
 
 template <class V>
 HWY_INLINE V tanh(V x) {
-  const V magnitude = no_more_than(hn::Abs(x), splat(x, 20));  // Where even a double is 1.
-  const V grown = detail::moderate_expm1(magnitude + magnitude);
-  return hn::CopySign(grown / (grown + splat(x, 2)), x);
+  const V magnitude = detail::capped(hn::Abs(x), 20);  // Where even a double is 1.
+  if constexpr (detail::is_single<V> && HWY_NATIVE_FMA) {
+    return hn::CopySign(detail::moderate_tanh(magnitude), x);
+  } else {
+    const V grown = detail::moderate_expm1(magnitude + magnitude);
+    return hn::CopySign(grown / (grown + splat(x, 2)), x);
+  }
 }
 
 template <class V>
@@ -253,7 +354,7 @@ HWY_INLINE V sigmoid(V x) {
 template <class V>
 HWY_INLINE V erf(V x) {
   if constexpr (detail::is_single<V>) {
-    const V magnitude = no_more_than(hn::Abs(x), splat(x, detail::erfc_limit));
+    const V magnitude = detail::capped(hn::Abs(x), detail::erfc_limit);
     return hn::CopySign(detail::moderate_expm1(detail::log_erfc(magnitude)), x);
   } else {
     return detail::library_erf(x);
@@ -264,16 +365,42 @@ HWY_INLINE V erf(V x) {
 /// about 1e-7, and the tails end at 6.
 template <class V>
 HWY_INLINE V normal_cdf(V x) {
-  const V z = x * splat(x, -std::numbers::sqrt2 / 2);
   if constexpr (detail::is_single<V>) {
-    const auto beyond = hn::Abs(z) > splat(x, detail::erfc_limit);
-    const auto [exponent, fraction] =
-        detail::split_exp(detail::log_erfc(hn::IfThenZeroElse(beyond, hn::Abs(z))));
-    const V scale = detail::power_of_two<V>(exponent - hn::Set(detail::Integers<V>(), 1));
-    const V tail = hn::IfThenZeroElse(beyond, hn::MulAdd(scale, fraction, scale));
+    // A minimax fit of the binary logarithm of the tail, weighted by the error that it leaves.
+    static constexpr std::array fit = {
+        -1.0,           -1.15111339,     -0.45912075,     -0.0527944863,
+        0.00751907751,  -0.000489514554, -4.36516493e-05, 1.08404747e-05,
+        -6.04070749e-07};
+    const V distance = hn::Abs(x);
+    const V tail = detail::moderate_exp2_unless_less(detail::horner<0, 1>(distance, fit),
+                                                     splat(x, 6), distance);
     return hn::IfThenElse(x > splat(x, 0), splat(x, 1) - tail, tail);
   } else {
-    return splat(x, 0.5) * detail::library_erfc(z);
+    return splat(x, 0.5) * detail::library_erfc(x * splat(x, -std::numbers::sqrt2 / 2));
+  }
+}
+
+/// The cosine and the sine of the angle that is `turns`, from 0 to 1, of a full circle. For floats
+/// the error is absolute, about 1e-7.
+template <class V>
+HWY_INLINE std::array<V, 2> on_unit_circle(V turns) {
+  if constexpr (detail::is_single<V>) {
+    // Of cos(2 pi r) + sin(2 pi r), as far as a quarter turn needs it.
+    static constexpr auto series = [] {
+      std::array<double, 14> c{1};
+      for (size_t k = 1; k != c.size(); ++k) {
+        c[k] = c[k - 1] * (k % 2 == 0 ? -2 : 2) * std::numbers::pi / static_cast<double>(k);
+      }
+      return c;
+    }();
+    const V halves = hn::Round(turns + turns);
+    const V r = hn::NegMulAdd(halves, splat(turns, 0.5), turns);
+    const V sign = hn::IfThenElse(halves == splat(turns, 1), splat(turns, -1), splat(turns, 1));
+    return {sign * detail::horner<0, 2>(r * r, series),
+            sign * r * detail::horner<1, 2>(r * r, series)};
+  } else {
+    const V angle = turns * splat(turns, 2 * std::numbers::pi);
+    return {detail::library_cos(angle), detail::library_sin(angle)};
   }
 }
 
