@@ -16,7 +16,7 @@ inline constexpr DType float32 = DType::float32;
 inline constexpr DType float64 = DType::float64;
 inline constexpr auto channels_last = strata::MemoryFormat::channels_last;
 
-/// The baseline for matrix products: the same work given straight to oneDNN.
+/// The baseline for matrix products and convolutions: the same work given straight to oneDNN.
 void add_onednn_rows();
 
 }  // namespace bench
