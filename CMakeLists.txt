@@ -15,7 +15,7 @@ set(STRATA_SANITIZE "" CACHE STRING "Sanitizers to build with, as given to -fsan
 include(cmake/Targets.cmake)
 
 # Each layer sees the headers of those before it and no others.
-set(STRATA_LAYERS core dispatch kernels autograd graph modes higher_order io nn export)
+set(STRATA_LAYERS core dispatch kernels autograd graph modes higher_order plan io nn export)
 foreach(layer IN LISTS STRATA_LAYERS)
   add_subdirectory(${layer})
 endforeach()

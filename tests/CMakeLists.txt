@@ -40,6 +40,7 @@ foreach(folder IN LISTS STRATA_LAYERS ITEMS testing tools)
 endforeach()
 
 strata_add_limited_tests(kernels kernels_test --gtest_brief=1)
+strata_add_limited_tests(plan plan_test --gtest_brief=1)
 
 # Programs with tests that fail on purpose, which testing_test runs.
 add_library(child_suite OBJECT testing_children/suite.cpp)

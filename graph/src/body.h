@@ -41,6 +41,7 @@ struct GraphBody {
   /// Made by the first run, and dropped by each edit.
   std::shared_ptr<const Interpreter> interpreter;
   std::mutex interpreter_mutex;
+  std::shared_ptr<Executor> executor;
 
  private:
   [[nodiscard]] std::string unique_name(std::string_view wanted);

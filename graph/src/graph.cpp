@@ -151,18 +151,38 @@ std::shared_ptr<const detail::Interpreter> Graph::interpreter() const {
   const std::scoped_lock lock(body_->interpreter_mutex);
   if (!body_->interpreter) {
     verify();
+    if (body_->executor) {
+      body_->executor->start_over(*this);
+    }
     body_->interpreter = std::make_shared<detail::Interpreter>(*this);
   }
   return body_->interpreter;
 }
 
-Values Graph::call(Arguments args) const { return interpreter()->call(args); }
+void Graph::set_executor(std::shared_ptr<detail::Executor> executor) {
+  body_->executor = std::move(executor);
+  body_->interpreter.reset();
+}
+
+const detail::Executor* Graph::executor() const { return body_->executor.get(); }
+
+Values Graph::call(Arguments args) const {
+  const auto interpret = [plain = interpreter()](Arguments given) { return plain->call(given); };
+  return body_->executor ? body_->executor->run(*this, args, std::ref(interpret)) : interpret(args);
+}
 
 Values Graph::run(Values args, Bindings& bindings, detail::GraphHost* host) const {
   if (args.size() != inputs().size()) {
     throw GuardError("the graph has {} inputs, but was given {}", inputs().size(), args.size());
   }
-  return interpreter()->run(std::move(args), bindings, host);
+  const auto plain = interpreter();
+  if (!body_->executor || host != nullptr) {
+    return plain->run(std::move(args), bindings, host);
+  }
+  return body_->executor->run(*this, args, [&](Arguments given) {
+    Bindings own = bindings;  // A run on fakes must not bind the symbols that depend on data.
+    return plain->run(Values(given), own, nullptr);
+  });
 }
 
 Node& Graph::add_input(ResultSpec example, std::string_view name) {

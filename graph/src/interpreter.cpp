@@ -8,22 +8,34 @@
 
 namespace strata::detail {
 
-Interpreter::Interpreter(const Graph& graph) : env_(graph.shape_env()), guards_(graph) {
+Interpreter::Interpreter(const Graph& graph, Routines routines)
+    : env_(graph.shape_env()), guards_(graph) {
   std::unordered_map<const Node*, uint32_t> first_slots;
   std::vector<size_t> last_uses;
   for (const Node* const node : graph.nodes()) {
-    Step step{.node = node, .first_slot = slot_count_, .reads = {}, .frees = {}};
+    Step step{.node = node, .first_slot = slot_count_};
+    if (const auto found = routines.find(node); found != routines.end()) {
+      step.routine = std::move(found->second);
+    }
     first_slots.emplace(node, slot_count_);
     slot_count_ += node->op() ? node->op()->schema().results.size() : node->results().size();
     last_uses.resize(slot_count_, steps_.size());
     for_each_port(node->operands(), [&](const Port& port) {
-      step.reads.push_back(first_slots.at(port.node) + port.result);
-      last_uses[step.reads.back()] = steps_.size();
+      step.reads.push_back({first_slots.at(port.node) + port.result});
+      last_uses[step.reads.back().slot] = steps_.size();
     });
     steps_.push_back(std::move(step));
   }
   for (uint32_t slot = 0; slot < slot_count_; ++slot) {
     steps_[last_uses[slot]].frees.push_back(slot);
+  }
+  std::vector<bool> is_read_later(slot_count_);
+  for (size_t s = steps_.size(); s-- != 0;) {
+    for (size_t r = steps_[s].reads.size(); r-- != 0;) {
+      Read& read = steps_[s].reads[r];
+      read.is_last = !is_read_later[read.slot];
+      is_read_later[read.slot] = true;
+    }
   }
 }
 
@@ -33,6 +45,20 @@ class Interpreter::Run {
       : bindings_(bindings), host_(host), inputs_(std::move(args)), slots_(plan.slot_count_) {}
 
   void execute(const Step& step) {
+    if (step.routine) {
+      std::ranges::move(step.routine(operands_of(step)), slots_.begin() + step.first_slot);
+    } else {
+      interpret(step);
+    }
+    for (const uint32_t slot : step.frees) {
+      slots_[slot] = Value();
+    }
+  }
+
+  [[nodiscard]] Values outputs() && { return std::move(outputs_); }
+
+ private:
+  void interpret(const Step& step) {
     const Node& node = *step.node;
     switch (node.kind()) {
       case Node::Kind::input: slots_[step.first_slot] = std::move(inputs_[next_input_++]); break;
@@ -46,14 +72,8 @@ class Interpreter::Run {
         break;
       case Node::Kind::output: outputs_ = operands_of(step); break;
     }
-    for (const uint32_t slot : step.frees) {
-      slots_[slot] = Value();
-    }
   }
 
-  [[nodiscard]] Values outputs() && { return std::move(outputs_); }
-
- private:
   [[nodiscard]] GraphHost& host_for(const Node& node) const {
     if (host_ == nullptr) {
       throw GraphError("the graph uses '{}' of the module that owns it; call that module instead",
@@ -66,30 +86,34 @@ class Interpreter::Run {
     return map_numbers(literal, [&](const Scalar& number) { return bindings_.evaluate(number); });
   }
 
-  Value read(const Port& port, const uint32_t*& next_slot) const {
+  Value read(const Port& port, const Read*& next_read) {
     if (port.node == nullptr) {
       return {};
     }
-    const Value& whole = slots_[*next_slot++];
+    const auto [slot, is_last] = *next_read++;
+    Value& whole = slots_[slot];
     if (port.item && *port.item >= whole.tensors().size()) {
       throw GraphError("the graph reads {}, but that list has {} tensors", port,
                        whole.tensors().size());
     }
-    return port.item ? Value(whole.tensors()[*port.item]) : whole;
+    if (port.item) {
+      return whole.tensors()[*port.item];
+    }
+    return is_last ? std::move(whole) : Value(whole);
   }
 
   Values operands_of(const Step& step) {
     Values values;
-    const uint32_t* next_slot = step.reads.data();
+    const Read* next_read = step.reads.data();
     for (const Operand& operand : step.node->operands()) {
       if (const Value* const literal = operand.literal()) {
         values.push_back(evaluate(*literal));
       } else if (!operand.is_list()) {
-        values.push_back(read(operand.ports()[0], next_slot));
+        values.push_back(read(operand.ports()[0], next_read));
       } else {
         std::vector<Tensor> tensors;
         for (const Port& port : operand.ports()) {
-          tensors.push_back(read(port, next_slot).take_tensor());
+          tensors.push_back(read(port, next_read).take_tensor());
         }
         values.emplace_back(std::move(tensors));
       }

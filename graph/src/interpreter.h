@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/graph/detail/executor.h>
 #include <strata/graph/detail/host.h>
 #include <strata/graph/graph.h>
 
@@ -13,7 +14,9 @@ namespace strata::detail {
 /// Runs a verified graph. It is made once for each state of the graph, and never changes.
 class Interpreter {
  public:
-  explicit Interpreter(const Graph& graph);
+  explicit Interpreter(const Graph& graph, Routines routines = {});
+
+  [[nodiscard]] const InputGuards& guards() const { return guards_; }
 
   /// Checks `args` first.
   [[nodiscard]] Values call(Arguments args) const;
@@ -22,13 +25,20 @@ class Interpreter {
  private:
   class Run;
 
+  struct Read {
+    uint32_t slot;
+    /// Nothing reads the slot afterwards, so its value is moved out.
+    bool is_last = false;
+  };
+
   /// Each result of each node has a slot, which holds it from then until its last use.
   struct Step {
     const Node* node;
     uint32_t first_slot;
-    /// The slot of each port among the node's operands, in order.
-    SmallVector<uint32_t, 4> reads;
-    SmallVector<uint32_t, 4> frees;
+    /// One for each port among the node's operands, in order.
+    SmallVector<Read, 4> reads = {};
+    SmallVector<uint32_t, 4> frees = {};
+    Routine routine = {};
   };
 
   ShapeEnv env_;

@@ -40,6 +40,7 @@ class ModelCheck {
       check_results({"run", model});
       check_results({"run", model, "--unflatten"});
     }
+    check_results({"run", original, "--interpret"});
     check_results({"run", original, "--under", "schema-check"});
     std::ostringstream ignored;
     if (tools::run_command_line({"inspect", original}, ignored, std::cerr) != 0) {

@@ -176,7 +176,7 @@ void assert_agrees_with_eager(const Program& program, const Function& f, int64_t
   assert_same(run(f, Inputs(program.inputs, n)), run(program, Inputs(program.inputs, n)));
 }
 
-Function traced(const TraceOptions& options, const Function& f, const Program& program) {
+auto traced(const TraceOptions& options, const Function& f, const Program& program) {
   const Inputs examples(program.inputs, 3);
   // A graph refuses one tensor for two inputs if it changes the geometry of either.
   RC_PRE(!examples.x.is_same(examples.y) || program.text().find("transpose_") == std::string::npos);
@@ -196,6 +196,28 @@ RC_GTEST_PROP(RandomProgram, IsTheSameTraced, ()) {
   const Program program = draw_program();
   assert_agrees_with_eager(program, traced({}, program, program));
   assert_agrees_with_eager(program, traced({}, functionalize(program), program));
+}
+
+RC_GTEST_PROP(RandomProgram, IsTheSamePlanned, ()) {
+  const Program program = draw_program();
+  const CleanStateScope clean;
+  const NoGradScope no_grad;
+  auto graph = traced({}, program, program);
+  use_plans(graph, {.weights = *rc::gen::container<std::vector<size_t>>(
+                        1, rc::gen::element<size_t>(0, 1))});
+  const Inputs given(program.inputs, 3);
+  const Inputs twins(program.inputs, 3);
+  // The second run finds the inputs as the first left them, which may be in another geometry.
+  const int turns = program.text().find("transpose_") == std::string::npos ? 2 : 1;
+  for (int n = 0; n < turns; ++n) {
+    Outcome actual{graph(given.x, given.y), {}};
+    Outcome expected{program(twins.x, twins.y), {}};
+    actual.tensors.push_back(given.block);
+    expected.tensors.push_back(twins.block);
+    assert_same(actual, expected);
+  }
+  RC_LOG() << plan_report(graph).why_interpreted;
+  RC_ASSERT(plan_report(graph).planned_runs == turns);
 }
 
 RC_GTEST_PROP(RandomProgram, TracedWithSymbolsIsTheSameAtAnySizeThatItAdmits, ()) {

@@ -28,6 +28,7 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
   run->add_option("--output", run_options.output, "Write the outputs here, rather than print them")
       ->type_name("FILE");
   run->add_flag("--unflatten", run_options.unflatten, "Run through the module tree");
+  run->add_flag("--interpret", run_options.interpret, "Run call by call, with no plan");
   run->add_option("--calls", run_options.calls, "Call it N times, and give the last outputs")
       ->type_name("N")
       ->check(CLI::Range(int64_t{1}, int64_t{INT32_MAX}).description(""));

@@ -29,13 +29,31 @@ using Descriptor = dnnl::memory::desc;
 
 inline constexpr bool allow_empty = true;
 
-/// The best implementation of the operation that `description` gives. Empty if there is none.
+/// The best implementation of the operation that `description` gives, which applies `after` to its
+/// result. Empty if there is none.
+template <class Kind, class... Args>
+[[nodiscard]] typename Kind::primitive_desc choose_followed_by(const dnnl::post_ops& after,
+                                                               const Args&... description) {
+  dnnl::primitive_attr wanted = attributes();
+  wanted.set_post_ops(after);
+#if DNNL_VERSION_MAJOR >= 3
+  return {engine(), description..., wanted, allow_empty};
+#else
+  return {typename Kind::desc(description...), wanted, engine(), allow_empty};
+#endif
+}
+
 template <class Kind, class... Args>
 [[nodiscard]] typename Kind::primitive_desc choose(const Args&... description) {
+  return choose_followed_by<Kind>({}, description...);
+}
+
+inline void append_function(dnnl::post_ops& after, dnnl::algorithm function, float alpha = 0,
+                            float beta = 0) {
 #if DNNL_VERSION_MAJOR >= 3
-  return {engine(), description..., attributes(), allow_empty};
+  after.append_eltwise(function, alpha, beta);
 #else
-  return {typename Kind::desc(description...), attributes(), engine(), allow_empty};
+  after.append_eltwise(1, function, alpha, beta);
 #endif
 }
 

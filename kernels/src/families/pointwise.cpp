@@ -11,6 +11,7 @@
 #include <optional>
 #include <string>
 
+#include "cpu/chain.h"
 #include "families/in_place.h"
 
 namespace strata {
@@ -401,6 +402,7 @@ OpBuilder<Op> define_pointwise(Library& lib, std::string_view schema, const Poin
   OpBuilder<Op> functional = lib.define(schema, where);
   const size_t arguments = functional.schema().arguments.size();
   const Form form{how, arguments};
+  cpu::offer_to_chains(functional, how.loop);
   functional.shape(
       [form](ShapeContext& context, Arguments args) {
         return ResultSpecs{plan_call(form, context.op().schema(), args).result};

@@ -2,6 +2,7 @@
 
 #include <strata/autograd/autograd.h>
 #include <strata/autograd/grad_mode.h>
+#include <strata/export/plans.h>
 #include <strata/export/pt2.h>
 #include <strata/export/unflatten.h>
 #include <strata/io/tensor_files.h>
@@ -23,16 +24,19 @@ namespace {
 /// A program that is run flat, or through its module tree.
 class Model {
  public:
-  Model(ExportedProgram program, bool as_modules) {
+  Model(ExportedProgram program, const RunOptions& options) {
     for (const InputSpec& input : program.signature.inputs) {
       if (input.kind == InputSpec::Kind::parameter) {
         parameters_[input.path] = program.tensor_for(input);
       }
     }
-    if (as_modules) {
+    if (options.unflatten) {
       modules_.emplace(unflatten(std::move(program)));
-    } else {
-      flat_ = std::move(program);
+      return;
+    }
+    flat_ = std::move(program);
+    if (!options.interpret) {
+      use_plans(flat_);
     }
   }
 
@@ -115,7 +119,7 @@ void run_model(const RunOptions& options, std::ostream& out) {
   const ValueTree inputs = options.inputs.empty() && only_measures
                                ? example_inputs(program)
                                : read_inputs(program, options.inputs);
-  Model model(std::move(program), options.unflatten);
+  Model model(std::move(program), options);
 
   SchemaCheckMode checker;
   std::optional<ModeScope> checking;

@@ -15,6 +15,7 @@ struct RunOptions {
   std::string grads;
   int64_t calls = 1;
   bool unflatten = false;
+  bool interpret = false;
   bool bench = false;
   bool profile = false;
   /// "eager" or "schema-check".

@@ -103,4 +103,5 @@
 #include <strata/modes/schema_check.h>
 #include <strata/modes/trace.h>
 #include <strata/modes/vmap.h>
+#include <strata/plan/plan.h>
 // IWYU pragma: end_exports

@@ -23,6 +23,7 @@ class GuardError : public Error {
 };
 
 namespace detail {
+class Executor;
 class GraphHost;
 class Interpreter;
 }  // namespace detail
@@ -112,6 +113,10 @@ class Graph : public Callable {
 
   /// Runs the graph on arguments that the caller has checked, and whose symbols it has bound.
   [[nodiscard]] Values run(Values args, Bindings& bindings, detail::GraphHost* host) const;
+
+  /// Setting one counts as an edit. A clone has none.
+  void set_executor(std::shared_ptr<detail::Executor> executor);
+  [[nodiscard]] const detail::Executor* executor() const;
 
  private:
   [[nodiscard]] std::shared_ptr<const detail::Interpreter> interpreter() const;

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <strata/export/program.h>
+#include <strata/plan/plan.h>
+
+namespace strata {
+
+/// `use_plans` on the program's graph, with all the state that it does not change added to the
+/// weights.
+///
+///     ExportedProgram model = load_program("resnet.pt2");
+///     use_plans(model);
+///     const NoGradScope no_grad;
+///     Tensor logits = model(images);
+void use_plans(ExportedProgram& program, PlanOptions options = {});
+
+}  // namespace strata

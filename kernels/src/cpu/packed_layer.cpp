@@ -1,0 +1,175 @@
+#include <strata/kernels/detail/packed_layer.h>
+#include <strata/kernels/parallel.h>
+#include <strata/kernels/pointwise.h>
+
+#include "cpu/onednn_convolution_key.h"
+#include "families/window.h"
+
+namespace strata::detail {
+namespace {
+
+namespace onednn = cpu::onednn;
+using enum cpu::Convolution::Part;
+using onednn::ConvolutionKey;
+using onednn::Descriptor;
+
+ConvolutionKey key_of(const LayerDescription& layer) {
+  const int64_t rank = layer.weight.dim() - 2;
+  const Sliding sliding(rank, spatial_sizes(layer.weight.sym_sizes(), rank), layer.stride,
+                        layer.padding, layer.dilation);
+  return {.result = features,
+          .type = onednn::DataType::f32,
+          .batch = layer.image[0].guard(),
+          .in = layer.image[1].guard(),
+          .out = layer.features[1].guard(),
+          .groups = layer.groups,
+          .windows = sliding.windows(layer.image, layer.features),
+          .is_volume = rank == 3,
+          .is_channels_last = true,
+          .is_weight_channels_last = false,
+          .has_bias = layer.shift.defined(),
+          .threads = num_threads()};
+}
+
+dnnl::post_ops steps_after(const LayerDescription& layer) {
+  using enum LayerDescription::Activation;
+  using enum dnnl::algorithm;
+  dnnl::post_ops after;
+  if (layer.has_residual) {
+    after.append_sum();
+  }
+  const auto apply = [&](dnnl::algorithm function, float alpha = 0, float beta = 0) {
+    onednn::append_function(after, function, alpha, beta);
+  };
+  switch (layer.activation) {
+    case none: break;
+    case relu:
+      // oneDNN's own relu turns NaN into 0. An elu with no negative part keeps it, and adding 0
+      // takes the sign off its zeros.
+      apply(eltwise_elu);
+      apply(eltwise_linear, 1);
+      break;
+    case leaky_relu: apply(eltwise_relu, layer.negative_slope); break;
+    case gelu: apply(eltwise_gelu_erf); break;
+    case gelu_tanh: apply(eltwise_gelu_tanh); break;
+    case silu: apply(eltwise_swish, 1); break;
+    case hardswish: apply(eltwise_hardswish, 1.0F / 6, 0.5F); break;
+  }
+  return after;
+}
+
+/// A layer's scaled weights in a layout that oneDNN chose, with what they were made from.
+class PackedWeights {
+ public:
+  PackedWeights(const LayerDescription& layer, const Descriptor& plain, const Descriptor& layout)
+      : source_(layer.weight.shallow_copy()),
+        version_(source_.storage().version()),
+        scale_(values_of(layer.scale)),
+        layout_(layout),
+        packed_(Tensor::allocate({{layout.get_size()}, DType::uint8})) {
+    Shape per_filter(source_.sym_sizes().size(), 1);
+    per_filter[0] = source_.size(0);
+    const Tensor scaled =
+        (layer.scale.defined() ? source_ * layer.scale.reshape(per_filter) : source_).contiguous();
+    const onednn::Primitive reorder(dnnl::reorder::primitive_desc(
+        onednn::engine(), plain, onednn::engine(), layout, onednn::attributes()));
+    reorder.run({{DNNL_ARG_FROM, onednn::wrap(plain, scaled.raw_data())}, {DNNL_ARG_TO, memory()}});
+  }
+
+  [[nodiscard]] bool serves(const LayerDescription& layer, const Descriptor& layout) const {
+    return layer.weight.shares_storage(source_) && source_.storage().version() == version_ &&
+           identical(layer.weight.spec(), source_.spec()) && layout == layout_ &&
+           values_of(layer.scale) == scale_;
+  }
+
+  [[nodiscard]] dnnl::memory memory() const { return onednn::wrap(layout_, packed_.raw_data()); }
+
+ private:
+  static std::vector<float> values_of(const Tensor& scale) {
+    return scale.defined() ? scale.to_vector<float>() : std::vector<float>();
+  }
+
+  Tensor source_;
+  uint64_t version_;
+  std::vector<float> scale_;
+  Descriptor layout_;
+  Tensor packed_;
+};
+
+/// Those of a living layer if it has the right ones, and otherwise new ones.
+std::shared_ptr<const PackedWeights> shared_weights(const LayerDescription& layer,
+                                                    const Descriptor& plain,
+                                                    const Descriptor& layout) {
+  struct Living {
+    std::mutex mutex;
+    std::vector<std::weak_ptr<const PackedWeights>> all;
+  };
+  // Never destroyed, so that it serves static destructors too.
+  static auto* const living = new Living;
+
+  const std::scoped_lock lock(living->mutex);
+  std::erase_if(living->all, [](const auto& each) { return each.expired(); });
+  for (const auto& each : living->all) {
+    if (auto weights = each.lock(); weights && weights->serves(layer, layout)) {
+      return weights;
+    }
+  }
+  auto weights = std::make_shared<const PackedWeights>(layer, plain, layout);
+  living->all.push_back(weights);
+  return weights;
+}
+
+class OnednnLayer final : public PackedLayer {
+ public:
+  OnednnLayer(const LayerDescription& layer, const ConvolutionKey& key,
+              const dnnl::primitive_desc& choice)
+      : image_(key.given(image)),
+        features_(key.given(features)),
+        primitive_(choice),
+        weights_(shared_weights(layer, key.given(weight), choice.weights_desc(0))),
+        fixed_{{DNNL_ARG_WEIGHTS, weights_->memory()}} {
+    if (layer.shift.defined()) {
+      shift_ = layer.shift.clone(MemoryFormat::contiguous);
+      fixed_.emplace(DNNL_ARG_BIAS, onednn::wrap(key.bias(), shift_.raw_data()));
+    }
+  }
+
+  void run(const float* from, float* to) const override {
+    try {
+      onednn::Primitive::Arguments arguments = fixed_;
+      arguments.emplace(DNNL_ARG_SRC, onednn::wrap(image_, from));
+      arguments.emplace(DNNL_ARG_DST, onednn::wrap(features_, to));
+      primitive_.run(std::move(arguments));
+    } catch (const dnnl::error& error) {
+      throw Error("oneDNN failed to run a layer of a plan: {}", error.what());
+    }
+  }
+
+ private:
+  Descriptor image_;
+  Descriptor features_;
+  onednn::Primitive primitive_;
+  std::shared_ptr<const PackedWeights> weights_;
+  Tensor shift_;
+  onednn::Primitive::Arguments fixed_;
+};
+
+}  // namespace
+
+int PackedLayer::threads() { return onednn::can_run_primitives() ? num_threads() : 0; }
+
+std::shared_ptr<const PackedLayer> PackedLayer::make(const LayerDescription& description) {
+  const ConvolutionKey key = key_of(description);
+  if (threads() == 0 || !key.is_ordinary()) {
+    return nullptr;
+  }
+  try {
+    const dnnl::primitive_desc choice = key.choose(steps_after(description));
+    return onednn::is_fast(choice) ? std::make_shared<OnednnLayer>(description, key, choice)
+                                   : nullptr;
+  } catch (const dnnl::error&) {
+    return nullptr;
+  }
+}
+
+}  // namespace strata::detail

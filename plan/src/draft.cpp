@@ -1,0 +1,60 @@
+#include "draft.h"
+
+#include <strata/graph/detail/numbers.h>
+#include <strata/kernels/detail/register.h>
+
+#include <algorithm>
+#include <ranges>
+
+namespace strata::planning {
+
+Node& Draft::add_step(Node& position, std::string name, std::vector<Operand> operands,
+                      TensorSpec result, detail::Routine routine) {
+  Node& step = graph.insert_module_call(position, std::move(name), std::move(operands),
+                                        {std::move(result)}, {});
+  routines.emplace(&step, std::move(routine));
+  return step;
+}
+
+Node& Draft::fuse(std::span<Node* const> nodes, std::vector<Operand> operands, TensorSpec result,
+                  detail::Routine routine) {
+  std::string name;
+  for (const Node* const node : nodes) {
+    name += (name.empty() ? "" : " + ") + step_name(*node);
+  }
+  Node& step = add_step(*nodes.back(), std::move(name), std::move(operands), std::move(result),
+                        std::move(routine));
+  graph.replace_uses(*nodes.back(), step);
+  for (Node* const node : std::views::reverse(nodes)) {
+    graph.erase(*node);
+  }
+  return step;
+}
+
+bool is_ordinary_call(const Node& node) {
+  const std::optional<Op>& op = node.op();
+  return op && detail::builtin_kernel(*op) != nullptr && !op->schema().is_mutating() &&
+         !op->has_tag(Tag::data_dependent) && node.defined_symbols().empty() &&
+         detail::symbols_used_by(node).empty();
+}
+
+Tensor constant_of(const Operand& operand) {
+  const bool is_port = operand.literal() == nullptr && !operand.is_list();
+  const Node* const source = is_port ? operand.ports()[0].node : nullptr;
+  return source != nullptr ? source->constant() : Tensor();
+}
+
+const TensorSpec* known_spec(const Port& port) {
+  const TensorSpec* const spec = port.node != nullptr ? port.spec() : nullptr;
+  const bool is_known = spec != nullptr &&
+                        std::ranges::none_of(spec->shape, &SymInt::is_symbolic) &&
+                        std::ranges::none_of(spec->strides, &SymInt::is_symbolic);
+  return is_known ? spec : nullptr;
+}
+
+std::string step_name(const Node& node) {
+  const std::optional<Op>& op = node.op();
+  return op ? op->name().substr(op->name().rfind(':') + 1) : node.target();
+}
+
+}  // namespace strata::planning

@@ -1,0 +1,95 @@
+#include "plan.h"
+
+#include <strata/autograd/grad_mode.h>
+#include <strata/graph/detail/aliases.h>
+#include <strata/graph/passes.h>
+#include <strata/modes/functionalize.h>
+#include <strata/modes/trace.h>
+
+#include <algorithm>
+
+#include "draft.h"
+
+namespace strata::planning {
+namespace {
+
+/// The primitives that a run on `args` calls. All writes come at the end, so that the passes may
+/// move any other call.
+Graph lower(const detail::BoxedFunction& interpret, Arguments args) {
+  const auto run = [&, with_grad = is_grad_enabled()](Arguments fakes) {
+    const GradScope grad_mode(with_grad);
+    return detail::call_functionalized(interpret, fakes, {});
+  };
+  Graph graph = detail::trace_boxed(run, args, {}, {});
+  for (Node* const node : graph.nodes()) {
+    node->modules = {};
+    for (const Operand& operand : node->operands()) {
+      const Value* const literal = operand.literal();
+      if (literal != nullptr && literal->kind() == Value::Kind::device &&
+          literal->as<Device>() != Device()) {
+        throw GraphError("'{}' makes a tensor on {}", node->name(), *literal);
+      }
+    }
+  }
+  return graph;
+}
+
+}  // namespace
+
+Plan::Plan(const detail::BoxedFunction& interpret, Arguments args, std::span<const size_t> weights,
+           std::span<const Tensor> constants) {
+  for (const Tensor& constant : constants) {
+    constants_.emplace_back(constant, constant);
+  }
+  try {
+    Draft draft{lower(interpret, args)};
+    table_epoch_ = detail::table_epoch.load();  // Only now, since lowering may define operators.
+    fix_weights(draft.graph, args, weights);
+    const NoGradScope no_grad;
+    fold_constants(draft);
+    fuse_layers(draft);
+    settle_layouts(draft);
+    fuse_pointwise(draft);
+    eliminate_dead_code(draft.graph);
+    resolve_kernels(draft);
+    for (const Node* const node : draft.graph.nodes()) {
+      if (node->op() || node->kind() == Node::Kind::module_call) {
+        steps_.push_back(step_name(*node));
+      }
+    }
+    graph_.emplace(std::move(draft.graph), std::move(draft.routines));
+    log_message(LogLevel::debug, "made a plan: {}", fmt::join(steps_, "; "));
+  } catch (const Error& error) {
+    // If the fault is the caller's, the interpreter will report it in its usual words.
+    table_epoch_ = detail::table_epoch.load();
+    obstacle_ = fmt::format("no plan could be made: {}", error.what());
+    log_message(LogLevel::debug, "{}", obstacle_);
+  }
+}
+
+void Plan::fix_weights(Graph& graph, Arguments args, std::span<const size_t> weights) {
+  const detail::Aliases aliases(graph);
+  for (const size_t position : weights) {
+    Node& input = *graph.inputs()[position];
+    const detail::MemoryUse& use = aliases.use_of(input);
+    if (args[position].is_tensor() && !use.is_written && !use.is_returned &&
+        !input.depends_on_aliasing) {
+      const auto& weight = args[position].as<Tensor>();
+      weights_.emplace_back(position, weight);
+      graph.replace_uses(input, graph.add_constant(weight.shallow_copy()));
+    }
+  }
+}
+
+bool Plan::is_current(Arguments args) const {
+  const auto is_unchanged = [&](const std::pair<size_t, Sighting>& weight) {
+    const Value& given = args[weight.first];
+    return given.is_tensor() && weight.second.matches(given.as<Tensor>());
+  };
+  return table_epoch_ == detail::table_epoch.load() &&
+         std::ranges::all_of(weights_, is_unchanged) &&
+         std::ranges::all_of(constants_,
+                             [](const auto& each) { return each.second.matches(each.first); });
+}
+
+}  // namespace strata::planning
