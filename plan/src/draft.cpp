@@ -34,8 +34,7 @@ Node& Draft::fuse(std::span<Node* const> nodes, std::vector<Operand> operands, T
 bool is_ordinary_call(const Node& node) {
   const std::optional<Op>& op = node.op();
   return op && detail::builtin_kernel(*op) != nullptr && !op->schema().is_mutating() &&
-         !op->has_tag(Tag::data_dependent) && node.defined_symbols().empty() &&
-         detail::symbols_used_by(node).empty();
+         node.defined_symbols().empty() && detail::symbols_used_by(node).empty();
 }
 
 Tensor constant_of(const Operand& operand) {

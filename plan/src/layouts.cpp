@@ -49,7 +49,8 @@ class Settler {
     const detail::MemoryUse& use = aliases_.use_of(node);
     const bool is_view = op.has_tag(Tag::view) || op.has_tag(Tag::hides_view);
     return !is_ordinary_call(node) || !op.has_shape_rule() || op.has_tag(Tag::random) ||
-           op.has_tag(Tag::addresses_storage) || (is_view && (use.is_returned || use.is_addressed));
+           op.has_tag(Tag::data_dependent) || op.has_tag(Tag::addresses_storage) ||
+           (is_view && (use.is_returned || use.is_addressed));
   }
 
   /// Has the shape rule describe the results again. It may refuse, as that of `view` does.
