@@ -13,6 +13,7 @@
 
 #include "cpu/chain.h"
 #include "families/in_place.h"
+#include "families/shortcuts.h"
 
 namespace strata {
 namespace {
@@ -47,7 +48,7 @@ int compare_dims(const Specs& operands, int64_t a, int64_t b) {
     const std::optional<SymInt> along_a = stride_along(a);
     const std::optional<SymInt> along_b = stride_along(b);
     if (along_a && along_b) {
-      return guard_or_false(*along_a > *along_b) ? 1 : -1;
+      return lies_outside(*along_a, *along_b) ? 1 : -1;
     }
   }
   return 0;

@@ -6,6 +6,7 @@
 #include "cpu/elementwise.h"
 #include "families/in_place.h"
 #include "families/pointwise.h"
+#include "families/shortcuts.h"
 
 namespace strata {
 namespace {
@@ -153,7 +154,7 @@ Tensor convert_if_needed(const Tensor& self, Device device, DType dtype, bool /*
 
 Tensor contiguous_if_needed(const Tensor& self, MemoryFormat format) {
   const bool keeps_order = format == MemoryFormat::preserve;
-  if (self.is_contiguous(keeps_order ? MemoryFormat::contiguous : format)) {
+  if (surely_contiguous(self.spec(), keeps_order ? MemoryFormat::contiguous : format)) {
     return self;
   }
   if (keeps_order) {

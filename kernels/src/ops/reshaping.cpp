@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "builtin.h"
+#include "families/shortcuts.h"
 #include "families/view.h"
 
 // Views that keep every element, in another shape or order.
@@ -47,7 +48,7 @@ Shape resolve_size(const TensorSpec& self, Shape size) {
 /// fall into runs that are evenly spaced in memory, and the new ones must divide up those same
 /// runs.
 std::optional<Shape> view_strides(const TensorSpec& self, const Shape& shape) {
-  if (self.is_contiguous()) {
+  if (surely_contiguous(self)) {
     return contiguous_strides(shape);
   }
   Shape strides(shape.size(), 1);
@@ -58,17 +59,17 @@ std::optional<Shape> view_strides(const TensorSpec& self, const Shape& shape) {
     }
     const SymInt step = self.strides[d];
     SymInt run = self.shape[d];
-    while (d > 0 && guard_or_false((self.shape[d - 1] == 1) |
-                                   (self.strides[d - 1] == sym_max(run, 1) * step))) {
+    while (d > 0 &&
+           surely((self.shape[d - 1] == 1) | (self.strides[d - 1] == sym_max(run, 1) * step))) {
       run *= self.shape[--d];
     }
     SymInt covered = 1;
     while (unplaced > 0 && !is_known(covered == run) &&
-           (is_known(shape[unplaced - 1] == 1) || !guard_or_false(covered == run))) {
+           (is_known(shape[unplaced - 1] == 1) || !surely(covered == run))) {
       strides[--unplaced] = covered * step;
       covered *= shape[unplaced];
     }
-    if (!guard_or_false(covered == run)) {
+    if (!surely(covered == run)) {
       return std::nullopt;
     }
   }
