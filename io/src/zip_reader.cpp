@@ -16,6 +16,9 @@ constexpr uint64_t best_deflate_ratio = 1032;
   if (code == ZIP_ER_NOZIP) {
     throw IoError("it is truncated or not a zip archive: it does not end with a directory");
   }
+  if (code == ZIP_ER_INCONS) {  // Perhaps it is the directory of an archive inside this one.
+    throw IoError("it is truncated or damaged: its directory does not fit its contents");
+  }
   zip_error_t error;
   zip_error_init_with_code(&error, code);
   const std::string reason = zip_error_strerror(&error);

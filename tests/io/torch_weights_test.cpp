@@ -128,7 +128,7 @@ TEST_F(TorchWeights, RefusesCyclesDepthAndExponentialSharing) {
 TEST_F(TorchWeights, SaysWhatElseAFileIs) {
   expect_refusal("\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.", "legacy format");
   expect_refusal(saved("N", {{"top/constants.pkl", ""}}), "TorchScript");
-  expect_refusal(zipped({{"top/archive_format", "pt2"}}), "torch.export.save");
+  expect_refusal(zipped({{"top/archive_format", "pt2"}}), "load_program()");
   expect_refusal(zipped({{"x.npy", ""}}), "without data.pkl");
   expect_refusal(zipped({{"top/data.pkl", "\x80\x06N."}}), "protocol 6");
 }

@@ -46,6 +46,10 @@ bool is_layer(const Op& op, Arguments args) {
                                                  "aten::rms_norm",
                                                  "aten::scaled_dot_product_attention",
                                                  "aten::softmax"};
+  // The parts of these include operators of Strata's own, which PyTorch could not load.
+  static const std::set<std::string_view> portable{
+      "aten::binary_cross_entropy", "aten::cummax",      "aten::cummin",
+      "aten::embedding_bag",        "aten::nanquantile", "aten::quantile"};
   if (op.name() == "aten::batch_norm") {  // In training, it writes to any statistics that it has.
     return !args[5].as<bool>() || (args[3].is_none() && args[4].is_none());
   }
@@ -53,7 +57,7 @@ bool is_layer(const Op& op, Arguments args) {
   if (op.name() == "aten::scaled_dot_product_attention") {
     return args[4].as<double>() == 0;
   }
-  return layers.contains(op.name());
+  return layers.contains(op.name()) || (portable.contains(op.name()) && !op.schema().is_mutating());
 }
 
 /// One attempt at an export.

@@ -41,9 +41,36 @@ Names defined_in(const Draft& draft) {
   return names;
 }
 
+Json argument_for(const std::string& tag, const std::string& name) {
+  return tagged(tag, tagged(tag == "as_tensor" ? "name" : "as_name", name));
+}
+
 std::string stack_of(const Json& node) { return node["metadata"]["nn_module_stack"].string(); }
 
 }  // namespace
+
+ValueTable::ValueTable(const Json& graph) {
+  const auto adopt = [&](const std::string& table, const std::string& tag) {
+    if (const Json* const metas = graph.find(table)) {
+      for (const auto& [name, meta] : metas->members()) {
+        entries_[name] = {argument_for(tag, name), meta};
+      }
+    }
+  };
+  adopt("tensor_values", "as_tensor");
+  using enum Scalar::Kind;
+  for (const Scalar::Kind kind : {boolean, integer, floating}) {
+    adopt(number_table(kind), number_tag(kind));
+  }
+}
+
+const ValueTable::Entry& ValueTable::entry(const std::string& name) const {
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) {
+    throw IoError("the value {} is not described", in_quotes(name));
+  }
+  return found->second;
+}
 
 std::string ValueTable::new_name(std::string_view stem) {
   std::string name(stem);
@@ -55,7 +82,7 @@ std::string ValueTable::new_name(std::string_view stem) {
 
 Json ValueTable::add(std::string_view stem, const std::string& tag, Json meta) {
   const std::string name = new_name(stem);
-  Json argument = tagged(tag, tagged(tag == "as_tensor" ? "name" : "as_name", name));
+  Json argument = argument_for(tag, name);
   entries_[name] = {argument, std::move(meta)};
   return argument;
 }
@@ -70,7 +97,7 @@ Array ValueTable::close(const std::vector<Draft*>& drafts) const {
     add_names(draft->outputs, used);
     for (const std::string& name : used) {
       if (seen.insert(name).second) {
-        outside.push_back(entries_.at(name).argument);
+        outside.push_back(entry(name).argument);
       }
     }
   }
@@ -90,9 +117,7 @@ bool ValueTable::belongs_in_region(const Json& node) const {
   add_uses(node, used);
   Names made;
   add_names(node["outputs"], made);
-  const auto tag_of = [&](const std::string& name) {
-    return entries_.at(name).argument.choice().first;
-  };
+  const auto tag_of = [&](const std::string& name) { return entry(name).argument.choice().first; };
   const auto is_tensor = [&](const std::string& name) { return tag_of(name) == "as_tensor"; };
   const auto can_pass = [&](const std::string& name) {
     return is_tensor(name) || tag_of(name) == "as_sym_int";
@@ -110,7 +135,7 @@ Json ValueTable::region(Array nodes) {
     node.at("metadata") = std::move(own);
   }
   for (const std::string& name : defined_in(inner)) {
-    inner.outputs.push_back(entries_.at(name).argument);
+    inner.outputs.push_back(entry(name).argument);
   }
   const Array operands = close({&inner});
   Json node = Object{{"target", "torch.ops.higher_order.wrap_with_set_grad_enabled"},
@@ -143,9 +168,9 @@ Json ValueTable::finish(Draft draft) {
                       {"sym_bool_values", Object()},
                       {"sym_float_values", Object()}};
   for (const std::string& name : defined_in(draft)) {
-    const Entry& entry = entries_.at(name);
-    const std::optional<Scalar::Kind> kind = number_kind(entry.argument.choice().first);
-    graph.at(kind ? number_table(*kind) : "tensor_values").at(name) = entry.meta;
+    const auto& [argument, meta] = entry(name);
+    const std::optional<Scalar::Kind> kind = number_kind(argument.choice().first);
+    graph.at(kind ? number_table(*kind) : "tensor_values").at(name) = meta;
   }
   graph.at("inputs") = std::move(draft.inputs);
   graph.at("nodes") = std::move(draft.nodes);

@@ -20,6 +20,12 @@ struct Draft {
 /// subgraph as they are.
 class ValueTable {
  public:
+  ValueTable() = default;
+  /// With the values of a graph that was read.
+  explicit ValueTable(const Json& graph);
+
+  [[nodiscard]] const Json& meta_of(const std::string& name) const { return entry(name).meta; }
+
   /// A Python identifier that resembles `stem`.
   [[nodiscard]] std::string new_name(std::string_view stem);
 
@@ -42,6 +48,7 @@ class ValueTable {
     Json meta;
   };
 
+  [[nodiscard]] const Entry& entry(const std::string& name) const;
   [[nodiscard]] bool belongs_in_region(const Json& node) const;
   [[nodiscard]] Json region(Array nodes);
 

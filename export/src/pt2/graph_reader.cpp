@@ -56,6 +56,12 @@ Operand as_single(Operand operand, const Type& type) {
 
 bool is_list(const Json& argument) { return argument.choice().second.is<Array>(); }
 
+/// The operator that runs for the one called `name` in a file.
+std::string own_name(const std::string& name) {
+  // Every mixture of experts in transformers calls this, and it means the same.
+  return name == "transformers::grouped_mm_fallback" && !find_op(name) ? "aten::_grouped_mm" : name;
+}
+
 bool is_castable(DType dtype) { return is_floating(dtype) && dtype != DType::float64; }
 
 }  // namespace
@@ -73,7 +79,7 @@ GraphReader::Read GraphReader::reader_for(const std::string& target) {
       return special;
     }
   }
-  return name != target && find_op(name) ? &GraphReader::read_call : nullptr;
+  return name != target && find_op(own_name(name)) ? &GraphReader::read_call : nullptr;
 }
 
 void GraphReader::count_unsupported(const Json& graph, std::map<std::string, int64_t>& counts) {
@@ -150,8 +156,8 @@ std::vector<Operand> GraphReader::bind_arguments(const Op& op, const Json& node)
   const std::vector<Parameter>& parameters = op.schema().arguments;
   std::vector<const Json*> given(parameters.size());
   // The arguments of a custom operator, or of a stand-in, may have other names in the file.
-  const bool may_rename =
-      !op.name().starts_with("aten::") || !metadata_of(node, "strata_operator").empty();
+  const bool may_rename = !operator_name(node["target"].string()).starts_with("aten::") ||
+                          !metadata_of(node, "strata_operator").empty();
   size_t position = 0;
   for (const Json& input : node["inputs"].items()) {
     const size_t index = op.schema()
@@ -196,7 +202,8 @@ ResultSpec GraphReader::describe(const Json& output, const Op& op, std::vector<S
 
 void GraphReader::read_call(const Json& node) {
   const std::string original = metadata_of(node, "strata_operator");
-  const Op op = get_op(original.empty() ? operator_name(node["target"].string()) : original);
+  const Op op =
+      get_op(original.empty() ? own_name(operator_name(node["target"].string())) : original);
   std::vector<Operand> operands = bind_arguments(op, node);
 
   const std::vector<Parameter>& promised = op.schema().results;

@@ -8,6 +8,7 @@
 #include "graph_reader.h"
 #include "input_sizes.h"
 #include "modules.h"
+#include "vmap_regions.h"
 
 namespace strata {
 namespace pt2 {
@@ -216,8 +217,14 @@ ExportedProgram load_program(const std::string& path) {
   detail::with_file("load", path, [&] {
     pt2::ArchiveReader archive(path);
     {
-      const pt2::Json json = archive.read_program();
+      pt2::Json json = archive.read_program();
       pt2::GraphReader::count_unsupported(json["graph_module"]["graph"], unsupported);
+      if (unsupported.contains(pt2::vmap_start)) {
+        pt2::Json& graph = json.at("graph_module").at("graph");
+        graph = pt2::fold_vmap_regions(graph);
+        unsupported.clear();
+        pt2::GraphReader::count_unsupported(graph, unsupported);
+      }
       if (!unsupported.empty()) {
         return;
       }

@@ -24,7 +24,9 @@ void refuse_other_archives(const ZipReader& archive) {
         "torch.save(torch.jit.load(path).state_dict(), new_path)");
   }
   if (has(archive, exported_program_entry)) {
-    throw IoError("it is a program from torch.export.save, not a file of tensors");
+    throw IoError(
+        "it is a program from torch.export.save, not a file of tensors; read it with "
+        "load_program()");
   }
   if (!has(archive, pickle_entry)) {
     throw IoError("it is a zip archive without {}, so torch.save did not write it", pickle_entry);
