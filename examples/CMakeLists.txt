@@ -1,6 +1,7 @@
 strata_add_program(fashion_mnist fashion_mnist.cpp)
 strata_add_program(cnn cnn.cpp)
 strata_add_program(gpt gpt.cpp)
+strata_add_program(fine_tune fine_tune.cpp)
 strata_add_program(backend backend.cpp)
 strata_add_program(quantized quantized.cpp)
 strata_add_program(count_calls count_calls.cpp)

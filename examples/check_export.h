@@ -2,17 +2,25 @@
 
 #include <strata/strata.h>
 
+#include <filesystem>
+#include <string>
 #include <vector>
 
-/// Throws unless the model's unflattened program gives what the model does for each of `inputs`.
+/// Saves the model's program beside the executable, loads it again and unflattens it. Throws unless
+/// that gives what the model does for each of `inputs`.
 inline void check_export(strata::nn::AnyModule& model, const strata::ExportedProgram& program,
                          const std::vector<strata::Tensor>& inputs) {
-  strata::GraphModule unflattened = unflatten(program);
+  const std::string file = std::filesystem::read_symlink("/proc/self/exe").string() + ".pt2";
+  save_program(program, file);
+  fmt::print("Exported to {}\n", file);
+
+  strata::GraphModule reloaded = unflatten(strata::load_program(file));
   const strata::InferenceScope no_autograd;
   for (const strata::Tensor& x : inputs) {
-    if (const auto difference = strata::describe_difference(unflattened(x), model(x))) {
-      throw strata::Error("the exported model differs on {}: {}", x.sym_sizes(), *difference);
+    if (const auto difference = strata::describe_difference(reloaded(x), model(x))) {
+      throw strata::Error("the reloaded model differs on {}: {}", x.sym_sizes(), *difference);
     }
-    fmt::print("The exported model matches on an input of shape {}\n", x.sym_sizes());
+    fmt::print("Reloaded and unflattened, it predicts the same for an input of shape {}\n",
+               x.sym_sizes());
   }
 }

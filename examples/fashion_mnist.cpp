@@ -1,5 +1,6 @@
 // Trains a 784-256-256-10 network on Fashion-MNIST, with an activation that is defined here as an
-// operator, and shows schema-check passing an honest kernel and catching one that lies.
+// operator, and shows schema-check passing an honest kernel and catching one that lies. It
+// ends by taking the network through a .pt2 file.
 
 #include <strata/strata.h>
 
@@ -7,6 +8,7 @@
 #include <chrono>
 #include <filesystem>
 
+#include "check_export.h"
 #include "fashion_data.h"
 #include "progress_bar.h"
 
@@ -105,6 +107,9 @@ void run(const std::filesystem::path& folder) {
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   fmt::print("\nTest accuracy: {:.2f}% on {} images, after {:.1f} s\n",
              100 * fashion::accuracy(network, test), test.second.numel(), elapsed.count());
+
+  const Tensor x = test.first.slice(0, 0, batch_size);
+  check_export(network, export_program(network, {.dynamic = {{x, 0, "batch"}}}, x), {test.first});
 }
 
 }  // namespace

@@ -1,10 +1,6 @@
-#include <strata/export/export.h>
-#include <strata/export/unflatten.h>
-#include <strata/kernels/pointwise.h>
-#include <strata/kernels/random.h>
 #include <strata/nn.h>
 
-#include "support.h"
+#include "export/models.h"
 
 namespace strata {
 namespace {
@@ -27,11 +23,12 @@ TensorMap gradients(const nn::AnyModule& module) {
   return grads;
 }
 
-/// Calls both on each input in turn, with the same random numbers. Gradients add up.
+/// Calls the module and its program on each input in turn, with the same random numbers. Gradients
+/// add up.
 void expect_alike(nn::AnyModule& eager, const ExportedProgram& program,
                   const std::vector<Tensor>& inputs) {
   GraphModule unflattened = unflatten(program);
-  EXPECT_EQ(unflattened.parameters().size(), eager.parameters().size());
+  GraphModule reloaded = unflatten(models::through_file(program));
   for (const Tensor& x : inputs) {
     SCOPED_TRACE(to_string(x.sym_sizes()));
     const auto run = [&](nn::AnyModule& module) {
@@ -40,9 +37,14 @@ void expect_alike(nn::AnyModule& eager, const ExportedProgram& program,
       sin(y).sum().backward();
       return y;
     };
-    EXPECT_THAT(run(unflattened), IsClose(run(eager)));
-    expect_same(unflattened.state_dict(), eager.state_dict(), "the state");
-    expect_same(gradients(unflattened), gradients(eager), "the gradient of");
+    const Tensor expected = run(eager);
+    for (GraphModule* const module : {&unflattened, &reloaded}) {
+      SCOPED_TRACE(module == &reloaded ? "from a file" : "as exported");
+      EXPECT_EQ(module->parameters().size(), eager.parameters().size());
+      EXPECT_THAT(run(*module), IsClose(expected));
+      expect_same(module->state_dict(), eager.state_dict(), "the state");
+      expect_same(gradients(*module), gradients(eager), "the gradient of");
+    }
   }
 }
 

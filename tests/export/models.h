@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/export/export.h>
+#include <strata/export/pt2.h>
 #include <strata/export/unflatten.h>
 #include <strata/runtime.h>
 
@@ -8,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "scratch_folder.h"
 #include "support.h"
 
 // Small modules for the tests of export.
@@ -56,6 +58,13 @@ inline Custom counting_root(int times = 1) {
   });
   root.add_module("c", Counting());
   return root;
+}
+
+/// `program`, saved and loaded.
+inline ExportedProgram through_file(const ExportedProgram& program) {
+  const ScratchFolder folder;
+  save_program(program, folder.path() + "/model.pt2");
+  return load_program(folder.path() + "/model.pt2");
 }
 
 /// What each step of `graph` calls or reads.

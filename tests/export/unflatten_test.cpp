@@ -10,17 +10,27 @@ using ::testing::HasSubstr;
 
 Tensor run(nn::AnyModule& module, const Tensor& x) { return module(x); }
 
-/// Each test runs on a functional program, and on one that keeps its writes.
-class Unflatten : public ::testing::TestWithParam<bool> {
+/// Each test runs on a functional program and on one that keeps its writes, before and after
+/// saving.
+class Unflatten : public ::testing::TestWithParam<std::tuple<bool, bool>> {
  protected:
+  template <class M>
+  static GraphModule rebuilt_with(ExportOptions options, M& module, const Tensor& x) {
+    const auto [is_functional, is_saved] = GetParam();
+    options.functional = is_functional;
+    const ExportedProgram program = export_program(module, options, x);
+    return is_saved ? unflatten(through_file(program)) : unflatten(program);
+  }
+
   template <class M>
   static GraphModule rebuilt(M& module, const Tensor& x,
                              const std::vector<std::string>& preserved = {}) {
-    return unflatten(export_program(module, {.preserved = preserved, .functional = GetParam()}, x));
+    return rebuilt_with({.preserved = preserved}, module, x);
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(Functional, Unflatten, ::testing::Bool());
+INSTANTIATE_TEST_SUITE_P(FunctionalAndSaved, Unflatten,
+                         ::testing::Combine(::testing::Bool(), ::testing::Bool()));
 
 TEST(UnflattenedGraph, SinksStateAndWritesItInPlace) {
   Custom root = counting_root();
@@ -409,8 +419,7 @@ TEST_P(Unflatten, HoldsControlFlowAndCustomOperators) {
                       }));
   rows.add_module("scale", Scale());
   const Tensor example = randn({3, 2});
-  GraphModule module = unflatten(
-      export_program(root, {.dynamic = {{example, 0, "n"}}, .functional = GetParam()}, example));
+  GraphModule module = rebuilt_with({.dynamic = {{example, 0, "n"}}}, root, example);
   EXPECT_THAT(paths_of(module), ElementsAre("rows", "rows.scale"));
   EXPECT_THAT(to_string(module.submodule("rows").graphs()[0]), HasSubstr("higher_order::cond"));
   const Tensor x = tensor({{0.1, 0.2}, {-1.0, 0.5}, {0.3, -0.1}, {-0.5, -0.5}});

@@ -18,9 +18,9 @@ inline std::string contents_of(const std::string& path) {
   return {std::istreambuf_iterator<char>(file), {}};
 }
 
-/// The path of a file in data/, whose README says how it was made.
+/// The path of a file in the tests' own data/, whose README says how it was made.
 inline std::string fixture(std::string_view name) {
-  return fmt::format(STRATA_IO_DATA "/{}", name);
+  return fmt::format(STRATA_TEST_DATA "/{}", name);
 }
 
 /// The values as they lie in memory.
