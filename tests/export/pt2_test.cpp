@@ -118,8 +118,9 @@ class ProgramFile : public FileTest {
 
   /// The bytes of a good file in which `entry` has `replacement` for `text`.
   [[nodiscard]] std::string edited(const std::string& entry, const std::string& text,
-                                   const std::string& replacement) const {
-    const detail::ZipReader zip(fixture("classifier.pt2"));
+                                   const std::string& replacement,
+                                   const std::string& file = fixture("classifier.pt2")) const {
+    const detail::ZipReader zip(file);
     std::map<std::string, std::string> entries;
     for (const std::string& name : zip.names()) {
       entries[name] = zip.read_string(name);
@@ -160,6 +161,17 @@ TEST_F(ProgramFile, NamesOnlyOperatorsThatPyTorchHas) {
   save_program(export_program(root, x), path);
   EXPECT_EQ(contents_of(path).find("torch.ops.strata"), std::string::npos);
   EXPECT_THAT(Tensor(load_program(path)(x)), IsClose(root(x)));
+}
+
+TEST_F(ProgramFile, KeepsASizeDynamicWhereItStandsForATensor) {
+  Custom root([](Custom&, const Tensor& x) { return x / x.sym_size(0); });
+  const Tensor x = ones({2});
+  const ExportOptions options{.dynamic = {{x, 0, "n"}}};
+  save_program(export_program(root, options, x), path);
+  const std::string as_pytorch_writes =
+      edited("models/model.json", "div.Scalar", "div.Tensor", path);
+  GraphModule model = unflatten(load_program(folder.write("edited.pt2", as_pytorch_writes)));
+  EXPECT_THAT(Tensor(export_program(model, options, x)(ones({4}))), IsClose(full({4}, 0.25)));
 }
 
 TEST_F(ProgramFile, HoldsAJointProgram) {

@@ -14,8 +14,8 @@ namespace {
 constexpr std::string_view export_it =
     "save the model with torch.export.save(torch.export.export(model, inputs), path)";
 
-/// Throws if the start of a file that is no zip archive shows what it is instead.
-void refuse_by_start(const std::string& path) {
+/// Says what a file that cannot be read as a zip archive is, going by its start.
+[[noreturn]] void refuse_by_start(const std::string& path) {
   std::string start(16, '\0');
   start.resize(
       std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
@@ -34,13 +34,17 @@ void refuse_by_start(const std::string& path) {
   if (start[0] == '\x08') {  // The field that holds the version of ONNX.
     throw IoError("it looks like an ONNX model; {}", export_it);
   }
+  if (start.starts_with("PK")) {
+    throw IoError("it is truncated or damaged: it lacks its zip directory; copy or save it again");
+  }
+  throw IoError("it is not a .pt2 file, which is a zip archive; {}", export_it);
 }
 
 detail::ZipReader open_zip(const std::string& path) {
   try {
     return detail::ZipReader(path);
   } catch (const IoError& error) {
-    if (std::string_view(error.what()).find("not a zip archive") != std::string_view::npos) {
+    if (std::string_view(error.what()).starts_with("it is truncated")) {
       refuse_by_start(path);
     }
     throw;

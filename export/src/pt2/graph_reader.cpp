@@ -62,6 +62,21 @@ std::string own_name(const std::string& name) {
   return name == "transformers::grouped_mm_fallback" && !find_op(name) ? "aten::_grouped_mm" : name;
 }
 
+/// A symbolic number in a Tensor's place would be fixed if the program were traced again. This
+/// gives the overload that takes it as a Scalar, if there is one.
+Op overload_for(const Op& op, const std::vector<Operand>& operands) {
+  const std::string prefix = op.name() + ".Tensor";
+  const Value* const other = operands.size() > 1 ? operands[1].literal() : nullptr;
+  if (other == nullptr || !other->is_number() || !other->as<Scalar>().is_symbolic() ||
+      !op.name().starts_with("aten::") || !op.full_name().starts_with(prefix) ||
+      !op.schema().arguments[1].type.holds_tensors()) {
+    return op;
+  }
+  const std::optional<Op> twin =
+      find_op(op.name() + ".Scalar" + op.full_name().substr(prefix.size()));
+  return twin && twin->schema().arguments.size() == operands.size() ? *twin : op;
+}
+
 bool is_castable(DType dtype) { return is_floating(dtype) && dtype != DType::float64; }
 
 }  // namespace
@@ -226,7 +241,8 @@ void GraphReader::read_call(const Json& node) {
     autocast(op, std::get<TensorSpec>(results[0]), operands);
   }
 
-  Node& call = add_call(op, std::move(operands), std::move(results), std::move(defined));
+  const Op called = overload_for(op, operands);
+  Node& call = add_call(called, std::move(operands), std::move(results), std::move(defined));
   for (uint32_t r = 0; r < promised.size(); ++r) {
     if (const Json* const list = outputs[r].find("as_tensors")) {
       for (uint32_t item = 0; item < list->items().size(); ++item) {
