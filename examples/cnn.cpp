@@ -16,8 +16,17 @@ constexpr int epochs = 3;
 
 /// Halves the height and the width. Pooling first leaves the norm a quarter of the work.
 nn::Sequential stage(int64_t in_channels, int64_t out_channels) {
-  return nn::Sequential{nn::Conv2d(in_channels, out_channels, 3, {.padding = 1, .bias = false}),
-                        nn::MaxPool2d(2), nn::BatchNorm2d(out_channels), nn::ReLU()};
+  return nn::Sequential{
+      std::pair("conv", nn::Conv2d(in_channels, out_channels, 3, {.padding = 1, .bias = false})),
+      std::pair("pool", nn::MaxPool2d(2)), std::pair("norm", nn::BatchNorm2d(out_channels)),
+      std::pair("act", nn::ReLU())};
+}
+
+nn::Sequential head(int64_t features) {
+  return nn::Sequential{std::pair("flatten", nn::Flatten()),
+                        std::pair("hidden", nn::Linear(features, 128)),
+                        std::pair("norm", nn::BatchNorm1d(128)), std::pair("act", nn::ReLU()),
+                        std::pair("scores", nn::Linear(128, 10))};
 }
 
 void train(nn::Sequential& model, const fashion::Examples& data) {
@@ -42,9 +51,8 @@ void run(const std::filesystem::path& folder) {
   const fashion::Examples training = fashion::load_examples(folder, "train");
   const fashion::Examples test = fashion::load_examples(folder, "t10k");
 
-  nn::Sequential model{
-      stage(1, 16),         stage(16, 32), nn::Flatten(),      nn::Linear(32 * 7 * 7, 128),
-      nn::BatchNorm1d(128), nn::ReLU(),    nn::Linear(128, 10)};
+  nn::Sequential model{std::pair("stage1", stage(1, 16)), std::pair("stage2", stage(16, 32)),
+                       std::pair("head", head(32 * 7 * 7))};
   train(model, training);
   fmt::print("\nTest accuracy: {:.2f}% on {} images\n", 100 * fashion::accuracy(model, test),
              test.second.numel());

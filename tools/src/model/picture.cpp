@@ -144,11 +144,11 @@ class Picture {
 
   void draw_row(const Row& row) {
     marks_ += fmt::format(R"(<rect class="{}" x="{}" y="{}" width="{}" height="{}" rx="4"/>)"
-                          R"(<text x="{}" y="{y}"><tspan class="title">{}{}</tspan>{}</text>)"
+                          R"(<text x="{}" y="{y}"><tspan class="title">{}</tspan>{}{}</text>)"
                           R"(<text class="note" x="{}" y="{y}" text-anchor="end">{}</text>)"
                           "\n",
                           row.node->op() ? "call" : "end", left_, row.top, right_ - left_,
-                          row_height, left_ + 7, xml(row.module), row.module.empty() ? "" : ": ",
+                          row_height, left_ + 7, xml(row.module), row.module.empty() ? "" : " ",
                           xml(row.what), right_ - 7, xml(row.result), fmt::arg("y", row.top + 15));
   }
 
