@@ -71,9 +71,7 @@ class Layer {
 
   void grow() {
     while (Node* const next = sole_reader()) {
-      const bool is_linear = !is_activated() && !description_.has_residual;
-      if (!take_view(*next) && !(is_linear && (take_affine(*next) || take_residual(*next))) &&
-          !(!is_activated() && take_activation(*next))) {
+      if (!take(*next)) {
         break;
       }
       nodes_.push_back(next);
@@ -219,6 +217,18 @@ class Layer {
 
   static bool is_plain_sum(const Node& node) {
     return calls(node, "aten::add.Tensor") && literal(node, 2).as<Scalar>().is(1);
+  }
+
+  /// In the order in which the primitive works: scale and shift, a residual, an activation.
+  bool take(Node& node) {
+    if (take_view(node)) {
+      return true;
+    }
+    if (is_activated()) {
+      return false;
+    }
+    return (!description_.has_residual && (take_affine(node) || take_residual(node))) ||
+           take_activation(node);
   }
 
   /// The rows of a product are contiguous, so another shape changes nothing in memory.

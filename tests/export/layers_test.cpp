@@ -1,3 +1,5 @@
+#include <strata/dispatch/key_scope.h>
+#include <strata/export/plans.h>
 #include <strata/nn.h>
 
 #include "export/models.h"
@@ -63,6 +65,28 @@ TEST(ExportedLayers, MatchACnnWithBatchNormInBothModes) {
     cnn.train(is_training);
     expect_alike(cnn, export_program(cnn, {.dynamic = {{x, 0, "batch"}}}, x),
                  {x, images(3), images(1), images(5)});
+  }
+}
+
+TEST(ExportedLayers, RunFromAPlanThatFollowsTheirState) {
+  const CleanStateScope clean;
+  for (const bool is_training : {true, false}) {
+    nn::Sequential cnn(nn::Conv2d(2, 4, 3), nn::BatchNorm2d(4), nn::ReLU());
+    cnn.train(is_training);
+    const Tensor x = images(3).to(DType::float32);
+    ExportedProgram program = export_program(cnn, x);
+    use_plans(program);
+    const NoGradScope no_grad;
+    for (int call = 0; call < 4; ++call) {
+      if (call == 2) {
+        program.state.at("1.weight").mul_(0.5);
+        cnn.state_dict().at("1.weight").mul_(0.5);
+      }
+      EXPECT_THAT(Tensor(program(x)), IsClose(cnn(x)));
+      expect_same(program.state, cnn.state_dict(), "the state");
+    }
+    EXPECT_EQ(plan_report(program.graph).planned_runs, 4);
+    EXPECT_EQ(plan_report(program.graph).plans_made, 2);
   }
 }
 

@@ -99,8 +99,11 @@ class Export {
 
   void declare_state() {
     using Kind = nn::Slot::Kind;
-    std::ranges::stable_partition(
-        slots_, [](const nn::Slot& slot) { return slot.kind == Kind::parameter; });
+    const auto is_parameter = [](const nn::Slot& slot) { return slot.kind == Kind::parameter; };
+    std::vector<nn::Slot> ordered;
+    std::ranges::copy_if(slots_, std::back_inserter(ordered), is_parameter);
+    std::ranges::remove_copy_if(slots_, std::back_inserter(ordered), is_parameter);
+    slots_ = std::move(ordered);
     std::unordered_map<const void*, size_t> first_on_storage;
     std::unordered_map<const void*, size_t> first_slots;
     for (const auto& [path, kind, tensor] : slots_) {

@@ -99,10 +99,9 @@ ValueTree call_directly(GraphModule& module, const Routine& routine, const Value
     args.resize(own.size());
     return Host(module, routine).run(std::move(args), bindings);
   };
-  std::vector<Tensor> written_state;
-  for (const std::string& path : body.written_state) {
-    written_state.push_back(module.state(path));
-  }
+  std::vector<Tensor> written_state(body.written_state.size());
+  std::ranges::transform(body.written_state, written_state.begin(),
+                         [&](const std::string& path) { return module.state(path); });
   const auto pass = [&](const detail::Boundary& boundary) {
     return Host::visible(routine.outputs,
                          boundary.pass(boundary.leaves_of(inputs), run, written_state));
