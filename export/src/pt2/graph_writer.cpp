@@ -77,8 +77,8 @@ bool is_default(const Operand& operand, const Parameter& parameter) {
 
 }  // namespace
 
-GraphWriter::GraphWriter(const Graph& graph, FileParts& file, Draft& draft, ModuleStack modules)
-    : graph_(graph),
+GraphWriter::GraphWriter(Graph graph, FileParts& file, Draft& draft, ModuleStack modules)
+    : graph_(std::move(graph)),
       file_(file),
       draft_(draft),
       spelling_(file.ranges),

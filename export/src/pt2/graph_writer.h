@@ -32,7 +32,7 @@ struct FileParts {
 class GraphWriter {
  public:
   /// `modules` is the stack for the nodes that have none. The nodes are added to `draft`.
-  GraphWriter(const Graph& graph, FileParts& file, Draft& draft, ModuleStack modules);
+  GraphWriter(Graph graph, FileParts& file, Draft& draft, ModuleStack modules);
 
   /// Gives the argument for an input that is a tensor or a symbolic integer.
   [[nodiscard]] Json add_input(Node& input, std::string_view stem, bool requires_grad = false);

@@ -35,11 +35,11 @@ std::vector<size_t> positions_by(const Array& specs, const Array& values, const 
   }
   std::vector<size_t> positions(specs.size());
   std::iota(positions.begin(), positions.end(), 0);
-  std::ranges::stable_sort(positions, {}, [&](size_t i) { return key(specs[i]); });
+  std::ranges::sort(positions, {}, [&](size_t i) { return std::pair(key(specs[i]), i); });
   return positions;
 }
 
-const Json& member_or(const Json& object, std::string_view key, const Json& otherwise) {
+Json member_or(const Json& object, std::string_view key, const Json& otherwise) {
   const Json* const member = object.find(key);
   return member != nullptr ? *member : otherwise;
 }

@@ -58,6 +58,7 @@ std::string Spelling::text(const Scalar& value) { return text(steps_of(value)); 
 std::string Spelling::text(const SymTree& tree) {
   if (tree.form != SymTree::Form::leaf) {
     std::vector<std::string> operands;
+    operands.reserve(tree.operands.size());
     for (const SymTree& operand : tree.operands) {
       operands.push_back(text(operand));
     }

@@ -13,7 +13,8 @@ Shape dense_like(const Shape& shape, const Array& strides) {
   Dims order(shape.size());
   std::iota(order.begin(), order.end(), 0);
   if (std::ranges::all_of(strides, [](const Json& stride) { return hint_of(stride) > 0; })) {
-    std::ranges::stable_sort(order, std::greater(), [&](int64_t d) { return hint_of(strides[d]); });
+    std::ranges::sort(order, std::greater(),
+                      [&](int64_t d) { return std::pair(hint_of(strides[d]), -d); });
   }
   return dense_strides(shape, order);
 }

@@ -42,7 +42,8 @@ std::string rounded(SymInt count, std::string_view unit) {
   }
   auto amount = static_cast<double>(count.word()) / 1000;
   std::string_view prefixes = "kMGTPE";
-  for (; std::round(amount) >= 1000; amount /= 1000) {
+  while (std::round(amount) >= 1000) {
+    amount /= 1000;
     prefixes.remove_prefix(1);
   }
   return fmt::format("{:.3g} {}{}", amount, prefixes[0], unit);
