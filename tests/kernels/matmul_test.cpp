@@ -34,13 +34,15 @@ Tensor product_by_loops(const Tensor& a, const Tensor& b) {
 }
 
 // [m, k, n], around the sizes of vectors, tiles and blocks, and the limits for oneDNN and threads.
-constexpr std::array<std::array<int64_t, 3>, 16> sizes = {{{1, 1, 1},
+constexpr std::array<std::array<int64_t, 3>, 18> sizes = {{{1, 1, 1},
                                                            {4, 4, 4},
                                                            {5, 3, 17},
                                                            {7, 9, 49},
                                                            {32, 64, 64},
                                                            {13, 257, 65},
                                                            {3, 300, 290},
+                                                           {9, 200, 300},
+                                                           {50, 70, 192},
                                                            {1, 4200, 1},
                                                            {1, 37, 70},
                                                            {70, 37, 1},
@@ -130,7 +132,7 @@ TEST(Mm, NamesWhatDoesNotFit) {
 
 TEST(Addmm, ScalesAndAddsAnyBroadcast) {
   for (const auto [m, k, n] :
-       {std::array<int64_t, 3>{5, 3, 17}, {40, 270, 70}, {12, 270, 90}, {6, 20, 1}}) {
+       {std::array<int64_t, 3>{5, 3, 17}, {40, 270, 70}, {12, 270, 90}, {1, 40, 37}, {6, 20, 1}}) {
     for (const DType dtype : {DType::float32, DType::float64, DType::int32, DType::bfloat16}) {
       const Tensor a = small_integers({m, k}, dtype);
       const Tensor b = t(small_integers({n, k}, dtype));

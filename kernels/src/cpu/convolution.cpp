@@ -4,7 +4,10 @@
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/views.h>
 
+#include <optional>
+
 #include "cpu/columns.h"
+#include "cpu/nesting.h"
 #include "cpu/onednn.h"
 
 namespace strata::cpu {
@@ -65,6 +68,13 @@ bool try_with_bias(const Convolution& task) {
   return true;
 }
 
+/// Whether a second thread would save a few microseconds at best. oneDNN would start one all the
+/// same, and wait milliseconds for it if its core were busy.
+bool is_small(const Convolution& task) {
+  const int64_t terms = task[weight].numel() / task[weight].size(0);
+  return task[features].numel() <= (int64_t{1} << 20) / terms;
+}
+
 }  // namespace
 
 void convolve(const Convolution& task) {
@@ -73,6 +83,10 @@ void convolve(const Convolution& task) {
     zero_(out);
     add_bias(task);
     return;
+  }
+  std::optional<OneThread> alone;
+  if (is_small(task)) {
+    alone.emplace();
   }
   // A bias that is added afterwards would make bfloat16 round twice.
   const bool rounds_once = task.result == features || !task.bias.defined();

@@ -154,6 +154,7 @@ HWY_NOINLINE void multiply_tile(const Part<T>& task, int64_t row, const Matrix<T
     a_rows[r] = a.at(std::min<int64_t>(r, rows - 1), 0);  // Spare rows repeat the last.
     sums[r][v] = hn::Zero(d);
   });
+#pragma GCC unroll 2
   for (int64_t p = 0; p < task.k; ++p) {
     each_in_tile<Rows, Vectors>([&](int r, int v) HWY_ATTR {
       const V b = hn::LoadU(d, panel.data + (p * panel.stride) + (v * lanes<T>));
@@ -327,15 +328,18 @@ HWY_INLINE auto dot(const T* x, const T* y, int64_t count) {
 template <class T>
 void multiply_by_dots(const Part<T>& task) {
   constexpr int64_t stretch = 4096;  // Short sums keep the rounding small.
+  HWY_ALIGN std::array<T, lanes<T>> sums{};
   for (int64_t row = 0; row < task.m; ++row) {
     for (int64_t column = 0; column < task.n; ++column) {
       auto total = hn::Zero(hn::ScalableTag<T>());
       for (int64_t p = 0; p < task.k; p += stretch) {
         total = total + dot(task.a.at(row, p), task.b.at(p, column), std::min(stretch, task.k - p));
       }
-      HWY_ALIGN std::array<T, lanes<T>> sums;
-      hn::Store(total, hn::ScalableTag<T>(), sums.data());
-      write_tile(task, row, 1, column, sums.data(), 1);
+      const int64_t place = column % lanes<T>;
+      sums[place] = hn::GetLane(total);
+      if (place + 1 == lanes<T> || column + 1 == task.n) {
+        write_tile(task, row, 1, column - place, sums.data(), lanes<T>);
+      }
     }
   }
 }
@@ -351,7 +355,11 @@ void multiply(const Gemm<T>& whole) {
     return;
   }
   // Threads that take columns each pack their own, whereas those that take rows all pack them all.
-  const bool by_columns = task.n >= task.m;
+  // But columns come in wide units, which may not go round evenly.
+  const int64_t round = num_threads() * tile_vectors * lanes<T>;
+  const int64_t idle_columns = (round - (task.n % round)) % round;
+  const bool by_columns =
+      task.n >= task.m && (8 * idle_columns <= task.n || task.m < 8 * tile_rows);
   const int64_t size = by_columns ? task.n : task.m;
   const int64_t unit = by_columns ? tile_vectors * lanes<T> : tile_rows;
   const int64_t units = (size + unit - 1) / unit;

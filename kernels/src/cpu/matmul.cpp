@@ -17,10 +17,12 @@ namespace {
 /// save.
 constexpr double small_work = 64 * 64 * 64;
 
-/// Up to this many, the own kernel is as fast unless the result is thin. Unlike oneDNN, it does not
-/// wait for a thread whose core is busy.
-constexpr double moderate_work = 1 << 23;
-constexpr int64_t thin = 16;
+/// Whether to prefer the own kernel, which unlike oneDNN does not wait for a thread whose core is
+/// busy. At these sizes it is as fast.
+bool is_moderate(const Gemm<float>& task) {
+  const bool is_thin = std::min(task.m, task.n) < 16;
+  return task.work() <= (is_thin ? small_work : 1 << 23);
+}
 
 /// The stride of a dimension counted from the end, as broadcasting sees it.
 int64_t broadcast_stride(const Tensor& x, int64_t dim) {
@@ -51,8 +53,7 @@ Gemm<T> make_task(const Tensor& addend, const Tensor& a, const Tensor& b, const 
 template <class T>
 void run(const Gemm<T>& task) {
   if constexpr (std::is_same_v<T, float>) {
-    const double limit = std::min(task.m, task.n) < thin ? small_work : moderate_work;
-    if (task.work() > limit && task.m * task.n > 1 && try_onednn(task)) {
+    if (!is_moderate(task) && task.m * task.n > 1 && try_onednn(task)) {
       return;
     }
   }
@@ -129,6 +130,10 @@ void matmul(const Tensor& addend, const Tensor& a, const Tensor& b, const Scalar
     return;
   }
   visit_accumulator(out.dtype(), [&]<class T>(std::type_identity<T>) {
+    if (out.dtype() == dtype_of<T>) {  // Staging would show in the time of a small product.
+      multiply_as<T>(used, a, b, beta, alpha, out);
+      return;
+    }
     fill_staged<T>(out, [&](const Tensor& stage) {
       multiply_as<T>(used, staged<T>(a), staged<T>(b), beta, alpha, stage);
     });

@@ -44,26 +44,24 @@ class TeamAccount {
 /// takes the same paths, and rounds the same way, as it would with the team.
 class StandIn {
  public:
-  StandIn() {
-    is_active = true;
-    omp_set_num_threads(1);
-  }
-  ~StandIn() {
-    is_active = false;
-    omp_set_num_threads(threads_);
-  }
+  StandIn() { is_active = true; }
+  ~StandIn() { is_active = false; }
   StandIn(const StandIn&) = delete;
   StandIn& operator=(const StandIn&) = delete;
 
   static inline thread_local bool is_active = false;
 
  private:
-  int threads_ = omp_get_max_threads();
+  cpu::OneThread alone_;
 };
 
 }  // namespace
 
 bool cpu::is_in_parallel_loop() { return omp_in_parallel() != 0 || StandIn::is_active; }
+
+cpu::OneThread::OneThread() : threads_before_(omp_get_max_threads()) { omp_set_num_threads(1); }
+
+cpu::OneThread::~OneThread() { omp_set_num_threads(threads_before_); }
 
 int num_threads() { return cpu::is_in_parallel_loop() ? 1 : omp_get_max_threads(); }
 
