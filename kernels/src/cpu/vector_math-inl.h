@@ -155,6 +155,7 @@ HWY_INLINE V moderate_tanh(V x) {
 /// 2^f for floats from 0 to 1, by a minimax fit with a relative error of 8e-8.
 template <class V>
 HWY_INLINE V exp2_of_fraction(V f) {
+  // NOLINTNEXTLINE(modernize-use-std-numbers): the fit is only close to ln 2.
   static constexpr std::array fit = {1.0,          0.693151295,   0.240164444,
                                      0.0557999387, 0.00901699718, 0.00186714588};
   return polynomial(f, fit);
