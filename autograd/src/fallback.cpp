@@ -13,9 +13,18 @@ namespace strata::autograd {
 namespace {
 
 bool any_requires_grad(Arguments args) {
-  return std::ranges::any_of(args, [](const Value& argument) {
-    return std::ranges::any_of(argument.tensors(), find_edge);
-  });
+  for (const Value& argument : args) {
+    for (const Tensor& tensor : argument.tensors()) {
+      if (find_edge(tensor) != nullptr) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+[[gnu::noinline]] void copy_handles(Value& result) {
+  result = map_tensors(result, [](const Tensor& tensor) { return tensor.shallow_copy(); });
 }
 
 /// Results are about to be given a history. One that others hold too, such as an argument that the
@@ -25,15 +34,14 @@ void make_private(Value& result) {
   const auto is_shared = [](const Tensor& tensor) {
     return tensor.defined() && (!tensor.impl().is_unique() || tensor.impl().autograd);
   };
-  if (std::ranges::any_of(result.tensors(), is_shared)) {
-    result = map_tensors(result, [](const Tensor& tensor) { return tensor.shallow_copy(); });
+  if (std::ranges::any_of(result.tensors(), is_shared)) [[unlikely]] {
+    copy_handles(result);
   }
 }
 
 /// Makes the results, other than written arguments, outputs of the recording.
-void attach_results(const Op& op, Values& results, Recording& recording) {
-  const detail::TableGuard guard;
-  const detail::Table& table = guard.load(op.record());
+void attach_results(const Op& op, const detail::Table& table, std::span<Value> results,
+                    Recording& recording) {
   for (size_t i = 0; i < results.size(); ++i) {
     const Parameter& declared = op.schema().results[i];
     if (declared.is_written()) {
@@ -55,34 +63,53 @@ void attach_results(const Op& op, Values& results, Recording& recording) {
 
 void note_views(Arguments args, Arguments results, bool is_tracked) {
   for_each_tensor(results, [&](const Tensor& view) {
+    // Integers can never come to require grad, so their views need no record.
+    if (!has_gradient(view)) {
+      return;
+    }
     for_each_tensor(args, [&](const Tensor& source) {
-      // Integers can never come to require grad, so their views need no record.
-      if (has_gradient(view) && view.shares_storage(source)) {
+      if (view.shares_storage(source)) {
         note_view(view, source, is_tracked);
       }
     });
   });
 }
 
-Values call_pure(const Op& op, Arguments args, const detail::Table& table) {
-  Values results = op.call(args);
-  const bool is_differentiable = std::ranges::any_of(results, [](const Value& result) {
-    return std::ranges::any_of(result.tensors(), has_gradient);
-  });
-  if (!is_differentiable || table.has_tag(Tag::non_differentiable)) {
-    return results;
+[[gnu::noinline]] void add_node(const Op& op, const detail::Table& table, Arguments args,
+                                std::span<Value> results) {
+  if (std::ranges::any_of(results, [](const Value& result) {
+        return std::ranges::any_of(result.tensors(), has_gradient);
+      })) {
+    Recording recording(op, args);
+    attach_results(op, table, results, recording);
+  }
+}
+
+/// Gives the results of a pure call their histories.
+[[gnu::flatten]] void record_pure(const Op& op, const detail::Table& table, Arguments args,
+                                  std::span<Value> results) {
+  if (table.has_tag(Tag::non_differentiable)) {
+    return;
   }
   const bool grad_enabled = detail::thread_state.grad_enabled;
   const bool returns_views = table.implied.has(Key::autograd);
   if (grad_enabled && any_requires_grad(args)) {
-    Recording recording(op, args);
-    attach_results(op, results, recording);
+    add_node(op, table, args, results);
   } else if (returns_views) {
-    std::ranges::for_each(results, make_private);
+    for (Value& result : results) {
+      if (std::ranges::any_of(result.tensors(), has_gradient)) {
+        make_private(result);
+      }
+    }
   }
   if (returns_views) {
     note_views(args, results, grad_enabled);
   }
+}
+
+Values call_pure(const Op& op, Arguments args, const detail::Table& table) {
+  Values results = op.call(args);
+  record_pure(op, table, args, results);
   return results;
 }
 
@@ -129,7 +156,7 @@ Values call_writing(const Op& op, Arguments args, const detail::Table& table) {
     note_overwrite(tensor, recording.add_output(tensor));
   }
   if (gains_history) {
-    attach_results(op, results, recording);
+    attach_results(op, table, results, recording);
   }
   return results;
 }
@@ -194,7 +221,8 @@ Values record_on_tape(const Op& op, Arguments args, const OwnRule& rule) {
   }
   Values results = rule.compute(args);
   autograd::Recording recording(op, args, rule.vjp);
-  autograd::attach_results(op, results, recording);
+  const TableGuard guard;
+  autograd::attach_results(op, guard.load(op.record()), results, recording);
   return results;
 }
 

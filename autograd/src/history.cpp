@@ -31,7 +31,7 @@ Edge record_as_view(const Tensor& view, const Tensor& source) {
   return record_by_geometry(as_strided, view, view, source);
 }
 
-void catch_up_with_base(const Tensor& view, History& history) {
+[[gnu::noinline]] void catch_up_with_base(const Tensor& view, History& history) {
   // Threads that only read the view may get here together.
   static std::recursive_mutex mutex;
   const std::scoped_lock lock(mutex);
@@ -80,15 +80,10 @@ History& history_of(const Tensor& tensor) {
   return *find_history(tensor);
 }
 
-const Edge* find_edge(const Tensor& tensor) {
-  History* const history = tensor.defined() ? find_history(tensor) : nullptr;
-  if (history == nullptr) {
-    return nullptr;
+void follow_base(const Tensor& view, History& history) {
+  if (is_behind_base(history)) [[unlikely]] {
+    catch_up_with_base(view, history);
   }
-  if (is_behind_base(*history)) [[unlikely]] {
-    catch_up_with_base(tensor, *history);
-  }
-  return history->edge ? &history->edge : nullptr;
 }
 
 bool is_leaf_requiring_grad(const Tensor& tensor) {
@@ -99,7 +94,7 @@ bool is_leaf_requiring_grad(const Tensor& tensor) {
 void set_edge(const Tensor& tensor, Edge edge) {
   History& history = history_of(tensor);
   // A retained gradient is that of the tensor's latest value.
-  const bool was_kept = remove_sink(history);
+  const bool was_kept = history.grad && remove_sink(history);
   history.edge = std::move(edge);
   ++history.changes;
   if (was_kept && history.edge) {
@@ -124,7 +119,7 @@ void note_overwrite(const Tensor& tensor, Edge edge) {
   set_edge(base, record_by_geometry(scatter, part, base, base, part));
 }
 
-void note_view(const Tensor& view, const Tensor& source, bool is_tracked) {
+[[gnu::flatten]] void note_view(const Tensor& view, const Tensor& source, bool is_tracked) {
   const History* const parent = find_history(source);
   const bool is_chained = parent != nullptr && parent->base.defined();
   History& history = history_of(view);

@@ -47,8 +47,20 @@ enum class Purpose : uint8_t {
 /// Made if need be, which also gives the tensor the Autograd key.
 History& history_of(const Tensor& tensor);
 
+/// Brings the edge of a view up to date with the history of its base.
+void follow_base(const Tensor& view, History& history);
+
 /// Where the gradient of `tensor` goes, or null if it needs none or is undefined.
-[[nodiscard]] const Edge* find_edge(const Tensor& tensor);
+[[nodiscard]] inline const Edge* find_edge(const Tensor& tensor) {
+  History* const history = tensor.defined() ? find_history(tensor) : nullptr;
+  if (history == nullptr) {
+    return nullptr;
+  }
+  if (history->base.defined()) {
+    follow_base(tensor, *history);
+  }
+  return history->edge ? &history->edge : nullptr;
+}
 
 [[nodiscard]] bool is_leaf_requiring_grad(const Tensor& tensor);
 

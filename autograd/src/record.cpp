@@ -49,7 +49,7 @@ Recording::Recording(const Op& op, Arguments args, Tensor overwritten)
 
 Recording::Recording(const Op& op, Arguments args, const VjpRule& rule) { begin(op, args, &rule); }
 
-void Recording::begin(const Op& op, Arguments args, const VjpRule* rule) {
+[[gnu::flatten]] void Recording::begin(const Op& op, Arguments args, const VjpRule* rule) {
   node_->op = op;
   // A call that is not differentiable gets no inputs: its node is where gradients end.
   if (!op.has_tag(Tag::non_differentiable)) {

@@ -31,7 +31,10 @@ Tensor conform(Tensor grad, const GradientSpec& spec, size_t slot) {
   if (grad.dtype() != spec.dtype) {
     grad = grad.to(spec.dtype);
   }
-  return grad.device() == spec.device ? grad : grad.to(spec.device);
+  if (grad.device() != spec.device) {
+    grad = grad.to(spec.device);
+  }
+  return grad;
 }
 
 Gradients run_pullback(const Pullback* pullback, std::span<const GradientSpec> outputs,

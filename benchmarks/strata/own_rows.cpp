@@ -1,3 +1,9 @@
+#include <strata/export/export.h>
+#include <strata/export/unflatten.h>
+#include <strata/nn.h>
+
+#include <memory>
+
 #include "library.h"
 #include "row.h"
 
@@ -81,6 +87,13 @@ auto map_forward_and_backward(const strata::MapOptions& options) {
   };
 }
 
+auto export_and_unflatten() {
+  namespace nn = strata::nn;
+  return [mlp = std::make_shared<nn::Sequential>(nn::Linear(16, 64), nn::ReLU(), nn::Linear(64, 64),
+                                                 nn::ReLU(), nn::Linear(64, 10)),
+          x = randn({32, 16})] { return unflatten(export_program(*mlp, x)); };
+}
+
 }  // namespace
 
 void add_own_rows() {
@@ -103,6 +116,7 @@ void add_own_rows() {
   modes.row("map_1000_fwd_bwd", [] { return map_forward_and_backward({}); });
   modes.row("map_1000_in_chunks", [] { return map_forward_and_backward({.batch_size = 100}); });
   modes.row("per_sample_grads", &per_sample_grads);
+  modes.row("export_unflatten_mlp", &export_and_unflatten);
   add_onednn_rows();
 }
 

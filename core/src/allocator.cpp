@@ -143,30 +143,43 @@ BufferCache& large_buffers() {
   return cache;
 }
 
-}  // namespace
+bool is_small(size_t bytes) { return bytes - 1 < SmallBuffers::largest; }
 
-void* detail::allocate_buffer(size_t bytes) {
+// Out of line, so that small buffers do not pay for saving registers.
+
+[[gnu::noinline]] void* allocate_slowly(size_t bytes) {
   if (bytes == 0) {
     return nullptr;
   }
   void* buffer = nullptr;
-  if (bytes <= SmallBuffers::largest) [[likely]] {
+  if (is_small(bytes)) {
     buffer = SmallBuffers::allocate(bytes);
   } else if (bytes <= PTRDIFF_MAX / 2) {
     buffer = large_buffers().allocate(bytes);
   }
-  if (buffer == nullptr) [[unlikely]] {
+  if (buffer == nullptr) {
     throw OutOfMemoryError("cannot allocate {} bytes; tensors already hold {}", bytes,
                            memory_stats().bytes_in_use);
   }
   return buffer;
 }
 
+[[gnu::noinline]] void free_large(void* buffer, size_t bytes) noexcept {
+  large_buffers().free(buffer, bytes);
+}
+
+}  // namespace
+
+void* detail::allocate_buffer(size_t bytes) {
+  void* const buffer = is_small(bytes) ? SmallBuffers::reuse(bytes) : nullptr;
+  return buffer != nullptr ? buffer : allocate_slowly(bytes);
+}
+
 void detail::free_buffer(void* buffer, size_t bytes) noexcept {
-  if (bytes > SmallBuffers::largest) {
-    large_buffers().free(buffer, bytes);
-  } else if (bytes > 0) {
+  if (is_small(bytes)) [[likely]] {
     SmallBuffers::free(buffer, bytes);
+  } else if (bytes > 0) {
+    free_large(buffer, bytes);
   }
 }
 

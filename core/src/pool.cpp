@@ -9,17 +9,19 @@ using Objects = ThreadCache<16, 1024, alignof(std::max_align_t)>;
 
 bool is_pooled(size_t bytes) { return bytes - 1 < Objects::largest; }
 
-}  // namespace
-
-void* pool_allocate(size_t bytes) {
-  if (!is_pooled(bytes)) [[unlikely]] {
-    return ::operator new(bytes);
-  }
-  void* const block = Objects::allocate(bytes);
-  if (block == nullptr) [[unlikely]] {
+[[gnu::noinline]] void* allocate_afresh(size_t bytes) {
+  void* const block = is_pooled(bytes) ? Objects::allocate(bytes) : ::operator new(bytes);
+  if (block == nullptr) {
     throw std::bad_alloc();
   }
   return block;
+}
+
+}  // namespace
+
+void* pool_allocate(size_t bytes) {
+  void* const block = is_pooled(bytes) ? Objects::reuse(bytes) : nullptr;
+  return block != nullptr ? block : allocate_afresh(bytes);
 }
 
 void pool_free(void* block, size_t bytes) noexcept {

@@ -61,6 +61,32 @@ Shape strides_in_order(const Shape& shape, const DimAt& dim_at) {
   return strides;
 }
 
+/// False for a size that is symbolic or not positive, and on overflow: the cases that need care.
+bool multiply_plainly(int64_t& product, SymInt size) {
+  return size.word() > 0 && !__builtin_mul_overflow(product, size.word(), &product);
+}
+
+[[gnu::noinline]] SymInt numel_with_care(const Shape& shape) {
+  if (std::ranges::any_of(shape, [](SymInt size) { return size.word() == 0; })) {
+    return 0;
+  }
+  SymInt product = 1;
+  for (const SymInt size : shape) {
+    product = times(product, size, shape);
+  }
+  return product;
+}
+
+[[gnu::noinline]] void set_strides_with_care(Shape& strides, const Shape& shape,
+                                             MemoryFormat format) {
+  if (format == MemoryFormat::preserve) {
+    throw ValueError("argument 'memory_format' is {}, but there is no layout to preserve", format);
+  }
+  strides = format == MemoryFormat::contiguous
+                ? strides_in_order(shape, [](size_t position) { return position; })
+                : dense_strides(shape, order_of(format, shape));
+}
+
 }  // namespace
 
 Dims guard(const Shape& shape) {
@@ -72,14 +98,13 @@ Dims guard(const Shape& shape) {
 }
 
 SymInt numel(const Shape& shape) {
-  if (std::ranges::any_of(shape, [](SymInt size) { return size.word() == 0; })) {
-    return 0;
-  }
-  SymInt product = 1;
+  int64_t product = 1;
   for (const SymInt size : shape) {
-    product = times(product, size, shape);
+    if (!multiply_plainly(product, size)) [[unlikely]] {
+      return numel_with_care(shape);
+    }
   }
-  return product;
+  return SymInt::from_word(product);
 }
 
 bool expect_equal(const Shape& a, const Shape& b) {
@@ -92,6 +117,9 @@ Shape broadcast_shapes(const Shape& a, const Shape& b, std::string_view a_name,
   for (size_t back = 1; back <= std::min(a.size(), b.size()); ++back) {
     const SymInt a_size = a[a.size() - back];
     const SymInt b_size = b[b.size() - back];
+    if (a_size.word() == b_size.word()) {
+      continue;
+    }
     const std::optional<SymInt> size = broadcast_size(a_size, b_size);
     if (!size) {
       throw ShapeError(
@@ -113,13 +141,17 @@ bool broadcasts_to(const Shape& from, const Shape& to) {
 }
 
 Shape contiguous_strides(const Shape& shape, MemoryFormat format) {
-  if (format == MemoryFormat::contiguous) [[likely]] {
-    return strides_in_order(shape, [](size_t position) { return position; });
+  Shape strides = shape;
+  bool is_plain = format == MemoryFormat::contiguous;
+  int64_t stride = 1;
+  for (size_t d = shape.size(); is_plain && d-- > 0;) {
+    strides[d] = SymInt::from_word(stride);
+    is_plain = multiply_plainly(stride, shape[d]);
   }
-  if (format == MemoryFormat::preserve) {
-    throw ValueError("argument 'memory_format' is {}, but there is no layout to preserve", format);
+  if (!is_plain) [[unlikely]] {
+    set_strides_with_care(strides, shape, format);
   }
-  return dense_strides(shape, order_of(format, shape));
+  return strides;
 }
 
 Shape dense_strides(const Shape& shape, const Dims& order) {

@@ -42,10 +42,23 @@ void release_memory(const StorageImpl& storage) noexcept {
   }
 }
 
-}  // namespace
+[[gnu::noinline]] void check_bytes(SymInt bytes) {
+  if (is_known(bytes < 0)) {
+    throw ValueError("a storage cannot have {} bytes", bytes);
+  }
+}
 
-void StorageImpl::destroy(StorageImpl* storage) noexcept {
-  if (storage->memory == Memory::owned) {
+[[gnu::noinline]] Storage allocate_anywhere(int64_t bytes, Device device) {
+  Storage storage = Storage::placeholder(bytes, device);
+  if (!device.is_cpu()) {
+    storage.impl()->attachment = detail::device_memory_for(device);
+  }
+  acquire_memory(*storage.impl());
+  return storage;
+}
+
+[[gnu::noinline]] void destroy_with_extras(StorageImpl* storage) noexcept {
+  if (storage->memory == StorageImpl::Memory::owned) {
     release_memory(*storage);
   }
   if (storage->deleter) {
@@ -54,9 +67,22 @@ void StorageImpl::destroy(StorageImpl* storage) noexcept {
   delete storage;
 }
 
+}  // namespace
+
+void StorageImpl::destroy(StorageImpl* storage) noexcept {
+  if (storage->deleter || storage->attachment) {
+    destroy_with_extras(storage);
+    return;
+  }
+  if (storage->memory == Memory::owned) {
+    detail::free_buffer(storage->data, static_cast<size_t>(storage->bytes.word()));
+  }
+  delete storage;
+}
+
 Storage Storage::placeholder(SymInt bytes, Device device) {
-  if (is_known(bytes < 0)) [[unlikely]] {
-    throw ValueError("a storage cannot have {} bytes", bytes);
+  if (bytes.word() < 0) [[unlikely]] {  // Symbols are negative words.
+    check_bytes(bytes);
   }
   auto impl = detail::Ref<StorageImpl>::adopt(new StorageImpl);
   impl->bytes = bytes;
@@ -65,12 +91,14 @@ Storage Storage::placeholder(SymInt bytes, Device device) {
 }
 
 Storage Storage::allocate(int64_t bytes, Device device) {
-  Storage storage = placeholder(bytes, device);
-  if (!device.is_cpu()) [[unlikely]] {
-    storage.impl_->attachment = detail::device_memory_for(device);
+  if (bytes < 0 || device != Device()) [[unlikely]] {
+    return allocate_anywhere(bytes, device);
   }
-  acquire_memory(*storage.impl_);
-  return storage;
+  auto impl = detail::Ref<StorageImpl>::adopt(new StorageImpl);
+  impl->bytes = SymInt::from_word(bytes);
+  impl->data = static_cast<std::byte*>(detail::allocate_buffer(static_cast<size_t>(bytes)));
+  impl->memory = StorageImpl::Memory::owned;
+  return Storage(std::move(impl));
 }
 
 Storage Storage::wrap(void* data, int64_t bytes, Deleter deleter, Device device) {

@@ -24,7 +24,13 @@ struct Measures {
 }
 
 // Sizes that are negative, symbolic or huge: everything that the one quick pass leaves open.
-Measures measure_with_care(const TensorSpec& spec) {
+[[gnu::noinline]] Measures measure_with_care(const TensorSpec& spec) {
+  if (spec.shape.size() != spec.strides.size()) {
+    refuse(spec, "it needs one stride for each size");
+  }
+  if (spec.dim() > max_rank) {
+    refuse(spec, fmt::format("the rank is limited to {}", max_rank));
+  }
   bool is_symbolic = false;
   const auto require_natural = [&](SymInt value) {
     is_symbolic = is_symbolic || value.is_symbolic();
@@ -47,46 +53,54 @@ Measures measure_with_care(const TensorSpec& spec) {
   }
 }
 
-Measures measure(const TensorSpec& spec) {
-  if (spec.shape.size() != spec.strides.size()) [[unlikely]] {
-    refuse(spec, "it needs one stride for each size");
-  }
-  if (spec.dim() > max_rank) [[unlikely]] {
-    refuse(spec, fmt::format("the rank is limited to {}", max_rank));
-  }
+[[gnu::always_inline]] inline Measures measure(const TensorSpec& spec) {
   int64_t numel = 1;
   int64_t last = spec.offset.word();
   bool is_contiguous = true;
-  bool unusual = last < 0;
-  for (size_t d = spec.shape.size(); d-- > 0 && !unusual;) {
-    const int64_t size = spec.shape[d].word();
-    const int64_t stride = spec.strides[d].word();
-    is_contiguous = is_contiguous && (size == 1 || stride == numel);
-    int64_t reach = 0;
-    unusual = size <= 0 || stride < 0 || __builtin_mul_overflow(numel, size, &numel) ||
-              __builtin_mul_overflow(size - 1, stride, &reach) ||
-              __builtin_add_overflow(last, reach, &last);
-  }
-  if (unusual || last >= INT64_MAX / 8) [[unlikely]] {
+  if (last < 0 || spec.shape.size() != spec.strides.size() || spec.dim() > max_rank) [[unlikely]] {
     return measure_with_care(spec);
   }
-  return {.numel = numel,
-          .bytes = (last + 1) * element_size(spec.dtype),
+  for (size_t d = spec.shape.size(); d-- > 0;) {
+    const int64_t size = spec.shape[d].word();
+    const int64_t stride = spec.strides[d].word();
+    if (stride != numel && size != 1) {
+      is_contiguous = false;
+    }
+    int64_t reach = 0;
+    if (size <= 0 || stride < 0 || __builtin_mul_overflow(numel, size, &numel) ||
+        __builtin_mul_overflow(size - 1, stride, &reach) ||
+        __builtin_add_overflow(last, reach, &last)) [[unlikely]] {
+      return measure_with_care(spec);
+    }
+  }
+  if (last >= INT64_MAX / 8) [[unlikely]] {
+    return measure_with_care(spec);
+  }
+  return {.numel = SymInt::from_word(numel),
+          .bytes = SymInt::from_word((last + 1) * element_size(spec.dtype)),
           .is_contiguous = is_contiguous};
 }
 
-Measures measure_within(const TensorSpec& spec, const Storage& storage) {
+[[gnu::noinline]] void check_within(const TensorSpec& spec, Measures measures,
+                                    const Storage& storage) {
+  if (measures.is_symbolic && storage.has_data()) {
+    refuse(spec, "only a tensor without data can have symbolic sizes");
+  }
+  // Symbolic extents are checked when the traced program runs, which spares every view a guard.
+  if (is_known(measures.bytes > storage.sym_bytes())) {
+    refuse(spec, fmt::format("it needs {} bytes of {}, but its storage has {}", measures.bytes,
+                             spec.dtype, storage.sym_bytes()));
+  }
+}
+
+[[gnu::always_inline]] inline Measures measure_within(const TensorSpec& spec,
+                                                      const Storage& storage) {
   if (!storage.defined()) [[unlikely]] {
     throw ValueError("a tensor needs a storage; use Storage::placeholder for one without data");
   }
   const Measures measures = measure(spec);
-  if (measures.is_symbolic && storage.has_data()) [[unlikely]] {
-    refuse(spec, "only a tensor without data can have symbolic sizes");
-  }
-  // Symbolic extents are checked when the traced program runs, which spares every view a guard.
-  if (is_known(measures.bytes > storage.sym_bytes())) [[unlikely]] {
-    refuse(spec, fmt::format("it needs {} bytes of {}, but its storage has {}", measures.bytes,
-                             spec.dtype, storage.sym_bytes()));
+  if (measures.is_symbolic || measures.bytes.word() > storage.sym_bytes().word()) [[unlikely]] {
+    check_within(spec, measures, storage);
   }
   return measures;
 }
@@ -97,22 +111,37 @@ void record(const Measures& measures, TensorImpl& impl) {
   impl.is_contiguous = measures.is_contiguous;
 }
 
+[[gnu::noinline]] Tensor allocate_guarded(const TensorSpec& spec, Device device) {
+  return Tensor::allocate({guard(spec.shape), guard(spec.strides), spec.dtype, spec.offset.guard()},
+                          device);
+}
+
+[[gnu::noinline]] Tensor allocate_dense(const TensorSpec& spec) {
+  return Tensor::allocate(spec.like(spec.dtype));
+}
+
+[[noreturn]] void refuse_view(KeySet transforms) {
+  throw ValueError(
+      "make_view: the tensor belongs to a {} transform, which would not see the view; use "
+      "as_strided()",
+      transforms);
+}
+
 }  // namespace
 
 void TensorImpl::destroy(TensorImpl* impl) noexcept { delete impl; }
 
-Tensor::Tensor(TensorSpec spec, Storage storage, KeySet extra_keys) {
+[[gnu::flatten]] Tensor::Tensor(TensorSpec spec, Storage storage, KeySet extra_keys) {
   const Measures measures = measure_within(spec, storage);
   const KeySet keys = extra_keys | storage.device().key();
   impl_ = make_ref<TensorImpl>(std::move(spec), std::move(storage), keys);
   record(measures, *impl_);
 }
 
-Tensor Tensor::allocate(TensorSpec spec, Device device) {
+[[gnu::flatten]] Tensor Tensor::allocate(TensorSpec spec, Device device) {
   const Measures measures = measure(spec);
   if (measures.is_symbolic) [[unlikely]] {
-    return allocate({guard(spec.shape), guard(spec.strides), spec.dtype, spec.offset.guard()},
-                    device);
+    return allocate_guarded(spec, device);
   }
   auto impl = make_ref<TensorImpl>(std::move(spec),
                                    Storage::allocate(measures.bytes.word(), device), device.key());
@@ -120,10 +149,10 @@ Tensor Tensor::allocate(TensorSpec spec, Device device) {
   return Tensor(std::move(impl));
 }
 
-Tensor Tensor::allocate_like(const Tensor& model) {
+[[gnu::flatten]] Tensor Tensor::allocate_like(const Tensor& model) {
   const TensorImpl& source = model.impl();
   if (!source.is_contiguous) [[unlikely]] {
-    return allocate(source.spec.like(source.spec.dtype));
+    return allocate_dense(source.spec);
   }
   const int64_t bytes = source.numel.word() * element_size(source.spec.dtype);
   auto impl = make_ref<TensorImpl>(source, Storage::allocate(bytes), Key::cpu);
@@ -141,20 +170,20 @@ Tensor Tensor::from_number(const Scalar& value) {
   return number;
 }
 
-Tensor Tensor::make_view(TensorSpec spec) const {
-  if (const KeySet transforms = keys() & transform_keys; !transforms.empty()) [[unlikely]] {
-    throw ValueError(
-        "make_view: the tensor belongs to a {} transform, which would not see the view; use "
-        "as_strided()",
-        transforms);
+[[gnu::flatten]] Tensor Tensor::make_view(TensorSpec spec) const {
+  const TensorImpl& source = impl();
+  if (const KeySet transforms = source.keys & transform_keys; !transforms.empty()) [[unlikely]] {
+    refuse_view(transforms);
   }
-  spec.is_number = false;
-  Tensor view(std::move(spec), storage(), keys() - Key::autograd);
-  view.impl_->wrapper = impl_->wrapper;
-  return view;
+  const Measures measures = measure_within(spec, source.storage);
+  auto view = make_ref<TensorImpl>(std::move(spec), source.storage, source.keys - Key::autograd);
+  record(measures, *view);
+  view->spec.is_number = false;
+  view->wrapper = source.wrapper;
+  return Tensor(std::move(view));
 }
 
-Tensor Tensor::shallow_copy() const {
+[[gnu::flatten]] Tensor Tensor::shallow_copy() const {
   auto copy = make_ref<TensorImpl>(impl(), storage(), keys() - Key::autograd);
   copy->wrapper = impl_->wrapper;
   return Tensor(std::move(copy));

@@ -22,28 +22,27 @@ class ThreadCache {
  public:
   static constexpr size_t largest = Largest;
 
-  /// Null if the system has no memory. `bytes` lies in [1, Largest].
-  static void* allocate(size_t bytes) noexcept {
+  /// A block that this thread has freed, or null. `bytes` lies in [1, Largest], here and below.
+  static void* reuse(size_t bytes) noexcept {
     const size_t index = class_of(bytes);
-    if (Lists* const lists = lists_; lists != nullptr && lists->heads[index] != nullptr)
-        [[likely]] {
-      Block* const block = lists->heads[index];
-      lists->heads[index] = block->next;
-      lists->bytes -= size_of(index);
-      return block;
+    Lists& lists = *lists_;
+    Block* const block = lists.heads[index];
+    if (block != nullptr) [[likely]] {
+      lists.heads[index] = block->next;
+      lists.room += size_of(index);
     }
-    return std::aligned_alloc(Alignment, size_of(index));
+    return block;
+  }
+
+  /// Null if the system has no memory.
+  static void* allocate(size_t bytes) noexcept {
+    return std::aligned_alloc(Alignment, size_of(class_of(bytes)));
   }
 
   static void free(void* block, size_t bytes) noexcept {
-    Lists* const lists = lists_ != nullptr ? lists_ : open_lists();
-    if (lists == nullptr || lists->bytes >= byte_limit) [[unlikely]] {
-      std::free(block);
-      return;
+    if (!keep(block, class_of(bytes))) [[unlikely]] {
+      free_without_room(block, class_of(bytes));
     }
-    const size_t index = class_of(bytes);
-    lists->heads[index] = new (block) Block{lists->heads[index]};
-    lists->bytes += size_of(index);
   }
 
  private:
@@ -54,36 +53,58 @@ class ThreadCache {
   };
 
   struct Lists {
-    Lists() { lists_ = this; }
-    Lists(const Lists&) = delete;
-    Lists& operator=(const Lists&) = delete;
-    ~Lists() {
-      lists_ = nullptr;
+    std::array<Block*, Largest / Step> heads{};
+    /// How many more bytes they may hold.
+    size_t room = 0;
+  };
+
+  struct OwnLists : Lists {
+    OwnLists() : Lists{.room = byte_limit} { lists_ = this; }
+    OwnLists(const OwnLists&) = delete;
+    OwnLists& operator=(const OwnLists&) = delete;
+    ~OwnLists() {
+      lists_ = &no_lists_;
       closed_ = true;
-      for (Block* block : heads) {
+      for (Block* block : this->heads) {
         while (block != nullptr) {
           std::free(std::exchange(block, block->next));
         }
       }
     }
-
-    std::array<Block*, Largest / Step> heads{};
-    size_t bytes = 0;
   };
 
   static size_t class_of(size_t bytes) { return (bytes - 1) / Step; }
   static size_t size_of(size_t index) { return (index + 1) * Step; }
 
-  // Null once the thread has begun to exit, when other thread-local objects may still free blocks.
-  [[gnu::noinline]] static Lists* open_lists() noexcept {
-    if (reuses_memory && !closed_) {
-      thread_local const std::unique_ptr<Lists> owner(new (std::nothrow) Lists);
+  static bool keep(void* block, size_t index) noexcept {
+    Lists& lists = *lists_;
+    if (lists.room < size_of(index)) [[unlikely]] {
+      return false;
     }
-    return lists_;
+    lists.room -= size_of(index);
+    lists.heads[index] = new (block) Block{lists.heads[index]};
+    return true;
   }
 
-  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local Lists* lists_ = nullptr;
+  [[gnu::noinline]] static void free_without_room(void* block, size_t index) noexcept {
+    // Other thread-local objects may still free blocks once the thread has begun to exit.
+    if (reuses_memory && !closed_) {
+      thread_local const std::unique_ptr<OwnLists> owner(new (std::nothrow) OwnLists);
+    }
+    if (!keep(block, index)) {
+      std::free(block);
+    }
+  }
+
+  /// Empty and without room, so never written. It spares each call a test for having no lists.
+  static Lists no_lists_;
+  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local Lists* lists_ =
+      &no_lists_;
   static inline constinit thread_local bool closed_ = false;
 };
+
+template <size_t Step, size_t Largest, size_t Alignment>
+constinit typename ThreadCache<Step, Largest, Alignment>::Lists
+    ThreadCache<Step, Largest, Alignment>::no_lists_;
 
 }  // namespace strata::detail

@@ -25,13 +25,16 @@ bool have_kinds(Arguments values, std::span<const uint32_t> accepted) {
   return all_fit != 0;
 }
 
-detail::ArgumentScan scan(Arguments args) {
+[[gnu::always_inline]] inline detail::ArgumentScan scan(Arguments args) {
   detail::ArgumentScan found;
   for (size_t i = 0; i < args.size(); ++i) {
-    if (args[i].kind() == Value::Kind::device) {
-      found.add(args[i].as<Device>(), i);
-    } else {
-      found.add(args[i].tensors(), i);
+    const Value& argument = args[i];
+    if (argument.is_tensor()) [[likely]] {
+      found.keys |= argument.tensors()[0].impl_or_null()->keys;
+    } else if (argument.kind() == Value::Kind::tensor_list) {
+      found.add(argument.tensors(), i);
+    } else if (argument.kind() == Value::Kind::device) {
+      found.add(argument.as<Device>(), i);
     }
   }
   return found;
@@ -74,15 +77,19 @@ class TraceStep {
                       by_mode ? "mode" : "kernel", fmt::join(results, ", "), op.schema());
 }
 
-Values dispatch(const Op& op, Arguments args, KeySet argument_keys, KeySet allowed) {
-  const detail::TableGuard guard;
-  const Table& table = guard.load(op.record());
-  const KeySet keys = detail::keys_of_call(table, argument_keys) & allowed;
+/// What runs a call: `kernel`, or else the mode of `frame`.
+struct Target {
+  Key key;
+  const Kernel* kernel;
+  const detail::ModeFrame* frame;
+  Mode* mode;
+};
+
+[[gnu::always_inline]] inline Target find_target(const Op& op, const Table& table, KeySet keys) {
   Key key = keys.highest();
   if (key == Key::composite && kept_whole != nullptr && *kept_whole == op) [[unlikely]] {
     key = (keys - Key::composite).highest();
   }
-
   const detail::ModeFrame* const frame = detail::visible_frame(key);
   Mode* const mode = frame != nullptr ? frame->mode : nullptr;
   if (mode != nullptr) {
@@ -96,12 +103,11 @@ Values dispatch(const Op& op, Arguments args, KeySet argument_keys, KeySet allow
   if (!table.is_defined || (kernel == nullptr && mode == nullptr)) [[unlikely]] {
     throw_no_kernel(table, key);
   }
+  return {key, kernel, frame, mode};
+}
 
-  std::optional<TraceStep> step;
-  if (logs(LogLevel::trace)) [[unlikely]] {
-    const std::string_view how = table.own.has(key) ? "kernel" : "fallback";
-    step.emplace(op, args, key, kernel == nullptr ? "mode" : how);
-  }
+[[gnu::always_inline]] inline Values run(const Op& op, Arguments args, const Target& target) {
+  const auto [key, kernel, frame, mode] = target;
   const detail::HandlerScope scope(key, frame);
   Values results = kernel != nullptr ? kernel->call(op, args, mode) : mode->handle(op, args);
   if (!have_kinds(results, op.record().result_kinds)) [[unlikely]] {
@@ -111,6 +117,38 @@ Values dispatch(const Op& op, Arguments args, KeySet argument_keys, KeySet allow
     detail::note_writes(op.record(), args);
   }
   return results;
+}
+
+[[gnu::always_inline]] inline Values dispatch(const Op& op, Arguments args, KeySet argument_keys,
+                                              KeySet allowed) {
+  const detail::TableGuard guard;
+  const Table& table = guard.load(op.record());
+  const KeySet keys = detail::keys_of_call(table, argument_keys) & allowed;
+  const Kernel* const kernel = table.kernel(Key::cpu);
+  // Where most calls end. Registration has checked a typed kernel's results.
+  if (keys.highest() == Key::cpu && kernel != nullptr && kernel->typed_entry != nullptr &&
+      op.record().written == 0 && !detail::thread_state.keys.modes.has(Key::cpu)) {
+    const detail::HandlerScope scope(Key::cpu, nullptr);
+    return kernel->call(op, args, nullptr);
+  }
+  return run(op, args, find_target(op, table, keys));
+}
+
+/// For arguments that need completing, and for the trace log.
+[[gnu::noinline]] Values dispatch_with_care(const Op& op, Arguments given, bool fit,
+                                            KeySet allowed) {
+  const Values bound = fit ? Values() : detail::complete_arguments(op.schema(), given, {});
+  const Arguments args = fit ? given : Arguments(bound);
+  const detail::TableGuard guard;
+  const Table& table = guard.load(op.record());
+  const Target target =
+      find_target(op, table, detail::keys_of_call(table, scan(args).keys) & allowed);
+  std::optional<TraceStep> step;
+  if (logs(LogLevel::trace)) {
+    const std::string_view how = table.own.has(target.key) ? "kernel" : "fallback";
+    step.emplace(op, args, target.key, target.kernel == nullptr ? "mode" : how);
+  }
+  return run(op, args, target);
 }
 
 template <class F>
@@ -134,14 +172,15 @@ class BoxedKernel final : public Kernel {
 
 Values Op::call_within(KeySet allowed, Arguments args) const {
   try {
-    if (have_kinds(args, record_->argument_kinds)) [[likely]] {
-      const detail::ArgumentScan found = scan(args);
-      if ((found.undefined & record_->required_tensors) == 0) [[likely]] {
-        return dispatch(*this, args, found.keys, allowed);
-      }
+    if (!have_kinds(args, record_->argument_kinds)) [[unlikely]] {
+      return dispatch_with_care(*this, args, false, allowed);
     }
-    const Values bound = detail::complete_arguments(schema(), args, {});
-    return dispatch(*this, bound, scan(bound).keys, allowed);
+    const detail::ArgumentScan found = scan(args);
+    const bool fit = (found.undefined & record_->required_tensors) == 0;
+    if (!fit || logs(LogLevel::trace)) [[unlikely]] {
+      return dispatch_with_care(*this, args, fit, allowed);
+    }
+    return dispatch(*this, args, found.keys, allowed);
   } catch (Error& error) {
     error.attribute_to(full_name());
     throw;

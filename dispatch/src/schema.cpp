@@ -76,7 +76,8 @@ bool Schema::returns_views() const {
 }
 
 bool may_alias(const Parameter& a, const Parameter& b) {
-  if (!a.type.holds_tensors() || !b.type.holds_tensors()) {
+  const bool is_annotated = a.alias || a.list_alias || b.alias || b.list_alias;
+  if (!is_annotated || !a.type.holds_tensors() || !b.type.holds_tensors()) {
     return false;
   }
   const bool a_wild = is_in(a, "*");

@@ -1,15 +1,32 @@
 #include "input_guards.h"
 
+#include <strata/core/detail/declared_range.h>
 #include <strata/core/detail/has_strides.h>
 #include <strata/graph/detail/admission.h>
 #include <strata/graph/detail/aliases.h>
 #include <strata/kernels/detail/clone_in_order.h>
+
+#include <unordered_set>
+
+#include "body.h"
 
 namespace strata::detail {
 namespace {
 
 [[noreturn]] void refuse(const Node& input, std::string_view reason) {
   throw GuardError("the graph was not traced for its input '{}': {}", input.name(), reason);
+}
+
+/// Whether `given` has the very dtype, sizes and strides of a static example, as it mostly does.
+bool repeats_example(const Node& input, const Value& given) {
+  const auto* const example = std::get_if<TensorSpec>(input.results().data());
+  if (example == nullptr || !given.is_tensor()) {
+    return false;
+  }
+  const TensorImpl& tensor = given.as<Tensor>().impl();
+  return !tensor.is_symbolic && tensor.spec.dtype == example->dtype &&
+         identical(tensor.spec.shape, example->shape) &&
+         identical(tensor.spec.strides, example->strides);
 }
 
 Tensor admit_layout(const Node& input, const TensorSpec& example, Tensor tensor,
@@ -26,23 +43,19 @@ Tensor admit_layout(const Node& input, const TensorSpec& example, Tensor tensor,
     // Without the example's gaps or repeats, but a dense tensor has every view that those allow.
     tensor = clone_in_order(tensor, wanted.dim_order());
   }
-  if (needs_original || example.offset.is_symbolic()) {
-    if (const auto reason = bindings.bind(example.offset, tensor.sym_storage_offset())) {
-      refuse(input, fmt::format("as to its storage offset, {}", *reason));
-    }
-  }
   return tensor;
 }
 
 }  // namespace
 
-InputGuards::InputGuards(const Graph& graph) {
+InputGuards::InputGuards(const Graph& graph) : env_(graph.shape_env()) {
   const Aliases aliases(graph);
   for (const Node* const input : graph.inputs()) {
     const MemoryUse& use = aliases.use_of(*input);
     inputs_.push_back({input, aliases.may_change(*input) || use.is_returned || use.is_addressed});
   }
   for (const Node* const node : graph.nodes()) {
+    is_static_ = is_static_ && symbols_used_by(*node).empty() && node->defined_symbols().empty();
     if (node->kind() == Node::Kind::constant) {
       constants_.push_back(node->constant());
     } else if (node->op() && node->op()->has_tag(Tag::changes_metadata)) {
@@ -53,13 +66,37 @@ InputGuards::InputGuards(const Graph& graph) {
       }
     }
   }
+  std::unordered_set<int64_t> offsets;
+  const auto takes_any_offset = [&](const Input& input) {
+    const TensorSpec* const spec = std::get_if<TensorSpec>(input.node->results().data());
+    if (spec == nullptr || !spec->offset.is_symbolic()) {
+      return !input.needs_original;
+    }
+    return is_symbol(spec->offset) && declared_range(spec->offset) == SymRange() &&
+           offsets.insert(spec->offset.word()).second;
+  };
+  is_static_ = is_static_ && std::ranges::all_of(inputs_, [&](const Input& input) {
+                 return !input.changes_geometry && !input.node->depends_on_aliasing &&
+                        takes_any_offset(input);
+               });
+}
+
+bool InputGuards::waves_through(Arguments args) const {
+  return is_static_ && env_.guards().empty() &&
+         std::ranges::equal(inputs_, args, [](const Input& input, const Value& given) {
+           return repeats_example(*input.node, given);
+         });
 }
 
 Values InputGuards::admit(Arguments args, Bindings& bindings) const {
   if (args.size() != inputs_.size()) {
     throw GuardError("the graph has {} inputs, but was given {}", inputs_.size(), args.size());
   }
+  SmallVector<bool, 8> repeats;
   for (size_t i = 0; i < args.size(); ++i) {
+    if (repeats.emplace_back(repeats_example(*inputs_[i].node, args[i]))) {
+      continue;
+    }
     if (const auto reason = misfit(*inputs_[i].node, args[i], bindings)) {
       refuse(*inputs_[i].node, *reason);
     }
@@ -68,7 +105,15 @@ Values InputGuards::admit(Arguments args, Bindings& bindings) const {
   for (size_t i = 0; i < args.size(); ++i) {
     const auto [input, needs_original, changes_geometry] = inputs_[i];
     if (const auto* const spec = std::get_if<TensorSpec>(input->results().data())) {
-      admitted[i] = admit_layout(*input, *spec, args[i].as<Tensor>(), needs_original, bindings);
+      if (!repeats[i]) {
+        admitted[i] = admit_layout(*input, *spec, args[i].as<Tensor>(), needs_original, bindings);
+      }
+      if (needs_original || spec->offset.is_symbolic()) {
+        const SymInt offset = admitted[i].as<Tensor>().sym_storage_offset();
+        if (const auto reason = bindings.bind(spec->offset, offset)) {
+          refuse(*input, fmt::format("as to its storage offset, {}", *reason));
+        }
+      }
     }
     const auto is_this_one = [&](const Value& other) {
       return other.is_tensor() && other.as<Tensor>().is_same(args[i].as<Tensor>());

@@ -2,6 +2,7 @@
 
 #include <strata/graph/graph.h>
 
+#include <unordered_map>
 #include <vector>
 
 namespace strata::detail {
@@ -14,6 +15,10 @@ class InputGuards {
   /// Binds the inputs' symbols, and gives the arguments in the layouts that the graph expects.
   /// Throws GuardError.
   [[nodiscard]] Values admit(Arguments args, Bindings& bindings) const;
+
+  /// Whether `args` need no `admit`: the graph has no use for symbols, and they are like its
+  /// examples.
+  [[nodiscard]] bool waves_through(Arguments args) const;
 
  private:
   struct Input {
@@ -29,6 +34,8 @@ class InputGuards {
 
   std::vector<Input> inputs_;
   std::vector<Tensor> constants_;
+  ShapeEnv env_;
+  bool is_static_ = true;
 };
 
 }  // namespace strata::detail

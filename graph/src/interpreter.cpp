@@ -41,8 +41,8 @@ Interpreter::Interpreter(const Graph& graph, Routines routines)
 
 class Interpreter::Run {
  public:
-  Run(const Interpreter& plan, Values args, Bindings& bindings, GraphHost* host)
-      : bindings_(bindings), host_(host), inputs_(std::move(args)), slots_(plan.slot_count_) {}
+  Run(const Interpreter& plan, Values& args, Bindings& bindings, GraphHost* host)
+      : bindings_(bindings), host_(host), inputs_(args), slots_(plan.slot_count_) {}
 
   void execute(const Step& step) {
     if (step.routine) {
@@ -51,11 +51,13 @@ class Interpreter::Run {
       interpret(step);
     }
     for (const uint32_t slot : step.frees) {
-      slots_[slot] = Value();
+      if (!slots_[slot].is_none()) {  // Most have been moved out.
+        slots_[slot] = Value();
+      }
     }
   }
 
-  [[nodiscard]] Values outputs() && { return std::move(outputs_); }
+  [[nodiscard]] Values finish(const Step& output) { return operands_of(output); }
 
  private:
   void interpret(const Step& step) {
@@ -70,7 +72,7 @@ class Interpreter::Run {
         std::ranges::move(host_for(node).call_module(node, operands_of(step), bindings_),
                           slots_.begin() + step.first_slot);
         break;
-      case Node::Kind::output: outputs_ = operands_of(step); break;
+      case Node::Kind::output: break;
     }
   }
 
@@ -175,23 +177,23 @@ class Interpreter::Run {
   GraphHost* host_;
   /// The nodes' own paths then belong to another tree.
   bool is_within_module_ = !current_modules().empty();
-  Values inputs_;
+  Values& inputs_;
   size_t next_input_ = 0;
-  std::vector<Value> slots_;
-  Values outputs_;
+  SmallVector<Value, 16> slots_;
 };
 
 Values Interpreter::call(Arguments args) const {
   Bindings bindings(env_);
-  return run(guards_.admit(args, bindings), bindings, nullptr);
+  return run(guards_.waves_through(args) ? Values(args) : guards_.admit(args, bindings), bindings,
+             nullptr);
 }
 
 Values Interpreter::run(Values args, Bindings& bindings, GraphHost* host) const {
-  Run run(*this, std::move(args), bindings, host);
-  for (const Step& step : steps_) {
+  Run run(*this, args, bindings, host);
+  for (const Step& step : std::span(steps_).first(steps_.size() - 1)) {
     run.execute(step);
   }
-  return std::move(run).outputs();
+  return run.finish(steps_.back());
 }
 
 }  // namespace strata::detail

@@ -151,7 +151,11 @@ Values Subgraph::run(Values args, size_t modes_entered) const {
 Values Subgraph::call(Arguments args) const { return run(Values(args)); }
 
 std::vector<Tensor> Subgraph::operator()(std::span<const Tensor> operands) const {
-  Values results = run(Values(operands));
+  Values args;
+  for (const Tensor& operand : operands) {
+    args.push_back(Value::borrow(operand));
+  }
+  Values results = run(std::move(args));
   std::vector<Tensor> tensors;
   tensors.reserve(results.size());
   for (Value& result : results) {

@@ -64,15 +64,14 @@ Tensors zeros_for(std::span<const TensorSpec> specs, Device device) {
 }
 
 const Tensor& Stacks::stack_for(size_t position, const Tensor& result, int64_t row_dim) {
-  const Shape row(result.sym_sizes().begin() + row_dim, result.sym_sizes().end());
-  const Shape shape = with_batch(length_, row);
+  const auto row = std::span(result.sym_sizes()).subspan(static_cast<size_t>(row_dim));
   if (position == stacks_.size()) {
-    return stacks_.emplace_back(new_empty(result, shape));
+    return stacks_.emplace_back(new_empty(result, with_batch(length_, row)));
   }
-  const Shape& first = stacks_[position].sym_sizes();
-  if (!identical(shape, first)) {
+  const auto first = std::span(stacks_[position].sym_sizes()).subspan(1);
+  if (!std::ranges::equal(row, first, {}, &SymInt::word, &SymInt::word)) {
     throw BodyError("output {} has shape {} in one iteration, but {} in another", position,
-                    Shape(first.begin() + 1, first.end()), row);
+                    Shape(first), Shape(row));
   }
   return stacks_[position];
 }

@@ -103,10 +103,18 @@ RC_GTEST_PROP(Pointwise, ShortcutAgreesWithTheShapeRuleAndTheEngine, ()) {
     strides[0] += *rc::gen::element(0, 5);
   }
   const Generator generator(*rc::gen::arbitrary<uint64_t>());
+  const size_t short_operand = *rc::gen::inRange<size_t>(0, 3);
   Values plain;
   for (const Parameter& parameter : op.schema().arguments) {
     if (parameter.type.holds_tensors()) {
-      plain.emplace_back(normal_(empty_strided(shape, strides, dtype), 0, 1, generator));
+      // One operand may lack leading dimensions, unless it is written to.
+      const bool is_short = plain.size() == short_operand && !parameter.is_written();
+      const size_t skipped = is_short ? *rc::gen::inRange<size_t>(0, shape.size() + 1) : 0;
+      const Tensor operand = empty_strided({shape.begin() + skipped, shape.end()},
+                                           {strides.begin() + skipped, strides.end()}, dtype);
+      normal_(operand, 0, 1, generator);
+      const bool is_expanded = is_short && skipped == shape.size() && *rc::gen::arbitrary<bool>();
+      plain.emplace_back(is_expanded ? operand.expand(shape) : operand);
     } else if (parameter.type.base == Type::Base::scalar) {
       plain.emplace_back(*rc::gen::element(2.0, 0.3, -1.0));
     } else {
@@ -119,6 +127,13 @@ RC_GTEST_PROP(Pointwise, ShortcutAgreesWithTheShapeRuleAndTheEngine, ()) {
   const Tensor result = op.call(plain)[0].as<Tensor>();
   RC_ASSERT(identical(result.spec(), by_rule));
   RC_ASSERT(describe_difference(result, by_engine, exactly).value_or("").empty());
+}
+
+TEST(Pointwise, ARepeatedOperandIsReadBeforeItIsOverwritten) {
+  const Tensor rows = tensor({{1.0, 2.0}, {3.0, 4.0}});
+  EXPECT_THAT(rows.add_(rows[0]).flatten(), HasValues({2, 4, 4, 6}));
+  EXPECT_THAT(rows.mul_(rows[0][0]).flatten(), HasValues({4, 8, 8, 12}));
+  EXPECT_THROW(sub_out(rows, ones({2}), ones({2})), ShapeError);
 }
 
 TEST(Pointwise, ResultFollowsTheOperandsOrderInMemory) {

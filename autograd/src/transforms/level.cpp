@@ -29,7 +29,17 @@ bool Level::tracks_any(Arguments args) const {
 }
 
 Values Level::values_of(Arguments args) const {
-  return map_tensors(args, [this](const Tensor& tensor) { return value_of(tensor); });
+  Values values;
+  for (const Value& argument : args) {
+    if (argument.is_tensor()) {
+      const auto& tensor = argument.as<Tensor>();
+      const Wrapped* const state = find_state(tensor);
+      values.push_back(Value::borrow(state != nullptr ? state->value : tensor));
+    } else {
+      values.push_back(map_tensors(argument, [this](const Tensor& t) { return value_of(t); }));
+    }
+  }
+  return values;
 }
 
 Tensor Level::make_wrapper(TensorSpec spec, Tensor value, Ref<Wrapped> state,

@@ -36,21 +36,32 @@ struct Operands {
   explicit Operands(const BatchCall& call) {
     std::optional<DType> first;
     for (size_t i = 0; i < call.args.size(); ++i) {
-      for (size_t item = 0; item < call.args[i].tensors().size(); ++item) {
-        if (const Tensor& tensor = call.args[i].tensors()[item]; tensor.defined()) {
-          const int64_t own = example_rank(call, i, item);
-          rank = std::max(rank, own);
-          gains_rank = gains_rank || (own == 0 && call.dim_of(i, item));
-          first = first.value_or(tensor.dtype());
-          differ_in_dtype = differ_in_dtype || first != tensor.dtype();
+      const std::span<const Tensor> tensors = call.args[i].tensors();
+      for (size_t item = 0; item < tensors.size(); ++item) {
+        if (!tensors[item].defined()) {
+          continue;
         }
+        const TensorSpec& spec = tensors[item].spec();
+        const BatchDim dim = call.dim_of(i, item);
+        const int64_t own = spec.dim() - (dim ? 1 : 0);
+        rank = std::max(rank, own);
+        least_batched_rank = dim ? std::min(least_batched_rank, own) : least_batched_rank;
+        batches_are_first = batches_are_first && dim.value_or(0) == 0;
+        first = first.value_or(spec.dtype);
+        differ_in_dtype = differ_in_dtype || first != spec.dtype;
       }
     }
   }
 
+  [[nodiscard]] bool are_aligned() const { return batches_are_first && least_batched_rank >= rank; }
+  /// A batch gives one of rank 0 a dimension, and so more weight in promotion.
+  [[nodiscard]] bool promote_otherwise() const {
+    return least_batched_rank == 0 && differ_in_dtype;
+  }
+
   int64_t rank = 0;
-  /// Whether a batch gives one of rank 0 a dimension, and so more weight in promotion.
-  bool gains_rank = false;
+  int64_t least_batched_rank = max_rank;
+  bool batches_are_first = true;
   bool differ_in_dtype = false;
 };
 
@@ -96,10 +107,12 @@ Value shifted(const Value& dims, int64_t rank, std::string_view name) {
 
 BatchResult batch_pointwise(const BatchCall& call) {
   const Operands operands(call);
+  if (operands.are_aligned() && !operands.promote_otherwise()) {
+    return {call.op.call(call.args)};
+  }
   const Values args = map_arguments(
       call, [&](size_t i, size_t item) { return batch_aligned(call, operands.rank, i, item); });
-  return {operands.gains_rank && operands.differ_in_dtype ? call_promoted(call, args)
-                                                          : call.op.call(args)};
+  return {operands.promote_otherwise() ? call_promoted(call, args) : call.op.call(args)};
 }
 
 BatchResult batch_like(const BatchCall& call) {

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <functional>
 #include <numeric>
 #include <optional>
@@ -99,28 +100,54 @@ DType working_dtype(const Pointwise& how, const Schema& schema, Arguments args) 
   return how.dtype({schema, args, promotion.result()});
 }
 
-TensorSpec result_spec(const Schema& schema, Arguments args, DType dtype) {
-  Specs operands;
-  bool all_contiguous = true;
-  for_each_tensor(args, [&](const Tensor& tensor) {
-    operands.push_back(&tensor.spec());
-    all_contiguous = all_contiguous && tensor.impl().is_contiguous;
-  });
-  Shape shape = operands[0]->shape;
+[[gnu::noinline]] Shape broadcast_shape(const Schema& schema, Arguments args) {
+  Shape shape;
   try {
-    for (size_t i = 1; i != operands.size(); ++i) {
-      shape = broadcast_shapes(shape, operands[i]->shape);
-    }
+    for_each_tensor(
+        args, [&](const Tensor& tensor) { shape = broadcast_shapes(shape, tensor.sym_sizes()); });
   } catch (const ShapeError&) {
     blame_a_pair(schema, args);
     throw;
   }
-  if (all_contiguous) {
-    return {std::move(shape), dtype};
+  return shape;
+}
+
+[[gnu::noinline]] Shape merged_strides(const Shape& shape, Arguments args) {
+  Specs operands;
+  for_each_tensor(args, [&](const Tensor& tensor) { operands.push_back(&tensor.spec()); });
+  return dense_strides(shape, merged_dim_order(operands, std::ssize(shape)));
+}
+
+/// Whether `part` is the last few sizes of `whole`, down to their expressions.
+bool ends_with(const Shape& whole, const Shape& part) {
+  return part.size() <= whole.size() &&
+         std::equal(part.begin(), part.end(), whole.end() - part.size(),
+                    [](SymInt a, SymInt b) { return a.word() == b.word(); });
+}
+
+TensorSpec result_spec(const Schema& schema, Arguments args, DType dtype) {
+  // Usually one operand has the result's shape, and the others have the end of it.
+  const Shape* longest = nullptr;
+  bool all_nest = true;
+  bool all_contiguous = true;
+  for_each_tensor(args, [&](const Tensor& tensor) {
+    const Shape* other = &tensor.sym_sizes();
+    if (longest == nullptr || other->size() > longest->size()) {
+      std::swap(longest, other);
+    }
+    all_nest = all_nest && (other == nullptr || ends_with(*longest, *other));
+    all_contiguous = all_contiguous && tensor.impl().is_contiguous;
+  });
+  TensorSpec result;
+  result.dtype = dtype;
+  if (all_nest) {
+    result.shape = *longest;
+  } else {
+    result.shape = broadcast_shape(schema, args);
   }
-  Shape strides =
-      dense_strides(shape, merged_dim_order(operands, static_cast<int64_t>(shape.size())));
-  return {std::move(shape), std::move(strides), dtype};
+  result.strides =
+      all_contiguous ? contiguous_strides(result.shape) : merged_strides(result.shape, args);
+  return result;
 }
 
 /// A call that has been validated.
@@ -130,7 +157,7 @@ struct Plan {
   TensorSpec result;
 };
 
-Plan plan_call(const Form& form, const Schema& schema, Arguments args) {
+[[gnu::flatten]] Plan plan_call(const Form& form, const Schema& schema, Arguments args) {
   const Arguments own = args.first(form.arguments);
   const DType dtype = working_dtype(form.how, schema, own);
   Plan plan{dtype, result_spec(schema, own, form.how.is_predicate ? DType::boolean : dtype)};
@@ -173,9 +200,9 @@ Plan plan_call(const Form& form, const Schema& schema, Arguments args) {
   return destination;
 }
 
-// Most calls are on tensors that are alike, contiguous and too small for threads. They have nothing
-// to broadcast, promote or convert, so they skip the shape rule and the engine, and go to the loop
-// as one block.
+// Most calls are on contiguous tensors of one dtype that are too small for threads, and are alike
+// or repeat along the leading dimensions, as a bias does. They have nothing to promote or convert,
+// so they skip the shape rule and the engine, and go to the loop as one block.
 
 /// Whether a new tensor would get these very strides, those of its dimensions of size 1 included.
 bool has_plain_strides(const TensorSpec& spec) {
@@ -203,18 +230,47 @@ bool overlap_in_part(const std::byte* a, const std::byte* b, int64_t bytes) {
   return a != b && std::less()(a, b + bytes) && std::less()(b, a + bytes);
 }
 
-union Number {
+/// Room for an input that the loop cannot read in place: a number, or the repeats of a tensor.
+union Spare {
   float single;
   double wide;
+  std::array<std::byte, 2048> bytes;
 };
 
+/// Makes `tensor` input `i` of the block for `model`, if it is one element or if it repeats along
+/// the leading dimensions and there is room for that.
+[[gnu::noinline]] bool repeat_into(cpu::Block& block, size_t i, const Tensor& tensor,
+                                   const TensorSpec& model, Spare& spare) {
+  const TensorSpec& spec = tensor.spec();
+  if (spec.dtype != model.dtype || spec.is_number || !ends_with(model.shape, spec.shape)) {
+    return false;
+  }
+  const auto item = static_cast<size_t>(element_size(spec.dtype));
+  block.in[i] = &spare;
+  if (std::ranges::all_of(spec.strides, [](SymInt stride) { return stride.word() == 0; })) {
+    block.repeated |= 1U << i;
+    std::memcpy(&spare, tensor.raw_data(), item);
+    return true;
+  }
+  const size_t wanted = static_cast<size_t>(block.count) * item;
+  if (!tensor.impl().is_contiguous || wanted > spare.bytes.size()) {
+    return false;
+  }
+  size_t filled = static_cast<size_t>(tensor.numel()) * item;
+  std::memcpy(&spare, tensor.raw_data(), filled);
+  for (; filled < wanted; filled *= 2) {
+    std::memcpy(spare.bytes.data() + filled, &spare, std::min(filled, wanted - filled));
+  }
+  return true;
+}
+
 /// Returns an undefined tensor for a call that needs the engine. `N` is the number of arguments of
-/// the functional form: a constant, so that the loop over them unrolls.
+/// the functional form: a constant, so that the loop over them unrolls. `leader` is the argument
+/// whose shape the result has.
 template <size_t N>
-Tensor run_as_one_block(const Form& form, const Schema& schema, Arguments args) {
+Tensor run_as_one_block(const Form& form, const Schema& schema, Arguments args,
+                        const Value& leader) {
   const bool has_destination = form.destination != no_destination;
-  // An `out` argument comes after those of the functional form; `self` comes first.
-  const Value& leader = args.size() > N ? args[N] : args[0];
   if (!leader.is_tensor()) {
     return {};
   }
@@ -226,7 +282,7 @@ Tensor run_as_one_block(const Form& form, const Schema& schema, Arguments args) 
   }
   cpu::Block block{.dtype = impl.spec.dtype, .count = impl.numel.word(), .option = {}};
   std::byte* const model_data = model.raw_data();
-  std::array<Number, N> numbers;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<Spare, N> spares;  // NOLINT(cppcoreguidelines-pro-type-member-init)
 #pragma GCC unroll 4
   for (size_t i = 0; i != N; ++i) {
     const Value& argument = args[i];
@@ -234,8 +290,12 @@ Tensor run_as_one_block(const Form& form, const Schema& schema, Arguments args) 
       block.in[i] = model_data;
     } else if (argument.is_tensor()) {
       const auto& tensor = argument.as<Tensor>();
-      if (!is_alike(tensor.impl(), impl)) {
-        return {};
+      if (!is_alike(tensor.impl(), impl)) [[unlikely]] {
+        // The operands, and not `out`, must give the result its shape.
+        if (args.size() > N || !repeat_into(block, i, tensor, impl.spec, spares[i])) {
+          return {};
+        }
+        continue;
       }
       const std::byte* const data = tensor.raw_data();
       if (has_destination &&
@@ -245,11 +305,11 @@ Tensor run_as_one_block(const Form& form, const Schema& schema, Arguments args) 
       block.in[i] = data;
     } else if (argument.is_number()) {
       if (block.dtype == DType::float32) {
-        numbers[i].single = argument.as<Scalar>().to<float>();
+        spares[i].single = argument.as<Scalar>().to<float>();
       } else {
-        numbers[i].wide = argument.as<Scalar>().to<double>();
+        spares[i].wide = argument.as<Scalar>().to<double>();
       }
-      block.in[i] = &numbers[i];
+      block.in[i] = &spares[i];
       block.repeated |= 1U << i;
     } else if (!argument.is_none()) {
       block.option = argument.as<std::string>();
@@ -265,10 +325,23 @@ Tensor run_as_one_block(const Form& form, const Schema& schema, Arguments args) 
 }
 
 template <size_t N>
+[[gnu::noinline]] Tensor run_otherwise(const Form& form, const Schema& schema, Arguments args) {
+  if constexpr (N > 1) {
+    if (form.destination == no_destination) {
+      if (Tensor result = run_as_one_block<N>(form, schema, args, args[1]); result.defined()) {
+        return result;
+      }
+    }
+  }
+  return run_strided(form, schema, args);
+}
+
+template <size_t N>
 Tensor run(const Form& form, const Op& op, Arguments args) {
-  Tensor result = run_as_one_block<N>(form, op.schema(), args);
+  // An `out` argument comes after those of the functional form; `self` comes first.
+  Tensor result = run_as_one_block<N>(form, op.schema(), args, args[args.size() > N ? N : 0]);
   if (!result.defined()) {
-    result = run_strided(form, op.schema(), args);
+    result = run_otherwise<N>(form, op.schema(), args);
   }
   return result;
 }
@@ -308,8 +381,9 @@ detail::KernelPtr cpu_kernel(const Schema& schema, const Form& form) {
   }
   static constexpr std::array<Runner, cpu::max_inputs> runners = {run<1>, run<2>, run<3>, run<4>};
   const Runner runner = runners.at(form.arguments - 1);
-  return detail::make_boxed_kernel(
-      [form, runner](const Op& op, Arguments args) { return Values{runner(form, op, args)}; });
+  return detail::make_boxed_kernel([form, runner](const Op& op, Arguments args) {
+    return detail::collect_results<Values>([&] { return runner(form, op, args); });
+  });
 }
 
 void add_kernel_and_tag(const OpBuilder<Op>& op, const Form& form, SourceLocation where) {
@@ -331,7 +405,7 @@ DType require_promoted(const PointwiseCall& call, Predicate is_wrong, std::strin
 
 /// `batch_pointwise` lets every operand keep float32's precision beside half types. A loop rounds
 /// all but the `exact` ones first, so its batch must too.
-BatchResult batch_rounded(BatchCall call, size_t exact) {
+BatchResult batch_rounded(const BatchCall& call, size_t exact) {
   const DType dtype = example_result(call).dtype;
   if (dtype != DType::float16 && dtype != DType::bfloat16) {
     return batch_pointwise(call);
@@ -345,8 +419,9 @@ BatchResult batch_rounded(BatchCall call, size_t exact) {
       args[i] = to(x, dtype);
     }
   }
-  call.args = args;
-  return batch_pointwise(call);
+  BatchCall rounded = call;
+  rounded.args = args;
+  return batch_pointwise(rounded);
 }
 
 }  // namespace
@@ -406,7 +481,9 @@ OpBuilder<Op> define_pointwise(Library& lib, std::string_view schema, const Poin
   cpu::offer_to_chains(functional, how.loop);
   functional.shape(
       [form](ShapeContext& context, Arguments args) {
-        return ResultSpecs{plan_call(form, context.op().schema(), args).result};
+        ResultSpecs results;
+        results.emplace_back(plan_call(form, context.op().schema(), args).result);
+        return results;
       },
       where);
   add_kernel_and_tag(functional, form, where);

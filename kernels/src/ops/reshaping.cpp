@@ -76,7 +76,7 @@ std::optional<Shape> view_strides(const TensorSpec& self, const Shape& shape) {
   return strides;
 }
 
-TensorSpec view_spec(const TensorSpec& self, const Shape& size) {
+[[gnu::noinline]] TensorSpec any_view_spec(const TensorSpec& self, const Shape& size) {
   Shape shape = resolve_size(self, size);
   std::optional<Shape> strides = view_strides(self, shape);
   if (!strides && guard_or_false(self.numel() == 0)) {
@@ -87,6 +87,18 @@ TensorSpec view_spec(const TensorSpec& self, const Shape& size) {
                      self, shape);
   }
   return restrided(self, std::move(shape), std::move(*strides));
+}
+
+TensorSpec view_spec(const TensorSpec& self, const Shape& size) {
+  // Symbols are negative words, so this is the usual case: plain sizes that are all given.
+  const auto is_plain = [](const Shape& shape) {
+    return std::ranges::all_of(shape, [](SymInt each) { return each.word() > 0; });
+  };
+  if (is_plain(size) && is_plain(self.shape) && numel(size).word() == self.numel().word() &&
+      self.is_contiguous()) {
+    return {size, contiguous_strides(size), self.dtype, self.offset};
+  }
+  return any_view_spec(self, size);
 }
 
 Tensor reshape_composite(const Tensor& self, const Shape& size) {

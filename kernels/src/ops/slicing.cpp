@@ -21,6 +21,9 @@ int64_t sliced_dim(const TensorSpec& self, int64_t dim) {
 
 /// `index + size` if `index` is negative, without branching on a value that may come from data.
 SymInt from_start(SymInt index, SymInt size) {
+  if (index.word() >= 0) {  // Symbols are negative words.
+    return index;
+  }
   return index - (sym_max(sym_min(index, 0), -1) * size);
 }
 

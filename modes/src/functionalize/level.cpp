@@ -113,9 +113,8 @@ FunctionalizeLevel::Wrapped* FunctionalizeLevel::find_state(const Tensor& tensor
 
 bool FunctionalizeLevel::records() const { return had_grad_ || is_grad_enabled(); }
 
-Tensor FunctionalizeLevel::make_wrapper(TensorSpec spec, detail::Ref<AliasGroup> group,
+Tensor FunctionalizeLevel::attach_state(Tensor wrapper, detail::Ref<AliasGroup> group,
                                         Tensor value) const {
-  Tensor wrapper(std::move(spec), group->placeholder(), Key::functionalize);
   auto state = detail::make_ref<Wrapped>();
   state->level = id_;
   state->group = std::move(group);
@@ -124,9 +123,18 @@ Tensor FunctionalizeLevel::make_wrapper(TensorSpec spec, detail::Ref<AliasGroup>
   return wrapper;
 }
 
-Tensor FunctionalizeLevel::wrap_result(const Tensor& value) const {
-  return make_wrapper(value.spec(), detail::make_ref<AliasGroup>(value, false, removes_views_),
-                      value);
+Tensor FunctionalizeLevel::make_wrapper(const TensorSpec& spec,
+                                        const detail::Ref<AliasGroup>& group, Tensor value) const {
+  return attach_state(Tensor(spec, group->placeholder(), Key::functionalize), group,
+                      std::move(value));
+}
+
+Tensor FunctionalizeLevel::wrap_result(Tensor value) const {
+  auto group = detail::make_ref<AliasGroup>(value, false, removes_views_);
+  // The value's geometry has been checked already, against a storage of the same size.
+  Tensor wrapper(detail::make_ref<detail::TensorImpl>(
+      value.impl(), group->placeholder(), KeySet{Key::functionalize, value.device().key()}));
+  return attach_state(std::move(wrapper), std::move(group), std::move(value));
 }
 
 Tensor FunctionalizeLevel::adopt(const Tensor& tensor) {
@@ -159,18 +167,19 @@ Tensor FunctionalizeLevel::adopt(const Tensor& tensor) {
 }
 
 Tensor FunctionalizeLevel::wrap_input(const Tensor& input) {
-  for (const auto& [earlier, wrapper] : inputs_) {
-    if (earlier.is_same(input)) {
-      return wrapper;
-    }
+  if (const auto known = input_places_.find(&input.impl()); known != input_places_.end()) {
+    return inputs_[known->second].second;
   }
-  return inputs_.emplace_back(input, adopt(input)).second;
+  Tensor wrapper = adopt(input);
+  input_places_.emplace(&input.impl(), inputs_.size());
+  input_places_.emplace(&wrapper.impl(), inputs_.size());
+  inputs_.emplace_back(input, wrapper);
+  return wrapper;
 }
 
 Tensor FunctionalizeLevel::input_of(const Tensor& wrapper) const {
-  const auto found = std::ranges::find_if(
-      inputs_, [&](const auto& input) { return input.second.is_same(wrapper); });
-  return found != inputs_.end() ? found->first : Tensor();
+  const auto known = input_places_.find(&wrapper.impl());
+  return known != input_places_.end() ? inputs_[known->second].first : Tensor();
 }
 
 Tensor FunctionalizeLevel::value_of(const Tensor& tensor) {
@@ -212,7 +221,13 @@ Values FunctionalizeLevel::call_pure(const Op& op, Arguments args) {
   if (removes_views_ && op.has_tag(Tag::adopts_constant)) {
     return {wrap_result(clone(values[0].as<Tensor>()))};
   }
-  return map_tensors(op.call(values), [this](const Tensor& result) { return wrap_result(result); });
+  Values results = op.call(values);
+  for (Value& result : results) {
+    result = result.is_tensor()
+                 ? wrap_result(std::move(result).take_tensor())
+                 : map_tensors(result, [this](const Tensor& item) { return wrap_result(item); });
+  }
+  return results;
 }
 
 Values FunctionalizeLevel::call_view(const Op& op, Arguments args) {

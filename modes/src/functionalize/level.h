@@ -36,9 +36,11 @@ class FunctionalizeLevel final : public Mode {
 
   /// Null for a tensor from outside this level.
   [[nodiscard]] Wrapped* find_state(const Tensor& tensor) const;
-  [[nodiscard]] Tensor make_wrapper(TensorSpec spec, detail::Ref<AliasGroup> group,
+  [[nodiscard]] Tensor attach_state(Tensor wrapper, detail::Ref<AliasGroup> group,
                                     Tensor value) const;
-  [[nodiscard]] Tensor wrap_result(const Tensor& value) const;
+  [[nodiscard]] Tensor make_wrapper(const TensorSpec& spec, const detail::Ref<AliasGroup>& group,
+                                    Tensor value) const;
+  [[nodiscard]] Tensor wrap_result(Tensor value) const;
   /// `tensor` if it is a wrapper, otherwise a new one in the group of its storage.
   [[nodiscard]] Tensor adopt(const Tensor& tensor);
   /// The argument that `wrapper` stands for, if any.
@@ -67,6 +69,8 @@ class FunctionalizeLevel final : public Mode {
   std::vector<std::shared_ptr<Detachment>> detached_;
   /// Each argument with its wrapper.
   std::vector<std::pair<Tensor, Tensor>> inputs_;
+  /// Where among them each argument stands, and each wrapper.
+  std::unordered_map<const void*, size_t> input_places_;
 };
 
 }  // namespace strata

@@ -21,7 +21,9 @@ class Inputs {
         position < graph_.inputs().size() ? *graph_.inputs()[position] : declare(example, is_size);
     values_.push_back(example.is_tensor() ? stand_in(input, example.as<Tensor>())
                                           : std::get<Value>(input.results()[0]));
-    examples_.push_back(example);
+    if (example.is_tensor()) {
+      first_in_storage_.emplace(example.as<Tensor>().storage().impl(), position);
+    }
   }
 
   [[nodiscard]] const Values& values() const { return values_; }
@@ -52,11 +54,9 @@ class Inputs {
             tensor.spec(), dense_order(tensor.spec()), name,
             [&](SymInt size, std::string_view role) { return size_for(size, {}, role); }),
         name);
-    const auto* const earlier = std::ranges::find_if(examples_, [&](const Value& other) {
-      return other.is_tensor() && tensor.shares_storage(other.as<Tensor>());
-    });
-    if (earlier != examples_.end()) {
-      input.aliased_input = earlier - examples_.begin();
+    if (const auto first = first_in_storage_.find(tensor.storage().impl());
+        first != first_in_storage_.end()) {
+      input.aliased_input = first->second;
     }
     return input;
   }
@@ -75,7 +75,7 @@ class Inputs {
   Graph graph_;
   const Tracer& tracer_;
   bool is_symbolic_;
-  Values examples_;
+  std::unordered_map<const void*, size_t> first_in_storage_;
   Values values_;
 };
 

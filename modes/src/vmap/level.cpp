@@ -8,21 +8,29 @@
 #include <strata/modes/detail/own_kernels.h>
 
 #include <bit>
+#include <unordered_map>
 
 namespace strata {
 namespace {
 
 TensorSpec one_example(const Tensor& value, int64_t dim) {
-  TensorSpec spec = value.spec();
-  spec.shape.erase(spec.shape.begin() + dim);
-  spec.strides.erase(spec.strides.begin() + dim);
+  const TensorSpec& all = value.spec();
+  TensorSpec spec;
+  for (int64_t d = 0; d < all.dim(); ++d) {
+    if (d != dim) {
+      spec.shape.push_back(all.shape[d]);
+      spec.strides.push_back(all.strides[d]);
+    }
+  }
+  spec.offset = all.offset;
+  spec.dtype = all.dtype;
   return spec;
 }
 
 /// A new result must look like one that a plain call made, or it would lack views that such a one
 /// has, a graph would misread it by its raw strides, and writes to it could collide. So each
 /// example must be dense, in the order of `plain` if that is known, and apart from the others.
-Tensor with_examples_apart(const Tensor& value, int64_t dim, const TensorSpec* plain) {
+Tensor with_examples_apart(Tensor value, int64_t dim, const TensorSpec* plain) {
   if (dim == 0 && value.impl().is_contiguous && (plain == nullptr || plain->is_contiguous())) {
     return value;
   }
@@ -76,21 +84,21 @@ BatchDim VmapLevel::dim_of(const Tensor& tensor) const {
   return state != nullptr ? BatchDim(state->dim) : std::nullopt;
 }
 
-Tensor VmapLevel::wrap(const Tensor& value, BatchDim dim, Arguments relatives) const {
+Tensor VmapLevel::wrap(Tensor value, BatchDim dim, Arguments relatives) const {
   if (!dim) {
     return value;
   }
   auto state = detail::make_ref<Examples>();
   state->dim = *dim;
   TensorSpec spec = one_example(value, *dim);
-  if (!is_known(value.sym_size(*dim) > 0) && !guard_or_false(batch_size_ > 0)) {
+  if (!is_known(value.sym_sizes()[*dim] > 0) && !guard_or_false(batch_size_ > 0)) [[unlikely]] {
     // With no examples there is no memory, but one example's geometry must still lie somewhere.
-    Tensor wrapper = make_wrapper({{0}, spec.dtype}, value, std::move(state), relatives);
+    Tensor wrapper = make_wrapper({{0}, spec.dtype}, std::move(value), std::move(state), relatives);
     wrapper.storage().grow(INT64_MAX);
     wrapper.rebind(std::move(spec), wrapper.storage());
     return wrapper;
   }
-  return make_wrapper(std::move(spec), value, std::move(state), relatives);
+  return make_wrapper(std::move(spec), std::move(value), std::move(state), relatives);
 }
 
 Tensor VmapLevel::batch_first(const Tensor& tensor) const {
@@ -100,18 +108,25 @@ Tensor VmapLevel::batch_first(const Tensor& tensor) const {
 
 detail::Batched VmapLevel::run(const detail::FlatFunction& f, const detail::Batched& inputs) {
   std::vector<Tensor> wrapped;
+  // For each storage, one wrapper for each distance between examples.
+  std::unordered_map<const void*, Values> earlier;
   for (const Tensor& input : inputs.tensors) {
-    // Two inputs alias within each example only if their examples lie equally far apart.
     const BatchDim dim = inputs.dims[wrapped.size()];
-    Values alike;
-    for (const Tensor& earlier : wrapped) {
-      if (const BatchDim other = dim_of(earlier);
-          dim && other &&
-          is_known(value_of(earlier).sym_stride(*other) == input.sym_stride(*dim))) {
-        alike.emplace_back(earlier);
-      }
+    if (!dim) {
+      wrapped.push_back(input);
+      continue;
     }
-    wrapped.push_back(wrap(input, dim, alike));
+    // Two inputs alias within each example only if their examples lie equally far apart.
+    Values& others = earlier[input.storage().impl()];
+    const Value* const alike = std::ranges::find_if(others, [&](const Value& other) {
+      const auto& wrapper = other.as<Tensor>();
+      return is_known(value_of(wrapper).sym_stride(*dim_of(wrapper)) == input.sym_stride(*dim));
+    });
+    const bool is_first = alike == others.end();
+    wrapped.push_back(wrap(input, dim, Arguments(alike, is_first ? 0 : 1)));
+    if (is_first) {
+      others.emplace_back(wrapped.back());
+    }
   }
   const ModeScope scope(*this);
   detail::Batched outputs;
@@ -155,11 +170,10 @@ Values VmapLevel::handle(const Op& op, Arguments args) {
 Values VmapLevel::call_pure(const Op& op, Arguments args) {
   const detail::TableGuard guard;
   const detail::Table& table = guard.load(op.record());
-  ResultSpecs example_results;
-  if (table.shape != nullptr && !table.has_tag(Tag::data_dependent)) {
-    ShapeContext context(op);
-    example_results = (*table.shape)(context, args);
-  }
+  ShapeContext context(op);
+  const ResultSpecs example_results = table.shape != nullptr && !table.has_tag(Tag::data_dependent)
+                                          ? (*table.shape)(context, args)
+                                          : ResultSpecs();
   static const BatchRule without_rule = batch_without_rule;
   return apply(table.batch != nullptr ? *table.batch : without_rule, op, args, example_results);
 }
@@ -174,18 +188,18 @@ Values VmapLevel::handle(const Op& op, Arguments args, const BatchRule& rule, bo
 Values VmapLevel::apply(const BatchRule& rule, const Op& op, Arguments args,
                         std::span<const ResultSpec> example_results) {
   const Values values = values_of(args);
-  SmallVector<BatchDims, 6> dims(args.size());
-  for (size_t i = 0; i < args.size(); ++i) {
-    for (const Tensor& tensor : args[i].tensors()) {
-      dims[i].push_back(dim_of(tensor));
+  SmallVector<BatchDims, 6> dims;
+  for (const Value& argument : args) {
+    BatchDims& own = dims.emplace_back();
+    for (const Tensor& tensor : argument.tensors()) {
+      own.push_back(dim_of(tensor));
     }
   }
   const BatchCall call{op, batch_size_, randomness_, values, dims, example_results};
   return wrap_results(call, args, rule(call));
 }
 
-Values VmapLevel::wrap_results(const BatchCall& call, Arguments args,
-                               const BatchResult& batched) const {
+Values VmapLevel::wrap_results(const BatchCall& call, Arguments args, BatchResult batched) const {
   const Op& op = call.op;
   const Schema& schema = op.schema();
   size_t count = 0;
@@ -196,24 +210,32 @@ Values VmapLevel::wrap_results(const BatchCall& call, Arguments args,
         "the batch rule gave {} results with {} tensors and {} dims, which does not fit {}",
         batched.values.size(), count, batched.dims.size(), schema);
   }
-  const bool keeps_layout = op.has_tag(Tag::view) || op.has_tag(Tag::addresses_storage) ||
-                            op.has_tag(Tag::hides_view) || schema.returns_views();
+  const detail::TableGuard guard;
+  const detail::Table& table = guard.load(op.record());
+  const bool keeps_layout = table.has_tag(Tag::view) || table.has_tag(Tag::addresses_storage) ||
+                            table.has_tag(Tag::hides_view) || schema.returns_views();
   size_t next = 0;
-  Values results = map_tensors(batched.values, [&](const Tensor& value) {
+  const auto wrap_next = [&](Tensor value) {
     const size_t position = next++;
     const BatchDim given = batched.dims[batched.dims.size() == 1 ? 0 : position];
     if (!given) {
       return value;
     }
     const int64_t dim = *given < 0 ? *given + value.dim() : *given;
-    if (dim < 0 || dim >= value.dim() || !expect(value.sym_size(dim) == batch_size_)) {
+    if (dim < 0 || dim >= value.dim() || !expect(value.sym_sizes()[dim] == batch_size_)) {
       throw DispatchError("the batch rule gave shape {}, which does not have {} examples at dim {}",
                           value.sym_sizes(), batch_size_, *given);
     }
-    const TensorSpec* const like = tensor_at(call.example_results, position);
-    return wrap(keeps_layout ? value : with_examples_apart(value, dim, like), dim, args);
-  });
-  for (size_t i = 0; i < results.size(); ++i) {
+    if (!keeps_layout) {
+      value = with_examples_apart(std::move(value), dim, tensor_at(call.example_results, position));
+    }
+    return wrap(std::move(value), dim, args);
+  };
+  Values results;
+  for (Value& value : batched.values) {
+    const size_t i = results.size();
+    results.push_back(value.is_tensor() ? wrap_next(std::move(value).take_tensor())
+                                        : map_tensors(value, wrap_next));
     if (schema.results[i].is_written()) {
       results[i] = args[schema.aliased_argument(i).value()];
     }

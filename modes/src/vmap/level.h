@@ -31,7 +31,7 @@ class VmapLevel final : public detail::Level {
   struct Examples;
 
   [[nodiscard]] BatchDim dim_of(const Tensor& tensor) const;
-  [[nodiscard]] Tensor wrap(const Tensor& value, BatchDim dim, Arguments relatives) const;
+  [[nodiscard]] Tensor wrap(Tensor value, BatchDim dim, Arguments relatives) const;
   [[nodiscard]] Tensor batch_first(const Tensor& tensor) const;
 
   Values call_pure(const Op& op, Arguments args);
@@ -40,7 +40,7 @@ class VmapLevel final : public detail::Level {
   Values call_writing(const Op& op, Arguments args, const Op& functional);
   Values share_draw(const Op& op, Arguments args);
   [[nodiscard]] Values wrap_results(const BatchCall& call, Arguments args,
-                                    const BatchResult& batched) const;
+                                    BatchResult batched) const;
 
   SymInt batch_size_;
   Randomness randomness_;
