@@ -52,7 +52,7 @@ void run(const std::filesystem::path& folder) {
   const fashion::Examples test = fashion::load_examples(folder, "t10k");
 
   nn::Sequential model{std::pair("stage1", stage(1, 16)), std::pair("stage2", stage(16, 32)),
-                       std::pair("head", head(32 * 7 * 7))};
+                       std::pair("head", head(int64_t{32} * 7 * 7))};
   train(model, training);
   fmt::print("\nTest accuracy: {:.2f}% on {} images\n", 100 * fashion::accuracy(model, test),
              test.second.numel());
