@@ -198,17 +198,23 @@ Values call_changing_metadata(const Op& op, Arguments args, const detail::Table&
   return results;
 }
 
-Values record_call(const Op& op, Arguments args) {
-  const detail::TableGuard guard;
-  const detail::Table& table = guard.load(op.record());
-  if (op.record().written == 0) {
-    return call_pure(op, args, table);
+/// The fallback.
+class Recorder final : public detail::Kernel {
+ public:
+  Recorder() { observe = record_pure; }
+
+  Values call(const Op& op, Arguments args, Mode* /*mode*/) const override {
+    const detail::TableGuard guard;
+    const detail::Table& table = guard.load(op.record());
+    if (op.record().written == 0) {
+      return call_pure(op, args, table);
+    }
+    if (table.has_tag(Tag::changes_metadata)) {
+      return call_changing_metadata(op, args, table);
+    }
+    return detail::thread_state.grad_enabled ? call_writing(op, args, table) : op.call(args);
   }
-  if (table.has_tag(Tag::changes_metadata)) {
-    return call_changing_metadata(op, args, table);
-  }
-  return detail::thread_state.grad_enabled ? call_writing(op, args, table) : op.call(args);
-}
+};
 
 }  // namespace
 }  // namespace strata::autograd
@@ -226,6 +232,8 @@ Values record_on_tape(const Op& op, Arguments args, const OwnRule& rule) {
   return results;
 }
 
-void register_autograd(Library& lib) { lib.fallback(Key::autograd, autograd::record_call); }
+void register_autograd(Library& lib) {
+  lib.add_fallback(Key::autograd, std::make_shared<autograd::Recorder>());
+}
 
 }  // namespace strata::detail

@@ -114,7 +114,9 @@ struct Target {
     throw_bad_results(op, key, kernel == nullptr, results);
   }
   if (op.record().written != 0 && backend_keys.has(key)) {
-    detail::note_writes(op.record(), args);
+    for (uint64_t written = op.record().written; written != 0; written &= written - 1) {
+      detail::note_write(op.record(), args[static_cast<size_t>(std::countr_zero(written))]);
+    }
   }
   return results;
 }
@@ -187,6 +189,16 @@ Values Op::call_within(KeySet allowed, Arguments args) const {
   }
 }
 
+void detail::observe_call(const Op& op, const Table& table, Key key, Arguments args,
+                          Value& result) {
+  try {
+    table.kernel(key)->observe(op, table, args, {&result, 1});
+  } catch (Error& error) {
+    error.attribute_to(op.full_name());
+    throw;
+  }
+}
+
 detail::WholeCallScope::WholeCallScope(const Op* op) : outer_(std::exchange(kept_whole, op)) {}
 
 detail::WholeCallScope::~WholeCallScope() { kept_whole = outer_; }
@@ -227,12 +239,9 @@ Device detail::device_of_call(Arguments args) {
   return device;
 }
 
-void detail::note_writes(const OpRecord& op, Arguments args) {
-  for (uint64_t written = op.written; written != 0; written &= written - 1) {
-    for_each_tensor(
-        args.subspan(static_cast<size_t>(std::countr_zero(written)), 1),
-        [&](const Tensor& tensor) { tensor.storage().note_write(op.full_name.c_str()); });
-  }
+void detail::note_write(const OpRecord& op, const Value& argument) {
+  for_each_tensor({&argument, 1},
+                  [&](const Tensor& tensor) { tensor.storage().note_write(op.full_name.c_str()); });
 }
 
 detail::KernelPtr detail::make_boxed_kernel(std::function<Values(const Op&, Arguments)> function) {

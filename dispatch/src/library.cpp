@@ -205,21 +205,21 @@ OpBuilder<Op> Library::extend(std::string_view full_name) {
                              : get_op(fmt::format("{}::{}", state().name_space, full_name)));
 }
 
-void Library::fallback(Key key, std::function<Values(const Op&, Arguments)> kernel,
-                       SourceLocation where) {
+void Library::add_fallback(Key key, detail::KernelPtr kernel, SourceLocation where) {
   Registry::instance().add_fallback({.slot = Slot::kernel,
                                      .location = where,
-                                     .payload = detail::make_boxed_kernel(std::move(kernel)),
+                                     .payload = std::move(kernel),
                                      .key = key,
                                      .owner = &state()});
 }
 
+void Library::fallback(Key key, std::function<Values(const Op&, Arguments)> kernel,
+                       SourceLocation where) {
+  add_fallback(key, detail::make_boxed_kernel(std::move(kernel)), where);
+}
+
 void Library::fallthrough(Key key, SourceLocation where) {
-  Registry::instance().add_fallback({.slot = Slot::kernel,
-                                     .location = where,
-                                     .payload = make_fallthrough(key),
-                                     .key = key,
-                                     .owner = &state()});
+  add_fallback(key, make_fallthrough(key), where);
 }
 
 std::vector<Op> Library::ops() const { return Registry::instance().all(&state()); }

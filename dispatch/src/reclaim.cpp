@@ -1,5 +1,11 @@
 #include "reclaim.h"
 
+#ifdef __linux__
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
+
 #include <algorithm>
 #include <list>
 #include <mutex>
@@ -7,6 +13,20 @@
 
 namespace strata::detail {
 namespace {
+
+#ifdef __linux__
+bool can_fence_others() {
+  static const bool can =
+      syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
+  return can;
+}
+
+/// Has every running thread of the process pass a memory fence. False if the system refuses.
+bool fence_others() { return syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) == 0; }
+#else
+bool can_fence_others() { return false; }
+bool fence_others() { return false; }
+#endif
 
 struct Retired {
   uint64_t epoch;
@@ -42,9 +62,10 @@ struct ReaderEntry {
 
 constinit std::atomic<uint64_t> table_epoch{1};
 
-void register_reader() {
+void announce_with_fence() {
   thread_local const ReaderEntry entry;
-  thread_state.is_known_reader = true;
+  thread_state.is_fenced_by_writers = can_fence_others();
+  thread_state.reading_since.store(table_epoch.load());
 }
 
 void publish(OpRecord& op, std::unique_ptr<const Table> table) {
@@ -58,6 +79,11 @@ void reclaim_tables() {
   std::list<Retired> unused;  // Declared first, so destroyed after the lock is released.
   Reclaimer& state = reclaimer();
   const std::scoped_lock lock(state.mutex);
+  const bool has_other_readers = std::ranges::any_of(
+      state.readers, [](const auto* reader) { return reader != &thread_state.reading_since; });
+  if (has_other_readers && can_fence_others() && !fence_others()) {
+    return;  // An announcement may be on its way, so the tables wait for a later try.
+  }
   uint64_t oldest = UINT64_MAX;
   for (const std::atomic<uint64_t>* reader : state.readers) {
     if (const uint64_t since = reader->load(); since != 0) {

@@ -111,13 +111,43 @@ void GraphBody::set_operands(Node& node, std::vector<Operand> operands) {
   require_own(node);
   require_own(operands);
   interpreter.reset();
-  for_each_port(node.operands_, [&](const Port& port) {
-    // From the back, where passes that walk backward find their node at once.
-    std::vector<Node*>& users = port.node->users_;
-    users.erase(std::ranges::find(users.rbegin(), users.rend(), &node).base() - 1);
-  });
+  uint32_t* place = node.places_.data();
+  for_each_port(node.operands_, [&](const Port& port) { unlink(*port.node, *place++); });
   node.operands_ = std::move(operands);
-  for_each_port(node.operands_, [&](const Port& port) { port.node->users_.push_back(&node); });
+  node.places_.clear();
+  for_each_port(node.operands_, [&](const Port&) { node.places_.emplace_back(); });
+  place = node.places_.data();
+  for_each_port(node.operands_, [&](Port& port) { link(node, {&port, place++}); });
+}
+
+void GraphBody::redirect_uses(Node& source, const Node* spared,
+                              const std::function<Port(Port)>& change) {
+  interpreter.reset();
+  // From the back, since `unlink` fills its gap from there.
+  for (auto place = static_cast<uint32_t>(source.users_.size()); place-- > 0;) {
+    Node& user = *source.users_[place];
+    const Node::Use use = source.uses_[place];
+    if (const Port changed = change(*use.port); &user != spared && changed != *use.port) {
+      unlink(source, place);
+      *use.port = changed;
+      link(user, use);
+    }
+  }
+}
+
+void GraphBody::link(Node& user, Node::Use use) {
+  Node& source = *use.port->node;
+  *use.place = static_cast<uint32_t>(source.users_.size());
+  source.users_.push_back(&user);
+  source.uses_.push_back(use);
+}
+
+void GraphBody::unlink(Node& source, uint32_t place) {
+  source.users_[place] = source.users_.back();
+  source.uses_[place] = source.uses_.back();
+  *source.uses_[place].place = place;
+  source.users_.pop_back();
+  source.uses_.pop_back();
 }
 
 std::vector<Scalar> symbols_used_by(const Node& node) {

@@ -4,6 +4,7 @@
 #include <strata/graph/detail/ports.h>
 #include <strata/graph/graph.h>
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -24,6 +25,8 @@ struct GraphBody {
                std::vector<Operand> operands);
   void remove(Node& node);
   void set_operands(Node& node, std::vector<Operand> operands);
+  /// Replaces each port through which `source` is read, other than by `spared`, by `change(port)`.
+  void redirect_uses(Node& source, const Node* spared, const std::function<Port(Port)>& change);
 
   /// "body_graph_0", then "body_graph_1", for an argument called "body".
   [[nodiscard]] std::string subgraph_name(std::string_view argument);
@@ -44,6 +47,9 @@ struct GraphBody {
   std::shared_ptr<Executor> executor;
 
  private:
+  static void link(Node& user, Node::Use use);
+  static void unlink(Node& source, uint32_t place);
+
   [[nodiscard]] std::string unique_name(std::string_view wanted);
 };
 

@@ -89,20 +89,6 @@ void name_subgraphs(detail::GraphBody& body, const Op& op, std::vector<Operand>&
   });
 }
 
-/// Passes each port through which `source` is read, other than by `spared`, to `change`.
-template <class Change>
-void edit_uses(detail::GraphBody& body, const Node& source, const Node* spared,
-               const Change& change) {
-  const std::vector<Node*> users(source.users().rbegin(), source.users().rend());
-  for (Node* const user : users) {
-    if (user != spared) {
-      std::vector<Operand> operands(user->operands().begin(), user->operands().end());
-      for_each_port(operands, change);
-      body.set_operands(*user, std::move(operands));
-    }
-  }
-}
-
 }  // namespace
 
 Graph::Graph(ShapeEnv env) : body_(std::make_shared<detail::GraphBody>(std::move(env))) {}
@@ -289,7 +275,7 @@ void Graph::replace_uses(Port from, Port to) {
   }
   body_->require_own(*from.node);
   body_->require_own(*to.node);
-  edit_uses(*body_, *from.node, to.node, [&](Port& port) { port = port == from ? to : port; });
+  body_->redirect_uses(*from.node, to.node, [&](Port port) { return port == from ? to : port; });
 }
 
 void Graph::replace(Node& old, Node& replacement) {
@@ -300,8 +286,8 @@ void Graph::replace(Node& old, Node& replacement) {
     throw GraphError("'{}' cannot be erased in favour of '{}'; use replace_uses()", old.name(),
                      replacement.name());
   }
-  edit_uses(*body_, old, nullptr,
-            [&](Port& port) { port.node = port.node == &old ? &replacement : port.node; });
+  body_->redirect_uses(old, nullptr,
+                       [&](Port port) { return Port(replacement, port.result, port.item); });
   if (!old.defined_symbols_.empty()) {  // The symbols are found through the old description.
     replacement.results_ = old.results_;
     replacement.defined_symbols_ = old.defined_symbols_;

@@ -33,14 +33,13 @@ std::pair<std::string_view, std::string_view> split_last(std::string_view path) 
                     there.empty() ? "none" : fmt::format("{}", fmt::join(there, ", ")));
 }
 
-auto find_child(auto& children, std::string_view path) {
-  const auto found =
-      std::ranges::find(children, split_last(path).second, &AnyModule::Named::value_type::first);
-  if (found == children.end()) {
-    const auto names = std::views::keys(children);
+size_t position_in(const AnyModule& parent, std::string_view path) {
+  const std::optional<size_t> position = parent.find_child(split_last(path).second);
+  if (!position) {
+    const auto names = std::views::keys(parent.children());
     throw_not_found("module", path, {names.begin(), names.end()});
   }
-  return found;
+  return *position;
 }
 
 void add_descendants(const AnyModule& module, std::string_view path, AnyModule::Named& all) {
@@ -90,7 +89,7 @@ void AnyModule::check_new_name(const std::string& name) const {
     throw ModuleError("{:?} cannot name a member: a name is not empty, and has no dot", name);
   }
   if (std::ranges::any_of(members_, [&](const auto& member) { return member->name == name; }) ||
-      std::ranges::find(children_, name, &Named::value_type::first) != children_.end()) {
+      find_child(name)) {
     throw ModuleError("the module already has a member called '{}'", name);
   }
 }
@@ -141,26 +140,33 @@ std::shared_ptr<AnyModule> AnyModule::owner() {
 void AnyModule::adopt(std::string name, std::shared_ptr<AnyModule> module) {
   check_new_name(name);
   check_new_child(module.get());
-  children_.emplace_back(std::move(name), std::move(module));
+  children_.emplace_back(name, std::move(module));
+  child_positions_.emplace(std::move(name), children_.size() - 1);
+}
+
+std::optional<size_t> AnyModule::find_child(std::string_view name) const {
+  const auto found = child_positions_.find(name);
+  return found != child_positions_.end() ? std::optional(found->second) : std::nullopt;
 }
 
 // NOLINTNEXTLINE(readability-make-member-function-const): it changes the tree.
 void AnyModule::swap_in(std::string_view path, std::shared_ptr<AnyModule> module) {
   AnyModule& parent = child(split_last(path).first);
-  const auto place = find_child(parent.children_, path);
+  const size_t position = position_in(parent, path);
   if (!parent.looks_children_up()) {
     throw ModuleError("'{}' cannot be replaced: its parent, a {}, holds it by reference", path,
                       parent.type_name());
   }
   parent.check_new_child(module.get());
-  place->second = std::move(module);
+  parent.children_[position].second = std::move(module);
 }
 
 AnyModule& AnyModule::child(std::string_view path) const {
   if (path.empty()) {
     return const_cast<AnyModule&>(*this);
   }
-  return *find_child(child(split_last(path).first).children_, path)->second;
+  const AnyModule& parent = child(split_last(path).first);
+  return *parent.children_[position_in(parent, path)].second;
 }
 
 AnyModule::Member& AnyModule::member(std::string_view path, std::string_view noun) const {

@@ -33,6 +33,31 @@ TEST(Graph, CanBeBuiltByHandAndKnowsItsUsers) {
             "exp: float32[2] = aten::exp(x)  # origin=\"by hand\"");
 }
 
+TEST(Graph, KeepsTrackOfUsersThroughEditsInAnyOrder) {
+  Graph graph;
+  Node& x = graph.add_input(TensorSpec({2}, DType::float32), "x");
+  Node& y = graph.add_input(TensorSpec({2}, DType::float32), "y");
+  std::vector<Node*> squares;
+  for (int i = 0; i < 4; ++i) {
+    squares.push_back(&graph.insert_call(graph.output(), get_op("aten::mul.Tensor"), {x, x}));
+  }
+  graph.set_outputs({*squares[0], *squares[1], *squares[3]});
+  graph.erase(*squares[2]);
+  graph.set_operand(*squares[0], 1, y);
+  graph.replace(*squares[1], *squares[3]);
+  EXPECT_THAT(x.users(), testing::UnorderedElementsAre(squares[0], squares[3], squares[3]));
+  EXPECT_THAT(squares[3]->users(), ElementsAre(&graph.output(), &graph.output()));
+  EXPECT_THAT(graph(full({2}, 2.0), full({2}, 3.0)),
+              ElementsAre(HasValues({6, 6}), HasValues({4, 4}), HasValues({4, 4})));
+
+  graph.replace_uses(x, y);
+  EXPECT_TRUE(x.users().empty());
+  graph.set_outputs({*squares[0]});
+  graph.erase(*squares[3]);
+  EXPECT_THAT(y.users(), ElementsAre(squares[0], squares[0]));
+  EXPECT_THAT(graph(full({2}, 2.0), full({2}, 3.0)), ElementsAre(HasValues({9, 9})));
+}
+
 TEST(Graph, EditsTakeEffectOnTheNextRunAndSpareClones) {
   Graph graph = by_hand();
   const Graph original = graph.clone();

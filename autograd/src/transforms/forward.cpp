@@ -198,16 +198,13 @@ FlatJvp jvp_flat(const FlatFunction& f, std::span<const Tensor> primals,
                  std::span<const Tensor> tangents) {
   check_leaf_count(tangents.size(), primals.size());
   JvpLevel level;
-  Values earlier;
-  std::vector<Tensor> inputs;
-  for (const Tensor& primal : primals) {
-    const Tensor& tangent = tangents[inputs.size()];
-    if (tangent.defined() && !expect_equal(tangent.sym_sizes(), primal.sym_sizes())) {
-      throw ShapeError("jvp: tangent {} has shape {}, but its primal has shape {}", inputs.size(),
-                       tangent.sym_sizes(), primal.sym_sizes());
+  const std::vector<Tensor> inputs = level.wrap_inputs(primals, [&](size_t i, Arguments relatives) {
+    if (tangents[i].defined() && !expect_equal(tangents[i].sym_sizes(), primals[i].sym_sizes())) {
+      throw ShapeError("jvp: tangent {} has shape {}, but its primal has shape {}", i,
+                       tangents[i].sym_sizes(), primals[i].sym_sizes());
     }
-    earlier.emplace_back(inputs.emplace_back(level.make_dual(primal, tangent, earlier)));
-  }
+    return level.make_dual(primals[i], tangents[i], relatives);
+  });
   FlatJvp flat;
   for (const Tensor& output : level.run(f, inputs)) {
     const Tensor tangent = level.tangent_of(output);

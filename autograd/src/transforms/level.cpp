@@ -1,6 +1,7 @@
 #include <strata/autograd/detail/level.h>
 
 #include <atomic>
+#include <unordered_map>
 
 #include "slots.h"
 
@@ -77,6 +78,21 @@ Values DerivativeLevel::handle(const Op& op, Arguments args) {
     return results;
   }
   return differentiate(op, args, values, results);
+}
+
+std::vector<Tensor> DerivativeLevel::wrap_inputs(
+    std::span<const Tensor> primals, const std::function<Tensor(size_t, Arguments)>& wrap) const {
+  std::unordered_map<const void*, Value> earlier;
+  std::vector<Tensor> inputs;
+  inputs.reserve(primals.size());
+  for (const Tensor& primal : primals) {
+    Value& relative = earlier[primal.defined() ? primal.storage().impl() : nullptr];
+    inputs.push_back(wrap(inputs.size(), {&relative, 1}));
+    if (find_state(inputs.back()) != nullptr) {
+      relative = inputs.back();
+    }
+  }
+  return inputs;
 }
 
 std::vector<Tensor> DerivativeLevel::run(const FlatFunction& f, std::span<const Tensor> inputs) {

@@ -163,11 +163,8 @@ FlatVjp vjp_flat(const FlatFunction& f, std::span<const Tensor> primals) {
   const auto program = std::make_shared<Program>();
   program->input_count = primals.size();
   GradLevel level(*program);
-  Values earlier;
-  std::vector<Tensor> inputs;
-  for (const Tensor& primal : primals) {
-    earlier.emplace_back(inputs.emplace_back(level.track(primal, earlier)));
-  }
+  const std::vector<Tensor> inputs = level.wrap_inputs(
+      primals, [&](size_t i, Arguments relatives) { return level.track(primals[i], relatives); });
   std::vector<Tensor> outputs = level.run(f, inputs);
   for (Tensor& output : outputs) {
     program->outputs.push_back(level.number_of(output));

@@ -80,8 +80,7 @@ class Tree {
   };
 
   static bool has_child(const GraphModule& module, std::string_view name) {
-    return std::ranges::count(module.children(), name, &nn::AnyModule::Named::value_type::first) >
-           0;
+    return module.find_child(name).has_value();
   }
 
   /// Made empty, with those above it, if it is not there yet.

@@ -8,10 +8,6 @@
 
 namespace strata {
 
-inline Tensor views_of(const Tensor& self, TensorSpec spec) {
-  return self.make_view(std::move(spec));
-}
-
 inline std::vector<Tensor> views_of(const Tensor& self, std::vector<TensorSpec> specs) {
   std::vector<Tensor> views;
   views.reserve(specs.size());
@@ -26,7 +22,11 @@ template <class Specs, class... Args>
 OpBuilder<Op> define_view(Library& lib, std::string_view schema,
                           Specs (*rule)(const TensorSpec&, Args...), SourceLocation where = {}) {
   const auto kernel = [rule](const Tensor& self, Args... args) {
-    return views_of(self, rule(self.spec(), args...));
+    if constexpr (std::is_same_v<Specs, TensorSpec>) {
+      return self.make_view(rule(self.spec(), args...));
+    } else {
+      return views_of(self, rule(self.spec(), args...));
+    }
   };
   return lib.define(schema, where).tag(Tag::view).shape(rule, where).default_kernel(kernel, where);
 }

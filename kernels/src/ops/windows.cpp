@@ -26,7 +26,9 @@ TensorSpec diagonal_spec(const TensorSpec& self, int64_t offset, int64_t dim1, i
   const SymInt rest = self.shape[along] - sym_min(start, self.shape[along]);
   const SymInt length = sym_min(rest, self.shape[rows + columns - along]);
 
-  TensorSpec result = restrided(self, {}, {});
+  TensorSpec result = self;
+  result.shape.clear();
+  result.strides.clear();
   for (int64_t d = 0; d < self.dim(); ++d) {
     if (d != rows && d != columns) {
       result.shape.push_back(self.shape[d]);

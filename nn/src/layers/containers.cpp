@@ -14,8 +14,8 @@ const NamedChild& child_at(const nn::AnyModule& parent, size_t position) {
 }
 
 const NamedChild* find_child(const nn::AnyModule& parent, std::string_view name) {
-  const auto found = std::ranges::find(parent.children(), name, &NamedChild::first);
-  return found == parent.children().end() ? nullptr : &*found;
+  const std::optional<size_t> position = parent.find_child(name);
+  return position ? &parent.children()[*position] : nullptr;
 }
 
 const NamedChild& child_named(const nn::AnyModule& parent, std::string_view name) {

@@ -74,9 +74,14 @@ concept Element = detail::find_dtype<std::remove_const_t<T>>().has_value();
 template <Element T>
 inline constexpr DType dtype_of = *detail::find_dtype<std::remove_const_t<T>>();
 
+namespace detail {
+// Outside its function, which would otherwise build it on the stack in every call.
+inline constexpr std::array<int8_t, all_dtypes.size()> element_sizes = {1, 1, 1, 2, 4,
+                                                                        8, 2, 2, 4, 8};
+}  // namespace detail
+
 [[nodiscard]] constexpr int64_t element_size(DType dtype) {
-  constexpr std::array<int8_t, all_dtypes.size()> sizes = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8};
-  return sizes[static_cast<size_t>(dtype)];
+  return detail::element_sizes[static_cast<size_t>(dtype)];
 }
 
 [[nodiscard]] constexpr bool is_floating(DType dtype) { return dtype >= DType::float16; }

@@ -27,9 +27,10 @@ class SmallVector {
   using size_type = size_t;
 
   SmallVector() noexcept {
-    // Copies move the whole inline buffer. This tells the compiler, at no cost, not to warn of
-    // that.
+    // Copies move the whole inline buffer, and this tells the compiler not to warn of that. It then
+    // forgets the other members too, so they are set after it.
     asm("" : "=m"(inline_));
+    become_empty();
   }
   explicit SmallVector(size_t count) : SmallVector() { resize(count); }
   SmallVector(size_t count, const T& value) : SmallVector() { resize(count, value); }
@@ -103,14 +104,12 @@ class SmallVector {
 
   template <class... Args>
   T& emplace_back(Args&&... args) {
-    if (size_ < capacity_) [[likely]] {
-      new (static_cast<void*>(end())) T(std::forward<Args>(args)...);
-    } else {
-      T value(std::forward<Args>(args)...);  // First, as the arguments may be elements.
-      grow(size_ + size_t{1});
-      new (static_cast<void*>(end())) T(std::move(value));
+    if (size_ == capacity_) [[unlikely]] {
+      return grow_and_emplace(std::forward<Args>(args)...);
     }
-    return data_[size_++];
+    T* const added = new (static_cast<void*>(end())) T(std::forward<Args>(args)...);
+    ++size_;
+    return *added;
   }
 
   void push_back(const T& value) { emplace_back(value); }
@@ -156,15 +155,38 @@ class SmallVector {
   T* inline_data() noexcept { return reinterpret_cast<T*>(inline_); }
   [[nodiscard]] bool is_inline() const noexcept { return capacity_ == N; }
 
+  // Expects `*this` to own nothing.
+  void become_empty() noexcept {
+    data_ = inline_data();
+    size_ = 0;
+    capacity_ = N;
+  }
+
   void truncate(size_t count) noexcept {
     std::destroy(data_ + count, end());
     size_ = static_cast<uint32_t>(count);
   }
 
   void free_buffer() noexcept {
-    if (!is_inline()) {
+    if (!is_inline()) [[unlikely]] {
       std::allocator<T>().deallocate(data_, capacity_);
     }
+  }
+
+  // The rare paths are kept out of line, so that the usual ones are short enough to be inlined.
+
+  template <class... Args>
+  [[gnu::noinline]] T& grow_and_emplace(Args&&... args) {
+    T value(std::forward<Args>(args)...);  // First, as the arguments may be elements.
+    grow(size_ + size_t{1});
+    new (static_cast<void*>(end())) T(std::move(value));
+    return data_[size_++];
+  }
+
+  [[gnu::noinline]] void copy_each(const SmallVector& other) {
+    reserve(other.size_);
+    std::uninitialized_copy(other.begin(), other.end(), data_);
+    size_ = other.size_;
   }
 
   [[gnu::noinline]] void grow(size_t at_least) {
@@ -190,22 +212,23 @@ class SmallVector {
         return;
       }
     }
-    reserve(other.size_);
-    std::uninitialized_copy(other.begin(), other.end(), data_);
-    size_ = other.size_;
+    copy_each(other);
   }
 
   // Expects `*this` to own nothing.
   void take(SmallVector& other) noexcept {
-    size_ = std::exchange(other.size_, 0);
-    capacity_ = std::exchange(other.capacity_, N);
-    if (!is_inline()) {
-      data_ = std::exchange(other.data_, other.inline_data());
+    if (!other.is_inline()) [[unlikely]] {
+      data_ = other.data_;
+      size_ = other.size_;
+      capacity_ = other.capacity_;
+      other.become_empty();
       return;
     }
+    size_ = std::exchange(other.size_, 0);
+    capacity_ = N;
     data_ = inline_data();
     if constexpr (std::is_trivially_copyable_v<T>) {
-      std::memcpy(inline_, other.data_, sizeof(inline_));
+      std::memcpy(inline_, other.inline_, sizeof(inline_));
     } else {
       std::uninitialized_move_n(other.data_, size_, data_);
       std::destroy_n(other.data_, size_);

@@ -97,14 +97,15 @@ class Storage {
     impl_->last_writer.store(writer, std::memory_order_relaxed);
   }
 
-  [[nodiscard]] detail::StorageImpl* impl() const { return impl_.get(); }
-
   /// Whether both are the same storage, whatever their contents.
   friend bool operator==(const Storage&, const Storage&) = default;
 
- private:
-  explicit Storage(detail::Ref<detail::StorageImpl> impl) : impl_(std::move(impl)) {}
+  // For the layers of Strata itself.
 
+  explicit Storage(detail::Ref<detail::StorageImpl> impl) : impl_(std::move(impl)) {}
+  [[nodiscard]] detail::StorageImpl* impl() const { return impl_.get(); }
+
+ private:
   detail::Ref<detail::StorageImpl> impl_;
 };
 

@@ -227,6 +227,9 @@ class Library {
   /// Gives up ownership: what was registered lasts for the life of the process.
   void release() &&;
 
+  /// For the layers of Strata itself: `fallback` with a kernel that is already made.
+  void add_fallback(Key key, detail::KernelPtr kernel, SourceLocation where = {});
+
  private:
   [[nodiscard]] detail::LibraryState& state() const;
   [[nodiscard]] Schema parse(std::string_view text) const;

@@ -151,8 +151,26 @@ struct ArgumentScan {
 /// tensors.
 [[nodiscard]] Device device_of_call(Arguments args);
 
-/// Raises the version of each argument that the schema declares written.
-void note_writes(const OpRecord& op, Arguments args);
+/// Raises the version of each tensor in an argument that `op` has written.
+void note_write(const OpRecord& op, const Value& argument);
+
+/// The same for each argument that the schema declares written.
+template <class... Args>
+void note_writes(const OpRecord& op, const Args&... args) {
+  [[maybe_unused]] uint64_t written = op.written;
+  [[maybe_unused]] const auto note = [&]<class T>(const T& argument) {
+    if constexpr (cpp_type<T>()->base == Type::Base::tensor) {
+      if ((written & 1) != 0) {
+        note_write(op, Value::borrow(argument));
+      }
+    }
+    written >>= 1;
+  };
+  (note(args), ...);
+}
+
+/// Shows a call that has been made beneath `key` to the kernel there. See `Kernel::observe`.
+void observe_call(const Op& op, const Table& table, Key key, Arguments args, Value& result);
 
 template <class... Args>
 std::array<Value, sizeof...(Args)> borrow_all(const Args&... args) {
@@ -184,9 +202,16 @@ class TypedOp<R(P...)> : public Op {
     const Key key = detail::keys_of_call(table, scan.keys).highest();
     const detail::Kernel* const kernel = table.kernel(key);
     // Modes, errors and the trace log are all the business of the boxed path.
-    if (kernel == nullptr || kernel->signature != &detail::signature_tag<R, detail::Plain<P>...> ||
-        (detail::thread_state.keys.modes | transform_keys).has(key) ||
+    if (kernel == nullptr || (detail::thread_state.keys.modes | transform_keys).has(key) ||
         (scan.undefined & record().required_tensors) != 0 || logs(LogLevel::trace)) [[unlikely]] {
+      return call_boxed(args...);
+    }
+    if (kernel->signature != &detail::signature_tag<R, detail::Plain<P>...>) [[unlikely]] {
+      if constexpr (std::is_same_v<R, Tensor>) {
+        if (kernel->observe != nullptr && record().written == 0) {
+          return call_observed(table, key, args...);
+        }
+      }
       return call_boxed(args...);
     }
 
@@ -197,14 +222,7 @@ class TypedOp<R(P...)> : public Op {
     if (record().written == 0 || !backend_keys.has(key)) {
       return run(*kernel, args...);
     }
-    if constexpr (std::is_void_v<R>) {
-      run(*kernel, args...);
-      detail::note_writes(record(), detail::borrow_all(args...));
-    } else {
-      R result = run(*kernel, args...);
-      detail::note_writes(record(), detail::borrow_all(args...));
-      return result;
-    }
+    return run_writing(*kernel, args...);
   }
 
  private:
@@ -217,6 +235,26 @@ class TypedOp<R(P...)> : public Op {
       error.attribute_to(full_name());
       throw;
     }
+  }
+
+  R run_writing(const detail::Kernel& kernel, const detail::Plain<P>&... args) const {
+    if constexpr (std::is_void_v<R>) {
+      run(kernel, args...);
+      detail::note_writes(record(), args...);
+    } else {
+      R result = run(kernel, args...);
+      detail::note_writes(record(), args...);
+      return result;
+    }
+  }
+
+  [[gnu::noinline]] Tensor call_observed(const detail::Table& table, Key key,
+                                         const detail::Plain<P>&... args) const {
+    const detail::RestoreKeys restore;
+    detail::hide_from(key);
+    Value result = (*this)(args...);
+    detail::observe_call(*this, table, key, detail::borrow_all(args...), result);
+    return std::move(result).take_tensor();
   }
 
   [[gnu::noinline]] R call_boxed(const detail::Plain<P>&... args) const {

@@ -96,7 +96,8 @@ class Node {
   /// For a call, one for each argument in the schema.
   [[nodiscard]] std::span<const Operand> operands() const { return operands_; }
 
-  /// The nodes that read its results, once for each port through which they do.
+  /// The nodes that read its results, once for each port through which they do. Edits may reorder
+  /// them.
   [[nodiscard]] std::span<Node* const> users() const { return users_; }
 
   /// What it gave while it was traced. Empty for an inserted call whose operator has no shape rule.
@@ -128,12 +129,22 @@ class Node {
   friend class Graph;
   friend struct detail::GraphBody;
 
+  /// A user's port that reads this node, and where that user notes its place among `users_`.
+  struct Use {
+    Port* port;
+    uint32_t* place;
+  };
+
   Kind kind_ = Kind::call;
   std::string name_;
   std::optional<Op> op_;
   std::string target_;
   std::vector<Operand> operands_;
-  std::vector<Node*> users_;
+  // These let an edit take a time that does not depend on how many users a node has.
+  SmallVector<Node*, 2> users_;
+  SmallVector<Use, 2> uses_;
+  /// One for each of its own ports that is not null.
+  SmallVector<uint32_t, 4> places_;
   std::vector<ResultSpec> results_;
   std::vector<Scalar> defined_symbols_;
   Tensor constant_;

@@ -4,7 +4,9 @@
 #include <strata/dispatch/value_tree.h>
 
 #include <concepts>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -113,6 +115,8 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
 
   /// Its own, in the order in which they were added.
   [[nodiscard]] const Named& children() const { return children_; }
+  /// The position among them of the one called `name`.
+  [[nodiscard]] std::optional<size_t> find_child(std::string_view name) const;
   /// Every module beneath it, parents first, under each path that it has.
   [[nodiscard]] Named descendants() const;
   /// Those in it and beneath it that hold a tensor, under each path.
@@ -183,6 +187,7 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
 
   std::vector<std::unique_ptr<Member>> members_;
   Named children_;
+  std::map<std::string, size_t, std::less<>> child_positions_;
   bool is_training_ = true;
 };
 

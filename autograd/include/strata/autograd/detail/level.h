@@ -46,6 +46,7 @@ class Level : public Mode {
   }
 
   [[nodiscard]] bool tracks_any(Arguments args) const;
+  /// They refer to the tensors of `args` and of their states, so must die first.
   [[nodiscard]] Values values_of(Arguments args) const;
 
   /// A wrapper that shares its storage with whichever of `relatives` has a value that shares
@@ -62,6 +63,11 @@ class Level : public Mode {
 class DerivativeLevel : public Level {
  public:
   Values handle(const Op& op, Arguments args) final;
+
+  /// `wrap(position, relatives)` for each of `primals`. Its relative is an earlier wrapper in the
+  /// same storage, if there is one.
+  [[nodiscard]] std::vector<Tensor> wrap_inputs(
+      std::span<const Tensor> primals, const std::function<Tensor(size_t, Arguments)>& wrap) const;
 
   /// Calls `f` on `inputs` inside this level, with grad mode on.
   [[nodiscard]] std::vector<Tensor> run(const FlatFunction& f, std::span<const Tensor> inputs);

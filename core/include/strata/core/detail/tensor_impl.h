@@ -12,7 +12,7 @@ namespace strata::detail {
 
 /// What a `Tensor` points to. Its spec always lies within its storage, so kernels need not check.
 struct TensorImpl final : RefCounted {
-  TensorImpl(TensorSpec geometry, Storage memory, KeySet dispatch_keys)
+  TensorImpl(TensorSpec&& geometry, Storage memory, KeySet dispatch_keys) noexcept
       : keys(dispatch_keys), storage(std::move(memory)), spec(std::move(geometry)) {}
 
   /// Takes the geometry and the facts about it from `model`, without checking them again.

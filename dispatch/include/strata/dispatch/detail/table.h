@@ -19,6 +19,8 @@
 // What a call reads. Registration never edits a table: it publishes a new one.
 namespace strata::detail {
 
+struct Table;
+
 class Kernel {
  public:
   Kernel() = default;
@@ -36,6 +38,11 @@ class Kernel {
   /// `signature_tag` of its types. Both are null for a boxed kernel.
   void (*typed_entry)() = nullptr;
   const void* signature = nullptr;
+
+  /// Set for a kernel that passes each pure call on as it is, and only then works on the results:
+  /// that work. A typed call can so stay typed beneath it.
+  void (*observe)(const Op& op, const Table& table, Arguments args,
+                  std::span<Value> results) = nullptr;
 
   bool falls_through = false;
 };
@@ -86,19 +93,25 @@ struct OpRecord {
 };
 
 extern std::atomic<uint64_t> table_epoch;
-void register_reader();
+
+/// Announces the epoch with a fence, for a thread that is new or that a writer cannot fence.
+void announce_with_fence();
 
 /// Keeps every table that this thread loads alive, without a lock. The thread announces the epoch
 /// in which its outermost call began, and a replaced table is freed once no thread announces an
-/// epoch as old as the replacement.
+/// epoch as old as the replacement. The announcement must be seen before the table is loaded; where
+/// the system allows it, the rare writer pays for that fence on behalf of every reader.
 class TableGuard {
  public:
   TableGuard() : is_outermost_(thread_state.reading_since.load(std::memory_order_relaxed) == 0) {
-    if (is_outermost_) {
-      if (!thread_state.is_known_reader) [[unlikely]] {
-        register_reader();
-      }
-      thread_state.reading_since.store(table_epoch.load());
+    if (!is_outermost_) {
+      return;
+    }
+    if (thread_state.is_fenced_by_writers) [[likely]] {
+      thread_state.reading_since.store(table_epoch.load(), std::memory_order_release);
+      std::atomic_signal_fence(std::memory_order_seq_cst);
+    } else {
+      announce_with_fence();
     }
   }
   TableGuard(const TableGuard&) = delete;

@@ -33,7 +33,7 @@ struct ThreadState {
   bool grad_enabled = true;
 
   // See `TableGuard`.
-  bool is_known_reader = false;
+  bool is_fenced_by_writers = false;
   std::atomic<uint64_t> reading_since{0};
 };
 
