@@ -193,8 +193,8 @@ void define_general_norms(Library& lib) {
        {"norm.Scalar(Tensor self, Scalar p=2) -> Tensor",
         "norm.ScalarOpt_dtype(Tensor self, Scalar? p, *, ScalarType dtype) -> Tensor",
         "norm.ScalarOpt_dim(Tensor self, Scalar? p, int[1] dim, bool keepdim=False) -> Tensor",
-        "norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, ScalarType "
-        "dtype) -> Tensor",
+        ("norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, ScalarType "
+         "dtype) -> Tensor"),
         "frobenius_norm.dim(Tensor self, int[1] dim, bool keepdim=False) -> Tensor"}) {
     lib.define(schema).composite(legacy_norm);
   }
