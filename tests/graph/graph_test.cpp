@@ -37,9 +37,9 @@ TEST(Graph, KeepsTrackOfUsersThroughEditsInAnyOrder) {
   Graph graph;
   Node& x = graph.add_input(TensorSpec({2}, DType::float32), "x");
   Node& y = graph.add_input(TensorSpec({2}, DType::float32), "y");
-  std::vector<Node*> squares;
-  for (int i = 0; i < 4; ++i) {
-    squares.push_back(&graph.insert_call(graph.output(), get_op("aten::mul.Tensor"), {x, x}));
+  std::vector<Node*> squares(4);
+  for (Node*& square : squares) {
+    square = &graph.insert_call(graph.output(), get_op("aten::mul.Tensor"), {x, x});
   }
   graph.set_outputs({*squares[0], *squares[1], *squares[3]});
   graph.erase(*squares[2]);

@@ -193,11 +193,13 @@ void define_general_norms(Library& lib) {
        {"norm.Scalar(Tensor self, Scalar p=2) -> Tensor",
         "norm.ScalarOpt_dtype(Tensor self, Scalar? p, *, ScalarType dtype) -> Tensor",
         "norm.ScalarOpt_dim(Tensor self, Scalar? p, int[1] dim, bool keepdim=False) -> Tensor",
-        ("norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, ScalarType "
-         "dtype) -> Tensor"),
         "frobenius_norm.dim(Tensor self, int[1] dim, bool keepdim=False) -> Tensor"}) {
     lib.define(schema).composite(legacy_norm);
   }
+  lib.define(
+         "norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, ScalarType "
+         "dtype) -> Tensor")
+      .composite(legacy_norm);
   lib.define(
          "linalg_norm(Tensor self, Scalar? ord=None, int[1]? dim=None, bool keepdim=False, *, "
          "ScalarType? dtype=None) -> Tensor")

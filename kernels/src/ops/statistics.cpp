@@ -66,7 +66,7 @@ Tensor middle_of_all(const Tensor& self, Nan nan) {
   if (guard_or_false(self.sym_numel() == 0)) {
     return sum(self, self.dtype()) + to(scalar_tensor(NAN, self.device()), self.dtype());
   }
-  const Tensor value = std::get<0>(middle(flatten(detach(self)), 0, false, nan));
+  Tensor value = std::get<0>(middle(flatten(detach(self)), 0, false, nan));
   if (!is_floating(self.dtype())) {
     return value;
   }

@@ -136,6 +136,7 @@ std::vector<Tap> antialiased_taps(const Resized& each, const Tensor& step, bool 
   const Tensor total = sum(weights, 0);
   weights = weights / where(total == 0, 1, total);
   std::vector<Tap> taps;
+  taps.reserve(2 * reach);
   for (int64_t i = 0; i < 2 * reach; ++i) {
     taps.push_back({select(pixels, 0, i), select(weights, 0, i)});
   }

@@ -1,6 +1,7 @@
 #include <strata/io/safetensors.h>
 #include <strata/nn/checkpoint.h>
 
+#include <ranges>
 #include <set>
 
 #include "arguments.h"
@@ -125,8 +126,8 @@ void Checkpoint::load_state_dict(const TensorMap& state, LoadOptions options) co
     return;
   }
   // Backward, so that an optimiser has the last word over the schedule that follows it.
-  for (auto part = parts_.rbegin(); part != parts_.rend(); ++part) {
-    part->set_(before[part->name_]);
+  for (const auto& part : std::views::reverse(parts_)) {
+    part.set_(before[part.name_]);
   }
   throw StateError("the checkpoint does not fit, so nothing was loaded:\n  {}",
                    fmt::join(faults, "\n  "));

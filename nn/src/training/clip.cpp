@@ -49,6 +49,7 @@ double clip_grad_norm_(const std::vector<Tensor>& parameters, double max_norm,
   const InferenceScope no_autograd;
   const std::vector<Tensor> grads = gradients(parameters);
   std::vector<double> norms;
+  norms.reserve(grads.size());
   for (const Tensor& grad : grads) {
     norms.push_back(grad.defined() ? norm_of(grad, options.norm_type) : 0);
   }

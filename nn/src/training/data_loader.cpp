@@ -71,6 +71,7 @@ std::vector<Tensor> AnyDataLoader::take(int64_t index) {
   const int64_t first = index * options_.batch_size;
   const Tensor indices = order_.narrow(0, first, std::min(options_.batch_size, examples_ - first));
   std::vector<Tensor> batch;
+  batch.reserve(tensors_.size());
   for (const Tensor& tensor : tensors_) {
     batch.push_back(index_select(tensor, 0, indices.to(tensor.device())));
   }
