@@ -13,10 +13,12 @@ namespace strata::planning {
   return tensor.keys() - Key::autograd == KeySet(Key::cpu);
 }
 
+[[nodiscard]] inline bool lie_alike(const TensorSpec& a, const TensorSpec& b) {
+  return a.dtype == b.dtype && identical(a.shape, b.shape) && detail::has_strides(a, b.strides);
+}
+
 [[nodiscard]] inline bool lies_as(const Tensor& tensor, const TensorSpec& spec) {
-  return is_plain(tensor) && tensor.dtype() == spec.dtype &&
-         identical(tensor.sym_sizes(), spec.shape) &&
-         detail::has_strides(tensor.spec(), spec.strides);
+  return is_plain(tensor) && lie_alike(tensor.spec(), spec);
 }
 
 /// A copy of `tensor` with the dense `spec`. A step trusts the sizes that were traced, so this is

@@ -11,10 +11,6 @@ namespace {
 
 using Chain = detail::PointwiseChain;
 
-bool lie_alike(const TensorSpec& a, const TensorSpec& b) {
-  return a.dtype == b.dtype && identical(a.shape, b.shape) && detail::has_strides(a, b.strides);
-}
-
 bool is_number(const Operand& operand) {
   const Tensor constant = constant_of(operand);
   return constant.defined() && constant.spec().is_number;
