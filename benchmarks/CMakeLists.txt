@@ -1,5 +1,4 @@
 find_package(benchmark REQUIRED)
-find_package(dnnl CONFIG REQUIRED)
 
 strata_add_program(strata_bench main.cpp shared_rows.cpp strata/onednn_rows.cpp strata/own_rows.cpp)
 target_include_directories(strata_bench PRIVATE . strata)

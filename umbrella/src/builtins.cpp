@@ -7,13 +7,18 @@
 namespace strata {
 
 void detail::register_builtins() {
-  Library lib("strata", Library::Kind::fragment);
-  register_autograd(lib);
-  register_fake(lib);
-  register_transforms(lib);
-  std::move(lib).release();
-  register_operators();
-  register_higher_order();
+  Library aten("aten");
+  Library strata("strata");
+  Library higher_order("higher_order");
+  register_autograd(strata);
+  register_fake(strata);
+  register_transforms(strata);
+  register_operators(aten, strata);
+  register_higher_order(higher_order);
+  // Only now, so that a failure above leaves nothing in the way of another try.
+  std::move(aten).release();
+  std::move(strata).release();
+  std::move(higher_order).release();
 }
 
 }  // namespace strata

@@ -4,7 +4,6 @@
 // IWYU pragma: begin_exports
 #include <strata/io/call_recorder.h>
 #include <strata/io/dlpack.h>
-#include <strata/io/error.h>
 #include <strata/io/idx.h>
 #include <strata/io/numpy.h>
 #include <strata/io/recorded_call.h>

@@ -15,7 +15,6 @@
 #include <strata/core/error.h>
 #include <strata/core/generator.h>
 #include <strata/core/half.h>
-#include <strata/core/json.h>
 #include <strata/core/key.h>
 #include <strata/core/layout.h>
 #include <strata/core/log.h>

@@ -1,0 +1,3 @@
+#include <strata/core/version.h>
+
+const char* strata::version() { return STRATA_VERSION; }
