@@ -1,4 +1,1 @@
-find_package(fmt REQUIRED GLOBAL)
-find_package(spdlog REQUIRED GLOBAL)
-
-strata_add_layer(core fmt::fmt PRIVATE spdlog::spdlog)
+strata_add_layer(core nlohmann_json::nlohmann_json spdlog::spdlog)

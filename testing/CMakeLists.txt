@@ -1,33 +1,27 @@
 # opcheck and the op database. It needs no test framework, and is a shared library wherever Strata
 # is, so that a program and its plugins have one database.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/opcheck/*.cpp src/database/*.cpp src/sample_ops/*.cpp)
-add_library(strata_opcheck ${sources})
-add_library(strata::opcheck ALIAS strata_opcheck)
-strata_set_options(strata_opcheck)
-strata_precompile(strata_opcheck)
-set_target_properties(
-  strata_opcheck
-  PROPERTIES POSITION_INDEPENDENT_CODE ON
-             LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
-             ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-target_include_directories(strata_opcheck PUBLIC include)
+strata_add_library(opcheck ${sources})
+strata_batch_sources(strata_opcheck)
 target_link_libraries(strata_opcheck PUBLIC strata::strata)
 # The library does the heavy work; optimising this would only triple its build time.
 target_compile_options(strata_opcheck PRIVATE -O0)
 
-if(STRATA_BUILD_TESTS)
-  find_package(GTest REQUIRED GLOBAL)
-else()
-  find_package(GTest QUIET GLOBAL)
+# A project that adds Strata as a subdirectory may have brought its own Google Test.
+if(NOT TARGET GTest::gmock)
+  find_package(GTest CONFIG QUIET GLOBAL)
 endif()
 if(NOT TARGET GTest::gmock)
+  if(STRATA_BUILD_TESTS)
+    message(FATAL_ERROR "The tests need Google Test and Google Mock. Install them, or set "
+                        "-DSTRATA_BUILD_TESTS=OFF.")
+  endif()
   return()
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS src/gtest/*.cpp)
-add_library(strata_testing STATIC ${sources})
-add_library(strata::testing ALIAS strata_testing)
-strata_set_options(strata_testing)
+strata_add_library(testing STATIC ${sources})
+strata_batch_sources(strata_testing)
 target_link_libraries(strata_testing PUBLIC strata::opcheck GTest::gmock)
 # STRATA_SCHEMA_CHECK must reach programs that use nothing else of this archive.
 target_link_options(strata_testing INTERFACE

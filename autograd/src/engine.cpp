@@ -111,16 +111,14 @@ class Pass {
     if (is_transformed(output)) {
       throw AutogradError(
           "backward: output {} belongs to vmap, grad or jvp, which the tape cannot see; use grad() "
-          "or vjp() "
-          "inside them",
+          "or vjp() inside them",
           index);
     }
     const Edge* const edge = find_edge(output);
     if (edge == nullptr) {
       throw AutogradError(
           "backward: output {} does not require grad; call requires_grad_() on an input before "
-          "using "
-          "it, and check that grad mode was on",
+          "using it, and check that grad mode was on",
           index);
     }
     if (grad.defined() ? !expect_equal(grad.sym_sizes(), output.sym_sizes())
@@ -187,20 +185,24 @@ class Pass {
     for (const Edge& input : node.inputs) {
       needs.push_back(wants(input));
     }
-    if (!node.op || std::ranges::none_of(needs, std::identity())) {
+    if (node.is_leaf() || std::ranges::none_of(needs, std::identity())) {
       return;
     }
     try {
       pull_back(node, grads, needs);
     } catch (Error& error) {
-      error.attribute_to(fmt::format("{} (backward)", *node.op));
+      error.attribute_to(fmt::format("{} (backward)", node.op()));
       throw;
     }
   }
 
   void notify(const Observers& observers, OutputGrads& grads) {
-    // A copy, since a hook may add or remove hooks.
-    for (const auto& [output, hook] : std::vector(observers.hooks)) {
+    // A copy, since a hook or another thread may add or remove hooks.
+    const std::vector hooks = [&] {
+      const auto lock = lock_gradients();
+      return observers.hooks;
+    }();
+    for (const auto& [output, hook] : hooks) {
       Tensor& grad = grads[output];
       if (Tensor replacement = grad.defined() ? (*hook)(grad) : Tensor(); replacement.defined()) {
         if (replacement.dtype() != grad.dtype() ||
@@ -220,14 +222,21 @@ class Pass {
   }
 
   void pull_back(Node& node, OutputGrads& grads, const Needs& needs) {
-    if (node.is_released) {
+    const bool releases = node.holds_tensors && !retains_graph_;
+    // In one step, so that of two threads that reach the node, one gets this error.
+    if (releases ? node.is_released.exchange(true) : node.is_released.load()) {
       throw AutogradError(
           "its saved tensors were freed by an earlier backward pass; give that pass "
           "{.retain_graph = true}");
     }
-    Gradients input_grads = run_pullback(node.pullback.get(), node.outputs, grads, needs);
-    if (node.holds_tensors && !retains_graph_) {
-      node.is_released = true;
+    Gradients input_grads;
+    try {
+      input_grads = run_pullback(node.pullback.get(), node.outputs, grads, needs);
+    } catch (...) {
+      node.is_released = node.is_released && !releases;
+      throw;
+    }
+    if (releases) {
       node.pullback.reset();
     }
     for (size_t slot = 0; slot < needs.size(); ++slot) {

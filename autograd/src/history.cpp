@@ -68,7 +68,7 @@ std::string History::describe() const {
   if (!edge) {
     return "";
   }
-  return edge.node->op ? fmt::format("from {}", *edge.node->op) : "requires_grad";
+  return edge.node->is_leaf() ? "requires_grad" : fmt::format("from {}", edge.node->op());
 }
 
 History& history_of(const Tensor& tensor) {
@@ -88,7 +88,7 @@ void follow_base(const Tensor& view, History& history) {
 
 bool is_leaf_requiring_grad(const Tensor& tensor) {
   const Edge* const edge = find_edge(tensor);
-  return edge != nullptr && !edge->node->op;
+  return edge != nullptr && edge->node->is_leaf();
 }
 
 void set_edge(const Tensor& tensor, Edge edge) {
@@ -136,7 +136,12 @@ void make_leaf(const Tensor& tensor) {
   history.base = Tensor();  // A leaf is where history starts, whatever it is a view of.
   history.is_untracked_view = false;
   set_edge(tensor, {.node = std::move(node)});
-  keep_gradient(tensor);
+  try {
+    keep_gradient(tensor);
+  } catch (...) {
+    history.edge = {};  // Or it would seem to require grad, and never be given one.
+    throw;
+  }
 }
 
 void keep_gradient(const Tensor& tensor) {

@@ -78,7 +78,8 @@ void make_leaf(const Tensor& tensor);
 /// Has backward accumulate the gradient that arrives at the tensor's edge.
 void keep_gradient(const Tensor& tensor);
 
-/// Guards the `grad` of every `GradSlot`. One lock lets a pass change all of its leaves, or none.
+/// Guards the `grad` of every `GradSlot`, and the hooks of every node. One lock lets a pass change
+/// all of its leaves, or none.
 [[nodiscard]] std::unique_lock<std::recursive_mutex> lock_gradients();
 
 }  // namespace strata::autograd

@@ -3,17 +3,16 @@
 #include <algorithm>
 
 namespace strata::autograd {
-namespace {
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): the variable below would get that linkage too.
 struct ThreadTape {
   uint64_t last_sequence = 0;
   Node* to_destroy = nullptr;
   bool is_destroying = false;
 };
 
-[[gnu::tls_model("initial-exec")]] constinit thread_local ThreadTape thread_tape;
-
-}  // namespace
+// Inline, since the gold linker gives one with internal linkage the wrong offset.
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local ThreadTape thread_tape;
 
 void Node::destroy(Node* node) noexcept {
   ThreadTape& tape = thread_tape;

@@ -2,9 +2,10 @@
 
 #include <strata/dispatch/op.h>
 
+#include <algorithm>
+#include <atomic>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <vector>
 
 namespace strata::autograd {
@@ -29,7 +30,12 @@ struct GradientSpec {
     }
   }
 
-  Shape shape;
+  [[nodiscard]] bool has_shape(const Shape& other) const {
+    return std::ranges::equal(shape, other, {}, &SymInt::word, &SymInt::word);
+  }
+
+  /// With less room inline than a `Shape`: long tapes are those of small tensors.
+  SmallVector<SymInt, 2> shape;
   /// Not floating for an output that has no gradient.
   DType dtype = DType::boolean;
   Device device;
@@ -43,7 +49,7 @@ struct GradSlot {
   Tensor grad;
 };
 
-/// Who wants to see the gradients that arrive at a node.
+/// Who wants to see the gradients that arrive at a node. See `lock_gradients`.
 struct Observers {
   struct Hook {
     uint32_t output;
@@ -70,10 +76,14 @@ struct Node final : detail::RefCounted {
 
   [[nodiscard]] Observers& observe();
 
+  [[nodiscard]] bool is_leaf() const { return record == nullptr; }
+  [[nodiscard]] Op op() const { return Op(*record); }
+
   bool holds_tensors = false;
-  bool is_released = false;
-  /// Empty for a leaf.
-  std::optional<Op> op;
+  /// Set by the one pass that frees the pullback, before it runs it.
+  std::atomic<bool> is_released = false;
+  /// Null for a leaf.
+  const detail::OpRecord* record = nullptr;
   union {
     uint64_t sequence = 0;
     Node* next_to_destroy;

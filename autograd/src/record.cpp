@@ -5,6 +5,7 @@
 
 #include "history.h"
 #include "slots.h"
+#include "stowed.h"
 
 namespace strata::autograd {
 
@@ -14,20 +15,21 @@ class Recording::SavedValue final : public detail::SavedTensor {
  public:
   void hold(const Tensor& tensor) {
     if (tensor.defined()) {
-      value_ = tensor.shallow_copy();
+      value_ = Stowed(tensor);
       version_ = tensor.storage().version();
     }
   }
 
   [[nodiscard]] Tensor unpack() const override {
-    if (!value_.defined()) {
-      return value_;
+    Tensor value = value_.get();
+    if (!value.defined()) {
+      return value;
     }
-    check_unchanged(value_, version_);
-    if (!is_grad_enabled() || (!edge && owner == nullptr) || !is_floating(value_.dtype())) {
-      return value_;
+    check_unchanged(value, version_);
+    if (!is_grad_enabled() || (!edge && owner == nullptr) || !is_floating(value.dtype())) {
+      return value;
     }
-    Tensor tracked = value_.shallow_copy();
+    Tensor tracked = value.shallow_copy();
     set_edge(tracked, owner != nullptr ? Edge{detail::Ref<Node>::share(owner), edge.output} : edge);
     return tracked;
   }
@@ -37,7 +39,7 @@ class Recording::SavedValue final : public detail::SavedTensor {
   Node* owner = nullptr;
 
  private:
-  Tensor value_;
+  Stowed value_;
   uint64_t version_ = 0;
 };
 
@@ -50,7 +52,7 @@ Recording::Recording(const Op& op, Arguments args, Tensor overwritten)
 Recording::Recording(const Op& op, Arguments args, const VjpRule& rule) { begin(op, args, &rule); }
 
 [[gnu::flatten]] void Recording::begin(const Op& op, Arguments args, const VjpRule* rule) {
-  node_->op = op;
+  node_->record = &op.record();
   // A call that is not differentiable gets no inputs: its node is where gradients end.
   if (!op.has_tag(Tag::non_differentiable)) {
     for_each_slot(op.schema().arguments, args, [&](const Tensor& tensor) {

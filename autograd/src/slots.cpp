@@ -20,13 +20,14 @@ Needs differentiable_outputs(const Op& op, Arguments results) {
 }
 
 Tensor conform(Tensor grad, const GradientSpec& spec, size_t slot) {
-  if (!identical(grad.sym_sizes(), spec.shape)) {
-    if (!broadcasts_to(spec.shape, grad.sym_sizes())) {
+  if (!spec.has_shape(grad.sym_sizes())) {
+    const Shape shape = spec.shape;
+    if (!broadcasts_to(shape, grad.sym_sizes())) {
       throw AutogradError(
           "the gradient for tensor argument {} has shape {}, but the argument has {}", slot,
-          grad.sym_sizes(), spec.shape);
+          grad.sym_sizes(), shape);
     }
-    grad = sum_to_size(grad, spec.shape);
+    grad = sum_to_size(grad, shape);
   }
   if (grad.dtype() != spec.dtype) {
     grad = grad.to(spec.dtype);
@@ -75,8 +76,8 @@ void check_unchanged(const Tensor& saved, uint64_t version) {
   if (const Storage& storage = saved.storage(); storage.version() != version) {
     throw AutogradError(
         "a {}{} tensor that was saved for backward has since been written to, last by {} (its "
-        "version "
-        "is {}, and was {}); write to a clone, or use the operator that returns a new tensor",
+        "version is {}, and was {}); write to a clone, or use the operator that returns a new "
+        "tensor",
         saved.dtype(), saved.sym_sizes(), storage.last_writer(), storage.version(), version);
   }
 }

@@ -103,10 +103,12 @@ HookHandle Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) cons
     throw ValueError("register_hook: argument 'hook' is empty");
   }
   const auto function = std::make_shared<const decltype(hook)>(std::move(hook));
+  const auto lock = autograd::lock_gradients();
   edge.node->observe().hooks.push_back({edge.output, function});
   return HookHandle([observers = std::weak_ptr(edge.node->observers),
                      added = std::weak_ptr(function)] {
     if (const auto alive = observers.lock()) {
+      const auto held = autograd::lock_gradients();
       std::erase_if(alive->hooks, [&](const auto& each) { return each.function == added.lock(); });
     }
   });

@@ -36,8 +36,8 @@ class BufferCache {
     const size_t size = rounded(bytes);
     const std::scoped_lock lock(mutex_);
     stats_.bytes_in_use -= size;
-    if (!detail::reuses_memory || size > limit_) {
-      std::free(buffer);
+    if (size > limit_) {
+      ::operator delete(buffer, alignment_for(size));
       return;
     }
     shrink_to(limit_ - size);
@@ -104,14 +104,16 @@ class BufferCache {
     return (exponent * steps) + ((size >> (exponent - 3)) % steps);
   }
 
+  static bool is_huge(size_t size) { return size >= 2 * huge_page; }
+
+  static std::align_val_t alignment_for(size_t size) {
+    return std::align_val_t{is_huge(size) ? huge_page : storage_alignment};
+  }
+
   static void* from_system(size_t size) {
-    const bool huge = size >= 2 * huge_page;
-    void* buffer = nullptr;
-    if (posix_memalign(&buffer, huge ? huge_page : storage_alignment, size) != 0) {
-      return nullptr;
-    }
+    void* const buffer = ::operator new(size, alignment_for(size), std::nothrow);
 #ifdef MADV_HUGEPAGE
-    if (huge) {
+    if (buffer != nullptr && is_huge(size)) {
       madvise(buffer, size, MADV_HUGEPAGE);  // Only a hint, so a refusal does not matter.
     }
 #endif
@@ -127,7 +129,8 @@ class BufferCache {
 
   void shrink_to(size_t bytes) {
     while (stats_.bytes_cached > bytes) {
-      std::free(remove(all_.oldest));
+      const std::align_val_t alignment = alignment_for(all_.oldest->size);
+      ::operator delete(remove(all_.oldest), alignment);
     }
   }
 
@@ -135,7 +138,7 @@ class BufferCache {
   List<&Entry::among_all> all_;
   std::array<List<&Entry::among_same_size>, 64 * steps> same_size_;
   MemoryStats stats_;
-  size_t limit_ = size_t{1} << 30;
+  size_t limit_ = detail::may_reuse_memory ? size_t{1} << 30 : 0;
 };
 
 BufferCache& large_buffers() {
@@ -185,6 +188,9 @@ void detail::free_buffer(void* buffer, size_t bytes) noexcept {
 
 MemoryStats memory_stats() { return large_buffers().stats(); }
 
-size_t set_memory_cache_limit(size_t bytes) { return large_buffers().set_limit(bytes); }
+size_t set_memory_cache_limit(size_t bytes) {
+  detail::threads_keep_blocks = detail::may_reuse_memory && bytes > 0;
+  return large_buffers().set_limit(bytes);
+}
 
 }  // namespace strata

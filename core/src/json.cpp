@@ -1,20 +1,12 @@
-#include <fmt/format.h>
-#include <strata/core/json.h>
+#include <strata/core/detail/json.h>
 
-namespace strata {
+#include <nlohmann/json.hpp>
+
+namespace strata::detail {
 
 std::string json_string(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char c : text) {
-    if (static_cast<unsigned char>(c) < ' ') {
-      quoted += fmt::format("\\u{:04x}", static_cast<int>(c));
-    } else if (c == '"' || c == '\\') {
-      quoted += {'\\', c};
-    } else {
-      quoted += c;
-    }
-  }
-  return quoted + '"';
+  return nlohmann::json(text).dump(/*indent=*/-1, ' ', /*ensure_ascii=*/false,
+                                   nlohmann::json::error_handler_t::replace);
 }
 
-}  // namespace strata
+}  // namespace strata::detail

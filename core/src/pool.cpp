@@ -5,7 +5,9 @@
 namespace strata::detail {
 namespace {
 
-using Objects = ThreadCache<16, 1024, alignof(std::max_align_t)>;
+// malloc puts a word before each block and rounds the two up to 16 bytes, so these sizes waste
+// none.
+using Objects = ThreadCache<16, 1024 - sizeof(void*), alignof(std::max_align_t)>;
 
 bool is_pooled(size_t bytes) { return bytes - 1 < Objects::largest; }
 

@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/core/shape.h>
 
 #include <algorithm>

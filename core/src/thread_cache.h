@@ -1,22 +1,24 @@
 #pragma once
 
+#include <strata/core/detail/sanitizers.h>
+
 #include <array>
+#include <atomic>
 #include <cstddef>
-#include <cstdlib>
 #include <memory>
 #include <new>
 #include <utility>
 
 namespace strata::detail {
 
-#ifdef __SANITIZE_ADDRESS__
-inline constexpr bool reuses_memory = false;  // Reuse would hide use after free.
-#else
-inline constexpr bool reuses_memory = true;
-#endif
+// Reuse would hide use after free from AddressSanitizer.
+inline constexpr bool may_reuse_memory = !has_address_sanitizer;
 
-/// Free lists of small blocks, one set for each thread, in size classes `Step` bytes apart. Blocks
-/// are aligned to `Alignment` and come one by one from the system, so any thread may free any.
+/// Whether a thread that has no free lists yet is given some.
+inline constinit std::atomic<bool> threads_keep_blocks{may_reuse_memory};
+
+/// Free lists of small blocks, one set for each thread. The size classes are `Step` bytes apart,
+/// and end at `Largest`. Blocks come one by one from `operator new`, so any thread may free any.
 template <size_t Step, size_t Largest, size_t Alignment>
 class ThreadCache {
  public:
@@ -36,7 +38,7 @@ class ThreadCache {
 
   /// Null if the system has no memory.
   static void* allocate(size_t bytes) noexcept {
-    return std::aligned_alloc(Alignment, size_of(class_of(bytes)));
+    return ::operator new(size_of(class_of(bytes)), alignment, std::nothrow);
   }
 
   static void free(void* block, size_t bytes) noexcept {
@@ -47,13 +49,16 @@ class ThreadCache {
 
  private:
   static constexpr size_t byte_limit = size_t{8} << 20;
+  static constexpr std::align_val_t alignment{Alignment};
+  static constexpr size_t classes = (Largest + Step - 1) / Step;
+  static constexpr size_t shortfall = (classes * Step) - Largest;
 
   struct Block {
     Block* next;
   };
 
   struct Lists {
-    std::array<Block*, Largest / Step> heads{};
+    std::array<Block*, classes> heads{};
     /// How many more bytes they may hold.
     size_t room = 0;
   };
@@ -67,14 +72,14 @@ class ThreadCache {
       closed_ = true;
       for (Block* block : this->heads) {
         while (block != nullptr) {
-          std::free(std::exchange(block, block->next));
+          ::operator delete(std::exchange(block, block->next), alignment);
         }
       }
     }
   };
 
-  static size_t class_of(size_t bytes) { return (bytes - 1) / Step; }
-  static size_t size_of(size_t index) { return (index + 1) * Step; }
+  static size_t class_of(size_t bytes) { return (bytes - 1 + shortfall) / Step; }
+  static size_t size_of(size_t index) { return ((index + 1) * Step) - shortfall; }
 
   static bool keep(void* block, size_t index) noexcept {
     Lists& lists = *lists_;
@@ -88,11 +93,11 @@ class ThreadCache {
 
   [[gnu::noinline]] static void free_without_room(void* block, size_t index) noexcept {
     // Other thread-local objects may still free blocks once the thread has begun to exit.
-    if (reuses_memory && !closed_) {
+    if (!closed_ && threads_keep_blocks.load(std::memory_order_relaxed)) {
       thread_local const std::unique_ptr<OwnLists> owner(new (std::nothrow) OwnLists);
     }
     if (!keep(block, index)) {
-      std::free(block);
+      ::operator delete(block, alignment);
     }
   }
 

@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/dispatch/detail/kernel_adapter.h>
 #include <strata/dispatch/detail/whole_call.h>
 #include <strata/dispatch/op.h>

@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/dispatch/define_op.h>
 
 #include <algorithm>

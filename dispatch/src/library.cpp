@@ -48,7 +48,7 @@ void add_entry(const std::weak_ptr<detail::LibraryState>& library, const Op& op,
     throw DispatchError("cannot add to {} through a Library that has been destroyed", op);
   }
   entry.owner = owner.get();
-  Registry::instance().add(op, std::move(entry), may_override);
+  Registry::instance().add(op, entry, may_override);
 }
 
 template <class Rule>

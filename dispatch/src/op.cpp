@@ -1,5 +1,7 @@
+#include <fmt/ranges.h>
 #include <strata/dispatch/op.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "registry.h"
@@ -7,6 +9,10 @@
 namespace strata {
 
 using detail::Registry;
+
+bool detail::Table::lists_as_non_differentiable(size_t index) const {
+  return std::ranges::count(non_differentiable_results, index) > 0;
+}
 
 std::vector<Tag> Op::tags() const {
   std::vector<Tag> all;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <map>
 #include <mutex>
@@ -13,9 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using detail::PluginEntry;
-
-static_assert(std::string_view(detail::header_version) == STRATA_PROJECT_VERSION,
-              "plugin.h must have the version that CMakeLists.txt gives the project");
 
 template <class T>
 bool read_at(std::ifstream& stream, uint64_t offset, T& out) {
@@ -66,9 +64,9 @@ const PluginEntry& open_entry(const fs::path& file) {
     throw PluginError("it has no entry point; declare one with STRATA_PLUGIN(plugin) { ... }");
   }
   const PluginEntry& entry = *reinterpret_cast<const PluginEntry* (*)()>(symbol)();
-  if (std::string_view(entry.version) != detail::header_version) {
+  if (std::string_view(entry.version) != version()) {
     throw PluginError("it was built for Strata {}, but this is {}; build it again", entry.version,
-                      detail::header_version);
+                      version());
   }
   if (entry.linked_copy() != detail::this_copy()) {
     throw PluginError(
@@ -78,14 +76,14 @@ const PluginEntry& open_entry(const fs::path& file) {
 }
 
 /// Goes by the entry point, which is the same by whichever path or link the file is reached.
-std::shared_ptr<const fs::path> claim(const PluginEntry& entry, const fs::path& file) {
+std::shared_ptr<const std::string> claim(const PluginEntry& entry, const std::string& file) {
   static std::mutex mutex;
-  static std::map<const PluginEntry*, std::weak_ptr<const fs::path>> claims;
+  static std::map<const PluginEntry*, std::weak_ptr<const std::string>> claims;
   const std::scoped_lock lock(mutex);
   if (const auto holder = claims[&entry].lock()) {
-    throw PluginError("it is already loaded, as '{}'", holder->string());
+    throw PluginError("it is already loaded, as '{}'", *holder);
   }
-  auto held = std::make_shared<const fs::path>(file);
+  auto held = std::make_shared<const std::string>(file);
   claims[&entry] = held;
   return held;
 }
@@ -107,13 +105,13 @@ const void* detail::this_copy() {
   return &mark;
 }
 
-Plugin::Plugin(const fs::path& file) {
+Plugin::Plugin(const std::string& file) {
   try {
     const PluginEntry& entry = open_entry(file);
     claim_ = claim(entry, file);
     run_entry(entry, *this);
   } catch (const PluginError& error) {
-    throw PluginError("cannot load the plugin '{}': {}", file.string(), error.what());
+    throw PluginError("cannot load the plugin '{}': {}", file, error.what());
   }
 }
 

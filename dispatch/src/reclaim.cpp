@@ -6,6 +6,8 @@
 #include <unistd.h>
 #endif
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <list>
 #include <mutex>
@@ -45,25 +47,40 @@ Reclaimer& reclaimer() {
   return instance;
 }
 
-struct ReaderEntry {
-  ReaderEntry() {
-    const std::scoped_lock lock(reclaimer().mutex);
-    reclaimer().readers.push_back(&thread_state.reading_since);
+void remove_reader(void* /*state*/) {
+  const std::scoped_lock lock(reclaimer().mutex);
+  std::erase(reclaimer().readers, &thread_state.reading_since);
+  thread_state.is_fenced_by_writers = false;
+}
+
+/// Lists this thread among the readers until it exits. A key's destructor runs after those of all
+/// thread-local objects, which may well call operators.
+void add_reader() {
+  static const pthread_key_t key = [] {
+    pthread_key_t created{};
+    if (pthread_key_create(&created, remove_reader) != 0) {
+      throw std::bad_alloc();
+    }
+    return created;
+  }();
+  if (pthread_getspecific(key) != nullptr) {
+    return;
   }
-  ReaderEntry(const ReaderEntry&) = delete;
-  ReaderEntry& operator=(const ReaderEntry&) = delete;
-  ~ReaderEntry() {
-    const std::scoped_lock lock(reclaimer().mutex);
-    std::erase(reclaimer().readers, &thread_state.reading_since);
+  const std::scoped_lock lock(reclaimer().mutex);
+  auto& readers = reclaimer().readers;
+  readers.push_back(&thread_state.reading_since);
+  if (pthread_setspecific(key, &thread_state) != 0) {
+    readers.pop_back();
+    throw std::bad_alloc();
   }
-};
+}
 
 }  // namespace
 
 constinit std::atomic<uint64_t> table_epoch{1};
 
 void announce_with_fence() {
-  thread_local const ReaderEntry entry;
+  add_reader();
   thread_state.is_fenced_by_writers = can_fence_others();
   thread_state.reading_since.store(table_epoch.load());
 }

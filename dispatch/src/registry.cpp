@@ -91,7 +91,12 @@ Registry& Registry::instance() {
   if (!is_registering) {
     [[maybe_unused]] static const bool registered = [] {
       is_registering = true;
-      register_builtins();
+      try {
+        register_builtins();
+      } catch (...) {
+        is_registering = false;  // The next use tries again.
+        throw;
+      }
       is_registering = false;
       return true;
     }();
@@ -112,9 +117,10 @@ void Registry::claim_namespace(const std::string& name, const void* owner, Sourc
 }
 
 Registry::Operator& Registry::record_for(Schema schema) {
-  const auto [position, is_new] = records_.try_emplace(to_string(schema));
-  Operator& op = position->second;
-  if (is_new) {
+  const std::string text = to_string(schema);
+  if (!records_.contains(text)) {
+    decltype(records_) fresh;  // So that a record that fails half made is not kept.
+    Operator& op = fresh[text];
     uint64_t bit = 1;
     for (const Parameter& argument : schema.arguments) {
       const Type& type = argument.type;
@@ -132,8 +138,10 @@ Registry::Operator& Registry::record_for(Schema schema) {
     }
     op.full_name = schema.full_name();
     op.schema = std::move(schema);
+    rebuild(op);
+    records_.merge(fresh);
   }
-  return op;
+  return records_.at(text);
 }
 
 Op Registry::define(Schema schema, const void* owner, SourceLocation where) {
@@ -143,13 +151,13 @@ Op Registry::define(Schema schema, const void* owner, SourceLocation where) {
                         latest(taken->second->entries, Slot::definition)->location);
   }
   Operator& op = record_for(std::move(schema));
-  op.entries.push_back({.slot = Slot::definition, .location = where, .owner = owner});
-  defined_.emplace(op.full_name, &op);
-  rebuild(op);
+  decltype(defined_) name{{op.full_name, &op}};
+  append(op, {.slot = Slot::definition, .location = where, .owner = owner});
+  defined_.merge(name);
   return Op(op);
 }
 
-void Registry::add(const Op& op, Entry entry, bool may_override) {
+void Registry::add(const Op& op, const Entry& entry, bool may_override) {
   const Edit edit(mutex_);
   const auto found = defined_.find(op.full_name());
   if (found == defined_.end() || found->second != &op.record()) {
@@ -163,19 +171,38 @@ void Registry::add(const Op& op, Entry entry, bool may_override) {
           *name, earlier->location);
     }
   }
-  found->second->entries.push_back(std::move(entry));
-  rebuild(*found->second);
+  append(*found->second, entry);
 }
 
-void Registry::add_fallback(Entry entry) {
+void Registry::append(Operator& op, const Entry& entry) {
+  op.entries.push_back(entry);
+  try {
+    rebuild(op);
+  } catch (...) {
+    op.entries.pop_back();
+    throw;
+  }
+  refresh_stale();
+}
+
+void Registry::add_fallback(const Entry& entry) {
   const Edit edit(mutex_);
-  fallbacks_.push_back(std::move(entry));
-  for (const auto& [name, op] : defined_) {
-    rebuild(*op);
+  const auto refresh_all = [this] {
+    for (const auto& [name, op] : defined_) {
+      mark_stale(*op);
+    }
+    refresh_stale();
+  };
+  fallbacks_.push_back(entry);
+  refresh_all();
+  if (first_stale_ != nullptr) {
+    fallbacks_.pop_back();
+    refresh_all();
+    throw std::bad_alloc();
   }
 }
 
-void Registry::remove_all(const void* owner) {
+void Registry::remove_all(const void* owner) noexcept {
   std::list<Entry> removed;  // Declared first, so users' kernels die outside the lock.
   const Edit edit(mutex_);
   std::erase_if(namespaces_, [&](const auto& claim) { return claim.second.owner == owner; });
@@ -191,7 +218,24 @@ void Registry::remove_all(const void* owner) {
       removed.splice(removed.end(), op.entries);
       defined_.erase(position);
     }
-    rebuild(op);
+    mark_stale(op);
+  }
+  refresh_stale();
+}
+
+void Registry::mark_stale(Operator& op) noexcept {
+  if (!std::exchange(op.is_stale, true)) {
+    op.next_stale = std::exchange(first_stale_, &op);
+  }
+}
+
+void Registry::refresh_stale() noexcept {
+  try {
+    for (; first_stale_ != nullptr; first_stale_ = first_stale_->next_stale) {
+      rebuild(*first_stale_);
+      first_stale_->is_stale = false;
+    }
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next change tries again.
   }
 }
 

@@ -48,9 +48,9 @@ class Registry {
 
   void claim_namespace(const std::string& name, const void* owner, SourceLocation where);
   Op define(Schema schema, const void* owner, SourceLocation where);
-  void add(const Op& op, Entry entry, bool may_override);
-  void add_fallback(Entry entry);
-  void remove_all(const void* owner);
+  void add(const Op& op, const Entry& entry, bool may_override);
+  void add_fallback(const Entry& entry);
+  void remove_all(const void* owner) noexcept;
 
   [[nodiscard]] std::optional<Op> find(std::string_view full_name);
   /// With an `owner`, only the operators in which it has an entry.
@@ -60,12 +60,21 @@ class Registry {
  private:
   struct Operator : OpRecord {
     std::list<Entry> entries;
+    bool is_stale = false;
+    Operator* next_stale = nullptr;
   };
 
   /// The entry that decides what runs at `key`, or null.
   [[nodiscard]] const Entry* kernel_entry(const Operator& op, Key key) const;
   [[nodiscard]] Operator& record_for(Schema schema);
   void rebuild(Operator& op) const;
+  /// Adds `entry` and publishes the new table, or does neither.
+  void append(Operator& op, const Entry& entry);
+
+  // A Library's destructor cannot fail. So an operator whose new table there is no memory for keeps
+  // its old one, and waits in a list.
+  void mark_stale(Operator& op) noexcept;
+  void refresh_stale() noexcept;
 
   std::mutex mutex_;
   /// By schema text. A definition that comes and goes reuses its record, so records stay few.
@@ -74,6 +83,7 @@ class Registry {
   std::map<std::string, Operator*, std::less<>> defined_;
   std::map<std::string, Entry> namespaces_;
   std::list<Entry> fallbacks_;
+  Operator* first_stale_ = nullptr;
 };
 
 }  // namespace strata::detail

@@ -1,7 +1,9 @@
 #include <strata/dispatch/detail/vjp_adapter.h>
+#include <strata/dispatch/jvp_rule.h>
 #include <strata/dispatch/shape_rule.h>
 #include <strata/dispatch/tag.h>
 
+#include <algorithm>
 #include <array>
 
 namespace strata {
@@ -20,7 +22,7 @@ Scalar ShapeContext::new_number(Scalar::Kind /*kind*/) {
 TensorSpec same_as_input(const TensorSpec& input) { return {input.shape, input.dtype}; }
 
 std::string_view to_string(Tag tag) {
-  static constexpr std::array<std::string_view, 14> names = {"pointwise",
+  static constexpr std::array<std::string_view, 15> names = {"pointwise",
                                                              "reduction",
                                                              "view",
                                                              "changes_metadata",
@@ -33,11 +35,19 @@ std::string_view to_string(Tag tag) {
                                                              "autocast_narrow",
                                                              "autocast_wide",
                                                              "linear",
-                                                             "uninitialised"};
+                                                             "uninitialized",
+                                                             "effectful"};
   return names.at(static_cast<size_t>(tag));
 }
 
 namespace detail {
+
+void check_one_tangent(const Schema& schema) {
+  const auto base_of = [](const Parameter& argument) { return argument.type.base; };
+  if (std::ranges::count(schema.arguments, Type::Base::tensor, base_of) != 1) {
+    throw SchemaError("the jvp rule takes one tangent, but needs a span of them for {}", schema);
+  }
+}
 
 Kept<std::vector<Tensor>>::Kept(VjpContext& context, const Value& argument) {
   for (const Tensor& tensor : argument.tensors()) {

@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/dispatch/schema.h>
 
 #include <algorithm>
@@ -50,6 +51,10 @@ std::string type_text(const Type& type, std::string_view alias, std::string_view
 }  // namespace
 
 std::string Schema::full_name() const { return overload.empty() ? name : name + '.' + overload; }
+
+std::string_view Schema::bare_name() const {
+  return std::string_view(name).substr(name.rfind(':') + 1);
+}
 
 std::optional<size_t> Schema::find_argument(std::string_view argument_name) const {
   const auto found = std::ranges::find(arguments, argument_name, &Parameter::name);

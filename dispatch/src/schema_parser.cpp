@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/dispatch/schema.h>
 
 #include <algorithm>

@@ -39,6 +39,14 @@ void check_types(const Schema& schema, std::span<const Parameter> declared,
 }  // namespace
 
 void check_arguments(const Schema& schema, std::span<const CppType> types, std::string_view what) {
+  const auto extra = types.subspan(std::min(types.size(), schema.arguments.size()));
+  if (what == "the kernel" && extra.size() == schema.results.size() && !extra.empty() &&
+      std::ranges::all_of(extra, [](const CppType& type) { return type == Type{}; })) {
+    throw SchemaError(
+        "the kernel has {} arguments, but the schema has {}: {}. To fill a result, take it as "
+        "`Tensor&`, without const",
+        types.size(), schema.arguments.size(), schema);
+  }
   check_types(schema, schema.arguments, types, what, "argument");
 }
 

@@ -29,6 +29,8 @@ std::string list_text(const std::vector<T>& items) {
 
 constinit const Tensor Value::undefined_tensor;
 
+Value::Value(const std::vector<int64_t>& integers) : Value(Dims(integers)) {}
+
 Tensor Value::copy_tensor() const { return as<Tensor>(); }
 
 const void* Value::copy_object() const {

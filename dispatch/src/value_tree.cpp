@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/dispatch/value_tree.h>
 
 #include <algorithm>
@@ -6,32 +7,33 @@
 namespace strata {
 namespace {
 
-using Kind = ValueTree::Kind;
+using TreeKind = ValueTree::Kind;
 
 std::string text_of(const ValueTree& tree, bool shows_leaves) {
-  if (tree.kind() == Kind::leaf) {
+  if (tree.kind() == TreeKind::leaf) {
     return shows_leaves ? to_string(tree.value()) : "*";
   }
   std::vector<std::string> items;
   for (const ValueTree& item : tree.items()) {
     const std::string text = text_of(item, shows_leaves);
-    items.push_back(
-        tree.kind() == Kind::map ? fmt::format("'{}': {}", tree.keys()[items.size()], text) : text);
+    items.push_back(tree.kind() == TreeKind::map
+                        ? fmt::format("'{}': {}", tree.keys()[items.size()], text)
+                        : text);
   }
-  const std::string_view brackets = tree.kind() == Kind::tuple  ? "()"
-                                    : tree.kind() == Kind::list ? "[]"
-                                                                : "{}";
+  const std::string_view brackets = tree.kind() == TreeKind::tuple  ? "()"
+                                    : tree.kind() == TreeKind::list ? "[]"
+                                                                    : "{}";
   return fmt::format("{}{}{}", brackets[0], fmt::join(items, ", "), brackets[1]);
 }
 
 void add_paths(const ValueTree& tree, const std::string& prefix, std::vector<std::string>& paths) {
-  if (tree.kind() == Kind::leaf) {
+  if (tree.kind() == TreeKind::leaf) {
     paths.push_back(prefix);
   }
   for (size_t i = 0; i < tree.items().size(); ++i) {
     add_paths(tree.items()[i],
-              tree.kind() == Kind::map ? fmt::format("{}['{}']", prefix, tree.keys()[i])
-                                       : fmt::format("{}[{}]", prefix, i),
+              tree.kind() == TreeKind::map ? fmt::format("{}['{}']", prefix, tree.keys()[i])
+                                           : fmt::format("{}[{}]", prefix, i),
               paths);
   }
 }
@@ -40,11 +42,11 @@ bool add_leaves(const ValueTree& tree, const ValueTree& model, Values& leaves) {
   if (tree.kind() != model.kind() || tree.items().size() != model.items().size()) {
     return false;
   }
-  if (tree.kind() == Kind::leaf) {
+  if (tree.kind() == TreeKind::leaf) {
     leaves.push_back(tree.value());
   }
   for (size_t i = 0; i < model.items().size(); ++i) {
-    const size_t own = tree.kind() != Kind::map || tree.keys()[i] == model.keys()[i]
+    const size_t own = tree.kind() != TreeKind::map || tree.keys()[i] == model.keys()[i]
                            ? i
                            : std::ranges::find(tree.keys(), model.keys()[i]) - tree.keys().begin();
     if (own == tree.items().size() || !add_leaves(tree.items()[own], model.items()[i], leaves)) {
@@ -56,7 +58,7 @@ bool add_leaves(const ValueTree& tree, const ValueTree& model, Values& leaves) {
 
 /// `tree` with `leaves` from `next` on, and None once they run out.
 ValueTree refill(const ValueTree& tree, Arguments leaves, size_t& next) {
-  if (tree.kind() == Kind::leaf) {
+  if (tree.kind() == TreeKind::leaf) {
     return ++next <= leaves.size() ? ValueTree(leaves[next - 1]) : ValueTree();
   }
   std::vector<ValueTree> items;
@@ -69,10 +71,10 @@ ValueTree refill(const ValueTree& tree, Arguments leaves, size_t& next) {
 
 }  // namespace
 
-ValueTree::ValueTree(Kind kind, std::vector<ValueTree> items, std::vector<std::string> keys,
+ValueTree::ValueTree(TreeKind kind, std::vector<ValueTree> items, std::vector<std::string> keys,
                      Origin origin)
     : kind_(kind), items_(std::move(items)), keys_(std::move(keys)), origin_(std::move(origin)) {
-  if (kind == Kind::leaf || keys_.size() != (kind == Kind::map ? items_.size() : 0)) {
+  if (kind == TreeKind::leaf || keys_.size() != (kind == TreeKind::map ? items_.size() : 0)) {
     throw ValueError(
         "a container of {} items was given {} keys; a map needs one for each, and a tuple or a "
         "list none",
@@ -87,7 +89,7 @@ ValueTree::ValueTree(Kind kind, std::vector<ValueTree> items, std::vector<std::s
 }
 
 const Value& ValueTree::value() const {
-  if (kind_ != Kind::leaf) {
+  if (kind_ != TreeKind::leaf) {
     throw TypeError("expected one value, but got {}; pick one with [], or convert it with as<T>()",
                     *this);
   }
@@ -135,14 +137,14 @@ std::optional<Values> ValueTree::leaves_as_in(const ValueTree& model) const {
 }
 
 void ValueTree::require_items(std::optional<size_t> count) const {
-  if (kind_ == Kind::leaf || count.value_or(items_.size()) != items_.size()) {
+  if (kind_ == TreeKind::leaf || count.value_or(items_.size()) != items_.size()) {
     throw TypeError("expected {} items, but got {}", count ? std::to_string(*count) : "a list of",
                     *this);
   }
 }
 
 void ValueTree::require_keys(std::optional<size_t> count) const {
-  if (kind_ != Kind::map) {
+  if (kind_ != TreeKind::map) {
     throw TypeError("expected a map, but got {}", *this);
   }
   require_items(count);

@@ -3,6 +3,7 @@
 #include <strata/modes/detail/capture.h>
 
 #include <algorithm>
+#include <new>
 
 #include "shared.h"
 
@@ -125,6 +126,8 @@ std::optional<Captured> try_capture(const std::vector<TensorFunction>& functions
     return capture(functions, examples, names);
   } catch (const BodyError&) {
     throw;
+  } catch (const std::bad_alloc&) {
+    throw;  // A plain run would need more memory still.
   } catch (const std::exception& error) {
     // If the fault lies in the function, and not in its having fakes, a plain run meets it again.
     if (current_mode(Key::proxy) != nullptr) {
@@ -144,7 +147,7 @@ Tensors call_uncaptured(const TensorFunction& f, std::span<const Tensor> operand
   return with_own_memory(std::move(results), operands);
 }
 
-Tensor example(TensorSpec spec, Device device) {
+Tensor example_tensor(TensorSpec spec, Device device) {
   spec.offset = 0;
   return {std::move(spec), Storage::placeholder(INT64_MAX, device)};
 }

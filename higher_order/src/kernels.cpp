@@ -275,13 +275,11 @@ void add_kernels(const OpBuilder<Op>& op, const KernelRules& rules, SourceLocati
       .kernel(Key::autocast, autocast_kernel(), where);
 }
 
-void register_higher_order() {
-  Library lib("higher_order");
+void register_higher_order(Library& lib) {
   for (const auto define : {define_checkpoint, define_cond, define_custom_call, define_map,
                             define_scan, define_while_loop}) {
     define(lib);
   }
-  std::move(lib).release();
 }
 
 }  // namespace detail

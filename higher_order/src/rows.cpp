@@ -16,7 +16,7 @@ Tensors row_examples(std::span<const Tensor> xs) {
     TensorSpec spec = x.spec();
     spec.shape.erase(spec.shape.begin());
     spec.strides.erase(spec.strides.begin());
-    rows.push_back(example(std::move(spec), x.device()));
+    rows.push_back(example_tensor(std::move(spec), x.device()));
   }
   return rows;
 }
@@ -24,7 +24,7 @@ Tensors row_examples(std::span<const Tensor> xs) {
 Tensors carry_examples(std::span<const Tensor> carried) {
   Tensors examples;
   for (const Tensor& tensor : carried) {
-    examples.push_back(example({tensor.sym_sizes(), tensor.dtype()}, tensor.device()));
+    examples.push_back(example_tensor({tensor.sym_sizes(), tensor.dtype()}, tensor.device()));
   }
   return examples;
 }

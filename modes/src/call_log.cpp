@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/modes/call_log.h>
 
 #include <ostream>

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <strata/modes/call_log.h>
 #include <strata/modes/nan_finder.h>
 
@@ -83,7 +84,7 @@ std::optional<std::string> find_worse(const Value& value, Badness allowed) {
 bool computes_elements(const Op& op) {
   return !op.has_tag(Tag::view) && !op.has_tag(Tag::hides_view) &&
          !op.has_tag(Tag::changes_metadata) && !op.has_tag(Tag::addresses_storage) &&
-         !op.has_tag(Tag::uninitialised);
+         !op.has_tag(Tag::uninitialized);
 }
 
 }  // namespace

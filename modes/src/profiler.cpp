@@ -1,10 +1,12 @@
-#include <strata/core/json.h>
+#include <strata/core/detail/json.h>
 #include <strata/modes/profiler.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <fstream>
 #include <map>
+#include <mutex>
 #include <system_error>
 
 namespace strata {
@@ -16,57 +18,84 @@ int thread_number() {
   return number;
 }
 
-double microseconds(std::chrono::duration<double, std::micro> time) { return time.count(); }
-
 }  // namespace
 
+class Profiler::Timeline {
+ public:
+  /// Times are in seconds since the profiler was made.
+  struct Event {
+    Op op;
+    int thread;
+    double start;
+    double duration;
+  };
+
+  [[nodiscard]] double now() const {
+    return std::chrono::duration<double>(Clock::now() - origin_).count();
+  }
+
+  void record(const Op& op, double start) {
+    const double end = now();
+    const std::scoped_lock lock(mutex_);
+    events_.push_back({op, thread_number(), start, end - start});
+  }
+
+  [[nodiscard]] std::vector<Event> events() const {
+    const std::scoped_lock lock(mutex_);
+    return events_;
+  }
+
+  void clear() {
+    const std::scoped_lock lock(mutex_);
+    events_.clear();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point origin_ = Clock::now();
+  mutable std::mutex mutex_;
+  std::vector<Event> events_;
+};
+
+Profiler::Profiler(Key key) : Mode(key), timeline_(std::make_unique<Timeline>()) {}
+
+Profiler::~Profiler() = default;
+
 Values Profiler::handle(const Op& op, Arguments args) {
-  const Clock::time_point start = Clock::now();
+  const double start = timeline_->now();
+  Values results;
   try {
-    Values results = op.call(args);
-    record(op, start);
-    return results;
+    results = op.call(args);
   } catch (...) {
-    record(op, start);
+    timeline_->record(op, start);
     throw;
   }
+  timeline_->record(op, start);
+  return results;
 }
 
-void Profiler::record(const Op& op, Clock::time_point start) {
-  const Clock::time_point end = Clock::now();
-  const std::scoped_lock lock(mutex_);
-  events_.push_back({.op = op, .thread = thread_number(), .start = start, .end = end});
-}
-
-std::vector<Profiler::Event> Profiler::events() const {
-  const std::scoped_lock lock(mutex_);
-  return events_;
-}
-
-void Profiler::reset() {
-  const std::scoped_lock lock(mutex_);
-  events_.clear();
-}
+void Profiler::reset() { timeline_->clear(); }
 
 std::vector<Profiler::Row> Profiler::rows() const {
   std::vector<Row> rows;
   std::map<std::string_view, size_t> positions;
-  for (const Event& event : events()) {
+  for (const Timeline::Event& event : timeline_->events()) {
     const auto [position, is_new] = positions.try_emplace(event.op.full_name(), rows.size());
     if (is_new) {
       rows.push_back({.op = event.op.full_name()});
     }
     ++rows[position->second].calls;
-    rows[position->second].total += event.end - event.start;
+    rows[position->second].seconds += event.duration;
   }
-  std::ranges::sort(rows, std::greater(), &Row::total);
+  std::ranges::sort(rows, std::greater(), &Row::seconds);
   return rows;
 }
 
 std::string Profiler::table() const {
   std::string text = fmt::format("{:>8} {:>14} {:>12}  operator\n", "calls", "total us", "mean us");
   for (const Row& row : rows()) {
-    const double total = microseconds(row.total);
+    const double total = row.seconds * 1e6;
     text += fmt::format("{:8} {:14.1f} {:12.2f}  {}\n", row.calls, total,
                         total / static_cast<double>(row.calls), row.op);
   }
@@ -77,16 +106,17 @@ void Profiler::write_chrome_trace(const std::string& path) const {
   std::ofstream file(path);
   file << R"({"traceEvents": [)";
   std::string_view separator = "\n";
-  for (const Event& event : events()) {
+  for (const Timeline::Event& event : timeline_->events()) {
     file << std::exchange(separator, ",\n")
-         << fmt::format(R"({{"name": {}, "ph": "X", "pid": 1, "tid": {}, "ts": {}, "dur": {}}})",
-                        json_string(event.op.full_name()), event.thread,
-                        microseconds(event.start - origin_), microseconds(event.end - event.start));
+         << fmt::format(
+                R"({{"name": {}, "ph": "X", "pid": 1, "tid": {}, "ts": {:.3f}, "dur": {:.3f}}})",
+                detail::json_string(event.op.full_name()), event.thread, event.start * 1e6,
+                event.duration * 1e6);
   }
   file << "\n]}\n";
   file.close();
   if (file.fail()) {
-    throw Error("{}: cannot be written: {}", path, std::generic_category().message(errno));
+    throw IoError("{}: cannot be written: {}", path, std::generic_category().message(errno));
   }
 }
 

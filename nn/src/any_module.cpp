@@ -1,4 +1,5 @@
 #include <cxxabi.h>
+#include <fmt/ranges.h>
 #include <strata/nn/any_module.h>
 #include <strata/nn/detail/observer.h>
 
@@ -6,6 +7,8 @@
 #include <cstdlib>
 #include <ranges>
 #include <typeinfo>
+
+#include "member_path.h"
 
 // The tree of modules: adding, finding and printing its members.
 namespace strata::nn {
@@ -240,9 +243,5 @@ std::string AnyModule::type_name() const {
 }
 
 std::string to_string(const AnyModule& module) { return tree_text(module, "  "); }
-
-std::string join_path(std::string_view parent, std::string_view name) {
-  return fmt::format("{}{}{}", parent, parent.empty() || name.empty() ? "" : ".", name);
-}
 
 }  // namespace strata::nn

@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/pointwise.h>

@@ -53,7 +53,7 @@ const TensorSpec* known_spec(const Port& port) {
 
 std::string step_name(const Node& node) {
   const std::optional<Op>& op = node.op();
-  return op ? op->name().substr(op->name().rfind(':') + 1) : node.target();
+  return op ? std::string(op->schema().bare_name()) : node.target();
 }
 
 }  // namespace strata::planning

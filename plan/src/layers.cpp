@@ -1,4 +1,5 @@
 #include <strata/kernels/detail/packed_layer.h>
+#include <strata/kernels/detail/small_product.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>
 
@@ -13,9 +14,6 @@ namespace strata::planning {
 namespace {
 
 using Activation = detail::LayerDescription::Activation;
-
-/// Up to this many multiplications, Strata's own kernel is done before oneDNN has started.
-constexpr double small_product = 64 * 64 * 64;
 
 bool calls(const Node& node, std::string_view full_name) {
   const std::optional<Op>& op = node.op();
@@ -139,7 +137,7 @@ class Layer {
       return std::nullopt;
     }
     const int64_t rows = input.spec()->shape[0].word();
-    if (static_cast<double>(rows) * static_cast<double>(weight.numel()) <= small_product) {
+    if (static_cast<double>(rows) * static_cast<double>(weight.numel()) <= detail::small_product) {
       return std::nullopt;
     }
     return Layer(node, input,

@@ -1,5 +1,6 @@
 #include "plan.h"
 
+#include <fmt/ranges.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/graph/detail/aliases.h>
 #include <strata/graph/passes.h>

@@ -52,7 +52,7 @@ std::vector<Tensor> Program::pull_back(std::span<const Tensor> cotangents) const
     if (outputs[i] != constant && cotangents[i].defined() &&
         !expect_equal(cotangents[i].sym_sizes(), specs[outputs[i]].shape)) {
       throw ShapeError("vjp: cotangent {} has shape {}, but its result has shape {}", i,
-                       cotangents[i].sym_sizes(), specs[outputs[i]].shape);
+                       cotangents[i].sym_sizes(), Shape(specs[outputs[i]].shape));
     }
     send(outputs[i], cotangents[i], i);
   }

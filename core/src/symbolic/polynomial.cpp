@@ -9,6 +9,14 @@
 namespace strata::symbolic {
 namespace {
 
+// Far beyond any real size. Without them, a few substitutions could fill the memory.
+constexpr size_t max_product_terms = 4096;
+constexpr size_t max_degree = 256;
+
+size_t degree_of(const Polynomial& value) {
+  return value.terms().empty() ? 0 : value.terms()[0].factors.size();
+}
+
 int64_t checked_sum(int64_t a, int64_t b) {
   int64_t sum = 0;
   if (__builtin_add_overflow(a, b, &sum)) {
@@ -157,7 +165,9 @@ std::optional<Polynomial> Polynomial::divide_exactly(const Polynomial& divisor) 
   Polynomial quotient;
   for (Polynomial rest = *this; !rest.terms_.empty();) {
     const std::optional<Term> next = quotient_of(rest.terms_[0], divisor.terms_[0]);
-    if (!next) {
+    // What is left can grow exponentially before it proves not to divide. Giving up is safe.
+    constexpr size_t slack = 256;
+    if (!next || std::max(rest.terms_.size(), quotient.terms_.size()) > terms_.size() + slack) {
       return std::nullopt;
     }
     quotient.terms_.push_back(*next);
@@ -202,6 +212,11 @@ Polynomial operator-(const Polynomial& a, const Polynomial& b) {
 }
 
 Polynomial operator*(const Polynomial& a, const Polynomial& b) {
+  if (a.terms_.size() * b.terms_.size() > max_product_terms ||
+      degree_of(a) + degree_of(b) > max_degree) {
+    throw ShapeError("a product of sizes is beyond the limits of {} terms and degree {}",
+                     max_product_terms, max_degree);
+  }
   std::vector<Term> terms;
   terms.reserve(a.terms_.size() * b.terms_.size());
   for (const Term& x : a.terms_) {

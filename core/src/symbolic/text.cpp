@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "env.h"
@@ -26,6 +28,9 @@ class Printer {
   [[nodiscard]] Text print(Word word) const {
     if (!is_symbolic_word(word)) {
       return {std::to_string(word)};
+    }
+    if (--parts_left_ < 0) {
+      return {fmt::format("<{:x}>", static_cast<uint64_t>(word))};  // Texts also serve as keys.
     }
     const Node& node = env_.node(word);
     switch (node.form) {
@@ -127,6 +132,8 @@ class Printer {
   }
 
   const Env& env_;
+  /// An expression shares its parts and its text cannot, so that may be exponentially longer.
+  mutable int parts_left_ = 4096;
 };
 
 }  // namespace

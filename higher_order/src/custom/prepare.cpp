@@ -15,7 +15,7 @@ void check_against_body(const FlatFunction& body, SymInt size, const Batched& in
   for (const Tensor& operand : in.tensors) {
     const Shape& shape = operand.sym_sizes();
     const Shape one(shape.begin() + (in.dims[examples.size()] ? 1 : 0), shape.end());
-    examples.push_back(example({one, operand.dtype()}));
+    examples.push_back(example_tensor({one, operand.dtype()}));
   }
   const CleanStateScope clean;
   FakeMode fakes;

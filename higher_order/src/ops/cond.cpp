@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/higher_order/cond.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
@@ -178,7 +179,7 @@ Tensors run_borrowing(const BatchCall& call, const Subgraph& branch, const Tenso
 Batched batch_pred(const BatchCall& batch_call, const CondCall& call, const Batched& operands) {
   Tensors like;
   for (size_t i = 0; i < operands.tensors.size(); ++i) {
-    like.push_back(example(example_spec(batch_call, 3, i), operands.tensors[i].device()));
+    like.push_back(example_tensor(example_spec(batch_call, 3, i), operands.tensors[i].device()));
   }
   std::vector<TensorSpec> specs;
   try {
@@ -246,3 +247,10 @@ void define_cond(Library& lib) {
 }
 
 }  // namespace strata::detail
+
+namespace strata {
+
+Predicate::Predicate(SymBool truth) : value(truth) {}
+Predicate::Predicate(Tensor truth) : value(std::move(truth)) {}
+
+}  // namespace strata

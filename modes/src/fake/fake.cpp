@@ -126,6 +126,11 @@ ShapeEnv detail::shape_env_of_fakes(Arguments args) {
   return env ? *env : ShapeEnv();
 }
 
+FakeMode::FakeMode(ShapeEnv env, FakeOptions options)
+    : Mode(Key::fake), env_(std::move(env)), options_(options) {}
+
+FakeMode::~FakeMode() = default;
+
 Values FakeMode::handle(const Op& op, Arguments args) { return handle(op, args, describe_results); }
 
 Values FakeMode::handle(const Op& op, Arguments args, const ShapeRule& rule) {

@@ -77,7 +77,8 @@ Op functional_twin(const Op& op) {
   const auto twin = twins.library.define(twin_schema(op.schema()))
                         .default_kernel(kernel)
                         .kernel(Key::fake, kernel);
-  for (const Tag tag : {Tag::random, Tag::data_dependent, Tag::non_differentiable}) {
+  for (const Tag tag :
+       {Tag::random, Tag::data_dependent, Tag::non_differentiable, Tag::effectful}) {
     if (op.has_tag(tag)) {
       twin.tag(tag);
     }

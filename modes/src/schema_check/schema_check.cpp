@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/modes/schema_check.h>
 
 #include <algorithm>

@@ -20,6 +20,13 @@ Tensor Tanh::forward(const Tensor& input) { return tanh(input); }
 Tensor Hardsigmoid::forward(const Tensor& input) { return hardsigmoid(input); }
 Tensor Hardswish::forward(const Tensor& input) { return hardswish(input); }
 
+LeakyReLU::LeakyReLU(double negative_slope) : negative_slope_(negative_slope) {}
+ELU::ELU(double alpha) : alpha_(alpha) {}
+Softplus::Softplus(double beta, double threshold) : beta_(beta), threshold_(threshold) {}
+GLU::GLU(int64_t dim) : dim_(dim) {}
+Softmax::Softmax(int64_t dim) : dim_(dim) {}
+LogSoftmax::LogSoftmax(int64_t dim) : dim_(dim) {}
+
 Tensor LeakyReLU::forward(const Tensor& input) const { return leaky_relu(input, negative_slope_); }
 Tensor ELU::forward(const Tensor& input) const { return elu(input, alpha_); }
 Tensor GELU::forward(const Tensor& input) const { return gelu(input, approximate_); }

@@ -6,6 +6,9 @@
 
 namespace strata::nn {
 
+Flatten::Flatten(int64_t start_dim, int64_t end_dim) : start_dim_(start_dim), end_dim_(end_dim) {}
+Unflatten::Unflatten(int64_t dim, Shape sizes) : dim_(dim), sizes_(std::move(sizes)) {}
+
 Tensor Flatten::forward(const Tensor& input) const { return flatten(input, start_dim_, end_dim_); }
 
 Tensor Unflatten::forward(const Tensor& input) const { return unflatten(input, dim_, sizes_); }

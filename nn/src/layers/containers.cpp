@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/nn/containers.h>
 
 #include <algorithm>
@@ -11,6 +12,12 @@ const NamedChild& child_at(const nn::AnyModule& parent, size_t position) {
                      static_cast<int64_t>(position), parent.type_name(), parent.children().size());
   }
   return parent.children()[position];
+}
+
+void check_count(int64_t count) {
+  if (count < 0) {
+    throw ValueError("ModuleList: argument 'count' is {}, but must be at least 0", count);
+  }
 }
 
 const NamedChild* find_child(const nn::AnyModule& parent, std::string_view name) {

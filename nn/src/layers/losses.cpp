@@ -21,6 +21,10 @@ Tensor log_or(const Tensor& x, double at_zero) {
 
 }  // namespace
 
+MSELoss::MSELoss(LossOptions options) : options_(options) {}
+L1Loss::L1Loss(LossOptions options) : options_(options) {}
+KLDivLoss::KLDivLoss(KLDivLossOptions options) : options_(options) {}
+
 Tensor MSELoss::forward(const Tensor& input, const Tensor& target) const {
   return mse_loss(input, target, options_.reduction);
 }

@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/io/safetensors.h>
 #include <strata/nn/checkpoint.h>
 
@@ -5,6 +6,7 @@
 #include <set>
 
 #include "arguments.h"
+#include "member_path.h"
 #include "training/saved_state.h"
 
 namespace strata::nn {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "member_path.h"
 #include "training/methods.h"
 #include "training/saved_state.h"
 

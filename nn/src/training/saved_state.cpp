@@ -1,5 +1,6 @@
 #include "training/saved_state.h"
 
+#include <fmt/ranges.h>
 #include <strata/dispatch/value.h>
 #include <strata/modes/fake.h>
 

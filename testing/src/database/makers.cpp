@@ -88,6 +88,10 @@ Maker with_dtype(Maker maker, std::string name) {
   };
 }
 
+Maker sometimes_widened(Maker maker) {
+  return varying(std::move(maker), "dtype", {std::nullopt, DType::float64, std::nullopt});
+}
+
 Maker fixed(Samples samples) {
   return [samples = std::move(samples)](Sampler& /*make*/) { return samples; };
 }

@@ -60,6 +60,9 @@ inline constexpr Domain away_from_zero = {.low = 0.5, .high = 3, .is_mirrored = 
 /// The samples of `maker`, with the dtype that is being tried for the argument `name`.
 [[nodiscard]] Maker with_dtype(Maker maker, std::string name = "dtype");
 
+/// The samples of `maker`, some with float64 for the argument `dtype`.
+[[nodiscard]] Maker sometimes_widened(Maker maker);
+
 /// Samples that hold no tensor.
 [[nodiscard]] Maker fixed(Samples samples);
 

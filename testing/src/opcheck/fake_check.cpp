@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/modes/fake.h>
 
 #include "trial.h"

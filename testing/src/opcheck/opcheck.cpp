@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/testing/opcheck.h>
 
@@ -143,9 +144,6 @@ OpcheckReport opcheck(const OpOrName& op, const Sample& sample, const OpcheckOpt
 
 OpcheckReport opchecking::run_checks(const Trial& sample) {
   const OpcheckOptions& options = sample.options;
-  if (options.rtol.has_value() != options.atol.has_value()) {
-    throw ValueError("opcheck: give both .rtol and .atol, or neither");
-  }
   const CleanStateScope clean;
   const std::vector<Trial> trials = trials_for(sample);
   OpcheckReport report{.op = sample.op.full_name(), .results = {}};

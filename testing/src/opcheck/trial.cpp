@@ -1,5 +1,6 @@
 #include "trial.h"
 
+#include <fmt/ranges.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/views.h>
 
@@ -99,10 +100,6 @@ void Trial::compare(std::string_view whose, const Outcome& actual, const Outcome
     throw Mismatch("{}, the call gives ({}), but should give ({})", whose,
                    fmt::join(actual.values, ", "), fmt::join(expected.values, ", "));
   }
-  std::optional<Tolerance> tolerance;
-  if (options.rtol && options.atol) {
-    tolerance = {.relative = *options.rtol, .absolute = *options.atol};
-  }
   for (size_t i = 0; i < actual.values.size(); ++i) {
     const Value& found = actual.values[i];
     const Value& wanted = expected.values[i];
@@ -110,11 +107,11 @@ void Trial::compare(std::string_view whose, const Outcome& actual, const Outcome
     if (strata::to_string(found) != strata::to_string(wanted)) {
       throw Mismatch("{}, {} is {}, but should be {}", whose, expected.names[i], found, wanted);
     }
-    if (!found.is_tensor() || op.has_tag(Tag::uninitialised)) {
+    if (!found.is_tensor() || op.has_tag(Tag::uninitialized)) {
       continue;
     }
     if (const auto difference =
-            describe_difference(found.as<Tensor>(), wanted.as<Tensor>(), tolerance)) {
+            describe_difference(found.as<Tensor>(), wanted.as<Tensor>(), options.tolerance)) {
       throw Mismatch("{}, {} is wrong: {}", whose, expected.names[i], *difference);
     }
   }

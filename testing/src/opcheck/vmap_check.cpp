@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/pointwise.h>
@@ -8,6 +9,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <set>
 #include <utility>
 
@@ -105,7 +107,7 @@ class BatchTrial {
     try {
       trial_.compare(describe(), batched(Randomness::same), expected);
       if (!generators_of(trial_.op, trial_.args).empty()) {
-        const OpcheckOptions shapes_only{.rtol = 0, .atol = INFINITY};
+        const OpcheckOptions shapes_only{.tolerance = Tolerance{.absolute = INFINITY}};
         const auto as_floats = [](Outcome outcome) {
           outcome.values =
               map_tensors(outcome.values, [](const Tensor& x) { return x.to(DType::float64); });

@@ -17,7 +17,8 @@ struct MemoryStats {
 [[nodiscard]] MemoryStats memory_stats();
 
 /// Bounds the bytes kept for reuse, 1 GiB by default, and returns the previous bound. The buffers
-/// freed longest ago go back to the system first; 0 returns them all.
+/// freed longest ago go back to the system first. 0 returns them all, and has threads that start
+/// afterwards keep no small blocks either.
 size_t set_memory_cache_limit(size_t bytes);
 
 namespace detail {

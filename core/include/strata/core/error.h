@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fmt/format.h>
+#include <strata/core/text.h>
 
 #include <exception>
 #include <string>
@@ -15,15 +15,18 @@ namespace strata {
 /// name as the exception leaves the call, so one rule can serve many operators.
 class Error : public std::exception {
  public:
-  explicit Error(std::string message) : message_(std::move(message)) {}
+  explicit Error(std::string message);
+  Error(const Error& other);
+  Error(Error&& other) noexcept;
+  Error& operator=(const Error& other);
+  Error& operator=(Error&& other) noexcept;
+  ~Error() override;
 
   template <class First, class... Rest>
   Error(fmt::format_string<First, Rest...> format, First&& first, Rest&&... rest)
       : Error(fmt::vformat(format, fmt::make_format_args(first, rest...))) {}
 
-  [[nodiscard]] const char* what() const noexcept override {
-    return text_.empty() ? message_.c_str() : text_.c_str();
-  }
+  [[nodiscard]] const char* what() const noexcept override;
 
   /// The operator whose call failed, such as "aten::mm", or nothing outside a call.
   [[nodiscard]] const std::string& op() const noexcept { return op_; }
@@ -63,6 +66,12 @@ class ValueError : public Error {
 
 /// The elements of a tensor that has none here, such as a fake one, were read or written.
 class DataAccessError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A file cannot be read or written, or does not hold what it should.
+class IoError : public Error {
  public:
   using Error::Error;
 };

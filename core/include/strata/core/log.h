@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fmt/format.h>
+#include <strata/core/text.h>
 
 #include <atomic>
 #include <cstdint>

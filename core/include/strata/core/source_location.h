@@ -18,9 +18,7 @@ struct SourceLocation {
   int line;
 };
 
-[[nodiscard]] inline std::string to_string(const SourceLocation& location) {
-  return fmt::format("{}:{}", location.file, location.line);
-}
+[[nodiscard]] std::string to_string(const SourceLocation& location);
 
 }  // namespace strata
 

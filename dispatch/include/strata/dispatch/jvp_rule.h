@@ -26,13 +26,14 @@ using JvpRule = std::function<Gradients(std::span<const Tensor> tangents, Argume
 
 namespace detail {
 
+/// Throws SchemaError unless the operator has exactly one tensor argument.
+void check_one_tangent(const Schema& schema);
+
 template <class F, class Tangent, class... P>
 JvpRule box_jvp_rule(const Schema& schema, F rule, TypeList<Tangent, P...> /*parameters*/) {
   check_leading_arguments(schema, cpp_types<P...>, "the jvp rule");
-  if (std::is_same_v<Plain<Tangent>, Tensor> &&
-      std::ranges::count(schema.arguments, Type::Base::tensor,
-                         [](const Parameter& argument) { return argument.type.base; }) != 1) {
-    throw SchemaError("the jvp rule takes one tangent, but needs a span of them for {}", schema);
+  if constexpr (std::is_same_v<Plain<Tangent>, Tensor>) {
+    check_one_tangent(schema);
   }
   return [rule = std::move(rule)](std::span<const Tensor> tangents, Arguments args) {
     Gradients out;

@@ -2,9 +2,9 @@
 
 #include <strata/dispatch/library.h>
 
-#include <filesystem>
 #include <list>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -31,7 +31,7 @@ class Plugin {
   /// Loads `file` and runs its entry point. Throws PluginError, and leaves nothing of its libraries
   /// registered, if it is no plugin for this version of Strata, if another Plugin holds it, or if
   /// the entry point throws.
-  explicit Plugin(const std::filesystem::path& file);
+  explicit Plugin(const std::string& file);
 
   /// For the entry point: a new library, which lives as long as this does.
   [[nodiscard]] Library& library(std::string_view name_space,
@@ -49,13 +49,11 @@ class Plugin {
 
  private:
   /// The name under which it was loaded. While this lives, the file cannot be loaded again.
-  std::shared_ptr<const std::filesystem::path> claim_;
+  std::shared_ptr<const std::string> claim_;
   std::list<Library> libraries_;
 };
 
 namespace detail {
-
-inline constexpr const char* header_version = "0.1.0";
 
 /// An address that tells one copy of Strata from another.
 [[nodiscard]] const void* this_copy();
@@ -73,17 +71,17 @@ struct PluginEntry {
 
 /// Begins a plugin's entry point: a function at global scope whose parameter, a `Plugin&`, has the
 /// given name.
-#define STRATA_PLUGIN(plugin)                                                              \
-  namespace {                                                                              \
-  struct StrataPlugin {                                                                    \
-    static void run(::strata::Plugin&);                                                    \
-  };                                                                                       \
-  }                                                                                        \
-  extern "C" [[gnu::visibility("default")]] const ::strata::detail::PluginEntry*           \
-  strata_plugin_entry() {                                                                  \
-    static const ::strata::detail::PluginEntry entry{                                      \
-        ::strata::detail::header_version, ::strata::detail::this_copy, StrataPlugin::run}; \
-    return &entry;                                                                         \
-  }                                                                                        \
-  void StrataPlugin::run(                                                                  \
+#define STRATA_PLUGIN(plugin)                                                                     \
+  namespace {                                                                                     \
+  struct StrataPlugin {                                                                           \
+    static void run(::strata::Plugin&);                                                           \
+  };                                                                                              \
+  }                                                                                               \
+  extern "C" [[gnu::visibility("default")]] const ::strata::detail::PluginEntry*                  \
+  strata_plugin_entry() {                                                                         \
+    static const ::strata::detail::PluginEntry entry{STRATA_VERSION, ::strata::detail::this_copy, \
+                                                     StrataPlugin::run};                          \
+    return &entry;                                                                                \
+  }                                                                                               \
+  void StrataPlugin::run(                                                                         \
       [[maybe_unused]] ::strata::Plugin& plugin) /* NOLINT(bugprone-macro-parentheses): a name. */

@@ -95,6 +95,9 @@ struct Schema {
   /// "aten::add_.Tensor"
   [[nodiscard]] std::string full_name() const;
 
+  /// "add_"
+  [[nodiscard]] std::string_view bare_name() const;
+
   [[nodiscard]] std::optional<size_t> find_argument(std::string_view argument_name) const;
 
   /// Whether any argument is written.

@@ -37,7 +37,10 @@ enum class Tag : uint8_t {
   /// theirs.
   linear,
   /// May leave elements of its result as it found them in memory.
-  uninitialised,
+  uninitialized,
+  /// Does something beyond giving its results, such as talking to another process. No pass drops,
+  /// merges or folds it.
+  effectful,
 };
 
 [[nodiscard]] std::string_view to_string(Tag tag);

@@ -77,7 +77,7 @@ class Value {
     requires(object_kind<T> != Kind::none)
   Value(T object) : plain_{.object = new T(std::move(object))}, kind_(object_kind<T>) {}
   Value(const char* text) : Value(std::string(text)) {}
-  Value(const std::vector<int64_t>& integers) : Value(Dims(integers)) {}
+  Value(const std::vector<int64_t>& integers);
   template <class T>
   Value(const std::optional<T>& value) : Value(value ? Value(*value) : Value()) {}
   // NOLINTEND(google-explicit-constructor)

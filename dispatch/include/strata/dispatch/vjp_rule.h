@@ -119,4 +119,7 @@ template <class... F>
   return {{std::move(functions)...}};
 }
 
+/// For `per_argument`: an argument, such as a mask, that gets no gradient though a later one does.
+[[nodiscard]] inline Tensor no_gradient(const Tensor& /*grad*/) { return {}; }
+
 }  // namespace strata

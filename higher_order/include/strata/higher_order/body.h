@@ -48,7 +48,7 @@ struct Captured {
                                       const OperandNames& names = {});
 
 /// A tensor without data, to serve as an example.
-[[nodiscard]] Tensor example(TensorSpec spec, Device device = {});
+[[nodiscard]] Tensor example_tensor(TensorSpec spec, Device device = {});
 
 /// The gradients of the operands of `f`, given those of its results, where undefined stands for
 /// zero. It runs the *joint graph*: as much of `f` as they need, and then its backward pass. An

@@ -11,9 +11,9 @@ namespace strata {
 /// What `cond` goes by: a bool, a symbolic one, or whether a tensor's only element is non-zero.
 struct Predicate {
   // NOLINTBEGIN(google-explicit-constructor): it is written as any of these.
-  Predicate(std::same_as<bool> auto truth) : value(SymBool(truth)) {}
-  Predicate(SymBool truth) : value(truth) {}
-  Predicate(Tensor truth) : value(std::move(truth)) {}
+  Predicate(std::same_as<bool> auto truth) : Predicate(SymBool(truth)) {}
+  Predicate(SymBool truth);
+  Predicate(Tensor truth);
   // NOLINTEND(google-explicit-constructor)
 
   std::variant<SymBool, Tensor> value;

@@ -27,8 +27,8 @@ struct FakeOptions {
 /// after the scope has ended, where factories make real tensors again.
 class FakeMode final : public Mode {
  public:
-  explicit FakeMode(ShapeEnv env = {}, FakeOptions options = {})
-      : Mode(Key::fake), env_(std::move(env)), options_(options) {}
+  explicit FakeMode(ShapeEnv env = {}, FakeOptions options = {});
+  ~FakeMode() override;
 
   Values handle(const Op& op, Arguments args) override;
 

@@ -2,9 +2,8 @@
 
 #include <strata/dispatch/mode.h>
 
-#include <chrono>
 #include <cstdint>
-#include <mutex>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -18,22 +17,24 @@ class Profiler final : public Mode {
     /// The full name.
     std::string op;
     int64_t calls = 0;
-    std::chrono::nanoseconds total{};
+    /// For all of the calls together.
+    double seconds = 0;
   };
 
   /// At `Key::pre_autograd` it times whole calls such as `linear`.
-  explicit Profiler(Key key = Key::user) : Mode(key) {}
+  explicit Profiler(Key key = Key::user);
+  ~Profiler() override;
 
   Values handle(const Op& op, Arguments args) override;
   [[nodiscard]] bool is_thread_safe() const override { return true; }
 
-  /// One for each operator, the greatest total first.
+  /// One for each operator, the longest time first.
   [[nodiscard]] std::vector<Row> rows() const;
 
   /// `rows()` as text, with the mean time of a call.
   [[nodiscard]] std::string table() const;
 
-  /// Writes every call in Chrome's trace event format, which Perfetto reads too. Throws Error if
+  /// Writes every call in Chrome's trace event format, which Perfetto reads too. Throws IoError if
   /// the file cannot be written.
   void write_chrome_trace(const std::string& path) const;
 
@@ -41,21 +42,9 @@ class Profiler final : public Mode {
   void reset();
 
  private:
-  using Clock = std::chrono::steady_clock;
+  class Timeline;
 
-  struct Event {
-    Op op;
-    int thread;
-    Clock::time_point start;
-    Clock::time_point end;
-  };
-
-  void record(const Op& op, Clock::time_point start);
-  [[nodiscard]] std::vector<Event> events() const;
-
-  Clock::time_point origin_ = Clock::now();
-  mutable std::mutex mutex_;
-  std::vector<Event> events_;
+  std::unique_ptr<Timeline> timeline_;
 };
 
 }  // namespace strata

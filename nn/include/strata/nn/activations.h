@@ -46,7 +46,7 @@ struct Hardswish : Module<Hardswish> {
 
 class LeakyReLU : public Module<LeakyReLU> {
  public:
-  explicit LeakyReLU(double negative_slope = 0.01) : negative_slope_(negative_slope) {}
+  explicit LeakyReLU(double negative_slope = 0.01);
   [[nodiscard]] Tensor forward(const Tensor& input) const;
 
  private:
@@ -55,7 +55,7 @@ class LeakyReLU : public Module<LeakyReLU> {
 
 class ELU : public Module<ELU> {
  public:
-  explicit ELU(double alpha = 1) : alpha_(alpha) {}
+  explicit ELU(double alpha = 1);
   [[nodiscard]] Tensor forward(const Tensor& input) const;
 
  private:
@@ -74,7 +74,7 @@ class GELU : public Module<GELU> {
 
 class Softplus : public Module<Softplus> {
  public:
-  explicit Softplus(double beta = 1, double threshold = 20) : beta_(beta), threshold_(threshold) {}
+  explicit Softplus(double beta = 1, double threshold = 20);
   [[nodiscard]] Tensor forward(const Tensor& input) const;
 
  private:
@@ -94,7 +94,7 @@ class Hardtanh : public Module<Hardtanh> {
 
 class GLU : public Module<GLU> {
  public:
-  explicit GLU(int64_t dim = -1) : dim_(dim) {}
+  explicit GLU(int64_t dim = -1);
   [[nodiscard]] Tensor forward(const Tensor& input) const;
 
  private:
@@ -103,7 +103,7 @@ class GLU : public Module<GLU> {
 
 class Softmax : public Module<Softmax> {
  public:
-  explicit Softmax(int64_t dim) : dim_(dim) {}
+  explicit Softmax(int64_t dim);
   [[nodiscard]] Tensor forward(const Tensor& input) const;
 
  private:
@@ -112,7 +112,7 @@ class Softmax : public Module<Softmax> {
 
 class LogSoftmax : public Module<LogSoftmax> {
  public:
-  explicit LogSoftmax(int64_t dim) : dim_(dim) {}
+  explicit LogSoftmax(int64_t dim);
   [[nodiscard]] Tensor forward(const Tensor& input) const;
 
  private:

@@ -194,9 +194,6 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
 /// The tree of modules, with their types and tensors.
 [[nodiscard]] std::string to_string(const AnyModule& module);
 
-/// "a.b" for "a" and "b", and the other alone if one is empty.
-[[nodiscard]] std::string join_path(std::string_view parent, std::string_view name);
-
 }  // namespace strata::nn
 
 template <std::derived_from<strata::nn::AnyModule> M>

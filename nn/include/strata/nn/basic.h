@@ -17,8 +17,7 @@ struct Identity : Module<Identity> {
 /// Merges dimensions: by default, all but the batch.
 class Flatten : public Module<Flatten> {
  public:
-  explicit Flatten(int64_t start_dim = 1, int64_t end_dim = -1)
-      : start_dim_(start_dim), end_dim_(end_dim) {}
+  explicit Flatten(int64_t start_dim = 1, int64_t end_dim = -1);
   [[nodiscard]] Tensor forward(const Tensor& input) const;
 
  private:
@@ -29,7 +28,7 @@ class Flatten : public Module<Flatten> {
 /// Splits a dimension into `sizes`, of which one may be -1.
 class Unflatten : public Module<Unflatten> {
  public:
-  Unflatten(int64_t dim, Shape sizes) : dim_(dim), sizes_(std::move(sizes)) {}
+  Unflatten(int64_t dim, Shape sizes);
   [[nodiscard]] Tensor forward(const Tensor& input) const;
 
  private:

@@ -75,9 +75,7 @@ class ModuleList : public AnyModule {
   /// Holds the results of `count` calls of `make`, which may take the position.
   template <class Make>
   ModuleList(int64_t count, Make make) {
-    if (count < 0) {
-      throw ValueError("ModuleList: argument 'count' is {}, but must be at least 0", count);
-    }
+    detail::check_count(count);
     for (int64_t position = 0; position < count; ++position) {
       if constexpr (std::invocable<Make&>) {
         push_back(make());

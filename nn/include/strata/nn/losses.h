@@ -17,7 +17,7 @@ struct LossOptions {
 
 class MSELoss : public Module<MSELoss> {
  public:
-  explicit MSELoss(LossOptions options = {}) : options_(options) {}
+  explicit MSELoss(LossOptions options = {});
   [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const;
 
  private:
@@ -26,7 +26,7 @@ class MSELoss : public Module<MSELoss> {
 
 class L1Loss : public Module<L1Loss> {
  public:
-  explicit L1Loss(LossOptions options = {}) : options_(options) {}
+  explicit L1Loss(LossOptions options = {});
   [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const;
 
  private:
@@ -150,7 +150,7 @@ struct KLDivLossOptions {
 /// `target * (log(target) - input)`, for an input of log-probabilities.
 class KLDivLoss : public Module<KLDivLoss> {
  public:
-  explicit KLDivLoss(KLDivLossOptions options = {}) : options_(options) {}
+  explicit KLDivLoss(KLDivLossOptions options = {});
   [[nodiscard]] Tensor forward(const Tensor& input, const Tensor& target) const;
 
  private:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/core/closeness.h>
 #include <strata/dispatch/op.h>
 
 #include <array>
@@ -68,9 +69,8 @@ struct Sample {
 
 struct OpcheckOptions {
   std::vector<Check> checks = {all_checks.begin(), all_checks.end()};
-  /// For comparing results that should be equal. Give both or neither; the default suits the dtype.
-  std::optional<double> rtol = std::nullopt;
-  std::optional<double> atol = std::nullopt;
+  /// For comparing results that should be equal. The default suits the dtype.
+  std::optional<Tolerance> tolerance = std::nullopt;
   /// Also tries the sample with other strides, without elements, with one tensor in two places, and
   /// with its dimensions counted from the end, wherever the operator accepts that.
   bool variants = true;

@@ -22,7 +22,7 @@ Samples weights_and_fractions(Sampler& make) {
           {values(make, {2, 4}, positive), fractions({2, 3}), false}};
 }
 
-Samples masked(Sampler& make) {
+Samples with_mask(Sampler& make) {
   return {{values(make, {2, 3}), make.mask({2, 3}), 1.25}, {values(make, {}), make.mask({4}), 2.0}};
 }
 
@@ -76,7 +76,7 @@ Entries factories() {
        floating_dtypes},
       {"strata::checked", checked, floating_dtypes},
       {"strata::pick_categories", weights_and_fractions, floating_dtypes},
-      {"aten::native_dropout_backward", masked, floating_dtypes},
+      {"aten::native_dropout_backward", with_mask, floating_dtypes},
       {"aten::normal_functional",
        with_generator(varying(varying(unary(), "mean", {-2.0, 0.0}), "std", {0.5, 1.0})),
        floating_dtypes},

@@ -34,10 +34,6 @@ Maker with_zeros(Maker maker, std::optional<int64_t> dim) {
   };
 }
 
-Maker sometimes_widened(Maker maker) {
-  return varying(std::move(maker), "dtype", {std::nullopt, DType::float64, std::nullopt});
-}
-
 Samples recurrences(Sampler& make) {
   return {{values(make, {2, 4}), values(make, {2, 4}), 1, false},
           {values(make, {3, 2}), values(make, {3, 2}), 0, true},

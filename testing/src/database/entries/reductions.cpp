@@ -4,10 +4,6 @@
 namespace strata::entries {
 namespace {
 
-Maker sometimes_widened(Maker maker) {
-  return varying(std::move(maker), "dtype", {std::nullopt, std::nullopt, DType::float64});
-}
-
 /// `reduction_over_dims`, and a call without the list.
 Samples over_dims_or_all(Sampler& make) {
   Samples samples = reduction_over_dims()(make);

@@ -53,8 +53,9 @@ struct Table {
   [[nodiscard]] const Kernel* kernel(Key key) const { return kernels[static_cast<size_t>(key)]; }
   [[nodiscard]] bool has_tag(Tag tag) const { return ((tags >> static_cast<int>(tag)) & 1) != 0; }
   [[nodiscard]] bool differentiates_result(size_t index) const {
-    return std::ranges::find(non_differentiable_results, index) == non_differentiable_results.end();
+    return non_differentiable_results.empty() || !lists_as_non_differentiable(index);
   }
+  [[nodiscard]] bool lists_as_non_differentiable(size_t index) const;
 
   /// Keys that every call of this operator has: Composite, or Autograd for a view.
   KeySet implied;

@@ -87,9 +87,9 @@ class Closure<F, TypeList<Grad, P...>> {
       : Closure(function, context, args, std::index_sequence_for<P...>()) {}
 
   static void check(const Schema& schema) {
-    const std::span<const CppType> types =
-        cpp_types<std::conditional_t<is_result<Plain<P>>, Unused, P>...>;
-    check_leading_arguments(schema, types.subspan(results), "the vjp rule");
+    const auto& types = cpp_types<std::conditional_t<is_result<Plain<P>>, Unused, P>...>;
+    check_leading_arguments(schema, {types.data() + results, types.size() - results},
+                            "the vjp rule");
   }
 
   void run(std::span<const Tensor> grads, Gradients& out) const {
@@ -104,7 +104,7 @@ class Closure<F, TypeList<Grad, P...>> {
  private:
   static constexpr size_t results = (size_t{is_result<Plain<P>>} + ... + 0);
 
-  template <size_t... I>
+  template <size_t... I>  // NOLINTNEXTLINE(modernize-pass-by-value): it is never an rvalue.
   Closure(const F& function, [[maybe_unused]] VjpContext& context, [[maybe_unused]] Arguments args,
           std::index_sequence<I...> /*positions*/)
       : function_(function),

@@ -14,6 +14,9 @@ using NamedChild = nn::AnyModule::Named::value_type;
 /// Throws IndexError if there is none.
 [[nodiscard]] const NamedChild& child_at(const nn::AnyModule& parent, size_t position);
 
+/// Throws ValueError if the count for a ModuleList is negative.
+void check_count(int64_t count);
+
 /// Null if there is none.
 [[nodiscard]] const NamedChild* find_child(const nn::AnyModule& parent, std::string_view name);
 /// Throws ModuleError if there is none.
