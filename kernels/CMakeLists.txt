@@ -1,11 +1,17 @@
-find_package(OpenMP REQUIRED COMPONENTS CXX GLOBAL)
-find_package(hwy REQUIRED GLOBAL)
-# Debian's package also looks for OpenCL, which ocl-icd-opencl-dev provides.
-find_package(dnnl CONFIG REQUIRED GLOBAL)
-# SLEEF 3.5 ships no CMake package.
-find_library(STRATA_SLEEF_LIBRARY sleef REQUIRED)
-
-strata_add_layer(kernels PRIVATE OpenMP::OpenMP_CXX hwy::hwy hwy::hwy_contrib DNNL::dnnl
-                 ${STRATA_SLEEF_LIBRARY})
+strata_add_layer(kernels OpenMP::OpenMP_CXX hwy::hwy hwy::hwy_contrib DNNL::dnnl Sleef::sleef)
 # Without optimisation, GCC 12 cannot compile the AVX-512 intrinsics that take an immediate.
-target_compile_options(strata_kernels PRIVATE $<$<CONFIG:Debug>:-O1> $<$<CONFIG:>:-O2>)
+target_compile_options(strata_kernels PRIVATE $<$<CONFIG:Debug>:-O1>)
+# A loop's pragma is a wish, but Clang warns wherever it does not grant one.
+target_compile_options(strata_kernels PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
+
+file(GLOB_RECURSE sources src/*.cpp)
+foreach(source IN LISTS sources)
+  # Highway has such a file include itself, once for each instruction set.
+  file(STRINGS ${source} repeats REGEX HWY_TARGET_INCLUDE)
+  if(repeats)
+    set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    if(STRATA_FUZZ) # Counting the branches of vector loops would only slow the fuzzers down.
+      set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
+    endif()
+  endif()
+endforeach()

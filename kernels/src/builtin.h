@@ -29,9 +29,9 @@ R call(const Args&... args) {
 
 /// The two namespaces of the built-in operators.
 struct Builtins {
-  Library aten{"aten"};
+  Library& aten;
   /// Primitives that ATen has no name for.
-  Library strata{"strata"};
+  Library& strata;
 };
 
 // One for each file in ops/.
@@ -45,6 +45,7 @@ void define_column_ops(Builtins& libs);
 void define_convolution_ops(Builtins& libs);
 void define_copy_ops(Builtins& libs);
 void define_einsum_ops(Builtins& libs);
+void define_dimension_ops(Builtins& libs);
 void define_division_ops(Builtins& libs);
 void define_cumulative_ops(Builtins& libs);
 void define_elementary_ops(Builtins& libs);

@@ -27,9 +27,9 @@ const detail::Kernel* detail::builtin_kernel(const Op& op) {
   return builtin_kernels().contains(kernel) ? kernel : nullptr;
 }
 
-void detail::register_operators() {
+void detail::register_operators(Library& aten, Library& strata) {
   cpu::apply_instruction_set_limit();
-  Builtins libs;
+  Builtins libs{aten, strata};
   define_activation_ops(libs);
   define_advanced_indexing_ops(libs);
   define_arithmetic_ops(libs);
@@ -66,6 +66,7 @@ void detail::register_operators() {
   define_rectifier_ops(libs);
   define_reduction_ops(libs);
   define_reshaping_ops(libs);
+  define_dimension_ops(libs);
   define_rounding_ops(libs);
   define_sampling_ops(libs);
   define_slicing_ops(libs);
@@ -92,8 +93,7 @@ void detail::register_operators() {
   define_statistics_ops(libs);
   define_view_composite_ops(libs);
   define_synonym_ops(libs);
-  std::move(libs.aten).release();
-  std::move(libs.strata).release();
+  builtin_kernels().clear();
   for (const Op& op : all_ops()) {
     builtin_kernels().insert(own_cpu_kernel(op));
   }

@@ -87,6 +87,11 @@ Tensor read(const Tensor& self, std::span<const Subscript> subscripts) {
 
 }  // namespace
 
+Subscript::Subscript(Slice slice) : contents_(slice) {}
+Subscript::Subscript(Ellipsis rest) : contents_(rest) {}
+Subscript::Subscript(NewAxis axis) : contents_(axis) {}
+Subscript::Subscript(Tensor positions) : contents_(std::move(positions)) {}
+
 Tensor Tensor::operator[](std::initializer_list<Subscript> subscripts) const {
   return read(*this, subscripts);
 }

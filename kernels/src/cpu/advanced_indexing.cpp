@@ -21,7 +21,7 @@ namespace {
 // The operands of a loop over a selection. `self` moves along the dimensions that are kept, and
 // the table of offsets along those of the indices. The first has no memory: it keeps the axes in
 // order.
-enum Operand : uint8_t { row_major, of_self, of_table, of_other };
+enum Stream : uint8_t { row_major, of_self, of_table, of_other };
 
 /// Turns integer positions along `dim` into distances in bytes. `resolve` is given those that are
 /// negative or too large, and returns the position to use or throws.

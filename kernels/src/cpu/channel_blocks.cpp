@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cpu/geometry.h"
 #include "cpu/transfer.h"
 
 namespace strata::cpu {
@@ -21,8 +22,6 @@ struct Image {
 
 using Images = SmallVector<Image, 3>;
 using Visit = std::function<void(const ChannelBlock&)>;
-
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /// How many blocks of this many channels make a thread worth its start.
 int64_t grain(const Images& images, int64_t channels) {

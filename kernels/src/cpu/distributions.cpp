@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "cpu/elementwise.h"
 #include "cpu/sweep.h"

@@ -68,4 +68,6 @@ class Odometer {
   Offsets offsets_{};
 };
 
+[[nodiscard]] inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
 }  // namespace strata::cpu

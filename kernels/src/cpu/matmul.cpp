@@ -1,5 +1,6 @@
 #include "cpu/matmul.h"
 
+#include <strata/kernels/detail/small_product.h>
 #include <strata/kernels/parallel.h>
 #include <strata/kernels/pointwise.h>
 
@@ -13,15 +14,11 @@
 namespace strata::cpu {
 namespace {
 
-/// Up to this many multiplications, calling oneDNN and starting its threads cost more than they
-/// save.
-constexpr double small_work = 64 * 64 * 64;
-
 /// Whether to prefer the own kernel, which unlike oneDNN does not wait for a thread whose core is
 /// busy. At these sizes it is as fast.
 bool is_moderate(const Gemm<float>& task) {
   const bool is_thin = std::min(task.m, task.n) < 16;
-  return task.work() <= (is_thin ? small_work : 1 << 23);
+  return task.work() <= (is_thin ? detail::small_product : 1 << 23);
 }
 
 /// The stride of a dimension counted from the end, as broadcasting sees it.
@@ -106,7 +103,7 @@ bool try_bfloat16(const Tensor& addend, const Tensor& a, const Tensor& b, const 
     return false;
   }
   const Gemm<BFloat16> task = make_task<BFloat16>(addend, a, b, beta, alpha, out);
-  return task.work() > small_work && try_onednn(task);
+  return task.work() > detail::small_product && try_onednn(task);
 }
 
 }  // namespace

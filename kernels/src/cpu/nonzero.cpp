@@ -91,7 +91,7 @@ void locate(std::span<const int64_t> positions, std::span<const Axis> axes, cons
   });
 }
 
-Axes axes_of(const Tensor& self) {
+Axes axes_to_scan(const Tensor& self) {
   Axes axes;
   for (int64_t dim = self.dim() - 1; dim >= 0; --dim) {
     axes.push_back({.size = self.size(dim)});
@@ -110,7 +110,7 @@ Tensor nonzero(const Tensor& self) {
   }
   Tensor result = Tensor::allocate(std::move(spec));
   if (rank > 1) {
-    locate(positions.span<int64_t>(), axes_of(self),
+    locate(positions.span<int64_t>(), axes_to_scan(self),
            [rank, out = result.data<int64_t>()](int64_t i, const Odometer& row, int64_t column) {
              int64_t* const last = out + ((i + 1) * rank) - 1;
              *last = column;
@@ -124,7 +124,7 @@ Tensor nonzero(const Tensor& self) {
 
 Tensor nonzero_offsets(const Tensor& mask, const Dims& strides) {
   Tensor offsets = flat_positions(mask);
-  Axes axes = axes_of(mask);
+  Axes axes = axes_to_scan(mask);
   int64_t row_major = 1;  // As the leader, it keeps the axes in their order.
   for (size_t a = 0; a < axes.size(); row_major *= axes[a++].size) {
     axes[a].strides = {row_major, strides[axes.size() - 1 - a]};

@@ -116,7 +116,7 @@ bool try_onednn(const Convolution& task) {
                            .is_weight_channels_last = weights.layout != MemoryFormat::contiguous,
                            .has_bias = has_bias,
                            .threads = num_threads()};
-  if (!key.is_ordinary()) {
+  if (!key.is_safe()) {
     return false;
   }
   try {

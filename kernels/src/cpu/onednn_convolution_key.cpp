@@ -2,13 +2,17 @@
 
 #include <functional>
 #include <numeric>
+#include <string_view>
 
 namespace strata::cpu::onednn {
+namespace {
 
-bool ConvolutionKey::is_ordinary() const {
+/// oneDNN counts in 32 bits, and expects as many windows as fit, each of which meets the image.
+bool is_ordinary(const ConvolutionKey& key) {
+  using enum Convolution::Part;
   constexpr int64_t most_elements = int64_t{1} << 29;
-  const auto count = [&](Part part) {
-    const Sizes all = sizes(part);
+  const auto count = [&](Convolution::Part part) {
+    const ConvolutionKey::Sizes all = key.sizes(part);
     return std::reduce(all.begin(), all.end(), int64_t{1}, std::multiplies());
   };
   const auto fits = [](const WindowAxis& axis) {
@@ -20,9 +24,49 @@ bool ConvolutionKey::is_ordinary() const {
     return std::max(axis.stride, axis.dilation) <= padded &&
            axis.count == ((padded - reach) / axis.stride) + 1;
   };
-  return std::max({count(image) / batch, count(features) / batch, count(weight), batch}) <
-             most_elements &&
-         std::ranges::all_of(windows, fits);
+  return std::max({count(image) / key.batch, count(features) / key.batch, count(weight),
+                   key.batch}) < most_elements &&
+         std::ranges::all_of(key.windows, fits);
+}
+
+bool is_pointwise(const ConvolutionKey& key) {
+  return std::ranges::all_of(key.windows, [](const WindowAxis& axis) { return axis.kernel == 1; });
+}
+
+/// Beyond these, its bfloat16 kernels give wrong sums or leave their buffers here and there.
+bool suits_bfloat16(const ConvolutionKey& key) {
+  const auto is_common = [&](const WindowAxis& axis) {
+    const bool skips = axis.stride > axis.kernel && !is_pointwise(key);
+    return axis.dilation == 1 && axis.stride <= 2 && !skips && axis.kernel <= axis.size &&
+           2 * axis.padding <= axis.kernel;
+  };
+  return key.result != Convolution::Part::weight && !key.is_volume &&
+         std::ranges::all_of(key.windows, is_common);
+}
+
+/// With a stride, its weight gradient on AVX-512 is wrong from a padding of 15 on. A pointwise one
+/// overruns the buffer that it gathers pixels into, unless their channels fill a vector.
+bool spoils_weight_gradient(const ConvolutionKey& key) {
+  constexpr int64_t most_padding = 8;
+  constexpr int64_t lanes = 16;
+  const bool overruns = is_pointwise(key) && key.is_channels_last && key.in / key.groups < lanes;
+  return key.result == Convolution::Part::weight &&
+         std::ranges::any_of(key.windows, [&](const WindowAxis& axis) {
+           return axis.stride > 1 && (axis.padding > most_padding || overruns);
+         });
+}
+
+/// From a padding of 4 on, it reads before the start of a row at some widths.
+bool misreads_padding(const ConvolutionKey& key, const dnnl::primitive_desc& choice) {
+  return !has_sound_padding && key.windows.back().padding >= 4 &&
+         std::string_view(choice.impl_info_str()).starts_with("brgconv");
+}
+
+}  // namespace
+
+bool ConvolutionKey::is_safe() const {
+  return is_ordinary(*this) && (type == DataType::f32 || suits_bfloat16(*this)) &&
+         !spoils_weight_gradient(*this);
 }
 
 dnnl::primitive_desc ConvolutionKey::choose(const dnnl::post_ops& after) const {
@@ -40,6 +84,11 @@ dnnl::primitive_desc ConvolutionKey::choose(const dnnl::post_ops& after) const {
       after,
       result == features ? dnnl::prop_kind::forward_inference : dnnl::prop_kind::forward_training,
       direct, x, w, bias(), y, strides, gaps, padding, padding);
+  while (forward && misreads_padding(*this, forward)) {
+    if (!forward.next_impl()) {
+      return {};
+    }
+  }
   if (result == features || !forward) {
     return forward;
   }

@@ -58,8 +58,8 @@ struct ConvolutionKey {
     return has_bias ? Descriptor({out}, type, dnnl::memory::format_tag::a) : Descriptor();
   }
 
-  /// oneDNN counts in 32 bits, and expects as many windows as fit, each of which meets the image.
-  [[nodiscard]] bool is_ordinary() const;
+  /// Whether oneDNN may be asked. Its versions 2 and 3 both accept more than they compute rightly.
+  [[nodiscard]] bool is_safe() const;
 
   /// The best implementation, which may be empty. Only a forward pass takes `after`.
   [[nodiscard]] dnnl::primitive_desc choose(const dnnl::post_ops& after = {}) const;

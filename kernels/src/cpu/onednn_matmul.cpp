@@ -153,7 +153,9 @@ bool try_onednn(const Gemm<float>& task) {
 }
 
 bool try_onednn(const Gemm<BFloat16>& task) {
-  return onednn::has_bfloat16_instructions() && try_primitive(task, DataType::bf16);
+  // The instructions sum in pairs. On AMX, oneDNN 2 crashes over some odd lengths, such as 63.
+  return task.k % 2 == 0 && onednn::has_bfloat16_instructions() &&
+         try_primitive(task, DataType::bf16);
 }
 
 }  // namespace strata::cpu

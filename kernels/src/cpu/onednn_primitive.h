@@ -48,15 +48,6 @@ template <class Kind, class... Args>
   return choose_followed_by<Kind>({}, description...);
 }
 
-inline void append_function(dnnl::post_ops& after, dnnl::algorithm function, float alpha = 0,
-                            float beta = 0) {
-#if DNNL_VERSION_MAJOR >= 3
-  after.append_eltwise(function, alpha, beta);
-#else
-  after.append_eltwise(1, function, alpha, beta);
-#endif
-}
-
 /// The same for a backward pass.
 template <class Kind, class Forward, class... Args>
 [[nodiscard]] typename Kind::primitive_desc choose_backward(const Forward& forward,
@@ -67,6 +58,21 @@ template <class Kind, class Forward, class... Args>
   return {typename Kind::desc(description...), attributes(), engine(), forward, allow_empty};
 #endif
 }
+
+inline void append_function(dnnl::post_ops& after, dnnl::algorithm function, float alpha = 0,
+                            float beta = 0) {
+#if DNNL_VERSION_MAJOR >= 3
+  after.append_eltwise(function, alpha, beta);
+#else
+  after.append_eltwise(1, function, alpha, beta);
+#endif
+}
+
+/// The "brgconv" kernels of oneDNN 2 lose track of wide padding.
+inline constexpr bool has_sound_padding = DNNL_VERSION_MAJOR >= 3;
+
+/// On AVX-512 the exact gelu of oneDNN 3 turns infinity into NaN.
+inline constexpr bool has_sound_gelu = DNNL_VERSION_MAJOR < 3;
 
 /// Whether there is a choice, other than the reference implementation, which is a scalar loop.
 [[nodiscard]] bool is_fast(const dnnl::primitive_desc_base& choice);

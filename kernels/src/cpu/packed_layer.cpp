@@ -1,3 +1,4 @@
+#include <strata/kernels/activations.h>
 #include <strata/kernels/detail/packed_layer.h>
 #include <strata/kernels/parallel.h>
 #include <strata/kernels/pointwise.h>
@@ -31,6 +32,10 @@ ConvolutionKey key_of(const LayerDescription& layer) {
           .threads = num_threads()};
 }
 
+bool needs_own_gelu(const LayerDescription& layer) {
+  return layer.activation == LayerDescription::Activation::gelu && !onednn::has_sound_gelu;
+}
+
 dnnl::post_ops steps_after(const LayerDescription& layer) {
   using enum LayerDescription::Activation;
   using enum dnnl::algorithm;
@@ -41,7 +46,7 @@ dnnl::post_ops steps_after(const LayerDescription& layer) {
   const auto apply = [&](dnnl::algorithm function, float alpha = 0, float beta = 0) {
     onednn::append_function(after, function, alpha, beta);
   };
-  switch (layer.activation) {
+  switch (needs_own_gelu(layer) ? none : layer.activation) {
     case none: break;
     case relu:
       // oneDNN's own relu turns NaN into 0. An elu with no negative part keeps it, and adding 0
@@ -127,7 +132,8 @@ class OnednnLayer final : public PackedLayer {
         features_(key.given(features)),
         primitive_(choice),
         weights_(shared_weights(layer, key.given(weight), choice.weights_desc(0))),
-        fixed_{{DNNL_ARG_WEIGHTS, weights_->memory()}} {
+        fixed_{{DNNL_ARG_WEIGHTS, weights_->memory()}},
+        needs_own_gelu_(needs_own_gelu(layer)) {
     if (layer.shift.defined()) {
       shift_ = layer.shift.clone(MemoryFormat::contiguous);
       fixed_.emplace(DNNL_ARG_BIAS, onednn::wrap(key.bias(), shift_.raw_data()));
@@ -143,6 +149,9 @@ class OnednnLayer final : public PackedLayer {
     } catch (const dnnl::error& error) {
       throw Error("oneDNN failed to run a layer of a plan: {}", error.what());
     }
+    if (needs_own_gelu_) {
+      gelu_(from_blob(to, {features_.get_size() / sizeof(float)}));
+    }
   }
 
  private:
@@ -152,6 +161,7 @@ class OnednnLayer final : public PackedLayer {
   std::shared_ptr<const PackedWeights> weights_;
   Tensor shift_;
   onednn::Primitive::Arguments fixed_;
+  bool needs_own_gelu_;
 };
 
 }  // namespace
@@ -160,7 +170,7 @@ int PackedLayer::threads() { return onednn::can_run_primitives() ? num_threads()
 
 std::shared_ptr<const PackedLayer> PackedLayer::make(const LayerDescription& description) {
   const ConvolutionKey key = key_of(description);
-  if (threads() == 0 || !key.is_ordinary()) {
+  if (threads() == 0 || !key.is_safe()) {
     return nullptr;
   }
   try {

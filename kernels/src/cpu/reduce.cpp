@@ -33,11 +33,9 @@ constexpr int64_t wanted_tasks = 64;
 constexpr size_t input = 0;
 constexpr size_t results = 1;
 
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 /// How a reduction of a tensor that has elements is cut up.
-struct Plan {
-  Plan(const Tensor& self, const ReducedDims& dims, DType accumulator)
+struct ReductionPlan {
+  ReductionPlan(const Tensor& self, const ReducedDims& dims, DType accumulator)
       : data(self.raw_data()), dtype(self.dtype()), bytes(element_size(dtype)) {
     int64_t result_stride = 1;
     for (int64_t dim = self.dim() - 1; dim >= 0; --dim) {
@@ -108,7 +106,7 @@ struct Plan {
 
 /// Where the results of one tile, and their first elements, are.
 struct TilePlace {
-  TilePlace(const Plan& plan, int64_t tile) {
+  TilePlace(const ReductionPlan& plan, int64_t tile) {
     const int64_t first = tile % plan.tiles_per_line * plan.tile_width;
     const Odometer line(std::span<const Axis>(plan.kept).subspan(1), tile / plan.tiles_per_line);
     data = plan.data + line.offsets()[input] + (first * plan.across().strides[input]);
@@ -126,8 +124,8 @@ class BlockBuffer {
  public:
   /// The elements as dense rows of `T`.
   template <class T>
-  const T* load(const Plan& plan, const std::byte* data, int64_t row_stride, int64_t column_stride,
-                Extent extent) {
+  const T* load(const ReductionPlan& plan, const std::byte* data, int64_t row_stride,
+                int64_t column_stride, Extent extent) {
     const bool is_dense = column_stride == plan.bytes &&
                           (extent.rows == 1 || row_stride == extent.columns * plan.bytes);
     if (!is_dense) {
@@ -232,8 +230,8 @@ struct ExtremeReducer {
 
 /// Folds `length` elements, from `position` on, into the state of each of `width` results.
 template <class Reducer>
-void add_block(const Plan& plan, const Reducer& reducer, const std::byte* data, int64_t position,
-               int64_t length, std::span<typename Reducer::State> states) {
+void add_block(const ReductionPlan& plan, const Reducer& reducer, const std::byte* data,
+               int64_t position, int64_t length, std::span<typename Reducer::State> states) {
   using T = typename Reducer::Element;
   const int64_t width = std::ssize(states);
   const int64_t along = plan.along().strides[input];
@@ -260,8 +258,8 @@ void add_block(const Plan& plan, const Reducer& reducer, const std::byte* data, 
 
 /// Sets `states` to what one piece of the elements makes of a tile's results.
 template <class Reducer>
-void fold_piece(const Plan& plan, const Reducer& reducer, const TilePlace& tile, int64_t piece,
-                typename Reducer::State* states) {
+void fold_piece(const ReductionPlan& plan, const Reducer& reducer, const TilePlace& tile,
+                int64_t piece, typename Reducer::State* states) {
   std::fill_n(states, tile.width, reducer.start());
   const Axis& along = plan.along();
   int64_t position = piece * plan.piece_length;
@@ -284,7 +282,7 @@ void fold_piece(const Plan& plan, const Reducer& reducer, const TilePlace& tile,
 template <class Reducer>
 void reduce(const Tensor& self, const ReducedDims& dims, const Reducer& reducer) {
   using State = typename Reducer::State;
-  const Plan plan(self, dims, dtype_of<typename Reducer::Element>);
+  const ReductionPlan plan(self, dims, dtype_of<typename Reducer::Element>);
   const auto finish = [&](const TilePlace& tile, const State* states) {
     for (int64_t i = 0; i < tile.width; ++i) {
       reducer.finish(states[i], tile.result + (i * plan.across().strides[results]));

@@ -166,8 +166,9 @@ template <class V>
 HWY_INLINE V moderate_exp2_unless_less(V x, V a, V b) {
   const V used = hn::IfThenZeroElse(a < b, x);
   const V n = hn::Floor(used);
-  return hn::IfThenZeroElse(
-      a < b, exp2_of_fraction(used - n) * power_of_two<V>(hn::ConvertTo(Integers<V>(), n)));
+  // The sum has n in its low bits. A conversion would be undefined for NaN.
+  const auto exponent = hn::BitCast(Integers<V>(), n + splat(x, 0x1.8p23));
+  return hn::IfThenZeroElse(a < b, exp2_of_fraction(used - n) * power_of_two<V>(exponent));
 }
 
 #if HWY_TARGET == HWY_AVX3
@@ -201,8 +202,10 @@ HWY_INLINE V log_erfc(V x) {
   return x * polynomial(x, fit);
 }
 
+// Unless the whole file is compiled for AVX, Clang passes wide vectors in memory, while SLEEF
+// expects them in registers.
 #undef STRATA_LIBRARY_FUNCTION
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+#if (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) && !defined(__clang__)
 
 #undef STRATA_SLEEF_SYMBOL
 #if HWY_TARGET == HWY_AVX3

@@ -45,4 +45,8 @@ void check_scatter_source(const TensorSpec& src, const TensorSpec& view) {
   }
 }
 
+Tensor reshape_back(const Tensor& grad, const TensorSpec& self) {
+  return reshape(grad, self.shape);
+}
+
 }  // namespace strata

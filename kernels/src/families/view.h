@@ -52,4 +52,7 @@ void define_in_place_view(Library& lib, const Op& view,
 /// Throws ShapeError unless `src` has the shape of the view that it is scattered into.
 void check_scatter_source(const TensorSpec& src, const TensorSpec& view);
 
+/// The vjp of a view that keeps the elements in their order.
+[[nodiscard]] Tensor reshape_back(const Tensor& grad, const TensorSpec& self);
+
 }  // namespace strata

@@ -68,7 +68,7 @@ void check_matrices(const TensorSpec& query, const TensorSpec& key, const Tensor
   }
 }
 
-void check_mask(const TensorSpec& mask, const Shape& scores, DType dtype) {
+void check_attention_mask(const TensorSpec& mask, const Shape& scores, DType dtype) {
   if (mask.dtype != DType::boolean && mask.dtype != DType::float32 && mask.dtype != dtype) {
     throw TypeError("argument 'attn_mask' is {}, but must be bool, float32 or, as 'query' is, {}",
                     mask.dtype, dtype);
@@ -89,8 +89,8 @@ TensorSpec output_spec(const TensorSpec& query, SymInt columns) {
   return {shape, dense_strides(shape, order), query.dtype};
 }
 
-Specs forward_shape(const TensorSpec& query, const TensorSpec& key, const TensorSpec& value,
-                    const MaybeSpec& mask) {
+Specs attention_shape(const TensorSpec& query, const TensorSpec& key, const TensorSpec& value,
+                      const MaybeSpec& mask) {
   check_matrices(query, key, value);
   require_wide_floating({"query", query});
   const Shape batch = all_but_last(query.shape, 2);
@@ -98,16 +98,17 @@ Specs forward_shape(const TensorSpec& query, const TensorSpec& key, const Tensor
   require_shape({"key", key}, joined(batch, {keys, key.shape.back()}));
   require_shape({"value", value}, joined(batch, {keys, value.shape.back()}));
   if (mask) {
-    check_mask(*mask, with_columns(query.shape, keys), query.dtype);
+    check_attention_mask(*mask, with_columns(query.shape, keys), query.dtype);
   }
   const TensorSpec per_query(with_columns(query.shape, 1), query.dtype);
   return {output_spec(query, value.shape.back()), per_query, per_query};
 }
 
-Specs backward_shape(const TensorSpec& query, const TensorSpec& key, const TensorSpec& value,
-                     const MaybeSpec& mask, Unused /*is_causal*/, Unused /*scale*/,
-                     const TensorSpec& shift, const TensorSpec& grad, const TensorSpec& baseline) {
-  const auto [out, per_query, same] = forward_shape(query, key, value, mask);
+Specs attention_backward_shape(const TensorSpec& query, const TensorSpec& key,
+                               const TensorSpec& value, const MaybeSpec& mask, Unused /*is_causal*/,
+                               Unused /*scale*/, const TensorSpec& shift, const TensorSpec& grad,
+                               const TensorSpec& baseline) {
+  const auto [out, per_query, same] = attention_shape(query, key, value, mask);
   const auto require = [&](NamedSpec x, const TensorSpec& model) {
     require_shape(x, model.shape);
     require_same_dtype({"query", query}, x);
@@ -126,11 +127,11 @@ auto count_flops(int64_t key_products, int64_t value_products) {
   };
 }
 
-Tensor flipped(const Tensor& x) { return transpose(x, -2, -1); }
+Tensor last_two_swapped(const Tensor& x) { return transpose(x, -2, -1); }
 
 /// All the scores at once, masked.
 Tensor all_scores(const cpu::Attention& call) {
-  Tensor scores = matmul(call.query, flipped(call.key)) * call.scale;
+  Tensor scores = matmul(call.query, last_two_swapped(call.key)) * call.scale;
   if (call.mask.defined()) {
     scores =
         call.mask.dtype() == DType::boolean ? where(call.mask, scores, hidden) : scores + call.mask;
@@ -142,8 +143,8 @@ Tensor all_scores(const cpu::Attention& call) {
   return where(positions(-1) <= unsqueeze(positions(-2), 1), scores, hidden);
 }
 
-auto forward_vjp(VjpContext& context, const Tensor& query, const Tensor& key, const Tensor& value,
-                 const Tensor& mask, bool is_causal, double scale) {
+auto attention_vjp(VjpContext& context, const Tensor& query, const Tensor& key, const Tensor& value,
+                   const Tensor& mask, bool is_causal, double scale) {
   return [query = context.save(query), key = context.save(key), value = context.save(value),
           mask = context.save(mask), out = context.save_result(0), shift = context.save_result(1),
           total = context.save_result(2), is_causal,
@@ -158,25 +159,27 @@ auto forward_vjp(VjpContext& context, const Tensor& query, const Tensor& key, co
         q, k, v, m, is_causal, scale, shift.get(), grad, baseline);
     return {of_query, of_key, of_value,
             needs[3] ? exp(all_scores({q, k, v, m, is_causal, scale}) - shift.get()) *
-                           (matmul(grad, flipped(v)) - baseline)
+                           (matmul(grad, last_two_swapped(v)) - baseline)
                      : Tensor()};
   };
 }
 
 /// With `pull = powers * (grad @ value^T - baseline)`, the three results that this differentiates
 /// are `scale * pull @ key`, `scale * pull^T @ query` and `powers^T @ grad`.
-Gradients backward_vjp(std::span<const Tensor> grads, const Tensor& query, const Tensor& key,
-                       const Tensor& value, const Tensor& mask, bool is_causal, double scale,
-                       const Tensor& shift, const Tensor& grad, const Tensor& baseline) {
+Gradients attention_backward_vjp(std::span<const Tensor> grads, const Tensor& query,
+                                 const Tensor& key, const Tensor& value, const Tensor& mask,
+                                 bool is_causal, double scale, const Tensor& shift,
+                                 const Tensor& grad, const Tensor& baseline) {
   const Tensor powers = exp(all_scores({query, key, value, mask, is_causal, scale}) - shift);
-  const Tensor pull = powers * (matmul(grad, flipped(value)) - baseline);
+  const Tensor pull = powers * (matmul(grad, last_two_swapped(value)) - baseline);
   const Tensor of_pull =
-      (matmul(grads[0], flipped(key)) + matmul(query, flipped(grads[1]))) * scale;
+      (matmul(grads[0], last_two_swapped(key)) + matmul(query, last_two_swapped(grads[1]))) * scale;
   const Tensor of_difference = of_pull * powers;
-  const Tensor of_scores = (of_pull * pull) + (powers * matmul(grad, flipped(grads[2])));
+  const Tensor of_scores = (of_pull * pull) + (powers * matmul(grad, last_two_swapped(grads[2])));
   return {(matmul(of_scores, key) + matmul(pull, grads[1])) * scale,
-          (matmul(flipped(of_scores), query) + matmul(flipped(pull), grads[0])) * scale,
-          matmul(flipped(of_difference), grad),
+          (matmul(last_two_swapped(of_scores), query) + matmul(last_two_swapped(pull), grads[0])) *
+              scale,
+          matmul(last_two_swapped(of_difference), grad),
           mask.defined() && is_floating(mask.dtype()) ? of_scores : Tensor(),
           -sum(of_scores, -1, true),
           matmul(of_difference, value) + matmul(powers, grads[2]),
@@ -197,7 +200,7 @@ BatchResult batch_as_heads(const BatchCall& call) {
 }
 
 /// The operands of `scaled_dot_product_attention`, on their way to the primitive's shapes.
-struct Operands {
+struct AttentionOperands {
   Tensor query;
   Tensor key;
   Tensor value;
@@ -205,7 +208,7 @@ struct Operands {
 };
 
 /// The dimensions before the matrices that all operands broadcast to.
-Shape batch_of(const Operands& in, bool enable_gqa) {
+Shape batch_of(const AttentionOperands& in, bool enable_gqa) {
   const auto shape_of = [&](const Tensor& x, std::string_view name) {
     Shape shape = x.sym_sizes();
     if (!enable_gqa) {
@@ -244,16 +247,16 @@ Tensor split_heads(const Tensor& x, SymInt groups, SymInt members) {
                  with_heads(groups, members));
 }
 
-Tensor expand_batch(const Tensor& x, const Shape& batch) {
+Tensor with_batch_sizes(const Tensor& x, const Shape& batch) {
   const Shape shape = joined(batch, {x.sym_size(-2), x.sym_size(-1)});
   return identical(shape, x.sym_sizes()) ? x : expand(x, shape);
 }
 
-Tensor attend(const Operands& in, const Shape& batch, double dropout_p, bool is_causal,
+Tensor attend(const AttentionOperands& in, const Shape& batch, double dropout_p, bool is_causal,
               double scale) {
-  const Tensor query = expand_batch(in.query, batch);
-  const Tensor key = expand_batch(in.key, batch);
-  const Tensor value = expand_batch(in.value, batch);
+  const Tensor query = with_batch_sizes(in.query, batch);
+  const Tensor key = with_batch_sizes(in.key, batch);
+  const Tensor value = with_batch_sizes(in.value, batch);
   if (dropout_p == 0) {
     return std::get<0>(
         call<"strata::attention", Results>(query, key, value, in.mask, is_causal, scale));
@@ -275,11 +278,11 @@ Tensor attention_composite(const Tensor& query, const Tensor& key, const Tensor&
   }
   const Shape batch = batch_of({query, key, value, {}}, enable_gqa);
   if (attn_mask.defined()) {
-    check_mask(attn_mask.spec(), joined(batch, {query.sym_size(-2), key.sym_size(-2)}),
-               query.dtype());
+    check_attention_mask(attn_mask.spec(), joined(batch, {query.sym_size(-2), key.sym_size(-2)}),
+                         query.dtype());
   }
   const double factor = scale ? *scale : default_scale(query);
-  Operands in{widen(query), widen(key), widen(value), widen(attn_mask)};
+  AttentionOperands in{widen(query), widen(key), widen(value), widen(attn_mask)};
 
   Tensor out;
   if (enable_gqa) {
@@ -311,7 +314,7 @@ void define_attention_ops(Builtins& libs) {
       .define(
           "attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask, bool is_causal, "
           "float scale) -> (Tensor out, Tensor shift, Tensor total)")
-      .shape(forward_shape)
+      .shape(attention_shape)
       .kernel(Key::cpu,
               [](const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,
                  bool is_causal, double scale, Tensor& out, Tensor& shift, Tensor& total) {
@@ -319,7 +322,7 @@ void define_attention_ops(Builtins& libs) {
               })
       .flops(count_flops(1, 1))
       .non_differentiable_result(1)
-      .vjp(forward_vjp)
+      .vjp(attention_vjp)
       .jvp(from_vjp)
       .batch(batch_as_heads);
   libs.strata
@@ -327,7 +330,7 @@ void define_attention_ops(Builtins& libs) {
           "attention_backward(Tensor query, Tensor key, Tensor value, Tensor? attn_mask, bool "
           "is_causal, float scale, Tensor shift, Tensor grad, Tensor baseline) -> (Tensor, Tensor, "
           "Tensor)")
-      .shape(backward_shape)
+      .shape(attention_backward_shape)
       .kernel(Key::cpu,
               [](const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,
                  bool is_causal, double scale, const Tensor& shift, const Tensor& grad,
@@ -336,7 +339,7 @@ void define_attention_ops(Builtins& libs) {
                                         shift, of_query, of_key, of_value);
               })
       .flops(count_flops(3, 2))
-      .vjp(backward_vjp)
+      .vjp(attention_backward_vjp)
       .jvp(from_vjp)
       .batch(batch_as_heads);
   libs.aten

@@ -41,7 +41,7 @@ Labels chained(std::initializer_list<Labels> lists) {
   return all;
 }
 
-std::string name_of(int64_t label) {
+std::string label_name(int64_t label) {
   return label < 0 ? fmt::format("dimension {} of '...'", label)
                    : fmt::format("label '{}'", static_cast<char>(label));
 }
@@ -115,7 +115,7 @@ struct Term {
       }
       if (!expect(tensor.sym_size(first) == tensor.sym_size(dim))) {
         throw ShapeError("operand {} repeats {} for the sizes {} and {}, which must be equal",
-                         operand, name_of(label), tensor.sym_size(first), tensor.sym_size(dim));
+                         operand, label_name(label), tensor.sym_size(first), tensor.sym_size(dim));
       }
       tensor = movedim(diagonal(tensor, 0, first, dim), -1, first);
       labels.erase(labels.begin() + dim--);
@@ -176,7 +176,7 @@ Labels parse_result(std::optional<std::string_view> text, const Labels& used) {
   Labels labels = Subscripts(*text).labels(ellipsis);
   for (const int64_t label : labels) {
     if (!has(used, label) || std::ranges::count(labels, label) > 1) {
-      throw ValueError("the result in argument 'equation' has {} {}", name_of(label),
+      throw ValueError("the result in argument 'equation' has {} {}", label_name(label),
                        has(used, label) ? "more than once" : "but no operand has it");
     }
   }
@@ -191,7 +191,7 @@ void check_sizes(const std::vector<Term>& terms) {
       if (const SymInt earlier = sizes.emplace(label, size).first->second;
           !expect(earlier == size)) {
         throw ShapeError("{} has size {} in operand {}, but size {} in an earlier one",
-                         name_of(label), size, operand, earlier);
+                         label_name(label), size, operand, earlier);
       }
     }
   }

@@ -268,7 +268,6 @@ void define_embedding_ops(Builtins& libs) {
       .batch([](const BatchCall& call) {
         return BatchResult{call.op.call({batch_first(call, 0), call.args[1]})};
       });
-  const auto no_gradient = [](const Tensor&) { return Tensor(); };
   libs.strata
       .define(
           "bag_sum(Tensor weight, Tensor indices, Tensor bags, SymInt num_bags, Tensor? "

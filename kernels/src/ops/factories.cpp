@@ -52,7 +52,7 @@ void check_size(const Shape& size) {
   }
 }
 
-TensorSpec check_fill(TensorSpec spec, const Scalar& value) {
+TensorSpec checked_for_fill(TensorSpec spec, const Scalar& value) {
   require_room(value, spec.dtype, "fill_value");
   return spec;
 }
@@ -161,28 +161,28 @@ void define_constant(Library& lib, std::string_view name, int value, SourceLocat
 
 void define_empty(Library& lib) {
   lib.define(formatted_factory_schema("empty.memory_format", "SymInt[] size"))
-      .tag(Tag::uninitialised)
+      .tag(Tag::uninitialized)
       .shape(empty_spec)
       .kernel(Key::cpu, [](const Shape& size, MaybeDType dtype, MaybeLayout, MaybeDevice,
                            MaybePinned, MaybeFormat format) {
         return Tensor::allocate(empty_spec(size, dtype, {}, {}, {}, format));
       });
   lib.define(factory_schema("empty_strided", "SymInt[] size, SymInt[] stride"))
-      .tag(Tag::uninitialised)
+      .tag(Tag::uninitialized)
       .shape([](const Shape& size, const Shape& stride, MaybeDType dtype) {
         return TensorSpec(size, stride, dtype.value_or(default_dtype));
       })
       .kernel(Key::cpu, [](const Shape&, const Shape&, MaybeDType, MaybeLayout, MaybeDevice,
                            MaybePinned, Tensor&) {});
   lib.define(formatted_factory_schema("empty_like", "Tensor self"))
-      .tag(Tag::uninitialised)
+      .tag(Tag::uninitialized)
       .tag(Tag::non_differentiable)
       .shape(like_spec)
       .batch(batch_like)
       .kernel(Key::cpu, [](const Tensor&, MaybeDType, MaybeLayout, MaybeDevice, MaybePinned,
                            MaybeFormat, Tensor&) {});
   lib.define(factory_schema("new_empty", "Tensor self, SymInt[] size"))
-      .tag(Tag::uninitialised)
+      .tag(Tag::uninitialized)
       .composite([](const Tensor& self, const Shape& size, MaybeDType dtype, MaybeLayout,
                     MaybeDevice device,
                     MaybePinned) { return empty(size, options_like(self, dtype, device)); });
@@ -191,7 +191,7 @@ void define_empty(Library& lib) {
 void define_full(Library& lib) {
   lib.define(factory_schema("full", "SymInt[] size, Scalar fill_value"))
       .shape([](const Shape& size, const Scalar& value, MaybeDType dtype) {
-        return check_fill(sized_spec(size, dtype.value_or(value.dtype())), value);
+        return checked_for_fill(sized_spec(size, dtype.value_or(value.dtype())), value);
       })
       .kernel(Key::cpu, [](const Shape&, const Scalar& value, MaybeDType, MaybeLayout, MaybeDevice,
                            MaybePinned, Tensor& out) { fill_(out, value); });
@@ -199,7 +199,7 @@ void define_full(Library& lib) {
       .tag(Tag::non_differentiable)
       .shape([](const TensorSpec& self, const Scalar& value, MaybeDType dtype, Unused, Unused,
                 Unused, MaybeFormat format) {
-        return check_fill(like_spec(self, dtype, {}, {}, {}, format), value);
+        return checked_for_fill(like_spec(self, dtype, {}, {}, {}, format), value);
       })
       .batch(batch_like)
       .kernel(Key::cpu, [](const Tensor&, const Scalar& value, MaybeDType, MaybeLayout, MaybeDevice,

@@ -193,12 +193,12 @@ void define_factory_composite_ops(Builtins& libs) {
          "new_empty_strided(Tensor self, SymInt[] size, SymInt[] stride, *, ScalarType? "
          "dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor")
       .composite(new_empty_strided_composite)
-      .tag(Tag::uninitialised);
+      .tag(Tag::uninitialized);
   lib.define(
          "empty_permuted(SymInt[] size, int[] physical_layout, *, ScalarType? dtype=None, Layout? "
          "layout=None, Device? device=None, bool? pin_memory=None) -> Tensor")
       .composite(empty_permuted_composite)
-      .tag(Tag::uninitialised);
+      .tag(Tag::uninitialized);
 }
 
 }  // namespace strata

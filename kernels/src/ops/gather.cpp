@@ -332,7 +332,6 @@ Tensor repeated_value(const Tensor& self, const Tensor& index, const Scalar& val
 
 void define_gather_ops(Builtins& libs) {
   Library& lib = libs.aten;
-  const auto no_gradient = [](const Tensor&) { return Tensor(); };
 
   lib.define("gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor")
       .shape(gather_spec)

@@ -23,14 +23,14 @@ auto placeholder_test(const std::vector<TensorSpec>& parts) {
   };
 }
 
-void require_some(size_t count) {
+void require_parts(size_t count) {
   if (count == 0) {
     throw ValueError("argument 'tensors' is empty, but needs at least one tensor");
   }
 }
 
 TensorSpec cat_spec(const std::vector<TensorSpec>& parts, int64_t dim) {
-  require_some(parts.size());
+  require_parts(parts.size());
   Promotion promotion;
   for (const TensorSpec& part : parts) {
     promotion.add(part);
@@ -117,7 +117,7 @@ BatchResult cat_batch(const BatchCall& call) {
 }
 
 Tensor stack_composite(const std::vector<Tensor>& tensors, int64_t dim) {
-  require_some(tensors.size());
+  require_parts(tensors.size());
   std::vector<Tensor> parts;
   parts.reserve(tensors.size());
   for (const Tensor& each : tensors) {

@@ -172,10 +172,10 @@ struct Grouping {
     }
     const Tensor x = operand(input, "input", input, input.sym_sizes(), grouped);
     const Shape per_row = statistic_shape(grouped);
-    const Tensor no_gradient = new_zeros(x, per_row);
+    const Tensor zero_gradient = new_zeros(x, per_row);
     const auto [of_input, of_weight, of_bias] = standardize_backward(
-        operand(input, "grad_out", grad_out, input.sym_sizes(), grouped), no_gradient, no_gradient,
-        x, operand(input, "mean", mean, statistic, per_row),
+        operand(input, "grad_out", grad_out, input.sym_sizes(), grouped), zero_gradient,
+        zero_gradient, x, operand(input, "mean", mean, statistic, per_row),
         operand(input, "rstd", rstd, statistic, per_row),
         operand(input, "weight", weight, parameter, parameter_shape(grouped)), true);
     const auto of_parameter = [&](const Tensor& gradient, bool is_wanted) {

@@ -199,7 +199,6 @@ DType where_dtype(const PointwiseCall& call) {
   return call.promoted;
 }
 
-Tensor no_gradient(const Tensor& /*grad*/) { return {}; }
 Tensor if_true(const Tensor& grad, const Tensor& condition) { return where(condition, grad, 0); }
 Tensor if_false(const Tensor& grad, const Tensor& condition) { return where(condition, 0, grad); }
 

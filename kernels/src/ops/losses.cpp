@@ -121,17 +121,15 @@ Tensor nll_backward_vjp(const Tensor& grad, Unused /*grad_output*/, Unused /*sel
   return std::get<0>(nll_forward(grad, target, weight, parse_reduction(reduction), ignore_index));
 }
 
-Tensor no_gradient(const Tensor& /*grad*/) { return {}; }
-
 Tensor refuse_weight_gradient(const Tensor& /*grad*/) {
   throw ValueError(
       "nll_loss: argument 'weight' requires a gradient, but has none; pass weight.detach()");
 }
 
 /// A call under vmap as one list of rows, `rows` of them for each example, which is not reduced.
-struct BatchedRows {
+struct BatchedSamples {
   /// `self` is the argument at `first`, and the next four follow it as in `nll_loss_forward`.
-  BatchedRows(const BatchCall& call, size_t first)
+  BatchedSamples(const BatchCall& call, size_t first)
       : input(example_spec(call, first)),
         grid{call.batch_size, input.dim() == 1 ? SymInt(1) : input.shape[0]},
         flat{numel(grid), input.shape.back()},
@@ -165,7 +163,7 @@ struct BatchedRows {
 };
 
 BatchResult nll_forward_batch(const BatchCall& call) {
-  const BatchedRows rows(call, 0);
+  const BatchedSamples rows(call, 0);
   const DType dtype = rows.input.dtype;
   const Tensor losses = rows.weighted(rows.losses_of(batch_first(call, 0)));
   if (example_result(call).dim() == 1) {
@@ -180,7 +178,7 @@ BatchResult nll_forward_batch(const BatchCall& call) {
 }
 
 BatchResult nll_backward_batch(const BatchCall& call) {
-  const BatchedRows rows(call, 1);
+  const BatchedSamples rows(call, 1);
   Tensor grad = widen(batch_aligned(call, 1, 0));
   if (rows.reduction == Reduction::mean) {
     grad = grad / widen(batch_aligned(call, 1, 6));

@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>

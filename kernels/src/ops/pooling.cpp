@@ -22,8 +22,8 @@ using Pair = std::tuple<Tensor, Tensor>;
 template <int64_t Rank, OpName Planar, OpName Spatial>
 constexpr OpName for_rank = Rank == 2 ? Planar : Spatial;
 
-Sliding sliding_of(int64_t rank, const Dims& kernel_size, const Dims& stride, const Dims& padding,
-                   const Dims& dilation = {1}) {
+Sliding pool_sliding(int64_t rank, const Dims& kernel_size, const Dims& stride, const Dims& padding,
+                     const Dims& dilation = {1}) {
   Sliding sliding(rank, kernel_size, stride.empty() ? kernel_size : stride, padding, dilation);
   for (int64_t d = 0; d < rank; ++d) {
     if (sliding.padding[d] > sliding.kernel[d] / 2) {
@@ -77,7 +77,7 @@ std::tuple<TensorSpec, TensorSpec> max_shape(const TensorSpec& self, const Dims&
     throw TypeError("argument 'self' has dtype bool; convert it to a number dtype with to()");
   }
   const TensorSpec maxima =
-      pooled(self, sliding_of(Rank, kernel_size, stride, padding, dilation), ceil_mode);
+      pooled(self, pool_sliding(Rank, kernel_size, stride, padding, dilation), ceil_mode);
   return {maxima, {maxima.shape, maxima.strides, DType::int64}};
 }
 
@@ -98,7 +98,7 @@ TensorSpec max_backward_shape(const TensorSpec& grad_output, const TensorSpec& s
 template <int64_t Rank>
 void max_cpu(const Tensor& self, const Dims& kernel_size, const Dims& stride, const Dims& padding,
              const Dims& dilation, bool /*ceil_mode*/, Tensor& out, Tensor& indices) {
-  const Sliding sliding = sliding_of(Rank, kernel_size, stride, padding, dilation);
+  const Sliding sliding = pool_sliding(Rank, kernel_size, stride, padding, dilation);
   cpu::max_pool({Rank, sliding.windows(self.sym_sizes(), out.sym_sizes())}, self, out, indices);
 }
 
@@ -155,7 +155,7 @@ TensorSpec average_shape(const TensorSpec& self, const Dims& kernel_size, const 
   if (divisor_override == 0) {
     throw ValueError("argument 'divisor_override' must not be 0");
   }
-  return pooled(self, sliding_of(Rank, kernel_size, stride, padding), ceil_mode);
+  return pooled(self, pool_sliding(Rank, kernel_size, stride, padding), ceil_mode);
 }
 
 template <int64_t Rank>
@@ -180,7 +180,7 @@ template <int64_t Rank>
 void average_cpu(const Tensor& self, const Dims& kernel_size, const Dims& stride,
                  const Dims& padding, bool /*ceil_mode*/, bool count_include_pad,
                  std::optional<int64_t> divisor_override, Tensor& out) {
-  const Sliding sliding = sliding_of(Rank, kernel_size, stride, padding);
+  const Sliding sliding = pool_sliding(Rank, kernel_size, stride, padding);
   cpu::average_pool(averaging(sliding, self, out, count_include_pad, divisor_override), self, out);
 }
 
@@ -189,7 +189,7 @@ void average_backward_cpu(const Tensor& grad_output, const Tensor& /*self*/,
                           const Dims& kernel_size, const Dims& stride, const Dims& padding,
                           bool /*ceil_mode*/, bool count_include_pad,
                           std::optional<int64_t> divisor_override, Tensor& out) {
-  const Sliding sliding = sliding_of(Rank, kernel_size, stride, padding);
+  const Sliding sliding = pool_sliding(Rank, kernel_size, stride, padding);
   cpu::average_pool_backward(
       averaging(sliding, out, grad_output, count_include_pad, divisor_override), grad_output, out);
 }
@@ -237,9 +237,10 @@ TensorSpec adaptive_backward_shape(const TensorSpec& grad_output, const TensorSp
 }
 
 cpu::Pooling adapting(int64_t rank, const Tensor& images, const Tensor& means) {
-  return {.rank = rank,
-          .windows = sliding_of(rank, {1}, {}, {0}).windows(images.sym_sizes(), means.sym_sizes()),
-          .is_adaptive = true};
+  return {
+      .rank = rank,
+      .windows = pool_sliding(rank, {1}, {}, {0}).windows(images.sym_sizes(), means.sym_sizes()),
+      .is_adaptive = true};
 }
 
 template <int64_t Rank>

@@ -16,7 +16,7 @@ namespace {
 
 using TensorPair = std::tuple<Tensor, Tensor>;
 
-void check_image(const Tensor& self, int64_t rank, const Shape& output_size) {
+void check_pooled_image(const Tensor& self, int64_t rank, const Shape& output_size) {
   if (self.dim() != rank + 1 && self.dim() != rank + 2) {
     throw ShapeError("argument 'self' has shape {}, but must have {} or {} dimensions",
                      self.sym_sizes(), rank + 1, rank + 2);
@@ -43,7 +43,7 @@ Tensor window_pixels(SymInt size, SymInt count, Device device) {
 }
 
 TensorPair adaptive_max_pool(const Tensor& self, int64_t rank, const Shape& output_size) {
-  check_image(self, rank, output_size);
+  check_pooled_image(self, rank, output_size);
   // Row-major positions among the pooled dimensions: [windows, pixels of each].
   Tensor pixels = new_zeros(self, {1, 1}, DType::int64);
   for (int64_t d = 0; d < rank; ++d) {
@@ -67,7 +67,7 @@ TensorPair adaptive_max_pool(const Tensor& self, int64_t rank, const Shape& outp
 /// The stride and padding that `max_unpool3d` takes say nothing that `output_size` does not.
 Tensor max_unpool(const Tensor& self, int64_t rank, const Tensor& indices,
                   const Shape& output_size) {
-  check_image(self, rank, output_size);
+  check_pooled_image(self, rank, output_size);
   require_shape({"indices", indices.spec()}, self.sym_sizes());
   const Tensor blank =
       new_zeros(self, joined(all_but_last(self.sym_sizes(), rank), {numel(output_size)}));

@@ -14,7 +14,7 @@ namespace {
 
 using cpu::SoftmaxKind;
 
-TensorSpec forward_shape(const TensorSpec& self, int64_t dim, bool half_to_float) {
+TensorSpec softmax_shape(const TensorSpec& self, int64_t dim, bool half_to_float) {
   (void)wrap_dim(dim, self.dim());
   require_floating(self.dtype, "self");
   if (half_to_float && self.dtype != DType::float16) {
@@ -24,8 +24,8 @@ TensorSpec forward_shape(const TensorSpec& self, int64_t dim, bool half_to_float
   return {self.shape, half_to_float ? DType::float32 : self.dtype};
 }
 
-TensorSpec backward_shape(const TensorSpec& grad_output, const TensorSpec& output, int64_t dim,
-                          DType input_dtype) {
+TensorSpec softmax_backward_shape(const TensorSpec& grad_output, const TensorSpec& output,
+                                  int64_t dim, DType input_dtype) {
   (void)wrap_dim(dim, output.dim());
   require_floating(output.dtype, "output");
   require_floating(input_dtype, "input_dtype");
@@ -70,7 +70,7 @@ OpBuilder<Op> define_variant(Library& aten, std::string_view name, SoftmaxKind k
   const TypedOp<Tensor(const Tensor&, int64_t, bool)> fused =
       aten.define<Tensor(const Tensor&, int64_t, bool)>(
               fmt::format("_{}(Tensor self, int dim, bool half_to_float) -> Tensor", name))
-          .shape(forward_shape)
+          .shape(softmax_shape)
           .tag(Tag::autocast_wide)
           .kernel(Key::cpu, [kind](const Tensor& self, int64_t dim, bool /*half_to_float*/,
                                    Tensor& out) { cpu::softmax(kind, self, dim, out); })
@@ -91,7 +91,7 @@ OpBuilder<Op> define_variant(Library& aten, std::string_view name, SoftmaxKind k
       .define(fmt::format("_{}_backward_data(Tensor grad_output, Tensor output, int dim, "
                           "ScalarType input_dtype) -> Tensor",
                           name))
-      .shape(backward_shape)
+      .shape(softmax_backward_shape)
       .jvp(from_vjp)
       .batch(batch_along("dim"))
       .kernel(Key::cpu,

@@ -32,7 +32,7 @@ struct Resized {
   std::optional<double> factor;
 };
 
-SymInt scaled(SymInt size, double factor) {
+SymInt scaled_size(SymInt size, double factor) {
   if (std::isnan(factor) || factor <= 0 || factor >= 0x1p31) {
     throw ValueError("argument 'scale_factors' holds {}, but must be positive and finite", factor);
   }
@@ -69,7 +69,7 @@ std::vector<Resized> resized_dims(const Tensor& input, int64_t count, const Outp
     Resized each{.dim = i + 2, .from = input.sym_size(i + 2), .to = 0, .factor = std::nullopt};
     if (list) {
       each.factor = (*list)[i];
-      each.to = scaled(each.from, (*list)[i]);
+      each.to = scaled_size(each.from, (*list)[i]);
     } else if (output_size) {
       each.to = (*output_size)[i];
       if (!is_list && factors[i].as<std::optional<double>>() > 0) {

@@ -46,11 +46,11 @@ class Subscript {
 
   // NOLINTBEGIN(google-explicit-constructor): a subscript is written as any of these.
   template <std::convertible_to<SymInt> T>
-  Subscript(T position) : contents_(SymInt(position)) {}
-  Subscript(Slice slice) : contents_(slice) {}
-  Subscript(Ellipsis rest) : contents_(rest) {}
-  Subscript(NewAxis axis) : contents_(axis) {}
-  Subscript(Tensor positions) : contents_(std::move(positions)) {}
+  Subscript(T position) : contents_(std::in_place_type<SymInt>, position) {}
+  Subscript(Slice slice);
+  Subscript(Ellipsis rest);
+  Subscript(NewAxis axis);
+  Subscript(Tensor positions);
   // NOLINTEND(google-explicit-constructor)
 
   [[nodiscard]] const Contents& contents() const { return contents_; }
