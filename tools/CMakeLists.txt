@@ -4,13 +4,12 @@ find_package(CLI11 REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(strata_commands STATIC ${sources})
 strata_set_options(strata_commands)
-strata_precompile(strata_commands)
+strata_batch_sources(strata_commands)
 target_include_directories(strata_commands PUBLIC src)
 target_link_libraries(strata_commands PUBLIC strata::strata PRIVATE strata::opcheck CLI11::CLI11)
 # Parsing a command line takes no time, but optimising CLI11 takes longer than any other file.
-set_source_files_properties(src/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0
-                                                            SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(src/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 strata_add_program(strata_cli main.cpp)
-set_target_properties(strata_cli PROPERTIES OUTPUT_NAME strata)
+set_target_properties(strata_cli PROPERTIES OUTPUT_NAME strata EXPORT_NAME command)
 target_link_libraries(strata_cli PRIVATE strata_commands)

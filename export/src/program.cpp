@@ -2,6 +2,7 @@
 #include <strata/export/program.h>
 #include <strata/graph/detail/numbers.h>
 #include <strata/graph/detail/ports.h>
+#include <strata/graph/detail/printable.h>
 
 #include <algorithm>
 #include <array>
@@ -156,22 +157,25 @@ const Tensor& ExportedProgram::tensor_for(const InputSpec& input) const {
 
 std::string to_string(const ExportedProgram& program) {
   std::string text = to_string(program.graph) + "inputs:\n";
+  const auto add_line = [&](std::string_view line) {
+    text += "  " + detail::printable(line) + '\n';
+  };
   for (const InputSpec& input : program.signature.inputs) {
     const bool shows_path = !input.path.empty() && input.path != input.name;
-    text += fmt::format("  {}: {}{}{}\n", input.name, input.is_persistent ? "" : "non-persistent ",
-                        input.kind, shows_path ? ' ' + input.path : "");
+    add_line(fmt::format("{}: {}{}{}", input.name, input.is_persistent ? "" : "non-persistent ",
+                         input.kind, shows_path ? ' ' + input.path : ""));
   }
   text += "outputs:\n";
   const std::span<const Operand> values = program.graph.output().operands();
   for (size_t i = 0; i < std::min(values.size(), program.signature.outputs.size()); ++i) {
     const OutputSpec& output = program.signature.outputs[i];
-    text += fmt::format("  {}: {}{}{}\n", values[i], output.kind,
-                        output.target.empty() ? "" : " of ", output.target);
+    add_line(fmt::format("{}: {}{}{}", values[i], output.kind, output.target.empty() ? "" : " of ",
+                         output.target));
   }
   const std::map<std::string, SymRange> ranges = program.ranges();
   text += ranges.empty() ? "" : "ranges:\n";
   for (const auto& [name, range] : ranges) {
-    text += fmt::format("  {}: {}\n", name, range);
+    add_line(fmt::format("{}: {}", name, range));
   }
   return text;
 }

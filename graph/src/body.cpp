@@ -26,6 +26,14 @@ const TensorSpec* Port::spec() const {
   return list != nullptr && *item < list->size() ? &(*list)[*item] : nullptr;
 }
 
+Operand::Operand(Port port) : contents_(port) {}
+Operand::Operand(Node& node) : contents_(Port(node)) {}
+Operand::Operand(std::vector<Port> ports) : contents_(std::move(ports)) {}
+
+const Value* Operand::literal() const { return std::get_if<Value>(&contents_); }
+
+bool Operand::is_list() const { return std::holds_alternative<std::vector<Port>>(contents_); }
+
 std::span<Port> Operand::ports() {
   if (auto* const port = std::get_if<Port>(&contents_)) {
     return {port, 1};
@@ -40,11 +48,12 @@ std::span<const Port> Operand::ports() const {
 
 namespace detail {
 
-GraphBody::GraphBody(ShapeEnv shape_env)
-    : env(std::move(shape_env)), first(new Node), output(first) {
-  output->kind_ = Node::Kind::output;
-  output->owner_ = this;
-  output->name_ = unique_name("return");
+GraphBody::GraphBody(ShapeEnv shape_env) : env(std::move(shape_env)) {
+  auto node = std::make_unique<Node>();
+  node->kind_ = Node::Kind::output;
+  node->owner_ = this;
+  node->name_ = unique_name("return");
+  first = output = node.release();
 }
 
 GraphBody::~GraphBody() {

@@ -35,8 +35,8 @@ struct GraphBody {
   void require_own(std::span<const Operand> operands) const;
 
   ShapeEnv env;
-  Node* first;
-  Node* output;
+  Node* first = nullptr;
+  Node* output = nullptr;
   std::vector<Node*> inputs;
   /// Every name given so far, with how often it was asked for.
   std::unordered_map<std::string, int> name_counts;

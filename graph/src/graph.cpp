@@ -13,8 +13,7 @@ using detail::for_each_port;
 
 /// "aten::_to_copy" gives "to_copy", and "aten::add_" gives "add".
 std::string_view node_name_for(const Op& op) {
-  std::string_view name = op.name();
-  name.remove_prefix(name.rfind(':') + 1);
+  const std::string_view name = op.schema().bare_name();
   const size_t first = name.find_first_not_of('_');
   return first == std::string_view::npos
              ? "call"

@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/graph/detail/aliases.h>
 #include <strata/graph/passes.h>
 

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+#include <strata/graph/detail/printable.h>
 #include <strata/graph/graph.h>
 
 #include <algorithm>
@@ -6,6 +8,8 @@
 
 namespace strata {
 namespace {
+
+using detail::printable;
 
 std::string spec_text(const TensorSpec& spec) {
   return fmt::format("{}{}", spec.dtype, spec.shape);
@@ -79,11 +83,11 @@ std::string statement(const Node& node) {
 std::string graph_text(const Graph& graph, const std::string& indent) {
   std::vector<std::string> inputs;
   for (const Node* const input : graph.inputs()) {
-    inputs.push_back(declaration(*input));
+    inputs.push_back(printable(declaration(*input)));
   }
   std::string text = fmt::format("graph({}):\n", fmt::join(inputs, ", "));
   for (const SymBool guard : graph.shape_env().guards()) {
-    text += fmt::format("{}guard {}\n", indent, guard);
+    text += fmt::format("{}guard {}\n", indent, printable(to_string(guard)));
   }
   for (const Node* const node : graph.nodes()) {
     for (const Subgraph* const subgraph : subgraphs_of(*node)) {
@@ -97,27 +101,28 @@ std::string graph_text(const Graph& graph, const std::string& indent) {
   return text;
 }
 
-/// A DOT string that shows `text` as it is.
-std::string quoted(std::string_view text) {
-  std::string result = "\"";
-  for (const char c : text) {
-    if (c == '\n') {
-      result += "\\n";
-    } else if (c == '&') {
+/// What stands between the quotes of a DOT string that shows `text` as one line.
+std::string dot_text(std::string_view text) {
+  std::string result;
+  for (const char c : printable(text)) {
+    if (c == '&') {
       result += "&amp;";
     } else {
       result += c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
     }
   }
-  return result + '"';
+  return result;
 }
+
+std::string dot_id(const Node& node) { return '"' + dot_text(node.name()) + '"'; }
 
 std::string dot_attributes(const Node& node) {
   if (const std::optional<Op>& op = node.op()) {
-    return fmt::format("label={}", quoted(call_text(node, *op) + '\n' + declaration(node)));
+    return fmt::format(R"(label="{}\n{}")", dot_text(call_text(node, *op)),
+                       dot_text(declaration(node)));
   }
   const bool is_signature = node.kind() == Node::Kind::input || node.kind() == Node::Kind::output;
-  return fmt::format("label={}, fillcolor={}", quoted(statement(node)),
+  return fmt::format(R"(label="{}", fillcolor={})", dot_text(statement(node)),
                      is_signature ? "lightblue" : "lightyellow");
 }
 
@@ -156,8 +161,9 @@ std::string to_string(const Node& node) {
   for (const auto& [key, value] : node.metadata) {
     notes.push_back(fmt::format("{}={:?}", key, value));
   }
-  return notes.empty() ? statement(node)
-                       : fmt::format("{}  # {}", statement(node), fmt::join(notes, ", "));
+  return printable(notes.empty()
+                       ? statement(node)
+                       : fmt::format("{}  # {}", statement(node), fmt::join(notes, ", ")));
 }
 
 std::string to_string(const Graph& graph) { return graph_text(graph, "  "); }
@@ -168,14 +174,14 @@ std::string to_dot(const Graph& graph) {
       "  node [shape=box, style=\"rounded,filled\", fillcolor=white, fontname=monospace];\n";
   std::map<int64_t, const Node*> definers;
   for (const Node* const node : graph.nodes()) {
-    const std::string id = quoted(node->name());
+    const std::string id = dot_id(*node);
     text += fmt::format("  {} [{}];\n", id, dot_attributes(*node));
     detail::for_each_port(node->operands(), [&](const Port& port) {
-      text += fmt::format("  {} -> {};\n", quoted(port.node->name()), id);
+      text += fmt::format("  {} -> {};\n", dot_id(*port.node), id);
     });
     for (const Scalar& symbol : detail::symbols_used_by(*node)) {
       if (const auto found = definers.find(symbol.word()); found != definers.end()) {
-        text += fmt::format("  {} -> {} [style=dashed];\n", quoted(found->second->name()), id);
+        text += fmt::format("  {} -> {} [style=dashed];\n", dot_id(*found->second), id);
       }
     }
     for (const Scalar& symbol : node->defined_symbols()) {

@@ -196,6 +196,8 @@ bool Subgraph::writes() const {
   });
 }
 
+CallablePtr Subgraph::share() const { return std::make_shared<const Subgraph>(*this); }
+
 bool Subgraph::has_effects() const { return any_call(graph_, detail::has_effects); }
 
 std::vector<Generator> Subgraph::generators() const {
@@ -242,7 +244,8 @@ std::vector<Generator> generators_of(const Op& op, Arguments args) {
 }
 
 bool detail::has_effects(const Node& node, const Op& op) {
-  return (op.schema().results.empty() && !op.schema().is_mutating()) ||
+  return op.has_tag(Tag::effectful) ||
+         (op.schema().results.empty() && !op.schema().is_mutating()) ||
          !generators_of(node, op).empty() ||
          std::ranges::any_of(subgraphs_of(node), &Subgraph::has_effects);
 }

@@ -1,5 +1,5 @@
+#include <strata/core/error.h>
 #include <strata/io/detail/byte_source.h>
-#include <strata/io/error.h>
 
 #include <algorithm>
 

@@ -139,7 +139,7 @@ class Capture {
   }
 
   [[nodiscard]] bool is_repeatable() const {
-    return !op_.has_tag(Tag::random) && !op_.has_tag(Tag::uninitialised);
+    return !op_.has_tag(Tag::random) && !op_.has_tag(Tag::uninitialized);
   }
 
   /// Also loosens the tolerance to suit the tensor's dtype.

@@ -1,6 +1,6 @@
 #include <strata/autograd/grad_mode.h>
+#include <strata/core/error.h>
 #include <strata/io/detail/elements.h>
-#include <strata/io/error.h>
 
 #include <algorithm>
 #include <bit>

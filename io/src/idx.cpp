@@ -1,6 +1,8 @@
+#include <fmt/ranges.h>
 #include <strata/io/detail/elements.h>
 #include <strata/io/detail/file_errors.h>
 #include <strata/io/idx.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -9,6 +11,8 @@
 #include <memory>
 #include <span>
 #include <system_error>
+
+#include "unpacking.h"
 
 // An IDX file is two zero bytes, a type code, the rank, a 32-bit size for each dimension, and the
 // elements in row-major order. Everything is big-endian.
@@ -23,6 +27,15 @@ class MaybeGzipped {
   explicit MaybeGzipped(const std::string& path) : file_(gzopen(path.c_str(), "rb"), gzclose) {
     if (!file_) {
       detail::throw_system_error();
+    }
+    if (struct stat status{}; stat(path.c_str(), &status) == 0) {
+      file_bytes_ = status.st_size;
+    }
+  }
+
+  void check_claim(int64_t bytes) const {
+    if (gzdirect(file_.get()) == 0) {
+      detail::check_unpacked_size(bytes, file_bytes_);
     }
   }
 
@@ -42,6 +55,7 @@ class MaybeGzipped {
 
  private:
   std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+  int64_t file_bytes_ = 0;
 };
 
 using Word = std::array<uint8_t, 4>;
@@ -85,7 +99,8 @@ TensorSpec read_header(MaybeGzipped& file) {
 
 /// The storage grows as data arrives, so a header that lies cannot claim memory for it.
 Storage read_elements(MaybeGzipped& file, const TensorSpec& spec) {
-  const int64_t bytes = (spec.numel() * element_size(spec.dtype)).guard();
+  const int64_t bytes = detail::stored_bytes(spec.shape, {spec.dtype});
+  file.check_claim(bytes);
   Storage storage = Storage::allocate(std::min(bytes, chunk_bytes));
   for (int64_t done = 0; done < bytes;) {
     if (done == storage.bytes()) {

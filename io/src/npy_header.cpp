@@ -1,6 +1,8 @@
 #include "npy_header.h"
 
+#include <fmt/ranges.h>
 #include <strata/io/detail/file_errors.h>
+#include <strata/io/detail/limits.h>
 
 #include <algorithm>
 #include <array>
@@ -9,8 +11,6 @@
 
 namespace strata::detail {
 namespace {
-
-constexpr uint64_t max_header_bytes = uint64_t{1} << 20;
 
 struct TypeCode {
   std::string_view code;
@@ -189,8 +189,9 @@ NpyHeader read_npy_header(ByteSource& file) {
     throw IoError("its version is {}.{}, but only 1.0, 2.0 and 3.0 are known", major, minor);
   }
   const uint64_t length = file.read_integer(major == 1 ? 2 : 4, "the length of the header");
-  if (length > max_header_bytes) {
-    throw IoError("it claims a header of {} bytes, and the limit is {}", length, max_header_bytes);
+  if (length > limits::npy_header_bytes) {
+    throw IoError("it claims a header of {} bytes, and the limit is {}", length,
+                  limits::npy_header_bytes);
   }
   return HeaderParser(file.read_string(length, "the header")).parse();
 }

@@ -1,4 +1,5 @@
 // The JSON form of recorded calls. nlohmann-json is slow to compile, so all that needs it is here.
+#include <strata/io/detail/limits.h>
 #include <strata/io/recorded_call.h>
 
 #include <algorithm>
@@ -318,13 +319,32 @@ RecordedCall read_call(const JsonField& line) {
   return call;
 }
 
+/// Before the parser, which would build every level first.
+void check_nesting(std::string_view text) {
+  int64_t depth = 0;
+  bool is_in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (const char c = text[i]; is_in_string || c == '"') {
+      is_in_string = is_in_string != (c == '"');
+      i += c == '\\' ? 1 : 0;
+    } else if (c == ']' || c == '}') {
+      --depth;
+    } else if ((c == '[' || c == '{') && ++depth > detail::limits::recorded_call_nesting) {
+      throw IoError("the line nests deeper than {}, which is the limit", depth - 1);
+    }
+  }
+}
+
 }  // namespace
 
 RecordedCall RecordedCall::parse(std::string_view json_text) {
+  check_nesting(json_text);
   try {
     return read_call(JsonField(Json::parse(json_text), ""));
   } catch (const Json::exception& error) {
     throw IoError("the line is not JSON: {}", error.what());
+  } catch (const Error& error) {  // Not only IoError: a size may be one that no SymInt can hold.
+    throw IoError(std::string(error.what()));
   }
 }
 

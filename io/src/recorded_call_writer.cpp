@@ -1,11 +1,14 @@
 // Writes the JSON form of recorded calls, as "recorded_call_json.cpp" reads it.
-#include <strata/core/json.h>
+#include <fmt/ranges.h>
+#include <strata/core/detail/json.h>
 #include <strata/io/recorded_call.h>
 
 #include <cmath>
 
 namespace strata {
 namespace {
+
+using detail::json_string;
 
 template <class Items, class Write>
 std::string joined(const Items& items, const Write& write) {

@@ -1,6 +1,7 @@
 #include "safetensors_header.h"
 
 #include <strata/io/detail/file_errors.h>
+#include <strata/io/detail/limits.h>
 
 #include <algorithm>
 #include <array>
@@ -13,9 +14,6 @@ namespace {
 using nlohmann::json;
 using Entry = SafetensorsHeader::Entry;
 
-constexpr uint64_t max_header_bytes = 100'000'000;  // The format's own limit.
-constexpr size_t max_header_values = 10'000'000;
-constexpr size_t max_header_nesting = 64;
 constexpr std::string_view metadata_key = "__metadata__";
 
 struct NamedType {
@@ -68,15 +66,17 @@ class JsonCheck final : public json::json_sax_t {
 
  private:
   bool count() {
-    if (++values_ > max_header_values) {
-      throw IoError("its header has more than {} values, which is the limit", max_header_values);
+    if (++values_ > limits::safetensors_values) {
+      throw IoError("its header has more than {} values, which is the limit",
+                    limits::safetensors_values);
     }
     return true;
   }
 
   bool enter() {
-    if (keys_.size() == max_header_nesting) {
-      throw IoError("its header nests deeper than {}, which is the limit", max_header_nesting);
+    if (keys_.size() == limits::safetensors_nesting) {
+      throw IoError("its header nests deeper than {}, which is the limit",
+                    limits::safetensors_nesting);
     }
     keys_.emplace_back();
     return count();
@@ -93,9 +93,9 @@ class JsonCheck final : public json::json_sax_t {
 
 json read_json(ByteSource& file) {
   const uint64_t length = file.read_integer(8, "the length of the header");
-  if (length > max_header_bytes) {
+  if (length > limits::safetensors_header_bytes) {
     throw IoError("it is not a safetensors file: it claims a header of {} bytes; the limit is {}",
-                  length, max_header_bytes);
+                  length, limits::safetensors_header_bytes);
   }
   std::string text = file.read_string(length, "the header");
   // The parser would take a zero byte for the end, and ignore the rest.
@@ -253,9 +253,9 @@ std::string to_bytes(const SafetensorsHeader& header) {
   std::string text = to_json(header);
   text.resize((text.size() + 7) / 8 * 8, ' ');
   const uint64_t length = text.size();
-  if (length > max_header_bytes) {
+  if (length > limits::safetensors_header_bytes) {
     throw IoError("the names and the metadata take {} bytes, and the format allows {}", length,
-                  max_header_bytes);
+                  limits::safetensors_header_bytes);
   }
   return std::string(reinterpret_cast<const char*>(&length), sizeof length) + text;
 }

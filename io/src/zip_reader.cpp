@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "input_file.h"
+#include "unpacking.h"
 
 namespace strata::detail {
 namespace {
@@ -70,10 +71,6 @@ void check_entry(const zip_stat_t& entry, uint64_t room) {
     throw IoError("its {} bytes cannot unpack to the {} that it claims", entry.comp_size,
                   entry.size);
   }
-}
-
-uint64_t machine_memory() {
-  return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
 }
 
 }  // namespace
@@ -153,10 +150,8 @@ void ZipReader::read_directory(int64_t archive_bytes) {
     }
     names_.push_back(std::move(name));
   }
-  if (inflated > machine_memory()) {
-    throw IoError("it unpacks to {} bytes, and the limit is this machine's memory of {}", inflated,
-                  machine_memory());
-  }
+  // One in memory may have been unpacked from another, so its size earns it nothing.
+  check_unpacked_size(inflated, bytes_.defined() ? 0 : archive_bytes);
 }
 
 std::string ZipReader::top_folder() const {
@@ -173,8 +168,11 @@ const ZipReader::Entry& ZipReader::find(const std::string& name) const {
 }
 
 std::string ZipReader::read_string(const std::string& name, int64_t limit) const {
-  if (size(name) > limit) {
-    throw IoError("entry {} has {} bytes, and the limit is {}", in_quotes(name), size(name), limit);
+  const Entry& found = find(name);
+  limit = std::min(limit, limits::parsed_entry_bytes.for_bytes(found.packed_size));
+  if (found.size > limit) {
+    throw IoError("entry {} has {} bytes, packed into {}, and the limit is {}", in_quotes(name),
+                  found.size, found.packed_size, limit);
   }
   std::string text;
   read(name, [&](ByteSource& entry) { text = entry.read_string(entry.left(), "the entry"); });

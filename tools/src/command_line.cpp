@@ -115,7 +115,7 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
   } catch (const CLI::ParseError& error) {
     return app.exit(error, out, err) == 0 ? 0 : 2;
   } catch (const std::exception& error) {
-    err << "strata: " << printable(error.what(), true) << '\n';
+    err << "strata: " << printable_error(error.what()) << '\n';
     return 1;
   }
 }

@@ -1,5 +1,6 @@
 #include "manual.h"
 
+#include <fmt/ranges.h>
 #include <strata/dispatch/op.h>
 
 #include <algorithm>
@@ -13,16 +14,16 @@ namespace {
 
 constexpr std::string_view introduction = R"(# Operators
 
-These have PyTorch's names, arguments and semantics. The headers in `<strata/kernels/>` declare their C++ functions
-and say where they differ; `strata ops NAME` gives each schema and what runs at each key. An operator with no
-namespace here is in `aten`.
+These have PyTorch's names, arguments and semantics. The headers in `<strata/kernels/>` declare C++ functions for the
+usual ones, and say where they differ. Any can be called by name, as in `get_op("aten::hypot").call({x, y})`.
+`strata ops NAME` gives each schema and what runs at each key. An operator with no namespace here is in `aten`.
 
 A *primitive* has its own kernel and rules. A *composite* is made of other operators, so modes and traces see its
 parts. `strata ops --markdown` prints this page from the registry.
 )";
 
 /// All that shares one name, with or without a trailing underscore.
-struct Row {
+struct ManualRow {
   std::set<std::string> overloads;
   std::set<std::string_view> kinds;
   bool has_in_place_form = false;
@@ -47,7 +48,7 @@ bool is_built_in(const Op& op) {
 }  // namespace
 
 std::string operator_manual() {
-  std::map<std::string, std::map<std::string, Row>> families;
+  std::map<std::string, std::map<std::string, ManualRow>> families;
   for (const Op& op : all_ops()) {
     if (!is_built_in(op)) {
       continue;
@@ -56,7 +57,7 @@ std::string operator_manual() {
     const bool is_in_place_form = op.schema().is_mutating() && op.name().ends_with('_') &&
                                   std::ranges::count(all_ops(), stem, &Op::name) > 0;
     const std::string& name = is_in_place_form ? stem : op.name();
-    Row& row = families[family_of(op)][name.substr(name.starts_with("aten::") ? 6 : 0)];
+    ManualRow& row = families[family_of(op)][name.substr(name.starts_with("aten::") ? 6 : 0)];
     row.has_in_place_form = row.has_in_place_form || is_in_place_form;
     row.overloads.insert(op.schema().overload.empty() ? "default" : op.schema().overload);
     row.kinds.insert(op.is_composite() ? "composite" : "primitive");

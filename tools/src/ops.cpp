@@ -1,5 +1,7 @@
 #include "ops.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <numeric>
 #include <set>
@@ -67,7 +69,7 @@ std::vector<std::string> near_names(std::string_view wanted) {
   return names;
 }
 
-std::string describe(const Op& op) {
+std::string describe_op(const Op& op) {
   std::string text = fmt::format("{}\n", op.schema());
   if (const std::vector<Tag> tags = op.tags(); !tags.empty()) {
     text += fmt::format("  {:<14}{}\n", "tags", fmt::join(tags, ", "));
@@ -110,7 +112,7 @@ std::vector<Op> find_ops(std::string_view name) {
 
 std::string describe_ops(std::string_view name) {
   std::vector<std::string> descriptions;
-  std::ranges::transform(find_ops(name), std::back_inserter(descriptions), describe);
+  std::ranges::transform(find_ops(name), std::back_inserter(descriptions), describe_op);
   return fmt::format("{}", fmt::join(descriptions, "\n"));
 }
 

@@ -1,5 +1,6 @@
 #include "replay.h"
 
+#include <fmt/ranges.h>
 #include <strata/modes/vmap.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include <ostream>
 #include <set>
 
+#include "model/text.h"
 #include "pass_rule.h"
 
 namespace strata::tools {
@@ -113,14 +115,18 @@ class Replay {
     if (mismatches.empty()) {
       ++passed_;
     } else {
-      fail(fmt::format("{}: {} ({})\n  {}", location, call.id, *op, fmt::join(mismatches, "\n  ")));
+      fail(fmt::format("{}: {} ({})", location, call.id, *op), mismatches);
     }
   }
 
-  void fail(std::string_view report) {
+  void fail(std::string_view report, std::span<const std::string> details = {}) {
     ++failed_;
+    *out_ << "FAILED " << printable(report) << '\n';
+    for (const std::string& detail : details) {
+      *out_ << "  " << printable_error(detail) << '\n';
+    }
     // Flushed, so that what came before survives a kernel that crashes.
-    *out_ << "FAILED " << report << '\n' << std::flush;
+    out_->flush();
   }
 
   std::string_view under_;

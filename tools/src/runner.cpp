@@ -1,5 +1,6 @@
 #include "runner.h"
 
+#include <fmt/ranges.h>
 #include <strata/modes/functionalize.h>
 #include <strata/modes/schema_check.h>
 #include <strata/modes/trace.h>

@@ -1,5 +1,6 @@
 #include "vmap_runner.h"
 
+#include <fmt/ranges.h>
 #include <strata/dispatch/library.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/pointwise.h>
@@ -215,7 +216,7 @@ class Examples {
   Values results_;
 };
 
-std::string describe(const Arrangement& how) {
+std::string describe_arrangement(const Arrangement& how) {
   std::vector<std::string> dims;
   dims.reserve(how.dims.size());
   for (const BatchDim dim : how.dims) {
@@ -254,7 +255,7 @@ class UnderVmap final : public Runner {
       } catch (const Error& error) {
         if (!depends_on_data(op, args) ||
             std::string_view(error.what()).find("vmap cannot") == std::string_view::npos) {
-          throw Finding("{}: {}", describe(arrangements[i]), error.what());
+          throw Finding("{}: {}", describe_arrangement(arrangements[i]), error.what());
         }
         was_refused_ = was_refused_ || i == 0;
       }
@@ -269,26 +270,26 @@ class UnderVmap final : public Runner {
     } catch (const Error&) {
       return;
     }
-    throw Finding("{} it reports no error, but a plain call does", describe(how));
+    throw Finding("{} it reports no error, but a plain call does", describe_arrangement(how));
   }
 
   void compare_with_loop(const Op& op, Examples& examples, const Arrangement& how) const {
     const auto [variety, looped] = examples.run_loop(how);
     const detail::Batched batched = examples.run_batched(examples.batch(how, variety));
     if (batched.tensors.size() != looped[0].size()) {
-      throw Finding("{} it gives another number of tensors than a loop", describe(how));
+      throw Finding("{} it gives another number of tensors than a loop", describe_arrangement(how));
     }
     const size_t results = batched.tensors.size() - how.dims.size();
-    for (size_t i = op.has_tag(Tag::uninitialised) ? results : 0; i < batched.tensors.size(); ++i) {
+    for (size_t i = op.has_tag(Tag::uninitialized) ? results : 0; i < batched.tensors.size(); ++i) {
       const Tolerance least = default_tolerance(batched.tensors[i].dtype());
       const Tolerance tolerance{std::max(least.relative, tolerance_.relative),
                                 std::max(least.absolute, tolerance_.absolute)};
       for (int64_t example = 0; example < batch_size; ++example) {
         if (const auto difference = describe_difference(example_in(batched, i, example),
                                                         looped[example][i], tolerance)) {
-          throw Finding("{}, {} {} of example {} differs from a loop's: {}", describe(how),
-                        i < results ? "result" : "input", i < results ? i : i - results, example,
-                        *difference);
+          throw Finding("{}, {} {} of example {} differs from a loop's: {}",
+                        describe_arrangement(how), i < results ? "result" : "input",
+                        i < results ? i : i - results, example, *difference);
         }
       }
     }

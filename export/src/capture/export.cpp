@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/autograd/autograd.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/export/export.h>

@@ -1,5 +1,7 @@
 #include "capture/size_watch.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 namespace strata::detail {

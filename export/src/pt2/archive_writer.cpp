@@ -1,6 +1,7 @@
 #include <strata/io/detail/elements.h>
 
 #include "archive.h"
+#include "load.h"
 #include "spelling.h"
 
 namespace strata::pt2 {
@@ -21,7 +22,9 @@ ArchiveWriter::ArchiveWriter() {
 
 void ArchiveWriter::add_program(const Json& program) {
   const std::string text = program.dump();
-  (void)Json::parse(text);  // What is beyond the reader's limits must not replace a good file.
+  // What is beyond the reader's limits must not replace a good file.
+  std::map<std::string, int64_t> unsupported;
+  (void)read_program(Json::parse(text), unsupported);
   zip_.add(top + "models/model.json", text);
 }
 

@@ -1,6 +1,7 @@
 #include "arithmetic.h"
 
 #include <strata/core/detail/sym_tree.h>
+#include <strata/io/detail/limits.h>
 
 #include <algorithm>
 #include <array>
@@ -12,7 +13,7 @@ namespace {
 using Result = std::optional<Scalar>;
 
 Result if_small(const Result& value) {
-  return value && detail::tree_of(*value, max_expression_leaves) ? value : std::nullopt;
+  return value && detail::tree_of(*value, detail::limits::expression_leaves) ? value : std::nullopt;
 }
 
 Result power(SymInt base, SymInt exponent) {

@@ -9,9 +9,6 @@
 // Python's arithmetic, which a file writes as nodes, as SymPy's constructors and as source text.
 namespace strata::pt2 {
 
-/// An expression with more numbers and symbols than this is computed by nodes, or not at all.
-inline constexpr int64_t max_expression_leaves = 128;
-
 /// What `function` gives for integers or bools, as an expression. It has the name that Python's
 /// `operator` module or SymPy gives it. Nothing if that cannot be expressed. Records no guard.
 [[nodiscard]] std::optional<Scalar> fold(std::string_view function, std::span<const Scalar> args);

@@ -1,5 +1,7 @@
 #include "expression.h"
 
+#include <strata/io/detail/limits.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -13,7 +15,6 @@ namespace {
 
 using Result = std::optional<Scalar>;
 
-constexpr int max_depth = 100;
 constexpr std::string_view symbol_start = "Symbol('";
 
 struct Infix {
@@ -71,7 +72,7 @@ class Parser {
 
   /// Up to the first sign that binds no tighter than `level`.
   Result expression(int level, int depth) {
-    Result left = depth < max_depth ? operand(depth + 1) : std::nullopt;
+    Result left = depth < detail::limits::expression_nesting ? operand(depth + 1) : std::nullopt;
     while (left) {
       const auto* const infix =
           std::ranges::find_if(infixes, [&](const Infix& each) { return sees(each.sign); });

@@ -97,14 +97,19 @@ GraphReader::Read GraphReader::reader_for(const std::string& target) {
   return name != target && find_op(own_name(name)) ? &GraphReader::read_call : nullptr;
 }
 
-void GraphReader::count_unsupported(const Json& graph, std::map<std::string, int64_t>& counts) {
+void GraphReader::count_unsupported(const Json& graph, std::map<std::string, int64_t>& counts,
+                                    size_t depth) {
+  if (depth > limits::subgraph_nesting) {
+    throw IoError("its subgraphs are nested more than {} deep, which is the limit",
+                  limits::subgraph_nesting);
+  }
   for (const Json& node : graph["nodes"].items()) {
     if (const std::string& target = node["target"].string(); reader_for(target) == nullptr) {
       ++counts[operator_name(target)];
     }
     for (const Json& input : node["inputs"].items()) {
       if (const Json* const subgraph = input["arg"].find("as_graph")) {
-        count_unsupported((*subgraph)["graph"], counts);
+        count_unsupported((*subgraph)["graph"], counts, depth + 1);
       }
     }
   }

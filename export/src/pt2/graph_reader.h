@@ -21,8 +21,10 @@ class GraphReader {
   /// `modules` is the stack for the nodes that have none.
   GraphReader(const Json& graph, ModuleStack modules, Lookup outside = {});
 
-  /// Counts the calls in `graph` and its subgraphs that cannot be read, by operator.
-  static void count_unsupported(const Json& graph, std::map<std::string, int64_t>& counts);
+  /// Counts the calls in `graph` and its subgraphs that cannot be read, by operator. Throws if
+  /// subgraphs nest too deep.
+  static void count_unsupported(const Json& graph, std::map<std::string, int64_t>& counts,
+                                size_t depth = 0);
 
   [[nodiscard]] Graph& graph() { return graph_; }
   [[nodiscard]] Symbols& symbols() { return symbols_; }

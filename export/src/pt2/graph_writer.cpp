@@ -36,7 +36,7 @@ bool takes_numbers(const Op& op) {
 }
 
 /// The number that `operand` is, be it a literal or a tensor that stands for one.
-std::optional<Scalar> number_in(const Operand& operand) {
+std::optional<Scalar> literal_number(const Operand& operand) {
   if (const Value* const literal = operand.literal()) {
     return literal->is_number() ? std::optional(literal->as<Scalar>()) : std::nullopt;
   }
@@ -51,7 +51,7 @@ DType dtype_beside(const Scalar& number, const Node& node) {
   std::optional<DType> widest;
   for (const Operand& operand : node.operands()) {
     const TensorSpec* const spec = operand.ports().empty() ? nullptr : operand.ports()[0].spec();
-    if (spec != nullptr && !number_in(operand) &&
+    if (spec != nullptr && !literal_number(operand) &&
         (is_floating(spec->dtype) || (is_integer(spec->dtype) && !number.is_floating()))) {
       widest = promote_types(widest.value_or(spec->dtype), spec->dtype);
     }
@@ -181,7 +181,7 @@ Json GraphWriter::typed_argument(const Node& node, size_t index) {
     return std::ranges::all_of(items, is_present) ? list_of(items)
                                                   : tagged("as_optional_tensors", std::move(items));
   }
-  if (const std::optional<Scalar> value = number_in(operand)) {
+  if (const std::optional<Scalar> value = literal_number(operand)) {
     return takes_numbers(op) ? number(*value)
                              : number_as_tensor(*value, dtype_beside(*value, node));
   }
@@ -309,7 +309,7 @@ Json GraphWriter::add_call(std::string_view op_name, const Object& args, const T
           node_input(parameter.name, given->second, parameter.default_value.has_value()));
     }
   }
-  Json output = new_tensor(op.name().substr(op.name().rfind(':')), result);
+  Json output = new_tensor(op.schema().bare_name(), result);
   add_node(target_for(op_name), std::move(inputs), Array(1, output));
   return output;
 }

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "modules.h"
+
 namespace strata::pt2 {
 namespace {
-
-constexpr size_t max_symbols = 4096;
 
 SymRange range_in(const Json& constraint) {
   const Json* const min = constraint.find("min_val");
@@ -71,14 +71,15 @@ ResultSpec InputSizes::example(const Json& argument) {
 
 SymInt InputSizes::new_symbol(std::string_view name, std::optional<int64_t> example,
                               SymRange otherwise) const {
-  if (symbols_.env().symbols().size() == max_symbols) {
-    throw IoError("the inputs have more than {} dynamic sizes, which is the limit", max_symbols);
+  if (symbols_.env().symbols().size() == limits::dynamic_sizes) {
+    throw IoError("the inputs have more than {} dynamic sizes, which is the limit",
+                  limits::dynamic_sizes);
   }
   const Json* const constraint = program_["range_constraints"].find(name);
   const Json* const own_name = constraint != nullptr ? constraint->find("strata_name") : nullptr;
   const SymRange range = constraint != nullptr ? range_in(*constraint) : otherwise;
   return symbols_.env().new_symbol(std::clamp(example.value_or(2), range.min, range.max), range,
-                                   own_name != nullptr ? own_name->string() : name);
+                                   checked_name(own_name != nullptr ? own_name->string() : name));
 }
 
 /// Defines the symbol of a size such as `2*s0 + 1`, if a run can solve the size for it.

@@ -1,5 +1,6 @@
 #include "json.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
@@ -8,6 +9,13 @@ namespace strata::pt2 {
 namespace {
 
 using Library = nlohmann::json;
+
+void check_value_count(size_t count) {
+  if (count > limits::program_json_values) {
+    throw IoError("it holds more than {} JSON values, which is the limit",
+                  limits::program_json_values);
+  }
+}
 
 class Builder final : public Library::json_sax_t {
  public:
@@ -38,9 +46,7 @@ class Builder final : public Library::json_sax_t {
 
  private:
   Json& place(Json value) {
-    if (++count_ > Json::max_values) {
-      throw IoError("it holds more than {} JSON values, which is the limit", Json::max_values);
-    }
+    check_value_count(++count_);
     if (open_.empty()) {
       return root = std::move(value);
     }
@@ -55,8 +61,9 @@ class Builder final : public Library::json_sax_t {
   }
 
   bool open(Json container) {
-    if (open_.size() == Json::max_depth) {
-      throw IoError("its JSON is nested more than {} deep, which is the limit", Json::max_depth);
+    if (open_.size() == limits::program_json_nesting) {
+      throw IoError("its JSON is nested more than {} deep, which is the limit",
+                    limits::program_json_nesting);
     }
     open_.push_back(&place(std::move(container)));
     return true;
@@ -105,6 +112,7 @@ Json::Json(double value) : value_(value) {
 }
 
 Json Json::parse(std::string_view text) {
+  check_value_count(std::ranges::count(text, ','));  // An estimate that takes no memory.
   Builder builder;
   Library::sax_parse(text, &builder);
   return std::move(builder.root);

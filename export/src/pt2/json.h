@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/io/detail/file_errors.h>
+#include <strata/io/detail/limits.h>
 
 #include <concepts>
 #include <cstdint>
@@ -13,6 +14,7 @@
 
 namespace strata::pt2 {
 
+namespace limits = detail::limits;
 using detail::concerning;
 using detail::in_quotes;
 
@@ -22,10 +24,6 @@ class Json {
  public:
   using Array = std::vector<Json>;
   using Object = std::map<std::string, Json, std::less<>>;
-
-  /// This also bounds the nesting of trees and of subgraphs.
-  static constexpr size_t max_depth = 256;
-  static constexpr size_t max_values = size_t{1} << 24;
 
   // NOLINTBEGIN(google-explicit-constructor): a document is written as its plain parts.
   Json() = default;

@@ -1,13 +1,18 @@
+#include "load.h"
+
+#include <fmt/ranges.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/export/pt2.h>
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "archive.h"
 #include "graph_reader.h"
 #include "input_sizes.h"
 #include "modules.h"
+#include "paths.h"
 #include "vmap_regions.h"
 
 namespace strata {
@@ -66,6 +71,7 @@ class ProgramReader {
     for (const Json& entry : entries) {
       concerning("module", entry["fqn"].string(), [&] { read_module(entry); });
     }
+    check_shared_modules();
     share_types(program_.graph);
     return std::move(program_);
   }
@@ -83,7 +89,7 @@ class ProgramReader {
       Node& node = program_.graph.add_input(
           concerning("input", name,
                      [&] { return sizes_.example(member_or(spec, "strata_value", inputs[i])); }),
-          member_or(spec, "strata_name", name).string());
+          checked_name(member_or(spec, "strata_name", name).string()));
       if (const auto* const number = std::get_if<Value>(node.results().data()); own != nullptr) {
         reader_.define(name, number != nullptr ? Operand(*number) : Operand(node));
       }
@@ -91,7 +97,7 @@ class ProgramReader {
       program_.signature.inputs.push_back(
           {.kind = form.kind,
            .name = node.name(),
-           .path = form.key != nullptr ? spec[form.key].string() : "",
+           .path = form.key != nullptr ? checked_name(spec[form.key].string()) : "",
            .is_persistent = member_or(spec, "persistent", true).boolean()});
     }
   }
@@ -126,9 +132,6 @@ class ProgramReader {
   /// Lists the module after its parents, if it is not listed yet.
   ModuleEntry& entry_for(const std::string& path) {
     if (!positions_.contains(path)) {
-      if (std::cmp_greater(std::ranges::count(path, '.'), max_module_depth)) {
-        throw IoError("it is nested more than {} deep, which is the limit", max_module_depth);
-      }
       if (const size_t dot = path.rfind('.'); dot != std::string::npos) {
         entry_for(path.substr(0, dot));
       }
@@ -150,19 +153,37 @@ class ProgramReader {
   }
 
   void read_module(const Json& json) {
-    const auto [path, call] = read_call_name(json["fqn"].string());
+    const auto [path, call] = read_call_name(checked_name(json["fqn"].string()));
     ModuleEntry& entry = entry_for(path);
     entry.type = member_or(json, "strata_type", entry.type).string();
     if (const Json* const first = json.find("strata_same_as")) {
       entry.same_as = first->string();
     }
     if (const Json* const signature = json.find("signature")) {
-      if (call >= std::ssize(module_["module_call_graph"].items())) {
+      const size_t count = std::max<size_t>(entry.calls.size(), call + 1);
+      call_count_ += count - entry.calls.size();
+      if (call_count_ > module_["module_call_graph"].items().size()) {
         throw IoError("its earlier calls are not listed");
       }
-      entry.calls.resize(std::max<size_t>(entry.calls.size(), call + 1));
+      entry.calls.resize(count);
       entry.calls[call] = {tree_of((*signature)["in_spec"]), tree_of((*signature)["out_spec"]),
                            leaves_of((*signature)["inputs"]), leaves_of((*signature)["outputs"])};
+    }
+  }
+
+  /// A shared module is listed in full under each path. If it were not, a short list could unfold
+  /// into an enormous tree.
+  void check_shared_modules() const {
+    const std::vector<ModuleEntry>& modules = program_.modules;
+    std::map<std::string_view, size_t> beneath;
+    for (const ModuleEntry& entry : std::views::reverse(std::span(modules).subspan(1))) {
+      beneath[detail::parent_of(entry.path)] += 1 + beneath[entry.path];
+    }
+    for (const ModuleEntry& entry : modules) {
+      if (entry.same_as && beneath[entry.path] != beneath[*entry.same_as]) {
+        throw IoError("the module {} is said to be {}, but has other modules beneath it",
+                      in_quotes(entry.path), in_quotes(*entry.same_as));
+      }
     }
   }
 
@@ -188,6 +209,8 @@ class ProgramReader {
   /// The graph's name for each input of the file.
   std::map<std::string, std::string> input_names_;
   std::map<std::string, size_t> positions_;
+  /// Of the calls that the modules have room for. Each needs an entry of its own in the file.
+  size_t call_count_ = 0;
 };
 
 [[noreturn]] void refuse_operators(const std::string& path,
@@ -208,6 +231,18 @@ class ProgramReader {
 }
 
 }  // namespace
+
+ExportedProgram read_program(Json json, std::map<std::string, int64_t>& unsupported) {
+  GraphReader::count_unsupported(json["graph_module"]["graph"], unsupported);
+  if (unsupported.contains(vmap_start)) {
+    Json& graph = json.at("graph_module").at("graph");
+    graph = fold_vmap_regions(graph);
+    unsupported.clear();
+    GraphReader::count_unsupported(graph, unsupported);
+  }
+  return unsupported.empty() ? ProgramReader(json).read() : ExportedProgram();
+}
+
 }  // namespace pt2
 
 ExportedProgram load_program(const std::string& path) {
@@ -216,19 +251,9 @@ ExportedProgram load_program(const std::string& path) {
   ExportedProgram program;
   detail::with_file("load", path, [&] {
     pt2::ArchiveReader archive(path);
-    {
-      pt2::Json json = archive.read_program();
-      pt2::GraphReader::count_unsupported(json["graph_module"]["graph"], unsupported);
-      if (unsupported.contains(pt2::vmap_start)) {
-        pt2::Json& graph = json.at("graph_module").at("graph");
-        graph = pt2::fold_vmap_regions(graph);
-        unsupported.clear();
-        pt2::GraphReader::count_unsupported(graph, unsupported);
-      }
-      if (!unsupported.empty()) {
-        return;
-      }
-      program = pt2::ProgramReader(json).read();
+    program = pt2::read_program(archive.read_program(), unsupported);
+    if (!unsupported.empty()) {
+      return;
     }
     program.state = archive.read_tensors("weights");
     program.constants = archive.read_tensors("constants");

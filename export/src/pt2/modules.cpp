@@ -47,9 +47,9 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
     } else {
       depth += text[i] == '(' || text[i] == '[' ? 1 : text[i] == ')' || text[i] == ']' ? -1 : 0;
     }
-    if (parts.size() > max_module_depth) {
+    if (parts.size() > limits::module_nesting) {
       throw IoError("its modules are nested more than {} deep, which is the limit",
-                    max_module_depth);
+                    limits::module_nesting);
     }
   }
   return parts;
@@ -132,6 +132,18 @@ Json spec_from(const ValueTree& tree, Json& named_tuples) {
 
 }  // namespace
 
+std::string checked_name(std::string_view name) {
+  if (name.size() > limits::name_bytes) {
+    throw IoError("the name {} has {} bytes, and the limit is {}", in_quotes(name), name.size(),
+                  limits::name_bytes);
+  }
+  if (std::cmp_greater(std::ranges::count(name, '.'), limits::module_nesting)) {
+    throw IoError("{} is nested more than {} deep, which is the limit", in_quotes(name),
+                  limits::module_nesting);
+  }
+  return std::string(name);
+}
+
 ModuleStack read_stack(std::string_view text) {
   ModuleStack stack;
   for (const std::string_view item : split(text, ';')) {
@@ -140,7 +152,8 @@ ModuleStack read_stack(std::string_view text) {
       return {};
     }
     if (stack.empty() || !parts[1].empty()) {
-      stack.push_back({unescaped(parts[1]), unescaped(parts[2]), read_call_name(parts[0]).second});
+      stack.push_back({checked_name(unescaped(parts[1])), unescaped(parts[2]),
+                       read_call_name(parts[0]).second});
     }
   }
   return stack;

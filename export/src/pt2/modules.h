@@ -12,7 +12,8 @@
 // The texts in which a file keeps module stacks and the structures of calls.
 namespace strata::pt2 {
 
-inline constexpr size_t max_module_depth = 256;
+/// Gives back the name or path of something in a program, unless it is too long or too deep.
+[[nodiscard]] std::string checked_name(std::string_view name);
 
 /// Empty unless it starts with the root.
 [[nodiscard]] ModuleStack read_stack(std::string_view text);

@@ -33,6 +33,20 @@ const Json& subgraph_at(const Json& node, size_t position, size_t operand_count)
 
 bool is_none(const Json& argument) { return argument.find("as_none") != nullptr; }
 
+size_t body_result_count(const Operand& subgraph) {
+  return Subgraph::of(*subgraph.literal()).graph().output().operands().size();
+}
+
+/// The kernels index a subgraph's results without looking, since a captured one has the right
+/// number.
+Operand with_results(Operand subgraph, size_t count, std::string_view what) {
+  if (body_result_count(subgraph) != count) {
+    throw IoError("its {} has {} results, but must have {}", what, body_result_count(subgraph),
+                  count);
+  }
+  return subgraph;
+}
+
 }  // namespace
 
 /// A subgraph that is being read. It has symbols of its own, so it assumes nothing of its caller.
@@ -195,9 +209,12 @@ std::vector<Operand> GraphReader::carried(const Json& list) {
 void GraphReader::read_cond(const Json& node) {
   const Port pred = as_tensor(operand(argument_at(node, 0)));
   const std::vector<Operand> operands = items_of(argument_at(node, 3));
+  const Operand on_true = Body::read(*this, node, 1, operands);
   add_higher_order("higher_order::cond", node,
-                   {pred, Body::read(*this, node, 1, operands),
-                    Body::read(*this, node, 2, operands), tensors_among(operands)});
+                   {pred, on_true,
+                    with_results(Body::read(*this, node, 2, operands), body_result_count(on_true),
+                                 "second branch"),
+                    tensors_among(operands)});
 }
 
 void GraphReader::read_map(const Json& node) {
@@ -224,7 +241,8 @@ void GraphReader::read_while_loop(const Json& node) {
   const std::vector<Operand> shared = items_of(argument_at(node, 3));
   const std::vector<Operand> all = joined(carry, shared);
   add_higher_order("higher_order::while_loop", node,
-                   {Body::read(*this, node, 0, all), Body::read(*this, node, 1, all),
+                   {with_results(Body::read(*this, node, 0, all), 1, "test"),
+                    with_results(Body::read(*this, node, 1, all), carry.size(), "body"),
                     tensors_among(carry), tensors_among(shared)});
 }
 

@@ -188,6 +188,8 @@ void GraphReader::read_range(const Json& node) {
 void GraphReader::require(SymBool condition, const std::string& message) {
   if (!add_guard(condition)) {
     add_assertion(condition, message);
+  } else if (symbols_.env().guards().size() > limits::guards) {
+    throw IoError("it has more than {} guards, which is the limit", limits::guards);
   }
 }
 

@@ -1,5 +1,6 @@
 #include "spelling.h"
 
+#include <fmt/ranges.h>
 #include <strata/core/shape_env.h>
 
 #include <array>

@@ -8,8 +8,6 @@
 namespace strata::pt2 {
 namespace {
 
-constexpr size_t max_levels = 32;
-
 /// A call of `vmap` that has not ended yet.
 struct Region {
   Draft body;
@@ -97,8 +95,8 @@ class Folder {
     if (argument_at(node, 1)["as_string"].string() == "same") {
       throw IoError("its randomness is 'same'; call run_decompositions() before saving");
     }
-    if (regions_.size() > max_levels) {
-      throw IoError("it is nested more than {} deep, which is the limit", max_levels);
+    if (regions_.size() > limits::subgraph_nesting) {
+      throw IoError("it is nested more than {} deep, which is the limit", limits::subgraph_nesting);
     }
     regions_.emplace_back();
   }

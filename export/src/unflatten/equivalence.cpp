@@ -1,5 +1,6 @@
 #include "unflatten/equivalence.h"
 
+#include <fmt/ranges.h>
 #include <strata/graph/subgraph.h>
 
 #include "tensors.h"

@@ -1,4 +1,5 @@
 #include <strata/graph/detail/numbers.h>
+#include <strata/io/detail/limits.h>
 
 #include <algorithm>
 #include <map>
@@ -85,9 +86,8 @@ class Tree {
 
   /// Made empty, with those above it, if it is not there yet.
   GraphModule& at(std::string_view path) {
-    constexpr int most_levels = 256;
-    if (std::ranges::count(path, '.') >= most_levels) {
-      throw ExportError("modules may nest {} deep at most", most_levels);
+    if (std::cmp_greater_equal(std::ranges::count(path, '.'), limits::module_nesting)) {
+      throw ExportError("modules may nest {} deep at most", limits::module_nesting);
     }
     if (path.empty()) {
       return root;

@@ -1,15 +1,14 @@
 #include "torch/flatten.h"
 
-#include <strata/io/error.h>
+#include <strata/core/error.h>
+#include <strata/io/detail/limits.h>
+
+#include <algorithm>
 
 #include "readers.h"
 
 namespace strata::detail::pickle {
 namespace {
-
-constexpr size_t max_nesting = 100;
-constexpr int64_t max_leaves = int64_t{1} << 22;
-constexpr size_t max_name_bytes = size_t{1} << 30;
 
 using Path = std::vector<Value>;
 
@@ -28,9 +27,9 @@ void walk(const Value& value, Path& path, const Visit& visit) {
   if (!std::holds_alternative<Container*>(value)) {
     return;
   }
-  if (path.size() == max_nesting) {
+  if (path.size() == limits::pickle_nesting) {
     throw IoError("its containers hold themselves, or nest deeper than the limit of {}",
-                  max_nesting);
+                  limits::pickle_nesting);
   }
   const auto& [is_dict, items] = *std::get<Container*>(value);
   for (size_t i = 0; i < items.size(); ++i) {
@@ -41,7 +40,9 @@ void walk(const Value& value, Path& path, const Visit& visit) {
 }
 
 /// A dry run, which allocates nothing.
-void check_limits(const Value& root) {
+void check_limits(const Value& root, int64_t max_values) {
+  const int64_t max_leaves = std::min(max_values, limits::pickle_leaves);
+  const auto max_name_bytes = static_cast<size_t>(max_values * limits::pickle_name_bytes_per_step);
   constexpr size_t longest_number = 24;
   int64_t values = 0;
   int64_t leaves = 0;
@@ -55,11 +56,11 @@ void check_limits(const Value& root) {
         name_bytes += 1 + (text != nullptr ? text->size() : longest_number);
       }
     }
-    if (++values > max_steps || leaves > max_leaves || name_bytes > max_name_bytes) {
+    if (++values > max_values || leaves > max_leaves || name_bytes > max_name_bytes) {
       throw IoError(
           "its containers unfold beyond the limits of {} values, {} tensors and numbers, or {} "
           "bytes of names",
-          max_steps, max_leaves, max_name_bytes);
+          max_values, max_leaves, max_name_bytes);
     }
   });
 }
@@ -89,9 +90,9 @@ std::string name_of(const Path& path) {
 
 }  // namespace
 
-void flatten(const Value& root,
+void flatten(const Value& root, int64_t max_values,
              const std::function<void(const std::string&, const Value&)>& visit) {
-  check_limits(root);
+  check_limits(root, max_values);
   Path start;
   walk(root, start, [&](const Path& path, const Value& value) {
     if (is_leaf(value)) {

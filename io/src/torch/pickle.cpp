@@ -1,7 +1,7 @@
 #include "torch/pickle.h"
 
+#include <strata/core/error.h>
 #include <strata/io/detail/byte_source.h>
-#include <strata/io/error.h>
 
 #include <algorithm>
 #include <bit>
@@ -224,8 +224,9 @@ Container* Heap::make(bool is_dict, std::vector<Value> items) {
 
 void Heap::charge(size_t steps) {
   steps_ += static_cast<int64_t>(steps);
-  if (steps_ > max_steps) {
-    throw IoError("the pickle takes more than {} steps, which is the limit", max_steps);
+  if (steps_ > max_steps_) {
+    throw IoError("the pickle takes more than {} steps, which is the limit for its size",
+                  max_steps_);
   }
 }
 

@@ -11,11 +11,6 @@
 // This machine builds the containers, and leaves names and calls to a Vocabulary.
 namespace strata::detail::pickle {
 
-inline constexpr int64_t max_bytes = int64_t{1} << 30;
-
-/// Bounds time and memory. A tensor takes about 40.
-inline constexpr int64_t max_steps = int64_t{1} << 24;
-
 /// None, a device, an integer beyond 64 bits: whatever no reader of tensors looks into.
 struct Ignored {};
 
@@ -41,6 +36,9 @@ struct Container {
 
 class Heap {
  public:
+  /// `max_steps` bounds time and memory.
+  explicit Heap(int64_t max_steps) : max_steps_(max_steps) {}
+
   Container* make(bool is_dict, std::vector<Value> items = {});
 
   /// Counts work against `max_steps`, and throws IoError beyond it.
@@ -48,6 +46,7 @@ class Heap {
 
  private:
   std::deque<Container> containers_;
+  int64_t max_steps_;
   int64_t steps_ = 0;
 };
 

@@ -1,3 +1,4 @@
+#include <strata/io/detail/limits.h>
 #include <strata/io/torch_weights.h>
 
 #include "input_file.h"
@@ -63,12 +64,12 @@ void refuse_legacy_torch(const InputFile& file) {
 
 TensorMap read_torch_weights(const ZipReader& archive, bool keep_requires_grad) {
   refuse_other_archives(archive);
-  const std::string bytes =
-      archive.read_string(archive.top_folder() + pickle_entry, pickle::max_bytes);
-  pickle::Heap heap;
+  const std::string bytes = archive.read_string(archive.top_folder() + pickle_entry);
+  const int64_t max_steps = limits::pickle_steps.for_bytes(std::ssize(bytes));
+  pickle::Heap heap(max_steps);
   pickle::TorchVocabulary vocabulary(archive, heap);
   TensorMap tensors;
-  pickle::flatten(pickle::load(bytes, heap, vocabulary),
+  pickle::flatten(pickle::load(bytes, heap, vocabulary), max_steps,
                   [&](const std::string& name, const pickle::Value& leaf) {
                     const Tensor tensor = concerning("tensor", name, [&] {
                       const auto* const object = std::get_if<pickle::Object>(&leaf);

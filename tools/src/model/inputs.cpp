@@ -1,5 +1,6 @@
 #include "model/inputs.h"
 
+#include <fmt/ranges.h>
 #include <strata/io/tensor_files.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/random.h>

@@ -1,5 +1,6 @@
 #include "model/inspect.h"
 
+#include <fmt/ranges.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/export/pt2.h>
 #include <strata/io/detail/atomic_file.h>
@@ -105,7 +106,8 @@ struct Weights {
   }
 
   /// By module: how many numbers the parameters in it and beneath it hold, tied ones counted once.
-  std::map<std::string, int64_t> counts;
+  /// Expanded ones could overflow a plain integer.
+  std::map<std::string, SymInt> counts;
   /// By module: its own parameters.
   std::map<std::string, std::string> own;
   int64_t bytes = 0;
@@ -145,8 +147,7 @@ void inspect_model(const InspectOptions& options, std::ostream& out) {
     });
   }
   const std::string interface = interface_text(program);
-  const std::string graph =
-      options.graph ? "\nGraph\n" + printable(to_string(program.graph), true) : "";
+  const std::string graph = options.graph ? "\nGraph\n" + to_string(program.graph) : "";
   const std::vector<ModuleEntry> modules = program.modules;
   Weights weights(program);
   Costs costs = measure(std::move(program));
@@ -154,10 +155,10 @@ void inspect_model(const InspectOptions& options, std::ostream& out) {
   Table tree("llrrl");
   tree.add({"path", "type", "parameters", "FLOPs"});
   for (const ModuleEntry& module : modules) {
-    const int64_t count = weights.counts[module.path];
+    const SymInt count = weights.counts[module.path];
     const std::string indent(std::ranges::count(module.path, '.'), ' ');
     tree.add({module.path.empty() ? "(root)" : indent + module.path,
-              std::string(short_type(module.type)), count == 0 ? "" : rounded(count),
+              std::string(short_type(module.type)), is_known(count == 0) ? "" : rounded(count),
               costs.flops[module.path], weights.own[module.path]});
   }
   out << fmt::format("{}\nModules\n{}\nWeights\n  {} parameters; {} with buffers and constants\n",

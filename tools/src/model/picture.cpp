@@ -21,6 +21,8 @@ constexpr int row_gap = 12;
 constexpr int title_height = 20;
 constexpr int lane_width = 9;
 
+constexpr size_t most_letters = 1000;
+
 constexpr std::string_view style = R"(<style>
 text{font:11.5px 'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#1f2937}
 .note{fill:#6b7280}.title{fill:#1e4f8f}
@@ -99,7 +101,7 @@ class Picture {
       letters = std::max(letters, row.module.size() + row.what.size() + row.result.size() + 6);
     }
     left_ = margin + nesting * static_cast<int>(depth);
-    right_ = left_ + letter * static_cast<int>(letters);
+    right_ = left_ + letter * static_cast<int>(std::min(letters, most_letters));
   }
 
   std::string draw() && {
@@ -143,13 +145,15 @@ class Picture {
   }
 
   void draw_row(const Row& row) {
-    marks_ += fmt::format(R"(<rect class="{}" x="{}" y="{}" width="{}" height="{}" rx="4"/>)"
-                          R"(<text x="{}" y="{y}"><tspan class="title">{}</tspan>{}{}</text>)"
-                          R"(<text class="note" x="{}" y="{y}" text-anchor="end">{}</text>)"
-                          "\n",
-                          row.node->op() ? "call" : "end", left_, row.top, right_ - left_,
-                          row_height, left_ + 7, xml(row.module), row.module.empty() ? "" : " ",
-                          xml(row.what), right_ - 7, xml(row.result), fmt::arg("y", row.top + 15));
+    const int baseline = row.top + 15;
+    marks_ +=
+        fmt::format(R"(<rect class="{}" x="{}" y="{}" width="{}" height="{}" rx="4"/>)"
+                    R"(<text x="{}" y="{}"><tspan class="title">{}</tspan>{}{}</text>)"
+                    R"(<text class="note" x="{}" y="{}" text-anchor="end">{}</text>)"
+                    "\n",
+                    row.node->op() ? "call" : "end", left_, row.top, right_ - left_, row_height,
+                    left_ + 7, baseline, xml(row.module), row.module.empty() ? "" : " ",
+                    xml(row.what), right_ - 7, baseline, xml(row.result));
   }
 
   void draw_edges() {

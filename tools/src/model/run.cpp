@@ -1,5 +1,6 @@
 #include "model/run.h"
 
+#include <fmt/ranges.h>
 #include <strata/autograd/autograd.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/export/plans.h>

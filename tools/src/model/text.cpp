@@ -5,20 +5,13 @@
 
 namespace strata::tools {
 
-std::string printable(std::string_view text, bool keeps_lines) {
-  // fmt knows what can be printed. Its escapes for quotes and backslashes are not wanted here.
-  const std::string quoted = fmt::format("{:?}", text);
-  std::string plain;
-  for (size_t i = 1; i + 1 < quoted.size(); ++i) {
-    if (quoted[i] != '\\') {
-      plain += quoted[i];
-    } else if (const char next = quoted[++i]; next == '"' || next == '\\') {
-      plain += next;
-    } else {
-      plain += next == 'n' && keeps_lines ? std::string("\n") : std::string{'\\', next};
-    }
+std::string printable_error(std::string_view message) {
+  std::string text;
+  for (const char letter : printable(message, /*keeps_lines=*/true)) {
+    text += letter;
+    text += letter == '\n' ? "  " : "";
   }
-  return plain;
+  return text;
 }
 
 std::string describe(const ResultSpec& result) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/dispatch/shape_rule.h>
+#include <strata/graph/detail/printable.h>
 
 #include <string>
 #include <string_view>
@@ -9,8 +10,10 @@
 // Showing what a model file holds, none of whose names is to be trusted.
 namespace strata::tools {
 
-/// `text` with control characters, and bytes that are no UTF-8, written as escapes.
-[[nodiscard]] std::string printable(std::string_view text, bool keeps_lines = false);
+using detail::printable;
+
+/// An error made printable. Its later lines are indented, so that none passes for other output.
+[[nodiscard]] std::string printable_error(std::string_view message);
 
 /// "float32[s0, 8]"
 [[nodiscard]] std::string describe(const ResultSpec& result);

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <strata/core/error.h>
 #include <strata/export/program.h>
-#include <strata/io/error.h>
 
 #include <string>
 #include <utility>
@@ -27,8 +27,8 @@ class UnsupportedOperatorsError : public IoError {
 ///     Tensor logits = model(images);
 [[nodiscard]] ExportedProgram load_program(const std::string& path);
 
-/// Writes a `.pt2` file, which `torch.export.load` reads too. Throws IoError, and then leaves an
-/// existing file as it was.
+/// Writes a `.pt2` file, which `torch.export.load` reads too. Throws IoError, also for a program
+/// that is beyond the limits of `load_program`, and then leaves an existing file as it was.
 void save_program(const ExportedProgram& program, const std::string& path);
 
 }  // namespace strata

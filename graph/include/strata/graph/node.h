@@ -43,17 +43,15 @@ struct Port {
 class Operand {
  public:
   // NOLINTBEGIN(google-explicit-constructor): an operand list is written as its plain parts.
-  Operand(Port port) : contents_(port) {}
-  Operand(Node& node) : contents_(Port(node)) {}
-  Operand(std::vector<Port> ports) : contents_(std::move(ports)) {}
+  Operand(Port port);
+  Operand(Node& node);
+  Operand(std::vector<Port> ports);
   template <std::convertible_to<Value> T>
-  Operand(T&& literal) : contents_(Value(std::forward<T>(literal))) {}
+  Operand(T&& literal) : contents_(std::in_place_type<Value>, std::forward<T>(literal)) {}
   // NOLINTEND(google-explicit-constructor)
 
-  [[nodiscard]] const Value* literal() const { return std::get_if<Value>(&contents_); }
-  [[nodiscard]] bool is_list() const {
-    return std::holds_alternative<std::vector<Port>>(contents_);
-  }
+  [[nodiscard]] const Value* literal() const;
+  [[nodiscard]] bool is_list() const;
 
   /// The port, or those of the list, or none.
   [[nodiscard]] std::span<const Port> ports() const;

@@ -7,12 +7,13 @@
 // Each pass edits the graph in place, and returns how many nodes it removed.
 namespace strata {
 
-/// Removes the calls and constants that no result needs. Writes, random calls, calls with no
-/// results and assertions stay.
+/// Removes the calls and constants that no result needs. Writes, random and effectful calls, calls
+/// with no results and assertions stay.
 size_t eliminate_dead_code(Graph& graph);
 
-/// Merges equal calls. It leaves alone random calls, calls that read or give memory that the graph
-/// writes to, and calls whose merging would make two results of the graph share memory.
+/// Merges equal calls. It leaves alone random and effectful calls, calls that read or give memory
+/// that the graph writes to, and calls whose merging would make two results of the graph share
+/// memory.
 size_t eliminate_common_subexpressions(Graph& graph);
 
 }  // namespace strata

@@ -30,7 +30,7 @@ class Subgraph final : public Callable {
   [[nodiscard]] static const Subgraph* find(const Value& argument);
 
   /// A copy that can be passed to an operator.
-  [[nodiscard]] CallablePtr share() const { return std::make_shared<const Subgraph>(*this); }
+  [[nodiscard]] CallablePtr share() const;
 
   [[nodiscard]] const Graph& graph() const { return graph_; }
   [[nodiscard]] std::span<const Scalar> numbers() const { return numbers_; }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <strata/core/closeness.h>
+#include <strata/core/error.h>
 #include <strata/dispatch/schema.h>
-#include <strata/io/error.h>
 
 #include <cstdint>
 #include <iosfwd>

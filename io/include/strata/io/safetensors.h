@@ -1,7 +1,7 @@
 #pragma once
 
+#include <strata/core/error.h>
 #include <strata/core/tensor_map.h>
-#include <strata/io/error.h>
 
 #include <map>
 #include <string>

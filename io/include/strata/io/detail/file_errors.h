@@ -1,7 +1,8 @@
 #pragma once
 
-#include <strata/io/error.h>
+#include <strata/core/error.h>
 
+#include <new>
 #include <string>
 #include <string_view>
 
@@ -34,6 +35,8 @@ decltype(auto) with_file(std::string_view verb, const std::string& path, const W
     return work();
   } catch (const Error& error) {
     throw IoError("cannot {} '{}': {}", verb, path, error.what());
+  } catch (const std::bad_alloc&) {
+    throw IoError("cannot {} '{}': there is not enough memory", verb, path);
   }
 }
 

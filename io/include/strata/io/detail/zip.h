@@ -20,7 +20,7 @@ namespace strata::detail {
 class InputFile;
 
 /// Opening reads only the directory, and refuses one whose sizes the file could not hold or that
-/// would unpack to more than the machine's memory. For one thread at a time.
+/// would unpack to more than the limit. For one thread at a time.
 class ZipReader {
  public:
   explicit ZipReader(const std::string& path);
@@ -41,7 +41,8 @@ class ZipReader {
 
   // Each of these checks the entry's checksum as its last byte is read.
 
-  [[nodiscard]] std::string read_string(const std::string& name, int64_t limit = 1 << 30) const;
+  /// For an entry that is to be parsed, to which a tighter limit applies.
+  [[nodiscard]] std::string read_string(const std::string& name, int64_t limit = INT64_MAX) const;
   [[nodiscard]] Storage read_storage(const std::string& name) const;
   void read(const std::string& name, const std::function<void(ByteSource&)>& consume) const;
 
