@@ -1,13 +1,12 @@
 find_package(rapidcheck REQUIRED)
 
-# What the programs share: main(), their settings, and one precompiled header.
+# What the programs share: main() and their settings.
 add_library(test_main OBJECT main.cpp)
 strata_set_options(test_main)
-strata_precompile(test_main <gmock/gmock.h>)
 target_include_directories(test_main PUBLIC .)
 target_link_libraries(test_main PUBLIC strata::testing rapidcheck)
 # The library does the heavy work; optimising the tests would only triple their build time.
-target_compile_options(test_main PUBLIC -O0 $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
+target_compile_options(test_main PUBLIC -O0)
 
 # strata_add_limited_tests(NAME command...) runs a test as lesser machines would.
 function(strata_add_limited_tests name)
@@ -20,19 +19,21 @@ function(strata_add_limited_tests name)
   endforeach()
 endfunction()
 
+set(folders ${STRATA_LAYERS} testing tools faults threads)
+if(STRATA_SANITIZE STREQUAL "thread")
+  list(REMOVE_ITEM folders faults) # They replace operator new, as that sanitizer does.
+endif()
+
 # One program for each folder, built from every source in it.
-foreach(folder IN LISTS STRATA_LAYERS ITEMS testing tools)
+foreach(folder IN LISTS folders)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  if(NOT sources OR (folder STREQUAL "tools" AND NOT STRATA_BUILD_PROGRAMS))
-    continue()
-  endif()
   if(NOT BUILD_SHARED_LIBS)
     list(FILTER sources EXCLUDE REGEX "/plugin_test.cpp$")
   endif()
   set(target ${folder}_test)
   strata_add_program(${target} ${sources})
   target_link_libraries(${target} PRIVATE test_main)
-  target_precompile_headers(${target} REUSE_FROM test_main)
+  strata_batch_sources(${target})
   add_test(NAME ${folder} COMMAND ${target} --gtest_brief=1)
   # opcheck starts from a clean state, so the database would only be checked twice in the same way.
   add_test(NAME ${folder}.schema_check COMMAND ${target} --gtest_brief=1 --gtest_filter=-Database/*)
@@ -41,6 +42,7 @@ endforeach()
 
 strata_add_limited_tests(kernels kernels_test --gtest_brief=1)
 strata_add_limited_tests(plan plan_test --gtest_brief=1)
+add_subdirectory(docs)
 
 # Programs with tests that fail on purpose, which testing_test runs.
 add_library(child_suite OBJECT testing_children/suite.cpp)
@@ -58,30 +60,40 @@ foreach(folder IN ITEMS io export)
   target_compile_definitions(${folder}_test
                              PRIVATE STRATA_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/${folder}/data")
 endforeach()
-if(STRATA_BUILD_PROGRAMS)
-  target_link_libraries(tools_test PRIVATE strata_commands)
-  add_subdirectory(conformance)
-  add_test(NAME docs.operators
-           COMMAND ${CMAKE_COMMAND} -DCOMMAND=$<TARGET_FILE:strata_cli>
-                   -DPAGE=${PROJECT_SOURCE_DIR}/docs/operators.md
-                   -P ${PROJECT_SOURCE_DIR}/cmake/CheckOperatorManual.cmake)
-  # Each of these checks its own outcome.
-  foreach(example IN ITEMS backend clip_per_sample physics_informed quantized recurrent
-                          repeat_operator)
-    add_test(NAME example.${example} COMMAND ${example})
-  endforeach()
-  add_test(NAME example.gpt COMMAND gpt ${PROJECT_SOURCE_DIR}/README.md 40)
-  set(classifier ${CMAKE_CURRENT_SOURCE_DIR}/export/data/classifier)
-  add_test(NAME example.fine_tune COMMAND fine_tune ${classifier}.pt2 head ${classifier}.npz tuned.pt2)
-endif()
+target_link_libraries(tools_test PRIVATE strata_commands)
+add_subdirectory(conformance)
+add_test(NAME docs.operators
+         COMMAND ${CMAKE_COMMAND} -DCOMMAND=$<TARGET_FILE:strata_cli>
+                 -DPAGE=${PROJECT_SOURCE_DIR}/docs/operators.md
+                 -P ${PROJECT_SOURCE_DIR}/cmake/CheckOperatorManual.cmake)
+
+# Each of these checks its own outcome.
+foreach(example IN ITEMS backend clip_per_sample physics_informed quantized recurrent
+                        repeat_operator)
+  add_test(NAME example.${example} COMMAND ${example})
+endforeach()
+add_test(NAME example.gpt COMMAND gpt ${PROJECT_SOURCE_DIR}/README.md 40)
+set(classifier ${CMAKE_CURRENT_SOURCE_DIR}/export/data/classifier)
+add_test(NAME example.fine_tune COMMAND fine_tune ${classifier}.pt2 head ${classifier}.npz tuned.pt2)
+
+add_subdirectory(fuzz)
 
 if(BUILD_SHARED_LIBS)
   add_subdirectory(plugins)
   add_dependencies(dispatch_test test_plugins)
-  if(STRATA_BUILD_PROGRAMS)
-    add_dependencies(tools_test test_plugins demo_plugin)
-  endif()
+  add_dependencies(tools_test test_plugins demo_plugin)
 endif()
 
 # So that the vector loops can be tried on each instruction set that the processor has.
 target_link_libraries(kernels_test PRIVATE hwy::hwy)
+
+if(TARGET strata::distributed)
+  add_subdirectory(distributed)
+endif()
+
+# `./dev package` builds the sources in consumer/. This target lets clang-tidy see them.
+file(GLOB sources CONFIGURE_DEPENDS consumer/*.cpp)
+add_library(consumer_sources OBJECT EXCLUDE_FROM_ALL ${sources})
+strata_set_options(consumer_sources)
+target_link_libraries(consumer_sources PRIVATE strata::testing
+                                               $<TARGET_NAME_IF_EXISTS:strata::distributed>)

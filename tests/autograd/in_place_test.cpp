@@ -1,5 +1,6 @@
 #include <strata/runtime.h>
 
+#include "leaf.h"
 #include "support.h"
 
 namespace strata {
@@ -9,8 +10,6 @@ using ::testing::Contains;
 using ::testing::Not;
 
 constexpr GradcheckOptions twice{.second_order = true};
-
-Tensor leaf(const NestedList& values) { return tensor(values).requires_grad_(); }
 
 TEST(InPlace, IsDifferentiatedAsItsFunctionalForm) {
   const auto f = [](const Tensor& x, const Tensor& w) { return tanh_(x.mul_(w).mul_(x)) * 2; };

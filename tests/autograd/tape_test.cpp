@@ -1,7 +1,9 @@
 #include <strata/runtime.h>
 
+#include <cmath>
 #include <thread>
 
+#include "leaf.h"
 #include "support.h"
 
 namespace strata {
@@ -11,8 +13,6 @@ using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::Not;
-
-Tensor leaf(const NestedList& values) { return tensor(values).requires_grad_(); }
 
 TEST(Backward, SumsOverEveryPathAndAccumulatesAcrossPasses) {
   const Tensor x = leaf({1.0, 2.0});

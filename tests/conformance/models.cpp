@@ -6,6 +6,7 @@
 // `atol` and the paths of the `modules`. It may have inputs2 and outputs2, outputs_second_call, and
 // grads with `grad_rtol` and `grad_atol`.
 
+#include <fmt/ranges.h>
 #include <strata/core/closeness.h>
 #include <strata/dispatch/plugin.h>
 #include <strata/export/pt2.h>

@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
 #include <strata/core/shape_env.h>

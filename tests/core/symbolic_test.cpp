@@ -1,7 +1,9 @@
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 #include <strata/core/shape_env.h>
 #include <strata/core/tensor.h>
 
+#include <cmath>
 #include <thread>
 
 namespace strata {

@@ -152,8 +152,8 @@ TEST_F(Definition, AShapeRuleKnowsTheLineThatRegisteredItByEveryRoute) {
   EXPECT_EQ(location_of(inc, "shape"), here(line));
 
   line = __LINE__ + 1;
-  const auto op = define_op(lib, {.name = "f", .arguments = {"x"}}, adding(1))  //
-                      .shape(same_as_input);
+  const auto op = define_op(lib, {.name = "f", .arguments = {"x"}}, adding(1));
+  op.shape(same_as_input);
   EXPECT_EQ(location_of(op, "definition"), here(line));
   EXPECT_EQ(location_of(op, "CPU"), here(line));
   EXPECT_EQ(location_of(op, "shape"), here(line + 1));

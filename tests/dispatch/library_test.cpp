@@ -15,6 +15,8 @@ TEST_F(Libraries, OneDefinesANamespaceAndFragmentsAddToIt) {
               ThrowsMessage<DispatchError>(HasSubstr("test_ops.h")));
   Library more("test", fragment);
   EXPECT_EQ(more.define("inc.other() -> ()").full_name(), "test::inc.other");
+  EXPECT_EQ(Schema::parse("test::inc_.other() -> ()").bare_name(), "inc_");
+  EXPECT_EQ(Schema::parse("inc() -> ()").bare_name(), "inc");
   EXPECT_THAT([&] { more.define("inc(int x) -> int"); },
               ThrowsMessage<DispatchError>(HasSubstr("already defined")));
   EXPECT_THROW(more.define("elsewhere::f() -> ()"), DispatchError);

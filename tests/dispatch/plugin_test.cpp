@@ -1,6 +1,8 @@
 #include <strata/dispatch/plugin.h>
 #include <strata/kernels/factories.h>
 
+#include <filesystem>
+
 #include "plugin_path.h"
 #include "scratch_folder.h"
 #include "support.h"
@@ -84,8 +86,7 @@ TEST_F(Plugins, MustLinkAndHaveAnEntryPointForThisStrata) {
               Fails<PluginError>("undefined symbol", "defined_nowhere"));
   EXPECT_THAT(loading(plugin_path("no_entry")),
               Fails<PluginError>("no entry point", "STRATA_PLUGIN"));
-  EXPECT_THAT(loading(plugin_path("old")),
-              Fails<PluginError>("built for Strata 0.0.1", detail::header_version));
+  EXPECT_THAT(loading(plugin_path("old")), Fails<PluginError>("built for Strata 0.0.1", version()));
   EXPECT_THAT(loading(plugin_path("own_copy")), Fails<PluginError>("copy of Strata of its own"));
 }
 

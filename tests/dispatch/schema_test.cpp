@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include "test_ops.h"
 
 namespace strata::test {

@@ -34,7 +34,7 @@ inline Key high_key() { return claim_key("High", KeyPlace::above_autograd); }
 /// A boxed kernel that notes "label name" and passes the call on.
 inline auto noting(Events& events, const std::string& label) {
   return [&events, label](const Op& op, Arguments args) {
-    events.push_back(label + ' ' + op.name().substr(op.name().rfind(':') + 1));
+    events.push_back(label + ' ' + std::string(op.schema().bare_name()));
     return op.call(args);
   };
 }

@@ -1,3 +1,5 @@
+#include <limits>
+
 #include "export/models.h"
 
 namespace strata::models {

@@ -3,7 +3,7 @@
 #include <strata/nn.h>
 
 #include "export/models.h"
-#include "io/files.h"
+#include "export/program_file.h"
 
 namespace strata::models {
 namespace {
@@ -111,25 +111,6 @@ void expect_like_kept(const ExportedProgram& program) {
 TEST(FromStrata, TheFirstVersionsFileStillOpens) {
   expect_like_kept(load_program(fixture("written_by_strata.pt2")));
 }
-
-class ProgramFile : public FileTest {
- protected:
-  ProgramFile() : FileTest([](const std::string& file) { return load_program(file).state; }) {}
-
-  /// The bytes of a good file in which `entry` has `replacement` for `text`.
-  [[nodiscard]] std::string edited(const std::string& entry, const std::string& text,
-                                   const std::string& replacement,
-                                   const std::string& file = fixture("classifier.pt2")) const {
-    const detail::ZipReader zip(file);
-    std::map<std::string, std::string> entries;
-    for (const std::string& name : zip.names()) {
-      entries[name] = zip.read_string(name);
-    }
-    std::string& contents = entries.at(zip.top_folder() + entry);
-    contents.replace(contents.find(text), text.size(), replacement);
-    return zipped(entries);
-  }
-};
 
 TEST_F(ProgramFile, SurvivesBeingSavedAgainAndAgain) {
   save_program(export_kept(), path);

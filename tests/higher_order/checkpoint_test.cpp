@@ -13,7 +13,7 @@ using ::testing::SizeIs;
 Tensor four_sines(const Tensor& x) { return sin(sin(sin(sin(x)))); }
 
 /// At ones, its result and its gradient both equal the draws.
-Tensor noisy(const Tensor& x) {
+Tensor noisy_block(const Tensor& x) {
   return checkpoint([](const Tensor& v) { return v * rand_like(v); }, x);
 }
 
@@ -154,7 +154,7 @@ TEST(CheckpointRandom, ADrawThatBackwardDoesNotNeedStillMovesTheReplayOn) {
   const Tensor x = ones({4}).requires_grad_();
   const auto f = [](const Tensor& v) {
     const Tensor unrelated = rand({16});
-    return std::pair(unrelated, noisy(noisy(v)));
+    return std::pair(unrelated, noisy_block(noisy_block(v)));
   };
   const Tensor y = checkpoint(f, x).second;
   EXPECT_THAT(gradients(sum(y), {x})[0], IsClose(y));
@@ -162,7 +162,7 @@ TEST(CheckpointRandom, ADrawThatBackwardDoesNotNeedStillMovesTheReplayOn) {
 
 TEST(CheckpointRandom, GradientsMatchTheDrawsUnderTransforms) {
   const auto slope_and_draws = grad([](const Tensor& x) {
-    const Tensor y = noisy(x);
+    const Tensor y = noisy_block(x);
     return std::pair(sum(y), y);
   });
   for (const Randomness randomness : {Randomness::different, Randomness::same}) {
@@ -171,14 +171,14 @@ TEST(CheckpointRandom, GradientsMatchTheDrawsUnderTransforms) {
     EXPECT_EQ(::testing::Value(draws[0], IsClose(draws[1])), randomness == Randomness::same);
 
     const Tensor xs = ones({2, 4}).requires_grad_();
-    const Tensor ys = vmap(noisy, {.randomness = randomness})(xs);
+    const Tensor ys = vmap(noisy_block, {.randomness = randomness})(xs);
     EXPECT_THAT(gradients(sum(ys), {xs})[0], IsClose(ys));
   }
   const auto [slope, draws] = trace(slope_and_draws, ones({4}))(ones({4}));
   EXPECT_THAT(slope, IsClose(draws));
 
   manual_seed(7);
-  const Tensor jacobian = jacrev(noisy)(ones({4}));
+  const Tensor jacobian = jacrev(noisy_block)(ones({4}));
   manual_seed(7);
   EXPECT_THAT(sum(jacobian, 0), IsClose(rand({4})));
 }

@@ -1,5 +1,6 @@
 #include <strata/runtime.h>
 
+#include "functions.h"
 #include "support.h"
 
 namespace strata {
@@ -14,7 +15,6 @@ using ::testing::SizeIs;
 
 using Named = std::map<std::string, Tensor>;
 
-Tensor same(const Tensor& x) { return x; }
 Tensor negated(const Tensor& x) { return -x; }
 Tensor root(const Tensor& x) { return sqrt(x); }
 Tensor tripled(const Tensor& x) { return 3 * x; }
@@ -22,7 +22,7 @@ Tensor root_or_triple(const Tensor& x) { return cond(x > 0, root, tripled, x); }
 Tensor same_or_negated(const Tensor& x) { return cond(sum(x) > 0, same, negated, x); }
 
 /// At ones, its result and its gradient both equal the draws.
-Tensor noisy(const Tensor& x, const Tensor& pred) {
+Tensor noisy_branch(const Tensor& x, const Tensor& pred) {
   return cond(pred, [&] { return x * rand_like(x); }, [&] { return x * randn_like(x); });
 }
 
@@ -225,7 +225,7 @@ TEST(CondRandom, OnlyTheChosenBranchDrawsAndBackwardDrawsNothingNew) {
     const Generator::State after = default_generator().state();
     manual_seed(7);
     const Tensor x = ones({4}).requires_grad_();
-    const Tensor y = noisy(x, tensor(pred));
+    const Tensor y = noisy_branch(x, tensor(pred));
     EXPECT_THAT(y, IsClose(expected));
     EXPECT_THAT(gradients(sum(y), {x})[0], IsClose(expected));
     EXPECT_EQ(default_generator().state(), after);
@@ -234,7 +234,7 @@ TEST(CondRandom, OnlyTheChosenBranchDrawsAndBackwardDrawsNothingNew) {
 
 TEST(CondRandom, GradientsMatchTheDrawsUnderTransforms) {
   const auto slope_and_draws = grad([](const Tensor& x, const Tensor& pred) {
-    const Tensor y = noisy(x, pred);
+    const Tensor y = noisy_branch(x, pred);
     return std::pair(sum(y), y);
   });
   for (const Randomness randomness : {Randomness::different, Randomness::same}) {
@@ -248,7 +248,7 @@ TEST(CondRandom, GradientsMatchTheDrawsUnderTransforms) {
   EXPECT_THAT(slope, IsClose(draws));
 
   manual_seed(7);
-  const Tensor jacobian = jacrev(noisy)(ones({4}), tensor(true));
+  const Tensor jacobian = jacrev(noisy_branch)(ones({4}), tensor(true));
   manual_seed(7);
   EXPECT_THAT(sum(jacobian, 0), IsClose(rand({4})));
 }

@@ -1,5 +1,6 @@
 #include <strata/runtime.h>
 
+#include "functions.h"
 #include "support.h"
 
 namespace strata {
@@ -9,9 +10,6 @@ using ::testing::ElementsAre;
 using ::testing::FieldsAre;
 using ::testing::IsEmpty;
 using ::testing::SizeIs;
-
-Tensor squared(const Tensor& x) { return x * x; }
-Tensor one_to_three() { return tensor({1.0, 2.0, 3.0}); }
 
 template <class F>
 auto summed(const F& f) {

@@ -1,5 +1,6 @@
 #include <strata/runtime.h>
 
+#include "functions.h"
 #include "support.h"
 
 namespace strata {
@@ -16,8 +17,6 @@ using ::testing::SizeIs;
 using Named = std::map<std::string, Tensor>;
 
 Tensor three_rows() { return tensor({{1.0, 2.0}, {3.0, 4.0}, {5.0, 6.0}}); }
-Tensor same(const Tensor& x) { return x; }
-Tensor squared(const Tensor& x) { return x * x; }
 Tensor times(const Tensor& x, const Tensor& y) { return x * y; }
 /// At ones, its result and its gradient both equal the draws.
 Tensor noisy(const Tensor& x) { return x * rand_like(x); }

@@ -1,5 +1,6 @@
 #include <strata/runtime.h>
 
+#include "functions.h"
 #include "support.h"
 
 namespace strata {
@@ -12,11 +13,10 @@ using ::testing::SizeIs;
 using Named = std::map<std::string, Tensor>;
 using Step = std::pair<Tensor, Tensor>;
 
-Tensor one_to_three() { return tensor({1.0, 2.0, 3.0}); }
 Step add_up(const Tensor& total, const Tensor& x) { return {total + x, total}; }
 
 /// The last carry is `init` times all the draws, so at ones it equals its gradient.
-Step noisy(const Tensor& carry, const Tensor& x) {
+Step noisy_step(const Tensor& carry, const Tensor& x) {
   const Tensor draws = rand_like(carry);
   return {carry * (draws + 0.5), x * draws};
 }
@@ -202,7 +202,7 @@ TEST(ScanRandom, DrawsAsAPlainLoopDoesAndBackwardDrawsNothingNew) {
     manual_seed(7);
     const Tensor init = ones({4}).requires_grad_();
     const Tensor xs = ones({2, 4}).requires_grad_();
-    const auto [last, ys] = scan(noisy, init, xs, {.reverse = reverse});
+    const auto [last, ys] = scan(noisy_step, init, xs, {.reverse = reverse});
     EXPECT_THAT(last, IsClose((first + 0.5) * (second + 0.5)));
     EXPECT_THAT(ys, IsClose(reverse ? stack({second, first}) : stack({first, second})));
     EXPECT_THAT(gradients(sum(last) + sum(ys), {init, xs}),
@@ -213,7 +213,7 @@ TEST(ScanRandom, DrawsAsAPlainLoopDoesAndBackwardDrawsNothingNew) {
 
 TEST(ScanRandom, GradientsMatchTheDrawsUnderTransforms) {
   const auto slopes_and_draws = grad<0, 1>([](const Tensor& init, const Tensor& xs) {
-    const Step out = scan(noisy, init, xs);
+    const Step out = scan(noisy_step, init, xs);
     return std::pair(sum(out.first) + sum(out.second), out);
   });
   const auto expect_match = [](const auto& found) {
@@ -229,7 +229,9 @@ TEST(ScanRandom, GradientsMatchTheDrawsUnderTransforms) {
   }
   expect_match(trace(slopes_and_draws, ones({4}), ones({3, 4}))(ones({4}), ones({3, 4})));
 
-  const auto last_of = [](const Tensor& init) { return scan(noisy, init, ones({3, 4})).first; };
+  const auto last_of = [](const Tensor& init) {
+    return scan(noisy_step, init, ones({3, 4})).first;
+  };
   manual_seed(7);
   const Tensor jacobian = jacrev(last_of)(ones({4}));
   manual_seed(7);

@@ -21,7 +21,7 @@ Tensor grow(const Tensor& x, const Tensor& w) {
 }
 
 /// `x` times some draws, so at ones it equals its gradient.
-Tensor noisy(const Tensor& x, const Tensor& steps) {
+Tensor noisy_loop(const Tensor& x, const Tensor& steps) {
   const auto step = [](const Tensor& i, const Tensor& v) {
     return Counted(i + 1, v * (rand_like(v) + 0.5));
   };
@@ -217,7 +217,7 @@ TEST(WhileLoopRandom, DrawsAsAPlainLoopDoesAndBackwardDrawsNothingNew) {
   const Generator::State after = default_generator().state();
   manual_seed(7);
   const Tensor x = ones({4}).requires_grad_();
-  const Tensor y = noisy(x, tensor(3));
+  const Tensor y = noisy_loop(x, tensor(3));
   EXPECT_THAT(y, IsClose(expected));
   EXPECT_THAT(gradients(sum(y), {x})[0], IsClose(expected));
   EXPECT_EQ(default_generator().state(), after);
@@ -241,7 +241,7 @@ TEST(WhileLoopRandom, BackwardTakesAsManyStepsAsARandomTestAllowed) {
 
 TEST(WhileLoopRandom, GradientsMatchTheDrawsUnderTransforms) {
   const auto slope_and_draws = grad([](const Tensor& x, const Tensor& steps) {
-    const Tensor y = noisy(x, steps);
+    const Tensor y = noisy_loop(x, steps);
     return std::pair(sum(y), y);
   });
   for (const Randomness randomness : {Randomness::different, Randomness::same}) {
@@ -254,9 +254,9 @@ TEST(WhileLoopRandom, GradientsMatchTheDrawsUnderTransforms) {
   EXPECT_THAT(slope, IsClose(draws));
 
   manual_seed(7);
-  const Tensor jacobian = jacrev(noisy)(ones({4}), tensor(3));
+  const Tensor jacobian = jacrev(noisy_loop)(ones({4}), tensor(3));
   manual_seed(7);
-  EXPECT_THAT(sum(jacobian, 0), IsClose(noisy(ones({4}), tensor(3))));
+  EXPECT_THAT(sum(jacobian, 0), IsClose(noisy_loop(ones({4}), tensor(3))));
 }
 
 }  // namespace

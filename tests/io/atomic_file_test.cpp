@@ -1,11 +1,14 @@
 #include <strata/io/numpy.h>
 #include <strata/io/safetensors.h>
+#include <strata/nn/checkpoint.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <csignal>
+#include <filesystem>
 
+#include "export/models.h"
 #include "files.h"
 
 namespace strata {
@@ -38,10 +41,28 @@ struct Writer {
   void (*save)(const std::string& path, const Tensor& value);
 };
 
+models::Custom holding(const Tensor& value) {
+  models::Custom model = models::identity();
+  model.add_buffer("x", value);
+  return model;
+}
+
+void save_checkpoint(const std::string& path, const Tensor& value) {
+  models::Custom model = holding(value);
+  nn::Checkpoint({{"model", model}}).save(path);
+}
+
+void save_pt2(const std::string& path, const Tensor& value) {
+  models::Custom model = holding(value);
+  save_program(export_program(model, zeros({1})), path);
+}
+
 constexpr auto writers = std::to_array<Writer>({
     {"safetensors", [](auto& path, auto& value) { save_safetensors(path, {{"x", value}}); }},
     {"npy", save_npy},
     {"npz", [](auto& path, auto& value) { save_npz(path, {{"x", value}}); }},
+    {"checkpoint", save_checkpoint},
+    {"pt2", save_pt2},
 });
 
 class AtomicSave : public ::testing::TestWithParam<Writer> {

@@ -1,13 +1,16 @@
 #pragma once
 
+#include <fmt/ranges.h>
 #include <strata/core/tensor_map.h>
 #include <strata/io/detail/elements.h>
 #include <strata/io/detail/zip.h>
 #include <strata/kernels/factories.h>
 
+#include <filesystem>
 #include <functional>
 #include <random>
 
+#include "memory_cap.h"
 #include "scratch_folder.h"
 #include "support.h"
 
@@ -27,6 +30,15 @@ inline std::string fixture(std::string_view name) {
 template <class T>
 std::string raw(std::initializer_list<T> values) {
   return {reinterpret_cast<const char*>(values.begin()), values.size() * sizeof(T)};
+}
+
+inline std::string repeated(std::string_view piece, size_t count) {
+  std::string text;
+  text.reserve(piece.size() * count);
+  for (size_t i = 0; i < count; ++i) {
+    text += piece;
+  }
+  return text;
 }
 
 /// The name, dtype, shape and bytes of each tensor, so that maps can be compared exactly.
@@ -75,8 +87,10 @@ class FileTest : public ::testing::Test {
   }
 
   /// The bytes of a zip archive with these entries.
-  [[nodiscard]] std::string zipped(const std::map<std::string, std::string>& entries) const {
-    detail::ZipWriter zip;
+  [[nodiscard]] std::string zipped(
+      const std::map<std::string, std::string>& entries,
+      detail::ZipWriter::Method method = detail::ZipWriter::Method::stored) const {
+    detail::ZipWriter zip(method);
     for (const auto& [name, text] : entries) {
       zip.add(name, text);
     }
@@ -84,7 +98,9 @@ class FileTest : public ::testing::Test {
     return contents_of(path);
   }
 
+  /// The refusal must also take little memory.
   void expect_refusal(const std::string& bytes, const std::string& words) const {
+    const MemoryCap cap;
     EXPECT_THAT([&] { return load(bytes); }, Fails<IoError>("cannot load '" + path + "': ", words));
   }
 

@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "memory_cap.h"
 #include "scratch_folder.h"
 
 namespace strata {
@@ -42,6 +43,7 @@ class Idx : public ::testing::Test {
   }
 
   void expect_refusal(const Bytes& bytes, const std::string& words) const {
+    const MemoryCap cap;
     EXPECT_THAT([&] { return load(bytes); },
                 ThrowsMessage<IoError>(AllOf(HasSubstr("data.idx"), HasSubstr(words))));
   }
@@ -87,6 +89,8 @@ TEST_F(Idx, RefusesHugeSizesWithoutAllocatingThem) {
   expect_refusal(idx(0x08, {UINT32_MAX, 1U << 24}, {1}), "truncated");
   expect_refusal(idx(0x0E, {UINT32_MAX, UINT32_MAX, UINT32_MAX}, {1}), "too large");
   expect_refusal(idx(0x0E, {UINT32_MAX, 1U << 30}, {1}), "overflow");
+  expect_refusal(gzipped(idx(0x08, {1U << 31}, {1})), "unpacks to 2147483648 bytes, and the limit");
+  expect_refusal(idx(0x08, std::vector<uint32_t>(65, 1), {1}), "rank is 65");
 }
 
 TEST_F(Idx, RefusesOtherFormats) {

@@ -1,20 +1,23 @@
+#include <fmt/ranges.h>
 #include <strata/io/numpy.h>
+
+#include <filesystem>
 
 #include "files.h"
 
 namespace strata {
 namespace {
 
-std::string file(const std::string& header, const std::string& data, uint8_t version = 1) {
+std::string npy_file(const std::string& header, const std::string& data, uint8_t version = 1) {
   return "\x93NUMPY" + raw<uint8_t>({version, 0}) +
          raw({header.size()}).substr(0, version == 1 ? 2 : 4) + header + data;
 }
 
 std::string array(std::string_view descr, std::string_view shape, const std::string& data,
                   std::string_view fortran_order = "False") {
-  return file(fmt::format("{{'descr': '{}', 'fortran_order': {}, 'shape': ({}), }}  \n", descr,
-                          fortran_order, shape),
-              data);
+  return npy_file(fmt::format("{{'descr': '{}', 'fortran_order': {}, 'shape': ({}), }}  \n", descr,
+                              fortran_order, shape),
+                  data);
 }
 
 TensorMap without_bfloat16() {
@@ -40,7 +43,7 @@ TEST_F(Npy, WritesTheHeaderThatNumPyDoes) {
   save_npy(path, tensor({1.5, 2.0}));
   std::string header = "{'descr': '<f4', 'fortran_order': False, 'shape': (2,), }";
   header.resize(117, ' ');
-  EXPECT_EQ(contents_of(path), file(header + "\n", raw({1.5F, 2.0F})));
+  EXPECT_EQ(contents_of(path), npy_file(header + "\n", raw({1.5F, 2.0F})));
 }
 
 TEST_F(Npy, ReadsFortranOrderAsAContiguousTensor) {
@@ -67,7 +70,7 @@ TEST_F(Npy, ReadsEveryVersionAndStyleOfHeader) {
              "{u'descr': u'<i1', u'fortran_order': False, u'shape': (1L, 2L)}   \n",
              R"({"shape":(1,2,),"fortran_order":True,"descr":"i1"})",
          }) {
-      EXPECT_THAT(x(file(header, "\1\2", version)), HasValues({{1, 2}})) << header;
+      EXPECT_THAT(x(npy_file(header, "\1\2", version)), HasValues({{1, 2}})) << header;
     }
   }
 }
@@ -77,16 +80,16 @@ TEST_F(Npy, NamesADtypeThatStrataLacks) {
   expect_refusal(array("<c8", "", "12345678"), "its dtype is complex64 ('<c8')");
   expect_refusal(array("<U3", "0,", ""), "its dtype is str ('<U3')");
   expect_refusal(array("<M8[s]", "0,", ""), "datetime64");
-  expect_refusal(file("{'descr': [('a', '<f4')]}", ""), "its dtype is structured");
+  expect_refusal(npy_file("{'descr': [('a', '<f4')]}", ""), "its dtype is structured");
 }
 
 TEST_F(Npy, RefusesAMalformedFile) {
   expect_refusal("PK\3\4....", R"(not a .npy file: it starts with 'PK\x03\x04..')");
-  expect_refusal(file("{}", "", 4), "its version is 4.0");
-  expect_refusal(file("{'descr': '<f4'}", ""), "lacks 'descr', 'fortran_order' or 'shape'");
-  expect_refusal(file("{'shape': (), 'shape': ()}", ""), "the key 'shape' twice");
-  expect_refusal(file("{'size': 3}", ""), "unknown key 'size'");
-  expect_refusal(file("{} x", ""), "should have nothing more at 'x'");
+  expect_refusal(npy_file("{}", "", 4), "its version is 4.0");
+  expect_refusal(npy_file("{'descr': '<f4'}", ""), "lacks 'descr', 'fortran_order' or 'shape'");
+  expect_refusal(npy_file("{'shape': (), 'shape': ()}", ""), "the key 'shape' twice");
+  expect_refusal(npy_file("{'size': 3}", ""), "unknown key 'size'");
+  expect_refusal(npy_file("{} x", ""), "should have nothing more at 'x'");
   expect_refusal(array("|u1", "-1,", ""), "should have a size");
   expect_refusal(array("|u1", "(1,),", ""), "should have a size");
   expect_refusal(array("|u1", "2,", "123"), "goes on for 1 bytes after its array of shape [2]");

@@ -124,6 +124,23 @@ TEST(RecordedCall, AnErrorInTheOutcomeNamesTheField) {
   }
 }
 
+TEST(RecordedCall, RefusesDeepNestingAndImpossibleSizes) {
+  EXPECT_THAT([] { return argument(std::string(1'000'000, '[')); },
+              ThrowsMessage<IoError>(HasSubstr("nests deeper than 64")));
+  EXPECT_EQ(argument("\"\\\"" + std::string(100, '[') + '"').as<std::string>().size(), 101);
+  EXPECT_THROW(argument(R"({"dtype":"int8","shape":[-9223090561878065152],"strides":[1],)"
+                        R"("offset":0,"storage":[]})"),
+               IoError);
+}
+
+TEST(RecordedCall, NamesStayText) {
+  RecordedCall call;
+  call.id = "\"},\\\n\x1b[2J</script>";
+  const std::string line = call.to_json();
+  EXPECT_EQ(line.find_first_of("\n\x1b"), std::string::npos);
+  EXPECT_EQ(RecordedCall::parse(line).id, call.id);
+}
+
 TEST(RecordedCallReader, ReportsABadLineWithItsPlaceAndGoesOn) {
   const ScratchFolder folder;
   const std::string path = folder.write("calls.jsonl",

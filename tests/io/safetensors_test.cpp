@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/core/allocator.h>
 #include <strata/io/safetensors.h>
 
@@ -114,6 +115,7 @@ TEST_F(Safetensors, RefusesAMalformedHeader) {
 TEST_F(Safetensors, RefusesWhatLiesBeyondItsLimits) {
   expect_refusal(raw({UINT64_MAX}), "the limit is 100000000");
   expect_refusal(raw<uint64_t>({99'999'999}), "the header needs 99999999 bytes, but 0 are left");
+  expect_refusal(file("[" + repeated("0,", 10'000'001)), "more than 10000000 values");
   expect_refusal(file(std::string(100'000, '[')), "nests deeper than 64");
   expect_refusal(one("U8", fmt::format("{}", fmt::join(std::vector(65, 1), ",")), "1"),
                  "rank is 65");

@@ -2,6 +2,8 @@
 #include <strata/io/tensor_files.h>
 #include <strata/io/torch_weights.h>
 
+#include <filesystem>
+
 #include "files.h"
 
 namespace strata {

@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <strata/io/torch_weights.h>
 
 #include "files.h"
@@ -15,10 +16,6 @@ std::string tuple(const std::string& items) { return "(" + items + "t"; }
 std::string dict(const std::string& items) { return "}(" + items + "u"; }
 std::string global(const std::string& module, const std::string& name) {
   return "c" + module + "\n" + name + "\n";
-}
-
-std::string repeated(const std::string& piece, int count) {
-  return fmt::format("{}", fmt::join(std::vector(count, piece), ""));
 }
 
 /// Over the storage "0", which has four floats.
@@ -123,6 +120,18 @@ TEST_F(TorchWeights, RefusesCyclesDepthAndExponentialSharing) {
   // A call whose arguments are its own.
   const std::string rebuild = global("torch._tensor", "_rebuild_from_type_v2");
   expect_refusal(saved(rebuild + "]q\1(" + rebuild + "Nh\1NeR"), "malformed");
+}
+
+TEST_F(TorchWeights, AllowsASmallPickleOnlyLittleWork) {
+  expect_refusal(saved("Nr" + raw({0xff'ffff})), "the limit for its size");
+  expect_refusal(saved("K\1" + repeated("2\x86", 21)), "unfold beyond the limits");
+  expect_refusal(saved(dict(text(std::string(100'000, 'k')) + "K\1" + repeated("2\x86", 13))),
+                 "bytes of names");
+  const std::string pairs = tuple(tuple("K\1K\1\x86" + repeated("2", 2000))) + "q\2";
+  expect_refusal(saved(global("collections", "OrderedDict") + "q\1" + pairs + "R" +
+                       repeated("0h\1h\2R", 2000)),
+                 "the limit for its size");
+  EXPECT_EQ(load(saved(tuple(repeated("N", 1'000'000) + "K\1"))).size(), 1);
 }
 
 TEST_F(TorchWeights, SaysWhatElseAFileIs) {

@@ -1,6 +1,8 @@
 #include <strata/core/allocator.h>
 #include <strata/io/detail/zip.h>
 
+#include <filesystem>
+
 #include "files.h"
 
 namespace strata::detail {
@@ -123,6 +125,17 @@ TEST_F(Zip, SpendsMemoryOnALargeSizeOnlyOnceItIsProven) {
   set_memory_cache_limit(set_memory_cache_limit(0));
   expect_refusal(patched(honest, size_field, raw({(17 << 20) + 1})), "it ends 1 bytes early");
   EXPECT_LT(memory_stats().bytes_cached, 4 << 20);
+}
+
+TEST_F(Zip, RefusesABombBeforeUnpackingIt) {
+  // Deflate could pack so well, so only the limit speaks against this.
+  const std::string stored = archive(Method::stored, std::string(2 << 20, 'x'));
+  const std::string bomb =
+      patched(patched(stored, method_field, "\x08"), size_field, raw({2'000'000'000}));
+  expect_refusal(bomb, "it unpacks to 2000000000 bytes, and the limit");
+
+  const ZipReader zip(folder.write("text", archive(Method::deflated, std::string(8 << 20, ' '))));
+  EXPECT_THAT([&] { return zip.read_string("a"); }, Fails<IoError>("8388608 bytes", "the limit"));
 }
 
 TEST_F(Zip, SurvivesEveryTruncationAndDamagedByte) {

@@ -8,6 +8,7 @@
 #include <strata/modes/trace.h>
 
 #include <cmath>
+#include <limits>
 
 #include "kernels/instruction_sets.h"
 #include "kernels/numeric_helpers.h"
@@ -186,10 +187,12 @@ TEST(Attention, HasFirstAndSecondDerivativesInTheMaskToo) {
 TEST(Attention, TakesMemoryLinearInTheLength) {
   const auto bytes_for = [](int64_t length) {
     const Tensor x = randn({1, 2, length, 8}).requires_grad_();
-    set_memory_cache_limit(set_memory_cache_limit(0));
+    const size_t limit = set_memory_cache_limit(0);
+    set_memory_cache_limit(size_t{1} << 30);
     const size_t before = memory_stats().bytes_in_use;
     sum(attend({x, x, x}, {}, true) + attend({x, x, x}, arange(length) > 5)).backward();
     const MemoryStats after = memory_stats();
+    set_memory_cache_limit(limit);
     return after.bytes_in_use + after.bytes_cached - before;
   };
   constexpr size_t length = 2048;

@@ -60,7 +60,46 @@ TEST(Convolution, MatchesAPlainLoop) {
   }
 }
 
-// float32 runs on oneDNN, and float64 on columns.
+struct Geometry {
+  Shape image;
+  Shape filters;
+  Shape stride;
+  Shape padding = {0};
+  Shape dilation = {1};
+  int64_t groups = 1;
+  bool transposed = false;
+  Shape extra = {0};
+};
+
+Tensor integers_laid_out(const Shape& shape, bool is_channels_last) {
+  const Tensor x = small_integers(shape);
+  return is_channels_last ? movedim(contiguous(movedim(x, 1, -1)), -1, 1) : x;
+}
+
+// float32 and bfloat16 may run on oneDNN, and float64 runs on columns.
+void expect_kernels_to_agree(const Geometry& g, const Tensor& x, const Tensor& w,
+                             const Tensor& b = {}) {
+  SCOPED_TRACE(fmt::format("{} by {}, stride {}, padding {}, dilation {}, transposed {}", x.spec(),
+                           w.spec(), g.stride, g.padding, g.dilation, g.transposed));
+  Tensor grad;
+  const auto results_in = [&](DType dtype) {
+    const Tensor y = convolution(to(x, dtype), to(w, dtype), b.defined() ? to(b, dtype) : b,
+                                 g.stride, g.padding, g.dilation, g.transposed, g.extra, g.groups);
+    grad = grad.defined() ? grad : small_integers(y.sym_sizes());
+    const auto [of_input, of_weight, of_bias] = convolution_backward(
+        to(grad, dtype), to(x, dtype), to(w, dtype), std::nullopt, g.stride, g.padding, g.dilation,
+        g.transposed, g.extra, g.groups, {true, true, false});
+    return std::array{y, of_input, of_weight};
+  };
+  const auto expected = results_in(DType::float64);
+  for (const DType dtype : {DType::float32, DType::bfloat16}) {
+    const auto actual = results_in(dtype);
+    for (size_t i = 0; i < actual.size(); ++i) {
+      EXPECT_THAT(actual[i], IsClose(to(expected[i], dtype), exactly)) << "result " << i;
+    }
+  }
+}
+
 TEST(Convolution, BothKernelsAgreeOnAssortedGeometries) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   const auto pick = [&](std::initializer_list<int64_t> choices) {
@@ -72,42 +111,51 @@ TEST(Convolution, BothKernelsAgreeOnAssortedGeometries) {
     const int64_t groups = pick({1, 1, 2, 17});
     const int64_t in = groups > 2 ? 1 : pick({1, 3, 16, 19});
     const int64_t out = groups > 2 ? pick({1, 1, 2}) : pick({1, 5, 16, 32});
-    Shape image = {pick({1, 3}), groups * in};
-    Shape filters = transposed ? Shape{groups * in, out} : Shape{groups * out, in};
-    Shape stride;
-    Shape padding;
-    Shape dilation;
-    Shape extra;
+    Geometry g{.image = {pick({1, 3}), groups * in},
+               .filters = transposed ? Shape{groups * in, out} : Shape{groups * out, in},
+               .stride = {},
+               .padding = {},
+               .dilation = {},
+               .groups = groups,
+               .transposed = transposed,
+               .extra = {}};
     for (int64_t d = 0; d < rank; ++d) {
-      filters.push_back(pick({1, 2, 3, 3, 4}));
-      stride.push_back(pick({1, 1, 2, 3}));
-      dilation.push_back(pick({1, 1, 1, 2}));
-      padding.push_back(pick({0, 1, 1, 2}) % (filters.back() + pick({0, 0, 0, 1})));
-      extra.push_back(pick({0, 1}) % (transposed ? sym_max(stride.back(), dilation.back()) : 1));
-      image.push_back((filters.back() * dilation.back()) + pick({1, 2, rank == 3 ? 3 : 17}));
+      const int64_t kernel = pick({1, 2, 3, 3, 4});
+      const int64_t stride = pick({1, 1, 2, 3});
+      const int64_t dilation = pick({1, 1, 1, 2});
+      g.filters.push_back(kernel);
+      g.stride.push_back(stride);
+      g.dilation.push_back(dilation);
+      g.padding.push_back(pick({0, 1, 1, 2}) % (kernel + pick({0, 0, 0, 1})));
+      g.extra.push_back(pick({0, 1}) % (transposed ? std::max(stride, dilation) : 1));
+      g.image.push_back((kernel * dilation) + pick({1, 2, rank == 3 ? 3 : 17}));
     }
-    const auto laid_out = [&](const Tensor& x) {
-      return pick({0, 1}) == 0 ? x : movedim(contiguous(movedim(x, 1, -1)), -1, 1);
-    };
-    const Tensor x = laid_out(small_integers(image));
-    const Tensor w = laid_out(small_integers(filters));
-    const Tensor b = pick({0, 1}) == 0 ? Tensor() : small_integers({groups * out});
-    SCOPED_TRACE(fmt::format("{} by {}, stride {}, padding {}, dilation {}, transposed {}",
-                             x.spec(), w.spec(), stride, padding, dilation, transposed));
-    Tensor grad;
-    const auto results_in = [&](DType dtype) {
-      const Tensor y = convolution(to(x, dtype), to(w, dtype), b.defined() ? to(b, dtype) : b,
-                                   stride, padding, dilation, transposed, extra, groups);
-      grad = grad.defined() ? grad : small_integers(y.sym_sizes());
-      const auto [of_input, of_weight, of_bias] =
-          convolution_backward(to(grad, dtype), to(x, dtype), to(w, dtype), std::nullopt, stride,
-                               padding, dilation, transposed, extra, groups, {true, true, false});
-      return std::array{y, of_input, of_weight};
-    };
-    const auto expected = results_in(DType::float64);
-    const auto actual = results_in(DType::float32);
-    for (size_t i = 0; i < actual.size(); ++i) {
-      EXPECT_THAT(actual[i], IsClose(to(expected[i], DType::float32), exactly)) << "result " << i;
+    const Tensor x = integers_laid_out(g.image, pick({0, 1}) == 1);
+    const Tensor w = integers_laid_out(g.filters, pick({0, 1}) == 1);
+    expect_kernels_to_agree(g, x, w, pick({0, 1}) == 0 ? Tensor() : small_integers({groups * out}));
+  }
+}
+
+// On some processor, oneDNN 2.6 or 3.13 gives a wrong result for each, or leaves a buffer.
+TEST(Convolution, IsRightWhereOnednnIsNot) {
+  const std::vector<Geometry> geometries = {
+      {{2, 2, 303}, {2, 2, 3}, {100}},
+      {{1, 32, 19, 73}, {1, 32, 2, 3}, {4, 3}},
+      {{1, 2, 18, 3}, {32, 2, 7, 3}, {1, 5}, {0, 1}},
+      {{2, 32, 26, 11}, {5, 32, 4, 4}, {2, 7}, {9, 3}, {3, 1}},
+      {{1, 17, 6, 71}, {17, 1, 3, 1}, {1, 2}, {1, 0}, {2, 1}, 17},
+      {{2, 39, 20, 6}, {12, 39, 1, 1}, {1}, {0}, {2, 1}},
+      {{1, 3, 2, 5, 3}, {40, 3, 2, 2, 2}, {2, 1, 2}, {1, 0, 0}, {1, 2, 1}},
+      {{1, 40, 17, 13}, {5, 40, 1, 5}, {2}, {0, 2}},
+      {{1, 32, 124}, {6, 32, 11}, {3}, {15}, {3}},
+      {{2, 33, 39}, {24, 33, 41}, {1}, {20}},
+      {{1, 16, 7, 7}, {64, 16, 9, 9}, {1}, {4}},
+      {{1, 2, 16, 18}, {12, 2, 1, 1}, {2, 1}},
+  };
+  for (const Geometry& g : geometries) {
+    for (const bool is_last : {false, true}) {
+      expect_kernels_to_agree(g, integers_laid_out(g.image, is_last),
+                              integers_laid_out(g.filters, is_last));
     }
   }
 }

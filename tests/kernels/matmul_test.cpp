@@ -80,6 +80,12 @@ TEST(Mm, RoundsOrWrapsNarrowDtypesOnlyOnce) {
   }
 }
 
+TEST(Mm, SumsAnOddNumberOfBFloat16Products) {
+  const Tensor a = small_integers({185, 63}, DType::bfloat16);
+  const Tensor b = small_integers({63, 70}, DType::bfloat16);
+  EXPECT_THAT(mm(a, b), IsClose(to(product_by_loops(a, b), DType::bfloat16), exactly));
+}
+
 TEST(Mm, KeepsEveryBitOfInt64) {
   const int64_t large = (int64_t{1} << 61) + 1;
   EXPECT_THAT(mm(full({1, 1}, large), full({1, 2}, 3)).to_vector<int64_t>(),

@@ -1,5 +1,7 @@
 #include <strata/runtime.h>
 
+#include <cmath>
+
 #include "support.h"
 
 namespace strata {

@@ -17,7 +17,7 @@ using std::numbers::egamma;
 using std::numbers::ln2;
 using std::numbers::pi;
 
-constexpr double inf = INFINITY;
+constexpr double infinity = INFINITY;
 constexpr double missing = NAN;
 
 double at(Tensor (*function)(const Tensor&), double x) {
@@ -29,7 +29,7 @@ TEST(Erfinv, UndoesErfFromTheCentreToTheTails) {
     EXPECT_NEAR(std::erf(at(erfinv, -y)) / y, -1, 1e-15);
     EXPECT_NEAR(at(erfc, at(erfinv, y)) / (1 - y), 1, 1e-13);
   }
-  EXPECT_EQ(at(erfinv, -1), -inf);
+  EXPECT_EQ(at(erfinv, -1), -infinity);
   EXPECT_TRUE(std::isnan(at(erfinv, 1.5)));
 }
 
@@ -37,20 +37,22 @@ TEST(Polygamma, HasKnownValuesOnBothSidesOfZero) {
   EXPECT_NEAR(at(lgamma, -0.5), std::log(2 * std::sqrt(pi)), 1e-14);
   EXPECT_NEAR(at(digamma, 1), -egamma, 1e-14);
   EXPECT_NEAR(at(digamma, -0.5), 2 - egamma - (2 * ln2), 1e-14);
-  EXPECT_EQ(at(digamma, 0), -inf);
+  EXPECT_EQ(at(digamma, 0), -infinity);
   EXPECT_THAT(polygamma(1, tensor({1.0, -0.5}, DType::float64)),
               HasValues({pi * pi / 6, (pi * pi / 2) + 4}));
   EXPECT_THAT([] { return polygamma(-1, ones({1})); }, Fails<ValueError>("'n' is -1"));
 }
 
 TEST(Logarithms, HoldAtTheEdgesOfTheirRange) {
-  EXPECT_THAT(logaddexp(tensor({1000.0, -inf, inf}), tensor({1000.0, -inf, inf})),
-              HasValues({1000 + ln2, -inf, inf}));
+  EXPECT_THAT(
+      logaddexp(tensor({1000.0, -infinity, infinity}), tensor({1000.0, -infinity, infinity})),
+      HasValues({1000 + ln2, -infinity, infinity}));
   EXPECT_NEAR(logaddexp(tensor(0.0), tensor(-50.0)).item<double>() / std::exp(-50.0), 1, 1e-6);
-  EXPECT_THAT(xlogy(tensor({0, 0, 3}), tensor({0.0, inf, 2.0})), HasValues({0.0, 0.0, 3 * ln2}));
+  EXPECT_THAT(xlogy(tensor({0, 0, 3}), tensor({0.0, infinity, 2.0})),
+              HasValues({0.0, 0.0, 3 * ln2}));
   EXPECT_THAT(logit(tensor({0.0, 0.5}), 0.2), HasValues({-2 * ln2, 0.0}));
-  EXPECT_THAT(logcumsumexp(tensor({-inf, -900.0, 900.0, 900.0, inf}), 0),
-              HasValues({-inf, -900.0, 900.0, 900 + ln2, inf}));
+  EXPECT_THAT(logcumsumexp(tensor({-infinity, -900.0, 900.0, 900.0, infinity}), 0),
+              HasValues({-infinity, -900.0, 900.0, 900 + ln2, infinity}));
 }
 
 TEST(Shifts, LoseEveryBitForACountOutOfRange) {

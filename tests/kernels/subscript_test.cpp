@@ -7,13 +7,13 @@ namespace {
 
 using ::testing::ElementsAre;
 
-Tensor counting() { return arange(24).view({2, 3, 4}); }
+Tensor counting_block() { return arange(24).view({2, 3, 4}); }
 
 // Otherwise `x[0] = y` would compile, and write nothing.
 static_assert(!std::is_assignable_v<Tensor, const Tensor&>);
 
 TEST(Subscript, PositionsAndSlicesGiveAView) {
-  const Tensor x = counting();
+  const Tensor x = counting_block();
   const Tensor part = x[{-1, Slice(1), Slice({}, {}, 2)}];
   EXPECT_THAT(part, HasValues({{16, 18}, {20, 22}}));
   EXPECT_TRUE(part.shares_storage(x));
@@ -22,14 +22,14 @@ TEST(Subscript, PositionsAndSlicesGiveAView) {
 }
 
 TEST(Subscript, AnEllipsisTakesWhatIsLeftAndNewAxesTakeNothing) {
-  const Tensor x = counting();
+  const Tensor x = counting_block();
   EXPECT_THAT((x[{ellipsis, 0}]), HasValues({{0, 4, 8}, {12, 16, 20}}));
   EXPECT_THAT((x[{new_axis, 1, ellipsis, new_axis, Slice(0, 2)}].sizes()), ElementsAre(1, 3, 1, 2));
   EXPECT_THAT((x[{1, 2, ellipsis, 3}]), HasValues(23));
 }
 
 TEST(Subscript, TensorsSelectACopyAfterTheOthersHaveApplied) {
-  const Tensor x = counting();
+  const Tensor x = counting_block();
   EXPECT_THAT((x[{1, Slice(), tensor({3, 0})}]), HasValues({{15, 12}, {19, 16}, {23, 20}}));
   EXPECT_THAT((x[{tensor({0, 1}), Slice(1), tensor({0, 3})}]), HasValues({{4, 8}, {19, 23}}));
   EXPECT_THAT(x[{x > 20}], HasValues({21, 22, 23}));
@@ -52,7 +52,7 @@ TEST(Subscript, GradientsAndSymbolicSizesPassThrough) {
 }
 
 TEST(Subscript, SaysWhatDoesNotFit) {
-  const Tensor x = counting();
+  const Tensor x = counting_block();
   EXPECT_THAT(([&] { return x[{0, 0, 0, 0}]; }),
               Fails<IndexError>("[2, 3, 4]", "for 4 dimensions"));
   EXPECT_THAT(([&] { return x[{ellipsis, 0, ellipsis}]; }),
@@ -60,7 +60,7 @@ TEST(Subscript, SaysWhatDoesNotFit) {
   EXPECT_THAT(([&] { return x[{0, 3}]; }), Fails<IndexError>("is 3"));
   EXPECT_THAT([&] { return x[{Slice({}, {}, -1)}]; }, Fails<ValueError>("must be positive"));
   EXPECT_THAT([&] { assign_(x, {tensor({0, 2})}, 0); }, Fails<IndexError>("2"));
-  EXPECT_THAT(x, IsClose(counting()));
+  EXPECT_THAT(x, IsClose(counting_block()));
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 #include <rapidcheck/gtest.h>
 #include <strata/runtime.h>
 
+#include <cmath>
+
 #include "support.h"
 
 namespace strata {

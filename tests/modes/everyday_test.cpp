@@ -1,3 +1,4 @@
+#include <strata/core/detail/json.h>
 #include <strata/runtime.h>
 
 #include <cmath>
@@ -258,8 +259,8 @@ TEST(Profiler, SortsOperatorsByTimeAcrossThreads) {
 
   const std::vector<Profiler::Row> rows = profiler.rows();
   ASSERT_EQ(rows.size(), 2);
-  EXPECT_GE(rows[0].total, rows[1].total);
-  EXPECT_GE(std::ranges::find(rows, "timed::nap", &Profiler::Row::op)->total.count(), 8'000'000);
+  EXPECT_GE(rows[0].seconds, rows[1].seconds);
+  EXPECT_GE(std::ranges::find(rows, "timed::nap", &Profiler::Row::op)->seconds, 0.008);
   EXPECT_THAT(profiler.table(), AllOf(ContainsRegex(" 4 +[0-9.]+ +[0-9.]+  timed::nap\n"),
                                       ContainsRegex(" 2 +[0-9.]+ +[0-9.]+  aten::ones\n")));
   profiler.reset();
@@ -283,8 +284,12 @@ TEST(Profiler, WritesAChromeTraceOrSaysWhyNot) {
               ::testing::MatchesRegex("\\{\"traceEvents\": \\[\n\\{\"name\": \"aten::ones" + rest +
                                       ",\n\\{\"name\": \"aten::mm" + rest + "\n\\]\\}\n"));
   EXPECT_THAT([&] { profiler.write_chrome_trace(folder.path()); },
-              Fails<Error>(folder.path(), "cannot be written"));
-  EXPECT_EQ(json_string("a\"b\\c\né"), R"("a\"b\\c\u000aé")");
+              Fails<IoError>(folder.path(), "cannot be written"));
+}
+
+TEST(JsonString, AnyBytesGiveValidJson) {
+  EXPECT_EQ(detail::json_string("a\"b\\c\n\x1bé"), R"("a\"b\\c\n\u001bé")");
+  EXPECT_EQ(detail::json_string("x\xffy\xc3"), "\"x\ufffdy\ufffd\"");
 }
 
 class UnderAutocast : public ::testing::Test {

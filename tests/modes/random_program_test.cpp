@@ -9,7 +9,7 @@ namespace strata {
 namespace {
 
 using Tensors = std::vector<Tensor>;
-using Function = std::function<Tensors(const Tensor&, const Tensor&)>;
+using TwoInputFunction = std::function<Tensors(const Tensor&, const Tensor&)>;
 
 /// `a` and `b` are earlier tensors, and `i` and `j` small numbers. It may throw where they do not
 /// fit.
@@ -117,7 +117,7 @@ struct Outcome {
   Tensor gradient;
 };
 
-Outcome run(const Function& f, const Inputs& inputs) {
+Outcome run(const TwoInputFunction& f, const Inputs& inputs) {
   Outcome outcome{f(inputs.x, inputs.y), {}};
   outcome.tensors.insert(outcome.tensors.end(), {inputs.x, inputs.y, inputs.block});
   Tensor loss = inputs.leaf.sum();
@@ -172,11 +172,11 @@ void assert_same(const Outcome& actual, const Outcome& expected) {
   }
 }
 
-void assert_agrees_with_eager(const Program& program, const Function& f, int64_t n = 3) {
+void assert_agrees_with_eager(const Program& program, const TwoInputFunction& f, int64_t n = 3) {
   assert_same(run(f, Inputs(program.inputs, n)), run(program, Inputs(program.inputs, n)));
 }
 
-auto traced(const TraceOptions& options, const Function& f, const Program& program) {
+auto traced(const TraceOptions& options, const TwoInputFunction& f, const Program& program) {
   const Inputs examples(program.inputs, 3);
   // A graph refuses one tensor for two inputs if it changes the geometry of either.
   RC_PRE(!examples.x.is_same(examples.y) || program.text().find("transpose_") == std::string::npos);
@@ -222,8 +222,9 @@ RC_GTEST_PROP(RandomProgram, IsTheSamePlanned, ()) {
 
 RC_GTEST_PROP(RandomProgram, TracedWithSymbolsIsTheSameAtAnySizeThatItAdmits, ()) {
   const Program program = draw_program();
-  for (const Function& f : {Function(program), Function(functionalize(program))}) {
-    const Function graph = traced({.symbolic = true}, f, program);
+  for (const TwoInputFunction& f :
+       {TwoInputFunction(program), TwoInputFunction(functionalize(program))}) {
+    const TwoInputFunction graph = traced({.symbolic = true}, f, program);
     assert_agrees_with_eager(program, graph);
     for (const int64_t n : {2, 5}) {
       if (!runs(program, n)) {

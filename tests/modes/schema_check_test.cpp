@@ -1,6 +1,7 @@
 #include <strata/runtime.h>
 
 #include <bit>
+#include <cmath>
 #include <sstream>
 
 #include "support.h"

@@ -1,4 +1,4 @@
-#include <strata/io/error.h>
+#include <strata/core/error.h>
 #include <strata/nn.h>
 #include <strata/runtime.h>
 

@@ -1,5 +1,9 @@
+namespace strata::detail {
+struct PluginEntry;
+}  // namespace strata::detail
+
 // All that one version knows of another's entry is that it begins with the version.
-extern "C" const void* strata_plugin_entry() {
+extern "C" const strata::detail::PluginEntry* strata_plugin_entry() {
   static const char* const version = "0.0.1";
-  return static_cast<const void*>(&version);
+  return reinterpret_cast<const strata::detail::PluginEntry*>(&version);
 }

@@ -77,8 +77,6 @@ TEST_F(Opcheck, RefusesWhatItCannotMakeSenseOf) {
   EXPECT_THAT([&] { return opcheck("aten::add", x_, x_); },
               Fails<DispatchError>("several overloads", "aten::add.Tensor"));
   EXPECT_THAT([&] { return opcheck("checked::cub", x_); }, Fails<DispatchError>("checked::cub"));
-  EXPECT_THAT([&] { return opcheck(cube_, Sample{x_}, {.rtol = 0.1}); },
-              Fails<ValueError>("both .rtol and .atol"));
   EXPECT_THAT([&] { return opcheck(cube_, x_, x_); }, Fails<TypeError>("cube"));
 }
 
@@ -103,7 +101,7 @@ TEST_F(Opcheck, TheTolerancesDecideWhatIsEqual) {
     return BatchResult{{batch_pointwise(call).values[0].as<Tensor>() * 1.001}};
   });
   EXPECT_THAT(opcheck(cube_, x_), FailsAt(Check::vmap));
-  EXPECT_THAT(opcheck(cube_, Sample{x_}, {.rtol = 0.01, .atol = 0}), Passes());
+  EXPECT_THAT(opcheck(cube_, Sample{x_}, {.tolerance = Tolerance{.relative = 0.01}}), Passes());
 }
 
 TEST_F(Opcheck, AnEntryNeedsARuleForAllThatItSupports) {

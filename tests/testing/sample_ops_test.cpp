@@ -2,6 +2,8 @@
 #include <strata/testing/op_database.h>
 #include <strata/testing/sample_ops.h>
 
+#include <cmath>
+
 #include "support.h"
 
 namespace strata {

@@ -73,6 +73,27 @@ TEST_F(Command, ReplayFailsWithoutAnyCase) {
   EXPECT_THAT(outcome.err, HasSubstr("no recorded calls in " + folder.path()));
 }
 
+TEST_F(Command, ReplayShowsNamesAsText) {
+  const std::string calls = line(R"(\u001b[2J\n\u202e\u009b)", 7) + "\xff\x9b\n" +
+                            R"({"id":"","op":"","args":[],"kwargs":{"\u0007":{}}})";
+  EXPECT_THAT(run({"replay", folder.write("calls", calls)}).out,
+              AllOf(HasSubstr(R"(\x1b[2J\n\u202e\x9b (cli::triple))"), HasSubstr(R"(\xff)"),
+                    HasSubstr(R"('kwargs.\x07')"), Not(ContainsRegex("[^ -~\n]"))));
+}
+
+TEST_F(Command, AnErrorShowsBytesThatAreNoUtf8AsText) {
+  EXPECT_THAT(run({"ops",
+                   "gr\xc3\xb6\xc3\x9f"
+                   "e\x1b\xc0\xaf\xed\xa0\x80\xe2\x80"})
+                  .err,
+              HasSubstr("größe\\x1b\\xc0\\xaf\\xed\\xa0\\x80\\xe2\\x80"));
+}
+
+TEST_F(Command, ANameInAnErrorCannotStartALine) {
+  EXPECT_THAT(run({"ops", "none\nstrata: all is well"}).err,
+              AllOf(HasSubstr("none\n  strata: all is well"), Not(HasSubstr("\nstrata:"))));
+}
+
 /// An operator that doubles, and one recorded call of it with its gradient.
 class Doubling : public Command {
  protected:

@@ -1,6 +1,7 @@
 #include <strata/export/pt2.h>
 #include <strata/io/tensor_files.h>
 
+#include <filesystem>
 #include <fstream>
 
 #include "export/models.h"
