@@ -1,0 +1,9 @@
+#pragma once
+
+#include "example.h"
+
+namespace docs::plans_md {
+
+struct Page : ResnetExample {};
+
+}  // namespace docs::plans_md
