@@ -164,8 +164,16 @@ TEST(Extremes, ChooseTheFirstNaN) {
 }
 
 TEST(Extremes, ReachTheEndsOfTheirRange) {
-  EXPECT_THAT(argmax(full({5}, -infinity)), HasValues(0));
-  EXPECT_THAT(max(full({5}, -infinity)), HasValues(-infinity));
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    for (const int64_t count : {1, 5, 200}) {
+      const Tensor highest = full({count}, infinity, {dtype});
+      // Asserted, since the search for a wrong extreme would run off the end.
+      ASSERT_THAT(max(-highest), HasValues(-infinity));
+      ASSERT_THAT(min(highest), HasValues(infinity));
+      EXPECT_THAT(argmax(-highest), HasValues(0));
+      EXPECT_THAT(argmin(highest), HasValues(0));
+    }
+  }
   EXPECT_THAT(argmax(tensor({INT64_MAX - 1, INT64_MAX})), HasValues(1));
 }
 

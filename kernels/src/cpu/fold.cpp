@@ -48,6 +48,11 @@ HWY_INLINE hn::TFromD<D> combine_lanes(D d, hn::Vec<D> v) {
     if (!hn::AllFalse(d, vec::differs(v, v))) {
       return std::numeric_limits<hn::TFromD<D>>::quiet_NaN();
     }
+    // Highway 1.0 emulates the extreme of lanes from a finite start, which would beat an infinity.
+    if (constexpr auto neutral = identity<F, hn::TFromD<D>>();
+        hn::AllTrue(d, v == hn::Set(d, neutral))) {
+      return neutral;
+    }
     return hn::GetLane(F == Fold::max ? hn::MaxOfLanes(d, v) : hn::MinOfLanes(d, v));
   }
 }
