@@ -2,6 +2,7 @@
 #include <strata/core/error.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -29,6 +30,7 @@ class BufferCache {
       buffer = from_system(size);
     }
     stats_.bytes_in_use += buffer != nullptr ? size : 0;
+    stats_.peak_bytes_in_use = std::max(stats_.peak_bytes_in_use, stats_.bytes_in_use);
     return buffer;
   }
 
@@ -56,6 +58,11 @@ class BufferCache {
   MemoryStats stats() {
     const std::scoped_lock lock(mutex_);
     return stats_;
+  }
+
+  void reset_peak() {
+    const std::scoped_lock lock(mutex_);
+    stats_.peak_bytes_in_use = stats_.bytes_in_use;
   }
 
  private:
@@ -187,6 +194,8 @@ void detail::free_buffer(void* buffer, size_t bytes) noexcept {
 }
 
 MemoryStats memory_stats() { return large_buffers().stats(); }
+
+void reset_peak_memory() { large_buffers().reset_peak(); }
 
 size_t set_memory_cache_limit(size_t bytes) {
   detail::threads_keep_blocks = detail::may_reuse_memory && bytes > 0;
