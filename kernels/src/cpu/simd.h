@@ -24,12 +24,20 @@
 //
 // There is no include guard, since each pass has to reach <hwy/highway.h> again.
 
+// The targets that the loops are written and tuned for. Each further one would cost a third more
+// build time, and without the scalable ones the length of a vector is known when compiling.
+// The two shifts stand for SSE2 and NEON without AES, which Highway 1.0 has no names for.
+#define STRATA_SIMD_TARGETS                                               \
+  (HWY_AVX3 | HWY_AVX2 | (1LL << HWY_HIGHEST_TARGET_BIT_X86) | HWY_NEON | \
+   (1LL << HWY_HIGHEST_TARGET_BIT_ARM) | HWY_EMU128 | HWY_SCALAR)
+
 #ifndef HWY_DISABLED_TARGETS
-// Each further target would cost a third more build time. Without the scalable ones, the length of
-// a vector is also known when compiling.
-#define HWY_DISABLED_TARGETS \
-  (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
+#define HWY_DISABLED_TARGETS (~STRATA_SIMD_TARGETS)
 #endif
 
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+
+#if HWY_TARGETS & ~STRATA_SIMD_TARGETS
+#error "Highway chose a target that is not in STRATA_SIMD_TARGETS. Include cpu/simd.h before it."
+#endif

@@ -202,39 +202,12 @@ HWY_INLINE V log_erfc(V x) {
   return x * polynomial(x, fit);
 }
 
-// Unless the whole file is compiled for AVX, Clang passes wide vectors in memory, while SLEEF
-// expects them in registers.
 #undef STRATA_LIBRARY_FUNCTION
-#if (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) && !defined(__clang__)
-
 #undef STRATA_SLEEF_SYMBOL
-#if HWY_TARGET == HWY_AVX3
-#define STRATA_SLEEF_SYMBOL(name, type, ulp, wide, narrow) Sleef_##name##type##wide##_##ulp##avx512f
-#else
-#define STRATA_SLEEF_SYMBOL(name, type, ulp, wide, narrow) Sleef_##name##type##narrow##_##ulp##avx2
-#endif
 
-using RawFloats = decltype(hn::Zero(hn::ScalableTag<float>()).raw);
-using RawDoubles = decltype(hn::Zero(hn::ScalableTag<double>()).raw);
+#if HWY_TARGET == HWY_EMU128 || HWY_TARGET == HWY_SCALAR
 
-// <sleef.h> declares these only where the whole file is compiled for their instruction set. The
-// last arguments are the parameter list, in terms of `Raw`.
-#define STRATA_LIBRARY_FUNCTION(name, ulp, ...)                                    \
-  template <class Raw>                                                             \
-  using name##_signature = Raw(__VA_ARGS__);                                       \
-  extern "C" name##_signature<RawFloats> STRATA_SLEEF_SYMBOL(name, f, ulp, 16, 8); \
-  extern "C" name##_signature<RawDoubles> STRATA_SLEEF_SYMBOL(name, d, ulp, 8, 4); \
-  template <class V, class... More>                                                \
-  HWY_INLINE V library_##name(V x, More... more) {                                 \
-    if constexpr (is_single<V>) {                                                  \
-      return V{STRATA_SLEEF_SYMBOL(name, f, ulp, 16, 8)(x.raw, more.raw...)};      \
-    } else {                                                                       \
-      return V{STRATA_SLEEF_SYMBOL(name, d, ulp, 8, 4)(x.raw, more.raw...)};       \
-    }                                                                              \
-  }
-
-#else
-
+// These two stand for a processor without vectors, so every operation goes a lane at a time.
 #define STRATA_LIBRARY_FUNCTION(name, ulp, ...)                                                \
   template <class V, class... More>                                                            \
   HWY_INLINE V library_##name(V x, More... more) {                                             \
@@ -242,6 +215,49 @@ using RawDoubles = decltype(hn::Zero(hn::ScalableTag<double>()).raw);
       x = hn::InsertLane(x, i, std::name(hn::ExtractLane(x, i), hn::ExtractLane(more, i)...)); \
     }                                                                                          \
     return x;                                                                                  \
+  }
+
+#else
+
+// Unless the whole file is compiled for AVX, Clang passes vectors of over 16 bytes in memory, while
+// SLEEF expects them in registers. So Clang's calls take 16 bytes at a time.
+#if HWY_MAX_BYTES == 16 || defined(__clang__)
+inline constexpr size_t sleef_bytes = 16;
+#define STRATA_SLEEF_SYMBOL(name, type, ulp, in64, in32, in16) Sleef_##name##type##in16##_##ulp
+#elif HWY_TARGET == HWY_AVX2
+inline constexpr size_t sleef_bytes = 32;
+#define STRATA_SLEEF_SYMBOL(name, type, ulp, in64, in32, in16) \
+  Sleef_##name##type##in32##_##ulp##avx2
+#elif HWY_TARGET == HWY_AVX3
+inline constexpr size_t sleef_bytes = 64;
+#define STRATA_SLEEF_SYMBOL(name, type, ulp, in64, in32, in16) \
+  Sleef_##name##type##in64##_##ulp##avx512f
+#else
+#error "Name SLEEF's functions for this target."
+#endif
+
+template <class T>
+using SleefVector = decltype(hn::Zero(hn::FixedTag<T, sleef_bytes / sizeof(T)>()).raw);
+
+// <sleef.h> declares these only where the whole file is compiled for their instruction set. The
+// last arguments are the parameter list, in terms of `Raw`.
+#define STRATA_LIBRARY_FUNCTION(name, ulp, ...)                                                 \
+  template <class Raw>                                                                          \
+  using name##_signature = Raw(__VA_ARGS__);                                                    \
+  extern "C" name##_signature<SleefVector<float>> STRATA_SLEEF_SYMBOL(name, f, ulp, 16, 8, 4);  \
+  extern "C" name##_signature<SleefVector<double>> STRATA_SLEEF_SYMBOL(name, d, ulp, 8, 4, 2);  \
+  template <class V, class... More>                                                             \
+  HWY_INLINE V library_##name(V x, More... more) {                                              \
+    if constexpr (sizeof(V) > sleef_bytes) {                                                    \
+      const hn::Half<hn::DFromV<V>> half;                                                       \
+      return hn::Combine(hn::DFromV<V>(),                                                       \
+                         library_##name(hn::UpperHalf(half, x), hn::UpperHalf(half, more)...),  \
+                         library_##name(hn::LowerHalf(half, x), hn::LowerHalf(half, more)...)); \
+    } else if constexpr (is_single<V>) {                                                        \
+      return V{STRATA_SLEEF_SYMBOL(name, f, ulp, 16, 8, 4)(x.raw, more.raw...)};                \
+    } else {                                                                                    \
+      return V{STRATA_SLEEF_SYMBOL(name, d, ulp, 8, 4, 2)(x.raw, more.raw...)};                 \
+    }                                                                                           \
   }
 
 #endif
