@@ -1,11 +1,11 @@
 #include <strata/autograd/grad_mode.h>
 #include <strata/export/program.h>
 #include <strata/graph/detail/numbers.h>
-#include <strata/graph/detail/ports.h>
 #include <strata/graph/detail/printable.h>
 
 #include <algorithm>
 #include <array>
+#include <unordered_map>
 
 #include "boundary.h"
 #include "tensors.h"
@@ -92,11 +92,13 @@ ExportedProgram ExportedProgram::clone() const {
   for (const Node* const node : graph.nodes()) {
     twins.emplace(node, copied[twins.size()]);
   }
-  const auto follow = [&](Port& port) { port.node = twins.at(port.node); };
+  const auto follow = [&](const Port& port) {
+    return Port(*twins.at(port.node), port.result, port.item);
+  };
   for (ModuleEntry& module : copy.modules) {
     for (CallSignature& call : module.calls) {
-      detail::for_each_port(call.arguments, follow);
-      detail::for_each_port(call.results, follow);
+      call.arguments = call.arguments.map(follow);
+      call.results = call.results.map(follow);
     }
   }
   return copy;

@@ -106,11 +106,18 @@ Node& GraphBody::insert(Node& position, Node::Kind kind, std::string_view name,
   node->next_ = &position;
   node->previous_ = std::exchange(position.previous_, node);
   (node->previous_ != nullptr ? node->previous_->next_ : first) = node;
+  if (!subgraphs_of(*node).empty()) {
+    subgraph_revisions[node] = revision_of_subgraphs(*node);
+  }
   return *node;
 }
 
 void GraphBody::remove(Node& node) {
   set_operands(node, {});
+  newcomers.erase(&node);
+  edges.erase(&node);
+  changes.erase(&node);
+  subgraph_revisions.erase(&node);
   node.next_->previous_ = node.previous_;
   (node.previous_ != nullptr ? node.previous_->next_ : first) = node.next_;
   delete &node;
@@ -137,9 +144,11 @@ void GraphBody::redirect_uses(Node& source, const Node* spared,
     Node& user = *source.users_[place];
     const Node::Use use = source.uses_[place];
     if (const Port changed = change(*use.port); &user != spared && changed != *use.port) {
+      const TensorSpec* const before = use.port->spec();
       unlink(source, place);
       *use.port = changed;
       link(user, use);
+      note_operand(user, *use.port, before);
     }
   }
 }

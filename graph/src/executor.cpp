@@ -1,11 +1,12 @@
 #include <strata/graph/detail/executor.h>
 
+#include "body.h"
 #include "interpreter.h"
 
 namespace strata::detail {
 
 RoutedGraph::RoutedGraph(Graph graph, Routines routines) : graph_(std::move(graph)) {
-  graph_.verify();
+  verify_structure(graph_);  // Routines choose the layouts of their results.
   interpreter_ = std::make_shared<Interpreter>(graph_, std::move(routines));
 }
 

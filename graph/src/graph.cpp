@@ -20,47 +20,6 @@ std::string_view node_name_for(const Op& op) {
              : name.substr(first, name.find_last_not_of('_') + 1 - first);
 }
 
-/// A tensor without data that a shape rule can take for `port`, or nothing if its spec is not
-/// known.
-std::optional<Tensor> stand_in(const Port& port) {
-  if (port.node == nullptr) {
-    return Tensor();
-  }
-  const TensorSpec* const spec = port.spec();
-  return spec != nullptr ? std::optional(Tensor(*spec, Storage::placeholder(INT64_MAX)))
-                         : std::nullopt;
-}
-
-std::vector<ResultSpec> infer_results(const Op& op, std::span<const Operand> operands) {
-  if (!op.has_shape_rule() || op.has_tag(Tag::data_dependent)) {
-    return {};
-  }
-  Values args;
-  for (const Operand& operand : operands) {
-    std::vector<Tensor> tensors;
-    for (const Port& port : operand.ports()) {
-      const std::optional<Tensor> tensor = stand_in(port);
-      if (!tensor) {
-        return {};
-      }
-      tensors.push_back(*tensor);
-    }
-    if (operand.literal() != nullptr) {
-      args.push_back(*operand.literal());
-    } else {
-      args.push_back(operand.is_list() ? Value(std::move(tensors)) : Value(tensors[0]));
-    }
-  }
-  try {
-    ShapeContext context(op);
-    const ResultSpecs specs = op.result_specs(context, args);
-    return {specs.begin(), specs.end()};
-  } catch (Error& error) {
-    error.attribute_to(op.full_name());
-    throw;
-  }
-}
-
 void fill_defaults(const Op& op, std::vector<Operand>& operands) {
   const std::vector<Parameter>& arguments = op.schema().arguments;
   while (operands.size() < arguments.size() && arguments[operands.size()].default_value) {
@@ -86,6 +45,60 @@ void name_subgraphs(detail::GraphBody& body, const Op& op, std::vector<Operand>&
   change_subgraphs(operands, [&](const Subgraph& subgraph, size_t index) {
     return subgraph.with_name(body.subgraph_name(op.schema().arguments[index].name));
   });
+}
+
+/// Whether a call on `a` gives the same shapes and dtypes as one on `b`, as far as ports tell.
+bool have_same_types(std::span<const Operand> a, std::span<const Operand> b) {
+  const auto is_alike = [](const Port& one, const Port& other) {
+    return one.spec() == nullptr || other.spec() == nullptr ||
+           (one.spec()->dtype == other.spec()->dtype &&
+            identical(one.spec()->shape, other.spec()->shape));
+  };
+  return std::ranges::equal(a, b, [&](const Operand& one, const Operand& other) {
+    return one.literal() != nullptr || other.literal() != nullptr ||
+           std::ranges::equal(one.ports(), other.ports(), is_alike);
+  });
+}
+
+/// Call once `user` has `now` in the place of its operand `old`.
+void follow_up(detail::GraphBody& body, const Node& user, const Operand& old, const Operand& now) {
+  const std::span<const Port> ports = now.ports();
+  const bool is_paired = old.literal() == nullptr && old.ports().size() == ports.size();
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const Port before = is_paired ? old.ports()[i] : Port();
+    if (ports[i].node != nullptr) {
+      body.inherit(*ports[i].node, before.node != ports[i].node ? before.node : nullptr, false);
+    }
+    if (before != ports[i]) {
+      body.note_operand(user, ports[i], before.spec());
+    }
+  }
+  if (!is_paired || ports.empty()) {
+    detail::GraphBody::Change& change = body.changes[&user];
+    change.is_layout_only = false;
+    change.has_new_literal = change.has_new_literal || now.literal() != nullptr;
+  }
+}
+
+/// What stands for `from` once `to` has taken its place. A module whose signature is preserved must
+/// still make its own result, or replacing that module would leave the result's readers as they
+/// are.
+Port made_within_calls(Graph& graph, const Port& from, const Port& to) {
+  const auto edges = detail::GraphBody::of(*from.node).edges_at(*from.node);
+  const auto loses_result = [&](const auto& edge) {
+    return edge->side == CallOperands::Side::results && edge->names(from) &&
+           edge->encloses(*from.node) && !edge->encloses(*to.node);
+  };
+  if (to.spec() == nullptr || std::ranges::none_of(edges, loses_result)) {
+    return to;
+  }
+  const std::vector<Node*> order = graph.nodes();
+  if (std::ranges::find(order, to.node) > std::ranges::find(order, from.node)) {
+    return to;
+  }
+  Node& alias = graph.insert_call(*from.node, get_op("aten::alias"), {to});
+  detail::GraphBody::of(alias).inherit(alias, nullptr, true);
+  return alias;
 }
 
 }  // namespace
@@ -190,8 +203,10 @@ Node& Graph::add_constant(Tensor tensor) {
 Node& Graph::insert_call(Node& position, const Op& op, std::vector<Operand> operands) {
   body_->require_own(operands);
   fill_defaults(op, operands);
-  std::vector<ResultSpec> results = infer_results(op, operands);
-  return insert_call(position, op, std::move(operands), std::move(results));
+  std::vector<ResultSpec> results = detail::infer_results(body_->env, op, operands);
+  Node& node = insert_call(position, op, std::move(operands), std::move(results));
+  body_->changes.erase(&node);
+  return node;
 }
 
 Node& Graph::insert_call(Node& position, const Op& op, std::vector<Operand> operands,
@@ -202,12 +217,25 @@ Node& Graph::insert_call(Node& position, const Op& op, std::vector<Operand> oper
   node.op_ = op;
   node.results_ = std::move(results);
   node.defined_symbols_ = std::move(defined_symbols);
+  body_->changes[&node].is_layout_only = false;
+  body_->welcome(node);
+  return node;
+}
+
+Node& Graph::record_call(const Op& op, std::vector<Operand> operands,
+                         std::vector<ResultSpec> results, std::vector<Scalar> defined_symbols) {
+  Node& node = insert_call(output(), op, std::move(operands), std::move(results),
+                           std::move(defined_symbols));
+  body_->changes.erase(&node);
+  body_->newcomers.erase(&node);
   return node;
 }
 
 Node& Graph::insert_assertion(Node& position, const Assertion& assertion) {
-  return body_->insert(position, Node::Kind::assertion, "check",
-                       {assertion.condition, assertion.message});
+  Node& node = body_->insert(position, Node::Kind::assertion, "check",
+                             {assertion.condition, assertion.message});
+  body_->welcome(node);
+  return node;
 }
 
 Node& Graph::insert_attribute(Node& position, std::string path, TensorSpec example) {
@@ -251,6 +279,12 @@ Node& Graph::insert_copy(Node& position, const Node& original, std::vector<Opera
   node.depends_on_aliasing = original.depends_on_aliasing;
   node.aliased_input = original.aliased_input;
   node.metadata = original.metadata;
+  if (node.op_ && (body_->is_complete || !have_same_types(original.operands_, node.operands_))) {
+    body_->changes[&node].is_layout_only = false;
+  }
+  if (node.op_ || node.kind_ == Node::Kind::assertion) {
+    body_->welcome(node);
+  }
   return node;
 }
 
@@ -260,12 +294,23 @@ void Graph::set_operand(Node& node, size_t index, Operand operand) {
                      node.operands_.size(), index);
   }
   std::vector<Operand> operands = node.operands_;
-  operands[index] = std::move(operand);
+  const Operand old = std::exchange(operands[index], std::move(operand));
   body_->set_operands(node, std::move(operands));
+  follow_up(*body_, node, old, node.operands_[index]);
+  if (!subgraphs_of(node).empty()) {
+    body_->subgraph_revisions.try_emplace(&node, 0);
+  }
 }
 
 void Graph::set_outputs(std::vector<Operand> outputs) {
+  const std::vector<Operand> old = output().operands_;
   body_->set_operands(output(), std::move(outputs));
+  if (std::exchange(body_->is_complete, true)) {
+    const std::span<const Operand> now = output().operands();
+    for (size_t i = 0; i < now.size(); ++i) {
+      follow_up(*body_, output(), old.size() == now.size() ? old[i] : Operand(Value()), now[i]);
+    }
+  }
 }
 
 void Graph::replace_uses(Port from, Port to) {
@@ -274,7 +319,15 @@ void Graph::replace_uses(Port from, Port to) {
   }
   body_->require_own(*from.node);
   body_->require_own(*to.node);
-  body_->redirect_uses(*from.node, to.node, [&](Port port) { return port == from ? to : port; });
+  body_->inherit(*to.node, from.node != to.node ? from.node : nullptr, true);
+  const Node* const spared = to.node;
+  to = made_within_calls(*this, from, to);
+  body_->redirect_uses(*from.node, spared, [&](Port port) { return port == from ? to : port; });
+  body_->redirect_edges(*from.node, [&](const detail::CallEdge& edge, Port port) {
+    // A call's arguments are made outside it, and its results inside.
+    const bool fits = edge.encloses(*to.node) == (edge.side == CallOperands::Side::results);
+    return port == from && fits ? to : port;
+  });
 }
 
 void Graph::replace(Node& old, Node& replacement) {
@@ -285,12 +338,21 @@ void Graph::replace(Node& old, Node& replacement) {
     throw GraphError("'{}' cannot be erased in favour of '{}'; use replace_uses()", old.name(),
                      replacement.name());
   }
-  body_->redirect_uses(old, nullptr,
-                       [&](Port port) { return Port(replacement, port.result, port.item); });
+  body_->inherit(replacement, &old, true);
   if (!old.defined_symbols_.empty()) {  // The symbols are found through the old description.
     replacement.results_ = old.results_;
     replacement.defined_symbols_ = old.defined_symbols_;
+    body_->changes[&replacement].is_layout_only = false;
   }
+  detail::PortMap<Port> heirs;
+  const auto heir_of = [&](Port port) {
+    const auto known = heirs.find(port);
+    return known != heirs.end() ? known->second
+                                : heirs[port] = made_within_calls(
+                                      *this, port, {replacement, port.result, port.item});
+  };
+  body_->redirect_uses(old, nullptr, heir_of);
+  body_->redirect_edges(old, [&](const detail::CallEdge&, Port port) { return heir_of(port); });
   erase(old);
 }
 
@@ -302,6 +364,10 @@ void Graph::erase(Node& node) {
   if (!node.users().empty()) {
     throw GraphError("'{}' cannot be erased: '{}' still uses it", node.name(),
                      node.users()[0]->name());
+  }
+  if (const auto edges = body_->edges_at(node); !edges.empty()) {
+    throw GraphError("'{}' cannot be erased: the call signature of {:?} names it; use replace()",
+                     node.name(), edges[0]->call.path);
   }
   body_->remove(node);
 }

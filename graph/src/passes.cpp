@@ -29,16 +29,25 @@ bool is_mergeable(const Node& node, const detail::Aliases& aliases) {
 }
 
 /// Equal for two calls that compute the same. Node names are unique, and literals print exactly,
-/// with the kind of each number.
+/// with the kind of each number. A call of another module is another call, since that module may
+/// come to be replaced.
 std::string signature_of(const Node& node) {
-  return fmt::format("{}{}({})", node.without_grad ? "!" : "", node.op().value(),
-                     fmt::join(node.operands(), ","));
+  std::string signature = fmt::format("{}{}({})", node.without_grad ? "!" : "", node.op().value(),
+                                      fmt::join(node.operands(), ","));
+  for (const ModuleFrame& frame : node.modules) {
+    signature += frame.path.empty() ? "" : fmt::format("{:?}{}", frame.path, frame.call);
+  }
+  return signature;
+}
+
+bool is_in_call_signature(const Node& node) {
+  return !detail::GraphBody::of(node).edges_at(node).empty();
 }
 
 }  // namespace
 
 size_t eliminate_dead_code(Graph& graph) {
-  graph.verify();
+  detail::verify_structure(graph);
   size_t removed = 0;
   std::unordered_set<int64_t> needed_symbols;
   const auto is_needed = [&](const Scalar& symbol) {
@@ -49,7 +58,7 @@ size_t eliminate_dead_code(Graph& graph) {
   for (Node* const node : nodes) {
     const bool is_removable =
         node->op() ? is_pure(*node, *node->op()) : node->kind() == Node::Kind::constant;
-    if (is_removable && node->users().empty() &&
+    if (is_removable && node->users().empty() && !is_in_call_signature(*node) &&
         std::ranges::none_of(node->defined_symbols(), is_needed)) {
       graph.erase(*node);
       ++removed;
@@ -63,12 +72,12 @@ size_t eliminate_dead_code(Graph& graph) {
 }
 
 size_t eliminate_common_subexpressions(Graph& graph) {
-  graph.verify();
+  detail::verify_structure(graph);
   size_t removed = 0;
   detail::Aliases aliases(graph);
   std::unordered_map<std::string, Node*> earlier;
   for (Node* const node : graph.nodes()) {
-    if (!is_mergeable(*node, aliases)) {
+    if (!is_mergeable(*node, aliases) || is_in_call_signature(*node)) {
       continue;
     }
     const auto [entry, is_first] = earlier.emplace(signature_of(*node), node);
@@ -79,6 +88,8 @@ size_t eliminate_common_subexpressions(Graph& graph) {
       continue;
     }
     aliases.join(first, *node);
+    first.metadata.merge(node->metadata);
+    detail::GraphBody::of(first).inherit(first, nullptr, true);  // It keeps what it has.
     graph.replace(*node, first);
     ++removed;
   }

@@ -102,11 +102,22 @@ class Verifier {
 
 }  // namespace
 
-void Graph::verify() const {
+void detail::verify_structure(const Graph& graph) {
   Verifier verifier;
-  for (const Node* const node : nodes()) {
+  for (const Node* const node : graph.nodes()) {
     verifier.visit(*node);
   }
+}
+
+void Graph::verify() const {
+  detail::verify_structure(*this);
+  body_->check_results(false);
+}
+
+void Graph::update_results() {
+  detail::verify_structure(*this);
+  body_->interpreter.reset();
+  body_->check_results(true);
 }
 
 }  // namespace strata

@@ -12,29 +12,6 @@
 namespace strata::detail {
 namespace {
 
-template <class Visit>
-void for_each_signature_list(ExportedProgram& program, const Visit& visit) {
-  for (ModuleEntry& module : program.modules) {
-    for (CallSignature& call : module.calls) {
-      visit(call.arguments);
-      visit(call.results);
-    }
-  }
-}
-
-/// What a preserved call takes and gives counts as needed.
-void drop_dead_code(ExportedProgram& program) {
-  const std::span<const Operand> own = program.graph.output().operands();
-  const std::vector<Operand> outputs(own.begin(), own.end());
-  std::vector<Operand> needed = outputs;
-  for_each_signature_list(program, [&](const std::vector<Operand>& operands) {
-    needed.insert(needed.end(), operands.begin(), operands.end());
-  });
-  program.graph.set_outputs(std::move(needed));
-  eliminate_dead_code(program.graph);
-  program.graph.set_outputs(outputs);
-}
-
 OutputSpec mutation_of(const InputSpec& input) {
   using enum OutputSpec::Kind;
   if (input.kind == InputSpec::Kind::user) {
@@ -64,8 +41,13 @@ class Assembly {
       }
     }
     add_outputs();
-    for_each_signature_list(program_,
-                            [&](std::vector<Operand>& operands) { operands = follow(operands); });
+    for (ModuleEntry& module : program_.modules) {
+      for (CallSignature& call : module.calls) {
+        for (CallOperands* const leaves : {&call.arguments, &call.results}) {
+          *leaves = leaves->map([&](const Port& port) { return twin_of(port); });
+        }
+      }
+    }
   }
 
  private:
@@ -112,11 +94,12 @@ class Assembly {
            std::ranges::all_of(node.users(), takes_literal);
   }
 
+  [[nodiscard]] Port twin_of(const Port& port) const {
+    return {*twins_.at(port.node), port.result, port.item};
+  }
+
   [[nodiscard]] std::vector<Operand> follow(std::span<const Operand> operands) const {
-    return map_ports(operands, [&](Port port) {
-      port.node = twins_.at(port.node);
-      return port;
-    });
+    return map_ports(operands, [&](const Port& port) { return twin_of(port); });
   }
 
   [[nodiscard]] std::vector<Operand> operands_of(const Node& node) const {
@@ -168,7 +151,7 @@ class Assembly {
 }  // namespace
 
 void assemble(ExportedProgram& program, bool functional) {
-  drop_dead_code(program);
+  eliminate_dead_code(program.graph);
   Assembly(program).run(functional);
 }
 

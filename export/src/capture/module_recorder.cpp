@@ -114,22 +114,26 @@ void ModuleRecorder::leave() noexcept {
 
 ValueTree ModuleRecorder::call(const nn::AnyModule& module, const ValueTree& inputs,
                                const TreeForward& forward) {
-  std::vector<CallSignature>& calls = entry_for(module)->calls;
+  ModuleEntry& entry = *entry_for(module);
+  std::vector<CallSignature>& calls = entry.calls;
   Values args = inputs.leaves();
   const size_t index = calls.size();
+  const ModuleFrame frame{entry.path, entry.type, std::ssize(calls)};
   calls.push_back({.inputs = inputs.structure(),
                    .outputs = {},
-                   .arguments = operands_for(args, [](const Port&) { return true; }),
-                   .results = {Value()}});
+                   .arguments = {operands_for(args, [](const Port&) { return true; }), frame,
+                                 CallOperands::Side::arguments},
+                   .results = {{Value()}, frame, CallOperands::Side::results}});
 
   announced_ = &module;
   const ObservedCall entered(module);
   const ValueTree outputs = forward(inputs.with_leaves(args));
   Values results = outputs.leaves();
   calls[index].outputs = outputs.structure();
-  calls[index].results = operands_for(results, [&](const Port& port) {
+  const auto is_own = [&](const Port& port) {
     return std::ranges::count(port.node->modules, stack_.back()) > 0;
-  });
+  };
+  calls[index].results = {operands_for(results, is_own), frame, CallOperands::Side::results};
   return outputs.with_leaves(results);
 }
 

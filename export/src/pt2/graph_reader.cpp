@@ -289,8 +289,7 @@ Port GraphReader::cast(Port tensor, DType dtype) {
 
 Node& GraphReader::add_call(const Op& op, std::vector<Operand> operands,
                             std::vector<ResultSpec> results, std::vector<Scalar> defined) {
-  Node& node = graph_.insert_call(graph_.output(), op, std::move(operands), std::move(results),
-                                  std::move(defined));
+  Node& node = graph_.record_call(op, std::move(operands), std::move(results), std::move(defined));
   node.modules = modules_;
   node.without_grad = without_grad_;
   return node;

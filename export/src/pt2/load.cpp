@@ -166,8 +166,11 @@ class ProgramReader {
         throw IoError("its earlier calls are not listed");
       }
       entry.calls.resize(count);
-      entry.calls[call] = {tree_of((*signature)["in_spec"]), tree_of((*signature)["out_spec"]),
-                           leaves_of((*signature)["inputs"]), leaves_of((*signature)["outputs"])};
+      entry.calls[call] = {
+          tree_of((*signature)["in_spec"]),
+          tree_of((*signature)["out_spec"]),
+          {leaves_of((*signature)["inputs"]), {path, {}, call}, CallOperands::Side::arguments},
+          {leaves_of((*signature)["outputs"]), {path, {}, call}, CallOperands::Side::results}};
     }
   }
 

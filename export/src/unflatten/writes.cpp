@@ -25,7 +25,7 @@ void read_state_directly(ExportedProgram& program, const ProgramIndex& index) {
   };
   for (ModuleEntry& module : program.modules) {
     for (CallSignature& call : module.calls) {
-      call.arguments = map_ports(call.arguments, direct);
+      call.arguments = call.arguments.map(direct);
     }
   }
   for (Node* const node : program.graph.nodes()) {
@@ -136,7 +136,7 @@ class Writer {
       }
       const ModuleStack to = calls_of(*user);
       const auto [left, entered] = std::ranges::mismatch(from, to);
-      const auto lacks = [&](std::vector<Operand> CallSignature::* leaves) {
+      const auto lacks = [&](CallOperands CallSignature::* leaves) {
         return [&, leaves](const ModuleFrame& call) {
           const CallSignature* const signature = index_.signature_of(call);
           return signature != nullptr && !has_port(signature->*leaves, value);

@@ -2,6 +2,7 @@
 
 #include <strata/core/tensor_map.h>
 #include <strata/dispatch/value_tree.h>
+#include <strata/graph/call_operands.h>
 #include <strata/graph/graph.h>
 
 #include <map>
@@ -74,10 +75,10 @@ struct CallSignature {
   /// Structures, whose leaves are None. That of the inputs is as `call_inputs` gives it.
   ValueTree inputs;
   ValueTree outputs;
-  /// For each leaf, a port of the program's graph or a literal. The root has none here: its leaves
-  /// are the user's inputs and outputs of the graph.
-  std::vector<Operand> arguments = {};
-  std::vector<Operand> results = {};
+  /// For each leaf, a literal or a port of the program's graph, which follows its edits. The root
+  /// has none here: its leaves are the user's inputs and outputs of the graph.
+  CallOperands arguments = {};
+  CallOperands results = {};
 };
 
 struct ModuleEntry {

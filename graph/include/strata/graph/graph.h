@@ -70,13 +70,16 @@ class Graph : public Callable {
 
   // Editing. A new node goes before `position`; to append, give `output()`. Each throws GraphError
   // for a node of another graph, and leaves the order of definitions and uses to `verify`.
+  //
+  // A new call starts out in the module of `position`. When an edit first has a reader of another
+  // call read it instead, it takes over that call's modules, grad mode and metadata.
 
   /// `example` is a `TensorSpec`, or the `Value` that the argument must match.
   Node& add_input(ResultSpec example, std::string_view name = "x");
   Node& add_constant(Tensor tensor);
 
-  /// Trailing defaults may be left out. The results are worked out by the shape rule, if there is
-  /// one, which also validates the call.
+  /// Trailing defaults may be left out. The results are worked out on fakes, if the operator can
+  /// run on them, which also validates the call.
   Node& insert_call(Node& position, const Op& op, std::vector<Operand> operands);
 
   /// The same for a caller that knows the results, and the symbols that they define.
@@ -98,14 +101,24 @@ class Graph : public Callable {
   /// Has every user of `old` read the matching result of `replacement`, and erases `old`.
   void replace(Node& old, Node& replacement);
 
-  /// Throws GraphError if the node has users, or is an input or the output.
+  /// Throws GraphError if the node has users, is an input or the output, or is named by a call
+  /// signature of a program.
   void erase(Node& node);
 
-  /// Throws GraphError, naming the node, unless every value and symbol is defined before it is used
-  /// and every call fits its schema. The first run after an edit does this too.
+  /// Throws GraphError, naming the node, unless every value and symbol is defined before it is
+  /// used, every call fits its schema, and the shapes and dtypes of its results still follow from
+  /// its operands. The first run after an edit does this too.
   void verify() const;
 
+  /// Works out the results of the calls that edits have reached, after an edit that was meant to
+  /// change a shape or a dtype. Throws GraphError for a call that its operands no longer suit.
+  void update_results();
+
   // For the layers of Strata itself.
+
+  /// Appends a call whose results were seen, and so need no check.
+  Node& record_call(const Op& op, std::vector<Operand> operands, std::vector<ResultSpec> results,
+                    std::vector<Scalar> defined_symbols);
 
   Node& insert_attribute(Node& position, std::string path, TensorSpec example);
   Node& insert_module_call(Node& position, std::string path, std::vector<Operand> operands,

@@ -98,7 +98,7 @@ class Node {
   /// them.
   [[nodiscard]] std::span<Node* const> users() const { return users_; }
 
-  /// What it gave while it was traced. Empty for an inserted call whose operator has no shape rule.
+  /// What it gave while it was traced. Empty for an inserted call that cannot run on fakes.
   [[nodiscard]] std::span<const ResultSpec> results() const { return results_; }
 
   /// The data-dependent symbols that get their values from its results.
@@ -147,7 +147,7 @@ class Node {
   std::vector<Scalar> defined_symbols_;
   Tensor constant_;
 
-  const detail::GraphBody* owner_ = nullptr;
+  detail::GraphBody* owner_ = nullptr;
   Node* previous_ = nullptr;
   Node* next_ = nullptr;
 };
