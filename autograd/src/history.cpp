@@ -33,7 +33,7 @@ Edge record_as_view(const Tensor& view, const Tensor& source) {
 
 [[gnu::noinline]] void catch_up_with_base(const Tensor& view, History& history) {
   // Threads that only read the view may get here together.
-  static std::recursive_mutex mutex;
+  static detail::RecursiveMutex mutex;
   const std::scoped_lock lock(mutex);
   if (!is_behind_base(history)) {
     return;
@@ -159,8 +159,8 @@ void keep_gradient(const Tensor& tensor) {
   add_sink(history);
 }
 
-std::unique_lock<std::recursive_mutex> lock_gradients() {
-  static std::recursive_mutex mutex;
+std::unique_lock<detail::RecursiveMutex> lock_gradients() {
+  static detail::RecursiveMutex mutex;
   return std::unique_lock(mutex);
 }
 

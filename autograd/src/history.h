@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/core/detail/mutex.h>
 #include <strata/core/tensor.h>
 
 #include <atomic>
@@ -80,6 +81,6 @@ void keep_gradient(const Tensor& tensor);
 
 /// Guards the `grad` of every `GradSlot`, and the hooks of every node. One lock lets a pass change
 /// all of its leaves, or none.
-[[nodiscard]] std::unique_lock<std::recursive_mutex> lock_gradients();
+[[nodiscard]] std::unique_lock<detail::RecursiveMutex> lock_gradients();
 
 }  // namespace strata::autograd

@@ -1,4 +1,5 @@
 #include <strata/core/allocator.h>
+#include <strata/core/detail/mutex.h>
 #include <strata/core/error.h>
 #include <sys/mman.h>
 
@@ -141,7 +142,7 @@ class BufferCache {
     }
   }
 
-  std::mutex mutex_;
+  detail::Mutex mutex_;
   List<&Entry::among_all> all_;
   std::array<List<&Entry::among_same_size>, 64 * steps> same_size_;
   MemoryStats stats_;

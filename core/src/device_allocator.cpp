@@ -1,3 +1,4 @@
+#include <strata/core/detail/mutex.h>
 #include <strata/core/error.h>
 
 #include <array>
@@ -13,7 +14,7 @@ struct Allocators {
     return by_key.at(static_cast<size_t>(backend));
   }
 
-  std::mutex mutex;
+  detail::Mutex mutex;
   std::array<detail::Ref<Attachment>, static_cast<size_t>(Key::fake)> by_key;
 };
 

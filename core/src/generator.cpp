@@ -1,4 +1,5 @@
 #include <strata/core/detail/draws.h>
+#include <strata/core/detail/mutex.h>
 #include <strata/core/generator.h>
 
 #include <algorithm>
@@ -26,7 +27,7 @@ struct Generator::Shared {
   }
 
   uint64_t id = ++generators_made;
-  std::recursive_mutex mutex;
+  detail::RecursiveMutex mutex;
   State state;
 };
 

@@ -1,3 +1,4 @@
+#include <strata/core/detail/mutex.h>
 #include <strata/core/error.h>
 #include <strata/core/key.h>
 
@@ -40,7 +41,7 @@ struct KeyNames {
     return static_cast<Key>(found - names.begin());
   }
 
-  std::mutex mutex;
+  detail::Mutex mutex;
   std::array<std::string, key_count> names;
 };
 

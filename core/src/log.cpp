@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
+#include <strata/core/detail/mutex.h>
 #include <strata/core/log.h>
 
 #include <algorithm>
@@ -33,7 +34,7 @@ struct Log {
   }
 
   spdlog::logger logger{"strata", std::make_shared<spdlog::sinks::stderr_color_sink_st>()};
-  std::recursive_mutex mutex;
+  detail::RecursiveMutex mutex;
   Sink sink;
 };
 

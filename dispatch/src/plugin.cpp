@@ -1,5 +1,6 @@
 #include <dlfcn.h>
 #include <link.h>
+#include <strata/core/detail/mutex.h>
 #include <strata/dispatch/plugin.h>
 
 #include <algorithm>
@@ -77,7 +78,7 @@ const PluginEntry& open_entry(const fs::path& file) {
 
 /// Goes by the entry point, which is the same by whichever path or link the file is reached.
 std::shared_ptr<const std::string> claim(const PluginEntry& entry, const std::string& file) {
-  static std::mutex mutex;
+  static detail::Mutex mutex;
   static std::map<const PluginEntry*, std::weak_ptr<const std::string>> claims;
   const std::scoped_lock lock(mutex);
   if (const auto holder = claims[&entry].lock()) {

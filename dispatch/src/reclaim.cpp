@@ -7,6 +7,7 @@
 #endif
 
 #include <pthread.h>
+#include <strata/core/detail/mutex.h>
 
 #include <algorithm>
 #include <list>
@@ -36,7 +37,7 @@ struct Retired {
 };
 
 struct Reclaimer {
-  std::mutex mutex;
+  Mutex mutex;
   std::vector<const std::atomic<uint64_t>*> readers;
   /// Oldest first.
   std::list<Retired> retired;
@@ -53,6 +54,12 @@ void remove_reader(void* /*state*/) {
   thread_state.is_fenced_by_writers = false;
 }
 
+/// A forked child has no other threads, and may unmap their stacks.
+void forget_other_readers() {
+  std::erase_if(reclaimer().readers,
+                [](const auto* reader) { return reader != &thread_state.reading_since; });
+}
+
 /// Lists this thread among the readers until it exits. A key's destructor runs after those of all
 /// thread-local objects, which may well call operators.
 void add_reader() {
@@ -61,6 +68,8 @@ void add_reader() {
     if (pthread_key_create(&created, remove_reader) != 0) {
       throw std::bad_alloc();
     }
+    (void)reclaimer();  // The child's handler must not be the first to ask for it.
+    at_fork(nullptr, forget_other_readers);
     return created;
   }();
   if (pthread_getspecific(key) != nullptr) {

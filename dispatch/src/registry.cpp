@@ -15,7 +15,7 @@ using Slot = Entry::Slot;
 /// Holds the registry's lock, and frees the tables replaced under it once it is released.
 class Edit {
  public:
-  explicit Edit(std::mutex& mutex) : lock_(mutex) {}
+  explicit Edit(Mutex& mutex) : lock_(mutex) {}
   Edit(const Edit&) = delete;
   Edit& operator=(const Edit&) = delete;
   ~Edit() {
@@ -24,7 +24,7 @@ class Edit {
   }
 
  private:
-  std::unique_lock<std::mutex> lock_;
+  std::unique_lock<Mutex> lock_;
 };
 
 const Entry* latest(const std::list<Entry>& entries, Slot slot, Key key = Key::cpu) {
@@ -90,6 +90,8 @@ Registry& Registry::instance() {
   thread_local bool is_registering = false;
   if (!is_registering) {
     [[maybe_unused]] static const bool registered = [] {
+      Mutex unfinished;  // A child that was forked meanwhile would wait here for ever.
+      const std::scoped_lock lock(unfinished);
       is_registering = true;
       try {
         register_builtins();

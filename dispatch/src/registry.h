@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/core/detail/mutex.h>
 #include <strata/dispatch/op.h>
 
 #include <list>
@@ -76,7 +77,7 @@ class Registry {
   void mark_stale(Operator& op) noexcept;
   void refresh_stale() noexcept;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   /// By schema text. A definition that comes and goes reuses its record, so records stay few.
   std::map<std::string, Operator> records_;
   /// By full name.

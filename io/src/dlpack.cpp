@@ -1,5 +1,6 @@
 #include <dlpack/dlpack.h>
 #include <strata/core/allocator.h>
+#include <strata/core/detail/mutex.h>
 #include <strata/io/dlpack.h>
 
 #include <algorithm>
@@ -60,7 +61,7 @@ DType dtype_from(DLDataType type) {
 /// storage comes to wrap its own.
 void pin(const Storage& storage) {
   using Memory = detail::StorageImpl::Memory;
-  static std::mutex mutex;
+  static detail::Mutex mutex;
   const std::scoped_lock lock(mutex);
   if (storage.impl()->memory == Memory::owned) {
     storage.on_release(

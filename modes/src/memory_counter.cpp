@@ -1,3 +1,4 @@
+#include <strata/core/detail/mutex.h>
 #include <strata/core/shape_env.h>
 #include <strata/modes/memory_counter.h>
 
@@ -58,7 +59,7 @@ class MemoryCounter::Ledger : public std::enable_shared_from_this<Ledger> {
     return live_;
   }
 
-  std::mutex mutex_;
+  detail::Mutex mutex_;
   std::unordered_map<const void*, Entry> entries_;
   std::vector<SymInt> released_;
   SymInt live_;

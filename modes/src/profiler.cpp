@@ -1,4 +1,5 @@
 #include <strata/core/detail/json.h>
+#include <strata/core/detail/mutex.h>
 #include <strata/modes/profiler.h>
 
 #include <algorithm>
@@ -54,7 +55,7 @@ class Profiler::Timeline {
   using Clock = std::chrono::steady_clock;
 
   Clock::time_point origin_ = Clock::now();
-  mutable std::mutex mutex_;
+  mutable detail::Mutex mutex_;
   std::vector<Event> events_;
 };
 

@@ -1,4 +1,5 @@
 #include <strata/autograd/grad_mode.h>
+#include <strata/core/detail/mutex.h>
 #include <strata/kernels/detail/packed_layer.h>
 #include <strata/plan/plan.h>
 
@@ -148,8 +149,8 @@ class Planner final : public detail::Executor {
   PlanOptions options_;
   std::vector<Tensor> constants_;
   /// Held while a plan is made, which leaves the others free to run.
-  std::mutex planning_mutex_;
-  mutable std::mutex mutex_;
+  detail::Mutex planning_mutex_;
+  mutable detail::Mutex mutex_;
   /// The one that was used last comes first.
   std::list<Entry> plans_;
   PlanReport report_;

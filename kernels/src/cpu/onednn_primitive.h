@@ -1,5 +1,7 @@
 #pragma once
 
+#include <strata/core/detail/mutex.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <map>
@@ -100,7 +102,7 @@ template <class Plan, class Key>
     uint64_t last_use = 0;
   };
   struct Cache {
-    std::mutex mutex;
+    detail::Mutex mutex;
     std::map<Key, Entry> entries;
     uint64_t clock = 0;
   };

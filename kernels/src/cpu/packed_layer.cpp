@@ -106,7 +106,7 @@ std::shared_ptr<const PackedWeights> shared_weights(const LayerDescription& laye
                                                     const Descriptor& plain,
                                                     const Descriptor& layout) {
   struct Living {
-    std::mutex mutex;
+    Mutex mutex;
     std::vector<std::weak_ptr<const PackedWeights>> all;
   };
   // Never destroyed, so that it serves static destructors too.

@@ -1,5 +1,6 @@
 #include "functionalize/functional_twin.h"
 
+#include <strata/core/detail/mutex.h>
 #include <strata/dispatch/library.h>
 #include <strata/kernels/copy.h>
 
@@ -63,7 +64,7 @@ Values call_on_copies(const Op& op, Arguments args) {
 
 Op functional_twin(const Op& op) {
   struct Twins {
-    std::mutex mutex;
+    detail::Mutex mutex;
     Library library{"functional", Library::Kind::fragment};
     std::map<const detail::OpRecord*, Op> made;
   };

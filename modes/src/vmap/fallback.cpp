@@ -1,4 +1,5 @@
 #include <fmt/ranges.h>
+#include <strata/core/detail/mutex.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
@@ -16,7 +17,7 @@ thread_local int64_t looped_calls = 0;
 
 void note_loop(const Op& op) {
   ++looped_calls;
-  static std::mutex mutex;
+  static detail::Mutex mutex;
   static auto& reported = *new std::set<const detail::OpRecord*>;
   const std::scoped_lock lock(mutex);
   if (logs(LogLevel::warn) && reported.insert(&op.record()).second) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/core/detail/mutex.h>
 #include <strata/core/generator.h>
 
 #include <cstdint>
@@ -27,7 +28,7 @@ class [[nodiscard]] HeldDraws {
 
  private:
   std::vector<Generator> generators_;
-  std::vector<std::unique_lock<std::recursive_mutex>> locks_;
+  std::vector<std::unique_lock<RecursiveMutex>> locks_;
   std::vector<DrawMark> marks_;
 };
 
