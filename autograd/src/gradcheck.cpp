@@ -27,7 +27,7 @@ Jacobian jacobian_by_backward(const std::vector<Tensor>& outputs,
   for (size_t o = 0; o < outputs.size(); ++o) {
     for (int64_t element = 0; element < outputs[o].numel(); ++element) {
       const Tensor one_hot = zeros(outputs[o].sym_sizes(), DType::float64);
-      one_hot.span<double>()[element] = 1;
+      one_hot.borrowed_span<double>()[element] = 1;
       const std::vector<Tensor> grads =
           outputs[o].requires_grad()
               ? gradients(outputs[o], inputs, one_hot, {.retain_graph = true})
@@ -81,7 +81,8 @@ class Check {
     double phase = 0;
     for (const Tensor& output : evaluate(inputs_)) {
       arguments.push_back(empty(output.sym_sizes(), DType::float64));
-      std::ranges::generate(arguments.back().span<double>(), [&] { return std::sin(++phase); });
+      std::ranges::generate(arguments.back().borrowed_span<double>(),
+                            [&] { return std::sin(++phase); });
     }
     const FlatFunction backward = [this](std::span<const Tensor> all) {
       return input_gradients({all.begin(), all.begin() + std::ssize(inputs_)},
@@ -121,7 +122,7 @@ class Check {
   }
 
   [[nodiscard]] std::vector<Vector> evaluate_nudged(size_t i, int64_t element, double by) const {
-    double& nudged = variables_[i].span<double>()[element];
+    double& nudged = variables_[i].borrowed_span<double>()[element];
     const double original = std::exchange(nudged, nudged + by);
     std::vector<Vector> values;
     for (const Tensor& output : evaluate(inputs_)) {

@@ -16,7 +16,7 @@ class Recording::SavedValue final : public detail::SavedTensor {
   void hold(const Tensor& tensor) {
     if (tensor.defined()) {
       value_ = Stowed(tensor);
-      version_ = tensor.storage().version();
+      stamp_ = detail::ContentStamp(tensor);
     }
   }
 
@@ -25,7 +25,7 @@ class Recording::SavedValue final : public detail::SavedTensor {
     if (!value.defined()) {
       return value;
     }
-    check_unchanged(value, version_);
+    check_unchanged(value, stamp_);
     if (!is_grad_enabled() || (!edge && owner == nullptr) || !is_floating(value.dtype())) {
       return value;
     }
@@ -40,7 +40,7 @@ class Recording::SavedValue final : public detail::SavedTensor {
 
  private:
   Stowed value_;
-  uint64_t version_ = 0;
+  detail::ContentStamp stamp_;
 };
 
 Recording::Recording(const Op& op, Arguments args, Tensor overwritten)

@@ -72,14 +72,20 @@ Gradients run_pullback(const Pullback* pullback, std::span<const GradientSpec> o
   return input_grads;
 }
 
-void check_unchanged(const Tensor& saved, uint64_t version) {
-  if (const Storage& storage = saved.storage(); storage.version() != version) {
-    throw AutogradError(
-        "a {}{} tensor that was saved for backward has since been written to, last by {} (its "
-        "version is {}, and was {}); write to a clone, or use the operator that returns a new "
-        "tensor",
-        saved.dtype(), saved.sym_sizes(), storage.last_writer(), storage.version(), version);
+void check_unchanged(const Tensor& saved, detail::ContentStamp stamp) {
+  if (stamp.matches(saved)) [[likely]] {
+    return;
   }
+  const Storage& storage = saved.storage();
+  const char* const writer = storage.last_writer();
+  throw AutogradError(
+      "a {}{} tensor that was saved for backward has since been written to, {}; write to a clone, "
+      "or "
+      "use the operator that returns a new tensor",
+      saved.dtype(), saved.sym_sizes(),
+      writer == nullptr ? "through a pointer"
+                        : fmt::format("last by {}{}", writer,
+                                      storage.is_exposed() ? " or through a pointer" : ""));
 }
 
 }  // namespace strata::autograd

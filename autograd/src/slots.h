@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/core/detail/content_stamp.h>
 #include <strata/dispatch/op.h>
 
 #include <algorithm>
@@ -38,6 +39,6 @@ void for_each_slot(std::span<const Parameter> declared, Arguments values, const 
                                      const Needs& needs);
 
 /// Throws unless the storage of `saved` still has the version at which it was saved.
-void check_unchanged(const Tensor& saved, uint64_t version);
+void check_unchanged(const Tensor& saved, detail::ContentStamp stamp);
 
 }  // namespace strata::autograd

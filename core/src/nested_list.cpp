@@ -1,6 +1,8 @@
 #include <strata/core/nested_list.h>
 #include <strata/core/promotion.h>
 
+#include <algorithm>
+
 namespace strata {
 
 void NestedList::flatten(const Dims& sizes, Dims& position, std::vector<Scalar>& numbers) const {
@@ -23,6 +25,10 @@ void NestedList::flatten(const Dims& sizes, Dims& position, std::vector<Scalar>&
   position.pop_back();
 }
 
+bool NestedList::has_doubles() const {
+  return holds_doubles_ || std::ranges::any_of(items_, &NestedList::has_doubles);
+}
+
 Tensor NestedList::to_tensor(std::optional<DType> dtype) const {
   Dims sizes;
   for (const NestedList* list = this; list != nullptr && !list->value_;
@@ -37,10 +43,12 @@ Tensor NestedList::to_tensor(std::optional<DType> dtype) const {
   for (const Scalar& number : numbers) {
     promotion.add(number);
   }
-  const DType inferred = numbers.empty() ? default_dtype : promotion.result();
+  const DType inferred = has_doubles()     ? DType::float64
+                         : numbers.empty() ? default_dtype
+                                           : promotion.result();
   Tensor result = Tensor::allocate({sizes, dtype.value_or(inferred)});
   visit_dtype(result.dtype(), [&]<class T>(std::type_identity<T>) {
-    T* element = result.data<T>();
+    T* element = result.borrowed_data<T>();
     for (const Scalar& number : numbers) {
       // A float too large for its dtype becomes an infinity, as in any cast.
       if (is_integer(result.dtype()) && !number.fits(result.dtype())) {

@@ -15,7 +15,8 @@ constexpr std::string_view opening = "tensor(";
 /// Lays out the elements in nested brackets, all in one notation and one width.
 class ElementPrinter {
  public:
-  explicit ElementPrinter(const Tensor& tensor) : tensor_(tensor) {
+  ElementPrinter(const Tensor& tensor, const detail::NumberFormat& format)
+      : tensor_(tensor), format_(format), width_(static_cast<size_t>(format.width)) {
     collect(0, 0);
     format_cells();
   }
@@ -45,7 +46,7 @@ class ElementPrinter {
   void collect(int64_t dim, int64_t offset) {
     if (dim == tensor_.dim()) {
       numbers_.push_back(visit_dtype(tensor_.dtype(), [&]<class T>(std::type_identity<T>) {
-        return Scalar(tensor_.data<T>()[offset]);
+        return Scalar(tensor_.borrowed_data<T>()[offset]);
       }));
       return;
     }
@@ -56,7 +57,10 @@ class ElementPrinter {
     }
   }
 
-  [[nodiscard]] std::string_view float_notation() const {
+  [[nodiscard]] std::string float_notation() const {
+    if (format_.notation != 0) {
+      return fmt::format("{{:.{}{}}}", format_.precision, format_.notation);
+    }
     double smallest = std::numeric_limits<double>::infinity();
     double largest = 0;
     bool whole = true;
@@ -68,14 +72,15 @@ class ElementPrinter {
         whole = whole && magnitude == std::floor(magnitude);
       }
     }
+    const int digits = format_.precision < 0 ? 4 : format_.precision;
     if (largest >= 1e8 || smallest < 1e-4) {
-      return "{:.4e}";
+      return fmt::format("{{:.{}e}}", digits);
     }
-    return whole ? "{:#.0f}" : "{:.4f}";
+    return whole && format_.precision < 0 ? "{:#.0f}" : fmt::format("{{:.{}f}}", digits);
   }
 
   void format_cells() {
-    const std::string_view notation = float_notation();
+    const std::string notation = float_notation();
     for (const Scalar& number : numbers_) {
       const auto value = number.to<double>();
       if (std::isnan(value)) {
@@ -121,28 +126,32 @@ class ElementPrinter {
   }
 
   const Tensor& tensor_;
+  detail::NumberFormat format_;
+  size_t width_;
   std::vector<Scalar> numbers_;
   std::vector<std::string> cells_;
-  size_t width_ = 0;
   size_t next_cell_ = 0;
   std::string text_;
 };
 
-std::string elements_text(const Tensor& tensor) {
+std::string elements_text(const Tensor& tensor, const detail::NumberFormat& format) {
   if (!tensor.has_data() || !tensor.device().is_cpu()) {
     return fmt::format("{}...", opening);
   }
-  return tensor.numel() == 0 ? fmt::format("{}[]", opening) : ElementPrinter(tensor).print();
+  return tensor.numel() == 0 ? fmt::format("{}[]", opening)
+                             : ElementPrinter(tensor, format).print();
 }
 
 }  // namespace
 
-std::string to_string(const Tensor& tensor) {
+std::string to_string(const Tensor& tensor) { return to_string(tensor, {}); }
+
+std::string to_string(const Tensor& tensor, const detail::NumberFormat& format) {
   if (!tensor.defined()) {
     return "tensor(undefined)";
   }
   std::string text =
-      fmt::format("{}, {}{}", elements_text(tensor), tensor.dtype(), tensor.sym_sizes());
+      fmt::format("{}, {}{}", elements_text(tensor, format), tensor.dtype(), tensor.sym_sizes());
   if (!tensor.device().is_cpu()) {
     text += fmt::format(", {}", tensor.device());
   }

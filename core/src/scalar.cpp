@@ -37,4 +37,14 @@ std::string to_string(const Scalar& value) {
   return text.find_first_not_of("-0123456789") == std::string::npos ? text + ".0" : text;
 }
 
+std::string to_string(const Scalar& value, const detail::NumberFormat& format) {
+  const std::string notation =
+      fmt::format("{{:.{}{}}}", format.precision, format.notation != 0 ? format.notation : 'g');
+  const bool has_digits = value.is_floating() && !value.is_symbolic();
+  return fmt::format(
+      "{:>{}}",
+      has_digits ? fmt::format(fmt::runtime(notation), value.to<double>()) : to_string(value),
+      std::max(format.width, 1));
+}
+
 }  // namespace strata

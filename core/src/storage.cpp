@@ -108,6 +108,7 @@ Storage Storage::wrap(void* data, int64_t bytes, Deleter deleter, Device device)
   Storage storage = placeholder(bytes, device);
   storage.impl_->data = static_cast<std::byte*>(data);
   storage.impl_->memory = StorageImpl::Memory::foreign;
+  storage.impl_->exposure = StorageImpl::Exposure::to_user;
   if (deleter) {
     storage.impl_->deleter = std::make_unique<Deleter>(std::move(deleter));
   }
@@ -140,9 +141,10 @@ void Storage::grow(SymInt bytes) const {
   larger.impl_->attachment = impl_->attachment;
   acquire_memory(*larger.impl_);
   if (DeviceAllocator* const allocator = allocator_of(*impl_); allocator == nullptr) {
-    std::copy_n(data(), this->bytes(), larger.data());
+    std::copy_n(borrowed_data(), this->bytes(), larger.borrowed_data());
   } else if (this->bytes() > 0) {
-    allocator->copy(larger.data(), data(), static_cast<size_t>(this->bytes()), device());
+    allocator->copy(larger.borrowed_data(), borrowed_data(), static_cast<size_t>(this->bytes()),
+                    device());
   }
   std::swap(impl_->data, larger.impl_->data);
   std::swap(impl_->bytes, larger.impl_->bytes);

@@ -166,7 +166,7 @@ Tensor Tensor::from_number(const Scalar& value) {
   spec.is_number = true;
   Tensor number = allocate(std::move(spec));
   visit_dtype(number.dtype(),
-              [&]<class T>(std::type_identity<T>) { *number.data<T>() = value.to<T>(); });
+              [&]<class T>(std::type_identity<T>) { *number.borrowed_data<T>() = value.to<T>(); });
   return number;
 }
 
@@ -185,7 +185,7 @@ Tensor Tensor::from_number(const Scalar& value) {
 
 [[gnu::flatten]] Tensor Tensor::shallow_copy() const {
   auto copy = make_ref<TensorImpl>(impl(), storage(), keys() - Key::autograd);
-  copy->wrapper = impl_->wrapper;
+  copy->wrapper = impl().wrapper;
   return Tensor(std::move(copy));
 }
 
@@ -194,9 +194,9 @@ void Tensor::rebind(TensorSpec spec, Storage storage) const {
   if (storage.device() != device()) {
     throw ValueError("a tensor on {} cannot move to a storage on {}", device(), storage.device());
   }
-  record(measures, *impl_);
-  impl_->spec = std::move(spec);
-  impl_->storage = std::move(storage);
+  record(measures, impl());
+  impl().spec = std::move(spec);
+  impl().storage = std::move(storage);
 }
 
 void Tensor::throw_undefined() {

@@ -19,7 +19,7 @@ void append_elements(const From* first, std::span<const SymInt> sizes,
 
 template <Element T>
 std::vector<T> Tensor::to_vector() const {
-  const std::byte* const first = raw_data();
+  const std::byte* const first = borrowed_raw_data();
   std::vector<T> elements;
   if (numel() > 0) {
     elements.reserve(static_cast<size_t>(numel()));
@@ -55,7 +55,7 @@ void Tensor::require_rank(size_t rank) const {
 }
 
 void Tensor::throw_no_data() const {
-  const auto& owner = impl_->wrapper ? impl_->wrapper : storage().impl()->attachment;
+  const auto& owner = impl().wrapper ? impl().wrapper : storage().impl()->attachment;
   throw DataAccessError("the elements of this {} tensor cannot be read or written: {}", spec(),
                         owner ? owner->why_no_data() : "it has none");
 }

@@ -14,6 +14,10 @@ fmt::appender detail::format_text(const StringFormatter& formatter, std::string_
   return formatter.format(text, context);
 }
 
+void detail::refuse_number_format() {
+  throw fmt::format_error("a precision is written {:[width].digits[e|f|g]}, with plain numbers");
+}
+
 std::string to_string(const SourceLocation& location) {
   return fmt::format("{}:{}", location.file, location.line);
 }

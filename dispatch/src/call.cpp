@@ -107,17 +107,50 @@ struct Target {
   return {key, kernel, frame, mode};
 }
 
+template <class F>
+void for_each_written(const detail::OpRecord& op, Arguments args, const F& visit) {
+  for (uint64_t written = op.written; written != 0; written &= written - 1) {
+    visit(args[static_cast<size_t>(std::countr_zero(written))]);
+  }
+}
+
+[[gnu::always_inline]] inline Values enter(const Op& op, Arguments args, const Target& target) {
+  return target.kernel != nullptr ? target.kernel->call(op, args, target.mode)
+                                  : target.mode->handle(op, args);
+}
+
+Values enter_writing(const Op& op, Arguments args, const Target& target) {
+  try {
+    Values results = enter(op, args, target);
+    for_each_written(op.record(), args,
+                     [&](const Value& argument) { detail::note_write(op.record(), argument); });
+    return results;
+  } catch (...) {
+    detail::note_interrupted_writes(op.record(), args);
+    throw;
+  }
+}
+
+/// Whether the current exception is one that Strata's own kernels throw before they write.
+bool is_argument_error() {
+  try {
+    throw;
+  } catch (const ShapeError&) {
+    return true;
+  } catch (const TypeError&) {
+    return true;
+  } catch (...) {
+    return false;
+  }
+}
+
 [[gnu::always_inline]] inline Values run(const Op& op, Arguments args, const Target& target) {
   const auto [key, kernel, frame, mode] = target;
   const detail::HandlerScope scope(key, frame);
-  Values results = kernel != nullptr ? kernel->call(op, args, mode) : mode->handle(op, args);
+  const bool writes = op.record().written != 0 && backend_keys.has(key);
+  Values results = writes ? enter_writing(op, args, target) : enter(op, args, target);
   if (!have_kinds(results, op.record().result_kinds)) [[unlikely]] {
     throw_bad_results(op, key, kernel == nullptr, results);
-  }
-  if (op.record().written != 0 && backend_keys.has(key)) {
-    for (uint64_t written = op.record().written; written != 0; written &= written - 1) {
-      detail::note_write(op.record(), args[static_cast<size_t>(std::countr_zero(written))]);
-    }
   }
   return results;
 }
@@ -245,6 +278,19 @@ void detail::note_write(const OpRecord& op, const Value& argument) {
                   [&](const Tensor& tensor) { tensor.storage().note_write(op.full_name.c_str()); });
 }
 
+void detail::note_interrupted_writes(const OpRecord& op, Arguments args) {
+  const bool was_refused = is_argument_error();
+  for_each_written(op, args, [&](const Value& argument) {
+    for_each_tensor({&argument, 1}, [&](const Tensor& tensor) {
+      // A user's kernel writes through operators, which count for themselves, or exposes its
+      // target.
+      if (!was_refused || tensor.storage().is_exposed()) {
+        tensor.storage().note_write(op.full_name.c_str());
+      }
+    });
+  });
+}
+
 detail::KernelPtr detail::make_boxed_kernel(std::function<Values(const Op&, Arguments)> function) {
   return std::make_shared<BoxedKernel<decltype(function)>>(std::move(function));
 }
@@ -266,6 +312,9 @@ void detail::allocate_results(const Op& op, Arguments args, std::span<Tensor> re
     // A rule leaves a result out by giving None for it.
     if (auto* const spec = std::get_if<TensorSpec>(&specs[i])) {
       results[i] = Tensor::allocate(std::move(*spec), device);
+    } else if (const auto* const value = std::get_if<Value>(&specs[i]);
+               value == nullptr || !value->is_none()) [[unlikely]] {
+      throw DispatchError("the shape rule must give a TensorSpec for result {}", i);
     }
   }
 }

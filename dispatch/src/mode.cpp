@@ -8,8 +8,6 @@ using detail::ModeFrame;
 using detail::stack_of;
 using detail::thread_state;
 
-constinit thread_local detail::ThreadState detail::thread_state;
-
 Mode::Mode(Key key) : key_(key) {
   if (key == Key::composite) {
     throw DispatchError("a mode cannot belong to the Composite key; use Key::pre_autograd");

@@ -42,9 +42,50 @@ std::string_view to_string(Tag tag) {
 
 namespace detail {
 
+namespace {
+
+/// Unknown if there is a list of them.
+std::optional<size_t> count_tensors(std::span<const Parameter> parameters) {
+  size_t count = 0;
+  for (const Parameter& parameter : parameters) {
+    if (parameter.type.holds_tensors()) {
+      if (parameter.type.is_list) {
+        return std::nullopt;
+      }
+      ++count;
+    }
+  }
+  return count;
+}
+
+}  // namespace
+
+void refuse_tensor_results(const Schema& schema) {
+  throw SchemaError(
+      "the shape rule of {} returns a Tensor, but must describe the result with a TensorSpec, as "
+      "in "
+      "`[](const TensorSpec& x) {{ return TensorSpec(x.shape, x.dtype); }}`",
+      schema);
+}
+
+void check_one_gradient(const Schema& schema) {
+  if (count_tensors(schema.results).value_or(SIZE_MAX) > 1) {
+    throw SchemaError(
+        "the vjp rule takes one gradient, but {} has several tensor results; take all of their "
+        "gradients as one `std::span<const Tensor>`, and then the arguments",
+        schema);
+  }
+}
+
+void check_has_result(const Schema& schema, size_t index) {
+  if (count_tensors(schema.results).value_or(SIZE_MAX) <= index) {
+    throw SchemaError("the vjp rule takes tensor result {}, but there is none in {}", index,
+                      schema);
+  }
+}
+
 void check_one_tangent(const Schema& schema) {
-  const auto base_of = [](const Parameter& argument) { return argument.type.base; };
-  if (std::ranges::count(schema.arguments, Type::Base::tensor, base_of) != 1) {
+  if (count_tensors(schema.arguments) != 1) {
     throw SchemaError("the jvp rule takes one tangent, but needs a span of them for {}", schema);
   }
 }

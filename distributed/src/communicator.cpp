@@ -50,7 +50,7 @@ Tensor move_pieces(const Tensor& from, const Tensor& to, int64_t row_bytes, doub
   for (int64_t offset = 0; offset < row_bytes; offset += piece_bytes) {
     MPI_Request request = MPI_REQUEST_NULL;
     const Piece piece(offset, row_bytes);
-    start(piece, from.raw_data() + offset, to.raw_data() + offset, &request);
+    start(piece, from.borrowed_raw_data() + offset, to.borrowed_raw_data() + offset, &request);
     wait_for(request, buffers, seconds);
   }
   return to;

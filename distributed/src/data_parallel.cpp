@@ -119,12 +119,12 @@ void copy_from_rank_0(const nn::AnyModule& model, bool with_parameters, int64_t 
 /// Those that have a gradient on any rank.
 std::vector<Tensor> used_anywhere(const std::vector<Tensor>& parameters) {
   const Tensor is_used = Tensor::allocate({{std::ssize(parameters)}, DType::boolean});
-  std::ranges::transform(parameters, is_used.data<bool>(),
+  std::ranges::transform(parameters, is_used.borrowed_data<bool>(),
                          [](const Tensor& x) { return x.grad().defined(); });
   const Tensor by_any = all_reduce(is_used, ReduceOp::max);
   std::vector<Tensor> used;
   for (size_t i = 0; i < parameters.size(); ++i) {
-    if (by_any.span<const bool>()[i]) {
+    if (by_any.borrowed_span<const bool>()[i]) {
       used.push_back(parameters[i]);
     }
   }

@@ -53,7 +53,7 @@ std::string constant_key(const Tensor& constant) {
       constant.requires_grad()) {
     return fmt::format("{}", static_cast<const void*>(constant.impl_or_null()));
   }
-  const std::string_view bytes(reinterpret_cast<const char*>(constant.raw_data()),
+  const std::string_view bytes(reinterpret_cast<const char*>(constant.borrowed_raw_data()),
                                constant.numel() * element_size(constant.dtype()));
   return fmt::format("{}{}{}", constant.spec(), constant.spec().is_number, bytes);
 }

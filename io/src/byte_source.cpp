@@ -15,7 +15,7 @@ std::string ByteSource::read_string(uint64_t bytes, std::string_view what) {
 Storage ByteSource::read_storage(uint64_t bytes, std::string_view what) {
   require(bytes, what);
   Storage storage = Storage::allocate(static_cast<int64_t>(bytes));
-  fill(storage.data(), storage.bytes());
+  fill(storage.borrowed_data(), storage.bytes());
   return storage;
 }
 

@@ -12,7 +12,7 @@ static_assert(std::endian::native == std::endian::little, "files are written as 
 
 template <class T>
 std::span<T> elements_of(const Storage& storage) {
-  return {reinterpret_cast<T*>(storage.data()), storage.bytes() / sizeof(T)};
+  return {reinterpret_cast<T*>(storage.borrowed_data()), storage.bytes() / sizeof(T)};
 }
 
 void swap_bytes(const Storage& storage, int64_t width) {
@@ -87,12 +87,12 @@ Tensor row_major_on_host(const Tensor& tensor) {
   const CleanStateScope unseen;
   const NoGradScope no_grad;
   const Tensor on_host = tensor.device().is_cpu() ? tensor : tensor.to(Device());
-  (void)on_host.raw_data();  // Says why, if there is no data.
+  (void)on_host.borrowed_raw_data();  // Says why, if there is no data.
   return on_host.is_contiguous() ? on_host : on_host.contiguous();
 }
 
 std::span<const std::byte> bytes_of(const Tensor& row_major) {
-  return {row_major.raw_data(),
+  return {row_major.borrowed_raw_data(),
           static_cast<size_t>(row_major.numel() * element_size(row_major.dtype()))};
 }
 

@@ -107,7 +107,7 @@ Storage read_elements(MaybeGzipped& file, const TensorSpec& spec) {
       storage.grow(std::min(bytes, 4 * done));
     }
     const int64_t count =
-        file.read(storage.data() + done, std::min(storage.bytes() - done, chunk_bytes));
+        file.read(storage.borrowed_data() + done, std::min(storage.bytes() - done, chunk_bytes));
     if (count == 0) {
       throw IoError("it is truncated: its header promises {}, which is {} bytes, but {} follow",
                     spec, bytes, done);

@@ -140,7 +140,7 @@ Storage read_storage(const JsonField& elements, DType dtype) {
       if (!element) {
         elements.item(i).reject(fmt::format("an element of {}", dtype));
       }
-      reinterpret_cast<T*>(storage.data())[i] = *element;
+      reinterpret_cast<T*>(storage.borrowed_data())[i] = *element;
     }
   });
   return storage;

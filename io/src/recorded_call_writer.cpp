@@ -95,7 +95,7 @@ std::string tensor_argument_json(const Tensor& tensor) {
     return strided_json(tensor);
   }
   return visit_dtype(tensor.dtype(), [&]<class T>(std::type_identity<T>) {
-    return scalar_json(*tensor.data<T>());
+    return scalar_json(*tensor.borrowed_data<T>());
   });
 }
 

@@ -43,13 +43,13 @@ Tensor unexpanded(const Tensor& tensor) {
 Tensor snapshot_whole(const Tensor& tensor) {
   const Storage& from = tensor.storage();
   Storage storage = Storage::allocate(from.bytes());
-  std::copy_n(from.data(), from.bytes(), storage.data());
+  std::copy_n(from.borrowed_data(), from.bytes(), storage.borrowed_data());
   return {tensor.spec(), std::move(storage)};
 }
 
 Tensor snapshot_packed(const Tensor& tensor) {
   Tensor packed = Tensor::allocate(packed_spec(tensor));
-  std::fill_n(packed.storage().data(), packed.storage().bytes(), std::byte{0});
+  std::fill_n(packed.storage().borrowed_data(), packed.storage().bytes(), std::byte{0});
   const CleanStateScope unseen;
   copy_(unexpanded(packed), unexpanded(tensor));
   return packed;

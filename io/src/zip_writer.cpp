@@ -104,7 +104,7 @@ void ZipWriter::add(std::string name, std::string text) {
 }
 
 void ZipWriter::add(std::string name, Storage storage) {
-  const std::span<const std::byte> bytes(storage.data(), storage.bytes());
+  const std::span<const std::byte> bytes(storage.borrowed_data(), storage.bytes());
   add(std::move(name), {}, bytes, std::move(storage));
 }
 

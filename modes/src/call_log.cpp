@@ -14,7 +14,7 @@ std::string describe_argument(const Value& value) {
   }
   const auto& number = value.as<Tensor>();
   return visit_dtype(number.dtype(), [&]<class T>(std::type_identity<T>) {
-    return to_string(Scalar(*number.data<T>()));
+    return to_string(Scalar(*number.borrowed_data<T>()));
   });
 }
 

@@ -1,5 +1,6 @@
 #include <cxxabi.h>
 #include <fmt/ranges.h>
+#include <strata/core/detail/tensor_slot.h>
 #include <strata/nn/any_module.h>
 #include <strata/nn/detail/observer.h>
 
@@ -14,9 +15,12 @@
 namespace strata::nn {
 
 struct AnyModule::Member {
+  Member(std::string own_name, Slot::Kind own_kind, Tensor tensor)
+      : name(std::move(own_name)), kind(own_kind), place(std::move(tensor)) {}
+
   std::string name;
   Slot::Kind kind;
-  Tensor tensor;
+  strata::detail::TensorSlot place;
 };
 
 namespace {
@@ -116,8 +120,8 @@ Tensor& AnyModule::add_member(std::string name, Tensor tensor, Slot::Kind kind) 
     }
     tensor.requires_grad_();
   }
-  members_.push_back(std::make_unique<Member>(Member{std::move(name), kind, std::move(tensor)}));
-  return members_.back()->tensor;
+  members_.push_back(std::make_unique<Member>(std::move(name), kind, std::move(tensor)));
+  return members_.back()->place.tensor();
 }
 
 Tensor& AnyModule::add_parameter(std::string name, Tensor tensor) {
@@ -193,12 +197,16 @@ AnyModule::Member& AnyModule::member(std::string_view path, std::string_view nou
 }
 
 Tensor& AnyModule::parameter(std::string_view path) const {
-  return member(path, "parameter").tensor;
+  return member(path, "parameter").place.tensor();
 }
 
-Tensor& AnyModule::buffer(std::string_view path) const { return member(path, "buffer").tensor; }
+Tensor& AnyModule::buffer(std::string_view path) const {
+  return member(path, "buffer").place.tensor();
+}
 
-Tensor& AnyModule::state(std::string_view path) const { return member(path, "tensor").tensor; }
+Tensor& AnyModule::state(std::string_view path) const {
+  return member(path, "tensor").place.tensor();
+}
 
 AnyModule::Named AnyModule::descendants() const {
   Named all;
@@ -208,8 +216,8 @@ AnyModule::Named AnyModule::descendants() const {
 
 void AnyModule::add_slots(const std::string& prefix, std::vector<Slot>& slots) const {
   for (const auto& member : members_) {
-    if (member->tensor.defined()) {
-      slots.push_back({join_path(prefix, member->name), member->kind, &member->tensor});
+    if (member->place.tensor().defined()) {
+      slots.push_back({join_path(prefix, member->name), member->kind, &member->place.tensor()});
     }
   }
   for (const auto& [name, child] : children_) {

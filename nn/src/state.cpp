@@ -1,11 +1,11 @@
 #include <fmt/ranges.h>
 #include <strata/autograd/grad_mode.h>
+#include <strata/core/detail/tensor_slot.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/reductions.h>
 #include <strata/nn/module.h>
 
-#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -228,18 +228,12 @@ void AnyModule::requires_grad_(bool requires_grad) {
 }
 // NOLINTEND(readability-make-member-function-const)
 
-StateScope::StateScope(AnyModule& module, const TensorMap& state)
-    : originals_(substitutions(module, state)) {
-  for (auto& [slot, tensor] : originals_) {
-    std::swap(*slot, tensor);
-  }
+StateScope::StateScope(AnyModule& module, const TensorMap& state) {
+  const auto pairs = substitutions(module, state);
+  substitutes_ = std::make_unique<strata::detail::Substitutes>(
+      strata::detail::Substitutes::Map(pairs.begin(), pairs.end()));
 }
 
-StateScope::~StateScope() {
-  // Backward, since a shared module's slot is listed under each of its paths.
-  for (auto& [slot, tensor] : std::views::reverse(originals_)) {
-    *slot = std::move(tensor);
-  }
-}
+StateScope::~StateScope() = default;
 
 }  // namespace strata::nn

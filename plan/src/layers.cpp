@@ -93,7 +93,8 @@ class Layer {
         const auto& residual = args[1].as<Tensor>();
         features = recycled(is_spare(residual, added) ? residual : copy_as(residual, added), out);
       }
-      packed->run(laid_out(args[0].as<Tensor>(), in).data<float>(), features.data<float>());
+      packed->run(laid_out(args[0].as<Tensor>(), in).borrowed_data<float>(),
+                  features.borrowed_data<float>());
       return Values{std::move(features)};
     };
     Node& step = draft.fuse(nodes_, operands_, out, routine);

@@ -28,14 +28,14 @@ class PlainSaving final : public VjpContext {
 
  private:
   struct Held final : detail::SavedTensor {
-    explicit Held(const Tensor& value) : tensor(value), version(value.storage().version()) {}
+    explicit Held(const Tensor& value) : tensor(value), stamp(value) {}
     [[nodiscard]] Tensor unpack() const override {
-      check_unchanged(tensor, version);
+      check_unchanged(tensor, stamp);
       return tensor;
     }
 
     Tensor tensor;
-    uint64_t version;
+    detail::ContentStamp stamp;
   };
 
   std::span<const Tensor> results_;

@@ -41,7 +41,7 @@ Json ArchiveWriter::add_tensor(const std::string& folder, const Tensor& tensor, 
     const Storage& storage = stored.storage();
     const int64_t bytes = storage.bytes() - (storage.bytes() % element_size(stored.dtype()));
     zip_.add(fmt::format("{}data/{}/{}", top, folder, place->second), "",
-             {storage.data(), static_cast<size_t>(bytes)}, storage);
+             {storage.borrowed_data(), static_cast<size_t>(bytes)}, storage);
   }
   Json no_ranges = Object();
   Json payload = Object{

@@ -51,7 +51,7 @@ TensorSpec draws_spec(size_t generators) { return {{generators, mark_width}, DTy
 
 Tensor to_tensor(std::span<const DrawMark> marks) {
   Tensor draws = Tensor::allocate(draws_spec(marks.size()));
-  auto* next = draws.data<int64_t>();
+  auto* next = draws.borrowed_data<int64_t>();
   for (const DrawMark& mark : marks) {
     for (const uint64_t word : {mark.generator, mark.state.seed, mark.state.counter}) {
       *next++ = static_cast<int64_t>(word);

@@ -37,7 +37,7 @@ void refuse_other_archives(const ZipReader& archive) {
 template <class T>
 Tensor rank_zero(T number) {
   Tensor tensor = Tensor::allocate({{}, dtype_of<T>});
-  *tensor.data<T>() = number;
+  *tensor.borrowed_data<T>() = number;
   return tensor;
 }
 

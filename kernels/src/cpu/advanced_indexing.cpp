@@ -32,8 +32,8 @@ Tensor offsets_along(const Tensor& self, int64_t dim, const Tensor& index, const
   const auto convert = [&](int64_t begin, int64_t end) {
     const int64_t size = self.size(dim);
     const int64_t stride = self.stride(dim) * element_size(self.dtype());
-    const int64_t* const from = positions.data<int64_t>();
-    auto* const to = offsets.data<int64_t>();
+    const int64_t* const from = positions.borrowed_data<int64_t>();
+    auto* const to = offsets.borrowed_data<int64_t>();
     for (int64_t i = begin; i < end; ++i) {
       to[i] = (from[i] >= 0 && from[i] < size ? from[i] : resolve(from[i])) * stride;
     }
@@ -244,11 +244,11 @@ void walk(const Axes& axes, Cursor start, PlaneFunction plane) {
 
 Tensor apart_from(const Tensor& self, const Tensor& values) {
   const auto end_of = [](const Tensor& x) {
-    return x.storage().data() + (x.spec().extent().guard() * element_size(x.dtype()));
+    return x.storage().borrowed_data() + (x.spec().extent().guard() * element_size(x.dtype()));
   };
   const std::less<> before;
-  const bool overlaps =
-      before(self.raw_data(), end_of(values)) && before(values.raw_data(), end_of(self));
+  const bool overlaps = before(self.borrowed_raw_data(), end_of(values)) &&
+                        before(values.borrowed_raw_data(), end_of(self));
   return overlaps ? clone(values) : values;
 }
 
@@ -326,7 +326,8 @@ SelectedElements::Nest SelectedElements::nest_with(const Tensor& other) const {
   }
   simplify(axes, row_major);
   axes.resize(std::max<size_t>(axes.size(), 2));
-  return {axes, {self_.raw_data(), offsets_.raw_data(), other.raw_data()}};
+  return {axes,
+          {self_.borrowed_raw_data(), offsets_.borrowed_raw_data(), other.borrowed_raw_data()}};
 }
 
 Tensor SelectedElements::read() const {

@@ -100,7 +100,7 @@ class Room {
  public:
   explicit Room(int64_t count)
       : memory_(Tensor::allocate({{count, block_queries}, dtype_of<T>})),
-        data_(memory_.data<T>()) {}
+        data_(memory_.borrowed_data<T>()) {}
   [[nodiscard]] T* data() const { return data_; }
 
  private:
@@ -281,8 +281,8 @@ void forward_as(const cpu::Attention& call, const Tensor& out, const Tensor& shi
                 const Tensor& total) {
   const Operands in(call);
   const MatrixStack to(out);
-  T* const shifts = shift.data<T>();
-  T* const totals = total.data<T>();
+  T* const shifts = shift.borrowed_data<T>();
+  T* const totals = total.borrowed_data<T>();
   const int64_t length = in.query.rows();
   const int64_t blocks = (length + block_queries - 1) / block_queries;
   const auto run = [&](int64_t begin, int64_t end) HWY_ATTR {

@@ -80,9 +80,9 @@ void pick_categories(const Tensor& weights, const Tensor& fractions, bool replac
   const int64_t draws = out.size(-1);
   const Tensor packed_weights = packed_doubles(weights);
   const Tensor packed_fractions = packed_doubles(fractions);
-  const auto* const all_weights = packed_weights.data<double>();
-  const auto* const all_fractions = packed_fractions.data<double>();
-  auto* const picks = out.data<int64_t>();
+  const auto* const all_weights = packed_weights.borrowed_data<double>();
+  const auto* const all_fractions = packed_fractions.borrowed_data<double>();
+  auto* const picks = out.borrowed_data<int64_t>();
   const int64_t grain = std::max<int64_t>(elementwise_grain / (categories + draws), 1);
   parallel_for(out.numel() / draws, grain, [&](int64_t begin, int64_t end) {
     SumTree tree(categories);

@@ -80,7 +80,7 @@ struct Chain::Program {
                  int64_t first, int64_t count) const {
     const int64_t size = element_size(dtype);
     const auto scratch_block = [&](size_t index) {
-      return scratch.raw_data() + (static_cast<int64_t>(index) * scratch.size(1) * size);
+      return scratch.borrowed_raw_data() + (static_cast<int64_t>(index) * scratch.size(1) * size);
     };
     for (const Step& step : steps) {
       cpu::Block block{.dtype = dtype, .count = count, .option = step.option};
@@ -92,14 +92,14 @@ struct Chain::Program {
                                                 : static_cast<const void*>(&place.wide);
         } else if (place.kind == Place::Kind::input) {
           repeats = inputs[place.index].numel() == 1;
-          block.in[i] = inputs[place.index].raw_data() + (repeats ? 0 : first * size);
+          block.in[i] = inputs[place.index].borrowed_raw_data() + (repeats ? 0 : first * size);
         } else if (place.kind == Place::Kind::scratch) {
           block.in[i] = scratch_block(place.index);
         }
         block.repeated |= static_cast<uint32_t>(repeats) << i;
       }
-      block.out =
-          &step == &steps.back() ? out.raw_data() + (first * size) : scratch_block(step.scratch);
+      block.out = &step == &steps.back() ? out.borrowed_raw_data() + (first * size)
+                                         : scratch_block(step.scratch);
       step.loop(block);
     }
   }

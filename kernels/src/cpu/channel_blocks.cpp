@@ -57,7 +57,7 @@ void visit_copies(const Images& images, int64_t planes, const Visit& visit) {
     for (size_t i = 0; i < images.size(); ++i) {
       copies[i] = Tensor::allocate(
           {{images[i].positions, block.pitch, images[i].element_bytes}, DType::uint8});
-      block.starts[i] = copies[i].raw_data();
+      block.starts[i] = copies[i].borrowed_raw_data();
     }
     const auto transpose = [&](int64_t first, bool inputs) {
       for (size_t i = 0; i < images.size(); ++i) {
@@ -92,7 +92,8 @@ void for_each_channel_block(Blocking blocking, int64_t rank, std::initializer_li
   Images images;
   for (const bool is_input : {true, false}) {
     for (const Tensor& x : is_input ? inputs : outputs) {
-      images.push_back({x.raw_data(), element_size(x.dtype()), x.numel() / planes, is_input});
+      images.push_back(
+          {x.borrowed_raw_data(), element_size(x.dtype()), x.numel() / planes, is_input});
     }
   }
   if (blocking == Blocking::channels_last) {

@@ -50,8 +50,8 @@ void fill_planes(const Tensor& from, const Tensor& to, int64_t planes, const Fil
   staging.output(to, [&](const Tensor& target) {
     visit_accumulator(staging.dtype, [&]<class T>(std::type_identity<T>) {
       using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-      const auto* const in = reinterpret_cast<const Wrapping*>(source.data<T>());
-      auto* const out = reinterpret_cast<Wrapping*>(target.data<T>());
+      const auto* const in = reinterpret_cast<const Wrapping*>(source.borrowed_data<T>());
+      auto* const out = reinterpret_cast<Wrapping*>(target.borrowed_data<T>());
       parallel_for(planes, grain, [&](int64_t begin, int64_t end) {
         for (int64_t plane = begin; plane < end; ++plane) {
           std::fill_n(out + (plane * to_size), to_size, 0);

@@ -95,8 +95,9 @@ void with_elements(const Tensor& self, const Tensor& out, const Fill& fill) {
   }
   visit_accumulator(out.dtype(), [&]<class T>(std::type_identity<T>) {
     const Tensor source = staged_contiguous<T>(to(self, out.dtype()));
-    fill_staged<T>(out,
-                   [&](const Tensor& stage) { fill(source.data<const T>(), stage.data<T>()); });
+    fill_staged<T>(out, [&](const Tensor& stage) {
+      fill(source.borrowed_data<const T>(), stage.borrowed_data<T>());
+    });
   });
 }
 
@@ -172,7 +173,7 @@ void recurrence(const Tensor& terms, const Tensor& factors, int64_t dim, bool re
     if constexpr (std::is_floating_point_v<T>) {
       const Lanes lanes(terms, dim);
       const Tensor links = staged_contiguous<T>(factors);
-      const T* const link = links.data<T>() + (reverse ? lanes.inner : 0);
+      const T* const link = links.borrowed_data<T>() + (reverse ? lanes.inner : 0);
       scan_lanes(lanes, reverse, from, to,
                  [=](double total, int64_t at) { return from[at] + (link[at] * total); });
     }

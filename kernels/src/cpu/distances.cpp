@@ -137,9 +137,9 @@ void run_as(const Tensor& grad, const Tensor& x1, const Tensor& others, double p
             const Tensor& distances, const Tensor& out) {
   const MatrixStack left(x1);
   const MatrixStack right(others);
-  const T* const g = grad.defined() ? grad.data<T>() : nullptr;
-  const T* const known = grad.defined() ? distances.data<T>() : nullptr;
-  T* const to = out.data<T>();
+  const T* const g = grad.defined() ? grad.borrowed_data<T>() : nullptr;
+  const T* const known = grad.defined() ? distances.borrowed_data<T>() : nullptr;
+  T* const to = out.borrowed_data<T>();
   const int64_t depth = right.rows();
   const int64_t count = right.columns();
   const auto run = [&](int64_t begin, int64_t end) HWY_ATTR {

@@ -195,7 +195,7 @@ void fill_from_stream(const Tensor& out, const Generator& generator, int64_t cos
   const int64_t per_chunk = chunk_bytes / cost;
   const auto counters = [](int64_t bytes) { return static_cast<uint64_t>(bytes / counter_bytes); };
   const Generator::State start = generator.reserve(counters(whole_groups(count * cost)));
-  std::byte* const data = packed.raw_data();
+  std::byte* const data = packed.borrowed_raw_data();
   const DType dtype = out.dtype();
   cpu::sweep((count + per_chunk - 1) / per_chunk, chunk_grain, [&](int64_t begin, int64_t end) {
     // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init)
@@ -301,7 +301,7 @@ void cpu::fill_permutation(const Tensor& out, const Generator& generator) {
   const Tensor order = Tensor::allocate({out.sym_sizes(), DType::int64});
   fill_with_draws(order, generator,
                   [](uint64_t index, const uint64_t* bits) { return below(index + 1, bits); });
-  auto* const elements = order.data<int64_t>();
+  auto* const elements = order.borrowed_data<int64_t>();
   for (int64_t i = 0, count = order.numel(); i != count; ++i) {
     const int64_t place = elements[i];
     elements[i] = elements[place];

@@ -269,12 +269,12 @@ const std::byte* end_of(const Tensor& tensor) {
   for (size_t d = 0; d != spec.shape.size(); ++d) {
     reach += (spec.shape[d].word() - 1) * spec.strides[d].word();
   }
-  return tensor.raw_data() + (reach * element_size(spec.dtype));
+  return tensor.borrowed_raw_data() + (reach * element_size(spec.dtype));
 }
 
 /// Whether each element of `out` lies exactly where the matching one of `input` does.
 bool coincide(const Tensor& out, const Tensor& input) {
-  return out.raw_data() == input.raw_data() &&
+  return out.borrowed_raw_data() == input.borrowed_raw_data() &&
          element_size(out.dtype()) == element_size(input.dtype()) &&
          std::ranges::all_of(axes_of(out, &input),
                              [](const Axis& axis) { return axis.strides[0] == axis.strides[1]; });
@@ -282,7 +282,8 @@ bool coincide(const Tensor& out, const Tensor& input) {
 
 // By address rather than by storage, since two storages may wrap the same memory.
 bool overlap(const Tensor& a, const Tensor& b) {
-  return std::less()(a.raw_data(), end_of(b)) && std::less()(b.raw_data(), end_of(a));
+  return std::less()(a.borrowed_raw_data(), end_of(b)) &&
+         std::less()(b.borrowed_raw_data(), end_of(a));
 }
 
 /// Whether there is nothing to gain from tiles or threads.
@@ -291,8 +292,8 @@ bool is_small_run(const Tensor& tensor) {
 }
 
 void copy_apart(const Tensor& out, const Tensor& source) {
-  const std::array operands = {Operand{out.raw_data(), out.dtype(), out.dtype()},
-                               Operand{source.raw_data(), source.dtype(), out.dtype()}};
+  const std::array operands = {Operand{out.borrowed_raw_data(), out.dtype(), out.dtype()},
+                               Operand{source.borrowed_raw_data(), source.dtype(), out.dtype()}};
   Tiling(axes_of(out, &source), operands, out.dtype()).run<CopyWorker>(out.dtype(), source.dtype());
 }
 
@@ -332,7 +333,8 @@ void map_elements(const Tensor& out, std::span<const Input> inputs, DType dtype,
   std::array<StoredNumber, max_inputs> numbers;
   // Only a predicate puts other results than bools into a bool tensor, and 0 and 1 need no
   // rounding.
-  operands[0] = {out.raw_data(), out.dtype(), out.dtype() == DType::boolean ? out.dtype() : dtype};
+  operands[0] = {out.borrowed_raw_data(), out.dtype(),
+                 out.dtype() == DType::boolean ? out.dtype() : dtype};
   for (size_t i = 0; i != inputs.size(); ++i) {
     const DType via = inputs[i].is_exact ? compute_dtype(dtype) : dtype;
     if (const Tensor* tensor = inputs[i].tensor) {
@@ -341,7 +343,7 @@ void map_elements(const Tensor& out, std::span<const Input> inputs, DType dtype,
         tensor = &snapshots[i];
       }
       tensors[i + 1] = tensor;
-      operands[i + 1] = {tensor->raw_data(), tensor->dtype(), via};
+      operands[i + 1] = {tensor->borrowed_raw_data(), tensor->dtype(), via};
     } else if (inputs[i].number != nullptr) {
       operands[i + 1] = numbers[i].store(*inputs[i].number, via);
     }
@@ -357,7 +359,7 @@ void copy_elements(const Tensor& out, const Tensor& source) {
   }
   if (is_small_run(out) && source.is_contiguous() && source.dtype() == out.dtype() &&
       source.numel() == out.numel()) {
-    std::memmove(out.raw_data(), source.raw_data(),
+    std::memmove(out.borrowed_raw_data(), source.borrowed_raw_data(),
                  static_cast<size_t>(out.numel() * element_size(out.dtype())));
   } else if (!overlap(out, source)) {
     copy_apart(out, source);
@@ -377,7 +379,7 @@ void fill_elements(const Tensor& out, const Scalar& value) {
   });
   const int64_t size = element_size(out.dtype());
   if (is_small_run(out)) {
-    copy_tile({out.raw_data(), 0, size}, {element.data(), 0, 0}, {1, out.numel()}, size);
+    copy_tile({out.borrowed_raw_data(), 0, size}, {element.data(), 0, 0}, {1, out.numel()}, size);
     return;
   }
   Axes axes = axes_of(out);
@@ -386,7 +388,7 @@ void fill_elements(const Tensor& out, const Scalar& value) {
       axis.size = 1;
     }
   }
-  const std::array operands = {Operand{out.raw_data(), out.dtype(), out.dtype()},
+  const std::array operands = {Operand{out.borrowed_raw_data(), out.dtype(), out.dtype()},
                                Operand{element.data(), out.dtype(), out.dtype()}};
   Tiling(std::move(axes), operands, out.dtype()).run<CopyWorker>(out.dtype(), out.dtype());
 }

@@ -16,7 +16,7 @@ namespace {
 
 Tensor positions_below(int64_t size, const Tensor& index, std::string_view name) {
   Tensor positions = staged_contiguous<int64_t>(index);
-  for (const int64_t position : positions.span<int64_t>()) {
+  for (const int64_t position : positions.borrowed_span<int64_t>()) {
     if (position < 0 || position >= size) {
       throw IndexError("argument '{}' holds {}, but there are {} rows", name, position, size);
     }
@@ -42,9 +42,9 @@ void visit_members(const Tensor& weight, const Tensor& indices, const Tensor& ba
   const Tensor table = is_direct ? weight : staged_contiguous<T>(index_select(weight, 0, rows));
   const int64_t per_bag = 1 + (count / out.size(0) * width);
   parallel_for(out.size(0), 1 + (elementwise_grain / per_bag), [&](int64_t begin, int64_t end) {
-    const int64_t* const row = rows.data<int64_t>();
-    const int64_t* const bag = targets.data<int64_t>();
-    const T* const first = table.data<T>();
+    const int64_t* const row = rows.borrowed_data<int64_t>();
+    const int64_t* const bag = targets.borrowed_data<int64_t>();
+    const T* const first = table.borrowed_data<T>();
     const int64_t stride = table.stride(0);
     for (int64_t i = 0; i < count; ++i) {
       if (bag[i] >= begin && bag[i] < end) {
@@ -64,8 +64,8 @@ void bag_numbers(const Tensor& offsets, const Tensor& out) {
     zero_(out);
   }
   for (int64_t row = 0; row * bags < offsets.numel(); ++row) {
-    const int64_t* const starts = all_starts.data<int64_t>() + (row * bags);
-    int64_t* const numbers = out.data<int64_t>() + (row * count);
+    const int64_t* const starts = all_starts.borrowed_data<int64_t>() + (row * bags);
+    int64_t* const numbers = out.borrowed_data<int64_t>() + (row * count);
     for (int64_t bag = 0; bag < bags; ++bag) {
       if (bag == 0 ? starts[0] != 0 : starts[bag] < starts[bag - 1] || starts[bag] > count) {
         throw IndexError(
@@ -86,8 +86,8 @@ void bag_sum(const Tensor& weight, const Tensor& indices, const Tensor& bags, co
   visit_floating_accumulator(out.dtype(), [&]<class T>(std::type_identity<T>) {
     const Tensor scales = factors.defined() ? staged_contiguous<T>(factors) : Tensor();
     fill_staged<T>(out, [&](const Tensor& stage) {
-      const auto add = [scale = scales.defined() ? scales.data<T>() : nullptr,
-                        totals = zero_(stage).template data<T>(), width = out.size(1)](
+      const auto add = [scale = scales.defined() ? scales.borrowed_data<T>() : nullptr,
+                        totals = zero_(stage).template borrowed_data<T>(), width = out.size(1)](
                            int64_t i, int64_t /*row*/, const T* elements, int64_t start) {
         const T factor = scale != nullptr ? scale[i] : 1;
 #pragma omp simd
@@ -104,9 +104,9 @@ void bag_argmax(const Tensor& weight, const Tensor& indices, const Tensor& bags,
                 const Tensor& out) {
   visit_floating_accumulator(weight.dtype(), [&]<class T>(std::type_identity<T>) {
     const Tensor maxima = zeros(out.sym_sizes(), dtype_of<T>);
-    const auto compare = [best = maxima.data<T>(), chosen = fill_(out, -1).data<int64_t>(),
-                          width = out.size(1)](int64_t /*i*/, int64_t row, const T* elements,
-                                               int64_t start) {
+    const auto compare = [best = maxima.borrowed_data<T>(),
+                          chosen = fill_(out, -1).borrowed_data<int64_t>(), width = out.size(1)](
+                             int64_t /*i*/, int64_t row, const T* elements, int64_t start) {
       const bool is_first = chosen[start] < 0;
       for (int64_t j = 0; j < width; ++j) {
         const T held = best[start + j];

@@ -296,7 +296,7 @@ void multiply_by_tiles(const Part<T>& task) {
   HWY_ALIGN std::array<T, small_bytes / bytes> near;
   const Tensor far =
       room_size > std::ssize(near) ? Tensor::allocate({{room_size}, dtype_of<T>}) : Tensor();
-  T* const room = far.defined() ? far.data<T>() : near.data();
+  T* const room = far.defined() ? far.borrowed_data<T>() : near.data();
   const bool in_place = task.m <= tile_rows || depth * task.b.row_stride * bytes <= small_bytes;
   for (int64_t column = 0; column < task.n; column += block_columns<T>) {
     for (int64_t p = 0; p < task.k; p += block_depth<T>) {

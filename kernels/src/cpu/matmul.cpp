@@ -28,7 +28,7 @@ int64_t broadcast_stride(const Tensor& x, int64_t dim) {
 
 template <class T>
 Matrix<T> last_two_dims(const Tensor& x) {
-  return {x.data<T>(), x.stride(-2), x.stride(-1)};
+  return {x.borrowed_data<T>(), x.stride(-2), x.stride(-1)};
 }
 
 /// The task for the first matrix of `out`. `addend` is undefined or has contiguous rows.
@@ -40,11 +40,12 @@ Gemm<T> make_task(const Tensor& addend, const Tensor& a, const Tensor& b, const 
           .k = a.size(-1),
           .a = last_two_dims<T>(a),
           .b = last_two_dims<T>(b),
-          .addend = addend.defined() ? Matrix<T>{addend.data<T>(), broadcast_stride(addend, -2), 1}
-                                     : Matrix<T>(),
+          .addend = addend.defined()
+                        ? Matrix<T>{addend.borrowed_data<T>(), broadcast_stride(addend, -2), 1}
+                        : Matrix<T>(),
           .alpha = alpha.to<T>(),
           .beta = beta.to<T>(),
-          .c = out.data<T>()};
+          .c = out.borrowed_data<T>()};
 }
 
 template <class T>

@@ -11,7 +11,7 @@ namespace strata::cpu {
 class MatrixStack {
  public:
   explicit MatrixStack(const Tensor& x)
-      : data_(x.raw_data()), dtype_(x.dtype()), sizes_(x.sizes()), strides_(x.strides()) {}
+      : data_(x.borrowed_raw_data()), dtype_(x.dtype()), sizes_(x.sizes()), strides_(x.strides()) {}
 
   [[nodiscard]] DType dtype() const { return dtype_; }
   [[nodiscard]] int64_t rows() const { return sizes_[sizes_.size() - 2]; }

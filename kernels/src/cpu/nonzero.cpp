@@ -51,7 +51,7 @@ void list_set(const uint8_t* flags, int64_t begin, int64_t end, std::span<int64_
 /// The row-major positions of the elements that are not zero.
 Tensor flat_positions(const Tensor& self) {
   const Tensor mask = staged_contiguous<bool>(self);
-  const auto* const flags = reinterpret_cast<const uint8_t*>(mask.raw_data());
+  const auto* const flags = reinterpret_cast<const uint8_t*>(mask.borrowed_raw_data());
   const int64_t length = mask.numel();
   const int64_t chunks = (length + chunk_length - 1) / chunk_length;
   const auto start = [&](int64_t chunk) { return std::min(chunk * chunk_length, length); };
@@ -65,11 +65,13 @@ Tensor flat_positions(const Tensor& self) {
   std::partial_sum(found_before.begin(), found_before.end(), found_before.begin());
 
   Tensor positions = Tensor::allocate({{found_before.back()}, DType::int64});
-  parallel_for(chunks, 1, [&, out = positions.data<int64_t>()](int64_t begin, int64_t end) {
-    for (int64_t c = begin; c < end; ++c) {
-      list_set(flags, start(c), start(c + 1), {out + found_before[c], out + found_before[c + 1]});
-    }
-  });
+  parallel_for(chunks, 1,
+               [&, out = positions.borrowed_data<int64_t>()](int64_t begin, int64_t end) {
+                 for (int64_t c = begin; c < end; ++c) {
+                   list_set(flags, start(c), start(c + 1),
+                            {out + found_before[c], out + found_before[c + 1]});
+                 }
+               });
   return positions;
 }
 
@@ -110,8 +112,9 @@ Tensor nonzero(const Tensor& self) {
   }
   Tensor result = Tensor::allocate(std::move(spec));
   if (rank > 1) {
-    locate(positions.span<int64_t>(), axes_to_scan(self),
-           [rank, out = result.data<int64_t>()](int64_t i, const Odometer& row, int64_t column) {
+    locate(positions.borrowed_span<int64_t>(), axes_to_scan(self),
+           [rank, out = result.borrowed_data<int64_t>()](int64_t i, const Odometer& row,
+                                                         int64_t column) {
              int64_t* const last = out + ((i + 1) * rank) - 1;
              *last = column;
              for (int64_t outer = 1; outer < rank; ++outer) {
@@ -130,7 +133,7 @@ Tensor nonzero_offsets(const Tensor& mask, const Dims& strides) {
     axes[a].strides = {row_major, strides[axes.size() - 1 - a]};
   }
   simplify(axes);
-  const std::span<int64_t> out = offsets.span<int64_t>();
+  const std::span<int64_t> out = offsets.borrowed_span<int64_t>();
   locate(out, axes,
          [out, step = axes[0].strides[1]](int64_t i, const Odometer& row, int64_t column) {
            out[i] = row.offsets()[1] + (column * step);

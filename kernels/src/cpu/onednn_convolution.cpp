@@ -61,14 +61,14 @@ class Plan {
       const Operand& operand = operands_[i];
       buffers[i] = operand.reorder ? Tensor::allocate({{operand.wanted.get_size()}, DType::uint8})
                                    : task.tensors[i];
-      given[i] = onednn::wrap(operand.given, task.tensors[i].raw_data());
-      arguments[operand.number] = onednn::wrap(operand.wanted, buffers[i].raw_data());
+      given[i] = onednn::wrap(operand.given, task.tensors[i].borrowed_raw_data());
+      arguments[operand.number] = onednn::wrap(operand.wanted, buffers[i].borrowed_raw_data());
       if (operand.reorder && i != result) {
         operand.reorder->run({{DNNL_ARG_FROM, given[i]}, {DNNL_ARG_TO, arguments[operand.number]}});
       }
     }
     if (task.bias.defined()) {
-      arguments[DNNL_ARG_BIAS] = onednn::wrap(bias_, task.bias.raw_data());
+      arguments[DNNL_ARG_BIAS] = onednn::wrap(bias_, task.bias.borrowed_raw_data());
     }
     primitive_->run(arguments);
     if (const Operand& operand = operands_[result]; operand.reorder) {

@@ -37,7 +37,7 @@ bool is_fast(const dnnl::primitive_desc_base& choice) {
 
 void Primitive::run(Arguments arguments) const {
   const Tensor scratch = Tensor::allocate({{scratchpad_.get_size()}, DType::uint8});
-  arguments.emplace(DNNL_ARG_SCRATCHPAD, wrap(scratchpad_, scratch.raw_data()));
+  arguments.emplace(DNNL_ARG_SCRATCHPAD, wrap(scratchpad_, scratch.borrowed_raw_data()));
   dnnl::stream stream(engine());
   primitive_.execute(stream, arguments);
   stream.wait();

@@ -155,7 +155,7 @@ void run_block(const StepOperands& flat, int64_t begin, int64_t count, Loop<T, S
                const Step& step) {
   const int64_t padded = (count + run_length - 1) / run_length * run_length;
   const auto place = [&](size_t i) {
-    return flat[i].raw_data() + (begin * element_size(flat[i].dtype()));
+    return flat[i].borrowed_raw_data() + (begin * element_size(flat[i].dtype()));
   };
   std::array<std::array<T, block_length>, operand_count> buffers;
   std::array<T*, operand_count> arrays{};

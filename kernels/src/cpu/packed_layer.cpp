@@ -78,7 +78,8 @@ class PackedWeights {
         (layer.scale.defined() ? source_ * layer.scale.reshape(per_filter) : source_).contiguous();
     const onednn::Primitive reorder(dnnl::reorder::primitive_desc(
         onednn::engine(), plain, onednn::engine(), layout, onednn::attributes()));
-    reorder.run({{DNNL_ARG_FROM, onednn::wrap(plain, scaled.raw_data())}, {DNNL_ARG_TO, memory()}});
+    reorder.run({{DNNL_ARG_FROM, onednn::wrap(plain, scaled.borrowed_raw_data())},
+                 {DNNL_ARG_TO, memory()}});
   }
 
   [[nodiscard]] bool serves(const LayerDescription& layer, const Descriptor& layout) const {
@@ -87,7 +88,9 @@ class PackedWeights {
            values_of(layer.scale) == scale_;
   }
 
-  [[nodiscard]] dnnl::memory memory() const { return onednn::wrap(layout_, packed_.raw_data()); }
+  [[nodiscard]] dnnl::memory memory() const {
+    return onednn::wrap(layout_, packed_.borrowed_raw_data());
+  }
 
  private:
   static std::vector<float> values_of(const Tensor& scale) {
@@ -136,7 +139,7 @@ class OnednnLayer final : public PackedLayer {
         needs_own_gelu_(needs_own_gelu(layer)) {
     if (layer.shift.defined()) {
       shift_ = layer.shift.clone(MemoryFormat::contiguous);
-      fixed_.emplace(DNNL_ARG_BIAS, onednn::wrap(key.bias(), shift_.raw_data()));
+      fixed_.emplace(DNNL_ARG_BIAS, onednn::wrap(key.bias(), shift_.borrowed_raw_data()));
     }
   }
 

@@ -36,7 +36,7 @@ constexpr size_t results = 1;
 /// How a reduction of a tensor that has elements is cut up.
 struct ReductionPlan {
   ReductionPlan(const Tensor& self, const ReducedDims& dims, DType accumulator)
-      : data(self.raw_data()), dtype(self.dtype()), bytes(element_size(dtype)) {
+      : data(self.borrowed_raw_data()), dtype(self.dtype()), bytes(element_size(dtype)) {
     int64_t result_stride = 1;
     for (int64_t dim = self.dim() - 1; dim >= 0; --dim) {
       Axis axis{self.size(dim), {self.stride(dim) * bytes}};
@@ -302,7 +302,7 @@ void reduce(const Tensor& self, const ReducedDims& dims, const Reducer& reducer)
   }
   const int64_t bytes = plan.tiles * plan.pieces * plan.tile_width * int64_t{sizeof(State)};
   const Tensor room = Tensor::allocate({{bytes}, DType::uint8});
-  auto* const partial = reinterpret_cast<State*>(room.raw_data());
+  auto* const partial = reinterpret_cast<State*>(room.borrowed_raw_data());
   sweep(plan.tiles * plan.pieces, 1, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
       fold_piece(plan, reducer, TilePlace(plan, task / plan.pieces), task % plan.pieces,
@@ -336,13 +336,13 @@ void total(const Tensor& self, const ReducedDims& dims, int64_t divisor, const T
     // A single block needs no plan, which would cost more than the sum.
     if (self.dtype() == dtype_of<T> && out.dtype() == dtype_of<T> && out.numel() == 1 &&
         self.numel() <= max_block_elements && self.is_contiguous()) {
-      Reducer{loops, out.data<T>(), wide_divisor}.finish(loops.run(self.data<T>(), self.numel()),
-                                                         0);
+      Reducer{loops, out.borrowed_data<T>(), wide_divisor}.finish(
+          loops.run(self.borrowed_data<T>(), self.numel()), 0);
       return;
     }
     fill_staged<T>(out, [&](const Tensor& stage) {
       reduce(cast_can_wait(self.dtype(), out.dtype()) ? self : to(self, out.dtype()), dims,
-             Reducer{loops, stage.data<T>(), wide_divisor});
+             Reducer{loops, stage.borrowed_data<T>(), wide_divisor});
     });
   });
 }
@@ -379,8 +379,8 @@ void extreme(Extreme which, const Tensor& self, const ReducedDims& dims, const T
     const auto find_into = [&](const Tensor& stage) {
       reduce(source, dims,
              ExtremeReducer<T>{fold_loops<T>(which == Extreme::max ? Fold::max : Fold::min), which,
-                               stage.defined() ? stage.data<T>() : nullptr,
-                               indices.defined() ? indices.data<int64_t>() : nullptr});
+                               stage.defined() ? stage.borrowed_data<T>() : nullptr,
+                               indices.defined() ? indices.borrowed_data<int64_t>() : nullptr});
     };
     if (values.defined()) {
       fill_staged<T>(values, find_into);

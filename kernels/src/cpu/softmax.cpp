@@ -150,9 +150,9 @@ void for_each_line(const Tensor& model, int64_t dim, const Visit& visit) {
 template <class T>
 void run_as(SoftmaxKind kind, const Tensor& grad, const Tensor& source, int64_t dim,
             const Tensor& out) {
-  const T* const g = grad.defined() ? grad.data<T>() : nullptr;
-  const T* const from = source.data<T>();
-  T* const to = out.data<T>();
+  const T* const g = grad.defined() ? grad.borrowed_data<T>() : nullptr;
+  const T* const from = source.borrowed_data<T>();
+  T* const to = out.borrowed_data<T>();
   for_each_line<T>(out, dim, [&](const auto& line) HWY_ATTR {
     if (g == nullptr) {
       forward(kind, line, from, to);

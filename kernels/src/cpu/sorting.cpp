@@ -120,10 +120,10 @@ void sort_rows(const Tensor& rows, bool descending, const Tensor& values, const 
   const auto sort_some = [&, length, count, flip](int64_t begin, int64_t end) {
     RowSorter<KeyOf<T>> sorter(length);
     for (int64_t row = begin; row < end; ++row) {
-      const T* const from = rows.data<T>() + (row * length);
+      const T* const from = rows.borrowed_data<T>() + (row * length);
       sorter.sort(count, [=](int64_t i) { return key_of(from[i]) ^ flip; });
-      T* const value = values.data<T>() + (row * count);
-      int64_t* const index = indices.data<int64_t>() + (row * count);
+      T* const value = values.borrowed_data<T>() + (row * count);
+      int64_t* const index = indices.borrowed_data<int64_t>() + (row * count);
       for (int64_t i = 0; i < count; ++i) {
         index[i] = sorter.position(i);
         value[i] = from[index[i]];
@@ -193,10 +193,10 @@ void searchsorted(const Tensor& sequence, const Tensor& values, bool right, cons
     const Tensor sought = staged_contiguous<T>(values);
     fill_staged<int64_t>(out, [&](const Tensor& stage) {
       parallel_for(out.numel(), elementwise_grain / 16, [&](int64_t begin, int64_t end) {
-        const T* const from = sought.data<T>();
-        auto* const to = stage.data<int64_t>();
+        const T* const from = sought.borrowed_data<T>();
+        auto* const to = stage.borrowed_data<int64_t>();
         for (int64_t row = begin / per_row; begin < end; ++row) {
-          const T* const elements = rows.data<T>() + (row * length);
+          const T* const elements = rows.borrowed_data<T>() + (row * length);
           for (const int64_t stop = std::min(end, (row + 1) * per_row); begin < stop; ++begin) {
             to[begin] = count_before(elements, length, from[begin], right);
           }

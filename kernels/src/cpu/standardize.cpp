@@ -202,7 +202,9 @@ struct Backward {
 template <class T>
 class Operands {
  public:
-  const T* read(const Tensor& x) { return held_.emplace_back(contiguous(x)).template data<T>(); }
+  const T* read(const Tensor& x) {
+    return held_.emplace_back(contiguous(x)).template borrowed_data<T>();
+  }
 
   /// A weight or a bias, with `neutral` everywhere if it is undefined.
   const T* read_or(const Tensor& x, const Sizes& sizes, int neutral) {
@@ -224,9 +226,9 @@ void forward_as(const Tensor& input, const Tensor& weight, const Tensor& bias, b
                         in.read(input),
                         in.read_or(weight, sizes, 1),
                         in.read_or(bias, sizes, 0),
-                        out.data<T>(),
-                        mean.data<T>(),
-                        rstd.data<T>()};
+                        out.borrowed_data<T>(),
+                        mean.borrowed_data<T>(),
+                        rstd.borrowed_data<T>()};
   cpu::sweep(mean.numel(), 1 + (elements_per_thread / sizes.length),
              [&](int64_t begin, int64_t end) HWY_ATTR {
                for (int64_t row = begin; row < end; ++row) {
@@ -251,7 +253,7 @@ void backward_as(const Tensor& grad, const Tensor& grad_mean, const Tensor& grad
                          in.read(mean),
                          in.read(rstd),
                          in.read_or(weight, sizes, 1),
-                         of_input.data<T>()};
+                         of_input.borrowed_data<T>()};
   // Each block of examples has its own sums for the parameters, so they do not depend on how the
   // threads share the work.
   const int64_t block = std::max<int64_t>(32 / sizes.positions, 1);
@@ -262,8 +264,8 @@ void backward_as(const Tensor& grad, const Tensor& grad_mean, const Tensor& grad
   };
   const Tensor weight_sums = room(of_weight);
   const Tensor bias_sums = room(of_bias);
-  T* const to_weight = weight_sums.data<T>();
-  T* const to_bias = bias_sums.data<T>();
+  T* const to_weight = weight_sums.borrowed_data<T>();
+  T* const to_bias = bias_sums.borrowed_data<T>();
   parallel_for(blocks * sizes.groups, 1 + (elements_per_thread / sizes.length / block),
                [&](int64_t begin, int64_t end) HWY_ATTR {
                  for (int64_t item = begin; item < end; ++item) {

@@ -89,7 +89,7 @@ union Spare {
   block.in[i] = &spare;
   if (std::ranges::all_of(spec.strides, [](SymInt stride) { return stride.word() == 0; })) {
     block.repeated |= 1U << i;
-    std::memcpy(&spare, tensor.raw_data(), item);
+    std::memcpy(&spare, tensor.borrowed_raw_data(), item);
     return true;
   }
   const size_t wanted = static_cast<size_t>(block.count) * item;
@@ -97,7 +97,7 @@ union Spare {
     return false;
   }
   size_t filled = static_cast<size_t>(tensor.numel()) * item;
-  std::memcpy(&spare, tensor.raw_data(), filled);
+  std::memcpy(&spare, tensor.borrowed_raw_data(), filled);
   for (; filled < wanted; filled *= 2) {
     std::memcpy(spare.bytes.data() + filled, &spare, std::min(filled, wanted - filled));
   }
@@ -121,7 +121,7 @@ Tensor run_as_one_block(const Form& form, const Schema& schema, Arguments args,
     return {};
   }
   cpu::Block block{.dtype = impl.spec.dtype, .count = impl.numel.word(), .option = {}};
-  std::byte* const model_data = model.raw_data();
+  std::byte* const model_data = model.borrowed_raw_data();
   std::array<Spare, N> spares;  // NOLINT(cppcoreguidelines-pro-type-member-init)
 #pragma GCC unroll 4
   for (size_t i = 0; i != N; ++i) {
@@ -137,7 +137,7 @@ Tensor run_as_one_block(const Form& form, const Schema& schema, Arguments args,
         }
         continue;
       }
-      const std::byte* const data = tensor.raw_data();
+      const std::byte* const data = tensor.borrowed_raw_data();
       if (has_destination &&
           overlap_in_part(data, model_data, block.count * element_size(block.dtype))) {
         return {};
@@ -159,7 +159,7 @@ Tensor run_as_one_block(const Form& form, const Schema& schema, Arguments args,
     return {};
   }
   Tensor result = has_destination ? model : Tensor::allocate_like(model);
-  block.out = has_destination ? model_data : result.storage().data();
+  block.out = has_destination ? model_data : result.storage().borrowed_data();
   form.how.loop(block);
   return result;
 }

@@ -113,7 +113,7 @@ Tensor as_strided_scatter_cpu(const Tensor& self, const Tensor& src, const Shape
       self.spec().may_self_overlap() ? clone(self, MemoryFormat::contiguous) : self;
   const int64_t bytes = sym_max(spec.extent(), part.extent()).guard() * element_size(spec.dtype);
   Tensor out(spec, Storage::allocate(bytes));
-  std::copy_n(source.storage().data(), bytes, out.storage().data());
+  std::copy_n(source.storage().borrowed_data(), bytes, out.storage().borrowed_data());
   copy_(out.make_view(part), src);
   return out;
 }

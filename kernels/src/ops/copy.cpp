@@ -212,7 +212,7 @@ void check_fill(const Tensor& /*self*/) {}
 void fill_cpu(const Tensor& out, const Scalar& value = 0) { cpu::fill_elements(out, value); }
 void fill_cpu(const Tensor& out, const Tensor& value) {
   visit_dtype(value.dtype(),
-              [&]<class T>(std::type_identity<T>) { fill_cpu(out, *value.data<T>()); });
+              [&]<class T>(std::type_identity<T>) { fill_cpu(out, *value.borrowed_data<T>()); });
 }
 
 BatchResult fill_batch(const BatchCall& call) {

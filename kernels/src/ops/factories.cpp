@@ -119,8 +119,8 @@ void arange_cpu(const Scalar& start, const Scalar& /*end*/, const Scalar& step,
   visit_dtype(out.dtype(), [&]<class T>(std::type_identity<T>) {
     using Wide = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
     parallel_for(out.numel(), 1 << 16,
-                 [data = out.data<T>(), first = start.to<Wide>(), stride = step.to<Wide>()](
-                     int64_t begin, int64_t end) {
+                 [data = out.borrowed_data<T>(), first = start.to<Wide>(),
+                  stride = step.to<Wide>()](int64_t begin, int64_t end) {
                    for (int64_t i = begin; i < end; ++i) {
                      data[i] = convert_element<T>(first + (static_cast<Wide>(i) * stride));
                    }

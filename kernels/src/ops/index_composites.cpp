@@ -151,7 +151,7 @@ Tensor repeated_positions_cpu(const Tensor& repeats, std::optional<SymInt> outpu
   check_counts(repeats.spec(), output_size);
   const Tensor counts = cpu::staged_contiguous<int64_t>(repeats);
   SymInt total = 0;
-  for (const int64_t count : counts.span<int64_t>()) {
+  for (const int64_t count : counts.borrowed_span<int64_t>()) {
     if (count < 0) {
       throw ValueError("argument 'repeats' holds {}, but a count cannot be negative", count);
     }
@@ -159,8 +159,8 @@ Tensor repeated_positions_cpu(const Tensor& repeats, std::optional<SymInt> outpu
   }
   check_total(total, output_size);
   const Tensor positions = Tensor::allocate({{total}, DType::int64});
-  auto* next = positions.data<int64_t>();
-  for (int64_t position = 0; const int64_t count : counts.span<int64_t>()) {
+  auto* next = positions.borrowed_data<int64_t>();
+  for (int64_t position = 0; const int64_t count : counts.borrowed_span<int64_t>()) {
     next = std::fill_n(next, count, position++);
   }
   return to(positions, repeats.dtype());

@@ -42,8 +42,9 @@ Scalar item_rule(ShapeContext& context, const TensorSpec& self) {
 
 Scalar item_cpu(const Tensor& self) {
   require_some_element(self.spec());
-  return visit_dtype(self.dtype(),
-                     [&]<class T>(std::type_identity<T>) { return Scalar(*self.data<T>()); });
+  return visit_dtype(self.dtype(), [&]<class T>(std::type_identity<T>) {
+    return Scalar(*self.borrowed_data<T>());
+  });
 }
 
 TensorSpec index_select_spec(const TensorSpec& self, int64_t dim, const TensorSpec& index) {
@@ -93,9 +94,10 @@ void index_select_cpu(const Tensor& self, int64_t dim, const Tensor& index, Tens
   const auto copy_rows = [&](auto bytes) {
     parallel_for(
         indexed.outer * count, 1 + ((int64_t{1} << 17) / bytes), [&](int64_t begin, int64_t end) {
-          std::byte* to = out.raw_data() + (begin * bytes);
+          std::byte* to = out.borrowed_raw_data() + (begin * bytes);
           for (int64_t block = begin / count; block * count < end; ++block) {
-            const std::byte* const from = source.raw_data() + (block * indexed.size * bytes);
+            const std::byte* const from =
+                source.borrowed_raw_data() + (block * indexed.size * bytes);
             const int64_t last = std::min(end - (block * count), count);
             for (int64_t i = std::max<int64_t>(begin - (block * count), 0); i < last;
                  ++i, to += bytes) {
@@ -152,12 +154,12 @@ void index_add_cpu(const Tensor& self, int64_t dim, const Tensor& index, const T
     terms = terms * (is_floating(wide) ? alpha : alpha.to<int64_t>());
   }
   if (wide == DType::float32) {
-    add_rows(indexed, terms.data<float>(), totals.data<float>());
+    add_rows(indexed, terms.borrowed_data<float>(), totals.borrowed_data<float>());
   } else if (wide == DType::float64) {
-    add_rows(indexed, terms.data<double>(), totals.data<double>());
+    add_rows(indexed, terms.borrowed_data<double>(), totals.borrowed_data<double>());
   } else {  // Unsigned, so that overflow wraps.
-    add_rows(indexed, reinterpret_cast<uint64_t*>(terms.raw_data()),
-             reinterpret_cast<uint64_t*>(totals.raw_data()));
+    add_rows(indexed, reinterpret_cast<uint64_t*>(terms.borrowed_raw_data()),
+             reinterpret_cast<uint64_t*>(totals.borrowed_raw_data()));
   }
   if (!totals.is_same(out)) {
     copy_(out, totals);

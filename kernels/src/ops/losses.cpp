@@ -121,7 +121,7 @@ Tensor nll_backward_vjp(const Tensor& grad, Unused /*grad_output*/, Unused /*sel
   return std::get<0>(nll_forward(grad, target, weight, parse_reduction(reduction), ignore_index));
 }
 
-Tensor refuse_weight_gradient(const Tensor& /*grad*/) {
+Tensor refuse_weight_gradient(std::span<const Tensor> /*grads*/) {
   throw ValueError(
       "nll_loss: argument 'weight' requires a gradient, but has none; pass weight.detach()");
 }

@@ -23,7 +23,7 @@ void flip_cpu(const Tensor& self, const Dims& dims, Tensor& out) {
   }
   const int64_t bytes = element_size(self.dtype());
   const Dims flipped = wrap_dims(dims, self.dim(), "dims");
-  std::byte* from = self.raw_data();
+  std::byte* from = self.borrowed_raw_data();
   cpu::Axes axes;
   for (int64_t d = 0; d < self.dim(); ++d) {
     cpu::Axis& axis = axes.emplace_back(
@@ -43,9 +43,10 @@ void flip_cpu(const Tensor& self, const Dims& dims, Tensor& out) {
         for (int64_t count = 0; begin < end; begin += count) {
           const cpu::Odometer place(outer, begin);
           count = std::min(rows.size - place.index(0), end - begin);
-          cpu::copy_tile({out.raw_data() + place.offsets()[0], rows.strides[0], columns.strides[0]},
-                         {from + place.offsets()[1], rows.strides[1], columns.strides[1]},
-                         {count, columns.size}, bytes);
+          cpu::copy_tile(
+              {out.borrowed_raw_data() + place.offsets()[0], rows.strides[0], columns.strides[0]},
+              {from + place.offsets()[1], rows.strides[1], columns.strides[1]},
+              {count, columns.size}, bytes);
         }
       });
 }

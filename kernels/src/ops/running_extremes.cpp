@@ -43,8 +43,8 @@ void leaders_cpu(const Tensor& self, int64_t dim, bool largest, Tensor& out) {
     const Tensor rows = cpu::staged_contiguous<T>(transpose(at_least_1d(self), dim, -1));
     parallel_for(out.numel() / length, 1 + ((1 << 14) / length), [&](int64_t begin, int64_t end) {
       for (int64_t first = begin * length; first < end * length; first += length) {
-        find_leaders<T>({rows.data<T>() + first, static_cast<size_t>(length)}, largest,
-                        leaders.data<int64_t>() + first);
+        find_leaders<T>({rows.borrowed_data<T>() + first, static_cast<size_t>(length)}, largest,
+                        leaders.borrowed_data<int64_t>() + first);
       }
     });
   });

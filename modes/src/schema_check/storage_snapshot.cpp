@@ -82,7 +82,7 @@ void StorageSnapshot::take() {
   }
   copy_ = Storage::allocate(total);
   for (const Range& range : ranges_) {
-    std::copy(storage_.data() + range.begin, storage_.data() + range.end,
+    std::copy(storage_.borrowed_data() + range.begin, storage_.borrowed_data() + range.end,
               copy_.data() + range.position);
   }
 }
@@ -93,7 +93,7 @@ void StorageSnapshot::for_each_copied_part(int64_t begin, int64_t end, const Vis
   for (const auto* range = std::ranges::upper_bound(ranges_, begin, {}, &Range::end);
        range != ranges_.end() && range->begin < end; ++range) {
     const int64_t from = std::max(begin, range->begin);
-    visit(storage_.data() + from, copy_.data() + range->position + (from - range->begin),
+    visit(storage_.borrowed_data() + from, copy_.data() + range->position + (from - range->begin),
           static_cast<size_t>(std::min(end, range->end) - from));
   }
 }
@@ -102,7 +102,7 @@ std::optional<int64_t> StorageSnapshot::first_difference(int64_t begin, int64_t 
   std::optional<int64_t> first;
   for_each_copied_part(begin, end, [&](const std::byte* live, const std::byte* copy, size_t count) {
     if (!first && std::memcmp(live, copy, count) != 0) {
-      first = std::mismatch(live, live + count, copy).first - storage_.data();
+      first = std::mismatch(live, live + count, copy).first - storage_.borrowed_data();
     }
   });
   return first;

@@ -16,7 +16,7 @@ namespace strata::nn {
 template <Element T>
 [[nodiscard]] Tensor saved_number(T value) {
   Tensor tensor = Tensor::allocate({{}, dtype_of<T>});
-  *tensor.data<T>() = value;
+  *tensor.borrowed_data<T>() = value;
   return tensor;
 }
 

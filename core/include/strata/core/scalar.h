@@ -86,8 +86,9 @@ class Scalar {
 };
 
 [[nodiscard]] std::string to_string(const Scalar& value);
+[[nodiscard]] std::string to_string(const Scalar& value, const detail::NumberFormat& format);
 
 }  // namespace strata
 
 template <>
-struct fmt::formatter<strata::Scalar> : strata::detail::TextFormatter<strata::Scalar> {};
+struct fmt::formatter<strata::Scalar> : strata::detail::NumberFormatter<strata::Scalar> {};

@@ -37,15 +37,21 @@ namespace detail {
 
 struct StorageImpl final : RefCounted {
   enum class Memory : uint8_t { owned, foreign, none };
+  /// Who has been given a pointer to write through. A kernel's writes are declared in its schema.
+  enum class Exposure : uint8_t { none, to_kernel, to_user };
 
   static void destroy(StorageImpl* storage) noexcept;
 
   Device device;
   Memory memory = Memory::none;
+  std::atomic<Exposure> exposure{Exposure::none};
+  /// The fingerprint of the bytes is worth taking when they are handed out. See `ContentStamp`.
+  std::atomic<bool> is_stamped{false};
   std::byte* data = nullptr;
   SymInt bytes;
   std::atomic<uint64_t> version{0};
   std::atomic<const char*> last_writer{nullptr};
+  std::atomic<uint64_t> fingerprint_at_exposure{0};
   std::unique_ptr<Deleter> deleter;
   Ref<Attachment> attachment;
 };
@@ -70,7 +76,11 @@ class Storage {
 
   [[nodiscard]] bool defined() const { return static_cast<bool>(impl_); }
   [[nodiscard]] bool has_data() const { return impl_->memory != detail::StorageImpl::Memory::none; }
-  [[nodiscard]] std::byte* data() const { return impl_->data; }
+  /// The first byte. The storage is then *exposed*.
+  [[nodiscard]] std::byte* data() const {
+    expose();
+    return impl_->data;
+  }
   [[nodiscard]] SymInt sym_bytes() const { return impl_->bytes; }
   [[nodiscard]] int64_t bytes() const { return impl_->bytes.guard(); }
   [[nodiscard]] Device device() const { return impl_->device; }
@@ -89,13 +99,23 @@ class Storage {
     return impl_->last_writer.load(std::memory_order_relaxed);
   }
 
-  /// Records a write. The dispatcher does this for operators; call it after writing through a
-  /// pointer, so that autograd notices. `writer` must outlive the storage.
+  /// Records a write, as the dispatcher does for operators. `writer` must outlive the storage.
   void note_write(const char* writer) const {
     // Not one atomic step: threads that write at once may count as one, which is still a change.
     impl_->version.store(version() + 1, std::memory_order_relaxed);
     impl_->last_writer.store(writer, std::memory_order_relaxed);
   }
+
+  /// Whether its bytes can change without an operator: it wraps outside memory, or a pointer to
+  /// write through has been handed out. Plans keep no copy of such a storage, and backward tests
+  /// whether its bytes have changed.
+  [[nodiscard]] bool is_exposed() const {
+    return impl_->exposure.load(std::memory_order_relaxed) != detail::StorageImpl::Exposure::none;
+  }
+
+  /// Vouches that nothing more will be written through the pointers that exist, so that the storage
+  /// is no longer exposed. It counts as a write.
+  void seal() const;
 
   /// Whether both are the same storage, whatever their contents.
   friend bool operator==(const Storage&, const Storage&) = default;
@@ -105,7 +125,20 @@ class Storage {
   explicit Storage(detail::Ref<detail::StorageImpl> impl) : impl_(std::move(impl)) {}
   [[nodiscard]] detail::StorageImpl* impl() const { return impl_.get(); }
 
+  /// `data()` for a pointer that is dropped before the call returns, and writes only to new memory
+  /// or as a schema declares.
+  [[nodiscard]] std::byte* borrowed_data() const { return impl_->data; }
+
+  void expose() const {
+    using Exposure = detail::StorageImpl::Exposure;
+    if (impl_->exposure.load(std::memory_order_acquire) != Exposure::to_user) {
+      raise_exposure();
+    }
+  }
+
  private:
+  void raise_exposure() const;
+
   detail::Ref<detail::StorageImpl> impl_;
 };
 

@@ -18,6 +18,10 @@ namespace strata {
 class HookHandle;
 class Subscript;
 
+namespace detail {
+class TensorSlot;
+}
+
 struct BackwardOptions {
   /// Keeps saved tensors, so that the graph can be walked again. Follows `create_graph` if unset.
   std::optional<bool> retain_graph = std::nullopt;
@@ -33,13 +37,20 @@ struct BackwardOptions {
 class Tensor {
  public:
   Tensor() = default;
-  Tensor(const Tensor&) = default;
-  Tensor(Tensor&&) = default;
+  Tensor(const Tensor& other) noexcept : impl_(other.resolved().impl_) {}
+  Tensor(Tensor&& other) noexcept : impl_(std::move(other.handle())) {}
   ~Tensor() = default;
 
   // Not for a temporary, since `x[0] = y` would then compile, and write nothing. Use `copy_`.
-  Tensor& operator=(const Tensor&) & = default;
-  Tensor& operator=(Tensor&&) & = default;
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): a Ref is assigned by copy and swap.
+  Tensor& operator=(const Tensor& other) & noexcept {
+    handle() = other.resolved().impl_;
+    return *this;
+  }
+  Tensor& operator=(Tensor&& other) & noexcept {
+    handle() = std::move(other.handle());
+    return *this;
+  }
 
   // These make a tensor without the dispatcher, so no mode sees them. They are for kernels and
   // backends; programs call the factories. Each throws ShapeError for a spec that cannot exist.
@@ -69,7 +80,7 @@ class Tensor {
   // Metadata. A negative `dim` counts from the end. The plain forms guard symbolic sizes; rules use
   // the `sym_` forms and `spec()`, which do not.
 
-  [[nodiscard]] bool defined() const { return static_cast<bool>(impl_); }
+  [[nodiscard]] bool defined() const { return is_plain() || impl_or_null() != nullptr; }
   [[nodiscard]] const TensorSpec& spec() const { return impl().spec; }
   [[nodiscard]] DType dtype() const { return spec().dtype; }
   [[nodiscard]] Device device() const { return storage().device(); }
@@ -97,41 +108,33 @@ class Tensor {
   }
 
   /// Whether both handles name the same tensor.
-  [[nodiscard]] bool is_same(const Tensor& other) const { return impl_ == other.impl_; }
+  [[nodiscard]] bool is_same(const Tensor& other) const {
+    return impl_or_null() == other.impl_or_null();
+  }
   [[nodiscard]] bool shares_storage(const Tensor& other) const {
     return defined() && other.defined() && storage() == other.storage();
   }
 
   // Elements. These bypass the dispatcher. They throw TypeError if `T` is not the tensor's dtype,
-  // and DataAccessError if the tensor has no data.
+  // and DataAccessError if the tensor has no data. A pointer that can write leaves the storage
+  // exposed (see `Storage::is_exposed`), so ask for a const `T` if you only read.
 
   [[nodiscard]] bool has_data() const { return storage().has_data(); }
 
   /// The address of the first element.
-  [[nodiscard]] std::byte* raw_data() const {
-    if (!has_data()) [[unlikely]] {
-      throw_no_data();
-    }
-    // An empty tensor's offset may lie anywhere.
-    const int64_t offset = impl_->numel.word() == 0 ? 0 : impl_->spec.offset.word();
-    return impl_->storage.data() + (offset * element_size(dtype()));
-  }
+  [[nodiscard]] std::byte* raw_data() const { return hand_out(borrowed_raw_data()); }
 
   /// The address of the first element. Mind the strides.
   template <Element T>
   [[nodiscard]] T* data() const {
-    if (dtype() != dtype_of<T>) [[unlikely]] {
-      throw_wrong_dtype(dtype_of<T>);
-    }
-    return reinterpret_cast<T*>(raw_data());
+    return hand_out(borrowed_data<T>());
   }
 
   /// The elements in row-major order. Throws ShapeError unless the tensor is contiguous.
   template <Element T>
   [[nodiscard]] std::span<T> span() const {
-    T* const first = data<T>();
-    require_contiguous();
-    return {first, static_cast<size_t>(numel())};
+    const std::span<T> elements = borrowed_span<T>();
+    return {hand_out(elements.data()), elements.size()};
   }
 
   /// Throws ShapeError unless the rank is `N`.
@@ -231,15 +234,78 @@ class Tensor {
   // For the layers of Strata itself.
 
   explicit Tensor(detail::Ref<detail::TensorImpl> impl) : impl_(std::move(impl)) {}
-  [[nodiscard]] detail::TensorImpl* impl_or_null() const { return impl_.get(); }
+  [[nodiscard]] detail::TensorImpl* impl_or_null() const { return resolved().impl_.get(); }
   [[nodiscard]] detail::TensorImpl& impl() const {
-    if (!impl_) [[unlikely]] {
+    if (is_plain()) [[likely]] {
+      return *impl_;
+    }
+    detail::TensorImpl* const held = impl_or_null();
+    if (held == nullptr) {
       throw_undefined();
     }
-    return *impl_;
+    return *held;
+  }
+
+  /// Itself, or for a module's slot the tensor that this thread sees there. See `TensorSlot`.
+  [[nodiscard]] const Tensor& resolved() const noexcept {
+    if (word() == slot_word) [[unlikely]] {
+      return slot_content();
+    }
+    return *this;
+  }
+
+  // These leave the storage unexposed. See `Storage::borrowed_data`.
+
+  [[nodiscard]] std::byte* borrowed_raw_data() const {
+    const detail::TensorImpl& own = impl();
+    if (!own.storage.has_data()) [[unlikely]] {
+      throw_no_data();
+    }
+    // An empty tensor's offset may lie anywhere.
+    const int64_t offset = own.numel.word() == 0 ? 0 : own.spec.offset.word();
+    return own.storage.borrowed_data() + (offset * element_size(own.spec.dtype));
+  }
+
+  template <Element T>
+  [[nodiscard]] T* borrowed_data() const {
+    if (dtype() != dtype_of<T>) [[unlikely]] {
+      throw_wrong_dtype(dtype_of<T>);
+    }
+    return reinterpret_cast<T*>(borrowed_raw_data());
+  }
+
+  template <Element T>
+  [[nodiscard]] std::span<T> borrowed_span() const {
+    T* const first = borrowed_data<T>();
+    require_contiguous();
+    return {first, static_cast<size_t>(numel())};
   }
 
  private:
+  friend class detail::TensorSlot;
+
+  /// Stands for the pointer in a slot. It lies next to null, so that one test rules out both.
+  static constexpr uintptr_t slot_word = 1;
+
+  [[nodiscard]] uintptr_t word() const noexcept { return reinterpret_cast<uintptr_t>(impl_.get()); }
+  [[nodiscard]] bool is_plain() const noexcept { return word() > slot_word; }
+  [[nodiscard, gnu::cold, gnu::pure]] Tensor& slot_content() const noexcept;
+
+  [[nodiscard]] detail::Ref<detail::TensorImpl>& handle() noexcept {
+    if (word() == slot_word) [[unlikely]] {
+      return slot_content().impl_;
+    }
+    return impl_;
+  }
+
+  template <class T>
+  [[nodiscard]] T* hand_out(T* pointer) const {
+    if constexpr (!std::is_const_v<T>) {
+      storage().expose();
+    }
+    return pointer;
+  }
+
   [[nodiscard]] int64_t existing_dim(int64_t index) const {
     if (dim() == 0) [[unlikely]] {
       throw_no_dims(index);
@@ -269,8 +335,10 @@ template <Element T>
 
 /// The elements, aligned in rows and abridged beyond 1,000, then the dtype and shape.
 [[nodiscard]] std::string to_string(const Tensor& tensor);
+/// With the digits that `fmt::format("{:.12}", tensor)` asks for.
+[[nodiscard]] std::string to_string(const Tensor& tensor, const detail::NumberFormat& format);
 
 }  // namespace strata
 
 template <>
-struct fmt::formatter<strata::Tensor> : strata::detail::TextFormatter<strata::Tensor> {};
+struct fmt::formatter<strata::Tensor> : strata::detail::NumberFormatter<strata::Tensor> {};

@@ -27,6 +27,8 @@ const char* parse_text_format(StringFormatter& formatter, fmt::format_parse_cont
 fmt::appender format_text(const StringFormatter& formatter, std::string_view text,
                           fmt::format_context& context);
 
+[[noreturn]] void refuse_number_format();
+
 template <class T>
 class TextFormatter {
  public:
@@ -44,6 +46,58 @@ class TextFormatter {
 
  private:
   StringFormatter formatter_;
+};
+
+/// How floating numbers are printed: "[width].precision[e|f|g]".
+struct NumberFormat {
+  int width = 0;
+  /// Negative if the format gave none.
+  int precision = -1;
+  /// Zero to have it chosen by the numbers' magnitudes.
+  char notation = 0;
+};
+
+/// Takes a precision as the digits of the numbers, where that of a text would cut it short.
+template <class T>
+class NumberFormatter : public TextFormatter<T> {
+ public:
+  template <class Context>
+  constexpr const char* parse(Context& context) {
+    const char* at = context.begin();
+    const auto next_is = [&](std::string_view choices) {
+      return at != context.end() && choices.find(*at) != std::string_view::npos;
+    };
+    const auto number = [&] {
+      int value = 0;
+      for (int digits = 0; digits < 3 && next_is("0123456789"); ++digits) {
+        value = (10 * value) + (*at++ - '0');
+      }
+      return value;
+    };
+    const int width = number();
+    if (next_is(".") && at + 1 != context.end() && at[1] >= '0' && at[1] <= '9') {
+      ++at;
+      numbers_ = {.width = width, .precision = number()};
+      numbers_.notation = next_is("efg") ? *at++ : char{0};
+      return at;
+    }
+    const char* const end = TextFormatter<T>::parse(context);
+    // A dot in the first place is a fill.
+    if (const std::string_view spec(context.begin(), end);
+        spec.find('.', 1) != std::string_view::npos || spec.starts_with(".{")) {
+      refuse_number_format();
+    }
+    return end;
+  }
+
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): fmt calls it by this type.
+  fmt::appender format(const T& value, fmt::format_context& context) const {
+    return numbers_.precision < 0 ? TextFormatter<T>::format(value, context)
+                                  : format_text({}, to_string(value, numbers_), context);
+  }
+
+ private:
+  NumberFormat numbers_;
 };
 
 }  // namespace detail

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <strata/core/detail/thread_state.h>
 #include <strata/core/key.h>
-#include <strata/dispatch/detail/thread_state.h>
 
 namespace strata {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <strata/dispatch/detail/thread_state.h>
+#include <strata/core/detail/thread_state.h>
 #include <strata/dispatch/op.h>
 
 #include <atomic>

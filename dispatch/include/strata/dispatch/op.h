@@ -169,6 +169,20 @@ void note_writes(const OpRecord& op, const Args&... args) {
   (note(args), ...);
 }
 
+/// For a handler: raises the versions of the arguments that the kernel may have written to before
+/// it threw the current exception.
+void note_interrupted_writes(const OpRecord& op, Arguments args);
+
+/// What a kernel is given for an argument. A module's slot is looked up once, and on this thread.
+template <class T>
+const T& resolved(const T& argument) {
+  if constexpr (std::is_same_v<T, Tensor>) {
+    return argument.resolved();
+  } else {
+    return argument;  // NOLINT(bugprone-return-const-ref-from-parameter)
+  }
+}
+
 /// Shows a call that has been made beneath `key` to the kernel there. See `Kernel::observe`.
 void observe_call(const Op& op, const Table& table, Key key, Arguments args, Value& result);
 
@@ -192,7 +206,11 @@ class TypedOp<R(P...)> : public Op {
     detail::check_results(schema, detail::result_types<R>(), "the C++ signature");
   }
 
-  R operator()(const detail::Plain<P>&... args) const {
+  R operator()(const detail::Plain<P>&... args) const { return enter(detail::resolved(args)...); }
+
+ private:
+  // NOLINTBEGIN(modernize-use-nodiscard): R may be void.
+  [[gnu::always_inline]] R enter(const detail::Plain<P>&... args) const {
     detail::ArgumentScan scan;
     [[maybe_unused]] size_t index = 0;
     (scan.add(args, index++), ...);
@@ -225,8 +243,6 @@ class TypedOp<R(P...)> : public Op {
     return run_writing(*kernel, args...);
   }
 
- private:
-  // NOLINTBEGIN(modernize-use-nodiscard): R may be void.
   R run(const detail::Kernel& kernel, const detail::Plain<P>&... args) const {
     using Entry = R (*)(const detail::Kernel&, const Op&, const detail::Plain<P>&...);
     try {
@@ -238,13 +254,18 @@ class TypedOp<R(P...)> : public Op {
   }
 
   R run_writing(const detail::Kernel& kernel, const detail::Plain<P>&... args) const {
-    if constexpr (std::is_void_v<R>) {
-      run(kernel, args...);
-      detail::note_writes(record(), args...);
-    } else {
-      R result = run(kernel, args...);
-      detail::note_writes(record(), args...);
-      return result;
+    try {
+      if constexpr (std::is_void_v<R>) {
+        run(kernel, args...);
+        detail::note_writes(record(), args...);
+      } else {
+        R result = run(kernel, args...);
+        detail::note_writes(record(), args...);
+        return result;
+      }
+    } catch (...) {
+      detail::note_interrupted_writes(record(), detail::borrow_all(args...));
+      throw;
     }
   }
 

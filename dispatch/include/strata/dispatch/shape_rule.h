@@ -60,12 +60,23 @@ using FlopRule = std::function<SymInt(Arguments)>;
 
 namespace detail {
 
+/// Whether `T` is a tensor, or an optional, list or tuple with one in it.
+template <class T>
+inline constexpr bool has_tensor = std::is_same_v<T, Tensor>;
+template <template <class...> class Holder, class... T>
+inline constexpr bool has_tensor<Holder<T...>> = (has_tensor<T> || ...);
+
+[[noreturn]] void refuse_tensor_results(const Schema& schema);
+
 template <class F, class... P>
 ShapeRule box_shape_rule(const Schema& schema, F rule,
                          TypeList<ShapeContext&, P...> /*parameters*/) {
   check_leading_arguments(schema, cpp_types<P...>, "the shape rule");
-  check_results(schema, result_types<std::invoke_result_t<F, ShapeContext&, P...>>(),
-                "the shape rule");
+  using R = std::invoke_result_t<F, ShapeContext&, P...>;
+  if constexpr (has_tensor<R>) {
+    refuse_tensor_results(schema);
+  }
+  check_results(schema, result_types<R>(), "the shape rule");
   return [rule = std::move(rule)](ShapeContext& context, Arguments args) {
     return collect_results<ResultSpecs>([&] {
       return with_unboxed<P...>(args, [&](const auto&... each) { return rule(context, each...); });

@@ -13,7 +13,7 @@
 // broadcast shape or another dtype, which is then summed down and cast, or an undefined tensor for
 // zero.
 //
-// The short form takes the gradient, then any `Result`, then the leading arguments. Its signature
+// The short form takes the gradient, then the leading arguments and any `Result`. Its signature
 // says what is saved: a `Tensor` parameter saves the tensor, a `TensorSpec` its geometry, `Unused`
 // nothing.
 //
@@ -120,6 +120,6 @@ template <class... F>
 }
 
 /// For `per_argument`: an argument, such as a mask, that gets no gradient though a later one does.
-[[nodiscard]] inline Tensor no_gradient(const Tensor& /*grad*/) { return {}; }
+[[nodiscard]] inline Tensor no_gradient(std::span<const Tensor> /*grads*/) { return {}; }
 
 }  // namespace strata

@@ -21,8 +21,9 @@ struct TensorOptions {
   std::optional<Device> device;
 };
 
-/// A tensor of these numbers. Without a dtype it is float32 if any is a float, else int64 if any is
-/// an integer, else bool. Throws ShapeError if the lists are ragged.
+/// A tensor of these numbers. Without a dtype it is float64 for a `std::vector<double>`, else
+/// float32 if any is a float, else int64 if any is an integer, else bool. Throws ShapeError if the
+/// lists are ragged.
 ///
 ///     tensor({{1.0, 2.0}, {3.0, 4.0}})    tensor(7)    tensor(std::vector<float>{1, 2})
 [[nodiscard]] Tensor tensor(const NestedList& values, const TensorOptions& options = {});

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <strata/core/detail/thread_state.h>
 #include <strata/nn/any_module.h>
 #include <strata/nn/detail/forward.h>
 
+#include <memory>
 #include <utility>
-#include <vector>
 
 namespace strata::nn {
 
@@ -45,9 +46,10 @@ class Module : public AnyModule {
   }
 };
 
-/// Has a module hold other tensors while it lives. A tied tensor is replaced under all of its
-/// paths. Throws ModuleError for a path that the module lacks, and for two tensors in the place of
-/// one.
+/// Has this thread see other tensors in a module while it lives. Other threads, those that
+/// `forward` starts among them, still see the module's own. A tied tensor is replaced under all of
+/// its paths. Throws ModuleError for a path that the module lacks, and for two tensors in the place
+/// of one.
 class [[nodiscard]] StateScope {
  public:
   StateScope(AnyModule& module, const TensorMap& state);
@@ -56,11 +58,11 @@ class [[nodiscard]] StateScope {
   ~StateScope();
 
  private:
-  std::vector<std::pair<Tensor*, Tensor>> originals_;
+  std::unique_ptr<strata::detail::Substitutes> substitutes_;
 };
 
 /// Calls `module` with `state` in the place of those of its parameters and buffers, which makes it
-/// a function that transforms can take. No other thread may use the module meanwhile.
+/// a function that transforms can take. Other threads may use the module meanwhile.
 ///
 ///     auto loss = [&](const TensorMap& p) { return sum(functional_call(model, p, x)); };
 ///     TensorMap gradients = grad(loss)(model.named_parameters());

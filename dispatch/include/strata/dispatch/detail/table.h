@@ -1,7 +1,7 @@
 #pragma once
 
+#include <strata/core/detail/thread_state.h>
 #include <strata/dispatch/batch_rule.h>
-#include <strata/dispatch/detail/thread_state.h>
 #include <strata/dispatch/jvp_rule.h>
 #include <strata/dispatch/schema.h>
 #include <strata/dispatch/shape_rule.h>

@@ -54,6 +54,30 @@ inline constexpr bool is_result = false;
 template <size_t Index>
 inline constexpr bool is_result<ResultAt<Index>> = true;
 
+// Each throws SchemaError.
+void check_one_gradient(const Schema& schema);
+void check_has_result(const Schema& schema, size_t index);
+
+template <class Grad, class... Others>
+void check_gradient_parameter(const Schema& schema, TypeList<Grad, Others...> /*parameters*/) {
+  if constexpr (std::is_same_v<Plain<Grad>, Tensor>) {
+    check_one_gradient(schema);
+  }
+}
+
+template <size_t Index>
+void add_parameter_type(const Schema& schema, std::type_identity<ResultAt<Index>> /*type*/,
+                        std::span<CppType>& /*rest*/) {
+  check_has_result(schema, Index);
+}
+
+template <class T>
+void add_parameter_type(const Schema& /*schema*/, std::type_identity<T> /*type*/,
+                        std::span<CppType>& rest) {
+  rest.front() = cpp_type<T>();
+  rest = rest.subspan(1);
+}
+
 template <class Grad>
 decltype(auto) as_gradient_parameter(std::span<const Tensor> grads) {
   if constexpr (std::is_same_v<Grad, Tensor>) {
@@ -87,9 +111,11 @@ class Closure<F, TypeList<Grad, P...>> {
       : Closure(function, context, args, std::index_sequence_for<P...>()) {}
 
   static void check(const Schema& schema) {
-    const auto& types = cpp_types<std::conditional_t<is_result<Plain<P>>, Unused, P>...>;
-    check_leading_arguments(schema, {types.data() + results, types.size() - results},
-                            "the vjp rule");
+    check_gradient_parameter(schema, TypeList<Grad>());
+    std::array<CppType, arguments_before(sizeof...(P))> types;
+    [[maybe_unused]] std::span<CppType> rest = types;
+    (add_parameter_type(schema, std::type_identity<Plain<P>>(), rest), ...);
+    check_leading_arguments(schema, types, "the vjp rule");
   }
 
   void run(std::span<const Tensor> grads, Gradients& out) const {
@@ -102,13 +128,19 @@ class Closure<F, TypeList<Grad, P...>> {
   }
 
  private:
-  static constexpr size_t results = (size_t{is_result<Plain<P>>} + ... + 0);
+  /// A `Result` may stand anywhere among the arguments.
+  static constexpr size_t arguments_before(size_t position) {
+    [[maybe_unused]] size_t at = 0;
+    size_t count = 0;
+    ((count += at++ < position && !is_result<Plain<P>> ? 1 : 0), ...);
+    return count;
+  }
 
   template <size_t... I>  // NOLINTNEXTLINE(modernize-pass-by-value): it is never an rvalue.
   Closure(const F& function, [[maybe_unused]] VjpContext& context, [[maybe_unused]] Arguments args,
           std::index_sequence<I...> /*positions*/)
       : function_(function),
-        kept_{Kept<Plain<P>>(context, args[I < results ? 0 : I - results])...} {}
+        kept_{Kept<Plain<P>>(context, args[is_result<Plain<P>> ? 0 : arguments_before(I)])...} {}
 
   [[no_unique_address]] F function_;
   [[no_unique_address]] std::tuple<Kept<Plain<P>>...> kept_;
@@ -210,6 +242,7 @@ std::unique_ptr<Pullback> adapt_pullback(F function, TypeList<Grad, MaybeNeeds..
 template <class F, class... P>
 VjpRule box_vjp_rule(const Schema& schema, F rule, TypeList<VjpContext&, P...> /*parameters*/) {
   constexpr bool is_boxed = std::is_same_v<TypeList<P...>, TypeList<Arguments>>;
+  check_gradient_parameter(schema, typename Traits<typename Traits<F>::Result>::Parameters());
   if constexpr (!is_boxed) {
     check_leading_arguments(schema, cpp_types<P...>, "the vjp rule");
   }

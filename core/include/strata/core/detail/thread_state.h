@@ -19,6 +19,8 @@ struct ModeFrame {
   ModeFrame* next = nullptr;
 };
 
+struct Substitutes;
+
 /// What a thread adds to and takes from the keys of each call.
 struct ThreadKeys {
   KeySet included;
@@ -30,6 +32,8 @@ struct ThreadKeys {
 struct ThreadState {
   ThreadKeys keys;
   ModeFrame* frames = nullptr;
+  /// What this thread sees in the slots of modules, newest first.
+  Substitutes* substitutes = nullptr;
   bool grad_enabled = true;
 
   // See `TableGuard`.
@@ -60,6 +64,11 @@ inline void hide_from(Key key) {
   keys.included &= below;
   keys.modes &= below;
   keys.excluded |= KeySet::all() - below - backend_keys - Key::composite;
+}
+
+/// Whether all that can be hidden is, as it is while a backend's kernel runs.
+inline bool is_in_kernel() {
+  return (KeySet::all() - backend_keys - Key::composite - thread_state.keys.excluded).empty();
 }
 
 }  // namespace strata::detail
