@@ -19,7 +19,7 @@ function(strata_add_limited_tests name)
   endforeach()
 endfunction()
 
-set(folders ${STRATA_LAYERS} testing tools faults threads)
+set(folders ${STRATA_LAYERS} testing tools faults threads compatibility)
 if(STRATA_SANITIZE STREQUAL "thread")
   list(REMOVE_ITEM folders faults) # They replace operator new, as that sanitizer does.
 endif()
@@ -56,11 +56,15 @@ target_link_libraries(child_own_main PRIVATE child_suite)
 add_dependencies(testing_test child_stock_main child_own_main)
 
 target_link_libraries(io_test PRIVATE dlpack::dlpack ZLIB::ZLIB)
-foreach(folder IN ITEMS io export)
+foreach(folder IN ITEMS io export compatibility)
   target_compile_definitions(${folder}_test
                              PRIVATE STRATA_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/${folder}/data")
 endforeach()
 target_link_libraries(tools_test PRIVATE strata_commands)
+target_link_libraries(compatibility_test PRIVATE strata_commands)
+strata_add_program(save_release_files save_release_files.cpp)
+target_link_libraries(save_release_files PRIVATE strata::opcheck)
+set_target_properties(save_release_files PROPERTIES EXCLUDE_FROM_ALL ON)
 add_subdirectory(conformance)
 add_test(NAME docs.operators
          COMMAND ${CMAKE_COMMAND} -DCOMMAND=$<TARGET_FILE:strata_cli>
