@@ -40,7 +40,8 @@ bool is_ordinary_call(const Node& node) {
 Tensor constant_of(const Operand& operand) {
   const bool is_port = operand.literal() == nullptr && !operand.is_list();
   const Node* const source = is_port ? operand.ports()[0].node : nullptr;
-  return source != nullptr ? source->constant() : Tensor();
+  const Tensor tensor = source != nullptr ? source->constant() : Tensor();
+  return tensor.defined() && !tensor.storage().is_exposed() ? tensor : Tensor();
 }
 
 const TensorSpec* known_spec(const Port& port) {

@@ -50,7 +50,8 @@ void resolve_kernels(Draft& draft);
 /// Whether `node` calls a built-in kernel that writes to no argument, and knows all its sizes.
 [[nodiscard]] bool is_ordinary_call(const Node& node);
 
-/// The tensor of the constant that `operand` is, or an undefined one.
+/// The tensor of the constant that `operand` is, or an undefined one. An exposed tensor can change
+/// unseen, so it is no constant to the passes.
 [[nodiscard]] Tensor constant_of(const Operand& operand);
 
 /// Null unless `port` is a tensor whose sizes and strides are known.

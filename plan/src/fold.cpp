@@ -12,7 +12,7 @@ namespace {
 bool is_foldable(const Node& node, const Op& op, const detail::Aliases& aliases) {
   bool reads_constants = true;
   detail::for_each_port(node.operands(), [&](const Port& port) {
-    reads_constants = reads_constants && port.node->kind() == Node::Kind::constant;
+    reads_constants = reads_constants && constant_of(port).defined();
   });
   const bool gives_tensors = std::ranges::none_of(
       node.results(), [](const ResultSpec& each) { return std::holds_alternative<Value>(each); });

@@ -8,6 +8,7 @@
 
 #include "buffers.h"
 #include "draft.h"
+#include "unfused.h"
 
 // The one part of planning that knows operators by name.
 namespace strata::planning {
@@ -35,6 +36,25 @@ const TensorSpec* float_spec(const Port& port) {
   const TensorSpec* const spec = known_spec(port);
   return spec != nullptr && spec->dtype == DType::float32 && spec->numel().word() > 0 ? spec
                                                                                       : nullptr;
+}
+
+// Folding moves a scale into the weights, and merges shifts. It is done only within these bounds,
+// and on inputs within `largest_input`. Then no sum of 2^31 products overflows, scaled or not, and
+// no shift is large enough to round a result away.
+constexpr float largest_weight = 0x1p30F;
+constexpr float largest_input = 0x1p40F;
+constexpr float largest_scale = 0x1p16F;
+constexpr float smallest_scale = 0x1p-60F;
+constexpr float largest_shift = 0x1p8F;
+
+bool is_moderate_scale(const Tensor& factors) {
+  return std::ranges::all_of(factors.to_vector<float>(), [](float factor) {
+    return factor == 0 || (std::abs(factor) >= smallest_scale && std::abs(factor) <= largest_scale);
+  });
+}
+
+bool is_moderate_shift(const Tensor& amounts) {
+  return !amounts.defined() || is_within(amounts.to(DType::float32).contiguous(), largest_shift);
 }
 
 TensorSpec channels_last(const Shape& shape) {
@@ -85,7 +105,13 @@ class Layer {
     const TensorSpec out = in_memory(traced);
     // A view may follow the sum, so the residual may have another shape than the result.
     const TensorSpec added = in_memory(*operands_.back().ports()[0].spec());
-    const auto routine = [packed, in, added, out](Arguments args) {
+    const auto unfused =
+        description_.scale.defined() ? std::make_shared<const Unfused>(nodes_, operands_) : nullptr;
+    const auto routine = [packed, unfused, in, added, out](Arguments args) {
+      const Tensor image = laid_out(args[0].as<Tensor>(), in);
+      if (unfused && !is_within(image, largest_input)) [[unlikely]] {
+        return Values{laid_out(unfused->run(args), out)};
+      }
       Tensor features;
       if (args.size() == 1) {
         features = Tensor::allocate(out);
@@ -93,8 +119,7 @@ class Layer {
         const auto& residual = args[1].as<Tensor>();
         features = recycled(is_spare(residual, added) ? residual : copy_as(residual, added), out);
       }
-      packed->run(laid_out(args[0].as<Tensor>(), in).borrowed_data<float>(),
-                  features.borrowed_data<float>());
+      packed->run(image.borrowed_data<float>(), features.borrowed_data<float>());
       return Values{std::move(features)};
     };
     Node& step = draft.fuse(nodes_, operands_, out, routine);
@@ -197,15 +222,28 @@ class Layer {
     return amounts.defined();
   }
 
-  /// Infinite weights would give NaN wherever products of both signs are summed.
-  bool scale_by(const Tensor& factors) {
-    const auto is_finite = [](float factor) { return std::isfinite(factor); };
-    if (!factors.defined() || !std::ranges::all_of(factors.to_vector<float>(), is_finite)) {
+  /// `shifts` are those that come with the scale, in the units of its result.
+  bool scale_by(const Tensor& factors, std::initializer_list<Tensor> shifts = {}) {
+    if (!factors.defined() || description_.scale.defined() || !is_moderate_scale(factors)) {
       return false;
     }
-    description_.scale = description_.scale.defined() ? description_.scale * factors : factors;
-    description_.shift = description_.shift.defined() ? description_.shift * factors : Tensor();
+    const Tensor scaled = description_.shift.defined() ? description_.shift * factors : Tensor();
+    if (!is_moderate_shift(description_.shift) || !is_moderate_shift(scaled) ||
+        !std::ranges::all_of(shifts, is_moderate_shift) ||
+        !is_within(description_.weight.clone(), largest_weight)) {
+      return false;
+    }
+    description_.scale = factors;
+    description_.shift = scaled;
+    for (const Tensor& amounts : shifts) {
+      shift_by(amounts);
+    }
     return true;
+  }
+
+  /// A second shift is not merged, since it may be there to cancel the first.
+  bool take_bias(const Tensor& amounts) {
+    return !description_.shift.defined() && is_moderate_shift(amounts) && shift_by(amounts);
   }
 
   /// For a call of two tensors: the one that is not the result so far.
@@ -242,7 +280,7 @@ class Layer {
     if (calls(node, "aten::_native_batch_norm_legit_no_training")) {
       return take_batch_norm(node);
     }
-    return (is_plain_sum(node) && shift_by(per_channel(other_operand(node)))) ||
+    return (is_plain_sum(node) && take_bias(per_channel(other_operand(node)))) ||
            (calls(node, "aten::mul.Tensor") && scale_by(per_channel(other_operand(node))));
   }
 
@@ -255,12 +293,7 @@ class Layer {
     const Tensor weight = constant_of(operands[1]);
     const Tensor invstd = rsqrt(constant_of(operands[4]) + literal(node, 6).as<double>());
     const Tensor factors = weight.defined() ? invstd * weight : invstd;
-    if (!scale_by(factors)) {
-      return false;
-    }
-    shift_by(-constant_of(operands[3]) * factors);
-    shift_by(constant_of(operands[2]));
-    return true;
+    return scale_by(factors, {-constant_of(operands[3]) * factors, constant_of(operands[2])});
   }
 
   bool take_residual(const Node& node) {

@@ -35,17 +35,28 @@ Graph lower(const detail::BoxedFunction& interpret, Arguments args) {
   return graph;
 }
 
+/// Two storages may wrap the same outside memory.
+bool overlap(const Storage& a, const Storage& b) {
+  const auto starts_within = [](const Storage& first, const Storage& second) {
+    return std::less()(first.borrowed_data(), second.borrowed_data() + second.bytes());
+  };
+  return starts_within(a, b) && starts_within(b, a);
+}
+
 }  // namespace
 
-Plan::Plan(const detail::BoxedFunction& interpret, Arguments args, std::span<const size_t> weights,
-           std::span<const Tensor> constants) {
+Plan::Plan(const Graph& graph, const detail::BoxedFunction& interpret, Arguments args,
+           std::span<const size_t> weights, std::span<const Tensor> constants) {
   for (const Tensor& constant : constants) {
     constants_.emplace_back(constant, constant);
+    if (constant.storage().is_exposed()) {
+      unpacked_.push_back(fmt::format("a constant: {}", Value(constant)));
+    }
   }
   try {
     Draft draft{lower(interpret, args)};
     table_epoch_ = detail::table_epoch.load();  // Only now, since lowering may define operators.
-    fix_weights(draft.graph, args, weights);
+    fix_weights(draft.graph, graph.inputs(), args, weights);
     const NoGradScope no_grad;
     fold_constants(draft);
     fuse_layers(draft);
@@ -68,8 +79,14 @@ Plan::Plan(const detail::BoxedFunction& interpret, Arguments args, std::span<con
   }
 }
 
-void Plan::fix_weights(Graph& graph, Arguments args, std::span<const size_t> weights) {
+void Plan::fix_weights(Graph& graph, std::span<Node* const> named, Arguments args,
+                       std::span<const size_t> weights) {
   const detail::Aliases aliases(graph);
+  for (size_t position = 0; position < args.size(); ++position) {
+    if (aliases.use_of(*graph.inputs()[position]).is_written) {
+      written_.push_back(position);
+    }
+  }
   for (const size_t position : weights) {
     Node& input = *graph.inputs()[position];
     const detail::MemoryUse& use = aliases.use_of(input);
@@ -78,12 +95,26 @@ void Plan::fix_weights(Graph& graph, Arguments args, std::span<const size_t> wei
       const auto& weight = args[position].as<Tensor>();
       weights_.emplace_back(position, weight);
       graph.replace_uses(input, graph.add_constant(weight.shallow_copy()));
+      if (weight.storage().is_exposed()) {
+        unpacked_.push_back(fmt::format("{}: {}", named[position]->name(), args[position]));
+      }
     }
   }
 }
 
+std::optional<Values> Plan::try_run(Arguments args) const {
+  // A plan makes its writes last, so a constant in the same memory would show them too late.
+  const auto reaches_constant = [&](size_t position) {
+    const Storage& target = args[position].as<Tensor>().storage();
+    return std::ranges::any_of(
+        constants_, [&](const auto& each) { return overlap(each.second.storage, target); });
+  };
+  return graph_ && std::ranges::none_of(written_, reaches_constant) ? graph_->try_call(args)
+                                                                    : std::nullopt;
+}
+
 bool Plan::is_current(Arguments args) const {
-  const auto is_unchanged = [&](const std::pair<size_t, Sighting>& weight) {
+  const auto is_unchanged = [&](const std::pair<size_t, WeightVersion>& weight) {
     const Value& given = args[weight.first];
     return given.is_tensor() && weight.second.matches(given.as<Tensor>());
   };

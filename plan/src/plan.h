@@ -13,18 +13,19 @@ namespace strata::planning {
 /// changes.
 class Plan {
  public:
-  /// `interpret` runs the graph, `constants` are the tensors that it holds, and `weights` are the
+  /// `interpret` runs `graph`, `constants` are the tensors that it holds, and `weights` are the
   /// positions among `args` that are taken to be fixed too.
-  Plan(const detail::BoxedFunction& interpret, Arguments args, std::span<const size_t> weights,
-       std::span<const Tensor> constants);
+  Plan(const Graph& graph, const detail::BoxedFunction& interpret, Arguments args,
+       std::span<const size_t> weights, std::span<const Tensor> constants);
 
   /// Whether the operators and the fixed tensors are still those that it was made from.
   [[nodiscard]] bool is_current(Arguments args) const;
 
   /// Nothing if it cannot run on `args`, and then nothing has run.
-  [[nodiscard]] std::optional<Values> try_run(Arguments args) const {
-    return graph_ ? graph_->try_call(args) : std::nullopt;
-  }
+  [[nodiscard]] std::optional<Values> try_run(Arguments args) const;
+
+  /// The weights that it reads anew on each run, because they are exposed.
+  [[nodiscard]] const std::vector<std::string>& unpacked() const { return unpacked_; }
 
   [[nodiscard]] const std::vector<std::string>& steps() const { return steps_; }
 
@@ -32,25 +33,33 @@ class Plan {
   [[nodiscard]] const std::string& obstacle() const { return obstacle_; }
 
  private:
-  /// A tensor as the plan found it.
-  struct Sighting {
-    explicit Sighting(const Tensor& tensor)
-        : storage(tensor.storage()), spec(tensor.spec()), version(storage.version()) {}
+  /// A weight as the plan found it.
+  struct WeightVersion {
+    explicit WeightVersion(const Tensor& tensor)
+        : storage(tensor.storage()),
+          spec(tensor.spec()),
+          version(storage.version()),
+          is_exposed(storage.is_exposed()) {}
 
     [[nodiscard]] bool matches(const Tensor& tensor) const {
-      return tensor.storage() == storage && storage.version() == version &&
-             identical(tensor.spec(), spec);
+      return tensor.storage() == storage && storage.is_exposed() == is_exposed &&
+             (is_exposed || storage.version() == version) && identical(tensor.spec(), spec);
     }
 
     Storage storage;
     TensorSpec spec;
     uint64_t version;
+    bool is_exposed;
   };
 
-  void fix_weights(Graph& graph, Arguments args, std::span<const size_t> weights);
+  void fix_weights(Graph& graph, std::span<Node* const> named, Arguments args,
+                   std::span<const size_t> weights);
 
-  std::vector<std::pair<size_t, Sighting>> weights_;
-  std::vector<std::pair<Tensor, Sighting>> constants_;
+  std::vector<std::pair<size_t, WeightVersion>> weights_;
+  std::vector<std::pair<Tensor, WeightVersion>> constants_;
+  /// The positions of the arguments that a run writes to.
+  std::vector<size_t> written_;
+  std::vector<std::string> unpacked_;
   uint64_t table_epoch_ = 0;
   std::optional<detail::RoutedGraph> graph_;
   std::vector<std::string> steps_;

@@ -47,7 +47,7 @@ class Planner final : public detail::Executor {
     std::string_view obstacle = obstacle_to_plans(graph, args);
     std::shared_ptr<const Plan> plan;
     if (obstacle.empty()) {
-      plan = plan_for(args, interpret);
+      plan = plan_for(graph, args, interpret);
       if (std::optional<Values> results = plan->try_run(args)) {
         const std::scoped_lock lock(mutex_);
         ++report_.planned_runs;
@@ -128,7 +128,8 @@ class Planner final : public detail::Executor {
     return found->plan;
   }
 
-  std::shared_ptr<const Plan> plan_for(Arguments args, const detail::BoxedFunction& interpret) {
+  std::shared_ptr<const Plan> plan_for(const Graph& graph, Arguments args,
+                                       const detail::BoxedFunction& interpret) {
     Signature signature = signature_of(args);
     if (auto plan = find(signature, args)) {
       return plan;
@@ -137,12 +138,13 @@ class Planner final : public detail::Executor {
     if (auto plan = find(signature, args)) {  // Another thread may have made it meanwhile.
       return plan;
     }
-    auto plan = std::make_shared<const Plan>(interpret, args, options_.weights, constants_);
+    auto plan = std::make_shared<const Plan>(graph, interpret, args, options_.weights, constants_);
     const std::scoped_lock lock(mutex_);
     plans_.push_front({std::move(signature), plan});
     plans_.resize(std::min(plans_.size(), options_.max_plans));
     ++report_.plans_made;
     report_.steps = plan->steps();
+    report_.unpacked = plan->unpacked();
     return plan;
   }
 

@@ -161,6 +161,39 @@ TEST_F(Fusion, DoesNotFoldAnInfiniteScaleIntoWeights) {
   EXPECT_THAT(checked_steps(f, randn({1, 4, 5, 5})), Not(Contains("convolution + mul")));
 }
 
+TEST_F(Fusion, OverflowsAndCancelsAsTheCallsDo) {
+  const Tensor w = ones({64, 64});
+  const auto number = [](double value) { return tensor({value}); };
+  const auto norm = [](double mean, double variance) {
+    return [m = full({64}, mean), v = full({64}, variance)](const Tensor& y) {
+      return batch_norm(y, {}, {}, m, v, false, 0.1, 0);
+    };
+  };
+  const std::vector<std::pair<double, Unary>> cases = {
+      {1e-25, [a = number(1e20)](const Tensor& y) { return y * a * a; }},
+      {1e25, [a = number(1e-25)](const Tensor& y) { return y * a * a * 1e20; }},
+      {1e37, [a = number(0.01)](const Tensor& y) { return y * a; }},
+      {1e37, norm(0, 1e4)},
+      {0.01, [a = number(0x1.8p23)](const Tensor& y) { return y + a + -a; }},
+      {1e-12, [a = number(1)](const Tensor& y) { return (y + a + -a) * 1e12; }},
+      {0.01, [a = number(0x1.8p23), n = norm(0x1.8p23, 1)](const Tensor& y) { return n(y + a); }},
+  };
+  for (const auto& [input, after] : cases) {
+    SCOPED_TRACE(input);
+    checked_steps([&, &after = after](const Tensor& x) { return after(mm(x, w)); },
+                  full({128, 64}, input));
+  }
+}
+
+TEST_F(Fusion, MakesTheCallsOneByOneOnAHugeInput) {
+  const auto block = [a = conv(8, 8), norm = normalised(8)](const Tensor& x) {
+    return relu(norm(a(x)) + x);
+  };
+  const Tensor x = randn({1, 8, 6, 6});
+  x[{0, 7, 5, 5}].fill_(1e20);
+  EXPECT_THAT(checked_steps(block, x), Contains(HasSubstr("no_training + add + relu")));
+}
+
 TEST_F(Fusion, RunsPointwiseCallsInOnePassAtAnySize) {
   const auto f = [](const Tensor& x, const Tensor& y, const Tensor& gain) {
     const Tensor inner = 0.8 * (x + (0.04 * pow(x, 3.0)));

@@ -1,3 +1,5 @@
+#include <strata/io/dlpack.h>
+
 #include <thread>
 
 #include "planned.h"
@@ -50,10 +52,71 @@ TEST_F(Planner, NoticesAChangedConstant) {
   (void)graph(x);
   weight[3].mul_(-2);
   EXPECT_THAT(graph(x), IsClose((*this)(x)));
-  weight.data<float>()[0] = 1;
-  weight.storage().note_write("a test");
-  EXPECT_THAT(graph(x), IsClose((*this)(x)));
   EXPECT_EQ(plan_report(graph).plans_kept, 1);
+}
+
+TEST_F(Planner, ReadsAWeightAfreshOnceAPointerToItIsOut) {
+  const std::vector<std::function<float*(const Tensor&)>> ways = {
+      [](const Tensor& w) { return w.data<float>(); },
+      [](const Tensor& w) { return w.span<float>().data(); },
+      [](const Tensor& w) { return w.t().accessor<float, 2>().data(); },
+      [](const Tensor& w) { return reinterpret_cast<float*>(w.raw_data()); },
+      [](const Tensor& w) { return reinterpret_cast<float*>(w.storage().data()); },
+      [](const Tensor& w) { return from_dlpack(to_dlpack(w)).data<float>(); },
+  };
+  const Tensor x = ones({64, 128});
+  for (const auto& pointer_to : ways) {
+    const Tensor w = ones({128, 128});
+    const auto f = [&](const Tensor& v) { return linear(v, w * 2)[0][0].clone(); };
+    const auto graph = planned(f, x);
+    EXPECT_THAT(graph(x), HasValues(256));
+    float* const first = pointer_to(w);
+    for (const float value : {2.0F, 3.0F}) {
+      *first = value;
+      EXPECT_THAT(graph(x), HasValues(254 + (2 * value)));
+      EXPECT_THAT(planned(f, x)(x), HasValues(254 + (2 * value)));
+    }
+    EXPECT_EQ(plan_report(graph).plans_made, 2);
+    EXPECT_THAT(plan_report(graph).unpacked,
+                ::testing::ElementsAre("a constant: float32[128, 128]"));
+  }
+}
+
+TEST_F(Planner, PacksOutsideMemoryOnlyOnceItIsSealed) {
+  std::vector<float> memory(size_t{128} * 128, 1);
+  const Tensor w = from_blob(memory.data(), {128, 128});
+  const Tensor x = ones({64, 128});
+  auto graph = trace([](const Tensor& v, const Tensor& u) { return relu(linear(v, u)); }, x, w);
+  use_plans(graph, {.weights = {1}});
+  EXPECT_THAT(graph(x, w)[0][0], HasValues(128));
+  memory[0] = 2;
+  EXPECT_THAT(graph(x, w)[0][0], HasValues(129));
+  EXPECT_THAT(plan_report(graph).unpacked, ::testing::ElementsAre("arg1: float32[128, 128]"));
+
+  memory[0] = 3;
+  w.storage().seal();
+  (void)w.span<const float>();
+  EXPECT_THAT(graph(x, w)[0][0], HasValues(130));
+  EXPECT_THAT(plan_report(graph).unpacked, ::testing::IsEmpty());
+  EXPECT_THAT(plan_report(graph).steps, ::testing::ElementsAre("mm + relu"));
+}
+
+TEST_F(Planner, FreezesNoNumberThatItReadsFromAnExposedConstant) {
+  const Tensor factor = tensor(2.0);
+  const auto graph =
+      planned([&](const Tensor& v) { return (v * factor.item()) + factor; }, ones({1}));
+  EXPECT_THAT(graph(ones({1})), HasValues({4}));
+  float* const value = factor.data<float>();
+  (void)graph(ones({1}));
+  *value = 3;
+  EXPECT_THAT(graph(ones({1})), HasValues({6}));
+}
+
+TEST_F(Planner, LetsAWriteToAnInputReachAConstantInTheSameMemory) {
+  const Tensor offset = ones({2});
+  const auto graph = planned([&](const Tensor& v) { return v.mul_(2) + offset; }, ones({2}));
+  EXPECT_THAT(graph(ones({2})), HasValues({3, 3}));
+  EXPECT_THAT(graph(offset), HasValues({4, 4}));
 }
 
 TEST_F(Planner, NoticesAChangedOrReplacedWeightAmongTheInputs) {

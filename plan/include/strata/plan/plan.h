@@ -26,9 +26,9 @@ struct PlanOptions {
 ///     Tensor y = graph(x);
 ///
 /// A run that needs gradients or is made under a mode is interpreted as before. A plan is made anew
-/// when an operator has written to a weight; after writing through a pointer, call
-/// `Storage::note_write`. This counts as an edit, so no other thread may be running the graph.
-/// Throws ValueError for bad options.
+/// when an operator has written to a weight, and reads an exposed one afresh on each run. This
+/// counts as an edit, so no other thread may be running the graph. Throws ValueError for bad
+/// options.
 void use_plans(Graph& graph, const PlanOptions& options = {});
 
 /// What has become of a graph's runs since `use_plans`.
@@ -39,6 +39,9 @@ struct PlanReport {
   size_t plans_kept = 0;
   /// A line for each step of the newest plan: "convolution + batch_norm + relu".
   std::vector<std::string> steps;
+  /// The weights that it neither folds nor packs, because their storage is exposed. See
+  /// `Storage::seal`.
+  std::vector<std::string> unpacked;
   /// The reason for the latest interpreted run.
   std::string why_interpreted;
 };
