@@ -267,5 +267,23 @@ TEST(CustomVmap, RefusesToRedrawRandomNumbersInBackward) {
               Fails<AutogradError>("random numbers"));
 }
 
+TEST(FunctionWithARule, HidesNoDrawsFromAVmapThatBatchesNoneOfItsArguments) {
+  const auto noisy = [](const Tensor& x) { return x + rand_like(x); };
+  const auto rows_of = [](const auto& f, Randomness randomness) {
+    return vmap([&](const Tensor& x) { return x * f(zeros({})); },
+                {.randomness = randomness})(ones({2}));
+  };
+  const auto with_vjp = custom_vjp(noisy, [](const Tensor& grad, const Tensor&) { return grad; });
+  const Tensor apart = rows_of(with_vjp, Randomness::different);
+  EXPECT_NE(apart[0].item<float>(), apart[1].item<float>());
+  EXPECT_THAT([&] { return rows_of(with_vjp, Randomness::error); }, Fails<ValueError>("random"));
+
+  const auto with_vmap = sequential_vmap(noisy);
+  const Tensor shared = rows_of(with_vmap, Randomness::same);
+  EXPECT_EQ(shared[0].item<float>(), shared[1].item<float>());
+  EXPECT_THAT([&] { return rows_of(with_vmap, Randomness::different); },
+              Fails<ValueError>("batches none of its arguments"));
+}
+
 }  // namespace
 }  // namespace strata

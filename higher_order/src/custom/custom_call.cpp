@@ -1,5 +1,6 @@
 #include <strata/autograd/detail/level.h>
 #include <strata/autograd/transforms.h>
+#include <strata/higher_order/kernels.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/reductions.h>
 #include <strata/modes/fake.h>
@@ -221,8 +222,26 @@ Custom batched(const Custom& custom, Randomness randomness) {
                 custom.drawn_from, custom.captured);
 }
 
-BatchResult batch(const BatchCall& call) {
+/// A call of which `vmap` batches nothing comes here only for its random draws.
+Batched draw_unbatched(const Custom& custom, const BatchCall& call) {
+  if (call.randomness != Randomness::same) {
+    throw ValueError(
+        "{} draws random numbers, but vmap batches none of its arguments; draw them outside and "
+        "pass "
+        "them in, or set .randomness to Randomness::same for a draw that all examples share",
+        custom.function.name);
+  }
+  Tensors results = call_operator(custom, call.args[0].as<Tensors>());
+  const size_t count = results.size();
+  return {std::move(results), std::vector<BatchDim>(count)};
+}
+
+Batched batch(const BatchCall& call) {
   const Custom& custom = custom_of(call.args[1].as<CallablePtr>());
+  if (std::ranges::none_of(call.dims[0], &BatchDim::has_value) &&
+      (custom.function.vmap || call.dims[0].empty())) {
+    return draw_unbatched(custom, call);
+  }
   Batched in;
   for (const Tensor& operand : call.args[0].tensors()) {
     const BatchDim dim = call.dim_of(0, in.tensors.size());
@@ -230,11 +249,12 @@ BatchResult batch(const BatchCall& call) {
     in.tensors.push_back(gets_dim ? at_front(operand, dim, call.batch_size) : operand);
     in.dims.push_back(gets_dim ? BatchDim(0) : std::nullopt);
   }
-  if (!custom.function.vmap) {
-    return {{call_operator(batched(custom, call.randomness), in.tensors)}};
+  if (custom.function.vmap) {
+    return custom.function.vmap(call.batch_size, in);
   }
-  Batched out = custom.function.vmap(call.batch_size, in);
-  return {{std::move(out.tensors)}, BatchDims(out.dims)};
+  Tensors results = call_operator(batched(custom, call.randomness), in.tensors);
+  const size_t count = results.size();
+  return {std::move(results), std::vector<BatchDim>(count, 0)};
 }
 
 }  // namespace
@@ -252,7 +272,7 @@ void define_custom_call(Library& lib) {
       .kernel(Key::schema_check, run_under)
       .kernel(Key::user, run_under)
       .kernel(Key::jvp, forward)
-      .batch(batch)
+      .kernel(Key::vmap, vmap_kernel(batch))
       .vjp([](VjpContext& context, Arguments args) {
         return [operands = Kept<Tensors>(context, args[0]), callable = args[1].as<CallablePtr>()](
                    std::span<const Tensor> grads, const Needs& needs) {
