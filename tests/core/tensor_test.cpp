@@ -146,6 +146,15 @@ TEST(NestedList, InfersShapeAndDType) {
   EXPECT_EQ(to_string(make(std::vector<std::vector<int>>{{1}, {2}}).spec()), "int64[2, 1]");
 }
 
+TEST(NestedList, KeepsAVectorOfDoublesWhole) {
+  const std::vector<double> values = {0.1, 1e-60, 1e60};
+  EXPECT_EQ(make(values).to_vector<double>(), values);
+  EXPECT_EQ(to_string(make(std::vector{values, values}).spec()), "float64[2, 3]");
+  EXPECT_EQ(to_string(make({{1, 2, 3}, values}).spec()), "float64[2, 3]");
+  EXPECT_EQ(to_string(make(std::vector<std::vector<double>>()).spec()), "float64[0]");
+  EXPECT_EQ(to_string(make(std::vector<float>{1}).spec()), "float32[1]");
+}
+
 TEST(NestedList, RefusesRaggedListsAndNumbersThatDoNotFit) {
   EXPECT_THAT([] { return make({{1, 2}, {3}}); },
               ThrowsMessage<ShapeError>(HasSubstr("item [1] is a list of 1")));
@@ -161,6 +170,18 @@ TEST(Printing, AlignsRowsInOneNotation) {
   EXPECT_EQ(to_string(make({0.5, NAN, -INFINITY})), "tensor([0.5000,    nan,   -inf], float32[3])");
   EXPECT_EQ(to_string(make({1e-6, 1.0})), "tensor([1.0000e-06, 1.0000e+00], float32[2])");
   EXPECT_EQ(to_string(make(true)), "tensor(True, bool[])");
+}
+
+TEST(Printing, TakesAPrecisionAsTheNumberOfDigits) {
+  const Tensor x = make(std::vector{3.14159265358979, -20.0});
+  EXPECT_EQ(fmt::format("{:.10}", x), "tensor([  3.1415926536, -20.0000000000], float64[2])");
+  EXPECT_EQ(fmt::format("{:.1e}", x), "tensor([ 3.1e+00, -2.0e+01], float64[2])");
+  EXPECT_EQ(fmt::format("{:7.2f}", x), "tensor([   3.14,  -20.00], float64[2])");
+  EXPECT_EQ(fmt::format("{:.1}", make({1e-9})), "tensor([1.0e-09], float32[1])");
+  EXPECT_EQ(fmt::format("{:.1}", make({123})), "tensor([123], int64[1])");
+  EXPECT_EQ(fmt::format("{:.>21}", make(1)), "...tensor(1, int64[])");
+  EXPECT_EQ(fmt::format("{:.3} {:.1}", Scalar(1.23456e-10), Scalar(123)), "1.23e-10 123");
+  EXPECT_THROW((void)fmt::format(fmt::runtime("{:.{}}"), x, 3), fmt::format_error);
 }
 
 TEST(Printing, AbridgesAndNeedsNoData) {
