@@ -1,5 +1,7 @@
 #include "cpu/elementwise.h"
 
+#include <strata/core/detail/stack.h>
+
 #include <algorithm>
 #include <cstring>
 #include <functional>
@@ -140,9 +142,6 @@ Tile packed(std::byte* data, Extent extent, DType dtype) {
 /// Copies tiles while converting them, by way of buffers where it must.
 class Mover {
  public:
-  // Written out, so that the buffers are never cleared.
-  Mover() {}  // NOLINT(modernize-use-equals-default, cppcoreguidelines-pro-type-member-init)
-
   void move(const Tile& to, DType to_dtype, const Tile& from, DType from_dtype, DType via,
             Extent extent) {
     const int64_t count = extent.rows * extent.columns;
@@ -170,10 +169,10 @@ class Mover {
   }
 
  private:
-  std::byte* first() { return buffers_[0].bytes.data(); }
-  std::byte* second() { return buffers_[1].bytes.data(); }
+  std::byte* first() { return (*buffers_)[0].bytes.data(); }
+  std::byte* second() { return (*buffers_)[1].bytes.data(); }
 
-  std::array<Buffer, 2> buffers_;
+  detail::Scratch<std::array<Buffer, 2>> buffers_;
 };
 
 using Corners = std::array<Tile, max_operands>;
@@ -200,7 +199,6 @@ class CopyWorker {
 
 class MapWorker {
  public:
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the buffers start out unused.
   MapWorker(std::span<const Operand> operands, const Block& call, BlockFunction function)
       : operands_(operands), block_(call), function_(function), type_(compute_dtype(call.dtype)) {}
 
@@ -213,7 +211,7 @@ class MapWorker {
       block_.in[i - 1] = fetch(i, tiles[i], repeats ? Extent{1, 1} : extent);
     }
     const bool writes_directly = is_ready(0, tiles[0], extent);
-    std::byte* const results = writes_directly ? tiles[0].data : buffers_[0].bytes.data();
+    std::byte* const results = writes_directly ? tiles[0].data : (*buffers_)[0].bytes.data();
     block_.out = results;
     function_(block_);
     if (!writes_directly) {
@@ -237,7 +235,7 @@ class MapWorker {
     if (tile.data == nullptr || is_ready(i, tile, extent)) {
       return tile.data;
     }
-    std::byte* const buffer = buffers_[i].bytes.data();
+    std::byte* const buffer = (*buffers_)[i].bytes.data();
     // A broadcast operand shows the same tile over and over.
     Contents& held = contents_[i];
     if (held.corner != tile.data || held.extent.columns != extent.columns ||
@@ -254,7 +252,7 @@ class MapWorker {
   BlockFunction function_;
   DType type_;
   std::array<Contents, max_operands> contents_{};
-  std::array<Buffer, max_operands> buffers_;
+  detail::Scratch<std::array<Buffer, max_operands>> buffers_;
   Mover mover_;
 };
 

@@ -1,5 +1,6 @@
 #include "cpu/gemm.h"
 
+#include <strata/core/detail/stack.h>
 #include <strata/core/tensor.h>
 #include <strata/kernels/parallel.h>
 
@@ -256,23 +257,28 @@ Matrix<T> pack_rows(const Matrix<T> a, int64_t rows, int64_t depth, T* room) {
 }
 
 template <class T>
-void multiply_block(const Part<T>& block, bool in_place, T* room) {
+struct PackingRoom {
+  HWY_ALIGN std::array<T, packed_rows * block_depth<T>> a;
+  HWY_ALIGN std::array<T, small_bytes / sizeof(T)> small_b;
+};
+
+template <class T>
+void multiply_block(const Part<T>& block, bool in_place, T* packed_a, T* packed_b) {
   std::array<Panel<T>, (block_columns<T> / (tile_vectors * lanes<T>)) + 1> panels;
   size_t count = 0;
   for (int64_t column = 0; column < block.n; column += panels[count++].vectors * lanes<T>) {
-    panels[count] = make_panel(block, column, in_place, room + (column * block.k));
+    panels[count] = make_panel(block, column, in_place, packed_b + (column * block.k));
   }
   // Far-apart columns of `a` would compete for the same few places in the cache.
   const bool packs_a =
       block.a.column_stride * block.k * int64_t{sizeof(T)} > small_bytes && count > 1;
-  HWY_ALIGN std::array<T, packed_rows * block_depth<T>> packed_a;
   for (int64_t row = 0; row < block.m;) {
     const int64_t left = block.m - row;
     // Two rows are too few to hide the latency, so seven or eight make two tiles of four.
     const int64_t rows = std::min<int64_t>(left, left == 7 || left == 8 ? 4 : tile_rows);
     Matrix<T> a = block.a.from(row, 0);
     if (packs_a) {
-      a = pack_rows(a, rows, block.k, packed_a.data());
+      a = pack_rows(a, rows, block.k, packed_a);
     }
     for (size_t i = 0; i < count; ++i) {
       if (rows > 4) {
@@ -293,15 +299,16 @@ void multiply_by_tiles(const Part<T>& task) {
   const int64_t depth = std::min(task.k, block_depth<T>);
   const int64_t room_size =
       depth * std::min((task.n + lanes<T> - 1) / lanes<T> * lanes<T>, block_columns<T>);
-  HWY_ALIGN std::array<T, small_bytes / bytes> near;
-  const Tensor far =
-      room_size > std::ssize(near) ? Tensor::allocate({{room_size}, dtype_of<T>}) : Tensor();
-  T* const room = far.defined() ? far.borrowed_data<T>() : near.data();
+  const detail::Scratch<PackingRoom<T>> room;
+  const Tensor large_b = room_size > std::ssize(room->small_b)
+                             ? Tensor::allocate({{room_size}, dtype_of<T>})
+                             : Tensor();
+  T* const packed_b = large_b.defined() ? large_b.borrowed_data<T>() : room->small_b.data();
   const bool in_place = task.m <= tile_rows || depth * task.b.row_stride * bytes <= small_bytes;
   for (int64_t column = 0; column < task.n; column += block_columns<T>) {
     for (int64_t p = 0; p < task.k; p += block_depth<T>) {
       multiply_block(task.columns(column, block_columns<T>).terms(p, block_depth<T>), in_place,
-                     room);
+                     room->a.data(), packed_b);
     }
   }
 }

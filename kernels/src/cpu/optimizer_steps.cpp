@@ -1,5 +1,6 @@
 #include "cpu/optimizer_steps.h"
 
+#include <strata/core/detail/stack.h>
 #include <strata/kernels/parallel.h>
 
 #include <cmath>
@@ -157,7 +158,8 @@ void run_block(const StepOperands& flat, int64_t begin, int64_t count, Loop<T, S
   const auto place = [&](size_t i) {
     return flat[i].borrowed_raw_data() + (begin * element_size(flat[i].dtype()));
   };
-  std::array<std::array<T, block_length>, operand_count> buffers;
+  const detail::Scratch<std::array<std::array<T, block_length>, operand_count>> room;
+  auto& buffers = *room;
   std::array<T*, operand_count> arrays{};
   for (size_t i = 0; i < operand_count; ++i) {
     if (!flat[i].defined()) {

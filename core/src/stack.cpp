@@ -1,0 +1,92 @@
+#include <pthread.h>
+#include <strata/core/detail/stack.h>
+#include <strata/core/storage.h>
+#include <ucontext.h>
+
+#include <cstdint>
+#include <exception>
+
+#include "thread_cache.h"
+
+namespace strata::detail {
+namespace {
+
+using ScratchBlocks = ThreadCache<8192, max_scratch_bytes, storage_alignment>;
+
+/// oneDNN's matrix product for AVX-512 packs 72 KiB of an operand on the stack.
+constexpr size_t large_stack_bytes = size_t{256} << 10;
+
+struct StackBounds {
+  uintptr_t lowest = 0;
+  size_t bytes = 0;
+};
+
+/// Empty if the system does not say.
+StackBounds thread_stack() {
+  void* lowest = nullptr;
+  size_t bytes = 0;
+  if (pthread_attr_t attributes; pthread_getattr_np(pthread_self(), &attributes) == 0) {
+    pthread_attr_getstack(&attributes, &lowest, &bytes);
+    pthread_attr_destroy(&attributes);
+  }
+  return {reinterpret_cast<uintptr_t>(lowest), bytes};
+}
+
+struct CallOnNewStack {
+  const std::function<void()>* function;
+  std::exception_ptr failure;
+};
+
+/// `makecontext` can pass only ints.
+thread_local CallOnNewStack* starting_call = nullptr;
+
+void enter_new_stack() {
+  CallOnNewStack& call = *starting_call;
+  try {
+    (*call.function)();
+  } catch (...) {
+    call.failure = std::current_exception();
+  }
+}
+
+}  // namespace
+
+void* allocate_scratch(size_t bytes) {
+  void* block = ScratchBlocks::reuse(bytes);
+  if (block == nullptr) [[unlikely]] {
+    block = ScratchBlocks::allocate(bytes);
+    if (block == nullptr) {
+      throw std::bad_alloc();
+    }
+  }
+  return block;
+}
+
+void free_scratch(void* block, size_t bytes) noexcept { ScratchBlocks::free(block, bytes); }
+
+bool has_large_stack() {
+  thread_local const StackBounds stack = thread_stack();
+  // A fiber's frames lie outside the thread's stack.
+  const uintptr_t room = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) - stack.lowest;
+  return room >= large_stack_bytes && room < stack.bytes;
+}
+
+void call_on_new_stack(const std::function<void()>& function) {
+  const Storage stack = Storage::allocate(large_stack_bytes);
+  CallOnNewStack call{&function, nullptr};
+  ucontext_t caller{};
+  ucontext_t callee{};
+  getcontext(&callee);
+  callee.uc_stack.ss_sp = stack.borrowed_data();
+  callee.uc_stack.ss_size = large_stack_bytes;
+  callee.uc_link = &caller;
+  makecontext(&callee, enter_new_stack, 0);
+  starting_call = &call;
+  swapcontext(&caller, &callee);
+  starting_call = nullptr;
+  if (call.failure) {
+    std::rethrow_exception(call.failure);
+  }
+}
+
+}  // namespace strata::detail
