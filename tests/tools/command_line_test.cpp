@@ -73,6 +73,30 @@ TEST_F(Command, ReplayFailsWithoutAnyCase) {
   EXPECT_THAT(outcome.err, HasSubstr("no recorded calls in " + folder.path()));
 }
 
+TEST_F(Command, ReplayFailsIfItSkipsEveryCase) {
+  const CommandOutcome outcome = run({"replay", folder.write("calls", line("a", 0, "cli::none"))});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("nothing was checked"), HasSubstr("cli::none")));
+}
+
+TEST_F(Command, ReplayWantsAnErrorToComeFromTheOperator) {
+  lib.define("refuse(int n) -> int").kernel(Key::cpu, [](int64_t n) -> int64_t {
+    throw ValueError("argument 'n' is {}", n);
+  });
+  lib.define("no_kernel(int n) -> int");
+  const auto status = [&](std::string_view op, std::string_view arguments) {
+    const std::string call =
+        fmt::format(R"({{"id":"a","op":"cli::{}",{},"error":"value"}})", op, arguments);
+    return run({"replay", folder.write("calls", call)}).status;
+  };
+  EXPECT_EQ(status("refuse", R"("args":[1])"), 0);
+  EXPECT_EQ(status("no_kernel", R"("args":[1])"), 1);
+  for (const char* arguments :
+       {R"("args":[])", R"("args":[1,2])", R"("args":["one"])", R"("args":[1],"kwargs":{"m":1})"}) {
+    EXPECT_EQ(status("refuse", arguments), 1) << arguments;
+  }
+}
+
 TEST_F(Command, ReplayShowsNamesAsText) {
   const std::string calls = line(R"(\u001b[2J\n\u202e\u009b)", 7) + "\xff\x9b\n" +
                             R"({"id":"","op":"","args":[],"kwargs":{"\u0007":{}}})";

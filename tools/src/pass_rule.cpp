@@ -72,7 +72,10 @@ class Trial {
     try {
       check_call();
     } catch (const Error& error) {
-      if (!call_.error || runner_.is_finding(error)) {
+      // A missing kernel or rule says nothing about the arguments.
+      const bool is_from_operator =
+          has_arguments_ && dynamic_cast<const DispatchError*>(&error) == nullptr;
+      if (!call_.error || !is_from_operator || runner_.is_finding(error)) {
         note(stage_, "failed: {}", error.what());
       }
     } catch (const std::exception& error) {
@@ -87,6 +90,7 @@ class Trial {
     Values args = map_tensors(recorded, fresh_copy);
     // These keep hold of each storage, even if the call gives its argument another.
     const Values given = map_tensors(args, [](const Tensor& x) { return x.shallow_copy(); });
+    has_arguments_ = true;
     const Values results = flatten_lists(runner_.call(op_, args));
     if (call_.error) {
       note(stage_, "succeeded but should report an error ({})", *call_.error);
@@ -259,6 +263,8 @@ class Trial {
   const RecordedCall& call_;
   const Op& op_;
   Runner& runner_;
+  /// Whether the recorded arguments were found to fit the schema.
+  bool has_arguments_ = false;
   /// What to blame for an exception.
   std::string_view stage_ = "the call";
   std::vector<std::string> mismatches_;

@@ -60,8 +60,10 @@ class Replay {
     }
   }
 
-  [[nodiscard]] bool found_nothing() const { return passed_ + failed_ + skipped_ == 0; }
-  [[nodiscard]] bool succeeded() const { return failed_ == 0 && !found_nothing(); }
+  [[nodiscard]] bool checked_nothing() const { return passed_ + failed_ == 0; }
+  [[nodiscard]] bool succeeded() const { return failed_ == 0 && passed_ > 0; }
+  /// The operators of the cases that were skipped.
+  [[nodiscard]] const std::set<std::string>& unknown() const { return unknown_; }
   [[nodiscard]] std::string totals() const {
     return fmt::format("{} passed, {} failed, {} skipped", passed_, failed_, skipped_);
   }
@@ -100,6 +102,7 @@ class Replay {
     const std::optional<Op> op = find_op(call.op);
     if (!op) {
       ++skipped_;
+      unknown_.insert(printable(call.op));
       return;
     }
     const std::unique_ptr<Runner> runner = make_runner(under_);
@@ -134,6 +137,7 @@ class Replay {
   int64_t passed_ = 0;
   int64_t failed_ = 0;
   int64_t skipped_ = 0;
+  std::set<std::string> unknown_;
   Tally looped_;
   Tally refused_;
 };
@@ -145,7 +149,11 @@ bool replay_files(const ReplayOptions& options, std::ostream& out, std::ostream&
   for (const std::string& path : options.paths) {
     replay.run_path(path);
   }
-  if (replay.found_nothing()) {
+  if (!replay.unknown().empty()) {
+    err << fmt::format("strata: {}these operators are not defined: {}; use --load for a plugin\n",
+                       replay.checked_nothing() ? "nothing was checked, since " : "",
+                       fmt::join(replay.unknown(), ", "));
+  } else if (replay.checked_nothing()) {
     err << fmt::format("strata: there are no recorded calls in {}\n",
                        fmt::join(options.paths, ", "));
   }

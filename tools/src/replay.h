@@ -16,7 +16,7 @@ struct ReplayOptions {
 [[nodiscard]] std::vector<std::string> runner_names();
 
 /// Runs every recorded call, and prints each mismatch and then the totals. A line or a file that
-/// cannot be read counts as one failure. Gives whether there were cases and none failed.
+/// cannot be read counts as one failure. Gives whether a case passed and none failed.
 [[nodiscard]] bool replay_files(const ReplayOptions& options, std::ostream& out, std::ostream& err);
 
 }  // namespace strata::tools
