@@ -10,6 +10,7 @@
 #include <strata/kernels/reductions.h>
 #include <strata/kernels/views.h>
 
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -17,6 +18,7 @@
 #include "ops/attention_scale.h"
 #include "ops/checks.h"
 #include "ops/precision.h"
+#include "ops/row_folding.h"
 #include "ops/shape_parts.h"
 
 // Two fused primitives lie beneath attention. Only their mask broadcasts. With
@@ -199,6 +201,27 @@ BatchResult batch_as_heads(const BatchCall& call) {
   return {call.op.call(args)};
 }
 
+/// Whether all queries see the same keys, so that they may be put in any order.
+bool treats_queries_alike(const Tensor& mask, bool is_causal) {
+  return !is_causal && (!mask.defined() || mask.dim() < 2 || is_known(mask.sym_size(-2) == 1));
+}
+
+/// Examples that share their keys and values are just more queries. Those two then get one
+/// gradient, rather than one for each example.
+BatchResult attention_batch(const BatchCall& call) {
+  if (call.dim_of(1) || call.dim_of(2) || call.dim_of(3) ||
+      !treats_queries_alike(call.args[3].as<Tensor>(), call.args[4].as<bool>())) {
+    return batch_as_heads(call);
+  }
+  const Tensor queries = movedim(batch_first(call, 0), 0, -3);
+  Values args(call.args.begin(), call.args.end());
+  args[0] = flatten(queries, -3, -2);
+  const auto split = [&](const Tensor& x) {
+    return unflatten(x, -2, {call.batch_size, queries.sym_size(-2)});
+  };
+  return {map_tensors(call.op.call(args), split), {queries.dim() - 3}};
+}
+
 /// The operands of `scaled_dot_product_attention`, on their way to the primitive's shapes.
 struct AttentionOperands {
   Tensor query;
@@ -266,6 +289,27 @@ Tensor attend(const AttentionOperands& in, const Shape& batch, double dropout_p,
   return matmul(dropout(weights, dropout_p), value);
 }
 
+/// `attend`, but few queries for many keys that they share become rows of one matrix.
+Tensor attend_folded(const AttentionOperands& in, const Shape& batch, double dropout_p,
+                     bool is_causal, double scale) {
+  constexpr int64_t negligible = 1 << 20;
+  const SymInt queries = in.query.sym_size(-2);
+  const SymInt features = in.key.sym_size(-1) + in.value.sym_size(-1);
+  const SymInt excess = numel(batch) * (in.key.sym_size(-2) - queries) * features;
+  if (!treats_queries_alike(in.mask, is_causal) || dropout_p != 0 ||
+      !is_known(excess > 2 * (in.key.sym_numel() + in.value.sym_numel()) + negligible)) {
+    return attend(in, batch, dropout_p, is_causal, scale);
+  }
+  const std::array partners = {in.key.sym_sizes(), in.value.sym_sizes(),
+                               in.mask.defined() ? in.mask.sym_sizes() : Shape()};
+  const RowFolding folding(batch, partners);
+  const Tensor out = attend({folding.fold(in.query), in.key, in.value, in.mask}, folding.rest(),
+                            dropout_p, is_causal, scale);
+  const TensorSpec spec = output_spec(with_batch_sizes(in.query, batch).spec(), out.sym_size(-1));
+  return copy(empty_strided(spec.shape, spec.strides, {spec.dtype, out.device()}),
+              folding.unfold(out, queries));
+}
+
 Tensor attention_composite(const Tensor& query, const Tensor& key, const Tensor& value,
                            const Tensor& attn_mask, double dropout_p, bool is_causal,
                            std::optional<double> scale, bool enable_gqa) {
@@ -292,9 +336,9 @@ Tensor attention_composite(const Tensor& query, const Tensor& key, const Tensor&
       *x = split_heads(*x, groups, members);
     }
     const Shape grouped = joined(all_but_last(batch, 1), {groups, members});
-    out = flatten(attend(in, grouped, dropout_p, is_causal, factor), -4, -3);
+    out = flatten(attend_folded(in, grouped, dropout_p, is_causal, factor), -4, -3);
   } else {
-    out = attend(in, batch, dropout_p, is_causal, factor);
+    out = attend_folded(in, batch, dropout_p, is_causal, factor);
   }
   // ATen follows the layout of the query at this rank only, and its graphs take views accordingly.
   return to(out.dim() == 4 ? out : contiguous(out), query.dtype());
@@ -324,7 +368,7 @@ void define_attention_ops(Builtins& libs) {
       .non_differentiable_result(1)
       .vjp(attention_vjp)
       .jvp(from_vjp)
-      .batch(batch_as_heads);
+      .batch(attention_batch);
   libs.strata
       .define(
           "attention_backward(Tensor query, Tensor key, Tensor value, Tensor? attn_mask, bool "

@@ -232,6 +232,42 @@ std::pair<Term, Term> take_pair(std::vector<Term>& terms, const Dims& path, size
   return pair;
 }
 
+/// The number of elements in the product of terms `first` and `second`.
+SymInt product_size(const std::vector<Term>& terms, int64_t first, int64_t second, Labels needed) {
+  for (int64_t i = 0; i < std::ssize(terms); ++i) {
+    needed = i == first || i == second ? needed : chained({needed, terms[i].labels});
+  }
+  const Term& a = terms[first];
+  const Term& b = terms[second];
+  return numel(joined(
+      a.sizes_of(those(a.labels, [&](int64_t label) { return has(needed, label); })),
+      b.sizes_of(those(
+          b.labels, [&](int64_t label) { return has(needed, label) && !has(a.labels, label); }))));
+}
+
+/// The first two terms, unless their product outgrows all terms together and another is known to
+/// be smaller.
+Dims next_pair(const std::vector<Term>& terms, const Labels& result) {
+  Dims best = {0, 1};
+  if (terms.size() == 2) {
+    return best;
+  }
+  SymInt least = product_size(terms, 0, 1, result);
+  SymInt total = 0;
+  for (const Term& term : terms) {
+    total += term.tensor.sym_numel();
+  }
+  for (int64_t second = 2; second < std::ssize(terms) && is_known(least > total); ++second) {
+    for (int64_t first = 0; first < second; ++first) {
+      if (const SymInt size = product_size(terms, first, second, result); is_known(size < least)) {
+        least = size;
+        best = {first, second};
+      }
+    }
+  }
+  return best;
+}
+
 Term contract_all(std::vector<Term> terms, const Labels& result, const std::optional<Dims>& path) {
   for (Term& term : terms) {
     term.drop_ones();
@@ -242,7 +278,8 @@ Term contract_all(std::vector<Term> terms, const Labels& result, const std::opti
                      terms.size() - 1);
   }
   for (size_t step = 0; terms.size() > 1; ++step) {
-    auto [a, b] = path ? take_pair(terms, *path, step) : take_pair(terms, {0, 1}, 0);
+    auto [a, b] =
+        path ? take_pair(terms, *path, step) : take_pair(terms, next_pair(terms, result), 0);
     Labels needed = result;
     for (const Term& term : terms) {
       needed = chained({needed, term.labels});

@@ -11,6 +11,7 @@
 #include "families/derived.h"
 #include "ops/checks.h"
 #include "ops/positions.h"
+#include "ops/row_folding.h"
 
 // Operators that work out positions, and leave the rest to `gather`, `scatter` or `index_select`.
 namespace strata {
@@ -120,8 +121,18 @@ Tensor take_along_dim_composite(const Tensor& self, const Tensor& indices,
   const Shape common = broadcast_shapes(resized(self.sym_sizes(), 1),
                                         resized(indices.sym_sizes(), 1), "self", "indices");
   const SymInt size = self.sym_size(d);
-  return gather(expand(self, resized(common, size)), d,
-                expand(wrapped(indices, size), resized(common, indices.sym_size(d))));
+  const Tensor positions = expand(wrapped(indices, size), resized(common, indices.sym_size(d)));
+  constexpr int64_t negligible = 1 << 16;
+  if (!is_known(numel(common) * size > self.sym_numel() + positions.sym_numel() + negligible)) {
+    return gather(expand(self, resized(common, size)), d, positions);
+  }
+  const auto as_columns = [d](const Tensor& x) { return unsqueeze(movedim(x, d, -1), -1); };
+  const Tensor source = as_columns(self);
+  const Tensor wanted = as_columns(positions);
+  const RowFolding folding(all_but_last(wanted.sym_sizes(), 2), {&source.sym_sizes(), 1});
+  const Tensor found =
+      gather(expand(source, joined(folding.rest(), {size, 1})), -2, folding.fold(wanted));
+  return contiguous(movedim(squeeze(folding.unfold(found, indices.sym_size(d)), -1), -1, d));
 }
 
 // `repeat_interleave` of counts alone gives each position as often as its count says.

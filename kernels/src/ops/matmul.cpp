@@ -9,6 +9,7 @@
 #include "builtin.h"
 #include "ops/checks.h"
 #include "ops/precision.h"
+#include "ops/row_folding.h"
 #include "ops/shape_parts.h"
 
 namespace strata {
@@ -116,6 +117,20 @@ Tensor as_stack(const Tensor& x, const Shape& batch) {
   return reshape(expand(x, joined(batch, matrix)), joined({numel(batch)}, matrix));
 }
 
+/// The products of two stacks of matrices that broadcast to `batch`, in row-major order.
+Tensor stack_products(const Tensor& left, const Tensor& right, const Shape& batch) {
+  Shape columns = right.sym_sizes();
+  std::swap(columns.back(), columns[columns.size() - 2]);
+  if (is_cheap_to_expand(left.sym_sizes(), columns, batch)) {
+    return bmm(as_stack(left, batch), as_stack(right, batch));
+  }
+  return pair_rows_folded(left, transpose(right, -2, -1), batch,
+                          [](const Tensor& a, const Tensor& b, const Shape& shared) {
+                            return view(bmm(as_stack(a, shared), flipped(as_stack(b, shared))),
+                                        joined(shared, {a.sym_size(-2), b.sym_size(-2)}));
+                          });
+}
+
 /// `matmul` of operands that have been checked.
 Tensor general_product(const Tensor& self, const Tensor& other) {
   if (self.dim() == 2 && other.dim() == 2) {
@@ -128,9 +143,8 @@ Tensor general_product(const Tensor& self, const Tensor& other) {
   }
   const Shape batch = common_batch(self.sym_sizes(), other.sym_sizes(), "self", "other");
   const Shape rows = self.dim() == 1 ? Shape() : Shape{self.sym_size(-2)};
-  return view(
-      bmm(as_stack(self.dim() == 1 ? unsqueeze(self, 0) : self, batch), as_stack(other, batch)),
-      joined(joined(batch, rows), columns));
+  return view(stack_products(self.dim() == 1 ? unsqueeze(self, 0) : self, other, batch),
+              joined(joined(batch, rows), columns));
 }
 
 Tensor matmul_composite(const Tensor& self, const Tensor& other) {
