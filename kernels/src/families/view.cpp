@@ -31,7 +31,7 @@ void define_in_place_view(Library& lib, const Op& view, std::optional<std::strin
 }
 
 Tensor expanded_zeros(const Tensor& like, const Shape& shape) {
-  return expand(new_zeros(like, {}), shape);
+  return expand(zeros({}, {like.dtype(), like.device()}), shape);
 }
 
 Tensor tangent_or_zeros(const Tensor& tangent, const Tensor& primal) {

@@ -42,6 +42,14 @@ void require_images(NamedSpec x, int64_t rank) {
   }
 }
 
+void require_channels(NamedSpec x, int64_t rank) {
+  require_images(x, rank);
+  if (!expect(x.spec.shape[x.spec.dim() - rank - 1] > 0)) {
+    throw ShapeError("argument '{}' has shape {}, so it has no channel; only a batch may be empty",
+                     x.name, x.spec.shape);
+  }
+}
+
 Sliding::Sliding(int64_t rank, const Shape& kernel_size, const Shape& strides,
                  const Shape& paddings, const Shape& dilations)
     : kernel(per_dimension("kernel_size", kernel_size, rank, 1)),

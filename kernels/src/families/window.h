@@ -25,6 +25,9 @@ namespace strata {
 /// of 0.
 void require_images(NamedSpec x, int64_t rank);
 
+/// `require_images`, and at least one channel. Only a batch may be empty.
+void require_channels(NamedSpec x, int64_t rank);
+
 /// A window's size and how it moves. Making one checks the arguments.
 struct Sliding {
   Sliding(int64_t rank, const Shape& kernel_size, const Shape& strides, const Shape& paddings,

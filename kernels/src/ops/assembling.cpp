@@ -44,8 +44,10 @@ Tensor column_stack_composite(const Tensors& tensors) {
 }
 
 Tensor cartesian_prod_composite(const Tensors& tensors) {
-  const Tensor grid = stack(meshgrid(tensors), -1);
-  return tensors.size() == 1 ? flatten(grid) : flatten(grid, 0, -2);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    require_rank({fmt::format("tensors[{}]", i), tensors[i].spec()}, 1);
+  }
+  return tensors.size() == 1 ? tensors[0] : flatten(stack(meshgrid(tensors), -1), 0, -2);
 }
 
 Tensor block_diag_composite(const Tensors& tensors) {
@@ -132,7 +134,13 @@ Tensor fill_diagonal(const Tensor& self, const Scalar& fill_value, bool wrap) {
 }
 
 Tensor fliplr_composite(const Tensor& self) { return flip(self, {1}); }
-Tensor flipud_composite(const Tensor& self) { return flip(self, {0}); }
+
+Tensor flipud_composite(const Tensor& self) {
+  if (self.dim() == 0) {
+    throw ShapeError("argument 'self' has shape [], but must have at least 1 dimension");
+  }
+  return flip(self, {0});
+}
 
 Tensor rot90_composite(const Tensor& self, int64_t k, const Dims& dims) {
   if (wrap_dims(dims, self.dim(), "dims").size() != 2) {

@@ -10,7 +10,7 @@ namespace {
 
 TensorSpec im2col_shape(const TensorSpec& self, const Dims& kernel_size, const Dims& dilation,
                         const Dims& padding, const Dims& stride) {
-  require_images({"self", self}, 2);
+  require_channels({"self", self}, 2);
   const Sliding sliding(2, kernel_size, stride, padding, dilation);
   Shape shape(self.shape.begin(), self.shape.end() - 2);
   shape.back() *= numel(sliding.kernel);
@@ -20,7 +20,7 @@ TensorSpec im2col_shape(const TensorSpec& self, const Dims& kernel_size, const D
 
 TensorSpec col2im_shape(const TensorSpec& self, const Shape& output_size, const Dims& kernel_size,
                         const Dims& dilation, const Dims& padding, const Dims& stride) {
-  require_images({"self", self}, 1);
+  require_channels({"self", self}, 1);
   const Sliding sliding(2, kernel_size, stride, padding, dilation);
   const Shape sizes = per_dimension("output_size", output_size, 2, 1);
   const SymInt elements = numel(sliding.kernel);

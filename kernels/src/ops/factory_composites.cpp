@@ -29,10 +29,18 @@ TensorOptions options_of(const Op& op, Arguments args) {
 
 Values logspace_composite(const Op& op, Arguments args) {
   const TensorOptions options = options_of(op, args);
+  // As in ATen, integer powers run from a whole exponent to a whole one.
+  const auto end = [&](const Value& given) -> Value {
+    if (is_floating(options.dtype.value_or(default_dtype)) || args[2].as<int64_t>() == 1) {
+      return given;
+    }
+    return given.is_tensor() ? Value(to(given.as<Tensor>(), DType::int64))
+                             : Value(given.as<Scalar>().to<int64_t>());
+  };
   const Tensor exponents =
       get_op(op.schema().overload.empty() ? "aten::linspace"
                                           : "aten::linspace." + op.schema().overload)
-          .call({args[0], args[1], args[2], DType::float64, Value(), options.device})[0]
+          .call({end(args[0]), end(args[1]), args[2], DType::float64, Value(), options.device})[0]
           .as<Tensor>();
   return {to(pow(args[3].as<double>(), exponents), options.dtype.value_or(default_dtype))};
 }
@@ -139,7 +147,13 @@ Values randint_like_composite(const Op& op, Arguments args) {
 }
 
 Values new_empty_strided_composite(const Op& op, Arguments args) {
-  return {empty_strided(args[1].as<Shape>(), args[2].as<Shape>(), options_of(op, args))};
+  const auto& self = args[0].as<Tensor>();
+  const TensorOptions options = options_of(op, args);
+  const TensorSpec spec(args[1].as<Shape>(), args[2].as<Shape>(), self.dtype());
+  if (!self.keys().has(Key::vmap)) {
+    return {empty_strided(spec.shape, spec.strides, options)};
+  }
+  return {as_strided(new_empty(self, {spec.extent()}, options), spec.shape, spec.strides, 0)};
 }
 
 Values empty_permuted_composite(const Op& op, Arguments args) {

@@ -151,7 +151,8 @@ void index_add_cpu(const Tensor& self, int64_t dim, const Tensor& index, const T
   copy_(totals, self);
   Tensor terms = contiguous(to(source, wide));
   if (!alpha.is(1)) {
-    terms = terms * (is_floating(wide) ? alpha : alpha.to<int64_t>());
+    const Scalar factor = self.dtype() == DType::boolean ? Scalar(!alpha.is(0)) : alpha;
+    terms = terms * (is_floating(wide) ? factor : factor.to<int64_t>());
   }
   if (wide == DType::float32) {
     add_rows(indexed, terms.borrowed_data<float>(), totals.borrowed_data<float>());

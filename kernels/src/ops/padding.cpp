@@ -10,6 +10,7 @@
 
 #include "builtin.h"
 #include "families/pointwise.h"
+#include "families/window.h"
 #include "ops/image_layout.h"
 
 namespace strata {
@@ -114,6 +115,9 @@ Tensor pad_from_edge(const Tensor& self, const Shape& padding, Edge edge, int64_
         "the padding is {} for shape {}, but must be of one to three dimensions, after one or two "
         "others",
         padding, self.sym_sizes());
+  }
+  if (edge != Edge::circular) {
+    require_channels({"self", self.spec()}, count);
   }
   const MemoryFormat format =
       self.dim() == count + 2 ? format_of(self.spec()) : MemoryFormat::contiguous;

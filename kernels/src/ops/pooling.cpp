@@ -41,7 +41,7 @@ TensorSpec resized(const TensorSpec& self, const Shape& sizes) {
 }
 
 TensorSpec pooled(const TensorSpec& self, const Sliding& sliding, bool ceil_mode) {
-  require_images({"self", self}, sliding.rank());
+  require_channels({"self", self}, sliding.rank());
   return resized(self, sliding.count_windows("self", self.shape, ceil_mode));
 }
 
@@ -223,7 +223,8 @@ Tensor average_row_composite(const Tensor& self, const Dims& kernel_size, const 
 
 template <int64_t Rank>
 TensorSpec adaptive_shape(const TensorSpec& self, const Shape& output_size) {
-  require_images({"self", self}, Rank);
+  // ATen takes a batch of planes without channels, but not one of volumes.
+  (Rank == 3 && self.dim() == 5 ? require_channels : require_images)({"self", self}, Rank);
   require_floating(self.dtype, "self");
   return resized(self, per_dimension("output_size", output_size, Rank, 0));
 }

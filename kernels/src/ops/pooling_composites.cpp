@@ -7,6 +7,7 @@
 #include <strata/kernels/views.h>
 
 #include "builtin.h"
+#include "families/window.h"
 #include "ops/checks.h"
 #include "ops/image_layout.h"
 #include "ops/shape_parts.h"
@@ -17,10 +18,8 @@ namespace {
 using TensorPair = std::tuple<Tensor, Tensor>;
 
 void check_pooled_image(const Tensor& self, int64_t rank, const Shape& output_size) {
-  if (self.dim() != rank + 1 && self.dim() != rank + 2) {
-    throw ShapeError("argument 'self' has shape {}, but must have {} or {} dimensions",
-                     self.sym_sizes(), rank + 1, rank + 2);
-  }
+  // ATen takes the first dimension for a batch, which may be empty, even if there is none.
+  (self.dim() == rank + 2 ? require_channels : require_images)({"self", self.spec()}, rank);
   if (std::ssize(output_size) != rank ||
       !std::ranges::all_of(output_size, [](SymInt size) { return expect(size >= 0); })) {
     throw ValueError("argument 'output_size' is {}, but must be {} sizes, none negative",
@@ -45,13 +44,9 @@ Tensor window_pixels(SymInt size, SymInt count, Device device) {
 TensorPair adaptive_max_pool(const Tensor& self, int64_t rank, const Shape& output_size) {
   check_pooled_image(self, rank, output_size);
   // Row-major positions among the pooled dimensions: [windows, pixels of each].
-  Tensor pixels = new_zeros(self, {1, 1}, DType::int64);
+  Tensor pixels = zeros({1, 1}, {DType::int64, self.device()});
   for (int64_t d = 0; d < rank; ++d) {
     const SymInt size = self.sym_size(d - rank);
-    if (!expect(size > 0)) {
-      throw ShapeError("argument 'self' has shape {}, so its windows have no element",
-                       self.sym_sizes());
-    }
     pixels = unsqueeze(unsqueeze(pixels * size, 1), 3) +
              unsqueeze(window_pixels(size, output_size[d], self.device()), 1);
     pixels = flatten(flatten(pixels, 2), 0, 1);
@@ -89,6 +84,9 @@ void define_pooling_composite_ops(Builtins& libs) {
   }
   const auto unpool = [](int64_t rank) {
     return [rank](const Op& /*op*/, Arguments args) {
+      if (rank == 3) {
+        (void)Sliding(rank, {1}, args[3].as<Shape>(), args[4].as<Shape>(), {1});  // Checks them.
+      }
       return Values{
           max_unpool(args[0].as<Tensor>(), rank, args[1].as<Tensor>(), args[2].as<Shape>())};
     };

@@ -1,0 +1,55 @@
+// Edges at which ATen refuses a call, or gives what its formula would not suggest.
+#include <gmock/gmock.h>
+#include <strata/runtime.h>
+
+#include "by_name.h"
+#include "support.h"
+
+namespace strata {
+namespace {
+
+void expect_refused(const std::string& name, std::initializer_list<Value> args,
+                    const std::string& reason) {
+  EXPECT_THAT([&] { return aten(name, args); }, Fails<Error>(reason)) << name;
+}
+
+TEST(Images, MayComeInAnEmptyBatchButNeedAChannel) {
+  const Dims one = {1};
+  for (const int64_t rank : {1, 2, 3}) {
+    const auto images = [&](int64_t count, int64_t channels) {
+      Shape shape(static_cast<size_t>(rank + 2), 3);
+      shape[0] = count;
+      shape[1] = channels;
+      return ones(shape);
+    };
+    const auto expect_check = [&](const std::string& kind, const Dims& sizes) {
+      const std::string name = fmt::format("{}{}d", kind, rank);
+      EXPECT_EQ(aten(name, {images(0, 2), sizes}).size(1), 2) << name;
+      expect_refused(name, {images(2, 0), sizes}, "no channel");
+    };
+    expect_check("max_pool", one);
+    expect_check("avg_pool", one);
+    expect_check("adaptive_max_pool", Dims(static_cast<size_t>(rank), 1));
+    expect_check("reflection_pad", Dims(static_cast<size_t>(2 * rank), 1));
+    expect_check("replication_pad", Dims(static_cast<size_t>(2 * rank), 1));
+    expect_refused(fmt::format("max_pool{}d", rank), {images(1, 0)[0], one}, "no channel");
+  }
+  expect_refused("im2col", {ones({0, 3, 3}), one, one, one, one}, "no channel");
+}
+
+TEST(Assembling, RefusesRanksThatItHasNoMeaningFor) {
+  expect_refused("flipud", {ones({})}, "at least 1 dimension");
+  expect_refused("cartesian_prod", {std::vector{ones({2}), ones({})}}, "'tensors[1]'");
+}
+
+TEST(IndexAdd, TakesAnyFactorOfBoolsForTrue) {
+  const Tensor yes = tensor({true});
+  EXPECT_THAT(index_add(yes, 0, tensor({0}), yes, -1), IsClose(yes));
+}
+
+TEST(Logspace, OfIntegersRunsBetweenWholeExponents) {
+  EXPECT_THAT(aten("logspace", {0, 1.2, 3, 10.0, DType::int32}), HasValues({1, 3, 10}));
+}
+
+}  // namespace
+}  // namespace strata
