@@ -1,6 +1,7 @@
 #include "graph_reader.h"
 
 #include <strata/graph/detail/ports.h>
+#include <strata/modes/detail/functional_twin.h>
 
 #include <algorithm>
 
@@ -58,6 +59,9 @@ bool is_list(const Json& argument) { return argument.choice().second.is<Array>()
 
 /// The operator that runs for the one called `name` in a file.
 std::string own_name(const std::string& name) {
+  if (const std::optional<Op> twin = detail::find_twin(name)) {
+    return twin->full_name();
+  }
   // Every mixture of experts in transformers calls this, and it means the same.
   return name == "transformers::grouped_mm_fallback" && !find_op(name) ? "aten::_grouped_mm" : name;
 }

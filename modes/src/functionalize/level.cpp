@@ -3,11 +3,11 @@
 #include <strata/autograd/autograd.h>
 #include <strata/autograd/detail/stand_in.h>
 #include <strata/kernels/copy.h>
+#include <strata/kernels/detail/register.h>
 #include <strata/kernels/views.h>
+#include <strata/modes/detail/functional_twin.h>
 
 #include <atomic>
-
-#include "functionalize/functional_twin.h"
 
 namespace strata {
 namespace {
@@ -64,6 +64,9 @@ struct FunctionalizeLevel::Wrapped final : detail::WrapperAboveTape {
     return leaf.defined() || (!is_stale() && value.is_leaf());
   }
   [[nodiscard]] Tensor former_leaf() const override { return leaf; }
+  [[nodiscard]] Tensor written_through() const override {
+    return anchor ? anchor->origin : Tensor();
+  }
 
   [[nodiscard]] bool is_stale() const {
     return !value.defined() || generation != group->generation();
@@ -186,9 +189,13 @@ Tensor FunctionalizeLevel::value_of(const Tensor& tensor) {
   Wrapped* const state = find_state(tensor);
   if (state == nullptr) {
     check_not_escaped(tensor);
+    written_.check(tensor);
     const auto group = outside_.find(tensor.storage().impl());
     return group == outside_.end() || group->second->is_pristine() ? tensor
                                                                    : value_of(adopt(tensor));
+  }
+  if (state->anchor && state->anchor->origin.defined()) {
+    written_.check(state->anchor->origin);
   }
   if (state->is_stale()) {
     const GradScope grad_mode(records());
@@ -230,42 +237,45 @@ Values FunctionalizeLevel::call_pure(const Op& op, Arguments args) {
   return results;
 }
 
-Values FunctionalizeLevel::call_view(const Op& op, Arguments args) {
-  const size_t position = viewed_argument(op.schema());
-  const Tensor parent = adopt(args[position].as<Tensor>());
+Tensor FunctionalizeLevel::make_view(const Op& op, const Tensor& parent, const TensorSpec& spec,
+                                     const Tensor& value) const {
   Wrapped& parent_state = *find_state(parent);
   const Anchor& anchor = parent_state.anchor_for(parent);
   const bool is_raw = op.has_tag(Tag::addresses_storage);
+  Tensor view = make_wrapper(spec, parent_state.group, value);
+  Wrapped& state = *find_state(view);
+  state.anchor =
+      is_raw ? std::make_shared<const Anchor>(Anchor{spec, anchor.origin}) : parent_state.anchor;
+  const bool detaches =
+      op.has_tag(Tag::non_differentiable) || (had_grad_ && !is_grad_enabled()) ||
+      (is_raw && parent_state.detachment && !parent_state.detachment->holds(spec));
+  state.detachment =
+      detaches ? std::make_shared<Detachment>(state.group, spec, *state.anchor, removes_views_)
+               : parent_state.detachment;
+  return view;
+}
 
-  const auto make_view = [&](const TensorSpec& spec, const Tensor& value) {
-    Tensor view = make_wrapper(spec, parent_state.group, value);
-    Wrapped& state = *find_state(view);
-    state.anchor =
-        is_raw ? std::make_shared<const Anchor>(Anchor{spec, anchor.origin}) : parent_state.anchor;
-    const bool detaches =
-        op.has_tag(Tag::non_differentiable) || (had_grad_ && !is_grad_enabled()) ||
-        (is_raw && parent_state.detachment && !parent_state.detachment->holds(spec));
-    state.detachment =
-        detaches ? std::make_shared<Detachment>(state.group, spec, *state.anchor, removes_views_)
-                 : parent_state.detachment;
-    return view;
-  };
+Value FunctionalizeLevel::make_views(const Op& op, const Tensor& parent,
+                                     const ResultSpec& result) const {
+  if (const auto* const list = std::get_if<std::vector<TensorSpec>>(&result)) {
+    std::vector<Tensor> items(list->size());
+    std::ranges::transform(*list, items.begin(),
+                           [&](const TensorSpec& spec) { return make_view(op, parent, spec, {}); });
+    return items;
+  }
+  const auto* const spec = std::get_if<TensorSpec>(&result);
+  return spec != nullptr ? make_view(op, parent, *spec, {}) : std::get<Value>(result);
+}
 
-  if (removes_views_ || (is_raw && !parent_state.group->is_pristine())) {
-    // Only the geometry now. The elements are read by it when they are first needed.
+Values FunctionalizeLevel::call_view(const Op& op, Arguments args) {
+  const size_t position = viewed_argument(op.schema());
+  const Tensor parent = adopt(args[position].as<Tensor>());
+  if (removes_views_ ||
+      (op.has_tag(Tag::addresses_storage) && !find_state(parent)->group->is_pristine())) {
     ShapeContext context(op);
     Values views;
     for (const ResultSpec& result : op.result_specs(context, args)) {
-      if (const auto* const list = std::get_if<std::vector<TensorSpec>>(&result)) {
-        std::vector<Tensor> items(list->size());
-        std::ranges::transform(*list, items.begin(),
-                               [&](const TensorSpec& spec) { return make_view(spec, {}); });
-        views.emplace_back(std::move(items));
-      } else if (const auto* const spec = std::get_if<TensorSpec>(&result)) {
-        views.emplace_back(make_view(*spec, {}));
-      } else {
-        views.push_back(std::get<Value>(result));
-      }
+      views.push_back(make_views(op, parent, result));
     }
     return views;
   }
@@ -279,15 +289,25 @@ Values FunctionalizeLevel::call_view(const Op& op, Arguments args) {
     }
     TensorSpec spec = result.spec();
     spec.offset += parent.sym_storage_offset() - source.sym_storage_offset();
-    return make_view(spec, result);
+    return make_view(op, parent, spec, result);
   });
 }
 
 Values FunctionalizeLevel::call_writing(const Op& op, Arguments args) {
   const Schema& schema = op.schema();
-  if (op.has_shape_rule()) {  // It knows what only the written form forbids, such as growing.
+  const auto viewed_by = [&](const Parameter& result) {
+    return std::ranges::find_if(schema.arguments, [&](const Parameter& argument) {
+      return !result.is_written() && may_alias(result, argument);
+    });
+  };
+  const bool gives_views = std::ranges::any_of(schema.results, [&](const Parameter& result) {
+    return viewed_by(result) != schema.arguments.end();
+  });
+  ResultSpecs specs;
+  // The rule also knows what only the written form forbids, such as growing.
+  if (gives_views || (op.has_shape_rule() && !op.has_tag(Tag::data_dependent))) {
     ShapeContext context(op);
-    (void)op.result_specs(context, args);
+    specs = op.result_specs(context, args);
   }
   const bool may_save = is_grad_enabled() && any_requires_grad(args);
   std::vector<Tensor> written;
@@ -296,26 +316,71 @@ Values FunctionalizeLevel::call_writing(const Op& op, Arguments args) {
                     [&](const Tensor& tensor) {
                       const Tensor& wrapper = written.emplace_back(adopt(tensor));
                       Wrapped& state = *find_state(wrapper);
+                      const Anchor& anchor = state.anchor_for(wrapper);
+                      if (anchor.origin.defined()) {
+                        written_.add(anchor.origin);
+                      }
                       const GradScope grad_mode(records());
-                      state.group->prepare_write(state.anchor_for(wrapper), may_save);
+                      state.group->prepare_write(anchor, may_save);
                     });
   }
 
-  const Op pure = op.functional_form() ? *op.functional_form() : functional_twin(op);
-  const Values returned = pure.call(values_of(args.first(pure.schema().arguments.size())));
+  const Values returned = call_without_writing(op, args);
 
   Values results;
   size_t next = 0;
   for (size_t i = 0; i < schema.results.size(); ++i) {
-    results.push_back(
-        schema.results[i].is_written()
-            ? args[schema.aliased_argument(i).value()]
-            : map_tensors(returned[next++], [&](const Tensor& t) { return wrap_result(t); }));
+    if (schema.results[i].is_written()) {
+      results.push_back(args[schema.aliased_argument(i).value()]);
+      continue;
+    }
+    const Value& value = returned[next++];
+    const auto viewed = viewed_by(schema.results[i]);
+    results.push_back(viewed == schema.arguments.end()
+                          ? map_tensors(value, [&](const Tensor& t) { return wrap_result(t); })
+                          : make_views(op,
+                                       adopt(args[viewed - schema.arguments.begin()].as<Tensor>()),
+                                       specs[i]));
   }
   auto destination = written.begin();
-  for_each_tensor(Arguments(returned).subspan(next),
-                  [&](const Tensor& elements) { write(*destination++, elements); });
+  for_each_tensor(Arguments(returned).subspan(next), [&](const Tensor& elements) {
+    write(*destination, elements);
+    destination++->storage().note_write(op.full_name().c_str());
+  });
   return results;
+}
+
+Values FunctionalizeLevel::call_without_writing(const Op& op, Arguments args) {
+  const auto memory_of = [&](const Tensor& tensor) -> const void* {
+    const auto outside = outside_.find(tensor.storage().impl());
+    return (outside != outside_.end() ? outside->second->placeholder() : tensor.storage()).impl();
+  };
+  const std::optional<Op> pure = op.functional_form();
+  if (!pure) {
+    return detail::call_twin(op, args, values_of(args), memory_of);
+  }
+  const auto call_pure_form = [&] {
+    return pure->call(values_of(args.first(pure->schema().arguments.size())));
+  };
+  // Only a built-in kernel is known to read all of its arguments before it writes.
+  if (detail::builtin_kernel(op) != nullptr || !detail::writes_shared_memory(op, args, memory_of)) {
+    return call_pure_form();
+  }
+  if (op.has_tag(Tag::random) || op.has_tag(Tag::effectful)) {
+    return detail::call_twin(op, args, values_of(args), memory_of);
+  }
+  // As on the tape, the elements are the kernel's and the gradient is the functional form's.
+  static const Op with_elements = get_op("strata::with_elements");
+  const Values values = values_of(args);
+  const Values written = [&] {
+    const NoGradScope no_grad;
+    return detail::call_twin(op, args, values, memory_of);
+  }();
+  return is_floating(written.back().as<Tensor>().dtype())
+             ? with_elements.call(
+                   {copy(written.back().as<Tensor>(), call_pure_form()[0].as<Tensor>()),
+                    written.back()})
+             : written;
 }
 
 void FunctionalizeLevel::write(const Tensor& wrapper, const Tensor& elements) {

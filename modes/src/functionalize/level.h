@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "functionalize/detachment.h"
+#include "functionalize/written_memory.h"
 
 namespace strata {
 
@@ -54,6 +55,15 @@ class FunctionalizeLevel final : public Mode {
   Values call_pure(const Op& op, Arguments args);
   Values call_view(const Op& op, Arguments args);
   Values call_writing(const Op& op, Arguments args);
+  /// What a twin of `op` gives, which for an operator with a functional form is that one's result.
+  Values call_without_writing(const Op& op, Arguments args);
+  /// A view of `parent` whose elements are read when they are first needed, unless `value` has
+  /// them.
+  [[nodiscard]] Tensor make_view(const Op& op, const Tensor& parent, const TensorSpec& spec,
+                                 const Tensor& value) const;
+  /// The views of `parent` that `result` describes.
+  [[nodiscard]] Value make_views(const Op& op, const Tensor& parent,
+                                 const ResultSpec& result) const;
   Values call_changing_metadata(const Op& op, Arguments args);
   void write(const Tensor& wrapper, const Tensor& elements);
   [[nodiscard]] Tensor unwrap_result(const Tensor& result);
@@ -65,6 +75,7 @@ class FunctionalizeLevel final : public Mode {
   /// The groups of storages from outside, by storage and in order of adoption.
   std::unordered_map<const void*, detail::Ref<AliasGroup>> outside_;
   std::vector<AliasGroup*> outside_in_order_;
+  WrittenMemory written_;
   /// Those of outside tensors.
   std::vector<std::shared_ptr<Detachment>> detached_;
   /// Each argument with its wrapper.

@@ -2,9 +2,12 @@
 
 #include <strata/core/detail/has_strides.h>
 #include <strata/core/detail/unexpanded.h>
+#include <strata/graph/detail/admission.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/detail/clone_in_order.h>
+#include <strata/kernels/detail/register.h>
 #include <strata/kernels/views.h>
+#include <strata/modes/detail/functional_twin.h>
 #include <strata/modes/detail/own_kernels.h>
 
 #include <bit>
@@ -149,7 +152,19 @@ Values VmapLevel::handle(const Op& op, Arguments args) {
     return op.call(args);
   }
   if (op.record().written != 0) {
-    if (const std::optional<Op> functional = op.functional_form()) {
+    // Only a built-in kernel is known to read all of its arguments before it writes.
+    const auto gives_pure_result = [&] {
+      if (detail::builtin_kernel(op) != nullptr || op.has_tag(Tag::changes_metadata)) {
+        return true;
+      }
+      const Tensor written = value_of(args[std::countr_zero(op.record().written)].as<Tensor>());
+      return !detail::writes_shared_memory(op, args, [&](const Tensor& tensor) -> const void* {
+        const Tensor value = value_of(tensor);
+        return (detail::may_overlap(value, written) ? written : value).storage().impl();
+      });
+    };
+    if (const std::optional<Op> functional = op.functional_form();
+        functional && gives_pure_result()) {
       return call_writing(op, args, *functional);
     }
     if (op.has_tag(Tag::changes_metadata)) {

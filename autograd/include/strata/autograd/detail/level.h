@@ -27,6 +27,7 @@ class Level : public Mode {
       return value.requires_grad();
     }
     [[nodiscard]] std::string describe() const override { return "under " + to_string(key); }
+    [[nodiscard]] Tensor written_through() const override { return value; }
 
     uint64_t level = 0;
     Key key = Key::cpu;

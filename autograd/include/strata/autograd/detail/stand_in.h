@@ -13,6 +13,9 @@ class TransformWrapper : public Attachment {
   [[nodiscard]] virtual bool requires_grad(const Tensor& wrapper) = 0;
   /// Asked only of one that requires grad.
   [[nodiscard]] virtual bool is_leaf() const { return false; }
+
+  /// The tensor from outside the transform that a write to the wrapper ends up in, if any.
+  [[nodiscard]] virtual Tensor written_through() const = 0;
 };
 
 /// That of a functionalized tensor, which `backward`, `grad` and the like look through.

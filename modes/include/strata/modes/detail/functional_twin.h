@@ -1,0 +1,27 @@
+#pragma once
+
+#include <strata/dispatch/op.h>
+
+#include <functional>
+#include <optional>
+#include <string_view>
+
+// A *twin* is a pure operator, defined on first use, that runs a writing one on copies. It gives
+// the results other than written arguments, and then the new value of each written argument.
+// Programs are saved with the names of twins, so their names and schemas are fixed.
+namespace strata::detail {
+
+/// Calls a twin of `op` on `values`, the elements of the tensors in `args`. The copies share memory
+/// as those tensors do: `memory_of` is equal for two that lie in one storage.
+[[nodiscard]] Values call_twin(const Op& op, Arguments args, Values values,
+                               const std::function<const void*(const Tensor&)>& memory_of);
+
+/// Whether a tensor that the call writes lies in one storage with another of its tensors, or has
+/// elements that may share an address.
+[[nodiscard]] bool writes_shared_memory(const Op& op, Arguments args,
+                                        const std::function<const void*(const Tensor&)>& memory_of);
+
+/// The twin that was called `full_name` when a program was saved, if its operator is defined.
+[[nodiscard]] std::optional<Op> find_twin(std::string_view full_name);
+
+}  // namespace strata::detail
