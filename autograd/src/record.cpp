@@ -1,7 +1,11 @@
 #include "record.h"
 
 #include <strata/autograd/autograd.h>
+#include <strata/autograd/detail/overwrite_scope.h>
+#include <strata/dispatch/mode.h>
 #include <strata/kernels/copy.h>
+
+#include <algorithm>
 
 #include "history.h"
 #include "slots.h"
@@ -85,7 +89,7 @@ Saved Recording::save(const Tensor& tensor) {
   if (!tensor.defined()) {
     return {};
   }
-  if (tensor.shares_storage(overwritten_)) {
+  if (tensor.shares_storage(overwritten_) || detail::OverwriteScope::covers(tensor)) {
     return save(clone(tensor));
   }
   auto saved = detail::Ref<SavedValue>::adopt(new SavedValue);
@@ -107,3 +111,36 @@ Saved Recording::save_result(size_t index) {
 }
 
 }  // namespace strata::autograd
+
+namespace strata::detail {
+namespace {
+
+thread_local const OverwriteScope* innermost_overwrite = nullptr;
+
+}  // namespace
+
+OverwriteScope::OverwriteScope(std::span<const Tensor> tensors)
+    : tensors_(tensors), outer_(std::exchange(innermost_overwrite, this)) {}
+
+OverwriteScope::~OverwriteScope() { innermost_overwrite = outer_; }
+
+bool OverwriteScope::covers(const Tensor& tensor) {
+  for (const auto* scope = innermost_overwrite; scope != nullptr; scope = scope->outer_) {
+    if (std::ranges::any_of(scope->tensors_,
+                            [&](const Tensor& each) { return each.shares_storage(tensor); })) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void forget_history(const Tensor& tensor) {
+  // Under functionalize the write is yet to come, and a view's history is that of its base.
+  if (is_grad_enabled() && current_mode(Key::functionalize) == nullptr &&
+      autograd::find_edge(tensor) != nullptr && !tensor.is_leaf() &&
+      !autograd::find_history(tensor)->base.defined()) {
+    autograd::set_edge(tensor, {});
+  }
+}
+
+}  // namespace strata::detail

@@ -56,9 +56,12 @@ class Admission {
 
   Values run(const Boundary::Run& run) {
     std::vector<std::pair<Tensor, Tensor>> written_copies;
+    Values given;
     for (size_t i = 0; i < args_.size(); ++i) {
       if (const std::optional<Dims> order = order_of_copy(i)) {
+        given = given.empty() ? args_ : given;
         const Tensor original = args_[i].as<Tensor>();
+        check_can_copy(i, given);
         args_[i] = clone_in_order(original, *order);
         if (use_of(i).is_written || std::ranges::count(boundary_.written, i) > 0) {
           written_copies.emplace_back(original, args_[i].as<Tensor>());
@@ -83,6 +86,28 @@ class Admission {
     throw GuardError("the program was not exported for its input {}: {}",
                      name == input_name(path) ? path : fmt::format("{} ('{}')", path, name),
                      reason);
+  }
+
+  /// A copy would part the argument from the others in its memory, and take a change of geometry
+  /// that is meant for the caller's tensor.
+  void check_can_copy(size_t leaf, Arguments given) {
+    const bool is_written = use_of(leaf).is_written;
+    for (size_t other = 0; other < given.size(); ++other) {
+      if (other != leaf && given[other].is_tensor() && (is_written || use_of(other).is_written) &&
+          may_overlap(given[leaf].as<Tensor>(), given[other].as<Tensor>())) {
+        refuse(leaf, fmt::format("it shares memory with {}, and the program writes to one of the "
+                                 "two, so it must have the strides of its example",
+                                 input_paths(boundary_.inputs)[other]));
+      }
+    }
+    const auto changes_geometry = [&](const Node* node) {
+      return node->op() && node->op()->has_tag(Tag::changes_metadata) &&
+             !node->operands()[0].ports().empty() &&
+             maker_of(node->operands()[0].ports()[0]).node == &input(leaf);
+    };
+    if (is_written && std::ranges::any_of(boundary_.graph.nodes(), changes_geometry)) {
+      refuse(leaf, "the program changes its geometry, so it must have the strides of its example");
+    }
   }
 
   /// Worked out only for an argument in another layout, which few calls have.

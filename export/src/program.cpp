@@ -1,5 +1,7 @@
+#include <strata/autograd/detail/overwrite_scope.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/export/program.h>
+#include <strata/graph/detail/host.h>
 #include <strata/graph/detail/numbers.h>
 #include <strata/graph/detail/printable.h>
 
@@ -38,9 +40,35 @@ void apply_mutations(const ExportedProgram& program, Arguments args, Arguments r
     const Port source = program.graph.output().operands()[i].ports()[0];
     const GradScope grad_mode(is_grad_enabled() &&
                               !detail::writes_without_grad(outputs[i], source));
+    if (outputs[i].kind == OutputSpec::Kind::buffer_mutation) {
+      detail::forget_history(targets[i]);
+    }
     targets[i].copy_(values[i]);
   }
 }
+
+/// Gives a store to a buffer the effect on gradients that assigning to the buffer has.
+class BufferStores final : public detail::GraphHost {
+ public:
+  Tensor attribute(const Node& node) override { refuse(node); }
+  Values call_module(const Node& node, Values /*args*/, Bindings& /*bindings*/) override {
+    refuse(node);
+  }
+  void before_write(const Node& node, Arguments args) override {
+    if (detail::is_store(node) && std::ranges::any_of(with_history, [&](const Tensor& buffer) {
+          return buffer.is_same(args[0].as<Tensor>());
+        })) {
+      detail::forget_history(args[0].as<Tensor>());
+    }
+  }
+
+  std::vector<Tensor> with_history;
+
+ private:
+  [[noreturn]] static void refuse(const Node& node) {
+    throw GraphError("a program's graph cannot use '{}' of a module", node.target());
+  }
+};
 
 ValueTree results_tree(const ExportedProgram& program, Arguments results) {
   Values users;
@@ -97,8 +125,7 @@ ExportedProgram ExportedProgram::clone() const {
   };
   for (ModuleEntry& module : copy.modules) {
     for (CallSignature& call : module.calls) {
-      call.arguments = call.arguments.map(follow);
-      call.results = call.results.map(follow);
+      call.map_ports(follow);
     }
   }
   return copy;
@@ -121,7 +148,16 @@ ValueTree ExportedProgram::call(const ValueTree& inputs) const {
   }
   const auto run = [&](Values users, Bindings& bindings) {
     std::ranges::move(users, std::back_inserter(args));
-    Values results = graph.run(args, bindings, nullptr);
+    std::vector<Tensor> overwritten;
+    BufferStores stores;
+    for (const size_t i : detail::overwritten_inputs(*this)) {
+      const Tensor& target = overwritten.emplace_back(args[i].as<Tensor>());
+      if (signature.inputs[i].kind == InputSpec::Kind::buffer && !target.is_leaf()) {
+        stores.with_history.push_back(target);
+      }
+    }
+    const detail::OverwriteScope scope(overwritten);
+    Values results = graph.run(args, bindings, stores.with_history.empty() ? nullptr : &stores);
     apply_mutations(*this, args, results);
     return results;
   };

@@ -4,6 +4,7 @@
 #include <strata/dispatch/key_scope.h>
 #include <strata/kernels/views.h>
 
+#include <algorithm>
 #include <map>
 #include <unordered_map>
 
@@ -45,6 +46,30 @@ void copy_tensors(ExportedProgram& program) {
     }
   }
   for_each_leaf(all, [&](Tensor& tensor) { tensor = copies.at(tensor.impl_or_null()); });
+}
+
+bool is_store(const Node& node) {
+  static const Op copy = get_op("aten::copy_");
+  return node.op() == copy && !node.operands()[0].ports().empty();
+}
+
+std::vector<size_t> overwritten_inputs(const ExportedProgram& program) {
+  std::vector<size_t> positions;
+  for (const OutputSpec& output : program.signature.outputs) {
+    if (output.is_mutation()) {
+      positions.push_back(program.signature.target_of(output));
+    }
+  }
+  const std::vector<Node*>& inputs = program.graph.inputs();
+  for (size_t i = 0; i < std::min(inputs.size(), program.signature.inputs.size()); ++i) {
+    if (program.signature.inputs[i].kind == InputSpec::Kind::buffer &&
+        std::ranges::any_of(inputs[i]->users(), [&](const Node* user) {
+          return is_store(*user) && user->operands()[0].ports()[0].node == inputs[i];
+        })) {
+      positions.push_back(i);
+    }
+  }
+  return positions;
 }
 
 std::string constant_key(const Tensor& constant) {

@@ -119,16 +119,17 @@ void check_modules(const ExportedProgram& program) {
       throw ExportError("the module {:?} is listed twice, or before the one that it is the same as",
                         module.path);
     }
-    const auto fits = [&](const ValueTree& structure, const std::vector<Operand>& leaves) {
-      bool is_fine = module.path.empty() || structure.leaves().size() == leaves.size();
+    const auto fits = [&](size_t count, const std::vector<Operand>& leaves) {
+      bool is_fine = module.path.empty() || count == leaves.size();
       detail::for_each_port(leaves, [&](const Port& port) {
         is_fine = is_fine && nodes.contains(port.node) && port.spec() != nullptr;
       });
       return is_fine && std::ranges::none_of(leaves, &Operand::is_list);
     };
     for (const CallSignature& call : module.calls) {
-      if (!is_pair_of_inputs(call.inputs) || !fits(call.inputs, call.arguments) ||
-          !fits(call.outputs, call.results)) {
+      if (!is_pair_of_inputs(call.inputs) || !fits(call.inputs.leaves().size(), call.arguments) ||
+          !fits(call.outputs.leaves().size(), call.results) ||
+          !fits(call.assigned_paths.size(), call.assigned)) {
         throw ExportError("the call signature of the module {:?} does not fit the graph",
                           module.path);
       }

@@ -132,7 +132,13 @@ class Interpreter::Run {
     if (!step.node->modules.empty() && !is_within_module_) {
       modules.emplace(step.node->modules);
     }
-    Values results = op.call(operands_of(step));
+    Values results = [&] {
+      const Values args = operands_of(step);
+      if (host_ != nullptr && op.record().written != 0) {
+        host_->before_write(*step.node, args);
+      }
+      return op.call(args);
+    }();
     if (!step.node->defined_symbols().empty()) {
       bind_results(*step.node, results);
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/autograd/detail/overwrite_scope.h>
 #include <strata/dispatch/op.h>
 
 #include "slots.h"
@@ -15,7 +16,11 @@ class PlainSaving final : public VjpContext {
   }
 
   Saved save(const Tensor& tensor) override {
-    return tensor.defined() ? Saved(detail::make_ref<Held>(tensor)) : Saved();
+    if (!tensor.defined()) {
+      return {};
+    }
+    return Saved(
+        detail::make_ref<Held>(detail::OverwriteScope::covers(tensor) ? tensor.clone() : tensor));
   }
   Saved save_result(size_t index) override {
     return index < results_.size() ? save(results_[index]) : Saved();

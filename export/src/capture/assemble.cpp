@@ -1,10 +1,12 @@
 #include "capture/assemble.h"
 
+#include <strata/graph/detail/aliases.h>
 #include <strata/graph/detail/ports.h>
 #include <strata/graph/passes.h>
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <unordered_map>
 
 #include "tensors.h"
@@ -28,7 +30,7 @@ class Assembly {
         traced_(std::exchange(program.graph, Graph(program.graph.shape_env()))),
         traced_inputs_(std::exchange(program.signature.inputs, {})) {}
 
-  void run(bool functional) && {
+  void run(bool functional, std::span<const size_t> assigned) && {
     add_inputs(false);
     add_constants();
     add_inputs(true);
@@ -40,12 +42,10 @@ class Assembly {
         twins_[node] = &graph.insert_copy(graph.output(), *node, operands_of(*node));
       }
     }
-    add_outputs();
+    add_outputs(assigned);
     for (ModuleEntry& module : program_.modules) {
       for (CallSignature& call : module.calls) {
-        for (CallOperands* const leaves : {&call.arguments, &call.results}) {
-          *leaves = leaves->map([&](const Port& port) { return twin_of(port); });
-        }
+        call.map_ports([&](const Port& port) { return twin_of(port); });
       }
     }
   }
@@ -114,27 +114,33 @@ class Assembly {
   }
 
   void note_write(const Node& write) {
-    static const Op copy = get_op("aten::copy_");
+    const Node* const written = maker_of(write.operands()[0].ports()[0]).node;
     const std::vector<Node*>& inputs = program_.graph.inputs();
-    const std::vector<Operand> operands = operands_of(write);
-    const auto target = std::ranges::find(inputs, operands[0].ports()[0].node);
-    if (write.op() != copy || target == inputs.end()) {
+    const auto twin = twins_.find(written);
+    const auto target = std::ranges::find(inputs, twin != twins_.end() ? twin->second : nullptr);
+    if (!is_store(write) || target == inputs.end()) {
       throw ExportError(
           "the module changes the shape or the strides of '{}', which a functional program cannot "
           "express; work on a view of it, or export with .functional = false",
-          operands[0]);
+          written->name());
     }
-    final_values_.emplace(target - inputs.begin(), operands[1]);
+    final_values_.insert_or_assign(target - inputs.begin(), operands_of(write)[1]);
+    twins_[&write] = *target;  // What returns the written input returns that very tensor.
   }
 
-  void add_outputs() {
+  void add_outputs(std::span<const size_t> assigned) {
+    std::vector<Operand> results = follow(traced_.output().operands());
+    for (const size_t input : std::views::reverse(assigned)) {
+      final_values_.insert_or_assign(input, results.back());
+      results.pop_back();
+    }
     std::vector<Operand> values;
     std::vector<OutputSpec> mutations;
     for (const auto& [input, value] : final_values_) {
       values.push_back(value);
       mutations.push_back(mutation_of(program_.signature.inputs[input]));
     }
-    std::ranges::copy(follow(traced_.output().operands()), std::back_inserter(values));
+    std::ranges::copy(results, std::back_inserter(values));
     program_.graph.set_outputs(std::move(values));
     std::vector<OutputSpec>& outputs = program_.signature.outputs;
     outputs.insert(outputs.begin(), mutations.begin(), mutations.end());
@@ -150,9 +156,9 @@ class Assembly {
 
 }  // namespace
 
-void assemble(ExportedProgram& program, bool functional) {
+void assemble(ExportedProgram& program, bool functional, std::span<const size_t> assigned) {
   eliminate_dead_code(program.graph);
-  Assembly(program).run(functional);
+  Assembly(program).run(functional, assigned);
 }
 
 }  // namespace strata::detail

@@ -2,6 +2,7 @@
 #include <strata/autograd/autograd.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/export/export.h>
+#include <strata/graph/detail/admission.h>
 #include <strata/kernels/factories.h>
 #include <strata/modes/functionalize.h>
 #include <strata/modes/trace.h>
@@ -70,20 +71,24 @@ class Export {
         slots_(module.slots()),
         watch_(program_.graph.shape_env(), options.dynamic) {}
 
-  ExportedProgram run(const TreeForward& forward, const ValueTree& examples,
-                      const std::vector<bool>& is_size, bool keeps_layers) && {
+  /// Nothing if the writes would have to stay in place.
+  std::optional<ExportedProgram> run(const TreeForward& forward, const ValueTree& examples,
+                                     const std::vector<bool>& is_size, bool keeps_layers) && {
     declare_state();
     declare_inputs(examples, is_size);
     {
       ModuleRecorder recorder(module_, options_.preserved, program_.graph, watch_);
       (void)trace_boxed([&](Arguments args) { return call(forward, examples, args); }, examples_,
                         {}, {.keeps = keeps_layers ? is_layer : nullptr}, program_.graph);
+      if (options_.functional && !options_.loss && recorder.shares_writes()) {
+        return std::nullopt;
+      }
       watch_.finish();
       program_.modules = std::move(recorder.entries());
     }
     program_.modules[0].calls = {{.inputs = examples.structure(), .outputs = outputs_}};
     const CleanStateScope clean;
-    assemble(program_, options_.functional);
+    assemble(program_, options_.functional, assigned_);
     copy_tensors(program_);
     program_.verify();
     return std::move(program_);
@@ -157,7 +162,7 @@ class Export {
       if (options_.loss) {
         add_gradients(args.first(slots_.size()), inputs, results);
       }
-      store_assigned_buffers(stand_ins, results);
+      add_assigned_buffers(stand_ins, inputs, results);
       return results;
     };
     const Arguments inputs = args.subspan(slots_.size());
@@ -193,8 +198,8 @@ class Export {
     }
   }
 
-  /// Turns `buffer = value`, which only changes a handle, into the write that it stands for.
-  void store_assigned_buffers(const TensorMap& stand_ins, Values& results) const {
+  /// Appends the value of each `buffer = value`, which only changes a handle, to `results`.
+  void add_assigned_buffers(const TensorMap& stand_ins, Arguments inputs, Values& results) {
     std::optional<std::string> filled;
     for (const nn::Slot& slot : module_.slots()) {
       if (!stand_ins.contains(slot.path)) {
@@ -205,33 +210,76 @@ class Export {
     if (filled) {
       throw ExportError("the module fills in '{}' as it runs; call it once before export", *filled);
     }
-    std::map<const Tensor*, std::pair<Tensor, Tensor>> writes;
-    for (const nn::Slot& slot : slots_) {
+    for (size_t i = 0; i < slots_.size(); ++i) {
+      const nn::Slot& slot = slots_[i];
       const Tensor& old = stand_ins.at(slot.path);
-      const Tensor& value = *slot.tensor;
-      if (value.is_same(old)) {
-        continue;
-      }
-      const bool is_tied = std::ranges::any_of(slots_, [&](const nn::Slot& other) {
-        return other.tensor != slot.tensor && stand_ins.at(other.path).is_same(old);
-      });
-      if (slot.kind == nn::Slot::Kind::parameter || is_tied || !value.defined() ||
-          value.dtype() != old.dtype() || !identical(value.sym_sizes(), old.sym_sizes())) {
+      if (!identical(old.spec(), *Port(*program_.graph.inputs()[first_of_tie_[i]]).spec())) {
         throw ExportError(
-            "the module assigns {} to '{}', which held {}; a program can only give a buffer that "
-            "is "
-            "not tied new values of the same dtype and shape",
-            Value(value), slot.path, Value(old));
+            "the module changes the shape or the strides of '{}', so its next call would be "
+            "another program; work on a view of it",
+            slot.path);
       }
-      writes.try_emplace(slot.tensor, old, value.clone());
+      if (!slot.tensor->is_same(old)) {
+        check_assignment(slot, stand_ins);
+        if (first_of_tie_[i] == i) {
+          assigned_.push_back(i);
+        }
+      }
     }
-    for (const auto& [slot, write] : writes) {
-      results = map_tensors(results, [&](const Tensor& result) {
-        return result.is_same(write.first) ? result.clone() : result;
-      });
+    if (assigned_.empty()) {
+      return;
     }
-    for (const auto& [slot, write] : writes) {
-      write.first.copy_(write.second);
+    // The program copies each value into its buffer, which must change no result.
+    std::vector<Storage> overwritten;
+    for (const size_t i : assigned_) {
+      overwritten.push_back(traced_memory(stand_ins.at(slots_[i].path)));
+    }
+    results = map_tensors(results, [&](const Tensor& result) {
+      return std::ranges::count(overwritten, traced_memory(result)) > 0 ? result.clone() : result;
+    });
+    std::vector<Storage> outside;
+    for_each_tensor(inputs, [&](const Tensor& input) { outside.push_back(traced_memory(input)); });
+    for (const auto& [path, stand_in] : stand_ins) {
+      outside.push_back(traced_memory(stand_in));
+    }
+    for (const size_t i : assigned_) {
+      // A view of a written input shows the write only once the program has made it.
+      const Tensor& value = *slots_[i].tensor;
+      const Storage memory = traced_memory(value);
+      const bool is_written =
+          options_.functional && memory.version() > 0 && std::ranges::count(outside, memory) > 0;
+      results.emplace_back(is_written ? value.clone() : value);
+    }
+  }
+
+  /// Throws unless copying the slot's new tensor into its old one has the effect of the assignment.
+  void check_assignment(const nn::Slot& slot, const TensorMap& stand_ins) const {
+    const Tensor& old = stand_ins.at(slot.path);
+    const Tensor& value = *slot.tensor;
+    const bool is_tied = std::ranges::any_of(slots_, [&](const nn::Slot& other) {
+      const Tensor& held = stand_ins.at(other.path);
+      return other.tensor != slot.tensor && (held.is_same(old) || may_overlap(held, old));
+    });
+    if (slot.kind == nn::Slot::Kind::parameter || is_tied || !value.defined() ||
+        value.dtype() != old.dtype() || !identical(value.sym_sizes(), old.sym_sizes())) {
+      throw ExportError(
+          "the module assigns {} to '{}', which held {}; a program can only give a buffer that "
+          "shares no memory new values of the same dtype and shape",
+          Value(value), slot.path, Value(old));
+    }
+    const Storage memory = traced_memory(value);
+    const auto is_written = [&](const nn::Slot& each) {
+      return traced_memory(stand_ins.at(each.path)).version() > 0;
+    };
+    for (const nn::Slot& other : slots_) {
+      if (other.tensor != slot.tensor && other.kind != nn::Slot::Kind::parameter &&
+          other.tensor->defined() && traced_memory(*other.tensor) == memory &&
+          (is_written(slot) || is_written(other))) {
+        throw ExportError(
+            "the module leaves '{}' and '{}' in the same memory and writes to one of them, so its "
+            "next call would be another program; assign a clone",
+            slot.path, other.path);
+      }
     }
   }
 
@@ -241,6 +289,8 @@ class Export {
   std::vector<nn::Slot> slots_;
   /// For each slot, the first that holds the same tensor. The graph reads only that one.
   std::vector<size_t> first_of_tie_;
+  /// The slots that were given another tensor.
+  std::vector<size_t> assigned_;
   ExportedProgram program_;
   SizeWatch watch_;
   Values examples_;
@@ -252,14 +302,22 @@ class Export {
 ExportedProgram export_trees(nn::AnyModule& module, const TreeForward& forward,
                              const ValueTree& examples, const std::vector<bool>& is_size,
                              const ExportOptions& options) {
+  const auto attempt = [&](bool keeps_layers) {
+    if (auto program = Export(module, options).run(forward, examples, is_size, keeps_layers)) {
+      return std::move(*program);
+    }
+    ExportOptions in_place = options;
+    in_place.functional = false;
+    return Export(module, in_place).run(forward, examples, is_size, keeps_layers).value();
+  };
   if (options.keeps_layers && !options.loss) {
     try {
-      return Export(module, options).run(forward, examples, is_size, true);
+      return attempt(true);
     } catch (const AutogradError&) {  // NOLINT(bugprone-empty-catch): tried again below.
       // It computes gradients, for which the tape must see the parts of each layer.
     }
   }
-  return Export(module, options).run(forward, examples, is_size, false);
+  return attempt(false);
 }
 
 }  // namespace strata::detail

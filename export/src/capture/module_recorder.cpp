@@ -1,5 +1,6 @@
 #include "capture/module_recorder.h"
 
+#include <strata/graph/detail/aliases.h>
 #include <strata/kernels/views.h>
 #include <strata/modes/trace.h>
 
@@ -40,6 +41,12 @@ std::vector<Operand> operands_for(Values& leaves, const IsOwn& is_own) {
 }
 
 }  // namespace
+
+Storage traced_memory(const Tensor& tensor) {
+  return tensor.keys().has(Key::functionalize) || current_mode(Key::functionalize) == nullptr
+             ? tensor.storage()
+             : alias(tensor).storage();
+}
 
 ModuleRecorder::ModuleRecorder(const nn::AnyModule& root, const std::vector<std::string>& preserved,
                                Graph graph, SizeWatch& watch)
@@ -125,16 +132,65 @@ ValueTree ModuleRecorder::call(const nn::AnyModule& module, const ValueTree& inp
                                  CallOperands::Side::arguments},
                    .results = {{Value()}, frame, CallOperands::Side::results}});
 
+  std::vector<Watch> given;
+  std::vector<std::pair<Tensor, TensorSpec>> geometries;
+  for_each_tensor(args, [&](const Tensor& argument) {
+    const Storage memory = traced_memory(argument);
+    given.emplace_back(memory, memory.version());
+    geometries.emplace_back(argument, argument.spec());
+  });
+  std::vector<std::pair<nn::Slot, Tensor>> buffers;
+  for (const nn::Slot& slot : module.slots()) {
+    if (slot.kind != nn::Slot::Kind::parameter) {
+      buffers.emplace_back(slot, *slot.tensor);
+    }
+  }
+
   announced_ = &module;
   const ObservedCall entered(module);
   const ValueTree outputs = forward(inputs.with_leaves(args));
   Values results = outputs.leaves();
   calls[index].outputs = outputs.structure();
+  for (size_t i = 0; i < given.size(); ++i) {
+    const auto& [memory, version] = given[i];
+    has_written_argument_ = has_written_argument_ || memory.version() != version ||
+                            !identical(geometries[i].first.spec(), geometries[i].second);
+  }
+  for_each_tensor(results, [&](const Tensor& result) {
+    const auto argument = std::ranges::find(given, traced_memory(result), &Watch::first);
+    if (argument != given.end()) {
+      shared_memory_.push_back(*argument);
+    }
+  });
+  // An in-place call passes its argument on, which the caller goes on using as well.
   const auto is_own = [&](const Port& port) {
-    return std::ranges::count(port.node->modules, stack_.back()) > 0;
+    return std::ranges::count(maker_of(port).node->modules, stack_.back()) > 0;
   };
   calls[index].results = {operands_for(results, is_own), frame, CallOperands::Side::results};
+  note_assignments(buffers, frame, calls[index]);
   return outputs.with_leaves(results);
+}
+
+void ModuleRecorder::note_assignments(const std::vector<std::pair<nn::Slot, Tensor>>& before,
+                                      const ModuleFrame& frame, CallSignature& signature) {
+  std::vector<Operand> values;
+  for (const auto& [slot, old] : before) {
+    Tensor& held = *slot.tensor;
+    const auto is_held = [&](const Tensor& other) { return other.is_same(held); };
+    if (held.defined() && !is_held(old) && std::ranges::none_of(noted_, is_held)) {
+      // A port of its own tells the readers of the buffer from other readers of the value.
+      held = noted_.emplace_back(alias(held));
+      signature.assigned_paths.push_back(fmt::format("{}.{}", frame.path, slot.path));
+      values.emplace_back(traced_port(held));
+    }
+  }
+  signature.assigned = {std::move(values), frame, CallOperands::Side::results};
+}
+
+bool ModuleRecorder::shares_writes() const {
+  return has_written_argument_ || std::ranges::any_of(shared_memory_, [](const Watch& watch) {
+           return watch.first.version() != watch.second;
+         });
 }
 
 }  // namespace strata::detail

@@ -10,6 +10,10 @@
 
 namespace strata::detail {
 
+/// The storage of a tensor that is being traced. Unlike its own, this one is shared with its views
+/// and counts its writes even under `functionalize`.
+[[nodiscard]] Storage traced_memory(const Tensor& tensor);
+
 /// Keeps the stack of modules while `root` is traced into `graph`, and writes the module call
 /// graph.
 class ModuleRecorder final : public ModuleObserver {
@@ -26,7 +30,15 @@ class ModuleRecorder final : public ModuleObserver {
   /// The root's has no signature yet.
   [[nodiscard]] std::vector<ModuleEntry>& entries() { return entries_; }
 
+  /// Whether a preserved module has written to an argument, or has returned a view of one whose
+  /// memory was written later. A functional graph passes such a write on by rewiring its readers,
+  /// which leaves nothing to do it when the module is called alone or replaced.
+  [[nodiscard]] bool shares_writes() const;
+
  private:
+  /// The storage of an argument, with its version when it was last seen.
+  using Watch = std::pair<Storage, uint64_t>;
+
   struct Known {
     /// Its places among the entries.
     std::vector<size_t> entries;
@@ -37,6 +49,10 @@ class ModuleRecorder final : public ModuleObserver {
   /// or is calling itself.
   [[nodiscard]] ModuleEntry* entry_for(const nn::AnyModule& module);
 
+  /// Notes the buffers in `before` that hold another tensor now.
+  void note_assignments(const std::vector<std::pair<nn::Slot, Tensor>>& before,
+                        const ModuleFrame& frame, CallSignature& signature);
+
   Graph graph_;
   SizeWatch& watch_;
   std::vector<ModuleEntry> entries_;
@@ -46,6 +62,10 @@ class ModuleRecorder final : public ModuleObserver {
   std::vector<const nn::AnyModule*> callers_;
   /// Set from when `call` has been given a call until it enters it.
   const nn::AnyModule* announced_ = nullptr;
+  std::vector<Watch> shared_memory_;
+  bool has_written_argument_ = false;
+  /// What `note_assignments` has put in the slots.
+  std::vector<Tensor> noted_;
   ModuleStack stack_;
   ModuleScope scope_{stack_};
 };

@@ -171,6 +171,13 @@ class ProgramReader {
           tree_of((*signature)["out_spec"]),
           {leaves_of((*signature)["inputs"]), {path, {}, call}, CallOperands::Side::arguments},
           {leaves_of((*signature)["outputs"]), {path, {}, call}, CallOperands::Side::results}};
+      if (const Json* const assigned = signature->find("strata_assigned")) {
+        entry.calls[call].assigned = {
+            leaves_of(*assigned), {path, {}, call}, CallOperands::Side::results};
+        for (const Json& buffer : (*signature)["strata_assigned_paths"].items()) {
+          entry.calls[call].assigned_paths.push_back(buffer.string());
+        }
+      }
     }
   }
 
@@ -224,6 +231,16 @@ class ProgramReader {
     names.push_back(name);
     listed.push_back(
         fmt::format("{} ({} {})", in_quotes(name), count, count == 1 ? "call" : "calls"));
+  }
+  // That form has lost which of its arguments shared memory, so it cannot give eager's result.
+  if (std::ranges::any_of(names, [](const std::string& name) {
+        return name.starts_with("higher_order::auto_functionalized");
+      })) {
+    throw UnsupportedOperatorsError(
+        fmt::format("cannot load '{}': run_decompositions() has wrapped the custom operators that "
+                    "write to their arguments; save the program without it. It calls {}",
+                    path, fmt::join(listed, ", ")),
+        std::move(names));
   }
   throw UnsupportedOperatorsError(
       fmt::format("cannot load '{}': it calls operators that are not defined here: {}. A custom "

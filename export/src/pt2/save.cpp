@@ -141,10 +141,16 @@ class ProgramWriter {
       }
       return arguments;
     };
-    return Object{{"inputs", leaves(call.arguments)},
-                  {"outputs", leaves(call.results)},
-                  {"in_spec", write_tree(call.inputs, named_tuples_)},
-                  {"out_spec", write_tree(call.outputs, named_tuples_)}};
+    Json signature = Object{{"inputs", leaves(call.arguments)},
+                            {"outputs", leaves(call.results)},
+                            {"in_spec", write_tree(call.inputs, named_tuples_)},
+                            {"out_spec", write_tree(call.outputs, named_tuples_)}};
+    if (!call.assigned.empty()) {
+      signature.at("strata_assigned_paths") =
+          Array(call.assigned_paths.begin(), call.assigned_paths.end());
+      signature.at("strata_assigned") = leaves(call.assigned);
+    }
+    return signature;
   }
 
   Array write_modules() {

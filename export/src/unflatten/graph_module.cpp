@@ -1,14 +1,34 @@
+#include <strata/autograd/detail/overwrite_scope.h>
+#include <strata/core/detail/has_strides.h>
+#include <strata/graph/detail/aliases.h>
 #include <strata/graph/detail/host.h>
+#include <strata/kernels/detail/clone_in_order.h>
 #include <strata/nn/detail/observer.h>
 
 #include <algorithm>
 
+#include "tensors.h"
 #include "unflatten/routine.h"
 
 namespace strata {
 namespace {
 
 using detail::Routine;
+
+/// The tensors at `paths`, less those that went with a module that has been replaced.
+std::vector<Tensor> state_at(const GraphModule& module, std::span<const std::string> paths) {
+  std::vector<Tensor> tensors;
+  for (const std::string& path : paths) {
+    try {
+      if (const Tensor& tensor = module.state(path); tensor.defined()) {
+        tensors.push_back(tensor);
+      }
+    } catch (
+        const nn::ModuleError&) {  // NOLINT(bugprone-empty-catch): a graph that reads it says so.
+    }
+  }
+  return tensors;
+}
 
 /// Runs the routines of one module.
 class Host final : public detail::GraphHost {
@@ -51,9 +71,17 @@ class Host final : public detail::GraphHost {
     nn::AnyModule& child = module_.child(node.target());
     auto* const original = dynamic_cast<GraphModule*>(&child);
     if (original != nullptr && std::ranges::count(original->body().routines, callee) > 0) {
+      check_owner(*original, node.target());
       return Host(*original, *callee).call(std::move(args), bindings);
     }
     return call_replacement(child, *callee, node, args, bindings);
+  }
+
+  void before_write(const Node& node, Arguments args) override {
+    if (detail::is_store(node) &&
+        node.operands()[0].ports()[0].node->kind() == Node::Kind::attribute) {
+      detail::forget_history(args[0].as<Tensor>());
+    }
   }
 
   /// The tree of those of `values` that are not hidden.
@@ -62,8 +90,52 @@ class Host final : public detail::GraphHost {
   }
 
  private:
-  static Values call_replacement(nn::AnyModule& module, const Routine& replaced, const Node& node,
-                                 Arguments args, Bindings& bindings) {
+  /// "name@1" runs a graph of the original "name", so it must not outlast that one.
+  void check_owner(const GraphModule& callee, std::string_view path) const {
+    const std::string_view own_path = path.substr(0, path.rfind('@'));
+    if (callee.body().owner && &module_.child(own_path) != callee.body().owner.get()) {
+      throw nn::ModuleError(
+          "'{0}' has been replaced, but one of its calls differed and goes to '{1}'; replace that "
+          "too, or export with '{0}' preserved",
+          own_path, path);
+    }
+  }
+
+  /// What a replacement has `given`, in the layout that the caller's graph was traced for.
+  [[nodiscard]] Tensor in_layout(const Node& node, const TensorSpec& traced, const Tensor& given,
+                                 Bindings& bindings) const {
+    TensorSpec wanted = traced;
+    try {
+      for (Shape* const numbers : {&wanted.shape, &wanted.strides}) {
+        for (SymInt& number : *numbers) {
+          number = bindings.evaluate(number).to_sym_int();
+        }
+      }
+      wanted.offset = bindings.evaluate(traced.offset).to_sym_int();
+    } catch (const ValueError&) {  // Without checks, a symbol may have no value.
+      return given;
+    }
+    const bool has_shape = identical(wanted.shape, given.sym_sizes());
+    const bool has_strides = has_shape && detail::has_strides(given.spec(), wanted.strides);
+    if (has_strides && is_known(wanted.offset == given.sym_storage_offset())) {
+      return given;
+    }
+    if (!detail::Aliases(routine_.graph, detail::Aliases::Unknown::does_not_alias)
+             .use_of(node)
+             .is_addressed) {
+      return has_shape && !has_strides ? detail::clone_in_order(given, wanted.dim_order()) : given;
+    }
+    if (!has_shape || !wanted.is_dense() || !is_known(wanted.offset == 0)) {
+      throw nn::ModuleError(
+          "what has replaced '{}' returned {}, but its caller reads that by raw offsets, which are "
+          "for {}",
+          node.target(), given.spec(), wanted);
+    }
+    return detail::clone_in_order(given, wanted.dim_order());
+  }
+
+  Values call_replacement(nn::AnyModule& module, const Routine& replaced, const Node& node,
+                          Arguments args, Bindings& bindings) const {
     if (node.results().size() > replaced.outputs.leaves().size()) {
       throw nn::ModuleError(
           "'{}' cannot be replaced: its callers use tensors that it makes but does not return",
@@ -78,7 +150,12 @@ class Host final : public detail::GraphHost {
                             structure_text(replaced.outputs));
     }
     for (size_t i = 0; i < results->size(); ++i) {
-      detail::bind_loosely(node.results()[i], (*results)[i], bindings);
+      Value& result = (*results)[i];
+      detail::bind_loosely(node.results()[i], result, bindings);
+      if (const auto* const traced = std::get_if<TensorSpec>(&node.results()[i]);
+          traced != nullptr && result.is_tensor()) {
+        result = in_layout(node, *traced, result.as<Tensor>(), bindings);
+      }
     }
     return std::move(*results);
   }
@@ -96,12 +173,23 @@ ValueTree call_directly(GraphModule& module, const Routine& routine, const Value
           "this {} reads '{}', which is not among its arguments, so only its parent can call it",
           body.type, own[args.size()]->name());
     }
+    if (!routine.deferred_write.empty()) {
+      throw nn::ModuleError(
+          "this {} assigns to '{}' while its caller still uses the old tensor or writes to the new "
+          "one, so only its parent can call it",
+          body.type, routine.deferred_write);
+    }
+    const GraphModule& holder = body.owner ? *body.owner : module;
+    std::vector<Tensor> overwritten = state_at(holder, holder.body().overwritten_state);
+    for (const size_t leaf :
+         body.boundary ? std::span(body.boundary->written) : std::span<const size_t>()) {
+      overwritten.push_back(args[leaf].as<Tensor>());
+    }
+    const detail::OverwriteScope scope(overwritten);
     args.resize(own.size());
     return Host(module, routine).run(std::move(args), bindings);
   };
-  std::vector<Tensor> written_state(body.written_state.size());
-  std::ranges::transform(body.written_state, written_state.begin(),
-                         [&](const std::string& path) { return module.state(path); });
+  const std::vector<Tensor> written_state = state_at(module, body.written_state);
   const auto pass = [&](const detail::Boundary& boundary) {
     return Host::visible(routine.outputs,
                          boundary.pass(boundary.leaves_of(inputs), run, written_state));

@@ -60,12 +60,15 @@ Node* ProgramIndex::state_input(const Node& input) const {
   return found != by_input_.end() ? found->second->input : nullptr;
 }
 
+std::span<const std::string> ProgramIndex::paths_of(const Node& input) const {
+  const auto found = by_input_.find(&input);
+  return found != by_input_.end() ? found->second->paths : std::span<const std::string>();
+}
+
 std::optional<std::string> ProgramIndex::way_to(const Node& input, std::string_view path) const {
-  if (const auto found = by_input_.find(&input); found != by_input_.end()) {
-    for (const std::string& own : found->second->paths) {
-      if (is_beneath(own, path)) {
-        return std::string(relative_to(path, own));
-      }
+  for (const std::string& own : paths_of(input)) {
+    if (is_beneath(own, path)) {
+      return std::string(relative_to(path, own));
     }
   }
   return std::nullopt;

@@ -3,6 +3,7 @@
 #include <strata/export/program.h>
 
 #include <optional>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -24,6 +25,9 @@ class ProgramIndex {
 
   /// The first input for the same tensor as `input`, if that is a parameter or a buffer.
   [[nodiscard]] Node* state_input(const Node& input) const;
+
+  /// Those of the parameter or buffer for `input`. Any other input has none.
+  [[nodiscard]] std::span<const std::string> paths_of(const Node& input) const;
 
   /// The way from the module at `path` to the parameter or buffer for `input`, if it has one.
   [[nodiscard]] std::optional<std::string> way_to(const Node& input, std::string_view path) const;

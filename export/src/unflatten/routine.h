@@ -23,6 +23,8 @@ struct Routine {
   ValueTree inputs = {};
   ValueTree outputs = {};
   bool is_preserved = false;
+  /// The path of a buffer that the module assigned to, if only a caller can write that.
+  std::string deferred_write = {};
   /// What each module call in the graph runs, unless its module has been replaced.
   std::unordered_map<const Node*, std::shared_ptr<const Routine>> callees = {};
 };
@@ -39,6 +41,9 @@ struct GraphModuleBody {
 
   /// For "name@1": the module "name", whose state and children its routine uses.
   std::shared_ptr<GraphModule> owner;
+
+  /// The paths of the state in it and beneath it that a call gives a new value as a whole.
+  std::vector<std::string> overwritten_state;
 
   /// For the root: how its inputs are checked, and the paths of the state that it writes.
   std::optional<Boundary> boundary;

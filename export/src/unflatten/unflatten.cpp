@@ -6,6 +6,7 @@
 #include <set>
 
 #include "paths.h"
+#include "tensors.h"
 #include "unflatten/equivalence.h"
 #include "unflatten/outline.h"
 #include "unflatten/writes.h"
@@ -26,7 +27,8 @@ std::unique_ptr<GraphModuleBody> body_of_type(std::string type) {
 /// The modules of a program with their state, to which routines are then added.
 class Tree {
  public:
-  explicit Tree(const ExportedProgram& program) : root(body_of_type(program.modules[0].type)) {
+  Tree(const ExportedProgram& program, const ProgramIndex& index)
+      : root(body_of_type(program.modules[0].type)) {
     for (const ModuleEntry& entry : std::span(program.modules).subspan(1)) {
       add_module(entry);
     }
@@ -40,6 +42,14 @@ class Tree {
       using enum InputSpec::Kind;
       add_state({.kind = tensor.requires_grad() ? parameter : buffer, .name = {}, .path = path},
                 tensor);
+    }
+    for (const size_t position : overwritten_inputs(program)) {
+      for (const std::string& path : index.paths_of(*program.graph.inputs()[position])) {
+        for (std::string_view holder = path; !holder.empty();) {
+          holder = parent_of(holder);
+          at(holder).body().overwritten_state.emplace_back(relative_to(holder, path));
+        }
+      }
     }
   }
 
@@ -131,6 +141,7 @@ struct Sources {
   const ProgramIndex& index;
   Tree& tree;
   std::unordered_map<const Node*, Tensor> constants = {};
+  DeferredWrites deferred_writes = {};
 };
 
 ResultSpec spec_of(const Operand& leaf) {
@@ -195,6 +206,9 @@ class RoutineWriter {
             : graph().insert_attribute(graph().output(),
                                        sources_.index.way_to(*port.node, call_.frame.path).value(),
                                        *port.spec());
+    if (read.kind() == Node::Kind::attribute) {
+      attributes_.push_back(port);
+    }
     return values_[port] = read;
   }
 
@@ -226,6 +240,10 @@ class RoutineWriter {
                                             std::string(relative_to(call_.frame.path, path)),
                                             std::move(operands), std::move(results), defined);
     routine_.callees.emplace(&node, routine);
+    // A replacement may assign other tensors to its buffers, so they are read again.
+    std::erase_if(attributes_, [&](const Port& state) {
+      return sources_.index.way_to(*state.node, call.frame.path) && values_.erase(state) > 0;
+    });
     note_symbols(node);
     for (uint32_t i = 0; i < call.results.size(); ++i) {
       for_each_port(std::span(call.results).subspan(i, 1),
@@ -248,6 +266,10 @@ class RoutineWriter {
     const CallSignature* const signature =
         call_.parent != nullptr ? call_.signature : sources_.program.modules[0].calls.data();
     routine_.is_preserved = signature != nullptr;
+    if (const auto deferred = sources_.deferred_writes.find(signature);
+        deferred != sources_.deferred_writes.end()) {
+      routine_.deferred_write = deferred->second;
+    }
     if (signature != nullptr) {
       routine_.inputs = signature->inputs;
       routine_.outputs = signature->outputs;
@@ -264,6 +286,8 @@ class RoutineWriter {
   const ModuleCall& call_;
   Routine routine_;
   PortMap<Port> values_;
+  /// Those of its keys that are read from the module's state.
+  std::vector<Port> attributes_;
   std::unordered_map<const Node*, Node*> twins_;
   Symbols needed_;
   Symbols defined_;
@@ -290,7 +314,7 @@ GraphModule unflatten(ExportedProgram&& program, UnflattenOptions options) {
   program.verify();
   ExportedProgram own = std::move(program);
   const detail::ProgramIndex index(own);
-  detail::Tree tree(own);
+  detail::Tree tree(own, index);
   detail::GraphModuleBody& root = tree.root.body();
   root.boundary = detail::boundary_of(own);
   root.boundary->checks =
@@ -312,7 +336,7 @@ GraphModule unflatten(ExportedProgram&& program, UnflattenOptions options) {
       sources.constants.emplace(own.graph.inputs()[i], own.tensor_for(input));
     }
   }
-  detail::restore_writes(own, index);
+  sources.deferred_writes = detail::restore_writes(own, index);
   (void)tree.add("", detail::RoutineWriter(sources, *detail::outline(own, index)).write());
   return std::move(tree.root);
 }

@@ -58,7 +58,8 @@ struct ExportOptions {
   /// parameter and input that requires grad.
   std::optional<size_t> loss = std::nullopt;
 
-  /// Whether writes become extra outputs. Otherwise they stay in the graph as in-place calls.
+  /// Whether writes become extra outputs. Otherwise they stay in the graph as in-place calls, as
+  /// they also do if a preserved module shares written memory with its caller through an argument.
   bool functional = true;
 
   /// Whether calls of layers, such as `linear`, `conv2d` and `layer_norm`, stay whole. Otherwise

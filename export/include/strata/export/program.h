@@ -79,6 +79,16 @@ struct CallSignature {
   /// has none here: its leaves are the user's inputs and outputs of the graph.
   CallOperands arguments = {};
   CallOperands results = {};
+  /// The buffers to which the call assigned new tensors, by their paths from the root, and those.
+  std::vector<std::string> assigned_paths = {};
+  CallOperands assigned = {};
+
+  /// Replaces each port by `f(port)`.
+  void map_ports(const std::function<Port(const Port&)>& f) {
+    arguments = arguments.map(f);
+    results = results.map(f);
+    assigned = assigned.map(f);
+  }
 };
 
 struct ModuleEntry {

@@ -16,6 +16,9 @@ class GraphHost {
 
   /// Gives one value for each of the node's results, and binds the symbols that it defines.
   [[nodiscard]] virtual Values call_module(const Node& node, Values args, Bindings& bindings) = 0;
+
+  /// Called just before a call that writes to some of its `args`.
+  virtual void before_write(const Node& node, Arguments args) = 0;
 };
 
 }  // namespace strata::detail
