@@ -1,4 +1,5 @@
 #include <strata/core/detail/draws.h>
+#include <strata/core/detail/mask_stream.h>
 #include <strata/core/detail/mutex.h>
 #include <strata/core/generator.h>
 
@@ -56,6 +57,11 @@ const Generator& default_generator() {
 void manual_seed(uint64_t seed) { default_generator().set_state({.seed = seed}); }
 
 namespace detail {
+
+std::atomic<uint64_t>& mask_stream() {
+  static constinit std::atomic<uint64_t> stream{0};
+  return stream;
+}
 
 HeldDraws::HeldDraws(std::vector<Generator> generators) : generators_(std::move(generators)) {
   // One order for all threads, so that none can wait for another that waits for it.

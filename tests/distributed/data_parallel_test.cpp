@@ -4,6 +4,8 @@
 #include <strata/kernels/losses.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/random.h>
+#include <strata/kernels/reductions.h>
+#include <strata/nn/checkpoint.h>
 #include <strata/nn/linear.h>
 #include <strata/nn/normalization.h>
 #include <strata/nn/optimizers.h>
@@ -94,6 +96,40 @@ TEST_F(Training, CopiesBuffersAtTheStartAndOnRequest) {
   EXPECT_THAT(model.running_mean, IsClose(full({2}, 0.1) * (rank + 1)));
   parallel.broadcast_buffers();
   EXPECT_THAT(model.running_mean, HasValues({0.1, 0.1}));
+}
+
+/// How many ranks have the same `x` as this one, itself included.
+int64_t ranks_alike(const Tensor& x) { return sum(all(all_gather(x) == x, 1)).item<int64_t>(); }
+
+TEST_F(Training, RanksShareEveryDrawButTheirDropoutMasks) {
+  const Tensor x = ones({200});
+  EXPECT_EQ(ranks_alike(dropout(x, 0.5)), 1);
+  EXPECT_EQ(ranks_alike(randperm(200)), size);
+  manual_seed(7);
+  EXPECT_EQ(ranks_alike(dropout(x, 0.5)), 1);
+  EXPECT_EQ(ranks_alike(randn({200})), size);
+  EXPECT_EQ(ranks_alike(bernoulli(x, 0.5, default_generator())), size);
+}
+
+TEST_F(Training, EachRankResumesItsOwnMasksFromOneCheckpoint) {
+  const Tensor x = ones({200});
+  const nn::Checkpoint checkpoint{{"random", default_generator()}};
+  (void)dropout(x, 0.5);
+  TensorMap of_rank_0 = checkpoint.state_dict();
+  for (auto& [key, value] : of_rank_0) {
+    value = broadcast(value, 0);
+  }
+  const Tensor uninterrupted = dropout(x, 0.5);
+  manual_seed(99);
+  checkpoint.load_state_dict(of_rank_0);
+  EXPECT_THAT(dropout(x, 0.5), IsClose(uninterrupted));
+  EXPECT_EQ(ranks_alike(uninterrupted), 1);
+}
+
+TEST(Masks, AreTheSameOnAllRanksIfAskedFor) {
+  manual_seed(0);
+  const World world({.timeout_seconds = 60, .same_dropout_masks = true});
+  EXPECT_EQ(ranks_alike(dropout(ones({200}), 0.5)), world.size());
 }
 
 TEST_F(Training, TakesAnEmptyModelButNoEmptyBuckets) {

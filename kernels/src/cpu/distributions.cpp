@@ -188,13 +188,14 @@ int64_t whole_groups(int64_t bytes) {
 /// bytes, first)` turns a chunk, in place, into the elements from index `first` on, as `type`.
 template <class Transform>
 void fill_from_stream(const Tensor& out, const Generator& generator, int64_t cost, DType type,
-                      const Transform& transform) {
+                      const Transform& transform, uint64_t stream = 0) {
   const Tensor packed =
       out.is_contiguous() ? out : Tensor::allocate({out.sym_sizes(), out.dtype()});
   const int64_t count = out.numel();
   const int64_t per_chunk = chunk_bytes / cost;
   const auto counters = [](int64_t bytes) { return static_cast<uint64_t>(bytes / counter_bytes); };
-  const Generator::State start = generator.reserve(counters(whole_groups(count * cost)));
+  Generator::State start = generator.reserve(counters(whole_groups(count * cost)));
+  start.seed ^= stream * 0x9E3779B97F4A7C15;  // Far from the seeds that people choose.
   std::byte* const data = packed.borrowed_raw_data();
   const DType dtype = out.dtype();
   cpu::sweep((count + per_chunk - 1) / per_chunk, chunk_grain, [&](int64_t begin, int64_t end) {
@@ -280,11 +281,13 @@ void cpu::fill_exponential(const Tensor& out, double rate, const Generator& gene
                    });
 }
 
-void cpu::fill_bernoulli(const Tensor& out, double p, const Generator& generator) {
-  fill_from_stream(out, generator, sizeof(float), DType::float32,
-                   [&](void* bits, int64_t bytes, int64_t /*first*/) {
-                     HWY_DYNAMIC_DISPATCH(make_bernoulli)(bits, bytes, p);
-                   });
+void cpu::fill_bernoulli(const Tensor& out, double p, const Generator& generator, uint64_t stream) {
+  fill_from_stream(
+      out, generator, sizeof(float), DType::float32,
+      [&](void* bits, int64_t bytes, int64_t /*first*/) {
+        HWY_DYNAMIC_DISPATCH(make_bernoulli)(bits, bytes, p);
+      },
+      stream);
 }
 
 void cpu::fill_integers(const Tensor& out, int64_t low, int64_t high, const Generator& generator) {

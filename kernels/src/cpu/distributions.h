@@ -17,8 +17,9 @@ void fill_normal(const Tensor& out, double mean, double deviation, const Generat
 
 void fill_exponential(const Tensor& out, double rate, const Generator& generator);
 
-/// Ones with probability `p`, to within 2^-32, and otherwise zeros.
-void fill_bernoulli(const Tensor& out, double p, const Generator& generator);
+/// Ones with probability `p`, to within 2^-32, and otherwise zeros. Each `stream` gives
+/// other elements for the same state of the generator.
+void fill_bernoulli(const Tensor& out, double p, const Generator& generator, uint64_t stream);
 
 /// On [low, high).
 void fill_integers(const Tensor& out, int64_t low, int64_t high, const Generator& generator);

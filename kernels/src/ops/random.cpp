@@ -1,4 +1,5 @@
 // The primitives that draw from a generator.
+#include <strata/core/detail/mask_stream.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/random.h>
 
@@ -40,6 +41,12 @@ Tensor draw_like(const TensorOptions& options, const MaybeGenerator& generator,
 
 /// A call's arguments by name, since the overloads of one operator have them in different places.
 struct NamedArguments {
+  /// False if the argument is absent, or the overload has none of that name.
+  [[nodiscard]] bool has(std::string_view name) const {
+    const std::optional<size_t> index = op.schema().find_argument(name);
+    return index && !args[*index].is_none();
+  }
+
   /// The argument, or `otherwise` if it is absent or the overload has none of that name.
   template <class T>
   [[nodiscard]] T get(std::string_view name, const T& otherwise = {}) const {
@@ -129,7 +136,9 @@ constexpr Distribution bernoulli_distribution = {
         },
     .fill =
         [](const Tensor& out, const NamedArguments& call) {
-          cpu::fill_bernoulli(out, call.get<double>("p"), call.generator());
+          const bool names_generator = call.has("generator");
+          cpu::fill_bernoulli(out, call.get<double>("p"), call.generator(),
+                              names_generator ? 0 : detail::mask_stream().load());
         }};
 
 /// Whether `dtype` holds `value` and every integer between it and 0.

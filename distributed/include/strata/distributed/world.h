@@ -24,6 +24,9 @@ class CommunicationError : public Error {
 struct WorldOptions {
   /// How long a call waits for the other ranks. Positive, and possibly infinite.
   double timeout_seconds = 600;
+  /// Whether ranks with the same seed draw the same dropout masks, as copies of one computation
+  /// need. Otherwise each has its own. All other draws depend on the seed alone.
+  bool same_dropout_masks = false;
 };
 
 /// This process's place among those that `mpirun` started, which are its *ranks*. Without `mpirun`
