@@ -1,5 +1,6 @@
 #include <strata/core/allocator.h>
 #include <strata/core/detail/mutex.h>
+#include <strata/core/detail/primitive_bytes.h>
 #include <strata/core/error.h>
 #include <sys/mman.h>
 
@@ -7,6 +8,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <ctime>
 #include <mutex>
 
 #include "thread_cache.h"
@@ -18,20 +20,23 @@ using SmallBuffers = detail::ThreadCache<storage_alignment, 4096, storage_alignm
 
 /// Keeps freed buffers, because the system maps large ones afresh each time and the page faults
 /// cost more than most kernels. Sizes are rounded up to one of eight steps between powers of two.
+///
+/// It gives back the buffers that were freed longest ago, for three reasons: the limit, the *size
+/// of the job*, which is the most that was in use since the limit was set, and their age.
 class BufferCache {
  public:
   void* allocate(size_t bytes) {
     const size_t size = rounded(bytes);
     const std::scoped_lock lock(mutex_);
-    void* buffer = nullptr;
-    if (Entry* const entry = same_size_[class_of(size)].newest) {
-      buffer = remove(entry);
-    } else if (buffer = from_system(size); buffer == nullptr) {
-      shrink_to(0);
-      buffer = from_system(size);
+    Entry* const entry = same_size_[class_of(size)].newest;
+    void* const buffer = entry != nullptr ? remove(entry) : grow(size);
+    if (buffer != nullptr) {
+      stats_.bytes_in_use += size;
+      stats_.peak_bytes_in_use = std::max(stats_.peak_bytes_in_use, stats_.bytes_in_use);
+      job_size_ = std::max(job_size_, stats_.bytes_in_use);
+      bytes_ever_allocated_ += size;
+      drop_old_buffers();
     }
-    stats_.bytes_in_use += buffer != nullptr ? size : 0;
-    stats_.peak_bytes_in_use = std::max(stats_.peak_bytes_in_use, stats_.bytes_in_use);
     return buffer;
   }
 
@@ -40,11 +45,12 @@ class BufferCache {
     const std::scoped_lock lock(mutex_);
     stats_.bytes_in_use -= size;
     if (size > limit_) {
-      ::operator delete(buffer, alignment_for(size));
+      to_system(buffer, size);
       return;
     }
     shrink_to(limit_ - size);
-    auto* const entry = new (buffer) Entry{.size = size};
+    auto* const entry = new (buffer) Entry{
+        .size = size, .freed_after_bytes = bytes_ever_allocated_, .freed_at = std::time(nullptr)};
     all_.push(entry);
     same_size_[class_of(size)].push(entry);
     stats_.bytes_cached += size;
@@ -53,6 +59,7 @@ class BufferCache {
   size_t set_limit(size_t bytes) {
     const std::scoped_lock lock(mutex_);
     shrink_to(bytes);
+    job_size_ = stats_.bytes_in_use;
     return std::exchange(limit_, bytes);
   }
 
@@ -77,6 +84,8 @@ class BufferCache {
   /// Lives in the freed buffer itself, so that freeing never allocates.
   struct Entry {
     size_t size;
+    size_t freed_after_bytes;
+    std::time_t freed_at;
     Links among_all{};
     Links among_same_size{};
   };
@@ -128,6 +137,49 @@ class BufferCache {
     return buffer;
   }
 
+  static void to_system(void* buffer, size_t size) {
+    // malloc may keep a freed block, and one of a size that is never asked for again stays
+    // resident.
+    if (is_huge(size)) {
+      madvise(buffer, size, MADV_DONTNEED);
+    }
+    ::operator delete(buffer, alignment_for(size));
+  }
+
+  /// A new buffer. The cache first makes room, so that all buffers together stay in proportion to
+  /// the job. They may exceed it, since a loop needs its own buffers for each size that it uses.
+  void* grow(size_t size) {
+    constexpr size_t slack = size_t{32} << 20;
+    const size_t needed = stats_.bytes_in_use + size;
+    const size_t job = std::max(job_size_, needed);
+    shrink_to(job - needed + (job / 4 * 3) + slack);
+    if (void* const buffer = from_system(size)) {
+      return buffer;
+    }
+    shrink_to(0);
+    return from_system(size);
+  }
+
+  /// A buffer is old once the program has allocated the whole cache many times over without it, or
+  /// has done without it for seconds. Either way, mapping it again would cost little in comparison.
+  void drop_old_buffers() {
+    constexpr size_t turnovers = 32;
+    constexpr size_t least_turnover = size_t{16} << 20;
+    constexpr std::time_t seconds = 10;
+    const std::time_t now = std::time(nullptr);
+    const size_t old_after = turnovers * std::max(stats_.bytes_cached, least_turnover);
+    while (all_.oldest != nullptr &&
+           (bytes_ever_allocated_ - all_.oldest->freed_after_bytes > old_after ||
+            now - all_.oldest->freed_at > seconds)) {
+      drop_oldest();
+    }
+  }
+
+  void drop_oldest() {
+    const size_t size = all_.oldest->size;
+    to_system(remove(all_.oldest), size);
+  }
+
   void* remove(Entry* entry) {
     all_.remove(entry);
     same_size_[class_of(entry->size)].remove(entry);
@@ -137,8 +189,7 @@ class BufferCache {
 
   void shrink_to(size_t bytes) {
     while (stats_.bytes_cached > bytes) {
-      const std::align_val_t alignment = alignment_for(all_.oldest->size);
-      ::operator delete(remove(all_.oldest), alignment);
+      drop_oldest();
     }
   }
 
@@ -146,6 +197,8 @@ class BufferCache {
   List<&Entry::among_all> all_;
   std::array<List<&Entry::among_same_size>, 64 * steps> same_size_;
   MemoryStats stats_;
+  size_t job_size_ = 0;
+  size_t bytes_ever_allocated_ = 0;
   size_t limit_ = detail::may_reuse_memory ? size_t{1} << 30 : 0;
 };
 
@@ -194,7 +247,16 @@ void detail::free_buffer(void* buffer, size_t bytes) noexcept {
   }
 }
 
-MemoryStats memory_stats() { return large_buffers().stats(); }
+std::atomic<size_t>& detail::bytes_in_primitives() {
+  static constinit std::atomic<size_t> bytes{0};
+  return bytes;
+}
+
+MemoryStats memory_stats() {
+  MemoryStats stats = large_buffers().stats();
+  stats.bytes_in_primitives = detail::bytes_in_primitives();
+  return stats;
+}
 
 void reset_peak_memory() { large_buffers().reset_peak(); }
 

@@ -183,17 +183,13 @@ TEST(Attention, HasFirstAndSecondDerivativesInTheMaskToo) {
   EXPECT_EQ(gradcheck({.second_order = true}, causal, Tensors(x.begin(), x.end() - 1)).failure, "");
 }
 
-// Whatever a pass has allocated at once, scratch included, is afterward in use or in the cache.
 TEST(Attention, TakesMemoryLinearInTheLength) {
   const auto bytes_for = [](int64_t length) {
     const Tensor x = randn({1, 2, length, 8}).requires_grad_();
-    const size_t limit = set_memory_cache_limit(0);
-    set_memory_cache_limit(size_t{1} << 30);
+    reset_peak_memory();
     const size_t before = memory_stats().bytes_in_use;
     sum(attend({x, x, x}, {}, true) + attend({x, x, x}, arange(length) > 5)).backward();
-    const MemoryStats after = memory_stats();
-    set_memory_cache_limit(limit);
-    return after.bytes_in_use + after.bytes_cached - before;
+    return memory_stats().peak_bytes_in_use - before;
   };
   constexpr size_t length = 2048;
   const size_t bytes = bytes_for(length);
