@@ -30,6 +30,9 @@ foreach(folder IN LISTS folders)
   if(NOT BUILD_SHARED_LIBS)
     list(FILTER sources EXCLUDE REGEX "/plugin_test.cpp$")
   endif()
+  if(STRATA_SANITIZE) # A sanitizer's own locks and threads do not survive a fork.
+    list(FILTER sources EXCLUDE REGEX "/fork_test.cpp$")
+  endif()
   set(target ${folder}_test)
   strata_add_program(${target} ${sources})
   target_link_libraries(${target} PRIVATE test_main)
@@ -42,6 +45,11 @@ endforeach()
 
 strata_add_limited_tests(kernels kernels_test --gtest_brief=1)
 strata_add_limited_tests(plan plan_test --gtest_brief=1)
+target_link_libraries(threads_test PRIVATE OpenMP::OpenMP_CXX)
+foreach(limit IN ITEMS 1 2)
+  add_test(NAME threads.limit_${limit} COMMAND threads_test --gtest_brief=1 --gtest_filter=Teams.*)
+  set_tests_properties(threads.limit_${limit} PROPERTIES ENVIRONMENT OMP_THREAD_LIMIT=${limit})
+endforeach()
 add_subdirectory(docs)
 
 # Programs with tests that fail on purpose, which testing_test runs.

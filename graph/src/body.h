@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/core/detail/mutex.h>
 #include <strata/graph/call_operands.h>
 #include <strata/graph/detail/numbers.h>
 #include <strata/graph/detail/ports.h>
@@ -101,11 +102,11 @@ struct GraphBody {
   /// For each call that has subgraphs, the sum of their revisions when it was last checked.
   std::unordered_map<const Node*, uint64_t> subgraph_revisions;
   /// Several threads may verify one graph.
-  std::mutex changes_mutex;
+  Mutex changes_mutex;
 
   /// Made by the first run, and dropped by each edit.
   std::shared_ptr<const Interpreter> interpreter;
-  std::mutex interpreter_mutex;
+  Mutex interpreter_mutex;
   std::shared_ptr<Executor> executor;
 
  private:

@@ -7,8 +7,10 @@
 #include <optional>
 
 #include "cpu/columns.h"
-#include "cpu/nesting.h"
+#include "cpu/convolution_tiles.h"
+#include "cpu/geometry.h"
 #include "cpu/onednn.h"
+#include "cpu/team.h"
 
 namespace strata::cpu {
 namespace {
@@ -49,12 +51,60 @@ void convolve_by_columns(const Convolution& task) {
                        task[image][sample]);
     }
   }
+  task.add_bias();
 }
 
-void add_bias(const Convolution& task) {
-  if (task.bias.defined()) {
-    add_(movedim(task[task.result], 1, -1), task.bias);
+double bytes_of(const Tensor& x) {
+  return static_cast<double>(x.numel() * element_size(x.dtype()));
+}
+
+/// The tiles whose columns are small, or at least no larger than the weight.
+TileShape tiles_for_columns(const Convolution& task) {
+  const double most_bytes = std::max(double{8 << 20}, bytes_of(task[weight]));
+  const int64_t per_window =
+      (task[weight].numel() / task[weight].size(0) * task.groups) + task[features].size(1);
+  const auto window_bytes = static_cast<double>(per_window * element_size(task[weight].dtype()));
+  TileShape shape(task);
+  while (shape.windows_per_sample() * window_bytes > most_bytes && shape.halve({1, 1, 1})) {
   }
+  return shape;
+}
+
+/// The tiles for which copies in another dtype or layout are small, next to the job.
+TileShape tiles_for_copies(const Convolution& task) {
+  const double most_bytes = std::max({double{32 << 20}, 4 * bytes_of(task[weight]),
+                                      (bytes_of(task[image]) + bytes_of(task[features])) / 4});
+  // oneDNN's layouts fill up the channels to a whole vector.
+  const auto position_bytes = [&](Convolution::Part part) {
+    constexpr int64_t vector_bytes = 64;
+    const int64_t bytes = task[part].size(1) * element_size(accumulator_dtype(task[part].dtype()));
+    return static_cast<double>(divide_up(bytes, vector_bytes) * vector_bytes);
+  };
+  TileShape shape(task);
+  const auto is_too_large = [&](int64_t samples) {
+    return static_cast<double>(samples) *
+               ((shape.patch_per_sample(task.windows) * position_bytes(image)) +
+                (shape.windows_per_sample() * position_bytes(features))) >
+           most_bytes;
+  };
+  // Smaller tiles than these would mostly copy what their neighbours copy too.
+  std::array<int64_t, 3> least{};
+  std::ranges::transform(task.windows, least.begin(), [](const WindowAxis& axis) {
+    return ((axis.reach() - 1) / axis.stride) + 1;
+  });
+  if (task[weight].numel() > task[weight].size(0) * task[weight].size(1)) {
+    shape.counts[2] = std::min(shape.counts[2], std::max(most_windows_per_row, least[2]));
+  }
+  while (is_too_large(1) && shape.halve(least)) {
+  }
+  if (const TileShape whole(task); is_too_large(1) && shape.patch_per_sample(task.windows) >
+                                                          whole.patch_per_sample(task.windows)) {
+    shape = whole;  // A patch would be mostly padding.
+  }
+  while (shape.samples > 1 && is_too_large(shape.samples)) {
+    shape.samples = divide_up(shape.samples, 2);
+  }
+  return shape;
 }
 
 /// Whether oneDNN ran the task, whose tensors have a dtype that it may know.
@@ -63,7 +113,7 @@ bool try_with_bias(const Convolution& task) {
     return false;
   }
   if (task.result != features) {
-    add_bias(task);
+    task.add_bias();
   }
   return true;
 }
@@ -75,19 +125,8 @@ bool is_small(const Convolution& task) {
   return task[features].numel() <= (int64_t{1} << 20) / terms;
 }
 
-}  // namespace
-
-void convolve(const Convolution& task) {
+void convolve_at_once(const Convolution& task) {
   const Tensor& out = task[task.result];
-  if (std::ranges::any_of(task.tensors, [](const Tensor& x) { return x.numel() == 0; })) {
-    zero_(out);
-    add_bias(task);
-    return;
-  }
-  std::optional<OneThread> alone;
-  if (is_small(task)) {
-    alone.emplace();
-  }
   // A bias that is added afterwards would make bfloat16 round twice.
   const bool rounds_once = task.result == features || !task.bias.defined();
   if (out.dtype() == DType::bfloat16 && rounds_once && try_onednn(task)) {
@@ -102,10 +141,30 @@ void convolve(const Convolution& task) {
     }
     wide.bias = task.bias.defined() ? to(task.bias, staging.dtype) : Tensor();
     if (staging.dtype != DType::float32 || !try_with_bias(wide)) {
-      convolve_by_columns(wide);
-      add_bias(wide);
+      convolve_in_tiles(wide, tiles_for_columns(wide), PatchEdges::clipped, convolve_by_columns);
     }
   });
+}
+
+}  // namespace
+
+void Convolution::add_bias() const {
+  if (bias.defined()) {
+    add_(movedim((*this)[result], 1, -1), bias);
+  }
+}
+
+void convolve(const Convolution& task) {
+  if (std::ranges::any_of(task.tensors, [](const Tensor& x) { return x.numel() == 0; })) {
+    zero_(task[task.result]);
+    task.add_bias();
+    return;
+  }
+  std::optional<TeamScope> alone;
+  if (is_small(task)) {
+    alone.emplace(1);
+  }
+  convolve_in_tiles(task, tiles_for_copies(task), PatchEdges::zeros, convolve_at_once);
 }
 
 }  // namespace strata::cpu

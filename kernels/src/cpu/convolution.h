@@ -14,6 +14,9 @@ struct Convolution {
   }
   [[nodiscard]] Tensor& operator[](Part part) { return tensors[static_cast<size_t>(part)]; }
 
+  /// To the result, as it stands.
+  void add_bias() const;
+
   /// The one to fill.
   Part result;
   /// [batch, in, sizes...], [out, in / groups, kernel...] and [batch, out, counts...].

@@ -8,6 +8,10 @@ namespace strata::cpu {
 
 struct Convolution;
 
+/// The most windows in a row that a convolution should have, unless its kernel has one element.
+/// While it chooses a kernel, oneDNN builds tables that grow with the row, by about 1 KB a window.
+inline constexpr int64_t most_windows_per_row = 1 << 15;
+
 // Each runs `task` on oneDNN, or returns false, having written nothing, if oneDNN has no fast way
 // to do it on this CPU. They may be called from several threads at once.
 [[nodiscard]] bool try_onednn(const Gemm<float>& task);

@@ -5,6 +5,7 @@
 
 #include "cpu/convolution.h"
 #include "cpu/onednn.h"
+#include "cpu/onednn_cache.h"
 #include "cpu/onednn_convolution_key.h"
 
 // oneDNN works on channels-last images as they are. It is slow on contiguous ones, so those are
@@ -50,6 +51,14 @@ class Plan {
   }
 
   [[nodiscard]] bool is_fast() const { return primitive_.has_value(); }
+
+  [[nodiscard]] size_t bytes() const {
+    size_t total = primitive_ ? primitive_->bytes() : 0;
+    for (const Operand& operand : operands_) {
+      total += operand.reorder ? operand.reorder->bytes() : 0;
+    }
+    return total;
+  }
 
   /// The task's tensors lie as the key said.
   void run(const Convolution& task) const {

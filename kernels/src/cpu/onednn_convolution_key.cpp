@@ -4,6 +4,8 @@
 #include <numeric>
 #include <string_view>
 
+#include "cpu/onednn.h"
+
 namespace strata::cpu::onednn {
 namespace {
 
@@ -16,7 +18,7 @@ bool is_ordinary(const ConvolutionKey& key) {
     return std::reduce(all.begin(), all.end(), int64_t{1}, std::multiplies());
   };
   const auto fits = [](const WindowAxis& axis) {
-    const int64_t reach = ((axis.kernel - 1) * axis.dilation) + 1;
+    const int64_t reach = axis.reach();
     if (axis.padding >= reach || axis.padding > axis.size) {
       return false;
     }
@@ -31,6 +33,22 @@ bool is_ordinary(const ConvolutionKey& key) {
 
 bool is_pointwise(const ConvolutionKey& key) {
   return std::ranges::all_of(key.windows, [](const WindowAxis& axis) { return axis.kernel == 1; });
+}
+
+/// Its tables and its code grow with the length of a row and of the kernel's rows.
+bool has_short_rows(const ConvolutionKey& key) {
+  const WindowAxis& row = key.windows.back();
+  return is_pointwise(key) || (row.count <= 2 * most_windows_per_row && row.kernel <= 1024);
+}
+
+/// Its "gemm" kernels may unfold a whole sample for each thread. `convolve` does that in tiles.
+bool unfolds_too_much(const ConvolutionKey& key, const dnnl::primitive_desc& choice) {
+  constexpr size_t in_all = 16 << 20;
+  constexpr size_t per_thread = 1 << 20;
+  const size_t weight_bytes = key.given(Convolution::Part::weight).get_size();
+  return std::string_view(choice.impl_info_str()).find("gemm:") != std::string_view::npos &&
+         choice.scratchpad_desc().get_size() >
+             in_all + (static_cast<size_t>(key.threads) * (per_thread + weight_bytes));
 }
 
 /// Beyond these, its bfloat16 kernels give wrong sums or leave their buffers here and there.
@@ -62,11 +80,22 @@ bool misreads_padding(const ConvolutionKey& key, const dnnl::primitive_desc& cho
          std::string_view(choice.impl_info_str()).starts_with("brgconv");
 }
 
+/// Moves `choice` on to the first implementation that is sound, and small enough to keep.
+dnnl::primitive_desc first_acceptable(const ConvolutionKey& key, dnnl::primitive_desc choice) {
+  constexpr size_t most_bytes = 2 << 20;
+  while (choice && (misreads_padding(key, choice) || estimate_bytes(choice) > most_bytes)) {
+    if (!choice.next_impl()) {
+      return {};
+    }
+  }
+  return choice;
+}
+
 }  // namespace
 
 bool ConvolutionKey::is_safe() const {
-  return is_ordinary(*this) && (type == DataType::f32 || suits_bfloat16(*this)) &&
-         !spoils_weight_gradient(*this);
+  return is_ordinary(*this) && has_short_rows(*this) &&
+         (type == DataType::f32 || suits_bfloat16(*this)) && !spoils_weight_gradient(*this);
 }
 
 dnnl::primitive_desc ConvolutionKey::choose(const dnnl::post_ops& after) const {
@@ -84,20 +113,16 @@ dnnl::primitive_desc ConvolutionKey::choose(const dnnl::post_ops& after) const {
       after,
       result == features ? dnnl::prop_kind::forward_inference : dnnl::prop_kind::forward_training,
       direct, x, w, bias(), y, strides, gaps, padding, padding);
-  while (forward && misreads_padding(*this, forward)) {
-    if (!forward.next_impl()) {
-      return {};
-    }
-  }
-  if (result == features || !forward) {
-    return forward;
-  }
-  if (result == image) {
-    return choose_backward<dnnl::convolution_backward_data>(forward, direct, x, w, y, strides, gaps,
+  dnnl::primitive_desc best = forward;
+  if (forward && result == image) {
+    best = choose_backward<dnnl::convolution_backward_data>(forward, direct, x, w, y, strides, gaps,
                                                             padding, padding);
+  } else if (forward && result == weight) {
+    best = choose_backward<dnnl::convolution_backward_weights>(forward, direct, x, w, y, strides,
+                                                               gaps, padding, padding);
   }
-  return choose_backward<dnnl::convolution_backward_weights>(forward, direct, x, w, y, strides,
-                                                             gaps, padding, padding);
+  best = first_acceptable(*this, best);
+  return best && unfolds_too_much(*this, best) ? dnnl::primitive_desc() : best;
 }
 
 }  // namespace strata::cpu::onednn

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "cpu/onednn.h"
+#include "cpu/onednn_cache.h"
 #include "cpu/onednn_primitive.h"
 
 // oneDNN offers two ways to multiply. The matmul primitive is generated for one shape, adds a bias
@@ -74,6 +75,7 @@ class Matmul {
   }
 
   [[nodiscard]] bool is_fast() const { return primitive_.has_value(); }
+  [[nodiscard]] size_t bytes() const { return primitive_ ? primitive_->bytes() : 0; }
 
   void run(const void* a, const void* b, const void* bias, void* c) const {
     onednn::Primitive::Arguments arguments = {{DNNL_ARG_SRC, onednn::wrap(a_, a)},
@@ -132,6 +134,7 @@ bool try_sgemm(const Gemm<float>& task) {
       std::copy_n(task.addend.at(row, 0), task.n, task.c + (row * task.n));
     }
   }
+  const TeamScope team(num_threads());
   const dnnl::status status =
       dnnl::sgemm(a->is_transposed ? 'T' : 'N', b->is_transposed ? 'T' : 'N', task.m, task.n,
                   task.k, task.alpha, task.a.data, a->leading, task.b.data, b->leading,

@@ -1,16 +1,10 @@
 #pragma once
 
-#include <strata/core/detail/mutex.h>
-
-#include <algorithm>
-#include <cstdint>
-#include <map>
-#include <memory>
-#include <mutex>
+#include <cstddef>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <unordered_map>
 
-// Making, keeping and running oneDNN's primitives. All that differs between its versions is here.
+// Making and running oneDNN's primitives. All that differs between its versions is here.
 namespace strata::cpu::onednn {
 
 using DataType = dnnl::memory::data_type;
@@ -79,48 +73,27 @@ inline constexpr bool has_sound_gelu = DNNL_VERSION_MAJOR < 3;
 /// Whether there is a choice, other than the reference implementation, which is a scalar loop.
 [[nodiscard]] bool is_fast(const dnnl::primitive_desc_base& choice);
 
+/// About how much memory the code and the tables of its primitive take. oneDNN does not tell.
+[[nodiscard]] size_t estimate_bytes(const dnnl::primitive_desc_base& choice);
+
 class Primitive {
  public:
   using Arguments = std::unordered_map<int, dnnl::memory>;
 
-  explicit Primitive(const dnnl::primitive_desc_base& choice)
-      : scratchpad_(choice.scratchpad_desc()), primitive_(choice.get()) {}
+  /// `choice` was made under a `TeamScope` of `num_threads()`, which must be the same in each run.
+  explicit Primitive(const dnnl::primitive_desc_base& choice);
+  ~Primitive();
+  Primitive(const Primitive&) = delete;
+  Primitive& operator=(const Primitive&) = delete;
+
+  [[nodiscard]] size_t bytes() const { return bytes_; }
 
   void run(Arguments arguments) const;
 
  private:
   Descriptor scratchpad_;
   dnnl::primitive primitive_;
+  size_t bytes_;
 };
-
-/// `Plan(key)`, which is made anew only if it is not among those that were used last.
-template <class Plan, class Key>
-[[nodiscard]] std::shared_ptr<const Plan> cached(const Key& key) {
-  constexpr size_t capacity = 256;
-  struct Entry {
-    std::shared_ptr<const Plan> plan;
-    uint64_t last_use = 0;
-  };
-  struct Cache {
-    detail::Mutex mutex;
-    std::map<Key, Entry> entries;
-    uint64_t clock = 0;
-  };
-  // Never destroyed, so that it serves static destructors too.
-  static auto* const cache = new Cache;
-
-  const std::scoped_lock lock(cache->mutex);
-  auto& entries = cache->entries;
-  auto found = entries.find(key);
-  if (found == entries.end()) {
-    if (entries.size() == capacity) {
-      entries.erase(std::ranges::min_element(
-          entries, {}, [](const auto& entry) { return entry.second.last_use; }));
-    }
-    found = entries.emplace(key, Entry{std::make_shared<const Plan>(key)}).first;
-  }
-  found->second.last_use = ++cache->clock;
-  return found->second.plan;
-}
 
 }  // namespace strata::cpu::onednn

@@ -3,6 +3,10 @@
 #include <strata/kernels/parallel.h>
 #include <strata/kernels/pointwise.h>
 
+#include <bit>
+#include <optional>
+
+#include "cpu/onednn_cache.h"
 #include "cpu/onednn_convolution_key.h"
 #include "families/window.h"
 
@@ -36,7 +40,23 @@ bool needs_own_gelu(const LayerDescription& layer) {
   return layer.activation == LayerDescription::Activation::gelu && !onednn::has_sound_gelu;
 }
 
-dnnl::post_ops steps_after(const LayerDescription& layer) {
+/// All that a layer's primitive is generated for.
+struct LayerKey {
+  explicit LayerKey(const LayerDescription& layer)
+      : convolution(key_of(layer)),
+        has_residual(layer.has_residual),
+        activation(needs_own_gelu(layer) ? LayerDescription::Activation::none : layer.activation),
+        slope_bits(std::bit_cast<uint32_t>(layer.negative_slope)) {}
+  auto operator<=>(const LayerKey&) const = default;
+
+  ConvolutionKey convolution;
+  bool has_residual;
+  LayerDescription::Activation activation;
+  /// Not a float, since NaN has no place in an order.
+  uint32_t slope_bits;
+};
+
+dnnl::post_ops steps_after(const LayerKey& layer) {
   using enum LayerDescription::Activation;
   using enum dnnl::algorithm;
   dnnl::post_ops after;
@@ -46,7 +66,7 @@ dnnl::post_ops steps_after(const LayerDescription& layer) {
   const auto apply = [&](dnnl::algorithm function, float alpha = 0, float beta = 0) {
     onednn::append_function(after, function, alpha, beta);
   };
-  switch (needs_own_gelu(layer) ? none : layer.activation) {
+  switch (layer.activation) {
     case none: break;
     case relu:
       // oneDNN's own relu turns NaN into 0. An elu with no negative part keeps it, and adding 0
@@ -54,7 +74,7 @@ dnnl::post_ops steps_after(const LayerDescription& layer) {
       apply(eltwise_elu);
       apply(eltwise_linear, 1);
       break;
-    case leaky_relu: apply(eltwise_relu, layer.negative_slope); break;
+    case leaky_relu: apply(eltwise_relu, std::bit_cast<float>(layer.slope_bits)); break;
     case gelu: apply(eltwise_gelu_erf); break;
     case gelu_tanh: apply(eltwise_gelu_tanh); break;
     case silu: apply(eltwise_swish, 1); break;
@@ -62,6 +82,23 @@ dnnl::post_ops steps_after(const LayerDescription& layer) {
   }
   return after;
 }
+
+/// Layers of one shape share it, within a plan and among plans.
+struct LayerPrimitive {
+  explicit LayerPrimitive(const LayerKey& key) {
+    const dnnl::primitive_desc choice = key.convolution.choose(steps_after(key));
+    if (onednn::is_fast(choice)) {
+      primitive.emplace(choice);
+      weight_layout = choice.weights_desc(0);
+    }
+  }
+
+  [[nodiscard]] size_t bytes() const { return primitive ? primitive->bytes() : 0; }
+
+  /// Empty if oneDNN has no fast way.
+  std::optional<onednn::Primitive> primitive;
+  Descriptor weight_layout;
+};
 
 /// A layer's scaled weights in a layout that oneDNN chose, with what they were made from.
 class PackedWeights {
@@ -130,11 +167,11 @@ std::shared_ptr<const PackedWeights> shared_weights(const LayerDescription& laye
 class OnednnLayer final : public PackedLayer {
  public:
   OnednnLayer(const LayerDescription& layer, const ConvolutionKey& key,
-              const dnnl::primitive_desc& choice)
+              std::shared_ptr<const onednn::Primitive> primitive, const Descriptor& weight_layout)
       : image_(key.given(image)),
         features_(key.given(features)),
-        primitive_(choice),
-        weights_(shared_weights(layer, key.given(weight), choice.weights_desc(0))),
+        primitive_(std::move(primitive)),
+        weights_(shared_weights(layer, key.given(weight), weight_layout)),
         fixed_{{DNNL_ARG_WEIGHTS, weights_->memory()}},
         needs_own_gelu_(needs_own_gelu(layer)) {
     if (layer.shift.defined()) {
@@ -148,7 +185,7 @@ class OnednnLayer final : public PackedLayer {
       onednn::Primitive::Arguments arguments = fixed_;
       arguments.emplace(DNNL_ARG_SRC, onednn::wrap(image_, from));
       arguments.emplace(DNNL_ARG_DST, onednn::wrap(features_, to));
-      primitive_.run(std::move(arguments));
+      primitive_->run(std::move(arguments));
     } catch (const dnnl::error& error) {
       throw Error("oneDNN failed to run a layer of a plan: {}", error.what());
     }
@@ -160,7 +197,7 @@ class OnednnLayer final : public PackedLayer {
  private:
   Descriptor image_;
   Descriptor features_;
-  onednn::Primitive primitive_;
+  std::shared_ptr<const onednn::Primitive> primitive_;
   std::shared_ptr<const PackedWeights> weights_;
   Tensor shift_;
   onednn::Primitive::Arguments fixed_;
@@ -172,14 +209,20 @@ class OnednnLayer final : public PackedLayer {
 int PackedLayer::threads() { return onednn::can_run_primitives() ? num_threads() : 0; }
 
 std::shared_ptr<const PackedLayer> PackedLayer::make(const LayerDescription& description) {
-  const ConvolutionKey key = key_of(description);
-  if (threads() == 0 || !key.is_safe()) {
+  const LayerKey key(description);
+  if (threads() == 0 || !key.convolution.is_safe()) {
     return nullptr;
   }
   try {
-    const dnnl::primitive_desc choice = key.choose(steps_after(description));
-    return onednn::is_fast(choice) ? std::make_shared<OnednnLayer>(description, key, choice)
-                                   : nullptr;
+    const auto shared = onednn::cached<LayerPrimitive>(key);
+    if (!shared->primitive) {
+      return nullptr;
+    }
+    const cpu::TeamScope team(num_threads());  // For packing the weights.
+    return std::make_shared<OnednnLayer>(
+        description, key.convolution,
+        std::shared_ptr<const onednn::Primitive>(shared, &*shared->primitive),
+        shared->weight_layout);
   } catch (const dnnl::error&) {
     return nullptr;
   }

@@ -1,12 +1,11 @@
 #include <omp.h>
-#include <strata/core/error.h>
 #include <strata/kernels/parallel.h>
 
 #include <algorithm>
 #include <atomic>
 #include <exception>
 
-#include "cpu/nesting.h"
+#include "cpu/team.h"
 
 namespace strata {
 namespace {
@@ -52,40 +51,30 @@ class StandIn {
   static inline thread_local bool is_active = false;
 
  private:
-  cpu::OneThread alone_;
+  cpu::TeamScope alone_{1};
 };
 
 }  // namespace
 
-bool cpu::is_in_parallel_loop() { return omp_in_parallel() != 0 || StandIn::is_active; }
-
-cpu::OneThread::OneThread() : threads_before_(omp_get_max_threads()) { omp_set_num_threads(1); }
-
-cpu::OneThread::~OneThread() { omp_set_num_threads(threads_before_); }
-
-int num_threads() { return cpu::is_in_parallel_loop() ? 1 : omp_get_max_threads(); }
-
-void set_num_threads(int count) {
-  if (count < 1) {
-    throw ValueError("set_num_threads: argument 'count' is {}, but must be at least 1", count);
-  }
-  omp_set_num_threads(count);
-}
+// Also in a region of one thread, under which libgomp would start new threads for every loop.
+bool cpu::is_in_parallel_loop() { return omp_get_level() > 0 || StandIn::is_active; }
 
 void detail::run_in_parallel(int64_t count, int64_t grain, RangeFunction function,
                              const void* body) {
-  const int64_t wanted = std::min<int64_t>(num_threads(), count / std::max<int64_t>(grain, 1));
+  const int threads = num_threads();
+  const int64_t wanted = std::min<int64_t>(threads, count / std::max<int64_t>(grain, 1));
   if (wanted <= 1) {
     function(body, 0, count);
     return;
   }
   thread_local TeamAccount account;
-  const double start = omp_get_wtime();
-  if (account.is_suspended(start)) {
+  if (account.is_suspended(omp_get_wtime())) {
     const StandIn stand_in;
     function(body, 0, count);
     return;
   }
+  const cpu::TeamScope team(threads);
+  const double start = omp_get_wtime();
   std::atomic_flag failed;
   std::exception_ptr failure;
   double work = 0;

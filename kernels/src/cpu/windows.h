@@ -14,6 +14,9 @@ namespace strata::cpu {
 struct WindowAxis {
   auto operator<=>(const WindowAxis&) const = default;
 
+  /// How many elements of the image lie between a window's first and its last, both included.
+  [[nodiscard]] int64_t reach() const { return ((kernel - 1) * dilation) + 1; }
+
   /// The image's size, and the number of windows.
   int64_t size = 1;
   int64_t count = 1;

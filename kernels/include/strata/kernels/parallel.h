@@ -4,7 +4,9 @@
 
 namespace strata {
 
-/// How many threads a kernel called from this thread may use. OpenMP's settings give the default.
+/// How many threads a kernel called from this thread uses at most. The default is OMP_NUM_THREADS,
+/// or else the cores, within the container's CPU quota. It never exceeds OMP_THREAD_LIMIT, and is 1
+/// inside a parallel region.
 [[nodiscard]] int num_threads();
 
 /// Sets that number for calls from this thread, oneDNN's included. Throws ValueError below 1.
