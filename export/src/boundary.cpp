@@ -7,6 +7,8 @@
 
 #include <algorithm>
 
+#include "free_layout.h"
+
 namespace strata::detail {
 namespace {
 
@@ -28,6 +30,7 @@ class Admission {
       } else if (const auto reason = misfit(input(i), args_[i], bindings_)) {
         refuse(i, *reason);
       }
+      bind_layout(i);
     }
     if (boundary_.checks == Boundary::Checks::all) {
       if (const auto reason = bindings_.check_guards()) {
@@ -110,6 +113,17 @@ class Admission {
     }
   }
 
+  /// Guards may name the strides and the offset of an input whose layout is free.
+  void bind_layout(size_t leaf) {
+    const TensorSpec* const example = Port(input(leaf)).spec();
+    if (example != nullptr && has_free_layout(*example) && args_[leaf].is_tensor() &&
+        args_[leaf].as<Tensor>().dim() == example->dim()) {
+      const TensorSpec& given = args_[leaf].as<Tensor>().spec();
+      (void)expected_strides(*example, given, bindings_);
+      (void)bindings_.bind(example->offset, given.offset);
+    }
+  }
+
   /// Worked out only for an argument in another layout, which few calls have.
   const MemoryUse& use_of(size_t leaf) {
     if (!aliases_) {
@@ -121,7 +135,7 @@ class Admission {
   /// The order of the dimensions for a copy, if the graph cannot take the argument as it lies.
   std::optional<Dims> order_of_copy(size_t leaf) {
     const TensorSpec* const example = Port(input(leaf)).spec();
-    if (example == nullptr || !args_[leaf].is_tensor() ||
+    if (example == nullptr || has_free_layout(*example) || !args_[leaf].is_tensor() ||
         args_[leaf].as<Tensor>().dim() != example->dim()) {
       return std::nullopt;
     }

@@ -1,10 +1,12 @@
-// Each line of the input is an expression over s0 to s5, u0 and u1. A condition becomes a guard,
-// with which the lines after it are simplified.
+// Each line of the input is an expression over s0 to s5, u0 and u1, which may be a formula. A
+// condition becomes a guard, with which the lines after it are simplified.
 #include <strata/core/shape_env.h>
 
+#include <cmath>
 #include <map>
 #include <sstream>
 
+#include "pt2/arithmetic.h"
 #include "pt2/expression.h"
 #include "support.h"
 
@@ -39,20 +41,34 @@ class Expressions {
 
  private:
   [[nodiscard]] std::optional<Scalar> parse(std::string_view text, bool with_examples) const {
-    return pt2::parse_expression(text, [&](std::string_view name) -> std::optional<Scalar> {
-      const auto found = symbols_.find(name);
-      if (found == symbols_.end()) {
-        return std::nullopt;
-      }
-      return with_examples ? example_of(found->second) : found->second;
-    });
+    const auto formula =
+        pt2::parse_formula(text, [&](std::string_view name) -> std::optional<Scalar> {
+          const auto found = symbols_.find(name);
+          if (found == symbols_.end()) {
+            return std::nullopt;
+          }
+          return with_examples ? example_of(found->second) : found->second;
+        });
+    // The examples take Python's arithmetic, and so check that of a SymInt.
+    std::optional<Scalar> value = formula && !with_examples ? pt2::fold(*formula) : std::nullopt;
+    if (formula && !value) {
+      (void)succeeds([&] { value = formula->value(); });
+    }
+    return value;
   }
 
   /// Either may be missing, as one form can overflow or pass a limit where the other does not.
   static bool agree(const std::optional<Scalar>& a, const std::optional<Scalar>& b) {
     const std::optional<Scalar> x = a ? example_of(*a) : std::nullopt;
     const std::optional<Scalar> y = b ? example_of(*b) : std::nullopt;
-    return !x || !y || (x->kind() == y->kind() && x->word() == y->word());
+    if (!x || !y || (x->kind() == y->kind() && x->word() == y->word())) {
+      return true;
+    }
+    // A power is a float only if its exponent is a negative constant.
+    const auto first = x->to<double>();
+    const auto second = y->to<double>();
+    return (x->is_floating() || y->is_floating()) &&
+           (first == second || (std::isnan(first) && std::isnan(second)));
   }
 
   ShapeEnv env_;

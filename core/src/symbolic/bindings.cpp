@@ -61,7 +61,7 @@ int64_t Bindings::value_of(int64_t word) {
     const Scalar value = evaluate(env_.env_->to_scalar(word));
     return value.is_bool() ? value.word() : value.to_sym_int().word();
   }
-  if (node.form == Node::Form::sum || node.kind == Scalar::Kind::boolean) {
+  if (node.form == Node::Form::sum || node.kind != Scalar::Kind::integer) {
     return work_out();
   }
   if (const std::optional<Scalar> kept = slot_of(word)) {
@@ -79,8 +79,7 @@ Scalar Bindings::evaluate(const Scalar& expression) {
   const int64_t word = expression.word();
   env_.env_->require_own(word);
   if (env_.env_->node(word).form != Node::Form::symbol) {
-    return expression.is_bool() ? Scalar(SymBool::from_word(value_of(word)))
-                                : Scalar(SymInt::from_word(value_of(word)));
+    return symbolic::scalar_of(expression.kind(), value_of(word));
   }
   const std::optional<Scalar>& value = slot_of(word);
   if (!value) [[unlikely]] {
@@ -146,7 +145,14 @@ std::optional<std::string> Bindings::check_guards() {
   // NOLINTNEXTLINE(modernize-loop-convert): as above.
   for (size_t i = 0, count = env_.guards().size(); i < count; ++i) {
     const SymBool guard = env_.guards()[i];
-    if (!expect(SymBool::from_word(value_of(guard.word())))) {
+    SymBool holds = false;
+    try {
+      holds = SymBool::from_word(value_of(guard.word()));
+    } catch (const Error& error) {
+      return fmt::format("the guard {} cannot be evaluated{}: {}", guard, values_text(guard),
+                         error.what());
+    }
+    if (!expect(holds)) {
       return fmt::format("the guard {} does not hold{}", guard, values_text(guard));
     }
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 
 namespace strata::symbolic {
 namespace {
@@ -43,6 +44,16 @@ struct Directory {
 constinit Directory directory;
 std::atomic<uint64_t> envs_made{0};
 
+void add_identity(const detail::Formula& formula, std::vector<int64_t>& identity) {
+  identity.insert(identity.end(),
+                  {static_cast<int64_t>(formula.kind()), std::ssize(formula.operands()),
+                   formula.number().word(), std::ssize(formula.function())});
+  identity.insert(identity.end(), formula.function().begin(), formula.function().end());
+  for (const detail::Formula& operand : formula.operands()) {
+    add_identity(operand, identity);
+  }
+}
+
 /// What tells one node from another.
 std::vector<int64_t> identity_of(const Node& node) {
   std::vector<int64_t> identity{static_cast<int64_t>(node.form), static_cast<int64_t>(node.op)};
@@ -53,6 +64,9 @@ std::vector<int64_t> identity_of(const Node& node) {
       identity.push_back(std::ssize(term.factors));
       identity.insert(identity.end(), term.factors.begin(), term.factors.end());
     }
+  }
+  if (node.formula) {
+    add_identity(*node.formula, identity);
   }
   return identity;
 }
@@ -173,6 +187,26 @@ size_t Env::CallHash::operator()(const Call& call) const noexcept {
     hash = (hash + static_cast<uint64_t>(part)) * 0x9e3779b97f4a7c15;
   }
   return hash;
+}
+
+Scalar scalar_of(Scalar::Kind kind, Word word) {
+  if (is_symbolic_word(word)) {
+    return Scalar::from_symbolic_word(kind, word);
+  }
+  if (kind == Scalar::Kind::floating) {
+    return std::bit_cast<double>(word);
+  }
+  return kind == Scalar::Kind::boolean ? Scalar(word != 0) : Scalar(word);
+}
+
+Word compute_formula(const Node& node, const Words& values) {
+  const auto value_of = [&](const Scalar& number) {
+    const auto* const operand = std::ranges::lower_bound(node.operands, number.word());
+    return scalar_of(number.kind(), values[operand - node.operands.begin()]);
+  };
+  const Scalar result = node.formula.value().with_numbers(value_of).value();
+  // SymInt refuses a plain number that would be taken for the name of a node.
+  return result.is_symbolic() ? result.word() : SymInt(result.word()).word();
 }
 
 Word compute(SymOp op, Word a, Word b) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/core/detail/formula.h>
 #include <strata/core/shape_env.h>
 
 #include <array>
@@ -19,8 +20,8 @@ namespace strata::symbolic {
 using detail::is_symbolic_word;
 using detail::SymOp;
 
-/// A plain integer or bool, or the name of a node: the tag, 24 bits for its environment and 24 for
-/// its position there.
+/// A plain integer or bool, the bits of a float, or the name of a node: the tag, 24 bits for its
+/// environment and 24 for its position there.
 using Word = int64_t;
 using Words = SmallVector<Word, 2>;
 
@@ -32,8 +33,10 @@ struct Node {
     sum,
     /// `op` over `operands`: two, or more for a conjunction or disjunction.
     operation,
-    /// Of an equality or a bool symbol. Other conditions have a negation of their own form.
+    /// Of an equality, a formula or a bool symbol. Other conditions have one of their own form.
     negation,
+    /// `formula`, whose symbolic numbers are the `operands`, ascending.
+    formula,
   };
 
   [[nodiscard]] bool is(SymOp wanted) const { return form == Form::operation && op == wanted; }
@@ -45,6 +48,7 @@ struct Node {
   /// An integer's value. For a comparison, what it says is zero (`equal`) or at least zero
   /// (`less`).
   Polynomial polynomial = {};
+  std::optional<detail::Formula> formula = std::nullopt;
   /// Ascending.
   Words symbols = {};
   /// Nothing if any symbol is unbacked.
@@ -106,6 +110,8 @@ class Env : public std::enable_shared_from_this<Env> {
 
   Word apply(SymOp op, Word a, Word b);
   Word negate(Word condition);
+  /// `numbers` are the symbolic ones in `formula`.
+  Scalar add_formula(const detail::Formula& formula, Words numbers);
   /// `word` as it would come out if it were built now.
   Word current(Word word);
 
@@ -197,6 +203,11 @@ bool expect(SymBool condition, std::string_view message);
 
 Word compute(SymOp op, Word a, Word b);
 
+/// `values` are those of the operands.
+Word compute_formula(const Node& node, const Words& values);
+
+[[nodiscard]] Scalar scalar_of(Scalar::Kind kind, Word word);
+
 template <class ValueOf>
 Word compute(const Polynomial& polynomial, const ValueOf& value_of) {
   SymInt sum = 0;
@@ -215,6 +226,13 @@ template <class ValueOf>
 Word compute(const Node& node, const ValueOf& value_of) {
   if (node.form == Node::Form::sum) {
     return compute(node.polynomial, value_of);
+  }
+  if (node.form == Node::Form::formula) {
+    Words values;
+    for (const Word operand : node.operands) {
+      values.push_back(value_of(operand));
+    }
+    return compute_formula(node, values);
   }
   Word result = value_of(node.operands[0]);
   for (size_t i = 1; i < node.operands.size(); ++i) {

@@ -45,6 +45,10 @@ std::optional<int64_t> Env::try_guard(Word word) {
     return std::nullopt;
   }
   const int64_t value = *tested.example;
+  if (tested.kind == Scalar::Kind::floating) {  // A formula, which its operands fix.
+    std::ranges::for_each(tested.operands, [&](Word operand) { guard(operand); });
+    return value;
+  }
   Word holds = word;
   if (tested.kind == Scalar::Kind::integer) {
     holds = apply(SymOp::equal, word, value);
@@ -136,7 +140,7 @@ void Env::learn(Word condition) {
   if (is_symbolic_word(opposite)) {
     node(opposite).settled = 0;
   }
-  if (fact.form != Form::symbol) {
+  if (fact.form != Form::symbol && fact.form != Form::formula) {
     facts_.push_back(condition);
   }
   if (fact.is(SymOp::less)) {

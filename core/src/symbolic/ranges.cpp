@@ -177,7 +177,7 @@ class Env::Prover {
 
   bool holds_by_form(const Goal& goal, bool from_below) {
     const Node& x = env_.node(goal.x);
-    if (x.form == Node::Form::symbol) {
+    if (x.form != Node::Form::operation) {
       return false;
     }
     const Polynomial a = env_.polynomial(x.operands[0]);

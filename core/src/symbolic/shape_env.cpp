@@ -14,11 +14,6 @@ namespace {
 
 const Node& node_of(const Scalar& value) { return Env::of(value.word()).node(value.word()); }
 
-/// A word as a number of the same kind as `model`, which is a bool or an integer.
-Scalar like(const Scalar& model, int64_t word) {
-  return model.is_bool() ? Scalar(SymBool::from_word(word)) : Scalar(SymInt::from_word(word));
-}
-
 /// `word` in the environment that the thread computes in. It may turn out to be plain there.
 int64_t local(int64_t word) {
   return detail::is_symbolic_word(word)
@@ -142,13 +137,17 @@ std::vector<Scalar> symbols_of(const Scalar& value) {
 
 SymRange detail::declared_range(const Scalar& symbol) { return node_of(symbol).declared; }
 
+std::optional<int64_t> detail::declared_example(SymInt value) {
+  return value.is_symbolic() ? node_of(value).example : value.word();
+}
+
 std::optional<Scalar> example_of(const Scalar& value) {
   const Scalar simplest = simplify(value);
   if (!simplest.is_symbolic()) {
     return simplest;
   }
   const std::optional<int64_t> example = node_of(simplest).example;
-  return example ? std::optional(like(value, *example)) : std::nullopt;
+  return example ? std::optional(symbolic::scalar_of(value.kind(), *example)) : std::nullopt;
 }
 
 SymRange range_of(SymInt value) {
@@ -165,7 +164,7 @@ Scalar simplify(const Scalar& value) {
     return value;
   }
   const detail::NestedEnv::Pause in_its_own_terms;
-  return like(value, Env::of(value.word()).current(value.word()));
+  return symbolic::scalar_of(value.kind(), Env::of(value.word()).current(value.word()));
 }
 
 }  // namespace strata

@@ -50,6 +50,16 @@ Word Env::negate(Word condition) {
   return result;
 }
 
+Scalar Env::add_formula(const detail::Formula& formula, Words numbers) {
+  std::ranges::for_each(numbers, [&](Word number) { require_own(number); });
+  std::ranges::sort(numbers);
+  const Word word = intern(Node{.form = Form::formula,
+                                .kind = formula.kind(),
+                                .operands = {numbers.begin(), std::ranges::unique(numbers).begin()},
+                                .formula = formula});
+  return scalar_of(formula.kind(), node(word).settled.value_or(word));
+}
+
 Word Env::current(Word word) {
   if (!is_symbolic_word(word)) {
     return word;

@@ -22,6 +22,12 @@ class TreeBuilder {
     const Node& node = env.node(word);
     switch (node.form) {
       case Node::Form::symbol: return leaf(env.to_scalar(word));
+      case Node::Form::formula:
+        leaves_left_ -= node.formula.value().size();
+        for (const Word operand : node.operands) {
+          (void)build(operand);  // Only to count its leaves.
+        }
+        return {.leaf = env.to_scalar(word)};
       case Node::Form::sum: return sum(node.polynomial);
       case Node::Form::negation:
         return {.form = SymTree::Form::negation, .operands = {build(node.operands[0])}};

@@ -37,13 +37,27 @@ class Printer {
       case Node::Form::symbol: return {node.name};
       case Node::Form::sum: return sum(node.polynomial);
       case Node::Form::operation: return operation(node);
+      case Node::Form::formula: return formula(node.formula.value());
       case Node::Form::negation: break;
     }
     const Node& negated = env_.node(node.operands[0]);
-    return negated.is(SymOp::equal) ? pair(negated, " != ") : Text{'!' + negated.name};
+    return negated.is(SymOp::equal) ? pair(negated, " != ")
+                                    : Text{'!' + print(node.operands[0]).within(Binding::atom)};
   }
 
  private:
+  [[nodiscard]] Text formula(const detail::Formula& whole) const {
+    const std::string text =
+        whole.text([&](const Scalar& number) { return print(number.word()).text; });
+    parts_left_ -= static_cast<int>(std::min<int64_t>(whole.size(), most_parts));
+    if (text.starts_with(fmt::format("{}(", whole.function()))) {
+      return {text};
+    }
+    // A sum puts no parentheses round its terms.
+    return whole.kind() == Scalar::Kind::integer ? Text{'(' + text + ')'}
+                                                 : Text{text, Binding::comparison};
+  }
+
   /// The term without its sign.
   [[nodiscard]] Text magnitude(const Term& term) const {
     std::string text = std::to_string(term.coefficient).substr(term.coefficient < 0 ? 1 : 0);
@@ -133,7 +147,8 @@ class Printer {
 
   const Env& env_;
   /// An expression shares its parts and its text cannot, so that may be exponentially longer.
-  mutable int parts_left_ = 4096;
+  static constexpr int most_parts = 4096;
+  mutable int parts_left_ = most_parts;
 };
 
 }  // namespace

@@ -164,6 +164,9 @@ std::vector<Operand> GraphReader::items_of(const Json& list) const {
 
 void GraphReader::read_nodes() {
   for (const Json& node : (*scope_.graph)["nodes"].items()) {
+    if (!metadata_of(node, "strata_step").empty()) {
+      continue;  // Part of a formula, which a later node holds whole.
+    }
     const std::string& target = node["target"].string();
     concerning("a call of", operator_name(target), [&] {
       modules_ = read_stack(metadata_of(node, "nn_module_stack"));

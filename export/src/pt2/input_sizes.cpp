@@ -1,9 +1,8 @@
 #include "input_sizes.h"
 
-#include <strata/core/log.h>
-
 #include <algorithm>
 
+#include "arithmetic.h"
 #include "modules.h"
 
 namespace strata::pt2 {
@@ -14,9 +13,9 @@ SymRange range_in(const Json& constraint) {
   const Json* const max = constraint.find("max_val");
   SymRange range{min != nullptr ? min->integer() : INT64_MIN,
                  max != nullptr ? max->integer() : INT64_MAX};
-  // PyTorch writes 2 where it merely traced with a size above 1, and does not enforce that.
+  // PyTorch writes 2 where it merely traced with a size above 1, and lets 0 and 1 pass.
   if (range.min == 2 && constraint.find("strata_name") == nullptr) {
-    range.min = 1;
+    range.min = 0;
   }
   if (range.min > range.max) {
     throw IoError("the range {} is empty", range);
@@ -24,46 +23,75 @@ SymRange range_in(const Json& constraint) {
   return range;
 }
 
-/// The numbers that guards can name, such as "L['x'].size()[0]".
-std::map<std::string, Scalar, std::less<>> sources_of(const Json& signature,
-                                                      const ValueTree& inputs, const Graph& graph) {
-  std::vector<std::string> paths;
-  const Json* const names = signature.find("forward_arg_names");
-  for (const ValueTree& group : inputs.items()) {
-    for (size_t i = 0; i < group.items().size(); ++i) {
-      const bool is_named = names != nullptr && i < names->items().size();
-      const std::string name = !group.keys().empty() ? group.keys()[i]
-                               : is_named            ? names->items()[i].string()
-                                                     : "";
-      for (const std::string& path : group.items()[i].paths()) {
-        paths.push_back(fmt::format("L['{}']{}", name, path));
-      }
-    }
+/// Like `in_quotes`, but a guard is full of single quotes, which stay as they are.
+std::string as_code(std::string_view text) {
+  std::string code = in_quotes(text);
+  const size_t end = code.rfind('\'');
+  code[0] = code[end] = '`';
+  for (size_t at = 0; (at = code.find("\\'", at)) != std::string::npos;) {
+    code.erase(at, 1);
   }
-  std::map<std::string, Scalar, std::less<>> sources;
-  auto input = graph.inputs().rbegin();  // The user's come last.
-  for (auto path = paths.rbegin(); path != paths.rend() && input != graph.inputs().rend(); ++path) {
-    const ResultSpec& example = (*input++)->results()[0];
-    if (const auto* const spec = std::get_if<TensorSpec>(&example)) {
-      for (int64_t d = 0; d < spec->dim(); ++d) {
-        sources.emplace(fmt::format("{}.size()[{}]", *path, d), spec->shape[d]);
-      }
-    } else if (const auto& value = std::get<Value>(example); value.is_number()) {
-      sources.emplace(*path, value.as<Scalar>());
-    }
-  }
-  return sources;
+  return code;
+}
+
+[[noreturn]] void refuse_guard(std::string_view text, std::string_view reason) {
+  throw IoError(
+      "its guard {} cannot be evaluated: {}. The model could take a wrong branch without it; "
+      "export "
+      "with contiguous examples, or with the sizes that it names static",
+      as_code(text), reason);
+}
+
+const Array& guards_in(const Json& program) {
+  static const Array none;
+  const Json* const guards = program.find("guards_code");
+  return guards != nullptr ? guards->items() : none;
 }
 
 }  // namespace
 
 InputSizes::InputSizes(const Json& program, GraphReader& reader)
-    : program_(program), reader_(reader), symbols_(reader.symbols()) {}
+    : program_(program), reader_(reader), symbols_(reader.symbols()) {
+  const Json& module = program["graph_module"];
+  std::set<std::string> read_by_nodes;
+  for (const Json& node : module["graph"]["nodes"].items()) {
+    if (reads_layout(operator_name(node["target"].string()))) {
+      if (const std::string* const name = name_in(argument_at(node, 0))) {
+        read_by_nodes.insert(*name);
+      }
+    }
+  }
+  if (read_by_nodes.empty() && guards_in(program).empty()) {
+    return;
+  }
+  GuardSources& sources = sources_.emplace(module);
+  for (const std::string& name : sources.input_names()) {
+    if (read_by_nodes.contains(name)) {
+      free_layouts_.insert(name);
+    }
+  }
+  for (const Json& guard : guards_in(program)) {
+    (void)parse_formula(guard.string(), [&](std::string_view name) {
+      if (const auto source = sources.find(name); source && source->is_about_layout()) {
+        free_layouts_.insert(sources.input_names()[source->input]);
+      }
+      return Scalar(1);
+    });
+  }
+}
 
 ResultSpec InputSizes::example(const Json& argument) {
   if (argument.find("as_tensor") != nullptr) {
-    return symbols_.spec(reader_.meta_of(argument),
-                         [&](const Json& size) { return size_for(size, {}); });
+    const Json& meta = reader_.meta_of(argument);
+    TensorSpec spec = symbols_.spec(meta, [&](const Json& size) { return size_for(size, {}); });
+    if (const std::string& name = *name_in(argument); free_layouts_.contains(name)) {
+      for (int64_t d = 0; d < spec.dim(); ++d) {
+        spec.strides[d] = new_symbol(fmt::format("{}_stride{}", name, d),
+                                     hint_of(meta["strides"].items()[d]), {});
+      }
+      spec.offset = new_symbol(name + "_offset", hint_of(meta["storage_offset"]), {});
+    }
+    return spec;
   }
   return name_in(argument) != nullptr ? size_for(reader_.meta_of(argument), SymRange::all())
                                       : read_literal(argument);
@@ -126,17 +154,56 @@ SymInt InputSizes::size_for(const Json& size, SymRange otherwise) {
   return *made;
 }
 
-void InputSizes::require(const std::string& text, const Lookup& lookup) {
-  const std::optional<Scalar> condition = parse_expression(text, lookup);
-  if (condition && condition->is_bool()) {
-    reader_.require(condition->to_sym_bool(), text);
-  } else {
-    log_message(LogLevel::info, "the guard {} is not about sizes alone, and is not enforced",
-                in_quotes(text));
+std::optional<Scalar> InputSizes::value_of(const GuardSource& source) const {
+  // The user's inputs come last.
+  const std::vector<Node*>& inputs = reader_.graph().inputs();
+  const ResultSpec& example =
+      inputs[inputs.size() - sources_.value().input_names().size() + source.input]->results()[0];
+  const auto* const spec = std::get_if<TensorSpec>(&example);
+  if (spec == nullptr) {
+    const auto& value = std::get<Value>(example);
+    return value.is_number() && source.part == GuardSource::Part::whole
+               ? std::optional(value.as<Scalar>())
+               : std::nullopt;
   }
+  if (source.part == GuardSource::Part::offset) {
+    return spec->offset;
+  }
+  if (source.part == GuardSource::Part::whole || source.dim >= spec->shape.size()) {
+    return std::nullopt;
+  }
+  return (source.part == GuardSource::Part::size ? spec->shape : spec->strides)[source.dim];
 }
 
-void InputSizes::add_guards(const Json& signature, const ValueTree& inputs) {
+void InputSizes::add_guard_from(const std::string& text) {
+  bool is_inferred = false;
+  const std::optional<Formula> guard = parse_formula(text, [&](std::string_view name) {
+    const std::optional<GuardSource> source = sources_.value().find(name);
+    const std::optional<Scalar> value = source ? value_of(*source) : std::nullopt;
+    if (!value) {
+      refuse_guard(text, fmt::format("{} is no number of an input", as_code(name)));
+    }
+    is_inferred = is_inferred || source->is_inferred;
+    return value;
+  });
+  if (!guard) {
+    refuse_guard(text, fmt::format("it is not arithmetic that Strata knows, or has more than {} "
+                                   "parts or {} levels, which are the limits",
+                                   limits::formula_parts, limits::expression_nesting));
+  }
+  SymBool condition = false;
+  try {
+    condition = condition_of(*guard);
+  } catch (const Error& error) {
+    refuse_guard(text, error.what());
+  }
+  if (is_inferred && !example_of(condition).value_or(false).to<bool>()) {
+    refuse_guard(text, "it is about the tensor that its example was a view of");
+  }
+  reader_.require(condition, text);
+}
+
+void InputSizes::add_guards() {
   const Lookup by_name = [&](std::string_view name) { return symbols_.named(name); };
   for (const auto& [text, symbol] : stand_ins_) {
     if (const auto value = parse_expression(text, by_name); value && value->is_integer()) {
@@ -151,14 +218,8 @@ void InputSizes::add_guards(const Json& signature, const ValueTree& inputs) {
       reader_.require(range.max == INT64_MAX ? true : size <= range.max, text);
     }
   }
-  if (const Json* const guards = program_.find("guards_code")) {
-    const auto sources = sources_of(signature, inputs, reader_.graph());
-    for (const Json& guard : guards->items()) {
-      require(guard.string(), [&](std::string_view name) {
-        const auto found = sources.find(name);
-        return found != sources.end() ? std::optional(found->second) : std::nullopt;
-      });
-    }
+  for (const Json& guard : guards_in(program_)) {
+    add_guard_from(guard.string());
   }
 }
 

@@ -63,9 +63,8 @@ class ProgramReader {
     if (entries.empty() || !entries[0]["fqn"].string().empty()) {
       throw IoError("its list of modules does not start with the root");
     }
-    const Json& root = entries[0]["signature"];
     read_inputs();
-    sizes_.add_guards(root, tree_of(root["in_spec"]));
+    sizes_.add_guards();
     reader_.read_nodes();
     read_outputs();
     for (const Json& entry : entries) {

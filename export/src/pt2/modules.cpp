@@ -61,26 +61,6 @@ const char* plain_type(Kind kind) {
                               : "builtins.tuple";
 }
 
-/// The list in a container's context that may name its items. Null if there is none.
-Json names_in(const std::string& type, const Json& context, const Json* named_tuples) {
-  if (type == named_tuple) {
-    const Json* const fields =
-        named_tuples != nullptr ? named_tuples->find(context.string()) : nullptr;
-    return fields != nullptr ? (*fields)["field_names"] : Json();
-  }
-  if (context.is<Object>()) {
-    return context.find("dict_context") != nullptr ? context["dict_context"] : Json();
-  }
-  if (!context.is<std::string>() || !context.string().starts_with('[')) {
-    return {};
-  }
-  Json names = Json::parse(context.string());
-  // A dataclass lists the fields that it holds, and then those that are None.
-  const bool is_dataclass = !type.starts_with("builtins.") && !type.starts_with("collections.") &&
-                            names.items().size() == 2 && names.items()[0].is<Array>();
-  return is_dataclass ? names.items()[0] : names;
-}
-
 ValueTree tree_from(const Json& spec, const Json* named_tuples) {
   if (spec.find("type") == nullptr) {
     return {};
@@ -180,6 +160,25 @@ std::pair<std::string, int64_t> read_call_name(std::string_view name) {
 
 std::string write_call_name(std::string_view path, int64_t call) {
   return call == 0 ? std::string(path) : fmt::format("{}@{}", path, call);
+}
+
+Json names_in(const std::string& type, const Json& context, const Json* named_tuples) {
+  if (type == named_tuple) {
+    const Json* const fields =
+        named_tuples != nullptr ? named_tuples->find(context.string()) : nullptr;
+    return fields != nullptr ? (*fields)["field_names"] : Json();
+  }
+  if (context.is<Object>()) {
+    return context.find("dict_context") != nullptr ? context["dict_context"] : Json();
+  }
+  if (!context.is<std::string>() || !context.string().starts_with('[')) {
+    return {};
+  }
+  Json names = Json::parse(context.string());
+  // A dataclass lists the fields that it holds, and then those that are None.
+  const bool is_dataclass = !type.starts_with("builtins.") && !type.starts_with("collections.") &&
+                            names.items().size() == 2 && names.items()[0].is<Array>();
+  return is_dataclass ? names.items()[0] : names;
 }
 
 ValueTree read_tree(std::string_view text, const Json* named_tuples) {

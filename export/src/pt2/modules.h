@@ -23,6 +23,9 @@ namespace strata::pt2 {
 [[nodiscard]] std::pair<std::string, int64_t> read_call_name(std::string_view name);
 [[nodiscard]] std::string write_call_name(std::string_view path, int64_t call);
 
+/// The list in a container's context that may name its items. Null if there is none.
+[[nodiscard]] Json names_in(const std::string& type, const Json& context, const Json* named_tuples);
+
 /// `named_tuples` is the file's table of their fields, which writing adds to.
 [[nodiscard]] ValueTree read_tree(std::string_view text, const Json* named_tuples);
 [[nodiscard]] std::string write_tree(const ValueTree& tree, Json& named_tuples);

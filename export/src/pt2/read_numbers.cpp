@@ -2,10 +2,11 @@
 #include <array>
 
 #include "arithmetic.h"
+#include "free_layout.h"
 #include "graph_reader.h"
 
-// The nodes that compute with numbers. Integer and boolean arithmetic becomes an expression. The
-// rest is done on tensors of rank 0, which modes and traces can follow, and read with `item`.
+// The nodes that compute with numbers. Arithmetic on sizes becomes an expression. That on floats
+// from data is done on tensors of rank 0, which modes and traces can follow, and read with `item`.
 namespace strata::pt2 {
 namespace {
 
@@ -77,7 +78,7 @@ Scalar::Kind kind_of(const Json& output) {
 }  // namespace
 
 GraphReader::Read GraphReader::number_reader_for(const std::string& name) {
-  if (name == "aten::sym_size.int" || name == "aten::sym_numel") {
+  if (name == "aten::sym_size.int" || name == "aten::sym_numel" || reads_layout(name)) {
     return &GraphReader::read_size;
   }
   if (name == "aten::_assert_scalar") {
@@ -90,16 +91,27 @@ GraphReader::Read GraphReader::number_reader_for(const std::string& name) {
 }
 
 void GraphReader::read_size(const Json& node) {
-  const std::vector<Operand> operands =
-      bind_arguments(get_op(operator_name(node["target"].string())), node);
-  const TensorSpec& spec = *port_in(operands[0]).spec();
+  const std::string op_name = operator_name(node["target"].string());
+  const std::vector<Operand> operands = bind_arguments(get_op(op_name), node);
+  const Port tensor = port_in(operands[0]);
+  const TensorSpec& spec = *tensor.spec();
   const std::optional<int64_t> dim =
       operands.size() > 1 ? number_in(operands[1]).to_sym_int().known() : 0;
   if (!dim || (operands.size() > 1 && (*dim < -spec.dim() || *dim >= spec.dim()))) {
     throw IoError("a tensor of rank {} has no dim {}", spec.dim(), operands[1]);
   }
-  const Shape factors =
-      operands.size() > 1 ? Shape{spec.shape[wrap_dim(*dim, spec.dim())]} : spec.shape;
+  Shape factors = spec.shape;
+  if (reads_layout(op_name)) {
+    // The file's word for any other layout need not hold here.
+    if (tensor.node->kind() != Node::Kind::input || !detail::has_free_layout(spec)) {
+      read_call(node);
+      return;
+    }
+    factors = operands.size() > 1 ? spec.strides : Shape{spec.offset};
+  }
+  if (operands.size() > 1) {
+    factors = Shape{factors[wrap_dim(*dim, spec.dim())]};
+  }
   std::vector<Scalar> args{1, 1};
   args.insert(args.end(), factors.begin(), factors.end());
   // A module that is handed the tensor can ask it for a size that no input decides.
@@ -117,6 +129,25 @@ void GraphReader::read_arithmetic(const Json& node) {
   if (name_in(output) == nullptr) {
     return;  // Its users hold the constant that it came to.
   }
+  const Scalar::Kind kind = kind_of(output);
+  const auto define_number = [&](const Scalar& number) {
+    // Later sizes may hold it, in a notation that is not read.
+    if (const Json& meta = meta_of(output); detail::is_formula(number) && number.is_integer() &&
+                                            meta.find("as_expr") != nullptr &&
+                                            !symbols_.evaluate(text_of(meta))) {
+      symbols_.remember(text_of(meta), number);
+    }
+    define(*name_in(output), number);
+  };
+  if (const std::string text = metadata_of(node, "strata_formula"); !text.empty()) {
+    const std::optional<Formula> formula = parse_formula(
+        text, [&](std::string_view value) { return number_in(named(std::string(value))); });
+    if (!formula || formula->kind() != kind) {
+      throw IoError("its formula {} cannot be read", in_quotes(text));
+    }
+    define_number(formula->value());
+    return;
+  }
   std::vector<Scalar> args;
   for (const Json& input : node["inputs"].items()) {
     const Json& argument = input["arg"];
@@ -126,9 +157,8 @@ void GraphReader::read_arithmetic(const Json& node) {
       args.push_back(number_in(item));
     }
   }
-  const Scalar::Kind kind = kind_of(output);
-  if (const std::optional<Scalar> folded = fold(name, args); folded && folded->kind() == kind) {
-    define(*name_in(output), *folded);
+  if (const std::optional<Scalar> number = compute(name, args); number && number->kind() == kind) {
+    define_number(*number);
     return;
   }
 

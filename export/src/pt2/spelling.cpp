@@ -39,19 +39,28 @@ Operation operation_of(const SymTree& tree) {
 
 }  // namespace
 
-std::string Spelling::declare(const Scalar& symbol) {
-  const bool is_backed = example_of(symbol) && symbol.is_integer();
-  const char* const prefix = is_backed ? "s" : symbol.is_floating() ? "zuf" : "u";
+std::string Spelling::declare(Scalar::Kind kind, bool is_backed, SymRange range,
+                              Object constraint) {
+  const bool is_float = kind == Scalar::Kind::floating;
+  const char* const prefix = is_backed ? (is_float ? "zf" : "s") : (is_float ? "zuf" : "u");
   const std::string name = fmt::format("{}{}", prefix, ranges_.members().size());
-  const SymRange range = symbol.is_integer() ? range_of(symbol.to_sym_int())
-                         : symbol.is_bool()  ? SymRange{0, 1}
-                                             : SymRange::all();
-  ranges_.at(name) = Object{{"min_val", range.min == INT64_MIN ? Json() : Json(range.min)},
-                            {"max_val", range.max == INT64_MAX ? Json() : Json(range.max)},
-                            {"strata_name", to_string(symbol)}};
+  range = kind == Scalar::Kind::boolean ? SymRange{0, 1} : range;
+  constraint["min_val"] = range.min == INT64_MIN ? Json() : Json(range.min);
+  constraint["max_val"] = range.max == INT64_MAX ? Json() : Json(range.max);
+  ranges_.at(name) = std::move(constraint);
   const std::string text =
-      fmt::format("Symbol('{}', {}=True)", name, symbol.is_floating() ? "real" : "integer");
-  return symbol.is_bool() ? fmt::format("Equality({}, Integer(1))", text) : text;
+      fmt::format("Symbol('{}', {}=True)", name, is_float ? "real" : "integer");
+  return kind == Scalar::Kind::boolean ? fmt::format("Equality({}, Integer(1))", text) : text;
+}
+
+std::string Spelling::declare(const Scalar& symbol) {
+  return declare(symbol.kind(), example_of(symbol).has_value(),
+                 symbol.is_integer() ? range_of(symbol.to_sym_int()) : SymRange::all(),
+                 {{"strata_name", to_string(symbol)}});
+}
+
+Json Spelling::step_meta(Scalar::Kind kind) {
+  return tagged("as_expr", tagged("expr_str", declare(kind, true, SymRange::all(), {})));
 }
 
 std::string Spelling::text(const Scalar& value) { return text(steps_of(value)); }

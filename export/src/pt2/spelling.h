@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/core/detail/sym_tree.h>
+#include <strata/core/shape_env.h>
 #include <strata/core/tensor_spec.h>
 
 #include <map>
@@ -11,7 +12,8 @@
 namespace strata::pt2 {
 
 /// Writes the numbers and tensors of one graph as the file's tables describe them, in SymPy's
-/// notation. PyTorch tells symbols apart by their names, so each gets one of its kind.
+/// notation. PyTorch tells symbols apart by their names, so each gets one of its kind. The value of
+/// a `Formula` is written as a symbol too.
 class Spelling {
  public:
   /// `ranges` is the file's table, which gains each symbol as it is first written.
@@ -24,10 +26,14 @@ class Spelling {
   [[nodiscard]] std::string text(const detail::SymTree& tree);
 
   [[nodiscard]] Json number_meta(const Scalar& value);
+  /// A new symbol, for a step on the way to a formula's value.
+  [[nodiscard]] Json step_meta(Scalar::Kind kind);
   [[nodiscard]] Json tensor_meta(const TensorSpec& spec, bool requires_grad = false);
 
  private:
   [[nodiscard]] std::string declare(const Scalar& symbol);
+  [[nodiscard]] std::string declare(Scalar::Kind kind, bool is_backed, SymRange range,
+                                    Object constraint);
 
   Json& ranges_;
   std::map<int64_t, std::string> texts_;

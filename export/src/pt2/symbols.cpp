@@ -100,6 +100,10 @@ std::optional<int64_t> hint_of(const Json& size) {
   return value != nullptr ? std::optional(value->integer()) : std::nullopt;
 }
 
+bool reads_layout(std::string_view op_name) {
+  return op_name == "aten::sym_stride.int" || op_name == "aten::sym_storage_offset";
+}
+
 bool add_guard(SymBool condition) {
   const std::optional<Scalar> example = example_of(condition);
   return example && example->to<bool>() && static_cast<bool>(condition);

@@ -51,6 +51,9 @@ class Symbols {
 /// What the size was at export, if the file says.
 [[nodiscard]] std::optional<int64_t> hint_of(const Json& size);
 
+/// Whether the operator with this name gives a stride or the offset of a tensor.
+[[nodiscard]] bool reads_layout(std::string_view op_name);
+
 /// Makes `condition` a guard of its environment, if its examples meet it. Gives whether they do.
 [[nodiscard]] bool add_guard(SymBool condition);
 

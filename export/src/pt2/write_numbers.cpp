@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <functional>
 
+#include "formula_steps.h"
 #include "graph_writer.h"
 #include "modules.h"
 
@@ -19,6 +21,9 @@ struct Line {
 /// Expects one symbol at most.
 std::optional<Line> line_of(const SymTree& tree) {
   if (tree.form == SymTree::Form::leaf) {
+    if (detail::is_formula(tree.leaf)) {
+      return std::nullopt;
+    }
     return tree.leaf.is_symbolic() ? Line{1, 0} : Line{0, tree.leaf.to<int64_t>()};
   }
   const std::optional<Line> a = line_of(tree.operands.front());
@@ -48,6 +53,13 @@ Json GraphWriter::number(const Scalar& value) {
   }
   if (const auto source = reach.sources.find(value.word()); source != reach.sources.end()) {
     return reach.numbers[text] = read_source(source->second, value);
+  }
+  if (detail::is_formula(value)) {
+    const StepWriter writer{.values = file_.values,
+                            .spelling = spelling_,
+                            .number = [&](const Scalar& operand) { return number(operand); },
+                            .add_node = std::bind_front(&GraphWriter::add_node, this)};
+    return reach.numbers[text] = write_formula(value, writer);
   }
   if (!is_symbol(value)) {
     return number(steps_of(value));

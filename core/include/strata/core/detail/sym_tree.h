@@ -13,7 +13,7 @@ struct SymTree {
   enum class Form : uint8_t { leaf, operation, negation };
 
   Form form = Form::leaf;
-  /// A symbol or a plain number.
+  /// A symbol, a plain number or the value of a `Formula`.
   Scalar leaf = {};
   SymOp op = SymOp::add;
   /// Two for an operation, and one for a negation.

@@ -50,5 +50,7 @@ inline constexpr size_t guards = 1024;
 inline constexpr int expression_nesting = 100;
 /// An expression with more numbers and symbols than this is computed by nodes, or not at all.
 inline constexpr int64_t expression_leaves = 128;
+/// The numbers and functions in the text of a guard or a size.
+inline constexpr int64_t formula_parts = 2048;
 
 }  // namespace strata::detail::limits
