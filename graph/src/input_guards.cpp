@@ -89,6 +89,14 @@ bool InputGuards::waves_through(Arguments args) const {
 }
 
 Values InputGuards::admit(Arguments args, Bindings& bindings) const {
+  Values admitted = bind(args, bindings);
+  if (const auto reason = bindings.check_guards()) {
+    throw GuardError("the graph was not traced for these inputs: {}", *reason);
+  }
+  return admitted;
+}
+
+Values InputGuards::bind(Arguments args, Bindings& bindings) const {
   if (args.size() != inputs_.size()) {
     throw GuardError("the graph has {} inputs, but was given {}", inputs_.size(), args.size());
   }
@@ -124,9 +132,6 @@ Values InputGuards::admit(Arguments args, Bindings& bindings) const {
     if (input->depends_on_aliasing) {
       check_aliasing(args, i);
     }
-  }
-  if (const auto reason = bindings.check_guards()) {
-    throw GuardError("the graph was not traced for these inputs: {}", *reason);
   }
   return admitted;
 }

@@ -16,6 +16,12 @@ class InputGuards {
   /// Throws GuardError.
   [[nodiscard]] Values admit(Arguments args, Bindings& bindings) const;
 
+  /// The same without testing the environment's ranges and guards.
+  [[nodiscard]] Values bind(Arguments args, Bindings& bindings) const;
+
+  /// Whether the graph would do the same for a copy of this input.
+  [[nodiscard]] bool takes_copy(size_t index) const { return !inputs_[index].needs_original; }
+
   /// Whether `args` need no `admit`: the graph has no use for symbols, and they are like its
   /// examples.
   [[nodiscard]] bool waves_through(Arguments args) const;

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "body.h"
+#include "operand_layouts.h"
 
 namespace strata {
 namespace {
@@ -145,7 +146,7 @@ Values Subgraph::run(Values args, size_t modes_entered) const {
     return run(std::move(args), modes_entered + 1);
   }
   std::ranges::copy(numbers_, std::back_inserter(args));
-  return graph_.call(args);
+  return detail::call_as_body(graph_, args);
 }
 
 Values Subgraph::call(Arguments args) const { return run(Values(args)); }

@@ -58,9 +58,14 @@ class Capture {
       return dense_order(example.spec());
     }();
     const std::string name = fmt::format("arg{}", operands_.size());
-    TensorSpec spec = tracer_.input_spec(
-        example.spec(), order, name,
-        [&](SymInt size, std::string_view) { return symbols_.symbol_for(size); });
+    // A stride gets a symbol of its own even where it equals a size, since the rules of an
+    // operator run its body on operands that lie otherwise.
+    const auto symbol_for = [&](SymInt number, std::string_view stride_name) {
+      return !stride_name.empty() && simplify(number).is_symbolic()
+                 ? tracer_.symbol_like(number, {}, stride_name)
+                 : symbols_.symbol_for(number);
+    };
+    TensorSpec spec = tracer_.input_spec(example.spec(), order, name, symbol_for);
     Node& input = graph_.add_input(spec, name);
     operands_.emplace_back(
         std::move(spec), make_fake_storage(symbols_.env(), INT64_MAX, example.device()), Key::fake);

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <strata/graph/graph.h>
+
+namespace strata::detail {
+
+/// `graph.call(args)` for the graph of a `Subgraph`, whose operands come in whatever layout its
+/// operator and that one's rules give them. One that breaks a guard on its strides is copied, as it
+/// would be if its strides were plain numbers.
+[[nodiscard]] Values call_as_body(const Graph& graph, Arguments args);
+
+}  // namespace strata::detail
