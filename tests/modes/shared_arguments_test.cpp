@@ -8,8 +8,6 @@
 namespace strata {
 namespace {
 
-using Step = WritingOperators::Step;
-
 class SharedArguments : public ::testing::TestWithParam<size_t> {
  protected:
   /// Runs the step on a temporary.
@@ -18,13 +16,13 @@ class SharedArguments : public ::testing::TestWithParam<size_t> {
     step(y);
     return y;
   }
-  [[nodiscard]] Step as_function() const {
+  [[nodiscard]] WritingOperators::Step as_function() const {
     return [this](const Tensor& x) { step(x); };
   }
   [[nodiscard]] static Tensor start() { return WritingOperators::start(); }
 
   WritingOperators ops;
-  Step step = ops.steps().at(GetParam()).first;
+  WritingOperators::Step step = ops.steps().at(GetParam()).first;
   Tensor expected = ops.steps().at(GetParam()).second;
   std::function<Tensor(const Tensor&)> f = [this](const Tensor& x) { return inside(x); };
 };
@@ -120,6 +118,20 @@ TEST(WritingOperator, GivesAViewThatStaysOne) {
     return y * 1;
   };
   EXPECT_THAT(functionalize(f)(tensor({1.0, 2.0})), HasValues({5, 10}));
+}
+
+TEST(BuiltInWrite, ToWindowsThatOverlapGivesEagersResult) {
+  const auto f = [](const Tensor& x) {
+    Tensor y = x * 1;
+    const Tensor windows = unfold(y, 0, 2, 1);
+    index_put_(windows, {arange(3)}, ones({3, 2}), true);
+    return y;
+  };
+  EXPECT_THAT(f(zeros({4})), HasValues({1, 2, 2, 1}));
+  EXPECT_THAT(functionalize(f)(zeros({4})), HasValues({1, 2, 2, 1}));
+  EXPECT_THAT(trace({.symbolic = true}, functionalize(f), ones({4}))(zeros({4})),
+              HasValues({1, 2, 2, 1}));
+  EXPECT_THAT(vmap(f)(zeros({1, 4})), HasValues({{1, 2, 2, 1}}));
 }
 
 TEST(TwoStorages, OverOneMemoryAreRefusedWhereAWriteWouldBeLost) {

@@ -2,12 +2,14 @@
 #include <strata/core/detail/unexpanded.h>
 #include <strata/dispatch/library.h>
 #include <strata/kernels/copy.h>
+#include <strata/kernels/detail/register.h>
 #include <strata/kernels/factories.h>
 #include <strata/modes/detail/functional_twin.h>
 #include <strata/modes/fake.h>
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <map>
 #include <mutex>
 #include <unordered_map>
@@ -76,7 +78,26 @@ std::vector<Use> uses_in(const Op& op, Arguments args) {
   return uses;
 }
 
-/// The storages that `writes_shared_memory` is about.
+/// Symbolic sizes count as their examples, since asking about them would leave guards behind.
+bool overlaps_itself(const TensorSpec& spec) {
+  if (!std::ranges::any_of(spec.shape, &SymInt::is_symbolic) &&
+      !std::ranges::any_of(spec.strides, &SymInt::is_symbolic)) {
+    return spec.may_self_overlap();
+  }
+  TensorSpec example = spec;
+  for (Shape* const numbers : {&example.shape, &example.strides}) {
+    for (SymInt& number : *numbers) {
+      const std::optional<Scalar> value = example_of(number);
+      if (!value) {
+        return !identical(unexpanded(spec), spec);
+      }
+      number = value->to_sym_int();
+    }
+  }
+  return example.may_self_overlap();
+}
+
+/// The storages in which a written tensor lies with another, or has elements that share an address.
 std::unordered_set<const void*> shared_memory(std::span<const Use> uses,
                                               const MemoryOf& memory_of) {
   std::unordered_map<const void*, size_t> counts;
@@ -85,7 +106,7 @@ std::unordered_set<const void*> shared_memory(std::span<const Use> uses,
   }
   std::unordered_set<const void*> shared;
   for (const auto& [tensor, is_written] : uses) {
-    if (is_written && (counts[memory_of(tensor)] > 1 || tensor.spec().may_self_overlap())) {
+    if (is_written && (counts[memory_of(tensor)] > 1 || overlaps_itself(tensor.spec()))) {
       shared.insert(memory_of(tensor));
     }
   }
@@ -236,8 +257,13 @@ Op twin_of(const Op& op, TwinKind kind) {
 
 }  // namespace
 
-bool writes_shared_memory(const Op& op, Arguments args, const MemoryOf& memory_of) {
-  return !shared_memory(uses_in(op, args), memory_of).empty();
+bool writes_functional_result(const Op& op, Arguments args, const MemoryOf& memory_of) {
+  if (builtin_kernel(op) == nullptr) {
+    return shared_memory(uses_in(op, args), memory_of).empty();
+  }
+  // A built-in operator refuses an expanded tensor, or gives its repeats one value.
+  const auto& written = args[std::countr_zero(op.record().written)].as<Tensor>();
+  return written.impl().is_contiguous || !overlaps_itself(unexpanded(written.spec()));
 }
 
 Values call_twin(const Op& op, Arguments args, Values values, const MemoryOf& memory_of) {

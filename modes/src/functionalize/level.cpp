@@ -3,7 +3,6 @@
 #include <strata/autograd/autograd.h>
 #include <strata/autograd/detail/stand_in.h>
 #include <strata/kernels/copy.h>
-#include <strata/kernels/detail/register.h>
 #include <strata/kernels/views.h>
 #include <strata/modes/detail/functional_twin.h>
 
@@ -362,8 +361,7 @@ Values FunctionalizeLevel::call_without_writing(const Op& op, Arguments args) {
   const auto call_pure_form = [&] {
     return pure->call(values_of(args.first(pure->schema().arguments.size())));
   };
-  // Only a built-in kernel is known to read all of its arguments before it writes.
-  if (detail::builtin_kernel(op) != nullptr || !detail::writes_shared_memory(op, args, memory_of)) {
+  if (detail::writes_functional_result(op, args, memory_of)) {
     return call_pure_form();
   }
   if (op.has_tag(Tag::random) || op.has_tag(Tag::effectful)) {

@@ -5,7 +5,6 @@
 #include <strata/graph/detail/admission.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/detail/clone_in_order.h>
-#include <strata/kernels/detail/register.h>
 #include <strata/kernels/views.h>
 #include <strata/modes/detail/functional_twin.h>
 #include <strata/modes/detail/own_kernels.h>
@@ -152,19 +151,14 @@ Values VmapLevel::handle(const Op& op, Arguments args) {
     return op.call(args);
   }
   if (op.record().written != 0) {
-    // Only a built-in kernel is known to read all of its arguments before it writes.
-    const auto gives_pure_result = [&] {
-      if (detail::builtin_kernel(op) != nullptr || op.has_tag(Tag::changes_metadata)) {
-        return true;
-      }
+    const auto memory_of = [&](const Tensor& tensor) -> const void* {
       const Tensor written = value_of(args[std::countr_zero(op.record().written)].as<Tensor>());
-      return !detail::writes_shared_memory(op, args, [&](const Tensor& tensor) -> const void* {
-        const Tensor value = value_of(tensor);
-        return (detail::may_overlap(value, written) ? written : value).storage().impl();
-      });
+      const Tensor value = value_of(tensor);
+      return (detail::may_overlap(value, written) ? written : value).storage().impl();
     };
     if (const std::optional<Op> functional = op.functional_form();
-        functional && gives_pure_result()) {
+        functional && (op.has_tag(Tag::changes_metadata) ||
+                       detail::writes_functional_result(op, args, memory_of))) {
       return call_writing(op, args, *functional);
     }
     if (op.has_tag(Tag::changes_metadata)) {

@@ -16,10 +16,11 @@ namespace strata::detail {
 [[nodiscard]] Values call_twin(const Op& op, Arguments args, Values values,
                                const std::function<const void*(const Tensor&)>& memory_of);
 
-/// Whether a tensor that the call writes lies in one storage with another of its tensors, or has
-/// elements that may share an address.
-[[nodiscard]] bool writes_shared_memory(const Op& op, Arguments args,
-                                        const std::function<const void*(const Tensor&)>& memory_of);
+/// For an operator with a functional form: whether this call is sure to write what that form gives.
+/// Only a built-in kernel is known to read all of its arguments before it writes, and none says
+/// what becomes of written elements that share an address.
+[[nodiscard]] bool writes_functional_result(
+    const Op& op, Arguments args, const std::function<const void*(const Tensor&)>& memory_of);
 
 /// The twin that was called `full_name` when a program was saved, if its operator is defined.
 [[nodiscard]] std::optional<Op> find_twin(std::string_view full_name);
