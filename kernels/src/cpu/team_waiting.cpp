@@ -26,7 +26,7 @@ namespace {
 // In seconds.
 constexpr double load_check_interval = 0.05;
 constexpr double shortest_sleep = 0.25;
-constexpr double longest_sleep = 2;
+constexpr double longest_sleep = 4;
 
 /// A team that leaves more cores than this unused goes without sleepers.
 constexpr int most_sleepers = 16;
@@ -79,11 +79,11 @@ void* lead_sleepers(void* /*unused*/) {
   return nullptr;
 }
 
-/// They stay twice as long as the last ones, if those have only just left.
+/// Finding the cores still busy costs time, so they stay longer than any that have only just left.
 void start_sleepers(int count, double now) {
   double last_end = sleepers_end;
-  const double duration = now - last_end < shortest_sleep
-                              ? std::clamp(2 * sleepers_duration, shortest_sleep, longest_sleep)
+  const double duration = now - last_end < 1
+                              ? std::clamp(4 * sleepers_duration, shortest_sleep, longest_sleep)
                               : shortest_sleep;
   if (now < last_end || !sleepers_end.compare_exchange_strong(last_end, now + duration)) {
     return;  // Another team was first.
