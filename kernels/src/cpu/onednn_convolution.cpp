@@ -101,7 +101,7 @@ class Plan {
 
 }  // namespace
 
-bool try_onednn(const Convolution& task) {
+bool onednn::try_task(const Convolution& task) {
   const DType dtype = task[image].dtype();
   const bool is_native =
       dtype == DType::float32 || (dtype == DType::bfloat16 && onednn::has_bfloat16_instructions());

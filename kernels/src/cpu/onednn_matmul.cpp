@@ -148,14 +148,14 @@ bool try_sgemm(const Gemm<float>& task) {
 
 }  // namespace
 
-bool try_onednn(const Gemm<float>& task) {
+bool onednn::try_task(const Gemm<float>& task) {
   // sgemm packs both operands, which pays once they outgrow a core's cache.
   constexpr int64_t packing_pays = 512;
   const bool is_large = std::min({task.m, task.n, task.k}) > packing_pays;
   return (!is_large && try_primitive(task, DataType::f32)) || try_sgemm(task);
 }
 
-bool try_onednn(const Gemm<BFloat16>& task) {
+bool onednn::try_task(const Gemm<BFloat16>& task) {
   // The instructions sum in pairs. On AMX, oneDNN 2 crashes over some odd lengths, such as 63.
   return task.k % 2 == 0 && onednn::has_bfloat16_instructions() &&
          try_primitive(task, DataType::bf16);

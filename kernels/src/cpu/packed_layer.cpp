@@ -1,3 +1,4 @@
+#include <strata/core/detail/stack.h>
 #include <strata/kernels/activations.h>
 #include <strata/kernels/detail/packed_layer.h>
 #include <strata/kernels/parallel.h>
@@ -185,7 +186,7 @@ class OnednnLayer final : public PackedLayer {
       onednn::Primitive::Arguments arguments = fixed_;
       arguments.emplace(DNNL_ARG_SRC, onednn::wrap(image_, from));
       arguments.emplace(DNNL_ARG_DST, onednn::wrap(features_, to));
-      primitive_->run(std::move(arguments));
+      with_large_stack([&] { primitive_->run(std::move(arguments)); });
     } catch (const dnnl::error& error) {
       throw Error("oneDNN failed to run a layer of a plan: {}", error.what());
     }
@@ -204,13 +205,9 @@ class OnednnLayer final : public PackedLayer {
   bool needs_own_gelu_;
 };
 
-}  // namespace
-
-int PackedLayer::threads() { return onednn::can_run_primitives() ? num_threads() : 0; }
-
-std::shared_ptr<const PackedLayer> PackedLayer::make(const LayerDescription& description) {
+std::shared_ptr<const PackedLayer> make_onednn_layer(const LayerDescription& description) {
   const LayerKey key(description);
-  if (threads() == 0 || !key.convolution.is_safe()) {
+  if (PackedLayer::threads() == 0 || !key.convolution.is_safe()) {
     return nullptr;
   }
   try {
@@ -226,6 +223,16 @@ std::shared_ptr<const PackedLayer> PackedLayer::make(const LayerDescription& des
   } catch (const dnnl::error&) {
     return nullptr;
   }
+}
+
+}  // namespace
+
+int PackedLayer::threads() { return onednn::can_run_primitives() ? num_threads() : 0; }
+
+std::shared_ptr<const PackedLayer> PackedLayer::make(const LayerDescription& description) {
+  std::shared_ptr<const PackedLayer> layer;
+  with_large_stack([&] { layer = make_onednn_layer(description); });
+  return layer;
 }
 
 }  // namespace strata::detail
