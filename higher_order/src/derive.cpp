@@ -82,7 +82,7 @@ Duals Duals::filled() const {
   Duals all = *this;
   for (size_t i = 0; i < values.size(); ++i) {
     if (!tangents[i].defined() && is_floating(values[i].dtype())) {
-      all.tangents[i] = new_zeros(values[i], values[i].sym_sizes());
+      all.tangents[i] = zeros(values[i].sym_sizes(), {values[i].dtype(), values[i].device()});
     }
   }
   return all;

@@ -99,7 +99,7 @@ Gradients transpose_pullback(const DualCall& call) {
   for (const Tensor& output : call.outputs) {
     specs.emplace_back(output);
     if (has_gradient(output)) {
-      anywhere.push_back(new_zeros(output, output.sym_sizes()));
+      anywhere.push_back(zeros(output.sym_sizes(), {output.dtype(), output.device()}));
     }
   }
   const auto by_output = [&](std::span<const Tensor> floating) {
@@ -209,7 +209,8 @@ FlatJvp jvp_flat(const FlatFunction& f, std::span<const Tensor> primals,
   for (const Tensor& output : level.run(f, inputs)) {
     const Tensor tangent = level.tangent_of(output);
     flat.outputs.push_back(level.value_of(output));
-    flat.tangents.push_back(tangent.defined() ? tangent : new_zeros(output, output.sym_sizes()));
+    flat.tangents.push_back(
+        tangent.defined() ? tangent : zeros(output.sym_sizes(), {output.dtype(), output.device()}));
   }
   autograd::give_own_memory(flat.tangents, tangents);
   return flat;

@@ -185,7 +185,8 @@ std::vector<Tensor> gradient_of_first(const FlatVjp& vjp) {
         vjp.outputs.empty() ? Value() : Value(vjp.outputs[0]));
   }
   std::vector<Tensor> cotangents(vjp.outputs.size());
-  cotangents[0] = new_ones(vjp.outputs[0], vjp.outputs[0].sym_sizes());
+  cotangents[0] =
+      ones(vjp.outputs[0].sym_sizes(), {vjp.outputs[0].dtype(), vjp.outputs[0].device()});
   return vjp.pullback(cotangents);
 }
 

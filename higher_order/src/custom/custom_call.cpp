@@ -32,7 +32,9 @@ Tensors or_zeros(std::span<const Tensor> given, std::span<const Tensor> models) 
   Tensors filled;
   for (size_t i = 0; i < models.size(); ++i) {
     const bool is_given = i < given.size() && given[i].defined();
-    filled.push_back(is_given ? given[i] : new_zeros(models[i], models[i].sym_sizes()));
+    filled.push_back(is_given
+                         ? given[i]
+                         : zeros(models[i].sym_sizes(), {models[i].dtype(), models[i].device()}));
   }
   return filled;
 }
@@ -43,7 +45,7 @@ enum class Direction : uint8_t { forward, backward };
 /// zeros.
 Tensor conform_derivative(const Tensor& given, const Tensor& like, Direction direction) {
   if (!given.defined() || !is_floating(like.dtype())) {
-    return new_zeros(like, like.sym_sizes());
+    return zeros(like.sym_sizes(), {like.dtype(), like.device()});
   }
   if (identical(given.sym_sizes(), like.sym_sizes())) {
     return given;

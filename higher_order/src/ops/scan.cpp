@@ -106,7 +106,8 @@ std::pair<Tensors, Tensor> history_of(const ScanCall& call) {
 Tensors zeros_where(std::span<const Tensor> like, std::span<const bool> wanted) {
   Tensors found(like.size());
   for (size_t i = 0; i < like.size(); ++i) {
-    found[i] = wanted[i] ? new_zeros(like[i], like[i].sym_sizes()) : Tensor();
+    found[i] =
+        wanted[i] ? zeros(like[i].sym_sizes(), {like[i].dtype(), like[i].device()}) : Tensor();
   }
   return found;
 }
@@ -134,7 +135,9 @@ Tensors backward(Arguments args, std::span<const Tensor> grads, std::span<const 
   Carry last(slice_of(grads, 0, carried), zeros_where(call.operands, needs.subspan(first_operand)));
   for (size_t i = 0; i < carried; ++i) {
     Tensor& grad = last.first[i];
-    grad = grad.defined() ? grad : new_zeros(call.init[i], call.init[i].sym_sizes());
+    grad = grad.defined()
+               ? grad
+               : zeros(call.init[i].sym_sizes(), {call.init[i].dtype(), call.init[i].device()});
   }
   const auto [first, of_xs] =
       scan(step, last, Row(history_of(call), call.xs, slice_of(grads, carried)),
