@@ -18,7 +18,7 @@ class Admission {
   Admission(const Boundary& boundary, Values args)
       : boundary_(boundary), args_(std::move(args)), bindings_(boundary.graph.shape_env()) {}
 
-  void check() {
+  void check(const std::optional<Conversion>& conversion) {
     for (size_t i = 0; i < args_.size(); ++i) {
       const ResultSpec& example = input(i).results()[0];
       const bool is_checked =
@@ -27,7 +27,7 @@ class Admission {
            (!std::holds_alternative<TensorSpec>(example) || !args_[i].is_tensor()));
       if (!is_checked) {
         bind_loosely(example, args_[i], bindings_);
-      } else if (const auto reason = misfit(input(i), args_[i], bindings_)) {
+      } else if (const auto reason = misfit(input(i), args_[i], bindings_, conversion)) {
         refuse(i, *reason);
       }
       bind_layout(i);
@@ -173,9 +173,10 @@ Values Boundary::leaves_of(const ValueTree& given) const {
   return std::move(*leaves);
 }
 
-Values Boundary::pass(Values args, const Run& run, std::span<const Tensor> written_state) const {
+Values Boundary::pass(Values args, const Run& run, std::span<const Tensor> written_state,
+                      const std::optional<Conversion>& conversion) const {
   Admission admission(*this, std::move(args));
-  admission.check();
+  admission.check(conversion);
   if (checks == Checks::all) {
     admission.check_overlap(written_state);
   }

@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "precision/conversion.h"
+
 namespace strata::detail {
 
 /// Where a caller's trees meet a graph.
@@ -20,8 +22,8 @@ struct Boundary {
 
   /// Checks `args`, binds their symbols, brings them into the layouts that the graph expects, and
   /// runs it. `written_state` are the tensors beside them that the run changes.
-  [[nodiscard]] Values pass(Values args, const Run& run,
-                            std::span<const Tensor> written_state = {}) const;
+  [[nodiscard]] Values pass(Values args, const Run& run, std::span<const Tensor> written_state,
+                            const std::optional<Conversion>& conversion) const;
 
   /// Tells what is done with the arguments, which go to its inputs from `first_input` on.
   Graph graph;

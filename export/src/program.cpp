@@ -1,7 +1,6 @@
 #include <strata/autograd/detail/overwrite_scope.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/export/program.h>
-#include <strata/graph/detail/host.h>
 #include <strata/graph/detail/numbers.h>
 #include <strata/graph/detail/printable.h>
 
@@ -10,6 +9,7 @@
 #include <unordered_map>
 
 #include "boundary.h"
+#include "precision/adapting_host.h"
 #include "tensors.h"
 
 namespace strata {
@@ -47,13 +47,14 @@ void apply_mutations(const ExportedProgram& program, Arguments args, Arguments r
   }
 }
 
-/// Gives a store to a buffer the effect on gradients that assigning to the buffer has.
-class BufferStores final : public detail::GraphHost {
+class ProgramHost final : public detail::AdaptingHost {
  public:
-  Tensor attribute(const Node& node) override { refuse(node); }
-  Values call_module(const Node& node, Values /*args*/, Bindings& /*bindings*/) override {
-    refuse(node);
-  }
+  using AdaptingHost::AdaptingHost;
+
+  Values finish(Values results) override { return settled(std::move(results)); }
+  [[nodiscard]] bool is_repeatable() const override { return with_history.empty(); }
+
+  /// Gives a store to a buffer the effect on gradients that assigning to the buffer has.
   void before_write(const Node& node, Arguments args) override {
     if (detail::is_store(node) && std::ranges::any_of(with_history, [&](const Tensor& buffer) {
           return buffer.is_same(args[0].as<Tensor>());
@@ -63,11 +64,6 @@ class BufferStores final : public detail::GraphHost {
   }
 
   std::vector<Tensor> with_history;
-
- private:
-  [[noreturn]] static void refuse(const Node& node) {
-    throw GraphError("a program's graph cannot use '{}' of a module", node.target());
-  }
 };
 
 ValueTree results_tree(const ExportedProgram& program, Arguments results) {
@@ -113,6 +109,7 @@ ExportedProgram ExportedProgram::clone() const {
   copy.modules = modules;
   copy.state = state;
   copy.constants = constants;
+  copy.converted_to = converted_to;
   detail::copy_tensors(copy);
 
   std::unordered_map<const Node*, Node*> twins;
@@ -146,22 +143,25 @@ ValueTree ExportedProgram::call(const ValueTree& inputs) const {
       written_state.push_back(args[signature.target_of(output)].as<Tensor>());
     }
   }
+  const std::optional<detail::Conversion> conversion = detail::conversion_of(*this);
   const auto run = [&](Values users, Bindings& bindings) {
     std::ranges::move(users, std::back_inserter(args));
     std::vector<Tensor> overwritten;
-    BufferStores stores;
+    detail::Widened widened;
+    ProgramHost host(conversion, widened);
     for (const size_t i : detail::overwritten_inputs(*this)) {
       const Tensor& target = overwritten.emplace_back(args[i].as<Tensor>());
       if (signature.inputs[i].kind == InputSpec::Kind::buffer && !target.is_leaf()) {
-        stores.with_history.push_back(target);
+        host.with_history.push_back(target);
       }
     }
     const detail::OverwriteScope scope(overwritten);
-    Values results = graph.run(args, bindings, stores.with_history.empty() ? nullptr : &stores);
+    Values results = graph.run(args, bindings, &host);
     apply_mutations(*this, args, results);
     return results;
   };
-  return results_tree(*this, boundary.pass(boundary.leaves_of(inputs), run, written_state));
+  return results_tree(*this,
+                      boundary.pass(boundary.leaves_of(inputs), run, written_state, conversion));
 }
 
 std::map<std::string, SymRange> ExportedProgram::ranges() const {

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "boundary.h"
+#include "precision/conversion.h"
 
 namespace strata {
 namespace {
@@ -41,7 +42,9 @@ void check_inputs(const ExportedProgram& program) {
     if (!paths.insert(input.path).second) {
       throw ExportError("two inputs have the path {:?}", input.path);
     }
-    if (const auto reason = detail::misfit(node, program.tensor_for(input), bindings)) {
+    const Tensor& tensor = program.tensor_for(input);
+    if (const auto reason = detail::misfit(
+            node, program.converted_to ? detail::as_exported(node, tensor) : tensor, bindings)) {
       throw ExportError("the {} {:?} does not fit the graph: {}", input.kind, input.path, *reason);
     }
   }

@@ -1,3 +1,4 @@
+#include <strata/graph/detail/host.h>
 #include <strata/graph/graph.h>
 
 #include <algorithm>
@@ -174,12 +175,12 @@ Values Graph::run(Values args, Bindings& bindings, detail::GraphHost* host) cons
     throw GuardError("the graph has {} inputs, but was given {}", inputs().size(), args.size());
   }
   const auto plain = interpreter();
-  if (!body_->executor || host != nullptr) {
+  if (!body_->executor || (host != nullptr && !host->is_repeatable())) {
     return plain->run(std::move(args), bindings, host);
   }
   return body_->executor->run(*this, args, [&](Arguments given) {
     Bindings own = bindings;  // A run on fakes must not bind the symbols that depend on data.
-    return plain->run(Values(given), own, nullptr);
+    return plain->run(Values(given), own, host);
   });
 }
 

@@ -7,6 +7,23 @@
 #include "body.h"
 
 namespace strata::detail {
+namespace {
+
+[[noreturn]] void throw_has_no_module(const Node& node) {
+  throw GraphError("the graph uses '{}' of the module that owns it; call that module instead",
+                   node.target());
+}
+
+}  // namespace
+
+Tensor GraphHost::attribute(const Node& node) { throw_has_no_module(node); }
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a module keeps them.
+Values GraphHost::call_module(const Node& node, Values /*args*/, Bindings& /*bindings*/) {
+  throw_has_no_module(node);
+}
+
+Values GraphHost::call(const Node& node, Values& args) { return node.op().value().call(args); }
 
 Interpreter::Interpreter(const Graph& graph, Routines routines)
     : env_(graph.shape_env()), guards_(graph) {
@@ -41,7 +58,7 @@ Interpreter::Interpreter(const Graph& graph, Routines routines)
 
 class Interpreter::Run {
  public:
-  Run(const Interpreter& plan, Values& args, Bindings& bindings, GraphHost* host)
+  Run(const Interpreter& plan, Values& args, Bindings& bindings, GraphHost& host)
       : bindings_(bindings), host_(host), inputs_(args), slots_(plan.slot_count_) {}
 
   void execute(const Step& step) {
@@ -57,31 +74,23 @@ class Interpreter::Run {
     }
   }
 
-  [[nodiscard]] Values finish(const Step& output) { return operands_of(output); }
+  [[nodiscard]] Values finish(const Step& output) { return host_.finish(operands_of(output)); }
 
  private:
   void interpret(const Step& step) {
     const Node& node = *step.node;
     switch (node.kind()) {
       case Node::Kind::input: slots_[step.first_slot] = std::move(inputs_[next_input_++]); break;
-      case Node::Kind::constant: slots_[step.first_slot] = node.constant(); break;
+      case Node::Kind::constant: slots_[step.first_slot] = host_.constant(node); break;
       case Node::Kind::call: call(step, node.op().value()); break;
       case Node::Kind::assertion: test(node); break;
-      case Node::Kind::attribute: slots_[step.first_slot] = host_for(node).attribute(node); break;
+      case Node::Kind::attribute: slots_[step.first_slot] = host_.attribute(node); break;
       case Node::Kind::module_call:
-        std::ranges::move(host_for(node).call_module(node, operands_of(step), bindings_),
+        std::ranges::move(host_.call_module(node, operands_of(step), bindings_),
                           slots_.begin() + step.first_slot);
         break;
       case Node::Kind::output: break;
     }
-  }
-
-  [[nodiscard]] GraphHost& host_for(const Node& node) const {
-    if (host_ == nullptr) {
-      throw GraphError("the graph uses '{}' of the module that owns it; call that module instead",
-                       node.target());
-    }
-    return *host_;
   }
 
   Value evaluate(const Value& literal) {
@@ -132,13 +141,11 @@ class Interpreter::Run {
     if (!step.node->modules.empty() && !is_within_module_) {
       modules.emplace(step.node->modules);
     }
-    Values results = [&] {
-      const Values args = operands_of(step);
-      if (host_ != nullptr && op.record().written != 0) {
-        host_->before_write(*step.node, args);
-      }
-      return op.call(args);
-    }();
+    Values args = operands_of(step);
+    if (op.record().written != 0) {
+      host_.before_write(*step.node, args);
+    }
+    Values results = host_.call(*step.node, args);
     if (!step.node->defined_symbols().empty()) {
       bind_results(*step.node, results);
     }
@@ -180,7 +187,7 @@ class Interpreter::Run {
   }
 
   Bindings& bindings_;
-  GraphHost* host_;
+  GraphHost& host_;
   /// The nodes' own paths then belong to another tree.
   bool is_within_module_ = !current_modules().empty();
   Values& inputs_;
@@ -195,7 +202,8 @@ Values Interpreter::call(Arguments args) const {
 }
 
 Values Interpreter::run(Values args, Bindings& bindings, GraphHost* host) const {
-  Run run(*this, args, bindings, host);
+  GraphHost plain;
+  Run run(*this, args, bindings, host != nullptr ? *host : plain);
   for (const Step& step : std::span(steps_).first(steps_.size() - 1)) {
     run.execute(step);
   }

@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 #include <strata/graph/detail/aliases.h>
+#include <strata/graph/detail/precision_note.h>
 #include <strata/graph/passes.h>
 
 #include <algorithm>
@@ -34,6 +35,7 @@ bool is_mergeable(const Node& node, const detail::Aliases& aliases) {
 std::string signature_of(const Node& node) {
   std::string signature = fmt::format("{}{}({})", node.without_grad ? "!" : "", node.op().value(),
                                       fmt::join(node.operands(), ","));
+  signature += to_string(detail::precision_note(node));
   for (const ModuleFrame& frame : node.modules) {
     signature += frame.path.empty() ? "" : fmt::format("{:?}{}", frame.path, frame.call);
   }

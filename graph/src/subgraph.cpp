@@ -27,7 +27,15 @@ std::vector<Generator> generators_of(const Node& node, const Op& op) {
       literals.push_back(*literal);
     }
   }
-  return generators_of(op, literals);
+  std::vector<Generator> all = generators_of(op, literals);
+  // Attention has no tag, as it mostly draws nothing.
+  if (const std::optional<size_t> position = op.schema().find_argument("dropout_p")) {
+    const Value* const p = node.operands()[*position].literal();
+    if (p != nullptr && p->is_number() && (p->as<Scalar>().is_symbolic() || p->as<double>() != 0)) {
+      add_once(all, {default_generator()});
+    }
+  }
+  return all;
 }
 
 template <class Test>

@@ -1,3 +1,5 @@
+#include <strata/dispatch/detail/whole_call.h>
+#include <strata/dispatch/module_scope.h>
 #include <strata/higher_order/body.h>
 #include <strata/kernels/copy.h>
 #include <strata/modes/detail/capture.h>
@@ -73,6 +75,16 @@ detail::CapturedFunction capture_one(const TensorFunction& f, std::span<const Te
   return detail::capture_function(watched, examples, options);
 }
 
+/// A graph that has just been captured holds a composite only if that was to be kept whole.
+struct StayWhole final : Mode {
+  StayWhole() : Mode(Key::pre_autograd) {}
+
+  Values handle(const Op& op, Arguments args) override {
+    const detail::WholeCallScope scope(op.is_composite() ? &op : nullptr);
+    return op.call(args);
+  }
+};
+
 /// `captured`, taking all of `outside` although it uses only some.
 Subgraph widened(const detail::CapturedFunction& captured, std::span<const Tensor> examples,
                  const Tensors& outside) {
@@ -87,6 +99,10 @@ Subgraph widened(const detail::CapturedFunction& captured, std::span<const Tenso
           std::ranges::find_if(outside, [&](const Tensor& each) { return each.is_same(used); });
       own.push_back(all[examples.size() + static_cast<size_t>(found - outside.begin())]);
     }
+    StayWhole whole;
+    const ModeScope scope(whole);
+    const ModuleStack none;
+    const ModuleScope as_each_node_says(none);
     return captured.subgraph(own);
   };
   return detail::recapture(pick, joined(examples, outside));

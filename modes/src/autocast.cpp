@@ -11,6 +11,7 @@ bool is_castable(const Tensor& tensor) {
 }
 
 Values cast(Arguments args, DType dtype) {
+  const detail::PrecisionNoteScope noted(detail::PrecisionNote::autocast_cast);
   return map_tensors(args, [dtype](const Tensor& tensor) {
     return is_castable(tensor) && tensor.dtype() != dtype ? to(tensor, dtype) : tensor;
   });
@@ -22,17 +23,21 @@ bool fixes_dtype(const Op& op, Arguments args) {
          std::ranges::find(args, Value::Kind::dtype, &Value::kind) != args.end();
 }
 
-/// Most operators promote a mix of precisions by themselves. The shape rule tells which do not.
-bool refuses_mix(const Op& op, Arguments args) {
+bool is_mixed(Arguments args) {
   std::optional<DType> first;
-  bool is_mixed = false;
+  bool differ = false;
   for_each_tensor(args, [&](const Tensor& tensor) {
     if (is_castable(tensor)) {
       first = first.value_or(tensor.dtype());
-      is_mixed = is_mixed || tensor.dtype() != first;
+      differ = differ || tensor.dtype() != first;
     }
   });
-  if (!is_mixed || !op.has_shape_rule()) {
+  return differ;
+}
+
+/// Most operators promote a mix of precisions by themselves. The shape rule tells which do not.
+bool refuses_mix(const Op& op, Arguments args) {
+  if (!is_mixed(args) || !op.has_shape_rule()) {
     return false;
   }
   try {
@@ -63,11 +68,18 @@ Values Autocast::handle(const Op& op, Arguments args) {
   if (op.has_tag(Tag::autocast_wide) || refuses_mix(op, args)) {
     return op.call(cast(args, DType::float32));
   }
-  if (op.is_composite()) {
+  if (!op.is_composite()) {
+    return op.call(args);
+  }
+  try {
     const ModeScope for_its_parts(*this);
     return op.redispatch(Key::autocast, args);
+  } catch (const TypeError&) {  // It has no shape rule to ask beforehand.
+    if (!is_mixed(args)) {
+      throw;
+    }
   }
-  return op.call(args);
+  return op.call(cast(args, DType::float32));
 }
 
 }  // namespace strata

@@ -71,6 +71,13 @@ std::string tree_text(const AnyModule& module, const std::string& indent) {
   return text;
 }
 
+bool observed_mode(const AnyModule& module, bool is_training, bool is_for_argument) {
+  const detail::ModuleObserver* const observer = detail::ModuleObserver::current();
+  return observer != nullptr && observer->mode_of
+             ? observer->mode_of(module, is_training, is_for_argument)
+             : is_training;
+}
+
 }  // namespace
 
 AnyModule::AnyModule() = default;
@@ -232,11 +239,20 @@ std::vector<Slot> AnyModule::slots() const {
 }
 
 void AnyModule::train(bool is_training) {
-  is_training_ = is_training;
-  for (const auto& [name, child] : children_) {
-    child->train(is_training);
+  const Named beneath = descendants();
+  check_mode(is_training, false);
+  for (const auto& [path, module] : beneath) {
+    module->check_mode(is_training, true);
+  }
+  set_mode(is_training);
+  for (const auto& [path, module] : beneath) {
+    module->set_mode(is_training);
   }
 }
+
+bool AnyModule::is_training() const { return observed_mode(*this, is_training_, false); }
+
+bool AnyModule::training_argument() const { return observed_mode(*this, is_training_, true); }
 
 std::string AnyModule::type_name() const {
   const char* const mangled = typeid(*this).name();

@@ -200,6 +200,10 @@ void AnyModule::to(DType dtype) {
     tensor.requires_grad_(required_grad);
     tensor.set_grad(grad);
   }
+  note_conversion(dtype);
+  for (const auto& [path, module] : descendants()) {
+    module->note_conversion(dtype);
+  }
 }
 
 void AnyModule::to(Device device) {

@@ -13,8 +13,10 @@
 
 #include "boundary.h"
 #include "capture/assemble.h"
+#include "capture/mode_watch.h"
 #include "capture/module_recorder.h"
 #include "tensors.h"
+#include "training/mode_calls.h"
 
 namespace strata::detail {
 namespace {
@@ -55,32 +57,45 @@ bool is_layer(const Op& op, Arguments args) {
   if (op.name() == "aten::batch_norm") {  // In training, it writes to any statistics that it has.
     return !args[5].as<bool>() || (args[3].is_none() && args[4].is_none());
   }
-  // A pass cannot tell that a whole call draws random numbers.
-  if (op.name() == "aten::scaled_dot_product_attention") {
-    return args[4].as<double>() == 0;
-  }
   return layers.contains(op.name()) || (portable.contains(op.name()) && !op.schema().is_mutating());
 }
 
 /// One attempt at an export.
 class Export {
  public:
-  Export(nn::AnyModule& module, const ExportOptions& options)
+  /// If the trace shows that `way` will not do, `run` amends that and gives nothing.
+  Export(nn::AnyModule& module, ExportOptions options, ModeWatch::Options& way)
       : module_(module),
-        options_(options),
+        options_(std::move(options)),
+        way_(way),
         slots_(module.slots()),
-        watch_(program_.graph.shape_env(), options.dynamic) {}
+        watch_(program_.graph.shape_env(), options_.dynamic),
+        modes_(module, program_.graph, way) {
+    options_.functional = way.functional;
+  }
 
-  /// Nothing if the writes would have to stay in place.
+  /// The program shares the module's tensors.
   std::optional<ExportedProgram> run(const TreeForward& forward, const ValueTree& examples,
-                                     const std::vector<bool>& is_size, bool keeps_layers) && {
+                                     const std::vector<bool>& is_size) {
     declare_state();
     declare_inputs(examples, is_size);
     {
       ModuleRecorder recorder(module_, options_.preserved, program_.graph, watch_);
+      recorder.mode_of = std::bind_front(&ModeWatch::mode_of, &modes_);
+      TraceOptions tracing;
+      if (way_.keeps_layers) {
+        tracing.keeps = [&](const Op& op, Arguments args) {
+          return modes_.keeps(op) || is_layer(op, args);
+        };
+      }
       (void)trace_boxed([&](Arguments args) { return call(forward, examples, args); }, examples_,
-                        {}, {.keeps = keeps_layers ? is_layer : nullptr}, program_.graph);
+                        {}, tracing, program_.graph);
       if (options_.functional && !options_.loss && recorder.shares_writes()) {
+        way_.functional = false;
+        return std::nullopt;
+      }
+      if (modes_.hid_alias()) {
+        way_.keeps_idle_dropout = false;
         return std::nullopt;
       }
       watch_.finish();
@@ -89,10 +104,12 @@ class Export {
     program_.modules[0].calls = {{.inputs = examples.structure(), .outputs = outputs_}};
     const CleanStateScope clean;
     assemble(program_, options_.functional, assigned_);
-    copy_tensors(program_);
-    program_.verify();
+    adopt_bodies(program_);
+    modes_.record(program_);
     return std::move(program_);
   }
+
+  [[nodiscard]] const ModuleSet& mode_readers() const { return modes_.readers(); }
 
  private:
   Node& declare(InputSpec input, ResultSpec spec, Value example) {
@@ -154,6 +171,7 @@ class Export {
     }
     const nn::StateScope state(module_, stand_ins);
     const ModeScope watching(watch_);
+    const ModeScope keeping(modes_);
     const auto step = [&](Arguments inputs) {
       const ValueTree outputs = forward(examples.with_leaves(inputs));
       outputs_ = outputs.structure();
@@ -284,7 +302,8 @@ class Export {
   }
 
   nn::AnyModule& module_;
-  const ExportOptions& options_;
+  ExportOptions options_;
+  ModeWatch::Options& way_;
   /// In the order of the graph's inputs.
   std::vector<nn::Slot> slots_;
   /// For each slot, the first that holds the same tensor. The graph reads only that one.
@@ -293,6 +312,7 @@ class Export {
   std::vector<size_t> assigned_;
   ExportedProgram program_;
   SizeWatch watch_;
+  ModeWatch modes_;
   Values examples_;
   ValueTree outputs_;
 };
@@ -302,22 +322,42 @@ class Export {
 ExportedProgram export_trees(nn::AnyModule& module, const TreeForward& forward,
                              const ValueTree& examples, const std::vector<bool>& is_size,
                              const ExportOptions& options) {
-  const auto attempt = [&](bool keeps_layers) {
-    if (auto program = Export(module, options).run(forward, examples, is_size, keeps_layers)) {
-      return std::move(*program);
+  ModeWatch::Options way{.functional = options.functional,
+                         .keeps_layers = options.keeps_layers && !options.loss};
+  ModuleSet readers;
+  const auto trace = [&] {
+    while (true) {
+      Export attempt(module, options, way);
+      try {
+        if (std::optional<ExportedProgram> program = attempt.run(forward, examples, is_size)) {
+          readers = way.flipped.empty() ? attempt.mode_readers() : readers;
+          return std::move(*program);
+        }
+      } catch (const AutogradError&) {
+        // It computes gradients, for which the tape must see the parts of each layer.
+        if (!std::exchange(way.keeps_layers, false)) {
+          throw;
+        }
+      }
     }
-    ExportOptions in_place = options;
-    in_place.functional = false;
-    return Export(module, in_place).run(forward, examples, is_size, keeps_layers).value();
   };
-  if (options.keeps_layers && !options.loss) {
+  ExportedProgram program = trace();
+  std::optional<ExportedProgram> flipped;
+  if (!readers.empty() && way.keeps_layers) {
+    way.flipped = readers;
     try {
-      return attempt(true);
-    } catch (const AutogradError&) {  // NOLINT(bugprone-empty-catch): tried again below.
-      // It computes gradients, for which the tape must see the parts of each layer.
+      flipped = trace();
+    } catch (const std::bad_alloc&) {
+      throw;
+    } catch (const std::exception& error) {
+      log_message(LogLevel::info, "the other mode cannot be exported: {}", error.what());
     }
   }
-  return attempt(false);
+  const CleanStateScope clean;
+  compare_modes(program, flipped ? &*flipped : nullptr, module, readers);
+  copy_tensors(program);
+  program.verify();
+  return program;
 }
 
 }  // namespace strata::detail

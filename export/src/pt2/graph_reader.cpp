@@ -81,8 +81,6 @@ Op overload_for(const Op& op, const std::vector<Operand>& operands) {
   return twin && twin->schema().arguments.size() == operands.size() ? *twin : op;
 }
 
-bool is_castable(DType dtype) { return is_floating(dtype) && dtype != DType::float64; }
-
 }  // namespace
 
 GraphReader::GraphReader(const Json& graph, ModuleStack modules, Lookup outside)
@@ -174,6 +172,7 @@ void GraphReader::read_nodes() {
         modules_ = scope_.modules;
       }
       without_grad_ = scope_.without_grad || !metadata_of(node, "strata_without_grad").empty();
+      precision_ = note_for(node);
       (this->*reader_for(target))(node);
     });
   }
@@ -249,9 +248,8 @@ void GraphReader::read_call(const Json& node) {
       throw IoError("its results do not fit {}", op.schema());
     }
   }
-  if (scope_.autocasts && !results.empty() && std::holds_alternative<TensorSpec>(results[0])) {
-    autocast(op, std::get<TensorSpec>(results[0]), operands);
-  }
+  const std::vector<ResultSpec> recorded = results;
+  autocast(node, op, operands, results);
 
   const Op called = overload_for(op, operands);
   Node& call = add_call(called, std::move(operands), std::move(results), std::move(defined));
@@ -262,27 +260,9 @@ void GraphReader::read_call(const Json& node) {
       }
     } else if (const std::string* const name = name_in(outputs[r])) {
       const auto* const number = std::get_if<Value>(&call.results()[r]);
-      define(*name, number != nullptr ? Operand(*number) : Operand(Port(call, r)));
+      const auto* const spec = std::get_if<TensorSpec>(&recorded[r]);
+      define(*name, number != nullptr ? Operand(*number) : autocast(Port(call, r), spec->dtype));
     }
-  }
-}
-
-/// The file has no nodes for autocast's casts, but the dtype of each result shows where they were.
-void GraphReader::autocast(const Op& op, const TensorSpec& result, std::vector<Operand>& operands) {
-  bool was_cast = true;
-  bool names_dtype = false;
-  detail::for_each_port(operands, [&](const Port& port) {
-    was_cast = was_cast && port.spec()->dtype != result.dtype;
-  });
-  for (const Operand& operand : operands) {
-    names_dtype |= operand.literal() != nullptr && operand.literal()->kind() == Value::Kind::dtype;
-  }
-  was_cast = was_cast || op.has_tag(Tag::autocast_narrow) ||
-             (op.has_tag(Tag::autocast_wide) && result.dtype == DType::float32);
-  if (was_cast && !names_dtype && is_castable(result.dtype) && !op.schema().is_mutating()) {
-    detail::for_each_port(operands, [&](Port& port) {
-      port = is_castable(port.spec()->dtype) ? cast(port, result.dtype) : port;
-    });
   }
 }
 
@@ -299,6 +279,7 @@ Node& GraphReader::add_call(const Op& op, std::vector<Operand> operands,
   Node& node = graph_.record_call(op, std::move(operands), std::move(results), std::move(defined));
   node.modules = modules_;
   node.without_grad = without_grad_;
+  detail::set_precision_note(node, precision_);
   return node;
 }
 

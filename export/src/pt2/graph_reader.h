@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/graph/detail/precision_note.h>
 #include <strata/graph/subgraph.h>
 
 #include <map>
@@ -43,12 +44,15 @@ class GraphReader {
   void read_nodes();
 
  private:
+  /// For each type of device that is inside an autocast block, its dtype unless that is disabled.
+  using Autocasts = std::map<std::string, std::optional<DType>, std::less<>>;
+
   /// A graph of the file. Several make up one `Graph` where subgraphs are inlined.
   struct Scope {
     const Json* graph;
     ModuleStack modules;
     bool without_grad = false;
-    bool autocasts = false;
+    Autocasts autocasts = {};
     std::map<std::string, Operand, std::less<>> values = {};
   };
 
@@ -64,10 +68,20 @@ class GraphReader {
   [[nodiscard]] std::vector<Operand> bind_arguments(const Op& op, const Json& node) const;
   [[nodiscard]] ResultSpec describe(const Json& output, const Op& op, std::vector<Scalar>& defined);
   void read_call(const Json& node);
-  void autocast(const Op& op, const TensorSpec& result, std::vector<Operand>& operands);
   Node& add_call(const Op& op, std::vector<Operand> operands, std::vector<ResultSpec> results,
                  std::vector<Scalar> defined = {});
   [[nodiscard]] Port cast(Port tensor, DType dtype);
+
+  // In autocast_blocks.cpp.
+
+  void read_autocast_region(const Json& node);
+  /// The block for the device of the node's results. Null if it is in none.
+  [[nodiscard]] const Autocasts::value_type* autocast_for(const Json& node) const;
+  [[nodiscard]] detail::PrecisionNote note_for(const Json& node) const;
+  /// Casts the operands as that block did. It may change the dtypes of the results.
+  void autocast(const Json& node, const Op& op, std::vector<Operand>& operands,
+                std::vector<ResultSpec>& results);
+  [[nodiscard]] Port autocast(Port tensor, DType dtype);
 
   // In read_numbers.cpp.
 
@@ -91,7 +105,6 @@ class GraphReader {
   void read_scan(const Json& node);
   void read_while_loop(const Json& node);
   void read_grad_region(const Json& node);
-  void read_autocast_region(const Json& node);
   void read_inline(const Json& node, size_t position, Scope inner);
   [[nodiscard]] std::vector<Operand> carried(const Json& list);
   void add_higher_order(std::string_view name, const Json& node, std::vector<Operand> operands);
@@ -103,6 +116,7 @@ class GraphReader {
   // Of the node that is being read.
   ModuleStack modules_;
   bool without_grad_ = false;
+  detail::PrecisionNote precision_ = detail::PrecisionNote::none;
 };
 
 /// The argument at this position of a node.

@@ -205,6 +205,7 @@ void GraphWriter::write_nodes() {
 
 void GraphWriter::write(Node& node) {
   without_grad_ = false;
+  precision_ = detail::precision_note(node);
   move_to(node.modules.empty() ? default_modules_ : node.modules);
   detail::for_each_port(node.operands(), [&](const Port& port) { note_sources(port); });
   if (node.kind() == Node::Kind::assertion) {
@@ -296,6 +297,9 @@ Json& GraphWriter::add_node(std::string_view target, Array inputs, Array outputs
   node.at("outputs") = std::move(outputs);
   if (without_grad_) {
     node.at("metadata").at("strata_without_grad") = "1";
+  }
+  if (precision_ != detail::PrecisionNote::none) {
+    node.at("metadata").at("strata_precision") = to_string(precision_);
   }
   return draft_.nodes.emplace_back(std::move(node));
 }

@@ -2,6 +2,7 @@
 
 #include <strata/export/program.h>
 #include <strata/graph/detail/ports.h>
+#include <strata/graph/detail/precision_note.h>
 #include <strata/graph/subgraph.h>
 
 #include <map>
@@ -119,6 +120,7 @@ class GraphWriter {
   // Of the node that is being written.
   ModuleStack modules_;
   bool without_grad_ = false;
+  detail::PrecisionNote precision_ = detail::PrecisionNote::none;
 
   /// The preserved calls that are under way, after "" for none.
   std::vector<std::string> calls_ = {""};

@@ -9,10 +9,13 @@
 #include <ranges>
 
 #include "archive.h"
+#include "autocast_blocks.h"
 #include "graph_reader.h"
+#include "idle_casts.h"
 #include "input_sizes.h"
 #include "modules.h"
 #include "paths.h"
+#include "training_modes.h"
 #include "vmap_regions.h"
 
 namespace strata {
@@ -259,7 +262,17 @@ ExportedProgram read_program(Json json, std::map<std::string, int64_t>& unsuppor
     unsupported.clear();
     GraphReader::count_unsupported(graph, unsupported);
   }
-  return unsupported.empty() ? ProgramReader(json).read() : ExportedProgram();
+  if (!unsupported.empty()) {
+    return {};
+  }
+  ExportedProgram program = ProgramReader(json).read();
+  program.graph.verify();
+  if (json.find("torch_version") != nullptr) {
+    distrust_idle_casts(program.graph);
+    complete_autocast(program);
+  }
+  read_modes(json, program);
+  return program;
 }
 
 }  // namespace pt2

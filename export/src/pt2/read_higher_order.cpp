@@ -286,11 +286,6 @@ void GraphReader::read_grad_region(const Json& node) {
   read_inline(node, 1, {nullptr, modules_, !is_enabled, scope_.autocasts});
 }
 
-void GraphReader::read_autocast_region(const Json& node) {
-  const bool is_enabled = argument_at(node, 2)["as_bool"].boolean();
-  read_inline(node, 4, {nullptr, modules_, scope_.without_grad, is_enabled});
-}
-
 /// The subgraph stands at `position`, and its operands follow it.
 void GraphReader::read_inline(const Json& node, size_t position, Scope inner) {
   (void)argument_at(node, position);

@@ -248,7 +248,16 @@ void GraphWriter::write_scan(Node& node) {
 
 /// The format has no recomputation, so the body is inlined.
 void GraphWriter::write_checkpoint(Node& node) {
-  if (!is_absent(node.operands()[2]) || literal_at(node, 3).as<bool>()) {
+  // A call that keeps its draws gives them last, for a backward pass that most graphs lack.
+  const uint32_t count = result_count(node) - (literal_at(node, 3).as<bool>() ? 1 : 0);
+  bool replays = !is_absent(node.operands()[2]);
+  for (const Node* const user : node.users()) {
+    detail::for_each_port(user->operands(), [&](const Port& port) {
+      replays |=
+          port.node == &node && count < result_count(node) && port.item.value_or(count) == count;
+    });
+  }
+  if (replays) {
     throw IoError("it replays random draws, which a file cannot express; export it in eval mode");
   }
   const Subgraph& body = Subgraph::of(literal_at(node, 0));
@@ -267,7 +276,7 @@ void GraphWriter::write_checkpoint(Node& node) {
   }
   pass_numbers(body, inner);
   inner.write_nodes();
-  for (uint32_t item = 0; item < result_count(node); ++item) {
+  for (uint32_t item = 0; item < count; ++item) {
     define({node, 0, item}, inner.argument(body.graph().output().operands()[item]));
   }
 }

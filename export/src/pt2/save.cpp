@@ -6,6 +6,7 @@
 #include "archive.h"
 #include "graph_writer.h"
 #include "modules.h"
+#include "training_modes.h"
 
 namespace strata {
 namespace pt2 {
@@ -159,6 +160,7 @@ class ProgramWriter {
       for (int64_t call = 0; call == 0 || call < std::ssize(module.calls); ++call) {
         const std::string name = write_call_name(module.path, call);
         Json& entry = entries.emplace_back(Object{{"fqn", name}, {"strata_type", module.type}});
+        entry.at(std::string(mode_key)) = write_mode(module.mode);
         if (module.same_as) {
           entry.at("strata_same_as") = *module.same_as;
         }
@@ -188,6 +190,12 @@ void save_program(const ExportedProgram& program, const std::string& path) {
   const CleanStateScope unseen;
   detail::with_file("save", path, [&] {
     program.verify();
+    if (program.converted_to) {
+      throw IoError(
+          "it has been converted to {}, but its graph holds the old dtypes; unflatten it, and save "
+          "an export of that",
+          *program.converted_to);
+    }
     pt2::ProgramWriter writer(program);
     pt2::ArchiveWriter archive;
     archive.add_program(writer.write());

@@ -1,6 +1,7 @@
 #include "unflatten/equivalence.h"
 
 #include <fmt/ranges.h>
+#include <strata/graph/detail/precision_note.h>
 #include <strata/graph/subgraph.h>
 
 #include "tensors.h"
@@ -58,6 +59,7 @@ std::string equivalence_key(const Routine& routine) {
                        node->op() ? node->op()->full_name() : "", node->target(),
                        fmt::ptr(callee != routine.callees.end() ? callee->second.get() : nullptr),
                        node->without_grad, fmt::join(node->defined_symbols(), ","));
+    key += to_string(precision_note(*node));
     if (node->kind() == Node::Kind::input && std::holds_alternative<Value>(node->results()[0])) {
       key += to_string(std::get<Value>(node->results()[0]));
     }

@@ -1,12 +1,12 @@
 #include <strata/autograd/detail/overwrite_scope.h>
 #include <strata/core/detail/has_strides.h>
 #include <strata/graph/detail/aliases.h>
-#include <strata/graph/detail/host.h>
 #include <strata/kernels/detail/clone_in_order.h>
 #include <strata/nn/detail/observer.h>
 
 #include <algorithm>
 
+#include "precision/adapting_host.h"
 #include "tensors.h"
 #include "unflatten/routine.h"
 
@@ -30,18 +30,25 @@ std::vector<Tensor> state_at(const GraphModule& module, std::span<const std::str
   return tensors;
 }
 
+/// The module whose state and children its routines use.
+GraphModule& owner_of(GraphModule& module) {
+  return module.body().owner ? *module.body().owner : module;
+}
+
 /// Runs the routines of one module.
-class Host final : public detail::GraphHost {
+class Host final : public detail::AdaptingHost {
  public:
-  Host(GraphModule& module, const Routine& routine)
-      : module_(module.body().owner ? *module.body().owner : module), routine_(routine) {}
+  Host(GraphModule& module, const Routine& routine, detail::Widened& widened)
+      : AdaptingHost(owner_of(module).body().conversion, widened),
+        module_(owner_of(module)),
+        routine_(routine) {}
 
   Values run(Values args, Bindings& bindings) {
     return routine_.graph.run(std::move(args), bindings, this);
   }
 
   /// `run` as a call of the module, which export can see.
-  Values call(Values args, Bindings& bindings) {
+  Values run_observed(Values args, Bindings& bindings) {
     detail::ModuleObserver* const observer = detail::observer_of_trees(module_);
     if (observer == nullptr) {
       const detail::ObservedCall observed(module_);
@@ -72,9 +79,9 @@ class Host final : public detail::GraphHost {
     auto* const original = dynamic_cast<GraphModule*>(&child);
     if (original != nullptr && std::ranges::count(original->body().routines, callee) > 0) {
       check_owner(*original, node.target());
-      return Host(*original, *callee).call(std::move(args), bindings);
+      return Host(*original, *callee, widened()).run_observed(std::move(args), bindings);
     }
-    return call_replacement(child, *callee, node, args, bindings);
+    return call_replacement(child, *callee, node, settled(std::move(args)), bindings);
   }
 
   void before_write(const Node& node, Arguments args) override {
@@ -179,7 +186,7 @@ ValueTree call_directly(GraphModule& module, const Routine& routine, const Value
           "one, so only its parent can call it",
           body.type, routine.deferred_write);
     }
-    const GraphModule& holder = body.owner ? *body.owner : module;
+    const GraphModule& holder = owner_of(module);
     std::vector<Tensor> overwritten = state_at(holder, holder.body().overwritten_state);
     for (const size_t leaf :
          body.boundary ? std::span(body.boundary->written) : std::span<const size_t>()) {
@@ -187,12 +194,14 @@ ValueTree call_directly(GraphModule& module, const Routine& routine, const Value
     }
     const detail::OverwriteScope scope(overwritten);
     args.resize(own.size());
-    return Host(module, routine).run(std::move(args), bindings);
+    detail::Widened widened;
+    Host host(module, routine, widened);
+    return host.settled(host.run(std::move(args), bindings));
   };
   const std::vector<Tensor> written_state = state_at(module, body.written_state);
   const auto pass = [&](const detail::Boundary& boundary) {
-    return Host::visible(routine.outputs,
-                         boundary.pass(boundary.leaves_of(inputs), run, written_state));
+    return Host::visible(routine.outputs, boundary.pass(boundary.leaves_of(inputs), run,
+                                                        written_state, body.conversion));
   };
   // A child's routine may serve calls of several sizes, so only its constants are held to.
   return body.boundary ? pass(*body.boundary)
@@ -227,6 +236,13 @@ GraphModule& GraphModule::submodule(std::string_view path) const {
 
 std::string GraphModule::type_name() const {
   return body_->type.empty() ? AnyModule::type_name() : body_->type;
+}
+
+void GraphModule::note_conversion(DType dtype) {
+  body_->conversion = {body_->exported_dtype, dtype};
+  if (body_->owner) {
+    body_->owner->to(dtype);
+  }
 }
 
 ValueTree GraphModule::forward_trees(const ValueTree& inputs) {

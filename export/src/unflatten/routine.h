@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "boundary.h"
+#include "unflatten/module_modes.h"
 
 namespace strata::detail {
 
@@ -44,6 +45,11 @@ struct GraphModuleBody {
 
   /// The paths of the state in it and beneath it that a call gives a new value as a whole.
   std::vector<std::string> overwritten_state;
+
+  ModuleMode mode;
+  /// That of the whole model at export, and what `to` has made of it in this module.
+  DType exported_dtype = default_dtype;
+  std::optional<Conversion> conversion;
 
   /// For the root: how its inputs are checked, and the paths of the state that it writes.
   std::optional<Boundary> boundary;

@@ -7,6 +7,7 @@
 
 #include "paths.h"
 #include "tensors.h"
+#include "training/statistics.h"
 #include "unflatten/equivalence.h"
 #include "unflatten/outline.h"
 #include "unflatten/writes.h"
@@ -313,6 +314,8 @@ GraphModule unflatten(ExportedProgram&& program, UnflattenOptions options) {
   detail::refuse_joint(program);
   program.verify();
   ExportedProgram own = std::move(program);
+  const detail::ModeObstacles obstacles = detail::mode_obstacles(own);
+  detail::update_statistics_in_place(own);
   const detail::ProgramIndex index(own);
   detail::Tree tree(own, index);
   detail::GraphModuleBody& root = tree.root.body();
@@ -338,6 +341,7 @@ GraphModule unflatten(ExportedProgram&& program, UnflattenOptions options) {
   }
   sources.deferred_writes = detail::restore_writes(own, index);
   (void)tree.add("", detail::RoutineWriter(sources, *detail::outline(own, index)).write());
+  detail::restore_modes(tree.root, own, obstacles);
   return std::move(tree.root);
 }
 

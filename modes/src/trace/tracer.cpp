@@ -5,6 +5,9 @@
 #include <strata/dispatch/key_scope.h>
 #include <strata/graph/detail/fake_call.h>
 #include <strata/graph/detail/numbers.h>
+#include <strata/graph/detail/precision_note.h>
+#include <strata/kernels/copy.h>
+#include <strata/kernels/views.h>
 #include <strata/modes/detail/own_kernels.h>
 
 #include <atomic>
@@ -145,6 +148,9 @@ Values Tracer::record(const Op& op, Arguments given) {
                                   {defined.begin(), defined.end()});
   node.modules = current_modules();
   node.without_grad = !detail::thread_state.grad_enabled;
+  if (!node.modules.empty()) {
+    detail::set_precision_note(node, detail::PrecisionNoteScope::current());
+  }
   for (uint32_t r = 0; r < results.size(); ++r) {
     const std::span<const Tensor> tensors = results[r].tensors();
     for (uint32_t item = 0; item < tensors.size(); ++item) {
@@ -164,6 +170,16 @@ Values Tracer::expand_unseen(const Op& op, Arguments args) const {
   const detail::WholeCallScope expanding(nullptr);
   Values results = op.call(args);
   bool is_honest = changes_so_far() == before;
+  // A cast or a dropout with nothing to do gives back its argument. A node has its own result.
+  if (is_honest && results.size() == 1 && results[0].is_tensor() && args[0].is_tensor() &&
+      results[0].as<Tensor>().is_same(args[0].as<Tensor>())) {
+    if (op.schema().returns_views()) {
+      return {alias(args[0].as<Tensor>())};
+    }
+    if (op.has_tag(Tag::random)) {
+      return {clone(args[0].as<Tensor>())};
+    }
+  }
   for_each_tensor(results, [&](const Tensor& result) {
     for_each_tensor(args, [&](const Tensor& given) { is_honest &= !result.shares_storage(given); });
   });

@@ -166,16 +166,17 @@ std::tuple<Tensor, Tensor> MultiheadAttention::forward(const Tensor& query, cons
   const bool kernel_is_causal = options.is_causal && !options.need_weights &&
                                 !options.attn_mask.defined() && !options.key_padding_mask.defined();
   const Tensor mask = merged_mask(options, options.is_causal && !kernel_is_causal, q, k);
-  const double p = is_training() ? options_.dropout : 0;
+  const bool drops = options_.dropout != 0 && is_training();
   Tensor heads;
   Tensor weights;
   if (options.need_weights) {
     const double scale = 1 / std::sqrt(static_cast<double>(head_dim));
-    weights = dropout(attention_weights(q, k, mask, scale), p);
+    weights = dropout(attention_weights(q, k, mask, scale), options_.dropout, drops);
     heads = matmul(weights, v);
     weights = options.average_attn_weights ? weights.mean(-3) : weights;
   } else {
-    heads = scaled_dot_product_attention(q, k, v, mask, p, kernel_is_causal);
+    heads =
+        scaled_dot_product_attention(q, k, v, mask, drops ? options_.dropout : 0, kernel_is_causal);
   }
   return {out_proj(movedim(heads, -2, length_dim).flatten(-2)), weights};
 }

@@ -15,6 +15,8 @@ Tensor Unflatten::forward(const Tensor& input) const { return unflatten(input, d
 
 Dropout::Dropout(double p) : p_(Checks{"Dropout"}.fraction("p", p)) {}
 
-Tensor Dropout::forward(const Tensor& input) const { return dropout(input, p_, is_training()); }
+Tensor Dropout::forward(const Tensor& input) const {
+  return dropout(input, p_, training_argument());
+}
 
 }  // namespace strata::nn

@@ -40,7 +40,7 @@ Tensor BatchNorm<Rank>::forward(const Tensor& input) const {
                      Rank, input.sym_sizes(), Rank == 1 ? "2 or " : "", Rank + 2);
   }
   const bool is_tracked = running_mean.defined();
-  const bool updates = is_tracked && this->is_training();
+  const bool updates = is_tracked && this->training_argument();
   if (!updates || options_.momentum) {
     Tensor output = batch_norm(input, weight, bias, running_mean, running_var,
                                updates || !is_tracked, options_.momentum.value_or(0), options_.eps);

@@ -77,15 +77,16 @@ namespace detail {
 
 }  // namespace detail
 
-/// Calls `module` once on fakes of `examples`, and captures that as a program. The module and the
+/// Calls `module` on fakes of `examples`, and captures that as a program. The module and the
 /// examples are left as they were, and the program has copies of the module's tensors. No other
 /// thread may use the module meanwhile.
 ///
 ///     ExportedProgram program = export_program(model, {.dynamic = {{x, 0, "batch"}}}, x);
 ///
 /// Examples and results are trees. Numbers and strings among the examples are fixed in the program,
-/// but for an argument that is a `SymInt`; so is whether each module is in training mode. Throws
-/// ExportError, saying where, if the code fixes a size that was declared dynamic.
+/// but for an argument that is a `SymInt`. A module that asks `is_training()` is traced in the
+/// other mode too, to find out whether the program can be switched. Throws ExportError, saying
+/// where, if the code fixes a size that was declared dynamic.
 template <std::derived_from<nn::AnyModule> M, class... Args>
 [[nodiscard]] ExportedProgram export_program(M& module, const ExportOptions& options,
                                              const Args&... examples) {

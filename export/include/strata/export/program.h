@@ -2,6 +2,7 @@
 
 #include <strata/core/tensor_map.h>
 #include <strata/dispatch/value_tree.h>
+#include <strata/export/training_mode.h>
 #include <strata/graph/call_operands.h>
 #include <strata/graph/graph.h>
 
@@ -98,6 +99,7 @@ struct ModuleEntry {
   std::vector<CallSignature> calls = {};
   /// An earlier path of the very same module.
   std::optional<std::string> same_as = std::nullopt;
+  TrainingMode mode = {};
 };
 
 /// A module as one flat graph, with all that it takes to run it and to get the module tree back.
@@ -125,6 +127,22 @@ struct ExportedProgram {
   }
   ValueTree call(const ValueTree& inputs) const;  // NOLINT(modernize-use-nodiscard)
 
+  /// Switches the module at `path` and those beneath it, by editing the graph. Batch normalization
+  /// then updates its statistics in place. Throws nn::ModuleError, and changes nothing, if the
+  /// graph lacks what one of them does in that mode.
+  void train(bool is_training = true, std::string_view path = "");
+  void eval(std::string_view path = "") { train(false, path); }
+  [[nodiscard]] bool is_training(std::string_view path = "") const;
+
+  /// States the `dropout_p` for training mode of each attention that lost it, as one does that
+  /// PyTorch exports in evaluation mode.
+  void set_attention_dropout(double p);
+
+  /// Converts the floating parameters and buffers, as `AnyModule::to` does. The program then takes
+  /// and gives `dtype` in the place of its old one. Its graph stays as it is, so to save it,
+  /// unflatten it and export that.
+  void to(DType dtype);
+
   /// The values that each dynamic size may take, by name.
   [[nodiscard]] std::map<std::string, SymRange> ranges() const;
 
@@ -144,6 +162,8 @@ struct ExportedProgram {
   TensorMap state;
   /// The other buffers, and tensors that belong to no slot.
   TensorMap constants;
+  /// What `to` was last given.
+  std::optional<DType> converted_to;
 };
 
 /// The graph, then its signature and ranges.

@@ -16,7 +16,8 @@ struct GraphModuleBody;
 
 /// A module that runs a graph: a node of the tree that `unflatten` makes. Its graph reads its
 /// parameters and finds its children anew on each call, so they can be changed and replaced.
-/// Training and evaluation mode were fixed by export, and `train` does not change what it computes.
+/// It starts in the mode that it was exported in, and `train`, `to` and `Autocast` work as on any
+/// module, as far as its graph allows.
 ///
 /// The root takes and gives what the exported module did, and so does a child whose signature was
 /// preserved. Another child takes the tensors that it reads from outside, and gives those that are
@@ -39,10 +40,15 @@ class GraphModule final : public nn::AnyModule {
 
   /// For the layers of Strata itself.
   [[nodiscard]] detail::GraphModuleBody& body() const { return *body_; }
+  /// Records the mode that its graphs are in.
+  void assume_mode(bool is_training);
 
  protected:
   ValueTree forward_trees(const ValueTree& inputs) override;
   [[nodiscard]] bool looks_children_up() const override { return true; }
+  void check_mode(bool is_training, bool with_parent) const override;
+  void set_mode(bool is_training) override;
+  void note_conversion(DType dtype) override;
 
  private:
   std::unique_ptr<detail::GraphModuleBody> body_;

@@ -2,6 +2,7 @@
 
 #include <strata/dispatch/key_scope.h>
 #include <strata/dispatch/mode.h>
+#include <strata/graph/detail/precision_note.h>
 
 namespace strata {
 
@@ -30,6 +31,7 @@ class Autocast final : public Mode {
 /// Switches autocast off on this thread while it lives, or until an `Autocast` is entered.
 class [[nodiscard]] NoAutocastScope {
   ExcludeKeys excluded_{Key::autocast};
+  detail::PrecisionNoteScope noted_{detail::PrecisionNote::no_autocast};
 };
 
 }  // namespace strata

@@ -138,9 +138,10 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
 
   // These reach all modules beneath it too.
 
+  /// Throws ModuleError, and changes nothing, if an unflattened module cannot be switched.
   void train(bool is_training = true);
   void eval() { train(false); }
-  [[nodiscard]] bool is_training() const { return is_training_; }
+  [[nodiscard]] bool is_training() const;
 
   /// Converts the floating parameters, their gradients and the floating buffers. Handles on them,
   /// such as an optimiser's, stay valid.
@@ -162,6 +163,19 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
 
   /// Whether it keeps no reference to a child, so that `replace` is safe.
   [[nodiscard]] virtual bool looks_children_up() const { return false; }
+
+  /// `is_training()`, for a layer that only passes it to operators as their `train` or `training`.
+  /// Export then need not trace the other mode to find that out.
+  [[nodiscard]] bool training_argument() const;
+
+  // `train` calls the first of these on every module that it reaches, and then the second.
+
+  /// Throws if the module itself cannot be put in this mode, with its parent or alone.
+  virtual void check_mode(bool /*is_training*/, bool /*with_parent*/) const {}
+  virtual void set_mode(bool is_training) { is_training_ = is_training; }
+
+  /// Called on every module that `to(dtype)` has reached.
+  virtual void note_conversion(DType /*dtype*/) {}
 
   /// A module that was given by value or by reference, as `add_module` takes it.
   template <class M>

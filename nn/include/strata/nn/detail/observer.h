@@ -31,6 +31,10 @@ class ModuleObserver {
   virtual ValueTree call(const nn::AnyModule& module, const ValueTree& inputs,
                          const TreeForward& forward) = 0;
 
+  /// Gives the answer for a module that asks for its mode. The first flag is that mode, and the
+  /// second tells `training_argument()` from `is_training()`.
+  std::function<bool(const nn::AnyModule&, bool, bool)> mode_of;
+
  private:
   ModuleObserver* outer_;
 };

@@ -1,0 +1,191 @@
+#include "precision/adapting_host.h"
+
+#include <strata/core/promotion.h>
+#include <strata/dispatch/key_scope.h>
+#include <strata/graph/detail/precision_note.h>
+#include <strata/kernels/copy.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace strata::detail {
+namespace {
+
+bool has_precision(const Tensor& tensor) {
+  return is_floating(tensor.dtype()) && !tensor.spec().is_number;
+}
+
+bool is_skipped_cast(const Op& op, PrecisionNote note, Arguments args) {
+  if (note == PrecisionNote::no_copy) {
+    return op.name() == "aten::to";
+  }
+  return note == PrecisionNote::autocast_cast && op.name() == "aten::_to_copy" &&
+         args[0].is_tensor() && args[0].as<Tensor>().dtype() == DType::float64;
+}
+
+/// PyTorch puts one before each cast. The floating dtype in it is just what the export saw.
+void forget_asserted_dtype(const Op& op, Values& args) {
+  if (op.name() == "aten::_assert_tensor_metadata") {
+    Value& dtype = args[op.schema().find_argument("dtype").value()];
+    dtype = !dtype.is_none() && is_floating(dtype.as<DType>()) ? Value() : dtype;
+  }
+}
+
+/// A subgraph takes exactly its dtypes. The lists of tensors among `args` are its inputs.
+void cast_for_body(const Subgraph& body, Values& args) {
+  std::span<Node* const> inputs = body.graph().inputs();
+  const auto cast = [&](const Tensor& operand) {
+    const TensorSpec* const spec = inputs.empty() ? nullptr : Port(*inputs[0]).spec();
+    inputs = inputs.subspan(inputs.empty() ? 0 : 1);
+    return spec != nullptr && is_floating(spec->dtype) && has_precision(operand)
+               ? operand.to(spec->dtype)
+               : operand;
+  };
+  for (Value& argument : args) {
+    if (argument.kind() == Value::Kind::tensor_list) {
+      argument = map_tensors(argument, cast);
+    }
+  }
+}
+
+}  // namespace
+
+Values AdaptingHost::call(const Node& node, Values& args) {
+  const Op& op = node.op().value();
+  const bool is_adapted = conversion_ || current_mode(Key::autocast) != nullptr;
+  if (!is_adapted && node.metadata.empty()) {
+    return op.call(args);
+  }
+  // The scope hands the note on to an export.
+  const PrecisionNote note = precision_note(node);
+  const PrecisionNoteScope noted(note != PrecisionNote::none ? note
+                                                             : PrecisionNoteScope::current());
+  const ExcludeKeys as_noted(note != PrecisionNote::none ? KeySet(Key::autocast) : KeySet());
+  if (!is_adapted) {
+    return op.call(args);
+  }
+  if (is_skipped_cast(op, note, args)) {
+    return {args[0]};
+  }
+  forget_asserted_dtype(op, args);
+  replace_extremes(node, args);
+  if (!conversion_) {
+    return call_unmixed(node, args);
+  }
+
+  const bool is_named = note == PrecisionNote::named_dtype || note == PrecisionNote::autocast_cast;
+  bool is_widened = !is_named && convert_arguments(args);
+  for_each_tensor(args, [&](const Tensor& tensor) {
+    is_widened = is_widened || (!is_named && widened_.contains(tensor.impl_or_null()));
+  });
+  Values results = call_unmixed(node, args);
+  for_each_tensor(results, [&](const Tensor& result) {
+    if (is_widened && result.dtype() != conversion_->to &&
+        result.dtype() == conversion_->widened(conversion_->from)) {
+      widened_.insert(result.impl_or_null());
+    } else {
+      widened_.erase(result.impl_or_null());
+    }
+  });
+  return results;
+}
+
+Tensor AdaptingHost::constant(const Node& node) {
+  const Tensor& tensor = node.constant();
+  return conversion_ ? conversion_->constant(tensor, tensor.dtype()) : tensor;
+}
+
+Values AdaptingHost::settled(Values values) const {
+  if (!conversion_ || widened_.empty()) {
+    return values;
+  }
+  return map_tensors(values, [&](const Tensor& tensor) {
+    return widened_.contains(tensor.impl_or_null()) && has_precision(tensor)
+               ? tensor.to(conversion_->to)
+               : tensor;
+  });
+}
+
+bool AdaptingHost::convert_arguments(Values& args) const {
+  const Conversion& conversion = conversion_.value();
+  bool has_widened = false;
+  for (Value& argument : args) {
+    if (argument.kind() == Value::Kind::dtype && conversion.may_follow(argument.as<DType>())) {
+      has_widened = has_widened || argument.as<DType>() == conversion.from;
+      argument = conversion.widened(argument.as<DType>());
+    } else if (const Subgraph* const body = Subgraph::find(argument)) {
+      has_widened = true;
+      argument = conversion.body(*body).share();
+    }
+  }
+  if (const auto* const body = std::ranges::find_if(args, Subgraph::find); body != args.end()) {
+    cast_for_body(Subgraph::of(*body), args);
+  }
+  return has_widened;
+}
+
+/// `finfo(dtype).min` was a plain number by the time that export saw it, and overflows a narrower
+/// dtype.
+void AdaptingHost::replace_extremes(const Node& node, Values& args) const {
+  const TensorSpec* const result =
+      node.results().empty() ? nullptr : std::get_if<TensorSpec>(node.results().data());
+  if (result == nullptr || !is_floating(result->dtype)) {
+    return;
+  }
+  const bool follows = conversion_ && conversion_->may_follow(result->dtype);
+  double largest = largest_number(follows ? conversion_->to : result->dtype);
+  for_each_tensor(args, [&](const Tensor& tensor) {
+    largest = has_precision(tensor) ? std::min(largest, largest_number(tensor.dtype())) : largest;
+  });
+  for (Value& argument : args) {
+    if (argument.kind() == Value::Kind::floating && !argument.as<Scalar>().is_symbolic() &&
+        std::abs(argument.as<double>()) == largest_number(result->dtype)) {
+      argument = std::copysign(largest, argument.as<double>());
+    }
+  }
+}
+
+/// The call was accepted at export. If it is now refused for a mix of dtypes, the source must have
+/// matched them by a cast that the graph lacks or misreads.
+Values AdaptingHost::call_unmixed(const Node& node, Arguments args) const {
+  const Op& op = node.op().value();
+  std::optional<DType> first;
+  std::optional<DType> widest;
+  bool is_mixed = false;
+  bool has_models = false;
+  for_each_tensor(args, [&](const Tensor& tensor) {
+    if (has_precision(tensor)) {
+      first = first.value_or(tensor.dtype());
+      widest = promote_types(widest.value_or(tensor.dtype()), tensor.dtype());
+      is_mixed = is_mixed || tensor.dtype() != first;
+      has_models = has_models || (conversion_ && tensor.dtype() == conversion_->to);
+    }
+  });
+  try {
+    return op.call(args);
+  } catch (const TypeError&) {
+    if (!is_mixed) {
+      throw;
+    }
+  }
+  const std::vector<Parameter>& parameters = op.schema().arguments;
+  const auto written = std::ranges::find_if(parameters, &Parameter::is_written);
+  DType common = widest.value();
+  if (written != parameters.end() && args[written - parameters.begin()].is_tensor()) {
+    common = args[written - parameters.begin()].as<Tensor>().dtype();
+  } else if (op.has_tag(Tag::addresses_storage)) {
+    common = first.value();
+  } else if (has_models && precision_note(node) != PrecisionNote::no_autocast) {
+    common = conversion_.value().to;
+  }
+  Values cast;
+  for (const Value& argument : args) {
+    const bool stays = parameters[cast.size()].is_written() || !is_floating(common);
+    cast.push_back(map_tensors(argument, [&](const Tensor& tensor) {
+      return !stays && has_precision(tensor) ? tensor.to(common) : tensor;
+    }));
+  }
+  return op.call(cast);
+}
+
+}  // namespace strata::detail

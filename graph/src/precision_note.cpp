@@ -1,0 +1,47 @@
+#include <strata/graph/detail/precision_note.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace strata::detail {
+namespace {
+
+/// Files hold these names.
+constexpr std::array<std::string_view, 5> note_names{"", "no_autocast", "autocast_cast",
+                                                     "named_dtype", "no_copy"};
+constexpr std::string_view note_key = "precision";
+
+constinit thread_local PrecisionNote current_note = PrecisionNote::none;
+
+}  // namespace
+
+std::string_view to_string(PrecisionNote note) { return note_names.at(static_cast<size_t>(note)); }
+
+PrecisionNote parse_precision_note(std::string_view text) {
+  const auto* const found = std::ranges::find(note_names, text);
+  return found != note_names.end() ? static_cast<PrecisionNote>(found - note_names.begin())
+                                   : PrecisionNote::none;
+}
+
+PrecisionNote precision_note(const Node& node) {
+  const auto found = node.metadata.find(note_key);
+  return found != node.metadata.end() ? parse_precision_note(found->second) : PrecisionNote::none;
+}
+
+void set_precision_note(Node& node, PrecisionNote note) {
+  if (note != PrecisionNote::none) {
+    node.metadata[std::string(note_key)] = to_string(note);
+  } else if (!node.metadata.empty()) {
+    node.metadata.erase(std::string(note_key));
+  }
+}
+
+PrecisionNoteScope::PrecisionNoteScope(PrecisionNote note)
+    : outer_(std::exchange(current_note, note)) {}
+
+PrecisionNoteScope::~PrecisionNoteScope() { current_note = outer_; }
+
+PrecisionNote PrecisionNoteScope::current() { return current_note; }
+
+}  // namespace strata::detail
