@@ -107,5 +107,41 @@ TEST(GridSampler, IsDifferentiableTwiceByImageAndGrid) {
   }
 }
 
+Tensor ones_with_a_bad_pixel(double value) {
+  const Tensor image = ones({1, 1, 9, 9});
+  image[{0, 0, 3, 3}].fill_(value);
+  return image;
+}
+
+int64_t count_spoilt(const Tensor& x) { return sum(~isfinite(x)).item<int64_t>(); }
+
+TEST(Upsample, APixelOfNoWeightSpoilsNothing) {
+  for (const double bad : {NAN, INFINITY}) {
+    const Tensor x = ones_with_a_bad_pixel(bad);
+    const auto antialiased = [&](const char* name, int64_t size) {
+      return get_op(name).call({x, Shape{size, size}, false})[0].as<Tensor>();
+    };
+    EXPECT_THAT(upsample_bilinear2d(x, Shape{9, 9}, false), IsClose(x));
+    EXPECT_THAT(upsample_bicubic2d(x, Shape{9, 9}, true), IsClose(x));
+    EXPECT_THAT(antialiased("aten::_upsample_bicubic2d_aa", 9), IsClose(x));
+    // The pixel, and the points that lie strictly between it and its neighbours.
+    EXPECT_EQ(count_spoilt(upsample_bilinear2d(x, Shape{17, 17}, true)), 3 * 3);
+    EXPECT_EQ(count_spoilt(upsample_bilinear2d(x, Shape{27, 27}, false)), 5 * 5);
+    // These read pixels 1, 4 and 7 alone, or those within less than 3 of them.
+    EXPECT_EQ(count_spoilt(upsample_bicubic2d(x, Shape{3, 3}, false)), 0);
+    EXPECT_EQ(count_spoilt(antialiased("aten::_upsample_bilinear2d_aa", 3)), 2 * 2);
+  }
+}
+
+TEST(GridSampler, APixelOfNoWeightSpoilsNothingButStillGivesTheSlope) {
+  const Tensor on_pixel_2 = full({1, 1, 1, 2}, -0.5).requires_grad_();
+  const auto sample = [&](const Tensor& image) {
+    return grid_sampler_2d(image, on_pixel_2, Interpolation::bilinear, GridPadding::zeros, true);
+  };
+  EXPECT_THAT(sample(ones_with_a_bad_pixel(NAN)).sum(), HasValues(1));
+  const Tensor ramp = arange(81.0).view({1, 1, 9, 9});
+  EXPECT_THAT(flatten(gradients(sample(ramp), {on_pixel_2})[0]), HasValues({4, 36}));
+}
+
 }  // namespace
 }  // namespace strata

@@ -8,6 +8,7 @@
 #include <numbers>
 
 #include "by_name.h"
+#include "kernels/numeric_helpers.h"
 #include "support.h"
 
 namespace strata {
@@ -17,7 +18,6 @@ using std::numbers::egamma;
 using std::numbers::ln2;
 using std::numbers::pi;
 
-constexpr double infinity = INFINITY;
 constexpr double missing = NAN;
 
 double at(Tensor (*function)(const Tensor&), double x) {

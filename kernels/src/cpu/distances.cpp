@@ -6,8 +6,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "cpu/matrix_stack.h"
+#include "cpu/safe_range.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/distances.cpp"
@@ -45,13 +47,11 @@ struct Norm {
   }
 
   template <class V>
-  HWY_INLINE V finish(V total) const {
+  HWY_INLINE V root(V total) const {
     if constexpr (Kind == Order::two) {
       return hn::Sqrt(total);
-    } else if constexpr (Kind == Order::other) {
-      return vec::pow(total, vec::splat(total, 1 / p));
     } else {
-      return total;
+      return vec::pow(total, vec::splat(total, 1 / p));
     }
   }
 
@@ -96,6 +96,27 @@ struct Meeting {
   int64_t count;
 };
 
+/// The distance to point `j`, with its gaps in units of the widest, so that their powers are in
+/// range.
+template <class T>
+T rescaled_distance(double p, const Meeting<T>& meeting, int64_t j) {
+  const auto gap = [&](int64_t k) {
+    return std::abs(double{*meeting.point.at(0, k)} - *meeting.others.at(k, j));
+  };
+  double unit = 0;
+  for (int64_t k = 0; k < meeting.depth; ++k) {
+    unit = std::max(unit, gap(k));
+  }
+  if (unit == 0 || std::isinf(unit)) {
+    return static_cast<T>(unit);
+  }
+  double total = 0;
+  for (int64_t k = 0; k < meeting.depth; ++k) {
+    total += std::pow(gap(k) / unit, p);
+  }
+  return static_cast<T>(std::pow(total, 1 / p) * unit);
+}
+
 template <class T, Order Kind>
 void measure(Norm<Kind> norm, const Meeting<T>& meeting, T* to) {
   const hn::ScalableTag<T> d;
@@ -107,8 +128,22 @@ void measure(Norm<Kind> norm, const Meeting<T>& meeting, T* to) {
       at.store(norm.fold(at.load(to), hn::Abs(own - at.load(others))), to);
     });
   }
-  vec::each_place(d, 0, meeting.count,
-                  [=](auto at) HWY_ATTR { at.store(norm.finish(at.load(to)), to); });
+  if constexpr (Kind == Order::two || Kind == Order::other) {
+    const auto least = hn::Set(d, cpu::least_safe_sum<T>);
+    const auto most = hn::Set(d, std::numeric_limits<T>::max());
+    vec::each_place(d, 0, meeting.count, [&](auto at) HWY_ATTR {
+      const auto total = at.load(to, least);
+      at.store(norm.root(total), to);
+      if (const auto is_unsafe = hn::Or(total<least, total> most); !hn::AllFalse(d, is_unsafe)) {
+        for (int64_t lane = 0; lane < vec::lanes<decltype(d)>; ++lane) {
+          if (const T each = hn::ExtractLane(total, lane);
+              !std::isnan(each) && !cpu::in_safe_range(each)) {
+            to[at.offset + lane] = rescaled_distance(norm.p, meeting, at.offset + lane);
+          }
+        }
+      }
+    });
+  }
 }
 
 template <class T, Order Kind>

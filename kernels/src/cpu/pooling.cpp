@@ -204,7 +204,12 @@ void average(const Pooling& pooling, const Tensor& images, const Tensor& from, c
     zero_(to);
     return;
   }
-  const Staging staging{accumulator_dtype(to.dtype()), layout_of(images.spec(), pooling.rank)};
+  // A window's sum is one chain of additions, which drifts in float32 if it is long.
+  constexpr int64_t longest_in_float32 = 4096;
+  const bool is_long = is_floating(to.dtype()) &&
+                       images.numel() / std::min(from.numel(), to.numel()) > longest_in_float32;
+  const Staging staging{is_long ? DType::float64 : accumulator_dtype(to.dtype()),
+                        layout_of(images.spec(), pooling.rank)};
   const Tensor source = staging.input(from);
   const PoolingPlan plan = make_plan(pooling, staging.dtype, to.dtype());
   staging.output(to, [&](const Tensor& target) {

@@ -162,7 +162,16 @@ struct TotalReducer {
   using State = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
 
   [[nodiscard]] State start() const { return 0; }
-  void add(State& state, T value, const Slice<T>& /*slice*/) const {
+  void add(State& state, T value, const Slice<T>& slice) const {
+    if constexpr (std::is_same_v<T, float>) {
+      // A block's sum may overflow where the whole sum, or the mean, does not.
+      if (!std::isfinite(value)) [[unlikely]] {
+        for (int64_t i = 0; i < slice.count; ++i) {
+          state += slice.data[i * slice.stride];
+        }
+        return;
+      }
+    }
     state += static_cast<State>(value);
   }
   void merge(State& state, State later) const { state += later; }
@@ -336,8 +345,11 @@ void total(const Tensor& self, const ReducedDims& dims, int64_t divisor, const T
     // A single block needs no plan, which would cost more than the sum.
     if (self.dtype() == dtype_of<T> && out.dtype() == dtype_of<T> && out.numel() == 1 &&
         self.numel() <= max_block_elements && self.is_contiguous()) {
-      Reducer{loops, out.borrowed_data<T>(), wide_divisor}.finish(
-          loops.run(self.borrowed_data<T>(), self.numel()), 0);
+      const Reducer reducer{loops, out.borrowed_data<T>(), wide_divisor};
+      const Slice<T> all{self.borrowed_data<T>(), self.numel(), 1, 0};
+      auto state = reducer.start();
+      reducer.add(state, loops.run(all.data, all.count), all);
+      reducer.finish(state, 0);
       return;
     }
     fill_staged<T>(out, [&](const Tensor& stage) {

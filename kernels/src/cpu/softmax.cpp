@@ -22,6 +22,9 @@ using cpu::SoftmaxKind;
 // A formula is written once, over a *line*: a series of vectors that holds all the elements that
 // are normalised together. `each` hands it the place of each vector in turn.
 
+/// How many vectors are added up plainly.
+constexpr int64_t stretch = 128;
+
 /// One run of adjacent elements.
 template <class D>
 struct Row {
@@ -30,6 +33,11 @@ struct Row {
   template <class F>
   HWY_INLINE void each(const F& visit) const {
     vec::each_place(D(), start, start + length, visit);
+  }
+
+  /// At most `stretch` vectors, from element `first` on.
+  [[nodiscard]] Row part(int64_t first) const {
+    return {start + first, std::min(stretch * vec::lanes<D>, length - first), ahead};
   }
   HWY_INLINE V max(const hn::TFromD<D>* x, V lowest) const {
     // Two chains hide half of the latency.
@@ -69,6 +77,10 @@ struct Columns {
   }
   HWY_INLINE V sum(V v) const { return v; }
 
+  [[nodiscard]] Columns part(int64_t first) const {
+    return {start + (first * stride), std::min(stretch, length - first), stride, width};
+  }
+
   int64_t start;
   int64_t length;
   int64_t stride;
@@ -76,50 +88,84 @@ struct Columns {
   static constexpr int64_t ahead = 0;
 };
 
+/// The sum of `term(place)` over a line. Stretches are joined by Kahan's summation, since a plain
+/// sum drifts as it grows, and stalls at 2^24 terms.
+template <class Line, class Term>
+HWY_INLINE auto sum_over(const Line& line, const Term& term) {
+  const auto zero = hn::Zero(hn::DFromV<typename Line::V>());
+  auto total = zero;
+  auto lost = zero;
+  for (int64_t first = 0; first < line.length;) {
+    const Line part = line.part(first);
+    auto added = lost;
+    part.each([&](auto at) HWY_ATTR { added = added + term(at); });
+    const auto before = total;
+    total = before + added;
+    lost = hn::IfThenElseZero(hn::IsFinite(total), added - (total - before));
+    first += part.length;
+  }
+  return line.sum(total);
+}
+
 template <class T, class Line>
 void forward(SoftmaxKind kind, const Line line, const T* x, T* y) {
   const hn::ScalableTag<T> d;
+  const auto one = hn::Set(d, 1);
   const auto lowest = hn::Set(d, -std::numeric_limits<T>::infinity());
-  // The maximum may lose a NaN, but the sum below does not.
+  // The maximum may lose a NaN, but the sums below do not.
   const auto peak = line.max(x, lowest);
-
-  auto total = hn::Zero(d);
-  line.each([&](auto at) HWY_ATTR {
+  const auto shifted = [&](auto at) HWY_ATTR {
     at.prefetch(x + line.ahead);
     at.prefetch(y + line.ahead);
-    const auto power = vec::exp(at.load(x, lowest) - peak);
-    total = total + power;
-    at.store(power, y);
-  });
-  total = line.sum(total);
-
+    return at.load(x, lowest) - peak;
+  };
   if (kind == SoftmaxKind::plain) {
-    const auto scale = hn::Set(d, 1) / total;
+    const auto scale = one / sum_over(line, [&](auto at) HWY_ATTR {
+                         const auto power = vec::exp(shifted(at));
+                         at.store(power, y);
+                         return power;
+                       });
     line.each([&](auto at) HWY_ATTR { at.store(at.load(y, scale) * scale, y); });
-  } else {
-    // Adding the logarithm to a large peak first would round it away.
-    const auto log_total = vec::log(total);
-    line.each([&](auto at) HWY_ATTR { at.store(at.load(x, peak) - peak - log_total, y); });
+    return;
   }
+  // The peak's own power, 1, would round away the others, which are all there is to the loss of a
+  // confident prediction. So each lane leaves out the first peak that it meets.
+  auto left_out = hn::Zero(d);
+  const auto rest = sum_over(line, [&](auto at) HWY_ATTR {
+    const auto gap = shifted(at);
+    const auto is_first = hn::And(gap == hn::Zero(d), left_out == hn::Zero(d));
+    left_out = hn::IfThenElse(is_first, one, left_out);
+    return hn::IfThenZeroElse(is_first, vec::exp(gap));
+  });
+  // Adding the logarithm to a large peak first would round it away.
+  const auto log_total = vec::log1p(rest + (line.sum(left_out) - one));
+  line.each([&](auto at) HWY_ATTR { at.store(at.load(x, peak) - peak - log_total, y); });
 }
 
 template <class T, class Line>
 void backward(SoftmaxKind kind, const Line line, const T* grad, const T* y, T* out) {
-  const auto zero = hn::Zero(hn::ScalableTag<T>());
-  auto total = zero;
+  const hn::ScalableTag<T> d;
+  const auto zero = hn::Zero(d);
   if (kind == SoftmaxKind::plain) {
-    line.each([&](auto at)
-                  HWY_ATTR { total = hn::MulAdd(at.load(grad, zero), at.load(y, zero), total); });
-    total = line.sum(total);
+    const auto total =
+        sum_over(line, [&](auto at) HWY_ATTR { return at.load(grad, zero) * at.load(y, zero); });
     line.each([&](auto at)
                   HWY_ATTR { at.store(at.load(y, zero) * (at.load(grad, zero) - total), out); });
-  } else {
-    line.each([&](auto at) HWY_ATTR { total = total + at.load(grad, zero); });
-    total = line.sum(total);
-    line.each([&](auto at) HWY_ATTR {
-      at.store(hn::NegMulAdd(vec::exp(at.load(y, zero)), total, at.load(grad, zero)), out);
-    });
+    return;
   }
+  const auto total = sum_over(line, [&](auto at) HWY_ATTR { return at.load(grad, zero); });
+  const auto likely = hn::Set(d, -0.125);
+  line.each([&](auto at) HWY_ATTR {
+    const auto log_p = at.load(y, likely);
+    const auto own = at.load(grad, zero);
+    auto result = hn::NegMulAdd(vec::exp(log_p), total, own);
+    // A probability near 1 has rounded away how far from 1 it is.
+    if (const auto is_likely = log_p > likely; !hn::AllFalse(d, is_likely)) {
+      result =
+          hn::IfThenElse(is_likely, hn::NegMulAdd(vec::expm1(log_p), total, own - total), result);
+    }
+    at.store(result, out);
+  });
 }
 
 /// Calls `visit` on every line of a contiguous tensor like `model`, on several threads.

@@ -8,7 +8,10 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
+#include <span>
 
+#include "cpu/safe_range.h"
 #include "cpu/sweep.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -89,32 +92,61 @@ HWY_INLINE void each_with_channel(const Sizes& sizes, const Visit& visit) {
   }
 }
 
+/// The statistics of a row. The mean is rounded, which matters when it is large beside the spread,
+/// so `residue` is what centring leaves of it.
+template <class T>
+struct Moments {
+  T rough;
+  T residue;
+  T rstd;
+};
+
+/// For a row whose sums `T` has no room for. A long double holds the square of any double.
+template <class T>
+Moments<T> extended_moments(std::span<const T> row, bool centres, double eps) {
+  const auto count = static_cast<long double>(row.size());
+  const long double mean = centres ? std::accumulate(row.begin(), row.end(), 0.0L) / count : 0;
+  long double squares = 0;
+  for (const T x : row) {
+    squares += (x - mean) * (x - mean);
+  }
+  const auto rough = static_cast<T>(mean);
+  return {rough, static_cast<T>(mean - rough),
+          static_cast<T>(1 / std::sqrt((squares / count) + eps))};
+}
+
 template <class T>
 struct Forward {
-  HWY_NOINLINE void run_row(int64_t row) const {
-    const hn::ScalableTag<T> d;
-    const T* const x = input + (row * sizes.length);
-    T* const y = out + (row * sizes.length);
-    const int64_t ahead = vec::lookahead(sizes.length, row, sizes.examples * sizes.groups);
+  HWY_INLINE Moments<T> moments_of(const T* x, const T* upcoming) const {
     const auto count = static_cast<double>(sizes.length);
     const auto add = [x](auto at, auto& total, auto& /*unused*/)
                          HWY_ATTR { total = total + at.load(x); };
     const T rough = centres ? static_cast<T>(two_sums<T>(sizes.length, add).first / count) : 0;
-    const auto centre = hn::Set(d, rough);
-    // The mean is rounded, which matters when it is large beside the spread. What centring leaves
-    // of it corrects the variance and the output.
+    const auto centre = hn::Set(hn::ScalableTag<T>(), rough);
     const Sums sums = two_sums<T>(sizes.length, [&](auto at, auto& total, auto& squares) HWY_ATTR {
-      at.prefetch(y + ahead);
+      at.prefetch(upcoming);
       const auto deviation = at.load(x, centre) - centre;
       total = total + deviation;
       squares = hn::MulAdd(deviation, deviation, squares);
     });
     const double residue = centres ? sums.first / count : 0;
-    const double variance = std::max((sums.second / count) - (residue * residue), 0.0);
-    mean[row] = std::isinf(rough) ? rough : static_cast<T>(rough + residue);
-    rstd[row] = static_cast<T>(1 / std::sqrt(variance + eps));
+    const double padded = std::max((sums.second / count) - (residue * residue), 0.0) + eps;
+    if (!cpu::in_safe_range(static_cast<T>(padded))) [[unlikely]] {
+      return extended_moments<T>({x, static_cast<size_t>(sizes.length)}, centres, eps);
+    }
+    return {rough, static_cast<T>(residue), static_cast<T>(1 / std::sqrt(padded))};
+  }
 
-    const auto rest = hn::Set(d, static_cast<T>(residue));
+  HWY_NOINLINE void run_row(int64_t row) const {
+    const hn::ScalableTag<T> d;
+    const T* const x = input + (row * sizes.length);
+    T* const y = out + (row * sizes.length);
+    const int64_t ahead = vec::lookahead(sizes.length, row, sizes.examples * sizes.groups);
+    const Moments<T> moments = moments_of(x, y + ahead);
+    mean[row] = std::isinf(moments.rough) ? moments.rough : moments.rough + moments.residue;
+    rstd[row] = moments.rstd;
+    const auto centre = hn::Set(d, moments.rough);
+    const auto rest = hn::Set(d, moments.residue);
     const auto scale = hn::Set(d, rstd[row]);
     const T* const w = weight + (row % sizes.groups * sizes.channels);
     const T* const b = bias + (row % sizes.groups * sizes.channels);

@@ -5,6 +5,8 @@
 
 #include <bit>
 
+#include "families/derived.h"
+
 namespace strata {
 namespace {
 
@@ -12,14 +14,11 @@ static_assert(max_rank <= 64, "a set of dimensions is one word");
 
 uint64_t first_dims(int64_t rank) { return rank == 0 ? 0 : ~uint64_t{0} >> (64 - rank); }
 
-ReducedDims dims_of(Arguments args, int64_t rank, EmptyDims empty) {
-  if (args.size() < 3) {
-    return ReducedDims(rank);
+ReducedDims dims_of(const Value& dim, int64_t rank, EmptyDims empty) {
+  if (dim.is_number()) {
+    return ReducedDims(rank, dim.as<int64_t>());
   }
-  if (args[1].is_number()) {
-    return ReducedDims(rank, args[1].as<int64_t>());
-  }
-  return {rank, args[1].as<std::optional<Dims>>(), empty};
+  return {rank, dim.as<std::optional<Dims>>(), empty};
 }
 
 void require_elements(const Shape& shape, const ReducedDims& dims) {
@@ -35,12 +34,15 @@ void require_elements(const Shape& shape, const ReducedDims& dims) {
 
 BatchResult reduce_batch(const BatchCall& call, const ReductionTraits& traits) {
   Tensor self = batch_first(call, 0);
-  Dims dims = dims_of(call.args, self.dim() - 1, traits.empty_dims).list();
+  Dims dims =
+      dims_of(named_argument(call.op, call.args, "dim"), self.dim() - 1, traits.empty_dims).list();
   for (int64_t& dim : dims) {
     ++dim;
   }
   const Op op = traits.over_dims != nullptr ? get_op(traits.over_dims) : call.op;
-  const bool takes_list = op.schema().arguments[1].type.is_list;
+  const Schema& schema = op.schema();
+  const size_t dim_at = schema.find_argument("dim").value_or(1);
+  const bool takes_list = schema.arguments[dim_at].type.is_list;
   if (dims.empty()) {  // Reducing a new dimension of size 1 reduces nothing.
     dims = {self.dim()};
     self = unsqueeze(self, -1);
@@ -48,10 +50,14 @@ BatchResult reduce_batch(const BatchCall& call, const ReductionTraits& traits) {
     dims = {1};
     self = flatten(self, 1);
   }
-  Values args = {self, takes_list ? Value(dims) : Value(dims[0]), false};
-  if (op.schema().arguments.size() > args.size()) {
-    args.push_back(call.args.back());
+  Values args;
+  for (const Parameter& parameter : schema.arguments) {
+    args.push_back(parameter.name == "keepdim"
+                       ? Value(false)
+                       : named_argument(call.op, call.args, parameter.name));
   }
+  args[0] = self;
+  args[dim_at] = takes_list ? Value(dims) : Value(dims[0]);
   const Shape shape = with_batch(call.batch_size, example_result(call).shape);
   return {map_tensors(op.call(args), [&](const Tensor& result) {
     return result.dim() == std::ssize(shape) ? result : view(result, shape);
@@ -122,12 +128,14 @@ Tensor ReducedDims::align(const Tensor& result, bool keepdim) const {
 
 ReductionCall::ReductionCall(Arguments args, EmptyDims empty)
     : self(args[0].as<Tensor>()),
-      dims(dims_of(args, self.dim(), empty)),
+      dims(args.size() < 3 ? ReducedDims(self.dim()) : dims_of(args[1], self.dim(), empty)),
       keepdim(args.size() >= 3 && args[2].as<bool>()) {
   if (args.back().kind() == Value::Kind::dtype) {
     dtype = args.back().as<DType>();
   }
 }
+
+BatchResult batch_reduction(const BatchCall& call) { return reduce_batch(call, {}); }
 
 OpBuilder<Op> define_reduction(Library& lib, std::string_view schema, ReductionTraits traits,
                                SourceLocation where) {

@@ -59,6 +59,10 @@ struct ReductionTraits {
   const char* over_dims = nullptr;
 };
 
+/// The batch rule of any reduction that has the arguments `self`, `dim` and `keepdim`, wherever
+/// they stand.
+[[nodiscard]] BatchResult batch_reduction(const BatchCall& call);
+
 /// Defines a reduction with its tag, its shape rule and its batch rule. Its results are contiguous.
 OpBuilder<Op> define_reduction(Library& lib, std::string_view schema, ReductionTraits traits,
                                SourceLocation where = {});

@@ -110,7 +110,8 @@ Tensor drop_to_saturation(const Tensor& input, const Shape& mask, double p) {
   constexpr double least = -selu_alpha * selu_scale;
   const double scale = p == 1 ? 0 : 1 / std::sqrt((1 - p) * (1 + (p * least * least)));
   const Tensor is_dropped = bernoulli(new_empty(input, mask, DType::boolean), p);
-  return (masked_fill(input, is_dropped, least) - (p * least)) * scale;
+  return round_to((masked_fill(widen(input), is_dropped, least) - (p * least)) * scale,
+                  input.dtype());
 }
 
 void define_dropout(Library& lib, std::string_view name, Unit unit, decltype(&drop_to_zero) drop) {

@@ -27,6 +27,9 @@ constexpr double normal_peak = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
 // The tanh form of GELU is x * sigmoid(gelu_linear * x + gelu_cubic * x^3).
 constexpr double gelu_linear = 4 * normal_peak;
 constexpr double gelu_cubic = 0.044715 * gelu_linear;
+/// Further from 0 than this, both forms are straight to the last bit, and powers of x only
+/// overflow.
+constexpr double gelu_reach = 40;
 
 void tanh_loop(const Block& block) {
   map_floats<1>(block, [](auto x) HWY_ATTR { return vec::tanh(x); });
@@ -77,7 +80,9 @@ void gelu_loop(const Block& block) {
 
 void gelu_backward_loop(const Block& block) {
   if (block.option == "tanh") {
-    map_floats<2>(block, [](auto grad, auto x) HWY_ATTR {
+    map_floats<2>(block, [](auto grad, auto input) HWY_ATTR {
+      const auto reach = vec::splat(input, gelu_reach);
+      const auto x = vec::no_more_than(vec::no_less_than(input, hn::Neg(reach)), reach);
       const auto inner_slope =
           hn::MulAdd(x * x, vec::splat(x, 3 * gelu_cubic), vec::splat(x, gelu_linear));
       return grad * gated_slope(x, gelu_gate(x), inner_slope);
@@ -129,6 +134,7 @@ namespace {
 
 using HWY_NAMESPACE::gelu_cubic;
 using HWY_NAMESPACE::gelu_linear;
+using HWY_NAMESPACE::gelu_reach;
 using HWY_NAMESPACE::normal_peak;
 
 void define_tanh(Library& lib) {
@@ -142,7 +148,7 @@ void define_tanh(Library& lib) {
       .vjp(per_argument(
           [](const Tensor& grad, Unused, const Tensor& y) { return tanh_backward(grad, y); },
           [](const Tensor& grad, const Tensor& outer, const Tensor& y) {
-            return grad * outer * (-2 * y);
+            return widen(grad) * outer * y * -2;
           }));
 }
 
@@ -157,7 +163,7 @@ void define_sigmoid(Library& lib) {
       .vjp(per_argument(
           [](const Tensor& grad, Unused, const Tensor& y) { return sigmoid_backward(grad, y); },
           [](const Tensor& grad, const Tensor& outer, const Tensor& y) {
-            return grad * outer * rsub(y, 1, 2);
+            return widen(grad) * outer * rsub(widen(y), 1, 2);
           }));
 }
 
@@ -175,8 +181,8 @@ void define_silu(Library& lib) {
       .vjp(per_argument(
           [](const Tensor& grad, Unused, const Tensor& x) { return silu_backward(grad, x); },
           [](const Tensor& grad, const Tensor& outer, const Tensor& x) {
-            const Tensor gate = sigmoid(x);
-            return sigmoid_backward(grad * outer, gate) * (2 + x * rsub(gate, 1, 2));
+            const Tensor gate = sigmoid(widen(x));
+            return sigmoid_backward(widen(grad) * outer, gate) * (2 + x * rsub(gate, 1, 2));
           }));
 }
 
@@ -187,7 +193,8 @@ DType gelu_dtype(const PointwiseCall& call) {
   return only_floating(call);
 }
 
-Tensor gelu_second_derivative(const Tensor& x, const std::string& approximate) {
+Tensor gelu_second_derivative(const Tensor& input, const std::string& approximate) {
+  const Tensor x = clamp(widen(input), -gelu_reach, gelu_reach);
   const Tensor squared = x * x;
   if (approximate == "none") {
     return normal_peak * exp(-0.5 * squared) * (2 - squared);
@@ -215,7 +222,7 @@ void define_gelu(Library& lib) {
           },
           [](const Tensor& grad, const Tensor& outer, const Tensor& x,
              const std::string& approximate) {
-            return grad * outer * gelu_second_derivative(x, approximate);
+            return grad * (outer * gelu_second_derivative(x, approximate));
           }));
 }
 
@@ -252,7 +259,8 @@ void define_elu(Builtins& libs) {
              const Scalar& input_scale) { return elu_backward(grad, x, slope, input_scale); },
           [](const Tensor& grad, const Tensor& outer, const Tensor& x, const Scalar& slope,
              const Scalar& input_scale) {
-            return where(x > 0, 0, elu_backward(grad * outer * input_scale, x, slope, input_scale));
+            return where(x > 0, 0,
+                         elu_backward(widen(grad) * outer * input_scale, x, slope, input_scale));
           }));
 }
 
@@ -280,8 +288,9 @@ void define_softplus(Library& lib) {
              const Scalar& threshold) { return softplus_backward(grad, x, beta, threshold); },
           [](const Tensor& grad, const Tensor& outer, const Tensor& x, const Scalar& beta,
              const Scalar& threshold) {
-            const Tensor z = x * beta;
-            return where(z > threshold, 0, sigmoid_backward(grad * outer * beta, sigmoid(z)));
+            const Tensor z = widen(x) * beta;
+            return where(z > threshold, 0,
+                         sigmoid_backward(widen(grad) * outer * beta, sigmoid(z)));
           }));
 }
 

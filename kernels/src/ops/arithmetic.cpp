@@ -2,6 +2,7 @@
 #include <strata/kernels/pointwise.h>
 
 #include "families/pointwise.h"
+#include "ops/precision.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/arithmetic.cpp"
@@ -138,9 +139,9 @@ void define_products(Library& lib) {
       .vjp([](const Tensor& grad, Unused, const Scalar& other) { return grad * other; });
   mul.out = true;
   define_pointwise(lib, "mul.Tensor(Tensor self, Tensor other) -> Tensor", mul)
-      .vjp(
-          per_argument([](const Tensor& grad, Unused, const Tensor& other) { return grad * other; },
-                       [](const Tensor& grad, const Tensor& self) { return grad * self; }));
+      .vjp(per_argument(
+          [](const Tensor& grad, Unused, const Tensor& other) { return widen_range(grad) * other; },
+          [](const Tensor& grad, const Tensor& self) { return widen_range(grad) * self; }));
 }
 
 DType lerp_dtype(const PointwiseCall& call) {
@@ -175,7 +176,7 @@ void define_lerp(Library& lib) {
                            const Tensor& weight) { return grad * (1.0 - weight); },
                         lerp_end_vjp<Tensor>,
                         [](const Tensor& grad, const Tensor& self, const Tensor& end) {
-                          return grad * (end - self);
+                          return grad * (widen(end) - widen(self));
                         }));
 }
 
@@ -205,10 +206,10 @@ void define_fused_sums(Library& lib) {
       .vjp(per_argument(
           passed_on,
           [](const Tensor& grad, Unused, Unused, const Tensor& b, const Scalar& value) {
-            return scaled(grad * b, value);
+            return scaled(widen(grad) * b, value);
           },
           [](const Tensor& grad, Unused, const Tensor& a, Unused, const Scalar& value) {
-            return scaled(grad * a, value);
+            return scaled(widen(grad) * a, value);
           }));
 
   define_pointwise(
@@ -221,10 +222,10 @@ void define_fused_sums(Library& lib) {
       .vjp(per_argument(
           passed_on,
           [](const Tensor& grad, Unused, Unused, const Tensor& b, const Scalar& value) {
-            return scaled(grad, value) / b;
+            return scaled(widen(grad), value) / b;
           },
           [](const Tensor& grad, Unused, const Tensor& a, const Tensor& b, const Scalar& value) {
-            return -scaled(grad, value) * (a / b / b);
+            return -scaled(widen(grad), value) * (widen(a) / widen(b)) / b;
           }));
 }
 

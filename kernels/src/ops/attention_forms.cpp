@@ -80,7 +80,7 @@ TensorPair multi_head_attention(const Tensor& query, const Tensor& key, const Te
   if (!need_weights) {
     return {merged(scaled_dot_product_attention(q, k, v, visible)), Tensor()};
   }
-  const Tensor scores = matmul(q, transpose(k, 2, 3)) * default_scale(q);
+  const Tensor scores = matmul(q * default_scale(q), transpose(k, 2, 3));
   const Tensor weights = safe_softmax(
       visible.defined() ? where(visible, scores, -INFINITY) : scores, -1, std::nullopt);
   return {merged(matmul(weights, v)), average_attn_weights ? mean(weights, 1) : weights};

@@ -63,14 +63,17 @@ Tensor bincount_composite(const Tensor& self, const Tensor& weights, SymInt minl
   Tensor terms = ones_like(bins);
   if (weights.defined()) {
     require_shape({"weights", weights.spec()}, self.sym_sizes());
-    terms = weights.dtype() == DType::float32 ? weights : to(weights, DType::float64);
+    terms = to(weights, DType::float64);  // A float32 total would stall at 2^24.
   }
   const SymInt length = item(max(constant_pad_nd(bins + 1, {0, 1}))).to_sym_int();
   check(length >= 0);
-  return index_add(new_zeros(terms, {sym_max(length, minlength)}), 0, bins, terms);
+  const Tensor totals = index_add(new_zeros(terms, {sym_max(length, minlength)}), 0, bins, terms);
+  return weights.defined() && weights.dtype() == DType::float32 ? to(totals, DType::float32)
+                                                                : totals;
 }
 
-/// Equal bounds stand for the least and the greatest element, and then for one more on each side.
+/// Equal bounds stand for the least and the greatest element. If those are equal too, all fall in
+/// the middle bin.
 Tensor histc_composite(const Tensor& self, int64_t bins, const Scalar& min, const Scalar& max) {
   const auto first = min.to<double>();
   const auto last = max.to<double>();
@@ -80,21 +83,26 @@ Tensor histc_composite(const Tensor& self, int64_t bins, const Scalar& min, cons
         "in order",
         bins, min, max);
   }
-  const Tensor x =
-      to(flatten(detach(self)), self.dtype() == DType::float32 ? DType::float32 : DType::float64);
+  // PyTorch's rounding in float32 decides the bin of an element on an edge, while it can tell them
+  // apart.
+  const bool is_single = self.dtype() == DType::float32 && bins <= 1 << 22;
+  const Tensor x = to(flatten(detach(self)), is_single ? DType::float32 : DType::float64);
   Tensor low = new_full(x, {}, first);
   Tensor high = new_full(x, {}, last);
   if (first == last && !guard_or_false(x.sym_numel() == 0)) {
-    constexpr double largest = std::numeric_limits<float>::max();
+    const double largest =
+        is_single ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
     const Tensor finite = checked(x, "self", -largest, largest);
     low = amin(finite);
     high = amax(finite);
   }
-  const Tensor margin = to(low == high, x.dtype());
-  low = low - margin;
-  high = high + margin;
   const Tensor is_inside = (x >= low) & (x <= high);
-  const Tensor bin = to(where(is_inside, (x - low) * bins / (high - low), 0), DType::int64);
+  // Scaling by a power of two rounds nothing, and keeps the product with `bins` in range.
+  const Tensor scale = where(isinf((high - low) * bins), new_full(x, {}, 0x1p-64), 1);
+  const Tensor offset = addcmul(-low * scale, x, scale);
+  const Tensor place =
+      where(low == high, bins / 2, offset * bins / ((high * scale) - (low * scale)));
+  const Tensor bin = to(where(is_inside, place, 0), DType::int64);
   const Tensor counts =
       index_add(new_zeros(bin, {bins}), 0, clamp_max(bin, bins - 1), to(is_inside, DType::int64));
   return to(counts, self.dtype());

@@ -12,7 +12,6 @@
 #include "families/in_place.h"
 #include "families/reduction.h"
 #include "ops/checks.h"
-#include "ops/precision.h"
 
 // Every derivative here is a linear recurrence, whose own derivatives are recurrences again. None
 // divides, so zeros among the factors need no care.
@@ -67,17 +66,12 @@ auto recurrence_vjp(VjpContext& context, Unused /*terms*/, const Tensor& factors
   };
 }
 
-/// The elements as the factors of a product of `dtype`, in the precision of its gradient.
-Tensor as_factors(const Tensor& self, DType dtype) { return widen(to(self, dtype)); }
-
-/// What comes before each element, times what the later products make of it.
-Tensor running_product_gradient(const Tensor& grad, const Tensor& factors, const Tensor& products,
-                                int64_t dim) {
-  return delayed(products, dim, 1) * recurrence(widen(grad), factors, dim, true);
-}
-
-Tensor cumprod_vjp(const Tensor& grad, const Result& products, const Tensor& self, int64_t dim) {
-  return running_product_gradient(grad, as_factors(self, grad.dtype()), products, dim);
+/// What comes before each element, times what the later products make of it. Either can be far out
+/// of range while their product is not, so they are float64, as the kernels' running products are.
+Tensor running_product_gradient(const Tensor& grad, const Tensor& self, int64_t dim) {
+  const Tensor factors = to(to(self, grad.dtype()), DType::float64);
+  return delayed(cumprod(factors, dim), dim, 1) *
+         recurrence(to(grad, DType::float64), factors, dim, true);
 }
 
 /// A product is the last of the running ones. `grad` broadcasts against `self`.
@@ -89,9 +83,7 @@ Tensor product_gradient(const Tensor& grad, const Tensor& self, int64_t dim) {
   Shape along(self.sym_sizes().size(), 1);
   along[dim] = length;
   const Tensor is_last = view(arange(length, {DType::int64, self.device()}) == length - 1, along);
-  const Tensor factors = as_factors(self, grad.dtype());
-  return running_product_gradient(expand_as(where(is_last, grad, 0), self), factors,
-                                  cumprod(factors, dim), dim);
+  return running_product_gradient(expand_as(where(is_last, grad, 0), self), self, dim);
 }
 
 using RunningKernel = void (*)(const Tensor&, int64_t, const Tensor&);
@@ -137,7 +129,7 @@ void define_cumulative_ops(Builtins& libs) {
   define_running(aten, "cumsum", cpu::cumsum)
       .vjp([](const Tensor& grad, Unused, int64_t dim) { return recurrence(grad, {}, dim, true); })
       .tag(Tag::linear);
-  define_running(aten, "cumprod", cpu::cumprod).vjp(cumprod_vjp).jvp(from_vjp);
+  define_running(aten, "cumprod", cpu::cumprod).vjp(running_product_gradient).jvp(from_vjp);
 
   define_reduction(aten, "prod(Tensor self, *, ScalarType? dtype=None) -> Tensor",
                    {.result_dtype = product_dtype, .over_dims = "aten::prod.dim_int"})

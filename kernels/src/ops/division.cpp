@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "families/pointwise.h"
+#include "ops/precision.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/division.cpp"
@@ -113,12 +114,14 @@ using RoundingMode = std::optional<std::string>;
 
 template <class Other>
 Tensor dividend_vjp(const Tensor& grad, Unused /*self*/, const Other& other) {
-  return grad / other;
+  return widen_range(grad) / other;
 }
 
-// Dividing twice overflows later than dividing by the square does.
+// The quotient is the result, so it is in range. Divided again before it meets `grad`, it may not
+// be.
 Tensor divisor_vjp(const Tensor& grad, const Tensor& self, const Tensor& other) {
-  return -grad * (self / other / other);
+  const Tensor divisor = widen(other);
+  return -widen(grad) * (widen(self) / divisor) / divisor;
 }
 
 template <class Other>
@@ -194,7 +197,7 @@ void define_remainder(Library& lib, std::string_view name, cpu::BlockFunction lo
       .loop = loop, .dtype = whole_division_dtype, .can_fail = true, .in_place = true};
   const auto by_dividend = [](const Tensor& grad) { return grad; };
   const auto by_divisor = [mode](const Tensor& grad, const Tensor& self, const Tensor& other) {
-    return -grad * div(self, other, mode);
+    return -grad * div(widen(self), widen(other), mode);
   };
   define_pointwise(lib, fmt::format("{}.Scalar(Tensor self, Scalar other) -> Tensor", name), how)
       .vjp(by_dividend);

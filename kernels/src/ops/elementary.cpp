@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "families/pointwise.h"
+#include "ops/precision.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/elementary.cpp"
@@ -125,24 +126,26 @@ DType pow_of_number_dtype(const PointwiseCall& call) {
 
 // x^0 is flat even at 0, where the formula gives 0 * inf.
 Tensor base_vjp(const Tensor& grad, const Tensor& base, const Tensor& exponent) {
-  const Tensor power = to(exponent, grad.dtype());
-  return where(power == 0, 0, grad * (power * pow(base, power - 1)));
+  // The power would multiply the rounding of `power - 1` by the logarithm of the base.
+  const Tensor power = to(to(exponent, grad.dtype()), DType::float64);
+  return where(power == 0, 0, grad * (power * pow(to(base, DType::float64), power - 1)));
 }
 
 Tensor base_of_number_vjp(const Tensor& grad, const Tensor& base, const Scalar& exponent) {
   const auto power = exponent.to<double>();
-  return power == 0 ? zeros_like(grad) : grad * (power * pow(base, power - 1));
+  return power == 0 ? zeros_like(grad) : grad * (power * pow(widen(base), power - 1));
 }
 
 // 0^y is flat for y >= 0, where the formula gives 0 * -inf.
 Tensor exponent_vjp(const Tensor& grad, const Result& result, const Tensor& base,
                     const Tensor& exponent) {
-  return grad * where((base == 0) & (exponent >= 0), 0, result * log(to(base, grad.dtype())));
+  return grad *
+         where((base == 0) & (exponent >= 0), 0, result * log(widen(to(base, grad.dtype()))));
 }
 
 Tensor exponent_of_number_vjp(const Tensor& grad, const Result& result, const Scalar& base,
                               const Tensor& exponent) {
-  const Tensor slope = result * std::log(base.to<double>());
+  const Tensor slope = widen(result) * std::log(base.to<double>());
   return grad * (base.is(0) ? where(exponent >= 0, 0, slope) : slope);
 }
 
@@ -182,12 +185,12 @@ void define_elementary_ops(Builtins& libs) {
   define_pointwise(lib, "reciprocal(Tensor self) -> Tensor",
                    real_function(STRATA_LOOP(reciprocal_loop)))
       .tag(Tag::autocast_wide)
-      .vjp([](const Tensor& grad, const Result& y) { return -grad * (y * y); });
+      .vjp([](const Tensor& grad, const Result& y) { return -widen(grad) * y * y; });
   define_pointwise(lib, "sqrt(Tensor self) -> Tensor", real_function(STRATA_LOOP(sqrt_loop)))
       .vjp([](const Tensor& grad, const Result& y) { return grad / (2 * y); });
   define_pointwise(lib, "rsqrt(Tensor self) -> Tensor", real_function(STRATA_LOOP(rsqrt_loop)))
       .tag(Tag::autocast_wide)
-      .vjp([](const Tensor& grad, const Result& y) { return -0.5 * grad * pow(y, 3); });
+      .vjp([](const Tensor& grad, const Result& y) { return -0.5 * widen(grad) * y * y * y; });
   define_pointwise(lib, "exp(Tensor self) -> Tensor", real_function(STRATA_LOOP(exp_loop)))
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Result& y) { return grad * y; });
@@ -196,19 +199,20 @@ void define_elementary_ops(Builtins& libs) {
       .vjp([](const Tensor& grad, const Tensor& x) { return grad / x; });
   define_pointwise(lib, "expm1(Tensor self) -> Tensor", real_function(STRATA_LOOP(expm1_loop)))
       .tag(Tag::autocast_wide)
-      .vjp([](const Tensor& grad, const Tensor& x) { return grad * exp(x); });
+      .vjp([](const Tensor& grad, const Tensor& x) { return grad * exp(widen(x)); });
   define_pointwise(lib, "log1p(Tensor self) -> Tensor", real_function(STRATA_LOOP(log1p_loop)))
       .tag(Tag::autocast_wide)
-      .vjp([](const Tensor& grad, const Tensor& x) { return grad / (x + 1); });
+      .vjp([](const Tensor& grad, const Tensor& x) { return grad / (widen(x) + 1); });
   define_pointwise(lib, "log2(Tensor self) -> Tensor", real_function(STRATA_LOOP(log2_loop)))
       .tag(Tag::autocast_wide)
-      .vjp([](const Tensor& grad, const Tensor& x) { return grad / (x * std::numbers::ln2); });
+      .vjp([](const Tensor& grad, const Tensor& x) { return widen(grad) / std::numbers::ln2 / x; });
   define_pointwise(lib, "log10(Tensor self) -> Tensor", real_function(STRATA_LOOP(log10_loop)))
       .tag(Tag::autocast_wide)
-      .vjp([](const Tensor& grad, const Tensor& x) { return grad / (x * std::numbers::ln10); });
+      .vjp(
+          [](const Tensor& grad, const Tensor& x) { return widen(grad) / std::numbers::ln10 / x; });
   define_pointwise(lib, "erf(Tensor self) -> Tensor", real_function(STRATA_LOOP(erf_loop)))
       .vjp([](const Tensor& grad, const Tensor& x) {
-        return 2 * std::numbers::inv_sqrtpi * exp(-(x * x)) * grad;
+        return 2 * std::numbers::inv_sqrtpi * exp(-square(widen(x))) * grad;
       });
 }
 

@@ -64,12 +64,13 @@ Tensor logit_cross_entropy_composite(const Tensor& self, const Tensor& target, c
   };
   const Tensor logits = operand("self", self);
   const Tensor wanted = widen(target);
-  // -log(p) is softplus(-logits), and -log(1 - p) is the logits more.
-  Tensor surprise = softplus(-logits, 1, INFINITY);
+  // -log(p) and -log(1 - p). Either is the other plus or minus the logits, but that cancels.
+  Tensor if_yes = softplus(-logits, 1, INFINITY);
+  const Tensor if_no = softplus(logits, 1, INFINITY);
   if (pos_weight.defined()) {
-    surprise = surprise * (((operand("pos_weight", pos_weight) - 1) * wanted) + 1);
+    if_yes = if_yes * operand("pos_weight", pos_weight);
   }
-  Tensor losses = addcmul(surprise, 1 - wanted, logits);
+  Tensor losses = addcmul(wanted * if_yes, 1 - wanted, if_no);
   if (weight.defined()) {
     losses = losses * operand("weight", weight);
   }
@@ -94,15 +95,18 @@ Tensor binary_cross_entropy_composite(const Tensor& self, const Tensor& target,
   require_shape({"target", target.spec()}, self.sym_sizes());
   const Tensor p = widen(self);
   const Tensor wanted = widen(target);
-  // As in PyTorch, a logarithm is at least -100, and the slope at the two ends is large but finite.
+  // As in PyTorch, a logarithm is at least -100, and its slope at most 1e12. That leaves the
+  // gradient room to be scaled, and to be multiplied by the tiny slope of whatever gave `self`.
   constexpr double floor = -100;
   constexpr double steepest = 1e12;
   const Tensor constant = checked(p, "self", 0, 1);
-  const Tensor is_zero = constant == 0;
-  const Tensor is_one = constant == 1;
+  const Tensor near_zero = constant < 1 / steepest;
+  const Tensor near_one = 1 - constant < 1 / steepest;
   const Tensor ramp = (p - constant) * steepest;
-  const Tensor log_yes = where(is_zero, floor + ramp, clamp_min(log(where(is_zero, 1, p)), floor));
-  const Tensor log_no = where(is_one, floor - ramp, log1p(-where(is_one, 0, p)));
+  const Tensor log_yes =
+      where(near_zero, clamp_min(log(constant), floor) + ramp, log(where(near_zero, 1, p)));
+  const Tensor log_no =
+      where(near_one, clamp_min(log1p(-constant), floor) - ramp, log1p(-where(near_one, 0, p)));
   Tensor losses = ((wanted - 1) * log_no) - (wanted * log_yes);
   if (weight.defined()) {
     require_broadcasts_to({"weight", weight.spec()}, {"target", target.spec()});
@@ -128,13 +132,16 @@ Tensor soft_margin_composite(const Tensor& self, const Tensor& target, int64_t r
 
 Tensor poisson_composite(const Tensor& input, const Tensor& target, bool log_input, bool full,
                          double eps, int64_t reduction) {
-  Tensor losses = log_input ? exp(input) - (target * input) : input - (target * log(input + eps));
+  const Tensor x = widen(input);
+  const Tensor count = widen(target);
+  Tensor losses = log_input ? exp(x) - (count * x) : x - (count * log(x + eps));
   if (full) {  // Stirling's estimate of log(target!).
     const Tensor is_small = target <= 1;
-    const Tensor n = where(is_small, 1, target);
+    const Tensor n = where(is_small, 1, count);
     losses = losses + where(is_small, 0, (n * log(n)) - n + (0.5 * log(2 * std::numbers::pi * n)));
   }
-  return reduce(losses, parse_reduction(reduction));
+  return round_to(reduce(losses, parse_reduction(reduction)),
+                  promoted_dtype(input.spec(), target.spec()));
 }
 
 }  // namespace

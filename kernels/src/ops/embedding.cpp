@@ -211,13 +211,19 @@ BagResults embedding_bag_composite(const Tensor& weight, const Tensor& indices,
     const Tensor table = guard_or_false(weight.sym_size(0) == 0) ? sum(weight, 0, true) : weight;
     return results(where(rows < 0, 0, gather(table, 0, max_indices)), max_indices);
   }
-  Tensor out =
-      kept(scale_grad_by_freq ? bag_sum(embedding(weight, indices, -1, true),
-                                        arange(count, {DType::int64, bags.device()}), bags,
-                                        with_spare, per_sample_weights)
-                              : bag_sum(weight, indices, bags, with_spare, per_sample_weights));
-  if (static_cast<BagMode>(mode) == BagMode::mean) {
-    out = to(widen(out) / unsqueeze(clamp(sizes, 1), 1), weight.dtype());
+  // A mean in a half type is rounded once, since its sum need not fit.
+  const bool is_mean = static_cast<BagMode>(mode) == BagMode::mean;
+  const bool widens = is_mean && is_half_type(weight.dtype());
+  Tensor out;
+  if (scale_grad_by_freq || widens) {
+    const Tensor rows = embedding(weight, indices, -1, scale_grad_by_freq);
+    out = kept(bag_sum(widens ? widen(rows) : rows, arange(count, {DType::int64, bags.device()}),
+                       bags, with_spare, per_sample_weights));
+  } else {
+    out = kept(bag_sum(weight, indices, bags, with_spare, per_sample_weights));
+  }
+  if (is_mean) {
+    out = to(out / unsqueeze(clamp(sizes, 1), 1), weight.dtype());
   }
   return results(out, zeros_like(sizes));
 }

@@ -7,6 +7,7 @@
 #include "builtin.h"
 #include "cpu/reduce.h"
 #include "families/reduction.h"
+#include "ops/precision.h"
 
 namespace strata {
 namespace {
@@ -24,7 +25,8 @@ Tensor share_among_ties(const Tensor& grad, const Result& extreme, const Tensor&
                         const Dims& dim, bool keepdim) {
   const ReducedDims dims(self.dim(), dim);
   const Tensor chosen = (self == dims.align(extreme, keepdim)) | isnan(self);
-  return where(chosen, dims.align(grad, keepdim) / sum(chosen, dim, true), 0);
+  const Tensor share = dims.align(widen(grad), keepdim) / sum(chosen, dim, true);
+  return where(chosen, round_to(share, grad.dtype()), 0);
 }
 
 Tensor send_to_index(std::span<const Tensor> grads, const ResultAt<1>& indices,

@@ -260,8 +260,10 @@ Tensor linspace_composite(const Start& start, const End& end, int64_t steps, May
   }
   // Each half counts from its own end, so that both ends are exact.
   const Tensor index = arange(steps, {DType::float64, first.device()});
-  const Tensor step = (last - first) / (steps - 1);
-  return to(where(index < steps / 2, first + index * step, last - ((steps - 1) - index) * step),
+  // Halves, since the ends may be further apart than a double can say.
+  const Tensor half_step = ((last / 2) - (first / 2)) / (steps - 1);
+  return to(where(index < steps / 2, first + (2 * index * half_step),
+                  last - (2 * ((steps - 1) - index) * half_step)),
             type);
 }
 

@@ -33,10 +33,20 @@ OpBuilder<Op> define_real(Library& lib, std::string_view name, Tensor (*formula)
       });
 }
 
+/// Near 0 the derivative of the quotient is a difference of two terms that each grow as `1 / x`, so
+/// the Taylor series stands in for it there.
 Tensor sinc_formula(const Tensor& x) {
-  const Tensor is_zero = x == 0;
-  const Tensor angle = where(is_zero, 1, x) * pi;
-  return where(is_zero, 1, sin(angle) / angle);
+  const Tensor is_near = abs(x) < 0.25;
+  const Tensor squared = square(where(is_near, x, 0) * pi);
+  const int terms = x.dtype() == DType::float64 ? 9 : 5;
+  const auto coefficient = [](int k) { return (k % 2 == 0 ? 1 : -1) / std::tgamma((2 * k) + 2); };
+  Tensor series = squared * coefficient(terms);
+  for (int k = terms - 1; k > 0; --k) {
+    series = squared * (series + coefficient(k));
+  }
+  // Whole periods come off exactly, which they would not after a product with pi.
+  const Tensor far = where(is_near, 1, x);
+  return where(is_near, series + 1, sin(fmod(far, 2) * pi) / pi / far);
 }
 
 Tensor entropy_formula(const Tensor& x) { return where(x < 0, -INFINITY, -xlogy(x, x)); }
@@ -76,8 +86,10 @@ Tensor logaddexp2_composite(const Tensor& self, const Tensor& other) {
 
 Tensor ldexp_composite(const Tensor& self, const Tensor& other) {
   const DType dtype = real_dtype(promoted_dtype(self.spec(), other.spec()));
-  // In float64, where a power that alone would overflow has room.
-  return to(to(self, DType::float64) * pow(2, to_copy(other, DType::float64)), dtype);
+  // In float64 and in two steps, so that a power that alone would overflow has room.
+  const Tensor exponent = to_copy(other, DType::float64);
+  const Tensor first = clamp(trunc(detach(exponent) / 2), -1000, 1000);
+  return to(to(self, DType::float64) * pow(2, first) * pow(2, exponent - first), dtype);
 }
 
 Tensor float_power_composite(const Tensor& self, const Tensor& exponent) {

@@ -270,8 +270,10 @@ std::tuple<Tensor, Tensor, Tensor> scatter_reduce_vjp(const Tensor& narrow_grad,
     grads = groups.spread(
         reduce.is_mean ? grad / mean_counts(self.sym_sizes(), dim, index, include_self) : grad);
   } else if (reduce.combine == Combine::multiply) {
-    grads = product_gradients(groups, grad,
-                              {excluding(widen(self), 1), widen(covered_part(src, index))});
+    // The product of all may be out of range where that of the others is not.
+    grads = product_gradients(
+        groups, grad,
+        {excluding(to(self, DType::float64), 1), to(covered_part(src, index), DType::float64)});
   } else {
     const Sides chosen =
         on_both([](const Tensor& x, const Tensor& extreme) { return (x == extreme) | isnan(x); },

@@ -45,7 +45,8 @@ struct Axis {
 
   /// Each pixel is an int64 that counts from a border of zeros, where all that lie outside end up.
   [[nodiscard]] std::vector<Tap> taps(const Tensor& coordinate, Interpolation interpolation) const {
-    const Tensor position = position_of(coordinate);
+    const Tensor position = positions_within(
+        size, coordinate.dtype(), [&](DType dtype) { return position_of(to(coordinate, dtype)); });
     std::vector<Tap> found;
     if (interpolation == Interpolation::bicubic) {
       found = cubic_taps(position);
@@ -62,6 +63,7 @@ struct Axis {
     for (Tap& tap : found) {
       const Tensor is_inside = logical_and(tap.pixel >= 0, tap.pixel <= size - 1);
       tap.pixel = to(where(is_inside, tap.pixel, -1), DType::int64) + 1;
+      tap.weight = to(tap.weight, coordinate.dtype());
     }
     return found;
   }
@@ -94,6 +96,25 @@ void check_call(const Tensor& input, const Tensor& grid, int64_t interpolation_m
   }
 }
 
+/// The weighted sum of `taps` of an image of shape [N, C, pixels]. A tap of weight 0 must not
+/// spread a NaN or an infinity, but a finite pixel still counts for the gradient of the grid.
+Tensor sum_of_grid_taps(const Tensor& image, const std::vector<Tap>& taps) {
+  const auto finite_part = [](const Tensor& x) { return nan_to_num(x, 0, 0, 0); };
+  const SymInt pixels = image.sym_size(2);
+  // Such taps read a finite copy of the image, unless that is more than all the taps read.
+  const bool has_copy = !is_known(taps[0].pixel.sym_size(2) * std::ssize(taps) < pixels);
+  const Tensor source = has_copy ? cat({image, finite_part(image)}, 2) : image;
+  Tensor total;
+  for (const Tap& tap : taps) {
+    const Tensor is_idle = tap.weight == 0;
+    const Tensor index = has_copy ? where(is_idle, tap.pixel + pixels, tap.pixel) : tap.pixel;
+    const Tensor read = gather(source, 2, expand(index, {-1, image.sym_size(1), -1}));
+    const Tensor found = has_copy ? read : where(is_idle, finite_part(read), read);
+    total = total.defined() ? addcmul(total, found, tap.weight) : found * tap.weight;
+  }
+  return total;
+}
+
 Tensor sample_grid(const Tensor& input, const Tensor& grid, int64_t interpolation_mode,
                    int64_t padding_mode, bool align_corners) {
   check_call(input, grid, interpolation_mode, padding_mode);
@@ -113,12 +134,7 @@ Tensor sample_grid(const Tensor& input, const Tensor& grid, int64_t interpolatio
     }
     border = joined(border, {1, 0});
   }
-  const Tensor pixels = flatten(constant_pad_nd(to(input, wide), border), 2);
-  Tensor total;
-  for (const Tap& tap : taps) {
-    const Tensor found = gather(pixels, 2, expand(tap.pixel, {-1, input.sym_size(1), -1}));
-    total = total.defined() ? addcmul(total, found, tap.weight) : found * tap.weight;
-  }
+  const Tensor total = sum_of_grid_taps(flatten(constant_pad_nd(to(input, wide), border), 2), taps);
   const Shape points(grid.sym_sizes().begin() + 1, grid.sym_sizes().end() - 1);
   return to(unflatten(total, 2, points), input.dtype());
 }

@@ -110,6 +110,15 @@ std::tuple<Tensor, Tensor> nll_forward(const Tensor& self, const Tensor& target,
 Tensor nll_forward_vjp(std::span<const Tensor> grads, const ResultAt<1>& total_weight,
                        const Tensor& self, const Tensor& target, const Tensor& weight,
                        int64_t reduction, SymInt ignore_index) {
+  if (self.dtype() == DType::float16 && parse_reduction(reduction) == Reduction::mean) {
+    // The saved total is infinite beyond 65504 examples. The total does not depend on the scores.
+    const Tensor scores = expand(new_zeros(self, {}, DType::float32), self.sym_sizes());
+    const Tensor weights = widen(weight);
+    const Tensor total =
+        std::get<1>(nll_forward(scores, target, weights, Reduction::mean, ignore_index));
+    return call<"aten::nll_loss_backward">(widen(grads[0]), scores, target, weights, reduction,
+                                           ignore_index, total);
+  }
   return call<"aten::nll_loss_backward">(grads[0], self, target, weight, reduction, ignore_index,
                                          static_cast<const Tensor&>(total_weight));
 }
@@ -217,16 +226,16 @@ Tensor nll_loss_composite(const Tensor& self, const Tensor& target, const Tensor
       nll_of_any_rank(self, target, weight, parse_reduction(reduction), ignore_index));
 }
 
-/// Minus the sum over the classes of `terms` times their `weight`.
-Tensor negated_class_sum(const Tensor& terms, const Tensor& weight) {
-  const int64_t dim = class_dim(terms.spec());
+/// `terms` times the `weight` of their classes.
+Tensor class_weighted(const Tensor& terms, const Tensor& weight) {
   if (!weight.defined()) {
-    return -sum(terms, dim);
+    return terms;
   }
+  const int64_t dim = class_dim(terms.spec());
   check_class_weights(terms.spec(), weight.spec());
   Shape along(terms.sym_sizes().size(), 1);
   along[dim] = weight.sym_size(0);
-  return -sum(terms * reshape(weight, along), dim);
+  return terms * reshape(weight, along);
 }
 
 Tensor cross_entropy_of_probabilities(const Tensor& log_probs, const Tensor& target,
@@ -236,7 +245,8 @@ Tensor cross_entropy_of_probabilities(const Tensor& log_probs, const Tensor& tar
     const SymInt classes = log_probs.sym_size(class_dim(log_probs.spec()));
     wanted = (wanted * (1 - smoothing)) + (fill(wanted, smoothing) / classes);
   }
-  return reduce(negated_class_sum(log_probs * wanted, weight), reduction);
+  return reduce(-sum(class_weighted(log_probs * wanted, weight), class_dim(log_probs.spec())),
+                reduction);
 }
 
 Tensor smoothed_cross_entropy(const Tensor& log_probs, const Tensor& target, const Tensor& weight,
@@ -245,12 +255,15 @@ Tensor smoothed_cross_entropy(const Tensor& log_probs, const Tensor& target, con
       nll_of_any_rank(log_probs, target, weight, reduction, ignore_index);
   const Tensor ignored =
       reshape(to(target, DType::int64), example_shape(log_probs.spec())) == ignore_index;
-  Tensor even = where(ignored, 0, negated_class_sum(log_probs, weight));
+  // Scores that are masked with a huge number have a mean, but no sum, so each division comes
+  // first.
+  Tensor even =
+      where(ignored, 0,
+            mean(class_weighted(log_probs, weight), class_dim(log_probs.spec())) * -smoothing);
   if (reduction != Reduction::none) {
-    even = reduction == Reduction::mean ? sum(even) / detach(total_weight) : sum(even);
+    even = sum(reduction == Reduction::mean ? even / detach(total_weight) : even);
   }
-  return (sharp * (1 - smoothing)) +
-         (even * smoothing / log_probs.sym_size(class_dim(log_probs.spec())));
+  return add(even, sharp, 1 - smoothing);
 }
 
 Tensor cross_entropy_composite(const Tensor& self, const Tensor& target, const Tensor& weight,
@@ -278,16 +291,15 @@ Tensor cross_entropy_composite(const Tensor& self, const Tensor& target, const T
                                              reduction, label_smoothing),
               dtype);
   }
-  const Tensor log_probs = log_softmax(self, dim);
-  if (label_smoothing == 0) {
-    return nll_loss(log_probs, target, weight, reduction, ignore_index);
-  }
   if (weight.defined()) {
     require_same_dtype({"self", self.spec()}, {"weight", weight.spec()});
   }
-  return to(smoothed_cross_entropy(widen(log_probs), target, widen(weight), reduction, ignore_index,
-                                   label_smoothing),
-            self.dtype());
+  const Tensor log_probs = log_softmax(widen(self), dim);
+  return round_to(label_smoothing == 0
+                      ? nll_loss(log_probs, target, widen(weight), reduction, ignore_index)
+                      : smoothed_cross_entropy(log_probs, target, widen(weight), reduction,
+                                               ignore_index, label_smoothing),
+                  self.dtype());
 }
 
 }  // namespace

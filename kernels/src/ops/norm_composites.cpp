@@ -87,12 +87,14 @@ Tensor named_linalg_norm(const Tensor& self, const std::string& ord, const Maybe
 }
 
 Tensor dist_composite(const Tensor& self, const Tensor& other, const Scalar& p) {
-  return linalg_vector_norm(self - other, p);
+  return round_to(linalg_vector_norm(widen(self) - widen(other), p),
+                  promoted_dtype(self.spec(), other.spec()));
 }
 
 Tensor pairwise_distance_composite(const Tensor& x1, const Tensor& x2, double p, double eps,
                                    bool keepdim) {
-  return linalg_vector_norm(x1 - x2 + eps, p, -1, keepdim);
+  return round_to(linalg_vector_norm(widen(x1) - widen(x2) + eps, p, -1, keepdim),
+                  promoted_dtype(x1.spec(), x2.spec()));
 }
 
 Tensor cosine_similarity_composite(const Tensor& x1, const Tensor& x2, int64_t dim, double eps) {

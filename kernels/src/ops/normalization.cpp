@@ -7,8 +7,11 @@
 #include <strata/kernels/reductions.h>
 #include <strata/kernels/views.h>
 
+#include <cmath>
+
 #include "builtin.h"
 #include "cpu/elementwise.h"
+#include "cpu/safe_range.h"
 #include "families/in_place.h"
 #include "ops/checks.h"
 #include "ops/precision.h"
@@ -40,6 +43,7 @@ class Channels {
   [[nodiscard]] SymInt count() const { return count_; }
   [[nodiscard]] Tensor sum_of(const Tensor& x) const { return sum(x, others_); }
   [[nodiscard]] Tensor mean_of(const Tensor& x) const { return mean(x, others_); }
+  [[nodiscard]] Tensor deviation_of(const Tensor& x) const { return strata::std(x, others_, 0); }
   /// A view of `vector` that broadcasts against the input.
   [[nodiscard]] Tensor spread(const Tensor& vector) const { return view(vector, aligned_); }
 
@@ -129,9 +133,13 @@ void training_cpu(const Tensor& input, const Tensor& weight, const Tensor& bias,
   const Tensor variance = relu(channels.mean_of(x * x) - (residue * residue));
   // An infinite mean leaves a residue of NaN.
   copy_(batch_mean, where(isinf(rough_mean), rough_mean, rough_mean + residue));
-  copy_(invstd, rsqrt(variance + eps));
-  if (eps == 0) {  // As in ATen, a constant channel then gives zeros rather than NaN.
-    masked_fill_(invstd, variance == 0, 0);
+  if (const Tensor padded = variance + eps; cpu::all_in_safe_range(padded)) {
+    copy_(invstd, rsqrt(padded));
+  } else {
+    const Tensor spread =
+        call<"aten::hypot">(channels.deviation_of(x), new_full(x, {}, std::sqrt(eps)));
+    // As in ATen, a constant channel with no `eps` gives zeros rather than NaN.
+    copy_(invstd, where(spread == 0, 0, reciprocal(spread)));
   }
   const Tensor scale = weighted(invstd, weight);
   const Tensor shift = -(residue * scale);
@@ -153,14 +161,15 @@ struct BackwardTerms {
                 const Tensor& centre, const Tensor& invstd)
       : channels(input.spec()),
         grad(widen(grad_output)),
-        deviation(input - channels.spread(centre)),
+        standard((input - channels.spread(centre)) * channels.spread(invstd)),
         scale(weighted(invstd, weight)),
         of_bias(channels.sum_of(grad)),
-        of_weight(channels.sum_of(grad * deviation) * invstd) {}
+        of_weight(channels.sum_of(grad * standard)) {}
 
   Channels channels;
   Tensor grad;
-  Tensor deviation;
+  /// The input in units of its deviation, which keeps the products below in range.
+  Tensor standard;
   Tensor scale;
   Tensor of_bias;
   Tensor of_weight;
@@ -186,11 +195,11 @@ auto training_vjp(VjpContext& context, const Tensor& input, const Tensor& weight
     if (needs[0]) {
       const Channels& channels = terms.channels;
       const Tensor via_mean = (grads[1] - (terms.scale * terms.of_bias)) / channels.count();
-      const Tensor via_variance = ((terms.scale * terms.of_weight) + (grads[2] * invstd * invstd)) *
-                                  invstd / channels.count();
+      const Tensor via_variance =
+          ((terms.scale * terms.of_weight) + (grads[2] * invstd * invstd)) / channels.count();
       of_input =
           addcmul(addcmul(channels.spread(via_mean), terms.grad, channels.spread(terms.scale)),
-                  terms.deviation, channels.spread(via_variance), -1);
+                  terms.standard, channels.spread(via_variance), -1);
     }
     return only_needed({of_input, terms.of_weight, terms.of_bias}, needs);
   };
@@ -242,7 +251,7 @@ Tensor unbiased_variance(const Tensor& invstd, double eps, SymInt count) {
   const Tensor padded = pow(invstd, -2);
   const Tensor variance = eps == 0 ? where(invstd == 0, 0, padded) : relu(padded - eps);
   // One element has no unbiased variance, and gives 0 / 0.
-  return variance * (count * sym_min(count - 1, 1)) / (count - 1);
+  return variance + (variance * sym_min(count - 1, 1) / (count - 1));
 }
 
 /// The running mean and variance after a batch that gave `results`. They have no gradient.

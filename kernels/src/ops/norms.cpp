@@ -13,6 +13,7 @@
 
 #include "builtin.h"
 #include "cpu/distances.h"
+#include "cpu/safe_range.h"
 #include "families/reduction.h"
 #include "ops/checks.h"
 #include "ops/precision.h"
@@ -28,39 +29,91 @@ Tensor pow_or(double at_zero, const Tensor& base, double exponent) {
   return where(is_zero, at_zero, pow(where(is_zero, 1, base), exponent));
 }
 
-Tensor wide_norm(const Tensor& x, double p, const Dims& dims, bool keepdim, SymInt count) {
-  if (p == 0) {
-    return sum(x != 0, dims, keepdim, x.dtype());
-  }
-  if (p == 1 || is_known(count == 1)) {
-    return sum(abs(x), dims, keepdim);
-  }
-  if (std::isinf(p)) {
-    return p > 0 ? amax(abs(x), dims, keepdim) : amin(abs(x), dims, keepdim);
-  }
-  const double at_zero = p < 0 ? std::numeric_limits<double>::infinity() : 0;
-  const Tensor powers = p == 2 ? x * x : p > 1 ? pow(abs(x), p) : pow_or(at_zero, abs(x), p);
-  return pow_or(at_zero, sum(powers, dims, keepdim), 1 / p);
-}
-
-Tensor vector_norm_composite(const Tensor& self, const Scalar& ord, const std::optional<Dims>& dim,
-                             bool keepdim, std::optional<DType> dtype) {
-  require_floating(self.dtype(), "self");
-  const DType result = dtype.value_or(self.dtype());
-  if (promote_types(self.dtype(), result) != result) {
+TensorSpec vector_norm_shape(const TensorSpec& self, const Scalar& ord,
+                             const std::optional<Dims>& dim, bool keepdim,
+                             std::optional<DType> dtype) {
+  require_floating(self.dtype, "self");
+  const DType result = dtype.value_or(self.dtype);
+  if (promote_types(self.dtype, result) != result) {
     throw TypeError("argument 'dtype' is {}, which cannot hold the {} elements of 'self'", result,
-                    self.dtype());
+                    self.dtype);
   }
   const ReducedDims reduced(self.dim(), dim);
-  const SymInt count = reduced.count(self.sym_sizes());
   const auto p = ord.to<double>();
-  if ((p < 0 || std::isinf(p)) && !expect(count > 0)) {
+  if ((p < 0 || std::isinf(p)) && !expect(reduced.count(self.shape) > 0)) {
     throw ShapeError(
         "argument 'ord' is {}, and such a norm needs elements, but 'self' of shape {} has none in "
         "dimensions {}",
-        ord, self.sym_sizes(), reduced.list());
+        ord, self.shape, reduced.list());
   }
-  return to(wide_norm(widen(to(self, result)), p, reduced.list(), keepdim, count), result);
+  return {reduced.result_shape(self.shape, keepdim), result};
+}
+
+/// A norm of finite order. The elements count in units of the one whose power is the largest, so
+/// that the sum of the powers is near 1.
+Tensor rescaled_norm(const Tensor& x, double p, const Dims& dims) {
+  const auto root_of_powers = [&](const Tensor& sizes) {
+    return pow(to(sum(pow(sizes, p), dims, true), DType::float64), 1 / p);
+  };
+  const Tensor sizes = abs(x);
+  if (std::abs(p) < 1) {  // Such powers only narrow the range.
+    return root_of_powers(sizes);
+  }
+  const Tensor extreme = p > 0 ? amax(sizes, dims, true) : amin(sizes, dims, true);
+  const Tensor unit = where((extreme == 0) | isinf(extreme), 1, extreme);
+  return root_of_powers(sizes / unit) * unit;
+}
+
+Tensor kept_norm(const Tensor& x, double p, const ReducedDims& reduced) {
+  const Dims dims = reduced.list();
+  if (p == 0) {
+    return sum(x != 0, dims, true);
+  }
+  if (p == 1 || x.numel() == 0 || reduced.count(x.sym_sizes()) == 1) {
+    return sum(abs(x), dims, true);
+  }
+  if (std::isinf(p)) {
+    return p > 0 ? amax(abs(x), dims, true) : amin(abs(x), dims, true);
+  }
+  if (p == 2) {
+    if (const Tensor total = sum(x * x, dims, true); cpu::all_in_safe_range(total)) {
+      return sqrt(total);
+    }
+  }
+  return rescaled_norm(x, p, dims);
+}
+
+void vector_norm_cpu(const Tensor& self, const Scalar& ord, const std::optional<Dims>& dim,
+                     bool /*keepdim*/, std::optional<DType> /*dtype*/, Tensor& out) {
+  const Tensor norms = kept_norm(widen(to(self, out.dtype())), ord.to<double>(), {self.dim(), dim});
+  copy_(out, view(norms, out.sym_sizes()));
+}
+
+/// The slopes are made of `x / norm`, which is in range whatever the size of `x`.
+Tensor vector_norm_vjp(const Tensor& narrow_grad, const Result& result, const Tensor& self,
+                       const Scalar& ord, const std::optional<Dims>& dim, bool keepdim) {
+  const auto p = ord.to<double>();
+  if (p == 0) {
+    return zeros_like(self);
+  }
+  const ReducedDims reduced(self.dim(), dim);
+  const Tensor grad = reduced.align(widen(narrow_grad), keepdim);
+  const Tensor x = to(self, grad.dtype());
+  if (p == 1 || is_known(reduced.count(self.sym_sizes()) == 1)) {
+    return sign(x) * grad;
+  }
+  const Tensor norm = is_half_type(result.dtype())
+                          ? linalg_vector_norm(x, ord, reduced.list(), true)
+                          : reduced.align(result, keepdim);
+  if (std::isinf(p)) {
+    const Tensor chosen = (abs(x) == norm) | isnan(x);
+    return where(chosen, sign(x) * (grad / sum(chosen, reduced.list(), true)), 0);
+  }
+  const Tensor is_zero = norm == 0;
+  const Tensor divisor = where(is_zero, 1, norm);
+  // Below order 2, a ratio that float32 would lose can have a power that it holds.
+  const Tensor ratio = (p < 2 ? to(x, DType::float64) : x) / divisor;
+  return (p == 2 ? ratio : sign(x) * pow_or(0, abs(ratio), p - 1)) * where(is_zero, 0, grad);
 }
 
 void check_order(double p) {
@@ -202,7 +255,11 @@ void define_norm_ops(Builtins& libs) {
           "ScalarType? dtype=None) -> Tensor")
       .tag(Tag::reduction)
       .tag(Tag::autocast_wide)
-      .composite(vector_norm_composite);
+      .shape(vector_norm_shape)
+      .kernel(Key::cpu, vector_norm_cpu)
+      .vjp(vector_norm_vjp)
+      .jvp(from_vjp)
+      .batch(batch_reduction);
 
   aten.define("_cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor")
       .shape(cdist_shape)

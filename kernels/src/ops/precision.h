@@ -4,11 +4,26 @@
 
 namespace strata {
 
+[[nodiscard]] inline bool is_half_type(DType dtype) {
+  return dtype == DType::float16 || dtype == DType::bfloat16;
+}
+
 /// `x` as float32 if it is of a half type, so that a chain of operators rounds only once, at its
-/// end. Any other tensor, or an undefined one, is returned as it is.
+/// end, and overflows only if its result does. Any other tensor, or an undefined one, is returned
+/// as it is.
 [[nodiscard]] inline Tensor widen(const Tensor& x) {
-  const bool is_half = x.defined() && (x.dtype() == DType::float16 || x.dtype() == DType::bfloat16);
-  return is_half ? to(x, DType::float32) : x;
+  return x.defined() && is_half_type(x.dtype()) ? to(x, DType::float32) : x;
+}
+
+/// `widen` for float16 alone, where only the range matters: as for the terms of a gradient that may
+/// yet be summed over a broadcast.
+[[nodiscard]] inline Tensor widen_range(const Tensor& x) {
+  return x.dtype() == DType::float16 ? to(x, DType::float32) : x;
+}
+
+/// The end of a widened chain: `result` in `dtype` if that is a half type, and otherwise as it is.
+[[nodiscard]] inline Tensor round_to(const Tensor& result, DType dtype) {
+  return is_half_type(dtype) ? to(result, dtype) : result;
 }
 
 }  // namespace strata

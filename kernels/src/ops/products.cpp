@@ -1,4 +1,5 @@
 // Products of tensors that are made of `mul` and the matrix products.
+#include <strata/core/promotion.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
@@ -14,6 +15,7 @@
 #include "families/derived.h"
 #include "ops/checks.h"
 #include "ops/positions.h"
+#include "ops/precision.h"
 #include "ops/shape_parts.h"
 
 namespace strata {
@@ -99,7 +101,7 @@ Tensor inner_composite(const Tensor& self, const Tensor& other) {
 Tensor vecdot_composite(const Tensor& x, const Tensor& y, int64_t dim) {
   require_floating(x.dtype(), "x");
   require_same_dtype({"x", x.spec()}, {"y", y.spec()});
-  return sum(x * y, dim);
+  return round_to(sum(widen(x) * widen(y), dim), x.dtype());
 }
 
 Tensor multi_dot_composite(const Tensors& tensors) {
@@ -138,7 +140,9 @@ Tensor linalg_cross_composite(const Tensor& self, const Tensor& other, int64_t d
         self.sym_sizes(), other.sym_sizes(), dim);
   }
   const auto next = [dim](const Tensor& x) { return roll(x, {-1}, {dim}); };
-  return next((self * next(other)) - (next(self) * other));
+  const Tensor a = widen(self);
+  const Tensor b = widen(other);
+  return round_to(next((a * next(b)) - (next(a) * b)), self.dtype());
 }
 
 /// Without `dim`, it takes the first dimension of size 3.
@@ -157,13 +161,16 @@ Tensor bilinear_composite(const Tensor& input1, const Tensor& input2, const Tens
   const Shape batch = all_but_last(input1.sym_sizes(), 1);
   require_shape({"input1", input1.spec()}, joined(batch, {weight.sym_size(1)}));
   require_shape({"input2", input2.spec()}, joined(batch, {weight.sym_size(2)}));
-  const Tensor halfway = tensordot(input1, weight, {-1}, {1});
-  Tensor result = squeeze(matmul(halfway, unsqueeze(input2, -1)), -1);
+  require_same_dtype({"weight", weight.spec()}, {"input1", input1.spec()});
+  require_same_dtype({"weight", weight.spec()}, {"input2", input2.spec()});
+  const Tensor halfway = tensordot(widen(input1), widen(weight), {-1}, {1});
+  Tensor result = squeeze(matmul(halfway, unsqueeze(widen(input2), -1)), -1);
   if (bias.defined()) {
     require_shape({"bias", bias.spec()}, {weight.sym_size(0)});
     result = result + bias;
   }
-  return result;
+  return round_to(result,
+                  bias.defined() ? promote_types(weight.dtype(), bias.dtype()) : weight.dtype());
 }
 
 Tensor trace_composite(const Tensor& self) {

@@ -1,3 +1,4 @@
+#include <strata/core/promotion.h>
 #include <strata/kernels/activations.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/indexing.h>
@@ -12,6 +13,7 @@
 
 #include "builtin.h"
 #include "ops/checks.h"
+#include "ops/precision.h"
 #include "ops/probability.h"
 
 namespace strata {
@@ -56,21 +58,24 @@ struct Cell {
   }
 
   [[nodiscard]] State step(const Tensor& driven, const State& state) const {
-    const Tensor fed_back = linear(state.hidden, w_hh, b_hh);
+    // The gates saturate, so in a half type they would lose their slopes.
+    const Tensor fed_back = widen(linear(state.hidden, w_hh, b_hh));
+    const DType dtype = driven.dtype();
     if (kind == Kind::gru) {
-      const Tensors x = chunk(driven, 3, 1);
+      const Tensors x = chunk(widen(driven), 3, 1);
       const Tensors h = chunk(fed_back, 3, 1);
       const Tensor fresh = tanh(addcmul(x[2], sigmoid(x[0] + h[0]), h[2]));
-      return {addcmul(fresh, sigmoid(x[1] + h[1]), state.hidden - fresh)};
+      return {round_to(addcmul(fresh, sigmoid(x[1] + h[1]), state.hidden - fresh), dtype)};
     }
     const Tensor total = driven + fed_back;
     if (kind != Kind::lstm) {
-      return {kind == Kind::tanh ? tanh(total) : relu(total)};
+      return {round_to(kind == Kind::tanh ? tanh(total) : relu(total), dtype)};
     }
     const Tensors gates = chunk(total, 4, 1);
     const Tensor cell = addcmul(sigmoid(gates[1]) * state.cell, sigmoid(gates[0]), tanh(gates[2]));
-    const Tensor hidden = sigmoid(gates[3]) * tanh(cell);
-    return {w_hr.defined() ? linear(hidden, w_hr) : hidden, cell};
+    const Tensor hidden = round_to(sigmoid(gates[3]) * tanh(cell), dtype);
+    return {w_hr.defined() ? linear(hidden, w_hr) : hidden,
+            round_to(cell, promote_types(dtype, state.cell.dtype()))};
   }
 
   [[nodiscard]] State operator()(const Tensor& input, const State& state) const {

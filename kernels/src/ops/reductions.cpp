@@ -4,9 +4,11 @@
 #include <strata/kernels/views.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "builtin.h"
 #include "cpu/reduce.h"
+#include "cpu/safe_range.h"
 #include "families/reduction.h"
 #include "ops/checks.h"
 #include "ops/precision.h"
@@ -91,57 +93,103 @@ Scalar degrees_of_freedom(SymInt count, const Scalar& correction) {
   return std::max(static_cast<double>(count.guard()) - amount, 0.0);
 }
 
-/// The variance, in the precision that it is computed in.
-Tensor wide_variance(const Tensor& self, const std::optional<Dims>& dim,
-                     const std::optional<Scalar>& correction, bool keepdim) {
-  require_floating(self.dtype(), "self");
+/// `x` less its mean. The mean is rounded, which matters when it is large beside the spread.
+/// Centring twice takes that error out, and the first shift, being only a shift, needs no gradient.
+Tensor deviations(const Tensor& x, const Dims& dims) {
+  const Tensor shifted = x - mean(detach(x), dims, true);
+  return shifted - mean(shifted, dims, true);
+}
+
+/// A power of two near each of `sizes`. Dividing by it rounds nothing.
+Tensor power_of_two_near(const Tensor& sizes) {
+  const int limit = sizes.dtype() == DType::float64 ? std::numeric_limits<double>::max_exponent
+                                                    : std::numeric_limits<float>::max_exponent;
+  return pow(2, clamp(floor(log2(sizes)), 2 - limit, limit - 1));
+}
+
+enum class Spread : uint8_t { variance, deviation };
+
+TensorSpec spread_shape(const TensorSpec& self, const std::optional<Dims>& dim,
+                        Unused /*correction*/, bool keepdim) {
+  require_floating(self.dtype, "self");
+  return {ReducedDims(self.dim(), dim).result_shape(self.shape, keepdim), self.dtype};
+}
+
+template <Spread Kind>
+void spread_cpu(const Tensor& self, const std::optional<Dims>& dim,
+                const std::optional<Scalar>& correction, bool /*keepdim*/, Tensor& out) {
   const ReducedDims reduced(self.dim(), dim);
   const Dims dims = reduced.list();
+  const auto sum_of_squares = [&](const Tensor& x) {
+    return sum(pow_(deviations(x, dims), 2), dims, true);
+  };
   const Tensor x = widen(self);
-  // The mean is rounded, which matters when it is large beside the spread. Centring twice takes
-  // that error out, and the first shift, being only a shift, needs no gradient.
-  const Tensor shifted = x - mean(detach(x), dims, true);
-  const Tensor deviation = shifted - mean(shifted, dims, true);
-  return sum(deviation * deviation, dims, keepdim) /
-         degrees_of_freedom(reduced.count(self.sym_sizes()), correction.value_or(1));
+  Tensor total = sum_of_squares(x);
+  Tensor unit;
+  if (x.numel() > 0 && !cpu::all_in_safe_range(total)) {
+    unit = power_of_two_near(amax(abs(x), dims, true));
+    total = sum_of_squares(x / unit);
+  }
+  Tensor result =
+      total / degrees_of_freedom(reduced.count(self.sym_sizes()), correction.value_or(1));
+  if constexpr (Kind == Spread::deviation) {
+    result = sqrt(result);
+  }
+  if (unit.defined()) {
+    result = Kind == Spread::variance ? result * unit * unit : result * unit;
+  }
+  copy_(out, view(result, out.sym_sizes()));
 }
 
-Tensor var_composite(const Tensor& self, const std::optional<Dims>& dim,
-                     const std::optional<Scalar>& correction, bool keepdim) {
-  return to(wide_variance(self, dim, correction, keepdim), self.dtype());
+Tensor var_vjp(const Tensor& grad, const Tensor& self, const std::optional<Dims>& dim,
+               const std::optional<Scalar>& correction, bool keepdim) {
+  const ReducedDims reduced(self.dim(), dim);
+  const Scalar freedom =
+      degrees_of_freedom(reduced.count(self.sym_sizes()), correction.value_or(1));
+  return deviations(widen(self), reduced.list()) *
+         reduced.align(widen(grad) / freedom * 2, keepdim);
 }
 
-Tensor std_composite(const Tensor& self, const std::optional<Dims>& dim,
-                     const std::optional<Scalar>& correction, bool keepdim) {
-  const Tensor variance = wide_variance(self, dim, correction, keepdim);
+Tensor std_vjp(const Tensor& grad, const Result& result, const Tensor& self,
+               const std::optional<Dims>& dim, const std::optional<Scalar>& correction,
+               bool keepdim) {
+  const ReducedDims reduced(self.dim(), dim);
+  const Dims dims = reduced.list();
+  const Scalar amount = correction.value_or(1);
+  const Tensor x = widen(self);
+  const Tensor spread = is_half_type(self.dtype()) ? strata::std(x, dims, amount, true)
+                                                   : reduced.align(result, keepdim);
   // The root is infinitely steep at 0. Stepping around it gives equal elements a zero gradient.
-  const Tensor flat = variance == 0;
-  return to(where(flat, 0, sqrt(where(flat, 1, variance))), self.dtype());
+  const Tensor is_flat = spread == 0;
+  const Tensor share = widen(grad) / degrees_of_freedom(reduced.count(self.sym_sizes()), amount);
+  return deviations(x, dims) / where(is_flat, 1, spread) *
+         where(is_flat, 0, reduced.align(share, keepdim));
 }
 
 using Pair = std::tuple<Tensor, Tensor>;
 
 /// The composite that gives the mean after a spread.
-auto with_mean(decltype(&var_composite) spread) {
+auto with_mean(const Op& spread) {
   return [spread](const Tensor& self, const std::optional<Dims>& dim,
                   const std::optional<Scalar>& correction, bool keepdim) {
-    Tensor first = spread(self, dim, correction, keepdim);
+    Tensor first = spread.call({self, dim, correction, keepdim})[0].as<Tensor>();
     return Pair(std::move(first), mean(self, dim.value_or(Dims()), keepdim));
   };
 }
 
 /// Defines the three overloads of `var`, `std` or their forms with a mean, which return `R`.
-template <class R, class Composite>
-void define_spread(Library& aten, std::string_view name, Composite composite) {
+/// Gives the general one, which the others call, to be completed.
+template <class R>
+auto define_spread(Library& aten, std::string_view name) {
   using Signature =
       R(const Tensor&, const std::optional<Dims>&, const std::optional<Scalar>&, bool);
   const std::string_view results = std::is_same_v<R, Pair> ? "(Tensor, Tensor)" : "Tensor";
-  const TypedOp<Signature> general =
+  const auto builder =
       aten.define<Signature>(fmt::format("{}.correction(Tensor self, int[1]? dim=None, *, Scalar? "
                                          "correction=None, bool keepdim=False) -> {}",
                                          name, results))
-          .tag(Tag::reduction)
-          .composite(composite);
+          .tag(Tag::reduction);
+  const TypedOp<Signature> general = builder;
   aten.define(fmt::format(
                   "{}.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> {}",
                   name, results))
@@ -155,6 +203,18 @@ void define_spread(Library& aten, std::string_view name, Composite composite) {
       .composite([general](const Tensor& self, bool unbiased) {
         return general(self, std::nullopt, Scalar(unbiased ? 1 : 0), false);
       });
+  return builder;
+}
+
+template <Spread Kind, class Vjp>
+void define_spreads(Library& aten, std::string_view name, Vjp vjp) {
+  const Op spread = define_spread<Tensor>(aten, name)
+                        .shape(spread_shape)
+                        .kernel(Key::cpu, spread_cpu<Kind>)
+                        .vjp(vjp)
+                        .jvp(from_vjp)
+                        .batch(batch_reduction);
+  define_spread<Pair>(aten, fmt::format("{}_mean", name)).composite(with_mean(spread));
 }
 
 Tensor logsumexp_composite(const Tensor& self, const Dims& dim, bool keepdim) {
@@ -237,10 +297,8 @@ void define_reduction_ops(Builtins& libs) {
       .vjp(spread_gradient(Share::even));
 
   aten.define("sum_to_size(Tensor self, SymInt[] size) -> Tensor").composite(sum_to_size_composite);
-  define_spread<Tensor>(aten, "var", var_composite);
-  define_spread<Tensor>(aten, "std", std_composite);
-  define_spread<Pair>(aten, "var_mean", with_mean(var_composite));
-  define_spread<Pair>(aten, "std_mean", with_mean(std_composite));
+  define_spreads<Spread::variance>(aten, "var", var_vjp);
+  define_spreads<Spread::deviation>(aten, "std", std_vjp);
   aten.define("logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor")
       .tag(Tag::reduction)
       .tag(Tag::autocast_wide)

@@ -9,6 +9,7 @@
 #include "cpu/special_math.h"
 #include "families/derived.h"
 #include "families/pointwise.h"
+#include "ops/precision.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/special_functions.cpp"
@@ -101,11 +102,11 @@ DType polygamma_dtype(const PointwiseCall& call) {
 
 void define_gamma_functions(Library& lib) {
   define_pointwise(lib, "lgamma(Tensor self) -> Tensor", of_reals(STRATA_LOOP(lgamma_loop)))
-      .vjp([](const Tensor& grad, const Tensor& x) { return grad * digamma(x); });
+      .vjp([](const Tensor& grad, const Tensor& x) { return grad * digamma(widen(x)); });
   define_pointwise(lib, "polygamma(int n, Tensor self) -> Tensor",
                    {.loop = STRATA_LOOP(polygamma_loop), .dtype = polygamma_dtype})
       .vjp([](const Tensor& grad, int64_t n, const Tensor& x) {
-        return grad * polygamma(n + 1, x);
+        return grad * polygamma(n + 1, widen(x));
       });
   define_assigning_form(lib, lib.define("digamma(Tensor self) -> Tensor")
                                  .composite([](const Tensor& self) { return polygamma(0, self); })
@@ -116,17 +117,17 @@ void define_binary_functions(Library& lib) {
   define_pointwise(lib, "logaddexp(Tensor self, Tensor other) -> Tensor",
                    {.loop = STRATA_LOOP(logaddexp_loop), .dtype = only_floating})
       .vjp(per_argument([](const Tensor& grad, const Tensor& a,
-                           const Tensor& b) { return grad * sigmoid(a - b); },
+                           const Tensor& b) { return grad * sigmoid(widen(a) - widen(b)); },
                         [](const Tensor& grad, const Tensor& a, const Tensor& b) {
-                          return grad * sigmoid(b - a);
+                          return grad * sigmoid(widen(b) - widen(a));
                         }));
 
   define_pointwise(lib, "hypot(Tensor self, Tensor other) -> Tensor",
                    {.loop = STRATA_LOOP(hypot_loop), .dtype = only_floating, .in_place = true})
       .vjp(per_argument([](const Tensor& grad, const Result& length,
-                           const Tensor& a) { return grad * (a / length); },
+                           const Tensor& a) { return grad * (widen(a) / widen(length)); },
                         [](const Tensor& grad, const Result& length, Unused, const Tensor& b) {
-                          return grad * (b / length);
+                          return grad * (widen(b) / widen(length));
                         }));
 
   define_pointwise(lib, "copysign.Tensor(Tensor self, Tensor other) -> Tensor",
@@ -169,10 +170,14 @@ void define_shift(Library& lib, std::string_view side, cpu::BlockFunction loop) 
 void define_special_function_ops(Builtins& libs) {
   Library& lib = libs.aten;
   define_pointwise(lib, "erfc(Tensor self) -> Tensor", of_reals(STRATA_LOOP(erfc_loop)))
-      .vjp([](const Tensor& grad, const Tensor& x) { return -erf_peak * exp(-(x * x)) * grad; });
+      .vjp([](const Tensor& grad, const Tensor& x) {
+        return -erf_peak * exp(-square(widen(x))) * grad;
+      });
   define_pointwise(lib, "erfinv(Tensor self) -> Tensor", of_reals(STRATA_LOOP(erfinv_loop)))
       .tag(Tag::autocast_wide)
-      .vjp([](const Tensor& grad, const Result& y) { return exp(y * y) / erf_peak * grad; });
+      .vjp([](const Tensor& grad, const Result& y) {
+        return exp(square(widen(y))) / erf_peak * grad;
+      });
   define_gamma_functions(lib);
   define_binary_functions(lib);
   define_shift(lib, "left", STRATA_LOOP(left_shift_loop));

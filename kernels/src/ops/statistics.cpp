@@ -13,6 +13,7 @@
 #include "families/reduction.h"
 #include "ops/checks.h"
 #include "ops/positions.h"
+#include "ops/precision.h"
 #include "ops/probability.h"
 #include "ops/shape_parts.h"
 
@@ -72,7 +73,7 @@ Tensor middle_of_all(const Tensor& self, Nan nan) {
   }
   const Tensor ties = self == value;
   const Tensor zero = where(ties & isfinite(value), self - value, 0);
-  return value + (sum(zero) / clamp_min(sum(ties), 1));
+  return round_to(value + (sum(widen(zero)) / clamp_min(sum(ties), 1)), self.dtype());
 }
 
 void define_median(Library& lib, std::string_view name, Nan nan) {
@@ -105,11 +106,10 @@ Tensor rounded_ranks(const Tensor& ranks, const std::string& interpolation) {
       interpolation);
 }
 
-/// A vector of fractions `q` gives the result a first dimension.
+/// A vector of fractions `q` gives the result a first dimension. They are float64, as are the
+/// ranks, since float32 cannot count past 2^24.
 Tensor quantiles(const Tensor& self, const Tensor& q, std::optional<int64_t> dim, bool keepdim,
                  const std::string& interpolation, Nan nan) {
-  require_wide_floating({"self", self.spec()});
-  require_same_dtype({"self", self.spec()}, {"q", q.spec()});
   require_rank({"q", at_least_1d(q).spec()}, 1);
   const Tensor rows = dim ? movedim(at_least_1d(self), *dim, -1) : flatten(self);
   const SymInt length = nonzero_length(rows, -1);
@@ -124,9 +124,15 @@ Tensor quantiles(const Tensor& self, const Tensor& q, std::optional<int64_t> dim
   const Tensor sorted = std::get<0>(sort(rows));
   const Tensor below = floor(detach(ranks));
   const auto at = [&](const Tensor& whole) { return gather(sorted, -1, to(whole, DType::int64)); };
-  const Tensor found = interpolation == "linear" || interpolation == "midpoint"
-                           ? lerp(at(below), at(ceil(detach(ranks))), ranks - below)
-                           : at(below);
+  Tensor found = at(below);
+  if (interpolation == "linear" || interpolation == "midpoint") {
+    const Tensor low = to(found, DType::float64);
+    const Tensor high = to(at(ceil(detach(ranks))), DType::float64);
+    // An infinite end has no difference from the other, and outweighs it.
+    const Tensor is_infinite = isinf(low) | isinf(high);
+    found =
+        to(where(is_infinite, detach(low + high), lerp(low, high, ranks - below)), self.dtype());
+  }
   const Shape reduced = ReducedDims(self.dim(), dim).result_shape(self.sym_sizes(), keepdim);
   return view(contiguous(movedim(found, -1, 0)), joined(q.sym_sizes(), reduced));
 }
@@ -140,8 +146,13 @@ void define_quantile(Library& lib, std::string_view name, Nan nan) {
         .tag(Tag::autocast_wide)
         .composite([nan](const Op& /*op*/, Arguments args) {
           const auto& self = args[0].as<Tensor>();
-          const Tensor q =
-              args[1].is_tensor() ? args[1].as<Tensor>() : new_full(self, {}, args[1].as<Scalar>());
+          require_wide_floating({"self", self.spec()});
+          if (args[1].is_tensor()) {
+            require_same_dtype({"self", self.spec()}, {"q", args[1].as<Tensor>().spec()});
+          }
+          const Tensor q = args[1].is_tensor()
+                               ? to(args[1].as<Tensor>(), DType::float64)
+                               : new_full(self, {}, args[1].as<Scalar>(), DType::float64);
           return Values{quantiles(self, q, args[2].as<std::optional<int64_t>>(), args[3].as<bool>(),
                                   args[4].as<std::string>(), nan)};
         });
@@ -161,8 +172,11 @@ Tensor nansum_composite(const Tensor& self, const MaybeDims& dim, bool keepdim, 
 
 Tensor nanmean_composite(const Tensor& self, const MaybeDims& dim, bool keepdim, MaybeDType dtype) {
   require_floating(self.dtype(), "self");
-  const Tensor total = nansum_composite(self, dim, keepdim, dtype);
-  return total / sum(~isnan(self), dim.value_or(Dims()), keepdim);
+  const DType result = dtype.value_or(self.dtype());
+  require_floating(result, "dtype");
+  // Neither the sum nor the count need fit the dtype that holds their quotient.
+  const Tensor total = nansum_composite(to(self, result), dim, keepdim, DType::float64);
+  return to(total / sum(~isnan(self), dim.value_or(Dims()), keepdim), result);
 }
 
 }  // namespace

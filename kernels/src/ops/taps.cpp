@@ -11,11 +11,11 @@ std::vector<Tap> linear_taps(const Tensor& position) {
   return {{before, 1 - fraction}, {before + 1, fraction}};
 }
 
-Tensor keys_within_one(const Tensor& x, double a) { return ((a + 2) * x - (a + 3)) * x * x + 1; }
+// As products, these do not cancel near their roots.
 
-Tensor keys_within_two(const Tensor& x, double a) {
-  return ((a * x - 5 * a) * x + 8 * a) * x - 4 * a;
-}
+Tensor keys_within_one(const Tensor& x, double a) { return (x - 1) * (((a + 2) * x - 1) * x - 1); }
+
+Tensor keys_within_two(const Tensor& x, double a) { return a * (x - 1) * square(x - 2); }
 
 std::vector<Tap> cubic_taps(const Tensor& position) {
   constexpr double a = -0.75;

@@ -119,10 +119,28 @@ namespace {
 // Slopes are worked out in float32 for the half types, whose squares soon overflow or cancel.
 Tensor squared(const Tensor& x) { return square(widen(x)); }
 
-/// The derivative of an angle by one coordinate, given the other. It is 0 at the origin.
-Tensor turning_rate(const Tensor& moved, const Tensor& lever) {
-  const Tensor radius_squared = squared(moved) + squared(lever);
-  return where(radius_squared == 0, 0, lever / radius_squared);
+/// `1 - x^2`, without cancelling near 1.
+Tensor one_less_square(const Tensor& x) {
+  const Tensor wide = widen(x);
+  return (1 - wide) * (1 + wide);
+}
+
+/// The root of a sum of squares, which need not fit the dtype themselves.
+Tensor radius(const Tensor& x, const Tensor& y) { return call<"aten::hypot">(x, y); }
+
+/// `grad` times the derivative of an angle by one coordinate, given the other. It is 0 at the
+/// origin.
+Tensor turning_gradient(const Tensor& grad, const Tensor& moved, const Tensor& lever) {
+  const auto wide = [&](const Tensor& x) { return widen(to(x, grad.dtype())); };
+  const Tensor arm = wide(lever);
+  const Tensor length = radius(wide(moved), arm);
+  return where(length == 0, 0, grad * (arm / length) / length);
+}
+
+Tensor acosh_vjp(const Tensor& grad, const Tensor& x) {
+  // Both roots are taken of `|x|`, so that the slope is that of `1 / sqrt(x^2 - 1)` everywhere.
+  const Tensor size = abs(widen(x));
+  return grad * rsqrt(size - 1) * rsqrt(size + 1);
 }
 
 void define_circular(Library& lib) {
@@ -136,35 +154,37 @@ void define_circular(Library& lib) {
 
   define_pointwise(lib, "asin(Tensor self) -> Tensor", real_function(STRATA_LOOP(asin_loop)))
       .tag(Tag::autocast_wide)
-      .vjp([](const Tensor& grad, const Tensor& x) { return grad * rsqrt(1 - squared(x)); });
+      .vjp([](const Tensor& grad, const Tensor& x) { return grad * rsqrt(one_less_square(x)); });
   define_pointwise(lib, "acos(Tensor self) -> Tensor", real_function(STRATA_LOOP(acos_loop)))
       .tag(Tag::autocast_wide)
-      .vjp([](const Tensor& grad, const Tensor& x) { return grad * -rsqrt(1 - squared(x)); });
+      .vjp([](const Tensor& grad, const Tensor& x) { return grad * -rsqrt(one_less_square(x)); });
   define_pointwise(lib, "atan(Tensor self) -> Tensor", real_function(STRATA_LOOP(atan_loop)))
       .vjp([](const Tensor& grad, const Tensor& x) { return grad / (1 + squared(x)); });
   define_pointwise(lib, "atan2(Tensor self, Tensor other) -> Tensor",
                    real_function(STRATA_LOOP(atan2_loop)))
       .vjp(per_argument([](const Tensor& grad, const Tensor& y,
-                           const Tensor& x) { return grad * turning_rate(y, x); },
+                           const Tensor& x) { return turning_gradient(grad, y, x); },
                         [](const Tensor& grad, const Tensor& y, const Tensor& x) {
-                          return grad * -turning_rate(x, y);
+                          return -turning_gradient(grad, x, y);
                         }));
 }
 
 void define_hyperbolic(Library& lib) {
   define_pointwise(lib, "sinh(Tensor self) -> Tensor", real_function(STRATA_LOOP(sinh_loop)))
       .tag(Tag::autocast_wide)
-      .vjp([](const Tensor& grad, const Tensor& x) { return grad * cosh(x); });
+      .vjp([](const Tensor& grad, const Tensor& x) { return grad * cosh(widen(x)); });
   define_pointwise(lib, "cosh(Tensor self) -> Tensor", real_function(STRATA_LOOP(cosh_loop)))
       .tag(Tag::autocast_wide)
-      .vjp([](const Tensor& grad, const Tensor& x) { return grad * sinh(x); });
+      .vjp([](const Tensor& grad, const Tensor& x) { return grad * sinh(widen(x)); });
 
   define_pointwise(lib, "asinh(Tensor self) -> Tensor", real_function(STRATA_LOOP(asinh_loop)))
-      .vjp([](const Tensor& grad, const Tensor& x) { return grad * rsqrt(squared(x) + 1); });
+      .vjp([](const Tensor& grad, const Tensor& x) {
+        return grad / radius(widen(x), new_ones(x, {}));
+      });
   define_pointwise(lib, "acosh(Tensor self) -> Tensor", real_function(STRATA_LOOP(acosh_loop)))
-      .vjp([](const Tensor& grad, const Tensor& x) { return grad * rsqrt(squared(x) - 1); });
+      .vjp(acosh_vjp);
   define_pointwise(lib, "atanh(Tensor self) -> Tensor", real_function(STRATA_LOOP(atanh_loop)))
-      .vjp([](const Tensor& grad, const Tensor& x) { return grad / (1 - squared(x)); });
+      .vjp([](const Tensor& grad, const Tensor& x) { return grad / one_less_square(x); });
 }
 
 }  // namespace

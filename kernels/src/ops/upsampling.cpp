@@ -1,5 +1,6 @@
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
+#include <strata/kernels/padding.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/reductions.h>
 #include <strata/kernels/resampling.h>
@@ -24,6 +25,17 @@ struct Resized {
       return scalar_tensor((from - 1) * sym_min(to - 1, 1), options) / sym_max(to - 1, 1);
     }
     return factor ? scalar_tensor(1 / *factor, options) : scalar_tensor(from, options) / to;
+  }
+
+  /// Where the pixels of the output lie among those of the input, in float64. Each is one quotient,
+  /// so it is exact wherever it falls on a pixel.
+  [[nodiscard]] Tensor positions(bool align_corners, Device device) const {
+    const Tensor index = arange(to, {DType::float64, device});
+    if (align_corners) {
+      return index * (from - 1) / sym_max(to - 1, 1);
+    }
+    return factor ? (index + 0.5) / *factor - 0.5
+                  : ((index + 0.5) * from - (scalar_tensor(to, {DType::float64, device}) / 2)) / to;
   }
 
   int64_t dim;
@@ -97,7 +109,6 @@ enum class Filter : uint8_t {
 };
 
 Tensor nearest(const Tensor& input, const std::vector<Resized>& dims, Filter filter) {
-  const TensorOptions options(interpolation_dtype(input.dtype()), input.device());
   const MemoryFormat format = format_of(input.spec());
   const bool is_exact = filter == Filter::nearest_exact;
   Tensor image = input;
@@ -106,9 +117,17 @@ Tensor nearest(const Tensor& input, const std::vector<Resized>& dims, Filter fil
     if (!is_exact && is_known((each.to == each.from) | (each.to == 2 * each.from))) {
       each.factor = std::nullopt;
     }
-    const Tensor index = arange(each.to, options);
+    const auto position_in = [&](DType dtype) {
+      const TensorOptions options(std::max(dtype, interpolation_dtype(input.dtype())),
+                                  input.device());
+      const Tensor index = arange(each.to, options) + (is_exact ? 0.5 : 0);
+      if (dtype == DType::float32) {  // PyTorch rounds to that even for an image of float64.
+        return to(index * each.step(false, options), dtype);
+      }
+      return each.factor ? index / *each.factor : index * each.from / each.to;
+    };
     const Tensor position =
-        to((is_exact ? index + 0.5 : index) * each.step(false, options), DType::float32);
+        positions_within(sym_max(each.from, each.to), DType::float32, position_in);
     image =
         select_pixels(image, each.dim, clamp(to(position, DType::int64), 0, each.from - 1), format);
   }
@@ -116,8 +135,10 @@ Tensor nearest(const Tensor& input, const std::vector<Resized>& dims, Filter fil
 }
 
 /// The pixels within reach of each centre, with weights that add up to 1 inside the image.
-std::vector<Tap> antialiased_taps(const Resized& each, const Tensor& step, bool align_corners,
+std::vector<Tap> antialiased_taps(const Resized& each, Device device, bool align_corners,
                                   bool is_cubic) {
+  const TensorOptions options(DType::float64, device);
+  const Tensor step = each.step(align_corners, options);
   // The number of taps depends on the ratio of the sizes, so that is guarded, once rounded up.
   const int64_t stretch =
       align_corners ? (((each.from - 2) / sym_max(each.to - 1, 1)) + 1).guard()
@@ -125,14 +146,17 @@ std::vector<Tap> antialiased_taps(const Resized& each, const Tensor& step, bool 
                     : (((each.from - 1) / each.to) + 1).guard();
   const int64_t support = (is_cubic ? 2 : 1) * std::max<int64_t>(stretch, 1);
   const int64_t reach = std::min(support, each.from.known().value_or(support));
-  const Tensor centres = (arange(each.to, {step.dtype(), step.device()}) + 0.5) * step - 0.5;
-  const Tensor offsets = arange(1 - reach, reach + 1, 1, {step.dtype(), step.device()});
+  const Tensor centres =
+      align_corners ? (arange(each.to, options) + 0.5) * step - 0.5 : each.positions(false, device);
+  const Tensor offsets = arange(1 - reach, reach + 1, 1, options);
   const Tensor pixels = clamp_max(floor(centres), each.from - 1) + unsqueeze(offsets, 1);
   const Tensor x = abs(pixels - centres) / clamp_min(step, 1);
   Tensor weights =
       is_cubic ? where(x < 1, keys_within_one(x, -0.5), where(x < 2, keys_within_two(x, -0.5), 0))
                : clamp_min(1 - x, 0);
-  weights = where((pixels >= 0) & (pixels < each.from), weights, 0);
+  // A pixel that lies just at a root of the filter may have been left a weight by rounding.
+  const Tensor is_root = (abs(x - round(x)) < 0x1p-40) & (x > 0.5);
+  weights = where((pixels >= 0) & (pixels < each.from) & ~is_root, weights, 0);
   const Tensor total = sum(weights, 0);
   weights = weights / where(total == 0, 1, total);
   std::vector<Tap> taps;
@@ -143,36 +167,50 @@ std::vector<Tap> antialiased_taps(const Resized& each, const Tensor& step, bool 
   return taps;
 }
 
-std::vector<Tap> taps_of(Resized each, Filter filter, bool align_corners,
-                         const TensorOptions& options) {
+std::vector<Tap> taps_of(Resized each, Filter filter, bool align_corners, Device device) {
   if (is_known(each.to == each.from) && filter != Filter::cubic) {
     each.factor = std::nullopt;
   }
-  const Tensor step = each.step(align_corners, options);
   if (filter >= Filter::antialiased_linear) {
-    return antialiased_taps(each, step, align_corners, filter == Filter::antialiased_cubic);
+    return antialiased_taps(each, device, align_corners, filter == Filter::antialiased_cubic);
   }
-  const Tensor index = arange(each.to, options);
-  const Tensor position = align_corners ? index * step : (index + 0.5) * step - 0.5;
+  const Tensor position = each.positions(align_corners, device);
   return filter == Filter::cubic ? cubic_taps(position)
                                  : linear_taps(clamp(position, 0, std::nullopt));
 }
 
+/// The weighted sum of the taps along one dimension. A tap of weight 0 gives 0 in place of its
+/// pixel, which may be NaN or infinite.
+Tensor sum_of_taps(const Tensor& image, const Resized& each, const std::vector<Tap>& taps,
+                   MemoryFormat format) {
+  Shape along(static_cast<size_t>(image.dim() - each.dim), 1);
+  // Such taps read a border of zeros, unless that would copy more than all the taps read.
+  const bool has_border = !is_known(each.to * std::ssize(taps) < each.from);
+  Shape border(2 * along.size(), 0);
+  border.back() = 1;
+  const Tensor source = has_border ? constant_pad_nd(image, border) : image;
+  along[0] = each.to;
+  Tensor total;
+  for (const Tap& tap : taps) {
+    const Tensor weight = to(tap.weight, image.dtype());
+    const Tensor is_idle = weight == 0;
+    const Tensor index = clamp(to(tap.pixel, DType::int64), 0, each.from - 1);
+    const Tensor pixels =
+        has_border ? select_pixels(source, each.dim, masked_fill(index, is_idle, each.from), format)
+                   : where(view(is_idle, along), 0, select_pixels(source, each.dim, index, format));
+    total = total.defined() ? addcmul(total, pixels, view(weight, along))
+                            : pixels * view(weight, along);
+  }
+  return total;
+}
+
 Tensor interpolated(const Tensor& input, const std::vector<Resized>& dims, Filter filter,
                     bool align_corners) {
-  const DType wide = interpolation_dtype(input.dtype());
   const MemoryFormat format = format_of(input.spec());
-  Tensor image = to(input, wide);
+  Tensor image = to(input, interpolation_dtype(input.dtype()));
   for (const Resized& each : dims) {
-    Shape along(static_cast<size_t>(image.dim() - each.dim), 1);
-    along[0] = each.to;
-    Tensor total;
-    for (const Tap& tap : taps_of(each, filter, align_corners, {wide, input.device()})) {
-      const Tensor pixels = select_pixels(
-          image, each.dim, clamp(to(tap.pixel, DType::int64), 0, each.from - 1), format);
-      const Tensor weight = view(tap.weight, along);
-      total = total.defined() ? addcmul(total, pixels, weight) : pixels * weight;
-    }
+    const Tensor total =
+        sum_of_taps(image, each, taps_of(each, filter, align_corners, input.device()), format);
     // PyTorch keeps bytes between the passes, which cuts off what a cubic overshoots.
     image = input.dtype() == DType::uint8 ? clamp(floor(total + 0.5), 0, 255) : total;
   }

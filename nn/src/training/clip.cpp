@@ -31,7 +31,7 @@ double norm_of(const Tensor& grad, double order) {
     return linalg_vector_norm(grad, order, {}, false, dtype).item<double>();
   };
   if (grad.dtype() != DType::float64) {
-    // The powers of an exploding gradient overflow long before it does.
+    // The norm of an exploding gradient overflows before its elements do.
     if (const double norm = in(DType::float32); !std::isinf(norm)) {
       return norm;
     }

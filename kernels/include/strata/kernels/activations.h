@@ -48,7 +48,8 @@ Tensor elu_(const Tensor& self, const Scalar& alpha = 1, const Scalar& scale = 1
 [[nodiscard]] Tensor silu(const Tensor& self);
 Tensor silu_(const Tensor& self);
 
-/// `approximate` is "none" or "tanh".
+/// `approximate` is "none" or "tanh". As in PyTorch, the negative tail of "none" is accurate to
+/// 1e-6 in float32, but not to as many digits of its own.
 [[nodiscard]] Tensor gelu(const Tensor& self, std::string_view approximate = "none");
 Tensor gelu_(const Tensor& self, std::string_view approximate = "none");
 

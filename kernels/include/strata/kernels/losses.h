@@ -52,7 +52,8 @@ enum class Reduction : uint8_t { none = 0, mean = 1, sum = 2 };
                                                       Reduction reduction = Reduction::mean);
 
 /// The same for the probabilities themselves, in the shape of `target`. Each logarithm counts as at
-/// least -100. Throws ValueError for an element of `self` outside [0, 1].
+/// least -100, and its slope as at most 1e12. Throws ValueError for an element of `self` outside
+/// [0, 1].
 [[nodiscard]] Tensor binary_cross_entropy(const Tensor& self, const Tensor& target,
                                           const Tensor& weight = {},
                                           Reduction reduction = Reduction::mean);

@@ -7,7 +7,8 @@
 
 // Lengths of vectors, and distances between them. The norm of order p is `sum(|x|^p)^(1/p)`. That
 // of order 0 counts the elements that are not zero, and those of infinite order are the largest and
-// the smallest `|x|`. Elements must be floating. Where a norm is 0, so is its gradient.
+// the smallest `|x|`. Elements must be floating. Where a norm is 0, so is its gradient. A norm
+// overflows or underflows only if it is out of range itself, whatever its powers do.
 namespace strata {
 
 /// The norm of order `ord` over `dim`. With `dtype`, which may not be narrower than that of `self`,

@@ -6,7 +6,8 @@
 #include <optional>
 #include <vector>
 
-// Resizing and warping images of shape [N, C, ...].
+// Resizing and warping images of shape [N, C, ...]. A NaN or an infinity reaches only the results
+// in which its pixel has some weight.
 namespace strata {
 
 /// One for each dimension after the channels. An `upsample` takes either these or an `output_size`,

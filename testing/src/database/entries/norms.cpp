@@ -1,4 +1,4 @@
-// Distances, and the primitives beneath layer, group and RMS normalization.
+// Norms, distances, and the primitives beneath layer, group and RMS normalization.
 #include <limits>
 
 #include "../makers.h"
@@ -23,6 +23,23 @@ Samples standardize_backward(Sampler& make) {
                        forward.args[3]});
   }
   return samples;
+}
+
+Samples vector_norm(Sampler& make) {
+  const auto of_order = [&](double p, const Shape& shape, const Dims& dim, bool keepdim) {
+    return Sample{values(make, shape, away_from_zero), p, dim, keepdim};
+  };
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  return {of_order(2, {2, 3}, {1}, false),
+          of_order(2, {2, 2, 2}, {0, 2}, true).with("dtype", DType::float64),
+          of_order(1, {4}, {}, false),
+          of_order(3, {3, 2}, {0}, true),
+          of_order(0.5, {3}, {0}, false),
+          of_order(-2, {2, 2}, {}, false),
+          of_order(0, {3}, {0}, false),
+          of_order(infinity, {2, 3}, {1}, false),
+          of_order(-infinity, {3}, {}, true),
+          of_order(2, {}, {}, false)};
 }
 
 // The two sets of points lie apart, clear of the kinks where coordinates meet.
@@ -58,6 +75,7 @@ Samples cdist_backward(Sampler& make) {
 Entries norms() {
   const DTypes wide = {DType::float32, DType::float64};
   return {
+      {"aten::linalg_vector_norm", vector_norm, floating_dtypes},
       {"aten::_cdist_forward", cdist, wide},
       {"aten::_cdist_backward", cdist_backward, wide},
       {"strata::standardize", standardize, wide},

@@ -1,4 +1,4 @@
-// Sums, means, extremes and truth.
+// Sums, means, spreads, extremes and truth.
 #include "../makers.h"
 
 namespace strata::entries {
@@ -18,6 +18,13 @@ Samples over_dim_or_all(Sampler& make) {
   return samples;
 }
 
+Samples spread(Sampler& make) {
+  return {
+      {values(make, {5})},
+      Sample{values(make, {2, 3}), Dims{1}}.with("correction", 0),
+      Sample{values(make, {2, 2, 3}), Dims{0, 2}}.with("correction", 1.5).with("keepdim", true)};
+}
+
 }  // namespace
 
 Entries reductions() {
@@ -26,6 +33,8 @@ Entries reductions() {
       {"aten::sum.dim_IntList", sometimes_widened(over_dims_or_all)},
       {"aten::mean", sometimes_widened(unary()), floating_dtypes},
       {"aten::mean.dim", sometimes_widened(over_dims_or_all), floating_dtypes},
+      {"aten::var.correction", spread, floating_dtypes},
+      {"aten::std.correction", spread, floating_dtypes},
       {"aten::amax", reduction_over_dims()},
       {"aten::amin", reduction_over_dims()},
       {"aten::max.dim", reduction()},
