@@ -33,8 +33,23 @@ TEST(BCELoss, StaysFiniteAtCertaintyAndRejectsScores) {
   losses.sum().backward();
   EXPECT_THAT(isfinite(p.grad()).sum(), HasValues(3));
   EXPECT_THAT([&] { return loss(tensor({2.0}), ones({1})); },
-              Fails<ValueError>("BCEWithLogitsLoss"));
+              Fails<ValueError>("binary_cross_entropy", "between 0 and 1"));
   EXPECT_THAT([&] { return loss(ones({2, 1}), ones({2})); }, Fails<ShapeError>("[2, 1]"));
+}
+
+TEST(Losses, GiveTheBitsOfTheirOperators) {
+  for (const DType dtype : {DType::float16, DType::float32}) {
+    const Tensor p = tensor({1e-7, 0.3, 0.999}, dtype);
+    const Tensor q = tensor({0.0, 0.7, 1.0}, dtype);
+    const auto is = [](const Tensor& x) { return IsClose(x, Tolerance{}); };
+    constexpr Reduction none = Reduction::none;
+    EXPECT_THAT(BCELoss({.reduction = none})(p, q), is(binary_cross_entropy(p, q, {}, none)));
+    EXPECT_THAT(KLDivLoss({.reduction = KLReduction::none})(p, q), is(kl_div(p, q, none)));
+    EXPECT_THAT(HuberLoss({.reduction = none, .delta = 1e6})(p, q),
+                is(huber_loss(p, q, none, 1e6)));
+  }
+  EXPECT_THAT(BCELoss()(tensor({1e-8}), tensor({false})),
+              HasValues(1e-8, Tolerance{.relative = 1e-6}));
 }
 
 }  // namespace

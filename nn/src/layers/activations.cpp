@@ -11,10 +11,8 @@ namespace strata::nn {
 Tensor ReLU::forward(const Tensor& input) { return relu(input); }
 Tensor ReLU6::forward(const Tensor& input) { return relu6(input); }
 Tensor SiLU::forward(const Tensor& input) { return silu(input); }
-Tensor Mish::forward(const Tensor& input) { return input * tanh(softplus(input)); }
-Tensor SELU::forward(const Tensor& input) {
-  return elu(input, 1.6732632423543772, 1.0507009873554805);
-}
+Tensor Mish::forward(const Tensor& input) { return mish(input); }
+Tensor SELU::forward(const Tensor& input) { return selu(input); }
 Tensor Sigmoid::forward(const Tensor& input) { return sigmoid(input); }
 Tensor Tanh::forward(const Tensor& input) { return tanh(input); }
 Tensor Hardsigmoid::forward(const Tensor& input) { return hardsigmoid(input); }

@@ -1,3 +1,4 @@
+#include <strata/core/promotion.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/reductions.h>
 #include <strata/nn/losses.h>
@@ -5,21 +6,6 @@
 #include "arguments.h"
 
 namespace strata::nn {
-namespace {
-
-Tensor reduced(const Tensor& losses, Reduction reduction) {
-  return reduction == Reduction::none  ? losses
-         : reduction == Reduction::sum ? sum(losses)
-                                       : mean(losses);
-}
-
-/// `log(x)`, but `at_zero` where that is infinite, and with no gradient there.
-Tensor log_or(const Tensor& x, double at_zero) {
-  const Tensor is_zero = x == 0;
-  return where(is_zero, at_zero, log(where(is_zero, 1, x)));
-}
-
-}  // namespace
 
 MSELoss::MSELoss(LossOptions options) : options_(options) {}
 L1Loss::L1Loss(LossOptions options) : options_(options) {}
@@ -46,7 +32,7 @@ HuberLoss::HuberLoss(const HuberLossOptions& options) : options_(options) {
 }
 
 Tensor HuberLoss::forward(const Tensor& input, const Tensor& target) const {
-  return smooth_l1_loss(input, target, options_.reduction, options_.delta) * options_.delta;
+  return huber_loss(input, target, options_.reduction, options_.delta);
 }
 
 CrossEntropyLoss::CrossEntropyLoss(const CrossEntropyLossOptions& options)
@@ -73,25 +59,9 @@ BCELoss::BCELoss(const BCELossOptions& options)
     : weight(add_buffer("weight", options.weight)), reduction_(options.reduction) {}
 
 Tensor BCELoss::forward(const Tensor& input, const Tensor& target) const {
-  if (!expect_equal(input.sym_sizes(), target.sym_sizes())) {
-    throw ShapeError("BCELoss: argument 'target' has shape {}, but 'input' has shape {}",
-                     target.sym_sizes(), input.sym_sizes());
-  }
-  if (weight.defined() && !broadcasts_to(weight.sym_sizes(), input.sym_sizes())) {
-    throw ShapeError("BCELoss: the weight has shape {}, which does not broadcast to the input's {}",
-                     weight.sym_sizes(), input.sym_sizes());
-  }
-  if (input.has_data()) {
-    const Tensor is_valid = all((input >= 0) & (input <= 1));
-    if (is_valid.has_data() && !is_valid.item<bool>()) {
-      throw ValueError(
-          "BCELoss: argument 'input' has elements outside [0, 1]; for scores, use "
-          "BCEWithLogitsLoss");
-    }
-  }
-  const auto surprise = [](const Tensor& p) { return -clamp_min(log_or(p, -100), -100); };
-  const Tensor losses = (target * surprise(input)) + ((1 - target) * surprise(1 - input));
-  return reduced(weight.defined() ? losses * weight : losses, reduction_);
+  // Unlike the operator, the module takes labels of another dtype, such as bool.
+  const DType dtype = promote_types(input.dtype(), target.dtype());
+  return binary_cross_entropy(input.to(dtype), target.to(dtype), weight, reduction_);
 }
 
 BCEWithLogitsLoss::BCEWithLogitsLoss(const BCEWithLogitsLossOptions& options)
@@ -104,12 +74,14 @@ Tensor BCEWithLogitsLoss::forward(const Tensor& input, const Tensor& target) con
 }
 
 Tensor KLDivLoss::forward(const Tensor& input, const Tensor& target) const {
-  const Tensor losses =
-      options_.log_target ? exp(target) * (target - input) : target * (log_or(target, 0) - input);
-  if (options_.reduction == KLReduction::batchmean) {
-    return input.dim() == 0 ? sum(losses) : sum(losses) / input.sym_size(0);
+  const Tensor wanted = is_floating(target.dtype()) ? target : target.to(input.dtype());
+  if (options_.reduction != KLReduction::batchmean) {
+    return kl_div(input, wanted, static_cast<Reduction>(options_.reduction), options_.log_target);
   }
-  return reduced(losses, static_cast<Reduction>(options_.reduction));
+  // The sum need not fit a half type.
+  const Tensor losses = kl_div(input, wanted, Reduction::none, options_.log_target);
+  const Tensor total = sum(losses, promote_types(losses.dtype(), DType::float32));
+  return (input.dim() == 0 ? total : total / input.sym_size(0)).to(losses.dtype());
 }
 
 }  // namespace strata::nn

@@ -108,7 +108,7 @@ struct BCELossOptions {
 };
 
 /// The binary cross entropy of probabilities, whose logarithms stop at -100. Throws ValueError for
-/// an input outside [0, 1], which under a transform gives NaN instead.
+/// an input outside [0, 1].
 class BCELoss : public Module<BCELoss> {
  public:
   explicit BCELoss(const BCELossOptions& options = {});
