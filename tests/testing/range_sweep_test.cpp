@@ -1,0 +1,148 @@
+// Every operator in the registry, and its gradient, on huge, tiny and saturating values.
+#include "testing/range_sweep.h"
+
+#include <gmock/gmock.h>
+#include <strata/testing/op_database.h>
+
+#include <map>
+
+#include "testing/schema_samples.h"
+
+namespace strata::sweep {
+namespace {
+
+using ::testing::Contains;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+/// Whether the operator computes numbers of its own from tensors. Writing forms share their
+/// functional form's formula, and backward operators are reached through gradients, which give them
+/// arguments that belong together.
+bool is_swept(const Op& op) {
+  const Schema& schema = op.schema();
+  const auto has_tensor = [](const std::vector<Parameter>& list) {
+    return std::ranges::any_of(list, [](const Parameter& p) { return p.type.holds_tensors(); });
+  };
+  const bool takes_function = std::ranges::any_of(
+      schema.arguments, [](const Parameter& p) { return p.type.base == Type::Base::callable; });
+  return (op.name().starts_with("aten::") || op.name().starts_with("strata::")) &&
+         has_tensor(schema.arguments) && has_tensor(schema.results) && !takes_function &&
+         !schema.is_mutating() && !schema.returns_views() && !op.has_tag(Tag::random) &&
+         !op.has_tag(Tag::uninitialized) && op.name().find("_backward") == std::string::npos;
+}
+
+/// Calls of the composites for which drawn ones will not do: their arguments must agree too
+/// closely, or hold labels, or have rows long enough for the result to depend on them.
+std::multimap<std::string, Sample> written_samples() {
+  Sampler sampler(DType::float64);
+  const auto make = [&](const Shape& shape) { return sampler(shape, -1, 1); };
+  const auto leaf = [&](const Shape& shape) { return make(shape).requires_grad_(); };
+  const auto cell = [&](int64_t gates, const Value& state) {
+    return Sample{make({2, 3}),         state,
+                  make({2 * gates, 3}), make({2 * gates, 2}),
+                  make({2 * gates}),    make({2 * gates})};
+  };
+  const Tensor signs = tensor({1, -1, 1});
+  return {
+      {"aten::layer_norm", {make({2, 6}), Shape{6}, make({6}), make({6})}},
+      {"aten::native_layer_norm", {make({2, 6}), Shape{6}, Value(), Value(), 0.0}},
+      {"aten::group_norm", {make({1, 4, 3}), 2, make({4}), make({4})}},
+      {"aten::native_group_norm", {make({1, 2, 3}), Value(), Value(), 1, 2, 3, 1, 0.0}},
+      // The default `eps` depends on the dtype.
+      {"aten::rms_norm", {make({2, 6}), Shape{6}, make({6}), 1e-6}},
+      {"aten::margin_ranking_loss", {make({3}), make({3}), signs, 0.25}},
+      {"aten::gru_cell", cell(3, make({2, 2}))},
+      {"aten::lstm_cell", cell(4, std::vector{make({2, 2}), make({2, 2})})},
+      {"aten::affine_grid_generator", {make({1, 2, 3}), Shape{1, 1, 3, 4}, false}},
+      {"aten::grid_sampler_3d", {make({1, 1, 2, 4, 2}), make({1, 1, 2, 2, 3}), 0, 1, false}},
+      {"aten::cosine_embedding_loss", {make({3, 4}), make({3, 4}), signs, -0.5, 0}},
+      {"aten::_native_multi_head_attention",
+       {leaf({1, 2, 4}), leaf({1, 3, 4}), leaf({1, 3, 4}), 4, 2, make({12, 4}), make({12}),
+        make({4, 4}), make({4})}},
+  };
+}
+
+/// A sample's gradients are taken by the tensors that require grad, or else by all.
+Values with_leaves(const Values& args) {
+  const bool is_marked = std::ranges::any_of(reals_of(args), &Tensor::requires_grad);
+  return is_marked ? args
+                   : with_reals(args, [](const Tensor& x) { return detach(x).requires_grad_(); });
+}
+
+/// Those of the op database for a primitive, and for a composite those that its schema leads to.
+std::vector<Values> samples_of(const Op& op) {
+  static const std::vector<OpEntry> entries = op_entries();
+  static const std::multimap<std::string, Sample> written = written_samples();
+  std::vector<Values> calls;
+  const auto add = [&](const Sample& sample) {
+    calls.push_back(op.schema().bind(sample.args, sample.keywords));
+  };
+  const auto [first, last] = written.equal_range(op.full_name());
+  std::for_each(first, last, [&](const auto& each) { add(each.second); });
+  if (const auto entry = std::ranges::find(entries, op.full_name(), &OpEntry::op);
+      entry != entries.end()) {
+    Sampler make(std::ranges::max(entry->dtypes));
+    std::ranges::for_each(entry->samples(make), add);
+  } else if (calls.empty()) {
+    // Each option is another way through the formula.
+    const size_t count = op.has_tag(Tag::autocast_wide) ? op.schema().arguments.size() + 2 : 2;
+    calls = SchemaSampler(op, DType::float64).calls(count);
+    if (calls.empty()) {
+      calls = SchemaSampler(op, DType::int64).calls(1);
+    }
+  }
+  std::ranges::transform(calls, calls.begin(), with_leaves);
+  return calls;
+}
+
+/// The tails of GELU are documented as accurate in absolute terms only.
+double documented_error(const Op& op) { return op.name() == "aten::gelu" ? 1e-6 : 0; }
+
+Outcome outcome_of(const Op& op) {
+  const CleanStateScope clean;
+  Outcome outcome;
+  const std::vector<Values> samples = samples_of(op);
+  if (samples.empty()) {
+    outcome.faults.push_back(
+        fmt::format("{} takes no call that was drawn; add one to written_samples", op));
+  }
+  for (const Values& sample : samples) {
+    const int64_t before = outcome.compared;
+    run(op, sample, documented_error(op), outcome);
+    if (outcome.compared == before && !reals_of(sample).empty() &&
+        std::ranges::any_of(reals_of(op.call(sample)),
+                            [](const Tensor& y) { return y.numel() > 0; })) {
+      outcome.faults.push_back(fmt::format("{} refused every trial of a sample", op));
+    }
+  }
+  return outcome;
+}
+
+TEST(RangeSweep, EveryOperatorIsAsAccurateAsItsArgumentsAllow) {
+  for (const Op& op : all_ops()) {
+    if (is_swept(op)) {
+      for (const std::string& fault : outcome_of(op).faults) {
+        ADD_FAILURE() << fault;
+      }
+    }
+  }
+}
+
+TEST(RangeSweep, FindsOverflowAndCancellationInANewOperator) {
+  Library lib("swept");
+  const auto faults_of = [&](const std::string& name, Tensor (*formula)(const Tensor&)) {
+    return outcome_of(lib.define(name + "(Tensor x) -> Tensor").composite(formula)).faults;
+  };
+  EXPECT_THAT(faults_of("length", [](const Tensor& x) { return sqrt(sum(x * x)); }),
+              Contains(HasSubstr("swept::length in float32")));
+  EXPECT_THAT(faults_of("growth", [](const Tensor& x) { return exp(x) - 1; }),
+              Contains(::testing::ContainsRegex("in float32.* of result 0")));
+  // Its values are right.
+  EXPECT_THAT(
+      faults_of("detour", [](const Tensor& x) { return ((sin(x) * 1e10) - (sin(x) * 1e10)) + x; }),
+      Contains(::testing::ContainsRegex("in float32.* of gradient 0")));
+  EXPECT_THAT(faults_of("sound", [](const Tensor& x) { return expm1(x); }), IsEmpty());
+}
+
+}  // namespace
+}  // namespace strata::sweep
