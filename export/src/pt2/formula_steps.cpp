@@ -126,15 +126,17 @@ class FormulaSteps {
       return binary("sub", number(-1), x);
     }
     if (function == "floor") {
-      const Step whole = convert(x, integer);
-      return binary("sub", whole, binary("lt", x, whole));
+      return convert(binary("floordiv", x, number(1)), integer);
     }
     if (function == "ceil") {
       return unary("neg", unary("floor", unary("neg", x)));
     }
     if (function == "round") {
       const Step below = unary("floor", x);
-      return nearest(below, binary("sub", x, below), number(1));
+      const Step twice = binary("mul", binary("sub", x, below), number(2));
+      const Step halves = unary("floor", twice);
+      // Their sum is 2 for a tie, and more only past one.
+      return nearest(below, binary("add", halves, unary("ceil", twice)), number(4));
     }
     if (function == "isnan") {
       return binary("ne", x, x);
@@ -147,12 +149,12 @@ class FormulaSteps {
     return call_on_tensor(function, convert(x, floating));
   }
 
-  /// The integer nearest to `below + rest / unit`, and the even one in a tie.
+  /// The integer nearest to `below + rest / unit`, and the even one in a tie. All are integers.
   [[nodiscard]] Step nearest(const Step& below, const Step& rest, const Step& unit) const {
     const Step twice = binary("mul", rest, number(2));
-    const Step is_odd = binary("mod", below, number(2));
-    const Step if_not_above = choose(binary("eq", twice, unit), is_odd, number(0));
-    return binary("add", below, choose(binary("gt", twice, unit), number(1), if_not_above));
+    const Step tipped = binary("add", twice, binary("mod", below, number(2)));
+    const Step top = binary("add", tipped, binary("sub", unit, number(1)));
+    return binary("add", below, binary("floordiv", top, binary("mul", unit, number(2))));
   }
 
   /// In Python's integers, which have no limit, since scaling by ten would round.
