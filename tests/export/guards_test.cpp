@@ -168,6 +168,14 @@ TEST(GuardSources, StridesAndOffsetsAreThoseOfTheArgument) {
 TEST(LoadedSizes, ACacheMayBeEmptyAndFloatsLeaveSizesDynamic) {
   const ExportedProgram program = load_program(fixture("float_sizes.pt2"));
   std::map<std::string, Route> routes = routes_of(program);
+  const Tensor cache = ones({3});
+  const Tensor x = ones({2});
+  GraphModule module = unflatten(program);
+  const ExportedProgram again = export_program(
+      module, {.dynamic = {{cache, 0, DynamicSize("past", {.min = 0})}, {x, 0, "fresh"}}}, cache,
+      x);
+  routes["exported again"] = flat_route(again.clone());
+  routes["exported again and saved"] = flat_route(through_file(again));
   for (const auto& [name, route] : routes) {
     for (const int64_t past : {0, 1, 7}) {
       SCOPED_TRACE(fmt::format("{}, {}", name, past));

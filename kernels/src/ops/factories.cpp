@@ -1,3 +1,4 @@
+#include <strata/core/detail/formula.h>
 #include <strata/core/promotion.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
@@ -73,21 +74,51 @@ TensorSpec like_spec(const TensorSpec& self, MaybeDType dtype, MaybeLayout /*lay
   return self.like(dtype.value_or(self.dtype), format.value_or(MemoryFormat::preserve));
 }
 
+/// Whether an integer in its place would give the same length.
+bool counts_as_integer(const Scalar& number) {
+  return !number.is_floating() ||
+         (!number.is_symbolic() && std::abs(number.to<double>()) < 0x1p31 &&
+          number.is(std::trunc(number.to<double>())));
+}
+
+/// Whether a formula can take `number`, as it can any but a float from data.
+bool fits_formula(const Scalar& number) {
+  return !number.is_symbolic() || !number.is_floating() || detail::is_formula(number);
+}
+
+/// The number without its fraction, kept symbolic if it can be.
+Scalar whole_part(const Scalar& number) {
+  return detail::is_formula(number) ? detail::Formula::of("trunc", {number}).value()
+                                    : Scalar(number.to_sym_int());
+}
+
 SymInt arange_length(const Scalar& start, const Scalar& end, const Scalar& step) {
   const auto refuse = [&](std::string_view reason) {
     return ValueError("arguments 'start', 'end' and 'step' are {}, {} and {}: {}", start, end, step,
                       reason);
   };
+  const bool is_symbolic = start.is_symbolic() || end.is_symbolic() || step.is_symbolic();
   if (step.is(0)) {
     throw refuse("the step must not be zero");
   }
-  if (!start.is_floating() && !end.is_floating() && !step.is_floating()) {
+  if (is_symbolic ? counts_as_integer(start) && counts_as_integer(end) && counts_as_integer(step)
+                  : !start.is_floating() && !end.is_floating() && !step.is_floating()) {
     const SymInt span = end.to_sym_int() - start.to_sym_int();
     const SymInt stride = step.to_sym_int();
     if (!expect(stride > 0 ? span >= 0 : span <= 0)) {
       throw refuse("the step leads away from the end");
     }
     return -(-span / stride);
+  }
+  if (is_symbolic && fits_formula(start) && fits_formula(end) && fits_formula(step)) {
+    using detail::Formula;
+    const Formula span = Formula::of("sub", {Formula::of("float", {end}), start});
+    const Formula steps = Formula::of("truediv", {span, step});
+    const SymInt length = Formula::of("ceil", {steps}).value().to_sym_int();
+    if (!expect(Formula::of("ge", {steps, Scalar(0)}).value().to_sym_bool() & (length >= 0))) {
+      throw refuse("the step leads away from the end");
+    }
+    return length;
   }
   const double length = (end.to<double>() - start.to<double>()) / step.to<double>();
   if (length < 0) {
@@ -108,7 +139,7 @@ TensorSpec arange_spec(const Scalar& start, const Scalar& end, const Scalar& ste
   // With int64 results ATen truncates the three first, so that they are spaced as they are counted.
   if (type == DType::int64 && (start.is_floating() || end.is_floating() || step.is_floating())) {
     (void)arange_length(start, end, step);
-    return {{arange_length(start.to<int64_t>(), end.to<int64_t>(), step.to<int64_t>())}, type};
+    return {{arange_length(whole_part(start), whole_part(end), whole_part(step))}, type};
   }
   return {{arange_length(start, end, step)}, type};
 }

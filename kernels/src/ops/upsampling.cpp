@@ -1,3 +1,4 @@
+#include <strata/core/detail/formula.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/padding.h>
@@ -48,12 +49,15 @@ SymInt scaled_size(SymInt size, double factor) {
   if (std::isnan(factor) || factor <= 0 || factor >= 0x1p31) {
     throw ValueError("argument 'scale_factors' holds {}, but must be positive and finite", factor);
   }
-  // A factor such as 2 or 0.5 is a ratio of small integers, which keeps the size symbolic.
+  // A factor such as 2 or 0.5 is a ratio of small integers, which later sizes can simplify.
   constexpr int64_t unit = 1024;
   if (const double units = factor * unit; units == std::floor(units)) {
     return size * static_cast<int64_t>(units) / unit;
   }
-  return convert_element<int64_t>(static_cast<double>(size.guard()) * factor);
+  using detail::Formula;
+  return Formula::of("trunc", {Formula::of("mul", {Scalar(size), Scalar(factor)})})
+      .value()
+      .to_sym_int();
 }
 
 void check_image(const Tensor& input, int64_t count) {
