@@ -144,6 +144,21 @@ TEST_F(ProgramFile, NamesOnlyOperatorsThatPyTorchHas) {
   EXPECT_THAT(Tensor(load_program(path)(x)), IsClose(root(x)));
 }
 
+TEST_F(ProgramFile, ResamplesAndTakesStatisticsOfImagesOfAnySize) {
+  Custom root([](Custom&, const Tensor& x) {
+    const Shape size{2 * x.sym_size(2), 5};
+    const Tensor resized = upsample_nearest2d(x, size) + upsample_bilinear2d(x, size, false);
+    const Tensor sampled = grid_sampler_2d(resized, full({1, 2, 2, 2}, 0.3));
+    return sampled * strata::std(x) + linalg_vector_norm(x) + var(x, {2, 3}, 0, true);
+  });
+  const Tensor x = rand({1, 2, 3, 4});
+  const ExportOptions options{.dynamic = {{x, 2, "n"}}};
+  save_program(export_program(root, options, x), path);
+  EXPECT_EQ(contents_of(path).find("torch.ops.strata"), std::string::npos);
+  const Tensor taller = rand({1, 2, 7, 4});
+  EXPECT_THAT(Tensor(load_program(path)(taller)), IsClose(root(taller)));
+}
+
 TEST_F(ProgramFile, KeepsASizeDynamicWhereItStandsForATensor) {
   Custom root([](Custom&, const Tensor& x) { return x / x.sym_size(0); });
   const Tensor x = ones({2});
