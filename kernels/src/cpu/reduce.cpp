@@ -1,5 +1,6 @@
 #include "cpu/reduce.h"
 
+#include <strata/core/detail/stack.h>
 #include <strata/core/promotion.h>
 
 #include <algorithm>
@@ -245,18 +246,18 @@ void add_block(const ReductionPlan& plan, const Reducer& reducer, const std::byt
   const int64_t width = std::ssize(states);
   const int64_t along = plan.along().strides[input];
   const int64_t across = plan.across().strides[input];
-  BlockBuffer buffer;
+  const detail::Scratch<BlockBuffer> buffer;
   const T* block = reinterpret_cast<const T*>(data);
   if (plan.by_columns) {
-    block = plan.is_direct ? block : buffer.load<T>(plan, data, along, across, {length, width});
+    block = plan.is_direct ? block : buffer->load<T>(plan, data, along, across, {length, width});
     const int64_t stride = plan.is_direct ? along / plan.bytes : width;
-    alignas(64) std::array<T, max_tile_width> folded;
-    reducer.loops.columns(block, length, stride, width, folded.data());
+    const detail::Scratch<std::array<T, max_tile_width>> folded;
+    reducer.loops.columns(block, length, stride, width, folded->data());
     for (int64_t i = 0; i < width; ++i) {
-      reducer.add(states[i], folded[i], {block + i, length, stride, position});
+      reducer.add(states[i], (*folded)[i], {block + i, length, stride, position});
     }
   } else {
-    block = plan.is_direct ? block : buffer.load<T>(plan, data, across, along, {width, length});
+    block = plan.is_direct ? block : buffer->load<T>(plan, data, across, along, {width, length});
     const int64_t stride = plan.is_direct ? across / plan.bytes : length;
     for (int64_t i = 0; i < width; ++i) {
       const T* const run = block + (i * stride);
@@ -300,11 +301,11 @@ void reduce(const Tensor& self, const ReducedDims& dims, const Reducer& reducer)
   if (plan.pieces == 1) {
     const int64_t grain = divide_up(elements_per_thread, plan.count * plan.tile_width);
     sweep(plan.tiles, grain, [&](int64_t begin, int64_t end) {
-      std::array<State, max_tile_width> states;
+      const detail::Scratch<std::array<State, max_tile_width>> states;
       for (int64_t index = begin; index < end; ++index) {
         const TilePlace tile(plan, index);
-        fold_piece(plan, reducer, tile, 0, states.data());
-        finish(tile, states.data());
+        fold_piece(plan, reducer, tile, 0, states->data());
+        finish(tile, states->data());
       }
     });
     return;
