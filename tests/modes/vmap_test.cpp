@@ -203,5 +203,38 @@ TEST(Vmap, AViewThatGoesRoundTheDispatcherIsRefused) {
   EXPECT_THAT([&] { return vmap(first)(ones({2, 3})); }, Fails<ValueError>("make_view", "Vmap"));
 }
 
+TEST(Vmap, BatchesWhatIsMadeFromABatchedTensorSoThatItCanBeFilled) {
+  using Maker = Tensor (*)(const Tensor&);
+  for (const Maker make : std::initializer_list<Maker>{
+           [](const Tensor& x) { return new_zeros(x, {2}); },
+           [](const Tensor& x) { return new_ones(x.sum(), {2}); },
+           [](const Tensor& x) { return new_empty(x.narrow(0, 0, 0), {2}); },
+           [](const Tensor& x) { return new_full(x > 0, {2}, 7, DType::float32); },
+           [](const Tensor& x) {
+             return get_op("aten::new_empty_strided").call({x, Shape{2}, Shape{3}})[0].as<Tensor>();
+           },
+       }) {
+    const auto fill = [&](const Tensor& x) { return make(x).copy_(x); };
+    EXPECT_THAT(vmap(fill)(grid()), IsClose(grid()));
+    EXPECT_THAT(vmap(fill, {.in_dims = 1, .out_dims = 1})(grid()), IsClose(grid()));
+    const Tensor cube = arange(12.0).view({3, 2, 2});
+    EXPECT_THAT(vmap(vmap(fill))(cube), IsClose(cube));
+    EXPECT_THAT(grad([&](const Tensor& x) { return total(vmap(fill)(x) * grid()); })(grid()),
+                IsClose(grid()));
+  }
+  const auto padded = [](const Tensor& x) {
+    Tensor y = new_full(x, {3}, 9);
+    y.narrow(0, 1, 2).add_(x);
+    return y;
+  };
+  EXPECT_THAT(vmap(padded)(grid()), HasValues({{9, 10, 11}, {9, 12, 13}}));
+}
+
+TEST(Vmap, CountsIntoAGivenNumberOfBins) {
+  const auto count = vmap([](const Tensor& x) { return bincount(x, {}, 3); });
+  EXPECT_THAT(count(tensor({{0, 1}, {2, 2}})), HasValues({{1, 1, 0}, {0, 0, 2}}));
+  EXPECT_THAT([&] { return count(tensor({{0, 3}, {2, 2}})); }, Fails<IndexError>("is 3", "size 3"));
+}
+
 }  // namespace
 }  // namespace strata

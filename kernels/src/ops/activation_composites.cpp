@@ -102,14 +102,14 @@ Shape mask_shape(const Tensor& input, Unit unit) {
 }
 
 Tensor drop_to_zero(const Tensor& input, const Shape& mask, double p) {
-  return input * dropout(new_ones(input, mask), p);
+  return input * dropout(ones(mask, {input.dtype(), input.device()}), p);
 }
 
 /// Drops to the least value of `selu`, and then restores the mean and the variance.
 Tensor drop_to_saturation(const Tensor& input, const Shape& mask, double p) {
   constexpr double least = -selu_alpha * selu_scale;
   const double scale = p == 1 ? 0 : 1 / std::sqrt((1 - p) * (1 + (p * least * least)));
-  const Tensor is_dropped = bernoulli(new_empty(input, mask, DType::boolean), p);
+  const Tensor is_dropped = bernoulli(empty(mask, {DType::boolean, input.device()}), p);
   return round_to((masked_fill(widen(input), is_dropped, least) - (p * least)) * scale,
                   input.dtype());
 }

@@ -5,6 +5,7 @@
 #include <strata/kernels/factories.h>
 #include <strata/kernels/parallel.h>
 #include <strata/kernels/pointwise.h>
+#include <strata/kernels/reductions.h>
 #include <strata/kernels/views.h>
 
 #include <cmath>
@@ -86,12 +87,6 @@ bool fits_formula(const Scalar& number) {
   return !number.is_symbolic() || !number.is_floating() || detail::is_formula(number);
 }
 
-/// The number without its fraction, kept symbolic if it can be.
-Scalar whole_part(const Scalar& number) {
-  return detail::is_formula(number) ? detail::Formula::of("trunc", {number}).value()
-                                    : Scalar(number.to_sym_int());
-}
-
 SymInt arange_length(const Scalar& start, const Scalar& end, const Scalar& step) {
   const auto refuse = [&](std::string_view reason) {
     return ValueError("arguments 'start', 'end' and 'step' are {}, {} and {}: {}", start, end, step,
@@ -136,11 +131,6 @@ TensorSpec arange_spec(const Scalar& start, const Scalar& end, const Scalar& ste
   if (type == DType::boolean) {
     throw TypeError("argument 'dtype' is bool, which cannot count");
   }
-  // With int64 results ATen truncates the three first, so that they are spaced as they are counted.
-  if (type == DType::int64 && (start.is_floating() || end.is_floating() || step.is_floating())) {
-    (void)arange_length(start, end, step);
-    return {{arange_length(whole_part(start), whole_part(end), whole_part(step))}, type};
-  }
   return {{arange_length(start, end, step)}, type};
 }
 
@@ -161,6 +151,31 @@ void arange_cpu(const Scalar& start, const Scalar& /*end*/, const Scalar& step,
 
 TensorOptions options_like(const Tensor& self, MaybeDType dtype, MaybeDevice device) {
   return {dtype.value_or(self.dtype()), device.value_or(self.device())};
+}
+
+/// A view of `size` that holds one element, and that vmap batches wherever it does `self`.
+Tensor batched_as(const Tensor& self, const Shape& size) {
+  check_size(size);
+  return expand(any(narrow(unsqueeze(detach(self), 0), 0, 0, 0)), size);
+}
+
+// A result that is batched with `self` can be filled with values that differ among examples.
+
+Tensor new_full_composite(const Tensor& self, const Shape& size, const Scalar& value,
+                          MaybeDType dtype, MaybeLayout /*layout*/, MaybeDevice device,
+                          MaybePinned /*pin_memory*/) {
+  const TensorOptions options = options_like(self, dtype, device);
+  return self.keys().has(Key::vmap)
+             ? full_like(batched_as(self, size), value, options, MemoryFormat::contiguous)
+             : full(size, value, options);
+}
+
+Tensor new_empty_composite(const Tensor& self, const Shape& size, MaybeDType dtype,
+                           MaybeLayout /*layout*/, MaybeDevice device, MaybePinned /*pin_memory*/) {
+  const TensorOptions options = options_like(self, dtype, device);
+  return self.keys().has(Key::vmap)
+             ? empty_like(batched_as(self, size), options, MemoryFormat::contiguous)
+             : empty(size, options);
 }
 
 /// Defines `name`, `name_like` and `new_name`, which fill their result with `value`.
@@ -185,8 +200,9 @@ void define_constant(Library& lib, std::string_view name, int value, SourceLocat
   lib.define(factory_schema(fmt::format("new_{}", name), "Tensor self, SymInt[] size"), where)
       .composite(
           [value](const Tensor& self, const Shape& size, MaybeDType dtype, MaybeLayout,
-                  MaybeDevice device,
-                  MaybePinned) { return full(size, value, options_like(self, dtype, device)); },
+                  MaybeDevice device, MaybePinned) {
+            return new_full_composite(self, size, value, dtype, {}, device, {});
+          },
           where);
 }
 
@@ -214,9 +230,7 @@ void define_empty(Library& lib) {
                            MaybeFormat, Tensor&) {});
   lib.define(factory_schema("new_empty", "Tensor self, SymInt[] size"))
       .tag(Tag::uninitialized)
-      .composite([](const Tensor& self, const Shape& size, MaybeDType dtype, MaybeLayout,
-                    MaybeDevice device,
-                    MaybePinned) { return empty(size, options_like(self, dtype, device)); });
+      .composite(new_empty_composite);
 }
 
 void define_full(Library& lib) {
@@ -236,9 +250,7 @@ void define_full(Library& lib) {
       .kernel(Key::cpu, [](const Tensor&, const Scalar& value, MaybeDType, MaybeLayout, MaybeDevice,
                            MaybePinned, MaybeFormat, Tensor& out) { fill_(out, value); });
   lib.define(factory_schema("new_full", "Tensor self, SymInt[] size, Scalar fill_value"))
-      .composite([](const Tensor& self, const Shape& size, const Scalar& value, MaybeDType dtype,
-                    MaybeLayout, MaybeDevice device,
-                    MaybePinned) { return full(size, value, options_like(self, dtype, device)); });
+      .composite(new_full_composite);
   lib.define(factory_schema("scalar_tensor", "Scalar s"))
       .composite([](const Scalar& s, MaybeDType dtype, MaybeLayout, MaybeDevice device,
                     MaybePinned) { return full({}, s, {dtype.value_or(default_dtype), device}); });
