@@ -51,5 +51,36 @@ TEST(Logspace, OfIntegersRunsBetweenWholeExponents) {
   EXPECT_THAT(aten("logspace", {0, 1.2, 3, 10.0, DType::int32}), HasValues({1, 3, 10}));
 }
 
+TEST(Addr, WorksInTheDtypeOfItsTensors) {
+  const Tensor some = tensor({true, false});
+  const Tensor addend = tensor({{false, false}, {false, true}});
+  EXPECT_THAT(aten("addr", {addend, some, some}), IsClose(tensor({{true, false}, {false, true}})));
+  EXPECT_THAT(aten("addr", {addend, some, some, 2, false}), IsClose(addend));
+  expect_refused("addr", {tensor(1), arange(2), arange(2), 0.5}, "'beta' is 0.5");
+  expect_refused("addr", {ones({}), ones({2}), ones({2}), 1, true}, "'alpha'");
+}
+
+TEST(UniqueConsecutive, ComparesWholeSlicesAlongADimension) {
+  const Tensor x = tensor({{1, 1, 1, 1}, {2, 2, 3, 2}});
+  const Values found = get_op("aten::unique_consecutive").call({x, false, false, -1});
+  EXPECT_THAT(found[0].as<Tensor>(), HasValues({{1, 1, 1}, {2, 3, 2}}));
+  EXPECT_THAT(found[1].as<Tensor>(), HasValues({0, 0, 1, 2}));
+  EXPECT_THAT(found[2].as<Tensor>(), HasValues({2, 1, 1}));
+  EXPECT_EQ(aten("unique_consecutive", {ones({0, 2}), true, true, 0}).sizes(), Dims({0, 2}));
+  expect_refused("unique_consecutive", {ones({2, 0}), true, true, 0}, "nothing to compare");
+}
+
+TEST(Arange, OfIntegersCountsUpToAnEndThatIsNotWhole) {
+  EXPECT_THAT(arange(0, 3.1, 1, DType::int64), HasValues({0, 1, 2, 3}));
+}
+
+TEST(MatrixNorm, OfNoElementsIsZero) {
+  EXPECT_THAT(aten("linalg_matrix_norm", {ones({3, 0}), 1}), IsClose(zeros({})));
+}
+
+TEST(BinaryCrossEntropy, RefusesATargetThatIsNoProbability) {
+  expect_refused("binary_cross_entropy", {full({1}, 0.5), full({1}, 2.0)}, "'target'");
+}
+
 }  // namespace
 }  // namespace strata

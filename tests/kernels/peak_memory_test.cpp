@@ -122,5 +122,77 @@ TEST(PeakMemory, OfTakingFromABroadcastTensorFollowsItsOperands) {
       random_operands({{1, 300, 40}}));
 }
 
+TEST(PeakMemory, OfGatheringFromASharedTensorUnderVmapFollowsItsOperands) {
+  const Tensor index = randint(0, 300, {100, 2, 40}, {}, Generator(1));
+  expect_lean(
+      [&](const Operands& x) {
+        return vmap([&](const Tensor& own) { return gather(x[0], 0, own); })(index);
+      },
+      [&](const Operands& x) { return gather(expand(x[0], {100, 300, 40}), 1, index); },
+      random_operands({{300, 40}}));
+}
+
+TEST(PeakMemory, OfDistancesBetweenBroadcastBatchesFollowsItsOperands) {
+  const auto distances = [](const Operands& x) { return cdist(x[0], x[1]); };
+  const auto expanded = [&](const Operands& x) { return distances(expanded_to_batch(x)); };
+  const auto mapped = [](const Operands& x) {
+    return vmap([&](const Tensor& points) { return cdist(points, x[1]); })(x[0]);
+  };
+  expect_lean(distances, expanded, random_operands({{100, 64}, {60, 1, 64}}));
+  expect_lean(mapped, expanded, random_operands({{60, 1, 64}, {100, 64}}));
+}
+
+TEST(PeakMemory, OfInnerProductsOfAllPairsFollowsItsOperands) {
+  const Operands x = random_operands({{100, 1, 128}, {90, 128}});
+  const auto pairs = [](const Operands& all) { return mm(squeeze(all[0], 1), t(all[1])); };
+  const auto unit = [](const Tensor& v) { return v / linalg_vector_norm(v, 2, -1, true); };
+  expect_lean([](const Operands& all) { return aten("linalg_vecdot", {all[0], all[1]}); }, pairs,
+              x);
+  expect_lean([](const Operands& all) { return aten("cosine_similarity", {all[0], all[1], -1}); },
+              [&](const Operands& all) { return pairs({unit(all[0]), unit(all[1])}); }, x);
+}
+
+TEST(PeakMemory, OfChainsAndContractionsFollowsTheirOperands) {
+  expect_lean([](const Operands& x) { return aten("linalg_multi_dot", {x}); },
+              [](const Operands& x) { return mm(mm(x[0], x[1]), x[2]); },
+              random_operands({{800, 3}, {3, 800}, {800, 2}}));
+  expect_lean([](const Operands& x) { return tensordot(x[0], x[1], {1}, {0}); },
+              [](const Operands& x) { return mm(expand(x[0], {800, 700}), x[1]); },
+              random_operands({{800, 1}, {700, 3}}));
+}
+
+TEST(PeakMemory, OfResizingDoesNotGrowAnImageBeforeItShrinksIt) {
+  const auto resized = [](const Tensor& x, const Shape& size) {
+    return aten("upsample_bilinear2d", {x, size, false});
+  };
+  expect_lean([&](const Operands& x) { return resized(x[0], {4, 600}); },
+              [&](const Operands& x) { return resized(resized(x[0], {600, 600}), {4, 600}); },
+              random_operands({{1, 1, 600, 4}}));
+}
+
+TEST(PeakMemory, OfBagsAndOfBilinearHoldsNoCopyOfEachRow) {
+  constexpr size_t pieces = 32 << 20;
+  const Tensor indices = randint(0, 50, {40000}, {}, Generator(1));
+  expect_lean(
+      [&](const Operands& x) {
+        return embedding_bag(
+            x[0], indices, arange(0, 40000, 100),
+            {.scale_grad_by_freq = true, .mode = BagMode::sum, .per_sample_weights = x[1]});
+      },
+      [&](const Operands& x) {
+        return sum(view(embedding(x[0], indices, -1, true) * unsqueeze(x[1], 1), {400, 100, 128}),
+                   1);
+      },
+      random_operands({{50, 128}, {40000}}), pieces);
+
+  const NoGradScope no_grad;
+  const Operands x = random_operands({{6000, 2}, {6000, 32}, {32, 2, 32}});
+  const size_t before = memory_stats().bytes_in_use;
+  reset_peak_memory();
+  const Tensor y = aten("bilinear", {x[0], x[1], x[2]});
+  EXPECT_LE(memory_stats().peak_bytes_in_use - before, pieces / 2);
+  EXPECT_THAT(y, IsClose(einsum("bi,bj,oij->bo", x), Tolerance{1e-9, 1e-9}));
+}
+
 }  // namespace
 }  // namespace strata

@@ -65,8 +65,12 @@ Tensor bincount_composite(const Tensor& self, const Tensor& weights, SymInt minl
     require_shape({"weights", weights.spec()}, self.sym_sizes());
     terms = to(weights, DType::float64);  // A float32 total would stall at 2^24.
   }
-  const SymInt length = item(max(constant_pad_nd(bins + 1, {0, 1}))).to_sym_int();
-  check(length >= 0);
+  // Under vmap all examples need the same length. `index_add` refuses a bin beyond it.
+  SymInt length = minlength;
+  if (!self.keys().has(Key::vmap) || is_known(minlength == 0)) {
+    length = item(max(constant_pad_nd(bins + 1, {0, 1}))).to_sym_int();
+    check(length >= 0);
+  }
   const Tensor totals = index_add(new_zeros(terms, {sym_max(length, minlength)}), 0, bins, terms);
   return weights.defined() && weights.dtype() == DType::float32 ? to(totals, DType::float32)
                                                                 : totals;
@@ -110,13 +114,16 @@ Tensor histc_composite(const Tensor& self, int64_t bins, const Scalar& min, cons
 
 using Distinct = std::tuple<Tensor, Tensor, Tensor>;
 
-/// One element for each run of equal ones in a vector, the run of each element, and their lengths.
-Distinct runs_of(const Tensor& line) {
-  const Tensor positions = arange(line.sym_size(0), line.device());
-  const Tensor is_first = (positions == 0) | (line != roll(line, {1}));
+/// One slice along dimension 0 for each run of equal ones, the run of each slice, and their
+/// lengths.
+Distinct runs_of(const Tensor& slices) {
+  const Tensor positions = arange(slices.sym_size(0), slices.device());
+  const Tensor differs = slices != roll(slices, {1}, {0});
+  const Tensor is_first =
+      (positions == 0) | (slices.dim() == 1 ? differs : any(flatten(differs, 1), 1));
   const Tensor starts = select(nonzero(is_first), 1, 0);
-  return {index_select(line, 0, starts), cumsum(is_first, 0) - 1,
-          diff(starts, 1, 0, {}, new_full(starts, {1}, line.sym_size(0)))};
+  return {index_select(slices, 0, starts), cumsum(is_first, 0) - 1,
+          diff(starts, 1, 0, {}, new_full(starts, {1}, slices.sym_size(0)))};
 }
 
 /// What was not asked for is empty.
@@ -137,12 +144,19 @@ Distinct unique_composite(const Tensor& self, bool /*sorted*/, bool return_inver
 
 Distinct unique_consecutive_composite(const Tensor& self, bool return_inverse, bool return_counts,
                                       std::optional<int64_t> dim) {
-  if (dim && (self.dim() != 1 || wrap_dim(*dim, 1) != 0)) {
-    throw ValueError(
-        "argument 'dim' is {} for shape {}, but only single elements can be compared; leave it out",
-        *dim, self.sym_sizes());
+  if (!dim) {
+    return as_asked(runs_of(flatten(detach(self))), self.sym_sizes(), return_inverse,
+                    return_counts);
   }
-  return as_asked(runs_of(flatten(detach(self))), self.sym_sizes(), return_inverse, return_counts);
+  const Tensor slices = movedim(detach(self), *dim, 0);
+  if (self.dim() == 0 || !std::all_of(slices.sym_sizes().begin() + 1, slices.sym_sizes().end(),
+                                      [](SymInt size) { return expect(size > 0); })) {
+    throw ShapeError("argument 'self' has shape {}, so along dim {} there is nothing to compare",
+                     self.sym_sizes(), *dim);
+  }
+  // Here ATen gives all three, whatever was asked for.
+  const auto [values, inverse, counts] = runs_of(slices);
+  return {contiguous(movedim(values, 0, *dim)), inverse, counts};
 }
 
 /// The first `size` rows of `nonzero`, padded. Row i is where the running count first exceeds i.

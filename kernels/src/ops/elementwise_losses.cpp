@@ -94,7 +94,8 @@ Tensor binary_cross_entropy_composite(const Tensor& self, const Tensor& target,
   require_same_dtype({"self", self.spec()}, {"target", target.spec()});
   require_shape({"target", target.spec()}, self.sym_sizes());
   const Tensor p = widen(self);
-  const Tensor wanted = widen(target);
+  // The checked copy gives the value, and `target` the gradient.
+  const Tensor wanted = widen(checked(target, "target", 0, 1) + (target - detach(target)));
   // As in PyTorch, a logarithm is at least -100, and its slope at most 1e12. That leaves the
   // gradient room to be scaled, and to be multiplied by the tiny slope of whatever gave `self`.
   constexpr double floor = -100;

@@ -12,6 +12,7 @@
 
 #include "builtin.h"
 #include "families/view.h"
+#include "ops/bounded.h"
 #include "ops/checks.h"
 #include "ops/positions.h"
 #include "ops/precision.h"
@@ -138,7 +139,10 @@ Tensor bag_sum_weight_vjp(const Tensor& grad, const TensorSpec& weight, const Te
 
 Tensor bag_sum_factors_vjp(const Tensor& grad, const Tensor& weight, const Tensor& indices,
                            const Tensor& bags) {
-  return sum(widen(index_select(weight, 0, indices)) * index_select(grad, 0, bags), 1);
+  return by_row_pieces(
+      indices, bags, weight.sym_size(1), [&](const Tensor& rows, const Tensor& own_bags) {
+        return sum(widen(index_select(weight, 0, rows)) * index_select(grad, 0, own_bags), 1);
+      });
 }
 
 /// For `bag_sum` and `bag_argmax`: one call, with the examples' bags and tables laid end to end.
@@ -215,12 +219,18 @@ BagResults embedding_bag_composite(const Tensor& weight, const Tensor& indices,
   const bool is_mean = static_cast<BagMode>(mode) == BagMode::mean;
   const bool widens = is_mean && is_half_type(weight.dtype());
   Tensor out;
-  if (scale_grad_by_freq || widens) {
+  // It widens and scales the rows that are looked up, unless the table is smaller.
+  if ((scale_grad_by_freq || widens) && !is_known(count > weight.sym_size(0))) {
     const Tensor rows = embedding(weight, indices, -1, scale_grad_by_freq);
     out = kept(bag_sum(widens ? widen(rows) : rows, arange(count, {DType::int64, bags.device()}),
                        bags, with_spare, per_sample_weights));
   } else {
-    out = kept(bag_sum(weight, indices, bags, with_spare, per_sample_weights));
+    Tensor table = widens ? widen(weight) : weight;
+    if (scale_grad_by_freq) {
+      const Tensor uses = occurrences(indices, weight.sym_size(0));
+      table = with_gradient_divided(table, unsqueeze(clamp(uses, 1), 1));
+    }
+    out = kept(bag_sum(table, indices, bags, with_spare, per_sample_weights));
   }
   if (is_mean) {
     out = to(out / unsqueeze(clamp(sizes, 1), 1), weight.dtype());

@@ -297,6 +297,18 @@ BatchResult along_index_batch(const BatchCall& call) {
   return {{example_result(call).dim() == 0 ? squeeze(result, 1) : result}};
 }
 
+/// Examples that share `self` pick from it in one call. It then gets one gradient, rather than one
+/// for each example.
+BatchResult gather_batch(const BatchCall& call) {
+  const auto& self = call.args[0].as<Tensor>();
+  if (call.dim_of(0) || self.dim() == 0 || example_result(call).dim() != self.dim()) {
+    return along_index_batch(call);
+  }
+  const int64_t dim = wrap_dim(call.args[1].as<int64_t>(), self.dim());
+  const Tensor index = movedim(batch_first(call, 2), 0, dim);
+  return {{view(gather(self, dim, flatten(index, dim, dim + 1)), index.sym_sizes())}, {dim}};
+}
+
 /// Defines an operator that `write`s to a copy of `self`, and its in-place form.
 template <class Rule, class... Args>
 OpBuilder<Op> define_scatter(Library& lib, std::string_view schema, Rule rule,
@@ -343,7 +355,7 @@ void define_gather_ops(Builtins& libs) {
             return scatter_add(expanded_zeros(grad, self.shape), dim, index, grad);
           }))
       .tag(Tag::linear)
-      .batch(along_index_batch);
+      .batch(gather_batch);
 
   define_scatter(lib, "scatter.src(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
                  scatter_spec, scatter_cpu)

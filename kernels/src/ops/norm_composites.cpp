@@ -13,6 +13,7 @@
 #include "builtin.h"
 #include "families/derived.h"
 #include "families/in_place.h"
+#include "ops/bounded.h"
 #include "ops/checks.h"
 #include "ops/precision.h"
 
@@ -52,6 +53,9 @@ Tensor matrix_norm(const Tensor& self, const Scalar& ord, const Dims& dim, bool 
   }
   const bool by_row = std::isinf(order);
   const Tensor sums = linalg_vector_norm(self, 1, dims[by_row ? 1 : 0], true, dtype);
+  if (order > 0 && guard_or_false(sums.sym_size(dims[by_row ? 0 : 1]) == 0)) {
+    return sum(sums, dims, keepdim);  // The greatest of no norms is 0.
+  }
   return order > 0 ? amax(sums, dims, keepdim) : amin(sums, dims, keepdim);
 }
 
@@ -105,10 +109,10 @@ Tensor cosine_similarity_composite(const Tensor& x1, const Tensor& x2, int64_t d
   }
   const Shape shape = broadcast_shapes(x1.sym_sizes(), x2.sym_sizes(), "x1", "x2");
   const auto direction = [&](const Tensor& x) {
-    const Tensor vectors = expand(widen(to(x, dtype)), shape);
+    const Tensor vectors = expanded_along(widen(to(x, dtype)), shape, dim);
     return vectors / clamp_min(linalg_vector_norm(vectors, 2, dim, true), eps);
   };
-  return to(sum(direction(x1) * direction(x2), dim), dtype);
+  return to(inner_products(direction(x1), direction(x2), dim), dtype);
 }
 
 /// The norm of each slice along `dim`, in a shape that broadcasts against `x`.

@@ -17,6 +17,7 @@
 #include "families/reduction.h"
 #include "ops/checks.h"
 #include "ops/precision.h"
+#include "ops/row_folding.h"
 #include "ops/shape_parts.h"
 
 namespace strata {
@@ -216,7 +217,21 @@ Tensor cdist_composite(const Tensor& x1, const Tensor& x2, double p,
                        std::optional<int64_t> compute_mode) {
   require_floating(x1.dtype(), "x1");
   require_same_dtype({"x1", x1.spec()}, {"x2", x2.spec()});
-  return to(call<"aten::_cdist_forward">(widen(x1), widen(x2), p, compute_mode), x1.dtype());
+  const auto distances = [&](const Tensor& a, const Tensor& b, const Shape& /*batch*/) {
+    return call<"aten::_cdist_forward">(widen(a), widen(b), p, compute_mode);
+  };
+  const Shape batch = common_batch(x1.sym_sizes(), x2.sym_sizes(), "x1", "x2");
+  const bool folds = std::min(x1.dim(), x2.dim()) >= 2 &&
+                     !is_cheap_to_expand(x1.sym_sizes(), x2.sym_sizes(), batch);
+  return to(folds ? pair_rows_folded(x1, x2, batch, distances) : distances(x1, x2, batch),
+            x1.dtype());
+}
+
+/// A side without a batch is broadcast, which `cdist` does without copying it.
+BatchResult cdist_batch(const BatchCall& call) {
+  const int64_t rank = example_result(call).dim();
+  return {{cdist_composite(batch_aligned(call, rank, 0), batch_aligned(call, rank, 1),
+                           call.args[2].as<double>(), call.args[3].as<std::optional<int64_t>>())}};
 }
 
 /// Where the elements above the diagonal lie in a flattened square of that size.
@@ -269,7 +284,7 @@ void define_norm_ops(Builtins& libs) {
       .tag(Tag::autocast_wide)
       .vjp(cdist_vjp())
       .jvp(from_vjp)
-      .batch(batch_as_leading);
+      .batch(cdist_batch);
   aten.define(
           "_cdist_backward(Tensor grad_output, Tensor x1, Tensor x2, float p, Tensor cdist) -> "
           "Tensor")

@@ -13,6 +13,7 @@
 
 #include "builtin.h"
 #include "families/derived.h"
+#include "ops/bounded.h"
 #include "ops/checks.h"
 #include "ops/positions.h"
 #include "ops/precision.h"
@@ -31,10 +32,21 @@ Tensor addmv_composite(const Tensor& self, const Tensor& mat, const Tensor& vec,
 
 Tensor addr_composite(const Tensor& self, const Tensor& vec1, const Tensor& vec2,
                       const Scalar& beta, const Scalar& alpha) {
-  const Tensor product = outer(vec1, vec2);
+  const DType dtype = promoted_dtype(self.spec(), vec1.spec(), vec2.spec());
+  const auto factor = [&](const Scalar& given, std::string_view name) {
+    const bool is_bool = given.dtype() == DType::boolean;
+    if (is_bool ? dtype != DType::boolean : given.is_floating() && !is_floating(dtype)) {
+      throw TypeError("argument '{}' is {}, which cannot scale {} operands; pass an integer", name,
+                      given, dtype);
+    }
+    return dtype == DType::boolean ? Scalar(!given.is(0)) : given;
+  };
+  const Tensor product = outer(widen(to(vec1, dtype)), widen(to(vec2, dtype)));
   require_broadcasts_to({"self", self.spec()}, {"the product", product.spec()});
+  const Scalar scale = factor(beta, "beta");
   // As in `addmm`, a `beta` of 0 keeps a NaN in `self` from spreading.
-  return add(beta.is(0) ? zeros_like(self) : self * beta, product, alpha);
+  const Tensor addend = beta.is(0) ? zeros_like(self) : widen(to(self, dtype)) * scale;
+  return to(add(addend, product, factor(alpha, "alpha")), dtype);
 }
 
 Tensor addbmm_composite(const Tensor& self, const Tensor& batch1, const Tensor& batch2,
@@ -78,15 +90,27 @@ Tensor tensordot_composite(const Tensor& self, const Tensor& other, const Dims& 
   }
   const Dims left = wrap_dims(dims_self, self.dim(), "dims_self");
   const Dims right = wrap_dims(dims_other, other.dim(), "dims_other");
-  Shape left_shape = self.sym_sizes();
-  Shape right_shape = other.sym_sizes();
+  const auto summed = [](const Tensor& terms, int64_t dim) {
+    return sum(terms, dim, true, is_half_type(terms.dtype()) ? DType::float32 : terms.dtype());
+  };
+  Tensor x = self;
+  Tensor y = other;
   for (size_t i = 0; i < left.size(); ++i) {
-    const Shape common = broadcast_shapes({self.sym_size(left[i])}, {other.sym_size(right[i])});
-    left_shape[left[i]] = right_shape[right[i]] = common[0];
+    const SymInt size = broadcast_shapes({self.sym_size(left[i])}, {other.sym_size(right[i])})[0];
+    // What has size 1 along a sum is a common factor of its terms.
+    const auto is_factor = [&](SymInt own) {
+      return !is_known(own == size) && guard_or_false(own == 1);
+    };
+    if (is_factor(self.sym_size(left[i]))) {
+      y = summed(y, right[i]);
+    } else if (is_factor(other.sym_size(right[i]))) {
+      x = summed(x, left[i]);
+    }
   }
-  const Contracted a(expand(self, left_shape), left);
-  const Contracted b(expand(other, right_shape), right);
-  return view(mm(a.matrix, t(b.matrix)), joined(a.kept, b.kept));
+  const bool is_widened = x.dtype() != y.dtype();
+  const Contracted a(is_widened ? widen(x) : x, left);
+  const Contracted b(is_widened ? widen(y) : y, right);
+  return view(round_to(mm(a.matrix, t(b.matrix)), self.dtype()), joined(a.kept, b.kept));
 }
 
 Tensor inner_composite(const Tensor& self, const Tensor& other) {
@@ -101,21 +125,33 @@ Tensor inner_composite(const Tensor& self, const Tensor& other) {
 Tensor vecdot_composite(const Tensor& x, const Tensor& y, int64_t dim) {
   require_floating(x.dtype(), "x");
   require_same_dtype({"x", x.spec()}, {"y", y.spec()});
-  return round_to(sum(widen(x) * widen(y), dim), x.dtype());
+  return round_to(inner_products(widen(x), widen(y), dim), x.dtype());
 }
 
-Tensor multi_dot_composite(const Tensors& tensors) {
+/// Multiplies first the neighbours whose product is smallest, as far as their sizes are known.
+Tensor multi_dot_composite(const Tensors& given) {
+  Tensors tensors = given;
   if (tensors.size() < 2) {
     throw ValueError("argument 'tensors' has {} tensors, but needs two at least", tensors.size());
   }
-  Tensor product;
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (tensors[i].dim() != 1 || (i != 0 && i + 1 != tensors.size())) {
       require_rank({fmt::format("tensors[{}]", i), tensors[i].spec()}, 2);
     }
-    product = i == 0 ? tensors[i] : matmul(product, tensors[i]);
   }
-  return product;
+  const auto product_size = [&](int64_t i) {
+    return numel(all_but_last(tensors[i].sym_sizes(), 1)) *
+           (tensors[i + 1].dim() == 1 ? 1 : tensors[i + 1].sym_size(1));
+  };
+  while (tensors.size() > 1) {
+    int64_t best = 0;
+    for (int64_t i = 1; i + 1 < std::ssize(tensors); ++i) {
+      best = is_known(product_size(i) < product_size(best)) ? i : best;
+    }
+    tensors[best] = matmul(tensors[best], tensors[best + 1]);
+    tensors.erase(tensors.begin() + best + 1);
+  }
+  return tensors[0];
 }
 
 Tensor kron_composite(const Tensor& self, const Tensor& other) {
@@ -163,10 +199,20 @@ Tensor bilinear_composite(const Tensor& input1, const Tensor& input2, const Tens
   require_shape({"input2", input2.spec()}, joined(batch, {weight.sym_size(2)}));
   require_same_dtype({"weight", weight.spec()}, {"input1", input1.spec()});
   require_same_dtype({"weight", weight.spec()}, {"input2", input2.spec()});
-  const Tensor halfway = tensordot(widen(input1), widen(weight), {-1}, {1});
-  Tensor result = squeeze(matmul(halfway, unsqueeze(widen(input2), -1)), -1);
+  const auto as_matrix = [&](const Tensor& x) {
+    return reshape(widen(x), {numel(batch), x.sym_size(-1)});
+  };
+  const Tensor weights = flatten(transpose(widen(weight), 0, 1), 1);
+  const Shape each = {weight.sym_size(0), weight.sym_size(2)};
+  Tensor result =
+      view(by_row_pieces(as_matrix(input1), as_matrix(input2), numel(each),
+                         [&](const Tensor& a, const Tensor& b) {
+                           return bmm(unflatten(mm(a, weights), 1, each), unsqueeze(b, 2));
+                         }),
+           joined(batch, {weight.sym_size(0)}));
   if (bias.defined()) {
     require_shape({"bias", bias.spec()}, {weight.sym_size(0)});
+    require_same_dtype({"weight", weight.spec()}, {"bias", bias.spec()});
     result = result + bias;
   }
   return round_to(result,

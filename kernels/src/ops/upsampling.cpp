@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "builtin.h"
+#include "families/window.h"
 #include "ops/image_layout.h"
 #include "ops/taps.h"
 
@@ -97,6 +98,13 @@ std::vector<Resized> resized_dims(const Tensor& input, int64_t count, const Outp
                        each.from, each.to);
     }
     dims.push_back(each);
+  }
+  require_channels({"input", input.spec()}, count);
+  // Growing before shrinking would make an image far larger than both. Bytes are rounded between
+  // the passes, so theirs keep PyTorch's order.
+  if (input.dtype() != DType::uint8) {
+    std::ranges::stable_partition(
+        dims, [](const Resized& each) { return !is_known(each.to > each.from); });
   }
   return dims;
 }
