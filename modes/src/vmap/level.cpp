@@ -68,10 +68,8 @@ const TensorSpec* tensor_at(std::span<const ResultSpec> results, size_t position
 [[noreturn]] void refuse_write(const Parameter& argument) {
   throw ValueError(
       "vmap cannot write batched values into argument '{}', which is not batched; use the operator "
-      "that "
-      "returns a new tensor, make the destination from a batched tensor with zeros_like(), or wrap "
-      "the "
-      "function in functionalize()",
+      "that returns a new tensor, make the destination from a batched tensor with zeros_like(), or "
+      "wrap the function in functionalize()",
       argument.name);
 }
 
@@ -118,6 +116,7 @@ detail::Batched VmapLevel::run(const detail::FlatFunction& f, const detail::Batc
       wrapped.push_back(input);
       continue;
     }
+    overlap_.add_input(input, *dim);
     // Two inputs alias within each example only if their examples lie equally far apart.
     Values& others = earlier[input.storage().impl()];
     const Value* const alike = std::ranges::find_if(others, [&](const Value& other) {
@@ -139,7 +138,19 @@ detail::Batched VmapLevel::run(const detail::FlatFunction& f, const detail::Batc
   return outputs;
 }
 
+void VmapLevel::note_uses(const Op& op, Arguments args) {
+  if (op.has_tag(Tag::view) || op.has_tag(Tag::changes_metadata)) {
+    return;
+  }
+  for (size_t i = 0; i < args.size(); ++i) {
+    for_each_tensor(args.subspan(i, 1), [&](const Tensor& tensor) {
+      overlap_.note_use(value_of(tensor), dim_of(tensor), op.schema().arguments[i].is_written());
+    });
+  }
+}
+
 Values VmapLevel::handle(const Op& op, Arguments args) {
+  note_uses(op, args);
   const bool is_random = op.has_tag(Tag::random);
   if (is_random && randomness_ == Randomness::error) {
     throw ValueError(
@@ -191,6 +202,7 @@ Values VmapLevel::handle(const Op& op, Arguments args, const BatchRule& rule, bo
   if (is_random && randomness_ == Randomness::same && draws_ != nullptr) {
     throw ValueError("chunks cannot share the draws of its function; leave out .chunk_size");
   }
+  note_uses(op, args);
   return is_random || tracks_any(args) ? apply(rule, op, args, {}) : op.call(args);
 }
 

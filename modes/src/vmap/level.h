@@ -5,6 +5,8 @@
 
 #include <vector>
 
+#include "vmap/example_overlap.h"
+
 namespace strata {
 
 /// The draws that all examples share, kept so that each later chunk can have the same.
@@ -34,6 +36,7 @@ class VmapLevel final : public detail::Level {
   [[nodiscard]] Tensor wrap(Tensor value, BatchDim dim, Arguments relatives) const;
   [[nodiscard]] Tensor batch_first(const Tensor& tensor) const;
 
+  void note_uses(const Op& op, Arguments args);
   Values call_pure(const Op& op, Arguments args);
   Values apply(const BatchRule& rule, const Op& op, Arguments args,
                std::span<const ResultSpec> example_results);
@@ -45,6 +48,7 @@ class VmapLevel final : public detail::Level {
   SymInt batch_size_;
   Randomness randomness_;
   SharedDraws* draws_;
+  ExampleOverlap overlap_;
 };
 
 /// What stands in for a missing rule: a call for each example, or for a view its geometry.
