@@ -1,9 +1,11 @@
 #include <omp.h>
+#include <strata/core/detail/thread_state.h>
 #include <strata/kernels/parallel.h>
 
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <utility>
 
 #include "cpu/team.h"
 
@@ -78,6 +80,7 @@ void detail::run_in_parallel(int64_t count, int64_t grain, RangeFunction functio
   std::atomic_flag failed;
   std::exception_ptr failure;
   double work = 0;
+  Substitutes* const substitutes = thread_state.substitutes;
   // Always the full team: libgomp ends and restarts threads when the team's size changes.
 #pragma omp parallel default(shared) reduction(+ : work)
   {
@@ -86,6 +89,8 @@ void detail::run_in_parallel(int64_t count, int64_t grain, RangeFunction functio
     const auto start_of = [&](int64_t index) {
       return (count / workers * index) + std::min(index, count % workers);
     };
+    // The body may read a module's tensors, and must see the ones that its caller does.
+    Substitutes* const own_substitutes = std::exchange(thread_state.substitutes, substitutes);
     try {
       if (worker < workers) {
         const double own_start = omp_get_wtime();
@@ -97,6 +102,7 @@ void detail::run_in_parallel(int64_t count, int64_t grain, RangeFunction functio
         failure = std::current_exception();
       }
     }
+    thread_state.substitutes = own_substitutes;
   }
   const double end = omp_get_wtime();
   account.record(end, end - start, work);
