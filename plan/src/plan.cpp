@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 #include <strata/autograd/grad_mode.h>
+#include <strata/graph/detail/admission.h>
 #include <strata/graph/detail/aliases.h>
 #include <strata/graph/passes.h>
 #include <strata/modes/functionalize.h>
@@ -33,14 +34,6 @@ Graph lower(const detail::BoxedFunction& interpret, Arguments args) {
     }
   }
   return graph;
-}
-
-/// Two storages may wrap the same outside memory.
-bool overlap(const Storage& a, const Storage& b) {
-  const auto starts_within = [](const Storage& first, const Storage& second) {
-    return std::less()(first.borrowed_data(), second.borrowed_data() + second.bytes());
-  };
-  return starts_within(a, b) && starts_within(b, a);
 }
 
 }  // namespace
@@ -105,9 +98,9 @@ void Plan::fix_weights(Graph& graph, std::span<Node* const> named, Arguments arg
 std::optional<Values> Plan::try_run(Arguments args) const {
   // A plan makes its writes last, so a constant in the same memory would show them too late.
   const auto reaches_constant = [&](size_t position) {
-    const Storage& target = args[position].as<Tensor>().storage();
+    const auto& target = args[position].as<Tensor>();
     return std::ranges::any_of(
-        constants_, [&](const auto& each) { return overlap(each.second.storage, target); });
+        constants_, [&](const auto& each) { return detail::may_overlap(each.first, target); });
   };
   return graph_ && std::ranges::none_of(written_, reaches_constant) ? graph_->try_call(args)
                                                                     : std::nullopt;
