@@ -231,7 +231,7 @@ class Pass {
     }
     Gradients input_grads;
     try {
-      input_grads = run_pullback(node.pullback.get(), node.outputs, grads, needs);
+      input_grads = run_pullback(node.op(), node.pullback.get(), node.outputs, grads, needs);
     } catch (...) {
       node.is_released = node.is_released && !releases;
       throw;
@@ -257,8 +257,7 @@ class Pass {
       if (slot->is_real && !grad.has_data()) {
         throw AutogradError(
             "backward: a fake gradient reached the real leaf {}{}; pass that leaf to trace(), "
-            "convert "
-            "it with FakeMode::from_real(), or use gradients()",
+            "convert it with FakeMode::from_real(), or use gradients()",
             slot->layout.dtype, slot->layout.shape);
       }
       grad = laid_out(std::move(grad), slot->layout);

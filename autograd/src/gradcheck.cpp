@@ -145,8 +145,7 @@ class Check {
         if (!(std::abs(actual - expected) <= absolute + (relative * std::abs(expected)))) {
           return fmt::format(
               "the derivative of element {} of floating result {} by element {} of input {} is {} "
-              "by "
-              "backward, but {} by finite differences",
+              "by backward, but {} by finite differences",
               row, o, element, positions_[i], actual, expected);
         }
       }

@@ -38,11 +38,24 @@ Tensor conform(Tensor grad, const GradientSpec& spec, size_t slot) {
   return grad;
 }
 
-Gradients run_pullback(const Pullback* pullback, std::span<const GradientSpec> outputs,
-                       std::span<Tensor> grads, const Needs& needs) {
-  if (pullback == nullptr) {
+void throw_missing_rule(const Op& op, std::string_view advice) {
+  // Under a transform, a writing operator arrives as its pure twin.
+  if (op.schema().is_mutating() || op.name().starts_with("functional::") ||
+      op.name().starts_with("functional_aliased::")) {
     throw MissingRuleError(
-        "the operator has no vjp rule; add one with .vjp(), or detach() its arguments");
+        "the operator writes to an argument, so it has no vjp rule or jvp rule of its own; give "
+        "the rule to a pure operator and name that in writes_result_of(), make it a composite, or "
+        "detach() its arguments");
+  }
+  throw MissingRuleError("{}", advice);
+}
+
+Gradients run_pullback(const Op& op, const Pullback* pullback,
+                       std::span<const GradientSpec> outputs, std::span<Tensor> grads,
+                       const Needs& needs) {
+  if (pullback == nullptr) {
+    throw_missing_rule(
+        op, "the operator has no vjp rule; add one with .vjp(), or detach() its arguments");
   }
   for (size_t i = 0; i < grads.size(); ++i) {
     if (const GradientSpec& spec = outputs[i];
@@ -80,8 +93,7 @@ void check_unchanged(const Tensor& saved, detail::ContentStamp stamp) {
   const char* const writer = storage.last_writer();
   throw AutogradError(
       "a {}{} tensor that was saved for backward has since been written to, {}; write to a clone, "
-      "or "
-      "use the operator that returns a new tensor",
+      "or use the operator that returns a new tensor",
       saved.dtype(), saved.sym_sizes(),
       writer == nullptr ? "through a pointer"
                         : fmt::format("last by {}{}", writer,

@@ -32,13 +32,16 @@ void for_each_slot(std::span<const Parameter> declared, Arguments values, const 
 /// Sums a gradient down from a broadcast shape, and casts it.
 [[nodiscard]] Tensor conform(Tensor grad, const GradientSpec& spec, size_t slot);
 
+/// Throws MissingRuleError with `advice`, or with other advice if `op` would refuse that rule.
+[[noreturn]] void throw_missing_rule(const Op& op, std::string_view advice);
+
 /// Runs `pullback` with zeros for the gradients that never came, and checks that it fills every
 /// slot.
-[[nodiscard]] Gradients run_pullback(const Pullback* pullback,
+[[nodiscard]] Gradients run_pullback(const Op& op, const Pullback* pullback,
                                      std::span<const GradientSpec> outputs, std::span<Tensor> grads,
                                      const Needs& needs);
 
-/// Throws unless the storage of `saved` still has the version at which it was saved.
+/// Throws if `saved` has been written to since it was stamped.
 void check_unchanged(const Tensor& saved, detail::ContentStamp stamp);
 
 }  // namespace strata::autograd

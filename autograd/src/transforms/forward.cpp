@@ -32,8 +32,8 @@ std::unique_ptr<Pullback> pullback_of(const DualCall& call) {
   std::unique_ptr<Pullback> pullback = autograd::PlainSaving(needs_of(call), call.outputs)
                                            .run(guard.load(call.op.record()).vjp, call.args);
   if (!pullback) {
-    throw MissingRuleError(
-        "forward mode needs a jvp rule, or a vjp rule to derive one from; add one");
+    autograd::throw_missing_rule(
+        call.op, "forward mode needs a jvp rule, or a vjp rule to derive one from; add one");
   }
   return pullback;
 }
@@ -80,8 +80,8 @@ Gradients sum_diagonal_parts(const DualCall& call) {
       Needs only(call.tangents.size(), false);
       only[slot] = true;
       const autograd::GradientSpec spec(output);
-      if (const Tensor part =
-              autograd::run_pullback(pullback.get(), {&spec, 1}, {&tangent, 1}, only)[slot];
+      if (const Tensor part = autograd::run_pullback(call.op, pullback.get(), {&spec, 1},
+                                                     {&tangent, 1}, only)[slot];
           part.defined()) {
         total = total.defined() ? total + part : part;
       }
@@ -113,7 +113,7 @@ Gradients transpose_pullback(const DualCall& call) {
   std::vector<Tensor> tangents;
   const auto backward = [&](std::span<const Tensor> cotangents) {
     Gradients arrived = by_output(cotangents);
-    const Gradients grads = autograd::run_pullback(pullback.get(), specs, arrived, needs);
+    const Gradients grads = autograd::run_pullback(call.op, pullback.get(), specs, arrived, needs);
     std::vector<Tensor> reached;
     for (size_t slot = 0; slot < grads.size(); ++slot) {
       if (needs[slot] && grads[slot].defined()) {
@@ -140,7 +140,8 @@ Gradients push_forward(const DualCall& call) {
   if (table.has_tag(Tag::pointwise) && call.outputs.size() == 1) {
     return sum_diagonal_parts(call);
   }
-  throw MissingRuleError(
+  autograd::throw_missing_rule(
+      call.op,
       "the operator has no jvp rule; add one with .jvp(), or derive it with .jvp(from_vjp)");
 }
 

@@ -68,8 +68,8 @@ std::vector<Tensor> Program::pull_back(std::span<const Tensor> cotangents) const
     }
     try {
       Gradients sent = autograd::run_pullback(
-          call.pullback.get(), std::span(specs).subspan(call.first_output, call.output_count),
-          arrived, needs);
+          call.op, call.pullback.get(),
+          std::span(specs).subspan(call.first_output, call.output_count), arrived, needs);
       for (size_t slot = 0; slot < sent.size(); ++slot) {
         send(call.inputs[slot], std::move(sent[slot]), slot);
       }
