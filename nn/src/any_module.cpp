@@ -172,6 +172,7 @@ void AnyModule::swap_in(std::string_view path, std::shared_ptr<AnyModule> module
                       parent.type_name());
   }
   parent.check_new_child(module.get());
+  parent.children_[position].second->check_replaceable(path);
   parent.children_[position].second = std::move(module);
 }
 

@@ -292,5 +292,16 @@ TEST_F(TwinFile, OpensBeforeItsOperatorHasEverBeenFunctionalized) {
               Fails<UnsupportedOperatorsError>("run_decompositions()", "without it"));
 }
 
+TEST(Replacing, NeedsAModuleThatSomeGraphCalls) {
+  nn::Sequential net{nn::Identity(), nn::ReLU()};
+  GraphModule plain = unflatten(export_program(net, ones({2})));
+  EXPECT_THAT([&] { plain.replace("0", nn::Tanh()); },
+              Fails<nn::ModuleError>("'0' cannot be replaced", "preserved"));
+
+  GraphModule preserved = unflatten(export_program(net, {.preserved = {"0"}}, ones({2})));
+  preserved.replace("0", nn::Lambda([](const Tensor& x) { return x * 3; }));
+  EXPECT_THAT(Tensor(preserved(ones({2}))), HasValues({3, 3}));
+}
+
 }  // namespace
 }  // namespace strata::models

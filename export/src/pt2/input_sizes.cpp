@@ -37,8 +37,7 @@ std::string as_code(std::string_view text) {
 [[noreturn]] void refuse_guard(std::string_view text, std::string_view reason) {
   throw IoError(
       "its guard {} cannot be evaluated: {}. The model could take a wrong branch without it; "
-      "export "
-      "with contiguous examples, or with the sizes that it names static",
+      "export with contiguous examples, or with the sizes that it names static",
       as_code(text), reason);
 }
 

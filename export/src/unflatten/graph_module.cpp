@@ -245,6 +245,22 @@ void GraphModule::note_conversion(DType dtype) {
   }
 }
 
+void GraphModule::check_replaceable(std::string_view path) const {
+  const auto is_called = [](const nn::AnyModule& module) {
+    const auto* const own = dynamic_cast<const GraphModule*>(&module);
+    return own == nullptr || !own->body().routines.empty();
+  };
+  // One that holds tensors may be replaced for their sake, or to be rid of them.
+  if (!is_called(*this) && slots().empty() &&
+      std::ranges::none_of(descendants(),
+                           [&](const auto& each) { return is_called(*each.second); })) {
+    throw nn::ModuleError(
+        "'{0}' cannot be replaced: it called no operator when it was exported, so no graph calls "
+        "it. Export with '{0}' preserved",
+        path);
+  }
+}
+
 ValueTree GraphModule::forward_trees(const ValueTree& inputs) {
   const std::vector<const Routine*>& rotation = body_->rotation;
   if (rotation.empty()) {

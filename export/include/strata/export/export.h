@@ -78,8 +78,8 @@ namespace detail {
 }  // namespace detail
 
 /// Calls `module` on fakes of `examples`, and captures that as a program. The module and the
-/// examples are left as they were, and the program has copies of the module's tensors. No other
-/// thread may use the module meanwhile.
+/// examples are left as they were, and the program has copies of the module's tensors. Other
+/// threads may use the module meanwhile.
 ///
 ///     ExportedProgram program = export_program(model, {.dynamic = {{x, 0, "batch"}}}, x);
 ///

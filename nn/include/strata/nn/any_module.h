@@ -164,6 +164,9 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
   /// Whether it keeps no reference to a child, so that `replace` is safe.
   [[nodiscard]] virtual bool looks_children_up() const { return false; }
 
+  /// Throws ModuleError if another module at `path`, where this one is, would not be called.
+  virtual void check_replaceable(std::string_view /*path*/) const {}
+
   /// `is_training()`, for a layer that only passes it to operators as their `train` or `training`.
   /// Export then need not trace the other mode to find that out.
   [[nodiscard]] bool training_argument() const;
