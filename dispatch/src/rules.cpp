@@ -63,8 +63,7 @@ std::optional<size_t> count_tensors(std::span<const Parameter> parameters) {
 void refuse_tensor_results(const Schema& schema) {
   throw SchemaError(
       "the shape rule of {} returns a Tensor, but must describe the result with a TensorSpec, as "
-      "in "
-      "`[](const TensorSpec& x) {{ return TensorSpec(x.shape, x.dtype); }}`",
+      "in `[](const TensorSpec& x) {{ return TensorSpec(x.shape, x.dtype); }}`",
       schema);
 }
 

@@ -22,8 +22,7 @@ const Custom& custom_of(const CallablePtr& callable) {
 [[noreturn]] void refuse_captured(const Custom& custom) {
   throw AutogradError(
       "{}: a derivative is wanted for a tensor that the function captures; pass it as an argument, "
-      "or "
-      "detach() it",
+      "or detach() it",
       custom.function.name);
 }
 
@@ -118,8 +117,7 @@ Tensors backward(const Custom& custom, const Tensors& operands, std::span<const 
     if (!custom.drawn_from.empty()) {
       throw AutogradError(
           "custom_vmap: backward would run the function again with other random numbers; draw them "
-          "outside, "
-          "and pass them as an argument");
+          "outside, and pass them as an argument");
     }
     return call_operator(custom_vmap_vjp(custom, operands.size(), by_captured),
                          joined(operands, cotangents));
@@ -229,8 +227,7 @@ Batched draw_unbatched(const Custom& custom, const BatchCall& call) {
   if (call.randomness != Randomness::same) {
     throw ValueError(
         "{} draws random numbers, but vmap batches none of its arguments; draw them outside and "
-        "pass "
-        "them in, or set .randomness to Randomness::same for a draw that all examples share",
+        "pass them in, or set .randomness to Randomness::same for a draw that all examples share",
         custom.function.name);
   }
   Tensors results = call_operator(custom, call.args[0].as<Tensors>());

@@ -251,8 +251,7 @@ Port Tracer::port_of(const Tensor& fake) const {
       !identical(*identity->port.spec(), fake.spec())) {
     throw TraceError(
         "a fake {}{} tensor was used that no call of this trace made; if it comes from outside, "
-        "pass it "
-        "to trace() as an argument",
+        "pass it to trace() as an argument",
         fake.dtype(), fake.sym_sizes());
   }
   return identity->port;

@@ -106,8 +106,7 @@ class ExampleOverlap {
         if (element.is_mapped && element.is_written && element.example == Element::several) {
           throw ValueError(
               "under vmap, one example writes to memory that another one uses, which would not "
-              "give "
-              "what a loop does; clone() one of the tensors that share it");
+              "give what a loop does; clone() one of the tensors that share it");
         }
       }
     }

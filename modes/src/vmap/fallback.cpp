@@ -118,9 +118,8 @@ BatchResult batch_without_rule(const BatchCall& call) {
   if (call.op.has_tag(Tag::data_dependent)) {
     throw ValueError(
         "vmap cannot batch it, as each example could give another size or number, as item() and "
-        "masks "
-        "do; compute with tensors of a fixed shape, choosing with where(), or do this outside "
-        "vmap");
+        "masks do; compute with tensors of a fixed shape, choosing with where(), or do this "
+        "outside vmap");
   }
   const bool is_batched = std::ranges::any_of(call.dims, [](const BatchDims& dims) {
     return std::ranges::any_of(dims, &BatchDim::has_value);

@@ -155,8 +155,7 @@ Values VmapLevel::handle(const Op& op, Arguments args) {
   if (is_random && randomness_ == Randomness::error) {
     throw ValueError(
         "a random operator was called under vmap; set .randomness to Randomness::different for a "
-        "draw for "
-        "each example, or to Randomness::same for one that all share");
+        "draw for each example, or to Randomness::same for one that all share");
   }
   if (!is_random && !tracks_any(args)) {
     return op.call(args);
