@@ -14,8 +14,6 @@ TensorSlot::TensorSlot(Tensor tensor)
       own_(std::move(tensor)) {}
 // NOLINTEND(performance-no-int-to-ptr)
 
-TensorSlot::~TensorSlot() { marked_.impl_.leak(); }
-
 Tensor& Tensor::slot_content() const noexcept {
   for (Substitutes* each = detail::thread_state.substitutes; each != nullptr; each = each->outer) {
     if (const auto found = each->by_slot.find(this); found != each->by_slot.end()) {

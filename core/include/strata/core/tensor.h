@@ -39,7 +39,11 @@ class Tensor {
   Tensor() = default;
   Tensor(const Tensor& other) noexcept : impl_(other.resolved().impl_) {}
   Tensor(Tensor&& other) noexcept : impl_(std::move(other.handle())) {}
-  ~Tensor() = default;
+  ~Tensor() {
+    if (!is_plain()) {
+      impl_.leak();  // A slot's mark owns nothing.
+    }
+  }
 
   // Not for a temporary, since `x[0] = y` would then compile, and write nothing. Use `copy_`.
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): a Ref is assigned by copy and swap.

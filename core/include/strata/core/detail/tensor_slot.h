@@ -14,7 +14,7 @@ class TensorSlot {
   explicit TensorSlot(Tensor tensor);
   TensorSlot(const TensorSlot&) = delete;
   TensorSlot& operator=(const TensorSlot&) = delete;
-  ~TensorSlot();
+  ~TensorSlot() = default;
 
   [[nodiscard]] Tensor& tensor() { return marked_; }
 
