@@ -59,6 +59,7 @@ void GraphBody::inherit(Node& heir, const Node* old, bool takes_all_uses) {
   const auto beside = old != nullptr ? newcomers_beside(*old) : std::unordered_set<const Node*>();
   bool reads_old = false;
   add(&heir);
+  // NOLINTNEXTLINE(modernize-loop-convert): `add` grows the list.
   for (size_t next = 0; next < made.size(); ++next) {
     for_each_port(made[next].first->operands(), [&](const Port& port) {
       reads_old = reads_old || port.node == old;

@@ -173,10 +173,10 @@ TEST(Printing, AlignsRowsInOneNotation) {
 }
 
 TEST(Printing, TakesAPrecisionAsTheNumberOfDigits) {
-  const Tensor x = make(std::vector{3.14159265358979, -20.0});
-  EXPECT_EQ(fmt::format("{:.10}", x), "tensor([  3.1415926536, -20.0000000000], float64[2])");
-  EXPECT_EQ(fmt::format("{:.1e}", x), "tensor([ 3.1e+00, -2.0e+01], float64[2])");
-  EXPECT_EQ(fmt::format("{:7.2f}", x), "tensor([   3.14,  -20.00], float64[2])");
+  const Tensor x = make(std::vector{1.23456789012345, -20.0});
+  EXPECT_EQ(fmt::format("{:.10}", x), "tensor([  1.2345678901, -20.0000000000], float64[2])");
+  EXPECT_EQ(fmt::format("{:.1e}", x), "tensor([ 1.2e+00, -2.0e+01], float64[2])");
+  EXPECT_EQ(fmt::format("{:7.2f}", x), "tensor([   1.23,  -20.00], float64[2])");
   EXPECT_EQ(fmt::format("{:.1}", make({1e-9})), "tensor([1.0e-09], float32[1])");
   EXPECT_EQ(fmt::format("{:.1}", make({123})), "tensor([123], int64[1])");
   EXPECT_EQ(fmt::format("{:.>21}", make(1)), "...tensor(1, int64[])");

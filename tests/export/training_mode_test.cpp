@@ -110,6 +110,7 @@ TEST_F(ModalFile, SwitchesOneModuleAlone) {
     }
   }
   EXPECT_THAT([&] { model.child("inner").train(); }, Fails<nn::ModuleError>("'inner'", "subgraph"));
+  EXPECT_THAT([&] { program.train("nowhere"); }, Fails<nn::ModuleError>("no module 'nowhere'"));
   EXPECT_THAT([&] { program.eval("nowhere"); }, Fails<nn::ModuleError>("no module 'nowhere'"));
 }
 

@@ -249,6 +249,7 @@ class Export {
     }
     // The program copies each value into its buffer, which must change no result.
     std::vector<Storage> overwritten;
+    overwritten.reserve(assigned_.size());
     for (const size_t i : assigned_) {
       overwritten.push_back(traced_memory(stand_ins.at(slots_[i].path)));
     }

@@ -187,7 +187,7 @@ class Writer {
   }
 
   /// What became of `target` in turn, if each write to it was made a pure call on it.
-  [[nodiscard]] std::vector<Port> steps_from(Node& target) const {
+  [[nodiscard]] static std::vector<Port> steps_from(Node& target) {
     const TensorSpec& spec = *Port(target).spec();
     std::vector<Port> steps{target};
     for (size_t next = 0; next < steps.size(); ++next) {

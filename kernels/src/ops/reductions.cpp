@@ -184,7 +184,7 @@ auto define_spread(Library& aten, std::string_view name) {
   using Signature =
       R(const Tensor&, const std::optional<Dims>&, const std::optional<Scalar>&, bool);
   const std::string_view results = std::is_same_v<R, Pair> ? "(Tensor, Tensor)" : "Tensor";
-  const auto builder =
+  auto builder =
       aten.define<Signature>(fmt::format("{}.correction(Tensor self, int[1]? dim=None, *, Scalar? "
                                          "correction=None, bool keepdim=False) -> {}",
                                          name, results))

@@ -103,8 +103,12 @@ std::vector<Resized> resized_dims(const Tensor& input, int64_t count, const Outp
   // Growing before shrinking would make an image far larger than both. Bytes are rounded between
   // the passes, so theirs keep PyTorch's order.
   if (input.dtype() != DType::uint8) {
-    std::ranges::stable_partition(
-        dims, [](const Resized& each) { return !is_known(each.to > each.from); });
+    auto first_growing = dims.begin();
+    for (auto each = dims.begin(); each != dims.end(); ++each) {
+      if (!is_known(each->to > each->from)) {
+        std::rotate(first_growing++, each, std::next(each));
+      }
+    }
   }
   return dims;
 }

@@ -55,7 +55,7 @@ class ExampleOverlap {
       has_write = has_write || use.is_written;
       has_unbatched_use = has_unbatched_use || !use.dim;
       pending.push_back(std::move(use));
-      if (!has_write || !(has_unbatched_use || inputs.size() > 1 || overlaps_itself(inputs[0]))) {
+      if (!has_write || (!has_unbatched_use && inputs.size() == 1 && !overlaps_itself(inputs[0]))) {
         return;
       }
       if (elements.empty()) {

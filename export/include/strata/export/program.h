@@ -131,6 +131,9 @@ struct ExportedProgram {
   /// then updates its statistics in place. Throws nn::ModuleError, and changes nothing, if the
   /// graph lacks what one of them does in that mode.
   void train(bool is_training = true, std::string_view path = "");
+  void train(std::string_view path) { train(true, path); }
+  /// A literal would otherwise convert to `bool`.
+  void train(const char* path) { train(true, path); }
   void eval(std::string_view path = "") { train(false, path); }
   [[nodiscard]] bool is_training(std::string_view path = "") const;
 
