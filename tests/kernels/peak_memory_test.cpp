@@ -34,6 +34,7 @@ Operands with_gradients(const Formula& f, const Operands& operands) {
 /// gives, plus `constant` bytes.
 void expect_lean(const Formula& f, const Formula& reference, const Operands& operands,
                  size_t constant = 1 << 20) {
+  const ExcludeKeys unchecked(Key::schema_check);  // Its copies of the arguments would count.
   const size_t before = memory_stats().bytes_in_use;
   reset_peak_memory();
   const Operands found = with_gradients(f, operands);
@@ -186,6 +187,7 @@ TEST(PeakMemory, OfBagsAndOfBilinearHoldsNoCopyOfEachRow) {
       random_operands({{50, 128}, {40000}}), pieces);
 
   const NoGradScope no_grad;
+  const ExcludeKeys unchecked(Key::schema_check);
   const Operands x = random_operands({{6000, 2}, {6000, 32}, {32, 2, 32}});
   const size_t before = memory_stats().bytes_in_use;
   reset_peak_memory();

@@ -106,7 +106,7 @@ TEST_F(Planner, FreezesNoNumberThatItReadsFromAnExposedConstant) {
   const auto graph =
       planned([&](const Tensor& v) { return (v * factor.item()) + factor; }, ones({1}));
   EXPECT_THAT(graph(ones({1})), HasValues({4}));
-  float* const value = factor.data<float>();
+  auto* const value = factor.data<float>();
   (void)graph(ones({1}));
   *value = 3;
   EXPECT_THAT(graph(ones({1})), HasValues({6}));

@@ -53,7 +53,7 @@ class SchemaSampler {
   }
 
   Tensor draw_tensor(const std::string& name) {
-    const int64_t rank =
+    const auto rank =
         pick<int64_t>({rank_, rank_, rank_, rank_, 1, 1, 2, std::max<int64_t>(rank_ - 1, 0), 0});
     const Shape shape(static_cast<size_t>(rank), size_);
     if (name == "condition" || name == "mask") {
@@ -101,7 +101,7 @@ class SchemaSampler {
 
   Op op_;
   Sampler make_;
-  std::mt19937 random_{1};
+  std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed): every run is the same.
   int64_t rank_ = 0;
   int64_t size_ = 0;
 };

@@ -223,8 +223,7 @@ Tensor average_row_composite(const Tensor& self, const Dims& kernel_size, const 
 
 template <int64_t Rank>
 TensorSpec adaptive_shape(const TensorSpec& self, const Shape& output_size) {
-  // ATen takes a batch of planes without channels, but not one of volumes.
-  (Rank == 3 && self.dim() == 5 ? require_channels : require_images)({"self", self}, Rank);
+  require_images({"self", self}, Rank);
   require_floating(self.dtype, "self");
   return resized(self, per_dimension("output_size", output_size, Rank, 0));
 }
@@ -274,6 +273,11 @@ Tensor adaptive_backward_vjp(const Tensor& grad, const TensorSpec& grad_output) 
 
 template <int64_t Rank>
 Tensor adaptive_composite(const Tensor& self, const Shape& output_size) {
+  // ATen takes a batch of planes without channels, but not one of volumes. The primitive takes
+  // both, since vmap makes such a batch of single volumes.
+  if (Rank == 3 && self.dim() == 5) {
+    require_channels({"self", self.spec()}, Rank);
+  }
   const Shape sizes = spatial_sizes(adaptive_shape<Rank>(self.spec(), output_size).shape, Rank);
   if (is_known(numel(sizes) == 1)) {
     return mean(self, Rank == 2 ? Dims{-2, -1} : Dims{-3, -2, -1}, true);

@@ -59,9 +59,10 @@ class Capture {
     }();
     const std::string name = fmt::format("arg{}", operands_.size());
     // A stride gets a symbol of its own even where it equals a size, since the rules of an
-    // operator run its body on operands that lie otherwise.
+    // operator run its body on operands that lie otherwise. One that depends on data has no
+    // example from which its guards could follow.
     const auto symbol_for = [&](SymInt number, std::string_view stride_name) {
-      return !stride_name.empty() && simplify(number).is_symbolic()
+      return !stride_name.empty() && simplify(number).is_symbolic() && example_of(number)
                  ? tracer_.symbol_like(number, {}, stride_name)
                  : symbols_.symbol_for(number);
     };
