@@ -155,5 +155,14 @@ TEST(ExportedLayers, MatchAGptWithTiedWeights) {
   }
 }
 
+TEST(SavedNorm, KeepsItsRangeWhenExpandedIntoPrimitives) {
+  nn::Sequential norms{nn::RMSNorm(2), nn::Lambda([](const Tensor& x) { return x * 1e25; }),
+                       nn::LayerNorm(2)};
+  const Tensor x = tensor({{1e30, -1e30}});
+  const ExportedProgram loaded =
+      models::through_file(export_program(norms, {.keeps_layers = false}, x));
+  EXPECT_THAT(Tensor(loaded(x)), HasValues({{1, -1}}));
+}
+
 }  // namespace
 }  // namespace strata

@@ -76,28 +76,35 @@ bool GraphWriter::rewrite(Node& node, const Op& op) {
 void GraphWriter::write_standardize(Node& node) {
   const TensorSpec& whole = spec_of({node, 0});
   const TensorSpec& statistic = spec_of({node, 1});
-  const auto mean_of = [&](const Json& x) {
+  const auto mean_of = [&](const Json& x, const TensorSpec& spec) {
     return add_call(
         "aten::mean.dim",
-        {{"self", x}, {"dim", write_literal(Dims{2, 3})}, {"keepdim", write_literal(true)}},
-        statistic);
+        {{"self", x}, {"dim", write_literal(Dims{2, 3})}, {"keepdim", write_literal(true)}}, spec);
   };
   const auto binary = [&](const char* name, const Json& a, const Json& b, const TensorSpec& spec) {
     return add_call(name, {{"self", a}, {"other", b}}, spec);
+  };
+  const auto cast = [&](const Json& x, const TensorSpec& spec) {
+    return add_call("aten::_to_copy", {{"self", x}, {"dtype", write_literal(spec.dtype)}}, spec);
   };
   // The results are contiguous, and later nodes may rely on that.
   Json x = add_call("aten::contiguous", {{"self", argument(node.operands()[0])}}, whole);
   Json mean;
   if (literal_at(node, 3).as<bool>()) {
-    mean = mean_of(x);
+    mean = mean_of(x, statistic);
     x = binary("aten::sub.Tensor", x, mean, whole);
   }
-  const Json variance = mean_of(binary("aten::mul.Tensor", x, x, whole));
+  // The squares may not fit the dtype, though the result does.
+  const TensorSpec wide_whole(whole.shape, DType::float64);
+  const TensorSpec wide_statistic(statistic.shape, DType::float64);
+  const Json wide = cast(x, wide_whole);
+  const Json variance = mean_of(binary("aten::mul.Tensor", wide, wide, wide_whole), wide_statistic);
+  const Json padded =
+      binary("aten::add.Tensor", variance, argument(node.operands()[4]), wide_statistic);
+  const Json scale = cast(add_call("aten::rsqrt", {{"self", padded}}, wide_statistic), statistic);
   if (!mean.is<Object>()) {
-    mean = add_call("aten::zeros_like", {{"self", variance}}, statistic);
+    mean = add_call("aten::zeros_like", {{"self", scale}}, statistic);
   }
-  const Json padded = binary("aten::add.Tensor", variance, argument(node.operands()[4]), statistic);
-  const Json scale = add_call("aten::rsqrt", {{"self", padded}}, statistic);
   x = binary("aten::mul.Tensor", x, scale, whole);
   for (const size_t index : {1, 2}) {
     if (const Operand& parameter = node.operands()[index]; !is_absent(parameter)) {
