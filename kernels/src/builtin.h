@@ -80,6 +80,7 @@ void define_sorting_ops(Builtins& libs);
 void define_upsampling_ops(Builtins& libs);
 void define_window_ops(Builtins& libs);
 void define_trigonometric_ops(Builtins& libs);
+void define_trilinear_ops(Builtins& libs);
 void define_activation_composite_ops(Builtins& libs);
 void define_assembling_ops(Builtins& libs);
 void define_attention_form_ops(Builtins& libs);

@@ -73,6 +73,7 @@ void detail::register_operators(Library& aten, Library& strata) {
   define_softmax_ops(libs);
   define_sorting_ops(libs);
   define_trigonometric_ops(libs);
+  define_trilinear_ops(libs);
   define_upsampling_ops(libs);
   define_window_ops(libs);
   // Some of these derive forms from operators above, and the synonyms from any.

@@ -171,7 +171,7 @@ TEST(PeakMemory, OfResizingDoesNotGrowAnImageBeforeItShrinksIt) {
               random_operands({{1, 1, 600, 4}}));
 }
 
-TEST(PeakMemory, OfBagsAndOfBilinearHoldsNoCopyOfEachRow) {
+TEST(PeakMemory, OfBagsHoldsNoCopyOfEachRow) {
   constexpr size_t pieces = 32 << 20;
   const Tensor indices = randint(0, 50, {40000}, {}, Generator(1));
   expect_lean(
@@ -185,15 +185,32 @@ TEST(PeakMemory, OfBagsAndOfBilinearHoldsNoCopyOfEachRow) {
                    1);
       },
       random_operands({{50, 128}, {40000}}), pieces);
+}
 
-  const NoGradScope no_grad;
-  const ExcludeKeys unchecked(Key::schema_check);
-  const Operands x = random_operands({{6000, 2}, {6000, 32}, {32, 2, 32}});
-  const size_t before = memory_stats().bytes_in_use;
-  reset_peak_memory();
-  const Tensor y = aten("bilinear", {x[0], x[1], x[2]});
-  EXPECT_LE(memory_stats().peak_bytes_in_use - before, pieces / 2);
-  EXPECT_THAT(y, IsClose(einsum("bi,bj,oij->bo", x), Tolerance{1e-9, 1e-9}));
+TEST(PeakMemory, OfBilinearHoldsNoProductOfTwoOperands) {
+  expect_lean([](const Operands& x) { return aten("bilinear", {x[0], x[1], x[2]}); },
+              [](const Operands& x) { return einsum("bi,bj,oij->bo", x); },
+              random_operands({{3000, 50}, {3000, 48}, {45, 50, 48}}), 24 << 20);
+}
+
+TEST(PeakMemory, OfDistancesOfAllPairsFollowsTheResult) {
+  for (const double p : {1.0, 2.0}) {
+    expect_lean(
+        [p](const Operands& x) { return aten("pairwise_distance", {x[0], x[1], p}); },
+        [p](const Operands& x) { return linalg_vector_norm(x[0] - x[1] + 1e-6, p, -1); },
+        random_operands({{100, 1, 128}, {90, 128}}));
+  }
+  const Tensor x = randn({100, 128}, {}, Generator(1)) * 100;
+  EXPECT_THAT(aten("pairwise_distance", {unsqueeze(x, 1), x, 2.0, 1e-6, true}),
+              IsClose(linalg_vector_norm(unsqueeze(x, 1) - x + 1e-6, 2, -1, true),
+                      Tolerance{1e-5, 1e-11}));
+
+  expect_lean([](const Operands& all) { return pdist(all[0]); },
+              [](const Operands& all) {
+                const Tensor rows = arange(all[0].size(0));
+                return masked_select(cdist(all[0], all[0]), unsqueeze(rows, 1) < rows);
+              },
+              random_operands({{1501, 3}}), 4 << 20);
 }
 
 }  // namespace

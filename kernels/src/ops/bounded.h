@@ -17,6 +17,11 @@ namespace strata {
 /// A temporary of this many elements is too small to be worth avoiding.
 inline constexpr int64_t small_temporary = 1 << 20;
 
+/// Whether `shape`, to which `x` and `y` broadcast, is known to be much larger than they are.
+[[nodiscard]] inline bool dwarfs_operands(const Shape& shape, const Tensor& x, const Tensor& y) {
+  return is_known(numel(shape) > x.sym_numel() + y.sym_numel() + small_temporary);
+}
+
 /// `x` with the rank of `shape`, to which it broadcasts, and with the size that that has at `dim`.
 [[nodiscard]] inline Tensor expanded_along(const Tensor& x, const Shape& shape, int64_t dim) {
   Shape sizes = joined(Shape(shape.size() - x.sym_sizes().size(), 1), x.sym_sizes());
@@ -29,7 +34,7 @@ inline constexpr int64_t small_temporary = 1 << 20;
 /// `sum(x * y, dim)`, as a matrix product where each broadcasts against the other.
 [[nodiscard]] inline Tensor inner_products(const Tensor& x, const Tensor& y, int64_t dim) {
   const Shape shape = broadcast_shapes(x.sym_sizes(), y.sym_sizes(), "x", "y");
-  if (!is_known(numel(shape) > x.sym_numel() + y.sym_numel() + small_temporary)) {
+  if (!dwarfs_operands(shape, x, y)) {
     return sum(x * y, dim);
   }
   const auto vectors = [&](const Tensor& v) {

@@ -97,8 +97,17 @@ Tensor dist_composite(const Tensor& self, const Tensor& other, const Scalar& p) 
 
 Tensor pairwise_distance_composite(const Tensor& x1, const Tensor& x2, double p, double eps,
                                    bool keepdim) {
-  return round_to(linalg_vector_norm(widen(x1) - widen(x2) + eps, p, -1, keepdim),
-                  promoted_dtype(x1.spec(), x2.spec()));
+  const DType dtype = promoted_dtype(x1.spec(), x2.spec());
+  const Shape shape = broadcast_shapes(x1.sym_sizes(), x2.sym_sizes(), "x1", "x2");
+  if (is_floating(dtype) && p > 0 && dwarfs_operands(shape, x1, x2) && is_known(shape.back() > 1)) {
+    // `cdist` holds no differences. In float64, `eps` survives being added before they are taken.
+    const auto points = [&](const Tensor& x) {
+      return unsqueeze(expanded_along(to(x, DType::float64), shape, -1), -2);
+    };
+    const Tensor distances = squeeze(cdist(points(x1) + eps, points(x2), p), -1);
+    return to(keepdim ? distances : squeeze(distances, -1), dtype);
+  }
+  return round_to(linalg_vector_norm(widen(x1) - widen(x2) + eps, p, -1, keepdim), dtype);
 }
 
 Tensor cosine_similarity_composite(const Tensor& x1, const Tensor& x2, int64_t dim, double eps) {

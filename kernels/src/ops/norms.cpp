@@ -15,6 +15,7 @@
 #include "cpu/distances.h"
 #include "cpu/safe_range.h"
 #include "families/reduction.h"
+#include "ops/bounded.h"
 #include "ops/checks.h"
 #include "ops/precision.h"
 #include "ops/row_folding.h"
@@ -244,12 +245,40 @@ Tensor upper_triangle(SymInt size, Device device) {
   return place + div((row + 1) * (row + 2), 2, "floor");
 }
 
+/// Measures a band of rows at a time against the later ones, and cuts out the pairs with views. The
+/// whole square, and indices into it, would take many times the memory of the result.
+Tensor pdist_by_bands(const Tensor& self, double p) {
+  const Tensor points = widen(self);
+  const int64_t size = points.size(0);
+  const int64_t height = std::max<int64_t>(small_temporary / 8 / size, 1);
+  std::vector<Tensor> rows;
+  for (int64_t first = 0; first < size - 1; first += height) {
+    const int64_t count = std::min(height, size - 1 - first);
+    const int64_t width = size - 1 - first;
+    Shape lengths;  // For each row, what lies before its pairs, and those.
+    for (int64_t row = 0; row < count; ++row) {
+      lengths.push_back(row);
+      lengths.push_back(width - row);
+    }
+    const Tensor band =
+        cdist(narrow(points, 0, first, count), narrow(points, 0, first + 1, width), p);
+    const std::vector<Tensor> parts = split_with_sizes(flatten(to(band, self.dtype())), lengths);
+    for (size_t i = 1; i < parts.size(); i += 2) {
+      rows.push_back(parts[i]);
+    }
+  }
+  return cat(rows);
+}
+
 Tensor pdist_composite(const Tensor& self, double p) {
   require_rank({"self", self.spec()}, 2);
   require_floating(self.dtype(), "self");
   check_order(p);
-  return index_select(flatten(cdist(self, self, p)), 0,
-                      upper_triangle(self.sym_size(0), self.device()));
+  const SymInt size = self.sym_size(0);
+  if (!size.is_symbolic() && size * size > small_temporary) {
+    return pdist_by_bands(self, p);
+  }
+  return index_select(flatten(cdist(self, self, p)), 0, upper_triangle(size, self.device()));
 }
 
 }  // namespace

@@ -191,34 +191,6 @@ Tensor cross_composite(const Tensor& self, const Tensor& other, std::optional<in
   return linalg_cross_composite(self, other, dim.value_or(-1));
 }
 
-Tensor bilinear_composite(const Tensor& input1, const Tensor& input2, const Tensor& weight,
-                          const Tensor& bias) {
-  require_rank({"weight", weight.spec()}, 3);
-  const Shape batch = all_but_last(input1.sym_sizes(), 1);
-  require_shape({"input1", input1.spec()}, joined(batch, {weight.sym_size(1)}));
-  require_shape({"input2", input2.spec()}, joined(batch, {weight.sym_size(2)}));
-  require_same_dtype({"weight", weight.spec()}, {"input1", input1.spec()});
-  require_same_dtype({"weight", weight.spec()}, {"input2", input2.spec()});
-  const auto as_matrix = [&](const Tensor& x) {
-    return reshape(widen(x), {numel(batch), x.sym_size(-1)});
-  };
-  const Tensor weights = flatten(transpose(widen(weight), 0, 1), 1);
-  const Shape each = {weight.sym_size(0), weight.sym_size(2)};
-  Tensor result =
-      view(by_row_pieces(as_matrix(input1), as_matrix(input2), numel(each),
-                         [&](const Tensor& a, const Tensor& b) {
-                           return bmm(unflatten(mm(a, weights), 1, each), unsqueeze(b, 2));
-                         }),
-           joined(batch, {weight.sym_size(0)}));
-  if (bias.defined()) {
-    require_shape({"bias", bias.spec()}, {weight.sym_size(0)});
-    require_same_dtype({"weight", weight.spec()}, {"bias", bias.spec()});
-    result = result + bias;
-  }
-  return round_to(result,
-                  bias.defined() ? promote_types(weight.dtype(), bias.dtype()) : weight.dtype());
-}
-
 Tensor trace_composite(const Tensor& self) {
   require_rank({"self", self.spec()}, 2);
   return sum(diagonal(self));
@@ -302,9 +274,6 @@ void define_product_ops(Builtins& libs) {
       .composite(linalg_cross_composite);
   lib.define("cross(Tensor self, Tensor other, int? dim=None) -> Tensor")
       .composite(cross_composite);
-  lib.define("bilinear(Tensor input1, Tensor input2, Tensor weight, Tensor? bias=None) -> Tensor")
-      .composite(bilinear_composite)
-      .tag(Tag::autocast_narrow);
   lib.define("trace(Tensor self) -> Tensor").composite(trace_composite);
   lib.define(
          "_grouped_mm(Tensor self, Tensor mat2, Tensor? offs=None, Tensor? bias=None, ScalarType? "

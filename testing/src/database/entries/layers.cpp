@@ -15,6 +15,14 @@ Samples bmm(Sampler& make) {
           {values(make, {3, 2, 2}), values(make, {3, 2, 2})}};
 }
 
+Samples trilinear(Sampler& make) {
+  return {{values(make, {2, 3}), values(make, {2, 3, 2}), values(make, {2, 2}), Dims{1, 3}, Dims{0},
+           Dims{1, 2}, Dims{2, 3}},
+          // The first factor alone has dimension 0, and none has dimension 2.
+          {values(make, {2, 3}), values(make, {3}), values(make, {}), Dims{2}, Dims{0, -1},
+           Dims{0, 1, 2}, Dims{0}, 0}};
+}
+
 Samples addmm(Sampler& make) {
   const auto adding = [&](const Shape& shape) {
     return Sample{values(make, shape), values(make, {2, 3}), values(make, {3, 4})};
@@ -63,6 +71,7 @@ Entries layers() {
   return {
       {"aten::mm", mm, number_dtypes},
       {"aten::bmm", bmm, number_dtypes},
+      {"aten::_trilinear", trilinear, number_dtypes},
       {"aten::addmm", addmm, number_dtypes},
       {"aten::_native_batch_norm_legit.no_stats", batch_norm_training, floating_dtypes},
       {"aten::_native_batch_norm_legit_no_training", batch_norm_inference, floating_dtypes},
