@@ -195,15 +195,14 @@ TEST(PeakMemory, OfBilinearHoldsNoProductOfTwoOperands) {
 
 TEST(PeakMemory, OfDistancesOfAllPairsFollowsTheResult) {
   for (const double p : {1.0, 2.0}) {
-    expect_lean(
-        [p](const Operands& x) { return aten("pairwise_distance", {x[0], x[1], p}); },
-        [p](const Operands& x) { return linalg_vector_norm(x[0] - x[1] + 1e-6, p, -1); },
-        random_operands({{100, 1, 128}, {90, 128}}));
+    expect_lean([p](const Operands& x) { return aten("pairwise_distance", {x[0], x[1], p}); },
+                [p](const Operands& x) { return linalg_vector_norm(x[0] - x[1] + 1e-6, p, -1); },
+                random_operands({{100, 1, 128}, {90, 128}}));
   }
   const Tensor x = randn({100, 128}, {}, Generator(1)) * 100;
-  EXPECT_THAT(aten("pairwise_distance", {unsqueeze(x, 1), x, 2.0, 1e-6, true}),
-              IsClose(linalg_vector_norm(unsqueeze(x, 1) - x + 1e-6, 2, -1, true),
-                      Tolerance{1e-5, 1e-11}));
+  EXPECT_THAT(
+      aten("pairwise_distance", {unsqueeze(x, 1), x, 2.0, 1e-6, true}),
+      IsClose(linalg_vector_norm(unsqueeze(x, 1) - x + 1e-6, 2, -1, true), Tolerance{1e-5, 1e-11}));
 
   expect_lean([](const Operands& all) { return pdist(all[0]); },
               [](const Operands& all) {
