@@ -9,6 +9,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <optional>
 #include <span>
 
 #include "cpu/safe_range.h"
@@ -117,7 +118,8 @@ Moments<T> extended_moments(std::span<const T> row, bool centres, double eps) {
 
 template <class T>
 struct Forward {
-  HWY_INLINE Moments<T> moments_of(const T* x, const T* upcoming) const {
+  /// Empty if the sums are out of range.
+  HWY_INLINE std::optional<Moments<T>> moments_of(const T* x, const T* upcoming) const {
     const auto count = static_cast<double>(sizes.length);
     const auto add = [x](auto at, auto& total, auto& /*unused*/)
                          HWY_ATTR { total = total + at.load(x); };
@@ -132,17 +134,31 @@ struct Forward {
     const double residue = centres ? sums.first / count : 0;
     const double padded = std::max((sums.second / count) - (residue * residue), 0.0) + eps;
     if (!cpu::in_safe_range(static_cast<T>(padded))) [[unlikely]] {
-      return extended_moments<T>({x, static_cast<size_t>(sizes.length)}, centres, eps);
+      return std::nullopt;
     }
-    return {rough, static_cast<T>(residue), static_cast<T>(1 / std::sqrt(padded))};
+    return Moments<T>{rough, static_cast<T>(residue), static_cast<T>(1 / std::sqrt(padded))};
   }
 
   HWY_NOINLINE void run_row(int64_t row) const {
+    const int64_t start = row * sizes.length;
+    const int64_t ahead = vec::lookahead(sizes.length, row, sizes.examples * sizes.groups);
+    if (const auto moments = moments_of(input + start, out + start + ahead)) [[likely]] {
+      write_row(row, *moments, ahead);
+    } else {
+      run_extended_row(row);
+    }
+  }
+
+  // Kept apart: a call between the loops of `run_row` makes GCC hold one of their sums in memory.
+  HWY_NOINLINE void run_extended_row(int64_t row) const {
+    const std::span x(input + (row * sizes.length), static_cast<size_t>(sizes.length));
+    write_row(row, extended_moments(x, centres, eps), 0);
+  }
+
+  HWY_INLINE void write_row(int64_t row, const Moments<T>& moments, int64_t ahead) const {
     const hn::ScalableTag<T> d;
     const T* const x = input + (row * sizes.length);
     T* const y = out + (row * sizes.length);
-    const int64_t ahead = vec::lookahead(sizes.length, row, sizes.examples * sizes.groups);
-    const Moments<T> moments = moments_of(x, y + ahead);
     mean[row] = std::isinf(moments.rough) ? moments.rough : moments.rough + moments.residue;
     rstd[row] = moments.rstd;
     const auto centre = hn::Set(d, moments.rough);
