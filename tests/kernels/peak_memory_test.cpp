@@ -191,6 +191,15 @@ TEST(PeakMemory, OfBilinearHoldsNoProductOfTwoOperands) {
   expect_lean([](const Operands& x) { return aten("bilinear", {x[0], x[1], x[2]}); },
               [](const Operands& x) { return einsum("bi,bj,oij->bo", x); },
               random_operands({{3000, 50}, {3000, 48}, {45, 50, 48}}), 24 << 20);
+
+  const NoGradScope no_grad;
+  const ExcludeKeys unchecked(Key::schema_check);
+  const Operands x = random_operands({{6000, 2}, {6000, 32}, {32, 2, 32}});
+  const size_t before = memory_stats().bytes_in_use;
+  reset_peak_memory();
+  const Tensor y = aten("bilinear", {x[0], x[1], x[2]});
+  EXPECT_LE(memory_stats().peak_bytes_in_use - before, 16 << 20);
+  EXPECT_THAT(y, IsClose(einsum("bi,bj,oij->bo", x), Tolerance{1e-9, 1e-9}));
 }
 
 TEST(PeakMemory, OfDistancesOfAllPairsFollowsTheResult) {
