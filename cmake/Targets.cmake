@@ -43,7 +43,8 @@ function(strata_add_layer name)
   add_library(${target} OBJECT ${sources})
   strata_set_options(${target})
   strata_batch_sources(${target})
-  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden
+                                             VISIBILITY_INLINES_HIDDEN ON)
   target_compile_options(${target} PRIVATE -fno-semantic-interposition -fno-plt
                                            $<$<BOOL:${STRATA_FUZZ}>:-fsanitize=fuzzer-no-link>)
   get_property(earlier_folders GLOBAL PROPERTY STRATA_INCLUDE_FOLDERS)
@@ -63,6 +64,8 @@ function(strata_add_library name)
     ${target}
     PROPERTIES EXPORT_NAME ${name}
                POSITION_INDEPENDENT_CODE ON
+               CXX_VISIBILITY_PRESET hidden # Public headers export what they declare.
+               VISIBILITY_INLINES_HIDDEN ON
                VERSION ${PROJECT_VERSION}
                # Headers hold inline code, so a program is built again for each minor version.
                SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}

@@ -15,3 +15,6 @@ foreach(source IN LISTS sources)
     endif()
   endif()
 endforeach()
+
+# The loops still share helpers with the definitions.
+target_include_directories(strata_kernels PRIVATE ../ops/src)

@@ -1,29 +1,48 @@
 #include <strata/core/promotion.h>
 
-#include <algorithm>
+#include <array>
+#include <optional>
 
 namespace strata {
 namespace {
 
-int category(DType dtype) {
-  if (is_floating(dtype)) {
-    return 2;
-  }
-  return is_integer(dtype) ? 1 : 0;
+constexpr DTypeCategory category(DType dtype) { return dtype_traits(dtype).category; }
+
+/// Whether every value of `narrow` is one of `wide`, which is of the same category.
+constexpr bool holds(DType wide, DType narrow) {
+  const DTypeTraits& a = dtype_traits(wide);
+  const DTypeTraits& b = dtype_traits(narrow);
+  return a.category == b.category && a.digits >= b.digits && a.max_exponent >= b.max_exponent &&
+         (a.is_signed || !b.is_signed);
 }
+
+constexpr DType smallest_that_holds(DType a, DType b) {
+  if (category(a) != category(b)) {
+    return category(a) > category(b) ? a : b;
+  }
+  std::optional<DType> best;
+  for (const DType dtype : all_dtypes) {
+    if (holds(dtype, a) && holds(dtype, b) && (!best || holds(*best, dtype))) {
+      best = dtype;
+    }
+  }
+  return *best;
+}
+
+constexpr auto promotions = [] {
+  std::array<std::array<DType, all_dtypes.size()>, all_dtypes.size()> table{};
+  for (const DType a : all_dtypes) {
+    for (const DType b : all_dtypes) {
+      table[static_cast<size_t>(a)][static_cast<size_t>(b)] = smallest_that_holds(a, b);
+    }
+  }
+  return table;
+}();
 
 }  // namespace
 
 DType promote_types(DType a, DType b) {
-  // The enumerators rise in width, but for two pairs in which neither holds the other.
-  const auto [low, high] = std::minmax(a, b);
-  if (low == DType::uint8 && high == DType::int8) {
-    return DType::int16;
-  }
-  if (low == DType::float16 && high == DType::bfloat16) {
-    return DType::float32;
-  }
-  return high;
+  return promotions[static_cast<size_t>(a)][static_cast<size_t>(b)];
 }
 
 bool can_cast(DType from, DType to) { return category(from) <= category(to); }

@@ -4,7 +4,7 @@
 #include <strata/core/detail/has_strides.h>
 #include <strata/graph/detail/admission.h>
 #include <strata/graph/detail/aliases.h>
-#include <strata/kernels/detail/clone_in_order.h>
+#include <strata/ops/detail/clone_in_order.h>
 
 #include <unordered_set>
 

@@ -3,7 +3,7 @@
 #include <strata/core/detail/declared_range.h>
 #include <strata/graph/detail/admission.h>
 #include <strata/graph/detail/numbers.h>
-#include <strata/kernels/detail/clone_in_order.h>
+#include <strata/ops/detail/clone_in_order.h>
 
 #include <algorithm>
 #include <set>

@@ -1,8 +1,9 @@
+#include "register.h"
+
 #include <strata/kernels/detail/register.h>
 
 #include <unordered_set>
 
-#include "builtin.h"
 #include "cpu/instruction_set.h"
 
 namespace strata {
@@ -27,73 +28,14 @@ const detail::Kernel* detail::builtin_kernel(const Op& op) {
   return builtin_kernels().contains(kernel) ? kernel : nullptr;
 }
 
-void detail::register_operators(Library& aten, Library& strata) {
+void detail::register_cpu_kernels(Library& lib) {
   cpu::apply_instruction_set_limit();
-  Builtins libs{aten, strata};
-  define_activation_ops(libs);
-  define_advanced_indexing_ops(libs);
-  define_arithmetic_ops(libs);
-  define_as_strided_ops(libs);
-  define_attention_ops(libs);
-  define_bound_ops(libs);
-  define_column_ops(libs);
-  define_convolution_ops(libs);
-  define_copy_ops(libs);
-  define_cumulative_ops(libs);
-  define_division_ops(libs);
-  define_einsum_ops(libs);
-  define_elementary_ops(libs);
-  define_embedding_ops(libs);
-  define_extreme_ops(libs);
-  define_factory_ops(libs);
-  define_gather_ops(libs);
-  define_grid_sampling_ops(libs);
-  define_index_composite_ops(libs);
-  define_indexing_ops(libs);
-  define_joining_ops(libs);
-  define_layer_norm_ops(libs);
-  define_logic_ops(libs);
-  define_loss_ops(libs);
-  define_matmul_ops(libs);
-  define_metadata_ops(libs);
-  define_norm_ops(libs);
-  define_normalization_ops(libs);
-  define_optimizer_ops(libs);
-  define_padding_ops(libs);
-  define_pooling_ops(libs);
-  define_random_ops(libs);
-  define_rearranging_ops(libs);
-  define_rectifier_ops(libs);
-  define_reduction_ops(libs);
-  define_reshaping_ops(libs);
-  define_dimension_ops(libs);
-  define_rounding_ops(libs);
-  define_sampling_ops(libs);
-  define_slicing_ops(libs);
-  define_softmax_ops(libs);
-  define_sorting_ops(libs);
-  define_trigonometric_ops(libs);
-  define_trilinear_ops(libs);
-  define_upsampling_ops(libs);
-  define_window_ops(libs);
-  // Some of these derive forms from operators above, and the synonyms from any.
-  define_activation_composite_ops(libs);
-  define_assembling_ops(libs);
-  define_attention_form_ops(libs);
-  define_counting_ops(libs);
-  define_elementwise_loss_ops(libs);
-  define_factory_composite_ops(libs);
-  define_formula_ops(libs);
-  define_margin_loss_ops(libs);
-  define_norm_composite_ops(libs);
-  define_pooling_composite_ops(libs);
-  define_product_ops(libs);
-  define_recurrent_ops(libs);
-  define_running_extreme_ops(libs);
-  define_special_function_ops(libs);
-  define_statistics_ops(libs);
-  define_view_composite_ops(libs);
-  define_synonym_ops(libs);
+  // Pointwise.
+
+  // Reductions, indexing, copies and random numbers.
+
+  // Layers.
+
   builtin_kernels().clear();
   for (const Op& op : all_ops()) {
     builtin_kernels().insert(own_cpu_kernel(op));

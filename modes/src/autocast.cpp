@@ -52,7 +52,7 @@ bool refuses_mix(const Op& op, Arguments args) {
 }  // namespace
 
 Autocast::Autocast(DType narrow) : Mode(Key::autocast), narrow_(narrow) {
-  if (narrow != DType::bfloat16 && narrow != DType::float16) {
+  if (!is_half_precision(narrow)) {
     throw TypeError("Autocast: argument 'narrow' is {}, but must be bfloat16 or float16", narrow);
   }
 }

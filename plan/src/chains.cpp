@@ -24,7 +24,8 @@ bool is_link(Node& node) {
     return false;
   }
   const TensorSpec* const result = known_spec(node);
-  if (result == nullptr || result->dtype < DType::float32 || result->numel().word() == 0) {
+  if (result == nullptr || !is_floating(result->dtype) || is_half_precision(result->dtype) ||
+      result->numel().word() == 0) {
     return false;
   }
   bool fits = true;

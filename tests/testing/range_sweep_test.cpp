@@ -81,7 +81,7 @@ std::vector<Values> samples_of(const Op& op) {
   std::for_each(first, last, [&](const auto& each) { add(each.second); });
   if (const auto entry = std::ranges::find(entries, op.full_name(), &OpEntry::op);
       entry != entries.end()) {
-    Sampler make(std::ranges::max(entry->dtypes));
+    Sampler make(entry->widest_dtype());
     std::ranges::for_each(entry->samples(make), add);
   } else if (calls.empty()) {
     // Each option is another way through the formula.

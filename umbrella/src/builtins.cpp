@@ -3,6 +3,7 @@
 #include <strata/higher_order/detail/register.h>
 #include <strata/kernels/detail/register.h>
 #include <strata/modes/detail/register.h>
+#include <strata/ops/detail/register.h>
 
 namespace strata {
 
@@ -14,6 +15,7 @@ void detail::register_builtins() {
   register_fake(strata);
   register_transforms(strata);
   register_operators(aten, strata);
+  register_cpu_kernels(aten);
   register_higher_order(higher_order);
   // Only now, so that a failure above leaves nothing in the way of another try.
   std::move(aten).release();

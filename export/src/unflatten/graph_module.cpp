@@ -1,8 +1,8 @@
 #include <strata/autograd/detail/overwrite_scope.h>
 #include <strata/core/detail/has_strides.h>
 #include <strata/graph/detail/aliases.h>
-#include <strata/kernels/detail/clone_in_order.h>
 #include <strata/nn/detail/observer.h>
+#include <strata/ops/detail/clone_in_order.h>
 
 #include <algorithm>
 

@@ -125,7 +125,7 @@ inline double number_at(const Block& block, size_t input, double otherwise = 0) 
   if (number == nullptr) {
     return otherwise;
   }
-  switch (cpu::compute_dtype(block.dtype)) {
+  switch (accumulation_dtype(block.dtype)) {
     case DType::float32: return *static_cast<const float*>(number);
     case DType::float64: return *static_cast<const double*>(number);
     default: return static_cast<double>(*static_cast<const int64_t*>(number));

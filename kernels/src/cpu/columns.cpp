@@ -45,7 +45,7 @@ void fill_planes(const Tensor& from, const Tensor& to, int64_t planes, const Fil
   const int64_t from_size = from.numel() / planes;
   const int64_t to_size = to.numel() / planes;
   const int64_t grain = (elements_per_thread / std::max(from_size, to_size)) + 1;
-  const Staging staging{accumulator_dtype(to.dtype())};
+  const Staging staging{accumulation_dtype(to.dtype())};
   const Tensor source = staging.input(from);
   staging.output(to, [&](const Tensor& target) {
     visit_accumulator(staging.dtype, [&]<class T>(std::type_identity<T>) {

@@ -77,7 +77,7 @@ TileShape tiles_for_copies(const Convolution& task) {
   // oneDNN's layouts fill up the channels to a whole vector.
   const auto position_bytes = [&](Convolution::Part part) {
     constexpr int64_t vector_bytes = 64;
-    const int64_t bytes = task[part].size(1) * element_size(accumulator_dtype(task[part].dtype()));
+    const int64_t bytes = task[part].size(1) * element_size(accumulation_dtype(task[part].dtype()));
     return static_cast<double>(divide_up(bytes, vector_bytes) * vector_bytes);
   };
   TileShape shape(task);
@@ -132,7 +132,7 @@ void convolve_at_once(const Convolution& task) {
   if (out.dtype() == DType::bfloat16 && rounds_once && try_onednn(task)) {
     return;
   }
-  const Staging staging{accumulator_dtype(out.dtype()), layout_of(out.spec(), out.dim() - 2)};
+  const Staging staging{accumulation_dtype(out.dtype()), layout_of(out.spec(), out.dim() - 2)};
   staging.output(out, [&](const Tensor& result) {
     Convolution wide = task;
     wide[task.result] = result;

@@ -123,7 +123,7 @@ void convolve_boxes(const Convolution& task, const TileShape& shape, PatchEdges 
 template <class AddTo>
 void accumulate_result(const Convolution& task, const AddTo& add_to) {
   const Tensor& out = task[task.result];
-  const Staging staging{accumulator_dtype(out.dtype()), layout_of(out.spec(), out.dim() - 2)};
+  const Staging staging{accumulation_dtype(out.dtype()), layout_of(out.spec(), out.dim() - 2)};
   staging.output(out, [&](const Tensor& total) {
     Convolution wide = task;
     wide[task.result] = zero_(total);

@@ -257,7 +257,7 @@ void cpu::fill_uniform(const Tensor& out, double from, double to, const Generato
       return to;
     }
   });
-  const DType type = compute_dtype(out.dtype());
+  const DType type = accumulation_dtype(out.dtype());
   fill_from_stream(out, generator, element_size(type), type,
                    [&](void* bits, int64_t bytes, int64_t /*first*/) {
                      HWY_DYNAMIC_DISPATCH(make_uniform)(bits, bytes, type, from, to, highest);
@@ -266,7 +266,7 @@ void cpu::fill_uniform(const Tensor& out, double from, double to, const Generato
 
 void cpu::fill_normal(const Tensor& out, double mean, double deviation,
                       const Generator& generator) {
-  const DType type = compute_dtype(out.dtype());
+  const DType type = accumulation_dtype(out.dtype());
   fill_from_stream(out, generator, element_size(type), type,
                    [&](void* bits, int64_t bytes, int64_t /*first*/) {
                      HWY_DYNAMIC_DISPATCH(make_normal)(bits, bytes, type, mean, deviation);
@@ -274,7 +274,7 @@ void cpu::fill_normal(const Tensor& out, double mean, double deviation,
 }
 
 void cpu::fill_exponential(const Tensor& out, double rate, const Generator& generator) {
-  const DType type = compute_dtype(out.dtype());
+  const DType type = accumulation_dtype(out.dtype());
   fill_from_stream(out, generator, element_size(type), type,
                    [&](void* bits, int64_t bytes, int64_t /*first*/) {
                      HWY_DYNAMIC_DISPATCH(make_exponential)(bits, bytes, type, rate);

@@ -200,7 +200,10 @@ class CopyWorker {
 class MapWorker {
  public:
   MapWorker(std::span<const Operand> operands, const Block& call, BlockFunction function)
-      : operands_(operands), block_(call), function_(function), type_(compute_dtype(call.dtype)) {}
+      : operands_(operands),
+        block_(call),
+        function_(function),
+        type_(accumulation_dtype(call.dtype)) {}
 
   void operator()(const Corners& tiles, Extent extent) {
     block_.count = extent.rows * extent.columns;
@@ -334,7 +337,7 @@ void map_elements(const Tensor& out, std::span<const Input> inputs, DType dtype,
   operands[0] = {out.borrowed_raw_data(), out.dtype(),
                  out.dtype() == DType::boolean ? out.dtype() : dtype};
   for (size_t i = 0; i != inputs.size(); ++i) {
-    const DType via = inputs[i].is_exact ? compute_dtype(dtype) : dtype;
+    const DType via = inputs[i].is_exact ? accumulation_dtype(dtype) : dtype;
     if (const Tensor* tensor = inputs[i].tensor) {
       if (overlap(out, *tensor) && !coincide(out, *tensor)) {
         snapshots[i] = snapshot(*tensor);
@@ -347,7 +350,7 @@ void map_elements(const Tensor& out, std::span<const Input> inputs, DType dtype,
     }
   }
   const std::span<const Operand> used(operands.data(), inputs.size() + 1);
-  Tiling(broadcast_axes(tensors), used, compute_dtype(dtype))
+  Tiling(broadcast_axes(tensors), used, accumulation_dtype(dtype))
       .run<MapWorker>(used, Block{.dtype = dtype, .option = option}, function);
 }
 

@@ -19,15 +19,7 @@ inline constexpr size_t max_inputs = max_operands - 1;
 /// How many elements make it worth waking a thread.
 inline constexpr int64_t elementwise_grain = 16384;
 
-/// The dtype that arithmetic on `dtype` is done in.
-[[nodiscard]] constexpr DType compute_dtype(DType dtype) {
-  if (is_floating(dtype)) {
-    return dtype == DType::float64 ? dtype : DType::float32;
-  }
-  return DType::int64;
-}
-
-/// One piece of work for an operator: arrays of `count` elements of `compute_dtype(dtype)`.
+/// One piece of work for an operator: arrays of `count` elements of `accumulation_dtype(dtype)`.
 struct Block {
   [[nodiscard]] bool repeats(size_t input) const { return ((repeated >> input) & 1U) != 0; }
 

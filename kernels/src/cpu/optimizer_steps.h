@@ -1,6 +1,6 @@
 #pragma once
 
-#include <strata/kernels/detail/optimizer_steps.h>
+#include <strata/ops/detail/optimizer_steps.h>
 
 #include <array>
 

@@ -333,7 +333,7 @@ void reduce(const Tensor& self, const ReducedDims& dims, const Reducer& reducer)
 
 /// Whether converting to the accumulator of `to` gives what a cast to `to` itself would.
 bool cast_can_wait(DType from, DType to) {
-  const bool is_half = to == DType::float16 || to == DType::bfloat16;
+  const bool is_half = is_half_precision(to);
   return from == to || (promote_types(from, to) == to && !is_half);
 }
 

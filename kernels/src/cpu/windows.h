@@ -84,9 +84,4 @@ struct Staging {
   MemoryFormat layout = MemoryFormat::contiguous;
 };
 
-/// float32, float64 or int64: the dtype in which sums of `dtype` are taken.
-[[nodiscard]] constexpr DType accumulator_dtype(DType dtype) {
-  return !is_floating(dtype) ? DType::int64 : dtype == DType::float64 ? dtype : DType::float32;
-}
-
 }  // namespace strata::cpu

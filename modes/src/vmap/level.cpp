@@ -4,10 +4,10 @@
 #include <strata/core/detail/unexpanded.h>
 #include <strata/graph/detail/admission.h>
 #include <strata/kernels/copy.h>
-#include <strata/kernels/detail/clone_in_order.h>
 #include <strata/kernels/views.h>
 #include <strata/modes/detail/functional_twin.h>
 #include <strata/modes/detail/own_kernels.h>
+#include <strata/ops/detail/clone_in_order.h>
 
 #include <bit>
 #include <unordered_map>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <strata/kernels/detail/optimizer_steps.h>
 #include <strata/nn/optimizers.h>
+#include <strata/ops/detail/optimizer_steps.h>
 
 #include <array>
 #include <span>

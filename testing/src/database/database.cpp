@@ -109,6 +109,13 @@ Tensor Sampler::indices(const Shape& shape, int64_t size) {
 
 Tensor Sampler::mask(const Shape& shape) { return indices(shape, 2).to(DType::boolean); }
 
+DType OpEntry::widest_dtype() const {
+  return std::ranges::max(dtypes, {}, [](DType dtype) {
+    const DTypeTraits& traits = dtype_traits(dtype);
+    return std::tuple(traits.category, traits.max_exponent, traits.digits);
+  });
+}
+
 OpcheckReport opcheck(const OpEntry& entry, OpcheckOptions options) {
   validate(entry);
   const CleanStateScope clean;
@@ -120,7 +127,7 @@ OpcheckReport opcheck(const OpEntry& entry, OpcheckOptions options) {
   std::erase_if(options.checks, [&](Check check) { return !is_supported(check, entry.supports); });
   options.needs_rules = true;
 
-  const DType widest = std::ranges::max(entry.dtypes);
+  const DType widest = entry.widest_dtype();
   for (const DType dtype : entry.dtypes) {
     OpcheckOptions these = options;
     these.variants = options.variants && (dtype == widest || dtype == DType::float32);

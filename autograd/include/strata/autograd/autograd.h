@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // Reverse-mode differentiation on a tape. A call is recorded if grad mode is on and an argument
 // requires grad; `Tensor::requires_grad_` makes the leaves that start this.
 //
@@ -65,3 +67,5 @@ void backward(std::span<const Tensor> outputs, std::span<const Tensor> output_gr
                                             const BackwardOptions& options = {});
 
 }  // namespace strata
+
+#pragma GCC visibility pop

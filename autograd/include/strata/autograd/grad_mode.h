@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Whether this thread records calls for `backward`.
@@ -50,3 +52,5 @@ class [[nodiscard]] InferenceScope {
 };
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -10,6 +10,8 @@
 #include <tuple>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 struct GradcheckOptions {
@@ -66,3 +68,5 @@ template <class F, class... Inputs>
 template <>
 struct fmt::formatter<strata::GradcheckResult>
     : strata::detail::TextFormatter<strata::GradcheckResult> {};
+
+#pragma GCC visibility pop

@@ -10,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // Derivatives of functions over trees. They nest in any order, in each other and in `vmap`, `trace`
 // and the tape, need no `requires_grad_`, and work under `NoGradScope`.
 //
@@ -153,3 +155,5 @@ template <size_t... Positions, class F>
 }
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Indexes the elements of a tensor of rank `N` as fast as a pointer does, whatever its strides.
@@ -63,3 +65,5 @@ class Accessor {
 };
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Every buffer that Strata allocates for a tensor starts at a multiple of this.
@@ -38,3 +40,5 @@ void free_buffer(void* buffer, size_t bytes) noexcept;
 }  // namespace detail
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 #include <optional>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Two floats are close if `|actual - expected| <= absolute + relative * |expected|`.
@@ -25,3 +27,5 @@ struct Tolerance {
     std::optional<Tolerance> tolerance = std::nullopt);
 
 }  // namespace strata
+
+#pragma GCC visibility pop

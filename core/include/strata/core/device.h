@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Where a tensor's elements live: a backend, and which of that backend's devices. CPU by default.
@@ -36,3 +38,5 @@ class Device {
 
 template <>
 struct fmt::formatter<strata::Device> : strata::detail::TextFormatter<strata::Device> {};
+
+#pragma GCC visibility pop

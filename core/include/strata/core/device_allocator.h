@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <memory>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// The memory of a backend's devices. Any thread may call it, and never for zero bytes.
@@ -33,3 +35,5 @@ class DeviceAllocator {
 void set_allocator(Key backend, std::shared_ptr<DeviceAllocator> allocator);
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -11,6 +11,8 @@
 #include <string_view>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 enum class DType : uint8_t {
@@ -74,21 +76,63 @@ concept Element = detail::find_dtype<std::remove_const_t<T>>().has_value();
 template <Element T>
 inline constexpr DType dtype_of = *detail::find_dtype<std::remove_const_t<T>>();
 
+/// The kinds of number. A cast to an earlier kind loses what the later one adds.
+enum class DTypeCategory : uint8_t { boolean, integer, floating };
+
+/// What there is to know of a dtype. The order of `DType`'s enumerators means nothing.
+struct DTypeTraits {
+  std::string_view name;
+  DTypeCategory category;
+  /// Bytes per element.
+  int8_t size;
+  bool is_signed;
+  /// The bits of a magnitude that it holds exactly.
+  int8_t digits;
+  /// Every finite magnitude is at most 2 to this power.
+  int16_t max_exponent;
+  /// What sums and intermediate results are kept in.
+  DType accumulator;
+};
+
 namespace detail {
 // Outside its function, which would otherwise build it on the stack in every call.
-inline constexpr std::array<int8_t, all_dtypes.size()> element_sizes = {1, 1, 1, 2, 4,
-                                                                        8, 2, 2, 4, 8};
+inline constexpr std::array<DTypeTraits, all_dtypes.size()> dtype_table = {{
+    {"bool", DTypeCategory::boolean, 1, false, 1, 1, DType::int64},
+    {"uint8", DTypeCategory::integer, 1, false, 8, 8, DType::int64},
+    {"int8", DTypeCategory::integer, 1, true, 7, 7, DType::int64},
+    {"int16", DTypeCategory::integer, 2, true, 15, 15, DType::int64},
+    {"int32", DTypeCategory::integer, 4, true, 31, 31, DType::int64},
+    {"int64", DTypeCategory::integer, 8, true, 63, 63, DType::int64},
+    {"float16", DTypeCategory::floating, 2, true, 11, 16, DType::float32},
+    {"bfloat16", DTypeCategory::floating, 2, true, 8, 128, DType::float32},
+    {"float32", DTypeCategory::floating, 4, true, 24, 128, DType::float32},
+    {"float64", DTypeCategory::floating, 8, true, 53, 1024, DType::float64},
+}};
 }  // namespace detail
 
-[[nodiscard]] constexpr int64_t element_size(DType dtype) {
-  return detail::element_sizes[static_cast<size_t>(dtype)];
+[[nodiscard]] constexpr const DTypeTraits& dtype_traits(DType dtype) {
+  return detail::dtype_table[static_cast<size_t>(dtype)];
 }
 
-[[nodiscard]] constexpr bool is_floating(DType dtype) { return dtype >= DType::float16; }
+[[nodiscard]] constexpr int64_t element_size(DType dtype) { return dtype_traits(dtype).size; }
+
+[[nodiscard]] constexpr bool is_floating(DType dtype) {
+  return dtype_traits(dtype).category == DTypeCategory::floating;
+}
 
 /// True for the five integer dtypes, and not for bool.
 [[nodiscard]] constexpr bool is_integer(DType dtype) {
-  return dtype != DType::boolean && !is_floating(dtype);
+  return dtype_traits(dtype).category == DTypeCategory::integer;
+}
+
+/// float32 for the half types, int64 for integers and bool, and otherwise `dtype` itself.
+[[nodiscard]] constexpr DType accumulation_dtype(DType dtype) {
+  return dtype_traits(dtype).accumulator;
+}
+
+/// True for float16 and bfloat16.
+[[nodiscard]] constexpr bool is_half_precision(DType dtype) {
+  return is_floating(dtype) && accumulation_dtype(dtype) != dtype;
 }
 
 /// Converts one element as a cast between tensors does. Floats reach integers by truncation and
@@ -120,3 +164,5 @@ template <Element To, Element From>
 
 template <>
 struct fmt::formatter<strata::DType> : strata::detail::TextFormatter<strata::DType> {};
+
+#pragma GCC visibility pop

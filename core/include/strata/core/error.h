@@ -7,6 +7,8 @@
 #include <string_view>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// The base of every exception that Strata throws.
@@ -83,3 +85,5 @@ class OutOfMemoryError : public Error {
 };
 
 }  // namespace strata
+
+#pragma GCC visibility pop

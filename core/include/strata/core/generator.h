@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <memory>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 namespace detail {
@@ -46,3 +48,5 @@ class Generator {
 void manual_seed(uint64_t seed);
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstdint>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// IEEE 754 binary16. It only stores a value: arithmetic goes through `float`.
@@ -69,3 +71,5 @@ class BFloat16 {
 };
 
 }  // namespace strata
+
+#pragma GCC visibility pop

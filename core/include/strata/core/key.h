@@ -10,6 +10,8 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// A stage that a call can pass through. Of the keys that apply to a call, the highest runs first.
@@ -121,3 +123,5 @@ template <>
 struct fmt::formatter<strata::Key> : strata::detail::TextFormatter<strata::Key> {};
 template <>
 struct fmt::formatter<strata::KeySet> : strata::detail::TextFormatter<strata::KeySet> {};
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include <optional>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Every tensor is strided. The type exists because ATen's schemas name it.
@@ -35,3 +37,5 @@ struct fmt::formatter<strata::Layout> : strata::detail::TextFormatter<strata::La
 template <>
 struct fmt::formatter<strata::MemoryFormat> : strata::detail::TextFormatter<strata::MemoryFormat> {
 };
+
+#pragma GCC visibility pop

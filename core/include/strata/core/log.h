@@ -7,6 +7,8 @@
 #include <functional>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 enum class LogLevel : uint8_t { trace, debug, info, warn, error, off };
@@ -34,3 +36,5 @@ void log_message(LogLevel level, fmt::format_string<Args...> format, Args&&... a
 }
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include <optional>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// A number, or lists of them to any depth, as written in `tensor({{1, 2}, {3, 4}})`.
@@ -46,3 +48,5 @@ class NestedList {
 };
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 
 #include <array>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// The smallest dtype that can stand for both.
@@ -43,3 +45,5 @@ template <class... Operands>
 }
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// A number passed to or returned by an operator: a bool, an integer or a double, possibly
@@ -92,3 +94,5 @@ class Scalar {
 
 template <>
 struct fmt::formatter<strata::Scalar> : strata::detail::NumberFormatter<strata::Scalar> {};
+
+#pragma GCC visibility pop

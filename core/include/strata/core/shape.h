@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Sizes or strides, possibly symbolic: a schema's `SymInt[]`.
@@ -70,3 +72,5 @@ template <>
 struct fmt::formatter<strata::Shape> : strata::detail::TextFormatter<strata::Shape> {};
 template <>
 struct fmt::formatter<strata::Dims> : strata::detail::TextFormatter<strata::Dims> {};
+
+#pragma GCC visibility pop

@@ -11,6 +11,8 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 namespace symbolic {
@@ -135,3 +137,5 @@ class Bindings {
 
 template <>
 struct fmt::formatter<strata::SymRange> : strata::detail::TextFormatter<strata::SymRange> {};
+
+#pragma GCC visibility pop

@@ -12,6 +12,8 @@
 #include <type_traits>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// A vector that keeps its first `N` elements inline, so that shapes and argument lists of the
@@ -242,3 +244,5 @@ class SmallVector {
 };
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Where a call was written. As a defaulted parameter it names the caller's line.
@@ -25,3 +27,5 @@ struct SourceLocation {
 template <>
 struct fmt::formatter<strata::SourceLocation>
     : strata::detail::TextFormatter<strata::SourceLocation> {};
+
+#pragma GCC visibility pop

@@ -11,6 +11,8 @@
 #include <memory>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Frees memory that Strata did not allocate. It must not throw.
@@ -143,3 +145,5 @@ class Storage {
 };
 
 }  // namespace strata
+
+#pragma GCC visibility pop

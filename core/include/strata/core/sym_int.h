@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// A branch depends on a value that is only known once the data is.
@@ -224,3 +226,5 @@ template <>
 struct fmt::formatter<strata::SymInt> : strata::detail::TextFormatter<strata::SymInt> {};
 template <>
 struct fmt::formatter<strata::SymBool> : strata::detail::TextFormatter<strata::SymBool> {};
+
+#pragma GCC visibility pop

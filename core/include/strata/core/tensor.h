@@ -13,6 +13,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 class HookHandle;
@@ -346,3 +348,5 @@ template <Element T>
 
 template <>
 struct fmt::formatter<strata::Tensor> : strata::detail::NumberFormatter<strata::Tensor> {};
+
+#pragma GCC visibility pop

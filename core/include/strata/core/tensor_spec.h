@@ -7,6 +7,8 @@
 #include <string>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// All there is to know about a tensor short of where it lives: what shape rules take and give.
@@ -60,3 +62,5 @@ struct TensorSpec {
 
 template <>
 struct fmt::formatter<strata::TensorSpec> : strata::detail::TextFormatter<strata::TensorSpec> {};
+
+#pragma GCC visibility pop

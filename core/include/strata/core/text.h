@@ -15,6 +15,8 @@
 #include <string_view>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
+
 // A Strata type prints by having a `to_string` overload. Streams then take it as it is, and fmt
 // does once its formatter derives from `TextFormatter`.
 namespace strata {
@@ -111,3 +113,5 @@ std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& o
 }
 
 }  // namespace strata
+
+#pragma GCC visibility pop

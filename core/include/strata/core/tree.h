@@ -13,6 +13,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // A *tree* is a nest of tuples, pairs, arrays, vectors, string-keyed maps, optionals and opted-in
 // structs, with tensors at the leaves. Anything else in it, and any undefined tensor, is carried
 // along untouched. A struct opts in by listing its fields:
@@ -187,3 +189,5 @@ template <class F, class Tree, class... Others>
 template <>
 struct fmt::formatter<strata::TreeStructure>
     : strata::detail::TextFormatter<strata::TreeStructure> {};
+
+#pragma GCC visibility pop

@@ -1,5 +1,7 @@
 #pragma once
 
+#pragma GCC visibility push(default)
+
 #if __cplusplus < 202002L
 #error "Strata needs C++20: compile with -std=c++20 or later"
 #endif
@@ -13,3 +15,5 @@ namespace strata {
 [[nodiscard]] const char* version();
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 #include <concepts>
 #include <memory>
 
+#pragma GCC visibility push(default)
+
 // A *wrapper* is a tensor with a dtype, a shape and a device but no elements of its own. It carries
 // a key and some state, and that key's kernels and fallback say what calls on it mean.
 //
@@ -26,3 +28,5 @@ template <std::derived_from<Attachment> State>
 }
 
 }  // namespace strata
+
+#pragma GCC visibility pop

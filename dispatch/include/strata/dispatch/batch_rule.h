@@ -7,6 +7,8 @@
 #include <optional>
 #include <span>
 
+#pragma GCC visibility push(default)
+
 // A *batch rule* makes one call do what `vmap` would otherwise do with a loop. It is given tensors
 // that hold all the examples, each along a dimension of its own, and calls public operators on
 // them:
@@ -60,3 +62,5 @@ struct BatchResult {
 using BatchRule = std::function<BatchResult(const BatchCall&)>;
 
 }  // namespace strata
+
+#pragma GCC visibility pop

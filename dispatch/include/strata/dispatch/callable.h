@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// A function over a flat list of values, such as a graph.
@@ -147,3 +149,5 @@ template <class F, class... Args>
 }  // namespace detail
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -10,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// What a kernel's C++ signature cannot say of its operator.
@@ -79,3 +81,5 @@ auto define_op(Library& lib, const OpDeclaration& declaration, F kernel,
 }
 
 }  // namespace strata
+
+#pragma GCC visibility pop

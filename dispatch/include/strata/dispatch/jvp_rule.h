@@ -5,6 +5,8 @@
 #include <functional>
 #include <span>
 
+#pragma GCC visibility push(default)
+
 // A *jvp rule* turns the tangents of an operator's tensor arguments into those of its tensor
 // results. It takes the tangents and then the leading arguments, and calls public operators:
 //
@@ -56,3 +58,5 @@ JvpRule make_jvp_rule(const Schema& schema, F rule) {
 }  // namespace detail
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -3,6 +3,8 @@
 #include <strata/core/detail/thread_state.h>
 #include <strata/core/key.h>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 namespace detail {
@@ -64,3 +66,5 @@ class [[nodiscard]] CleanStateScope {
 };
 
 }  // namespace strata
+
+#pragma GCC visibility pop

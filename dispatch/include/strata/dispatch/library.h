@@ -13,6 +13,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 namespace detail {
@@ -246,3 +248,5 @@ void register_builtins();
 }  // namespace detail
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include <atomic>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Intercepts every operator call on the threads that enter it.
@@ -68,3 +70,5 @@ class [[nodiscard]] ModeScope {
 [[nodiscard]] int mode_depth(Key key = Key::user);
 
 }  // namespace strata
+
+#pragma GCC visibility pop

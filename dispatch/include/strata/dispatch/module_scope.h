@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// One call of a module.
@@ -38,3 +40,5 @@ class [[nodiscard]] ModuleScope {
 [[nodiscard]] const ModuleStack& current_modules();
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -11,6 +11,8 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// A call has nowhere to go, or a registration or a scope breaks the dispatcher's rules.
@@ -82,6 +84,10 @@ class Op {
   /// Calls, but lets this one call skip `key` and all above it. A kernel or mode needs this only
   /// after making its key visible again: otherwise a plain call already goes on beneath it.
   Values redispatch(Key key, Arguments args) const { return call_within(KeySet::below(key), args); }
+
+  /// Calls a composite's decomposition, whatever kernels it has: for a kernel that leaves some
+  /// calls to it. Throws DispatchError for a primitive.
+  Values decompose(Arguments args) const;
   // NOLINTEND(modernize-use-nodiscard)
 
   /// Runs the shape rule. Throws DispatchError if there is none.
@@ -288,3 +294,5 @@ class TypedOp<R(P...)> : public Op {
 
 template <>
 struct fmt::formatter<strata::Op> : strata::detail::TextFormatter<strata::Op> {};
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // A *plugin* is a shared library of operators, which a program loads while it runs.
 //
 //     STRATA_PLUGIN(plugin) {
@@ -85,3 +87,5 @@ struct PluginEntry {
   }                                                                                               \
   void StrataPlugin::run(                                                                         \
       [[maybe_unused]] ::strata::Plugin& plugin) /* NOLINT(bugprone-macro-parentheses): a name. */
+
+#pragma GCC visibility pop

@@ -10,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// A schema is malformed, or C++ code disagrees with one.
@@ -137,3 +139,5 @@ template <>
 struct fmt::formatter<strata::Parameter> : strata::detail::TextFormatter<strata::Parameter> {};
 template <>
 struct fmt::formatter<strata::Schema> : strata::detail::TextFormatter<strata::Schema> {};
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include <variant>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // A *shape rule* validates a call and describes its results, reading no data. It takes the leading
 // arguments of the operator, with `TensorSpec` for `Tensor`, and returns the results in the same
 // way:
@@ -111,3 +113,5 @@ FlopRule make_flop_rule(const Schema& schema, F rule, TypeList<P...> /*parameter
 }  // namespace detail
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// A fact about an operator that its schema cannot state. Modes read tags instead of names.
@@ -49,3 +51,5 @@ enum class Tag : uint8_t {
 
 template <>
 struct fmt::formatter<strata::Tag> : strata::detail::TextFormatter<strata::Tag> {};
+
+#pragma GCC visibility pop

@@ -14,6 +14,8 @@
 #include <type_traits>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 class Callable;
@@ -320,3 +322,5 @@ template <>
 struct fmt::formatter<strata::Value> : strata::detail::TextFormatter<strata::Value> {};
 template <>
 struct fmt::formatter<strata::Value::Kind> : strata::detail::TextFormatter<strata::Value::Kind> {};
+
+#pragma GCC visibility pop

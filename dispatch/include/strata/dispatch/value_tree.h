@@ -12,6 +12,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 class ValueTree;
@@ -243,3 +245,5 @@ void ValueTree::read_into(T& tree) const {
 
 template <>
 struct fmt::formatter<strata::ValueTree> : strata::detail::TextFormatter<strata::ValueTree> {};
+
+#pragma GCC visibility pop

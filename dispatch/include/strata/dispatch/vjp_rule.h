@@ -8,6 +8,8 @@
 #include <tuple>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 // A *vjp rule* turns the gradients of an operator's results into those of its tensor arguments. It
 // calls public operators, so it can be differentiated in turn. It may return a gradient in a
 // broadcast shape or another dtype, which is then summed down and cast, or an undefined tensor for
@@ -123,3 +125,5 @@ template <class... F>
 [[nodiscard]] inline Tensor no_gradient(std::span<const Tensor> /*grads*/) { return {}; }
 
 }  // namespace strata
+
+#pragma GCC visibility pop

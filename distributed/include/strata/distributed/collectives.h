@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
+
 // Every rank must make the same calls in the same order, with tensors of one shape and dtype and
 // with equal arguments. Otherwise each throws MismatchError. Results are new and contiguous.
 //
@@ -30,3 +32,5 @@ enum class ReduceOp : uint8_t { sum, mean, product, min, max };
 [[nodiscard]] Tensor broadcast(const Tensor& x, int64_t root = 0);
 
 }  // namespace strata::distributed
+
+#pragma GCC visibility pop

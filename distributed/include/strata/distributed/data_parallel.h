@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
+
 namespace strata::distributed {
 
 struct DataParallelOptions {
@@ -39,3 +41,5 @@ class DataParallel {
 };
 
 }  // namespace strata::distributed
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <memory>
 
+#pragma GCC visibility push(default)
+
 namespace strata::distributed {
 
 /// The ranks made different calls, or hold different models. Every rank gets it, nothing has been
@@ -59,3 +61,5 @@ class World {
 };
 
 }  // namespace strata::distributed
+
+#pragma GCC visibility pop

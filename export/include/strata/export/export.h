@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// A size that may change from call to call. Dimensions that are given the same name are equal.
@@ -107,3 +109,5 @@ template <std::derived_from<nn::AnyModule> M, class... Args>
 }
 
 }  // namespace strata
+
+#pragma GCC visibility pop

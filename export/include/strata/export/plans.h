@@ -3,6 +3,8 @@
 #include <strata/export/program.h>
 #include <strata/plan/plan.h>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// `use_plans` on the program's graph, with all the state that it does not change added to the
@@ -15,3 +17,5 @@ namespace strata {
 void use_plans(ExportedProgram& program, PlanOptions options = {});
 
 }  // namespace strata
+
+#pragma GCC visibility pop

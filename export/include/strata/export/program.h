@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// A module cannot be exported as asked, or a program is malformed or cannot be unflattened.
@@ -187,3 +189,5 @@ struct fmt::formatter<strata::InputSpec::Kind>
 template <>
 struct fmt::formatter<strata::OutputSpec::Kind>
     : strata::detail::TextFormatter<strata::OutputSpec::Kind> {};
+
+#pragma GCC visibility pop

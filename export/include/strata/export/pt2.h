@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// A file calls operators that are not defined here.
@@ -32,3 +34,5 @@ class UnsupportedOperatorsError : public IoError {
 void save_program(const ExportedProgram& program, const std::string& path);
 
 }  // namespace strata
+
+#pragma GCC visibility pop

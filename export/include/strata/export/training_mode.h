@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <optional>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Whether a module of a program is in training mode, and what it takes to switch it.
@@ -27,3 +29,5 @@ struct TrainingMode {
 };
 
 }  // namespace strata
+
+#pragma GCC visibility pop

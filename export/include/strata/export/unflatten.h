@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 namespace detail {
@@ -72,3 +74,5 @@ struct UnflattenOptions {
 [[nodiscard]] GraphModule unflatten(ExportedProgram&& program, UnflattenOptions options = {});
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include <memory>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 namespace detail {
@@ -40,3 +42,5 @@ class CallOperands {
 };
 
 }  // namespace strata
+
+#pragma GCC visibility pop

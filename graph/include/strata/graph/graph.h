@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// A graph is malformed, or an edit would make it so.
@@ -147,3 +149,5 @@ class Graph : public Callable {
 
 template <>
 struct fmt::formatter<strata::Graph> : strata::detail::TextFormatter<strata::Graph> {};
+
+#pragma GCC visibility pop

@@ -12,6 +12,8 @@
 #include <variant>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 class Node;
@@ -166,3 +168,5 @@ template <>
 struct fmt::formatter<strata::Operand> : strata::detail::TextFormatter<strata::Operand> {};
 template <>
 struct fmt::formatter<strata::Node> : strata::detail::TextFormatter<strata::Node> {};
+
+#pragma GCC visibility pop

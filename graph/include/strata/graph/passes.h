@@ -4,6 +4,8 @@
 
 #include <cstddef>
 
+#pragma GCC visibility push(default)
+
 // Each pass edits the graph in place, and returns how many nodes it removed.
 namespace strata {
 
@@ -17,3 +19,5 @@ size_t eliminate_dead_code(Graph& graph);
 size_t eliminate_common_subexpressions(Graph& graph);
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// A function that was given to a higher-order operator breaks that operator's rules: it writes to
@@ -82,3 +84,5 @@ class Subgraph final : public Callable {
 [[nodiscard]] std::vector<Generator> generators_of(const Op& op, Arguments args);
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -10,6 +10,8 @@
 #include <tuple>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // What a higher-order operator does with the functions that it is given: capturing them, and
 // deriving their gradients, tangents and batched forms. <strata/higher_order/kernels.h> makes
 // kernels from rules that are written with these.
@@ -93,3 +95,5 @@ using Batched = detail::Batched;
                                    const Batched& others);
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -2,6 +2,8 @@
 
 #include <strata/higher_order/detail/tree_call.h>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 namespace detail {
@@ -24,3 +26,5 @@ template <class F, class... Args>
 }
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include <utility>
 #include <variant>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// What `cond` goes by: a bool, a symbolic one, or whether a tensor's only element is non-zero.
@@ -43,3 +45,5 @@ template <class OnTrue, class OnFalse, class... Operands>
 }
 
 }  // namespace strata
+
+#pragma GCC visibility pop

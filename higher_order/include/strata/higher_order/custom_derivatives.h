@@ -5,6 +5,8 @@
 #include <tuple>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 // Functions over trees with a derivative written by hand. The tape and every transform use the
 // rule: the other mode of differentiation transposes it, `vmap` batches it, and a trace keeps it.
 //
@@ -55,3 +57,5 @@ template <class F, class Forward>
 }
 
 }  // namespace strata
+
+#pragma GCC visibility pop

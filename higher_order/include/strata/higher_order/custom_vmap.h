@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// A tree of bools that says which tensors of another tree are batched. It is written as a bool, in
@@ -179,3 +181,5 @@ template <class F>
 
 template <>
 struct fmt::formatter<strata::BatchFlags> : strata::detail::TextFormatter<strata::BatchFlags> {};
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include <span>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // Kernels for a *higher-order operator*: one that writes to nothing, takes `Subgraph`s as its
 // `Callable` arguments, and returns one `Tensor[]`. Each function here makes the kernel for a key,
 // from the part that only the operator can supply:
@@ -66,3 +68,5 @@ using BatchedRule = std::function<Batched(const BatchCall& call)>;
 [[nodiscard]] BodyKernel vmap_kernel(BatchedRule rule);
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <optional>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 struct MapOptions {
@@ -42,3 +44,5 @@ template <class F, class Xs, class... Args>
 }
 
 }  // namespace strata
+
+#pragma GCC visibility pop

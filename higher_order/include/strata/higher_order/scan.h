@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 struct ScanOptions {
@@ -40,3 +42,5 @@ template <class F, class Carry, class Xs>
 }
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include <tuple>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 namespace detail {
@@ -63,3 +65,5 @@ template <class Test, class Body, class Carried>
 }
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -10,6 +10,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 struct CallRecorderOptions {
@@ -54,3 +56,5 @@ class CallRecorder final : public Mode {
 };
 
 }  // namespace strata
+
+#pragma GCC visibility pop

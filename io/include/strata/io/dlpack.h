@@ -2,6 +2,8 @@
 
 #include <strata/core/tensor.h>
 
+#pragma GCC visibility push(default)
+
 // Defined in <dlpack/dlpack.h>, which only those who look inside need to include.
 struct DLManagedTensor;
 struct DLManagedTensorVersioned;
@@ -25,3 +27,5 @@ namespace strata {
 [[nodiscard]] Tensor from_dlpack(DLManagedTensorVersioned* managed);
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Reads an IDX file, the format of MNIST and Fashion-MNIST, whether gzipped or not. The tensor has
@@ -15,3 +17,5 @@ namespace strata {
 [[nodiscard]] Tensor load_idx(const std::string& path);
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// The array in a `.npy` file, as a contiguous tensor whatever the file's order and byte order.
@@ -27,3 +29,5 @@ void save_npy(const std::string& path, const Tensor& tensor);
 void save_npz(const std::string& path, const TensorMap& tensors, const NpzOptions& options = {});
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -13,6 +13,8 @@
 #include <variant>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // Operator calls kept with their outcomes, one JSON object a line. docs/command.md gives the
 // format.
 namespace strata {
@@ -94,3 +96,5 @@ class RecordedCallReader {
 };
 
 }  // namespace strata
+
+#pragma GCC visibility pop

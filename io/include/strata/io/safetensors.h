@@ -6,6 +6,8 @@
 #include <map>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// The tensors of a safetensors file, each read straight into memory of its own. U16 loads as
@@ -24,3 +26,5 @@ void save_safetensors(const std::string& path, const TensorMap& tensors,
                       const std::map<std::string, std::string>& metadata = {});
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Reads a safetensors, `.npz`, `.npy` or `torch.save` file, which it tells apart by content. The
@@ -16,3 +18,5 @@ namespace strata {
 void save_tensors(const std::string& path, const TensorMap& tensors);
 
 }  // namespace strata
+
+#pragma GCC visibility pop

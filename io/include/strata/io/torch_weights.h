@@ -5,6 +5,8 @@
 
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// The tensors in a file that `torch.save` wrote, on the CPU and not requiring grad. The file is
@@ -26,3 +28,5 @@ namespace detail {
 }  // namespace detail
 
 }  // namespace strata
+
+#pragma GCC visibility pop

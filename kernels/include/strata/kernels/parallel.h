@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// How many threads a kernel called from this thread uses at most. The default is OMP_NUM_THREADS,
@@ -38,3 +40,5 @@ void parallel_for(int64_t count, int64_t grain, const Body& body) {
 }
 
 }  // namespace strata
+
+#pragma GCC visibility pop

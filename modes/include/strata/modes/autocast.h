@@ -4,6 +4,8 @@
 #include <strata/dispatch/mode.h>
 #include <strata/graph/detail/precision_note.h>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Mixed precision: casts the arguments of operators tagged `autocast_narrow` (matrix products) to
@@ -35,3 +37,5 @@ class [[nodiscard]] NoAutocastScope {
 };
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 struct CallLogOptions {
@@ -40,3 +42,5 @@ class CallLog final : public Mode {
 [[nodiscard]] std::string describe_call(const Op& op, Arguments args);
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include <unordered_map>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 struct FakeOptions {
@@ -63,3 +65,5 @@ class FakeMode final : public Mode {
 }
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include <optional>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Adds up the flop rules of the calls, forward and backward. An operator with no rule counts for
@@ -31,3 +33,5 @@ class FlopCounter final : public Mode {
 };
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 #include <type_traits>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 struct FunctionalizeOptions {
@@ -38,3 +40,5 @@ template <class F>
 }
 
 }  // namespace strata
+
+#pragma GCC visibility pop

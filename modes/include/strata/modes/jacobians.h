@@ -5,6 +5,8 @@
 
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // The Jacobian of a result of shape R by an argument of shape A has the shape R followed by A. It
 // is by the first argument, or by those at `Positions`, as for `grad`. What it comes in depends on
 // the two:
@@ -69,3 +71,5 @@ template <size_t... Positions, class F>
 }
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include <memory>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Follows the bytes of the storages that calls make while it is entered, and of those that they
@@ -28,3 +30,5 @@ class MemoryCounter final : public Mode {
 };
 
 }  // namespace strata
+
+#pragma GCC visibility pop

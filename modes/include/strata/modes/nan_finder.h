@@ -2,6 +2,8 @@
 
 #include <strata/dispatch/mode.h>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// An operator made a NaN or an infinity. `op()` names it.
@@ -33,3 +35,5 @@ class NanFinder final : public Mode {
 };
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Times each call, those that throw included. A time covers the modes beneath the profiler too.
@@ -48,3 +50,5 @@ class Profiler final : public Mode {
 };
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// A kernel did something that its schema rules out, or failed to do something that it promises.
@@ -112,3 +114,5 @@ struct fmt::formatter<strata::SchemaCheckMode::Mutation>
 template <>
 struct fmt::formatter<strata::SchemaCheckMode::Aliasing>
     : strata::detail::TextFormatter<strata::SchemaCheckMode::Aliasing> {};
+
+#pragma GCC visibility pop

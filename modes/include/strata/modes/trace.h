@@ -11,6 +11,8 @@
 #include <type_traits>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// A function cannot be captured as a graph.
@@ -126,3 +128,5 @@ template <class F, class... Args>
 template <class Result, class... Args>
 struct fmt::formatter<strata::Traced<Result, Args...>>
     : strata::detail::TextFormatter<strata::Traced<Result, Args...>> {};
+
+#pragma GCC visibility pop

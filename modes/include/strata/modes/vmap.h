@@ -11,6 +11,8 @@
 #include <tuple>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// In `in_dims` or `out_dims`: not mapped over.
@@ -95,3 +97,5 @@ template <class F>
 }
 
 }  // namespace strata
+
+#pragma GCC visibility pop

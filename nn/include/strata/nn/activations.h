@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 // Activation functions as layers. <strata/kernels/activations.h> has their formulas.
 namespace strata::nn {
 
@@ -129,3 +131,5 @@ class PReLU : public Module<PReLU> {
 };
 
 }  // namespace strata::nn
+
+#pragma GCC visibility pop

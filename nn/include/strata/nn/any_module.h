@@ -12,6 +12,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata::nn {
 
 /// A module has no member at a path, cannot take one, or was given state that does not fit it.
@@ -215,3 +217,5 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
 
 template <std::derived_from<strata::nn::AnyModule> M>
 struct fmt::formatter<M> : strata::detail::TextFormatter<M> {};
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include <optional>
 #include <tuple>
 
+#pragma GCC visibility push(default)
+
 namespace strata::nn {
 
 struct MultiheadAttentionOptions {
@@ -78,3 +80,5 @@ class MultiheadAttention : public Module<MultiheadAttention> {
 };
 
 }  // namespace strata::nn
+
+#pragma GCC visibility pop

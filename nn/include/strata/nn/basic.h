@@ -7,6 +7,8 @@
 #include <string>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 // Small layers without parameters.
 namespace strata::nn {
 
@@ -79,3 +81,5 @@ template <class F>
 Lambda(F) -> Lambda<std::function<Tensor(const Tensor&)>>;
 
 }  // namespace strata::nn
+
+#pragma GCC visibility pop

@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata::nn {
 
 /// Saves and restores several things as one. It refers to them, so they must outlive it. Each key
@@ -64,3 +66,5 @@ class Checkpoint {
 };
 
 }  // namespace strata::nn
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // Both change gradients in place, and pass over a parameter that has none.
 namespace strata::nn {
 
@@ -24,3 +26,5 @@ double clip_grad_norm_(const std::vector<Tensor>& parameters, double max_norm,
 void clip_grad_value_(const std::vector<Tensor>& parameters, double clip_value);
 
 }  // namespace strata::nn
+
+#pragma GCC visibility pop

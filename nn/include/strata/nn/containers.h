@@ -9,6 +9,8 @@
 #include <string_view>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 // Modules that hold others, which they take as `add_module` does. They look each child up as it is
 // used, so `replace` works on them.
 namespace strata::nn {
@@ -141,3 +143,5 @@ class ModuleDict : public AnyModule {
 };
 
 }  // namespace strata::nn
+
+#pragma GCC visibility pop

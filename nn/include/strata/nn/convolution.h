@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 // Convolutions of [batch, channels, ...] or [channels, ...], with `Rank` further dimensions.
 //
 //     nn::Conv2d(3, 8, 3, {.padding = 1})
@@ -85,3 +87,5 @@ using ConvTranspose2d = ConvTranspose<2>;
 using ConvTranspose3d = ConvTranspose<3>;
 
 }  // namespace strata::nn
+
+#pragma GCC visibility pop

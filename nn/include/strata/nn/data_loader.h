@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata::nn {
 
 struct DataLoaderOptions {
@@ -104,3 +106,5 @@ class DataLoader : public AnyDataLoader {
 };
 
 }  // namespace strata::nn
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <optional>
 
+#pragma GCC visibility push(default)
+
 // Each of these fills a tensor, which may require grad, and returns it. The random ones draw from
 // `generator`, or else from the default one.
 //
@@ -67,3 +69,5 @@ Tensor orthogonal_(const Tensor& tensor, double gain = 1,
                    const std::optional<Generator>& generator = std::nullopt);
 
 }  // namespace strata::nn::init
+
+#pragma GCC visibility pop

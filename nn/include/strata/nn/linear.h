@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <optional>
 
+#pragma GCC visibility push(default)
+
 namespace strata::nn {
 
 struct LinearOptions {
@@ -45,3 +47,5 @@ class Embedding : public Module<Embedding> {
 };
 
 }  // namespace strata::nn
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
+
 // Losses as modules; see also <strata/kernels/losses.h>. Weights become buffers.
 //
 //     nn::CrossEntropyLoss loss({.label_smoothing = 0.1});
@@ -158,3 +160,5 @@ class KLDivLoss : public Module<KLDivLoss> {
 };
 
 }  // namespace strata::nn
+
+#pragma GCC visibility pop

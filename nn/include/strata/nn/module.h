@@ -7,6 +7,8 @@
 #include <memory>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace strata::nn {
 
 /// The base of a module `Self`, which has a public `forward` with any arguments and result.
@@ -73,3 +75,5 @@ auto functional_call(M& module, const TensorMap& state, Args&&... args) {
 }
 
 }  // namespace strata::nn
+
+#pragma GCC visibility pop

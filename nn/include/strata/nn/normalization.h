@@ -7,6 +7,8 @@
 #include <optional>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 // The layers over <strata/kernels/normalization.h>. Weights start as ones and biases as zeros, and
 // what an option leaves out is an undefined tensor.
 namespace strata::nn {
@@ -102,3 +104,5 @@ class GroupNorm : public Module<GroupNorm> {
 };
 
 }  // namespace strata::nn
+
+#pragma GCC visibility pop

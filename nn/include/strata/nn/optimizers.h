@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // Optimisers with PyTorch's formulas and defaults. Options that are out of range throw ValueError.
 //
 //     nn::AdamW optimizer(matrices, {.lr = 3e-4, .weight_decay = 0.1});
@@ -113,3 +115,5 @@ using Adam = BasicOptimizer<AdamOptions>;
 using AdamW = BasicOptimizer<AdamWOptions>;
 
 }  // namespace strata::nn
+
+#pragma GCC visibility pop

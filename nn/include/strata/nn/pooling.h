@@ -7,6 +7,8 @@
 #include <optional>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 // Pooling over the last `Rank` dimensions, as <strata/kernels/pooling.h> describes it. The stride
 // is by default the kernel's size.
 namespace strata::nn {
@@ -78,3 +80,5 @@ using AdaptiveAvgPool2d = AdaptiveAvgPool<2>;
 using AdaptiveAvgPool3d = AdaptiveAvgPool<3>;
 
 }  // namespace strata::nn
+
+#pragma GCC visibility pop

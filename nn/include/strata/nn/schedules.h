@@ -6,6 +6,8 @@
 #include <functional>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata::nn {
 
 /// A number for each step, from step 0 on.
@@ -118,3 +120,5 @@ class ReduceLROnPlateau {
 };
 
 }  // namespace strata::nn
+
+#pragma GCC visibility pop

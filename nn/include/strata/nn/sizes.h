@@ -7,6 +7,8 @@
 #include <initializer_list>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace strata::nn {
 
 /// A layer's kernel size, stride or the like: `{3, 5}` for each dimension, or `3` for them all.
@@ -24,3 +26,5 @@ struct Sizes {
 };
 
 }  // namespace strata::nn
+
+#pragma GCC visibility pop

@@ -2,6 +2,8 @@
 
 #include <strata/core/error.h>
 
+#pragma GCC visibility push(default)
+
 namespace strata::nn {
 
 /// Saved state does not fit an optimiser, a schedule, a loader or a checkpoint. The message lists
@@ -12,3 +14,5 @@ class StateError : public Error {
 };
 
 }  // namespace strata::nn
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 struct PlanOptions {
@@ -50,3 +52,5 @@ struct PlanReport {
 [[nodiscard]] PlanReport plan_report(const Graph& graph);
 
 }  // namespace strata
+
+#pragma GCC visibility pop

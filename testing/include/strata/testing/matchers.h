@@ -8,6 +8,8 @@
 
 #include <optional>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Matches a tensor with the dtype and shape of `expected` whose elements are close to its own, as
@@ -32,3 +34,5 @@ namespace strata {
 [[nodiscard]] ::testing::Matcher<const OpcheckReport&> FailsAt(Check check);
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // What is known of each operator for testing it: sample arguments, dtypes and what it supports.
 //
 //     add_op_entry({.op = "demo::scale",
@@ -59,6 +61,9 @@ struct Support {
 };
 
 struct OpEntry {
+  /// The one of `dtypes` with the greatest range, floats before integers.
+  [[nodiscard]] DType widest_dtype() const;
+
   /// Its full name. It need not be defined until the entry is checked.
   std::string op;
   std::function<Samples(Sampler&)> samples;
@@ -79,3 +84,5 @@ void add_op_entry(OpEntry entry);
 [[nodiscard]] std::vector<OpEntry> op_entries(std::string_view name_space = {});
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -13,6 +13,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // Holds an operator to its promises under every mode, on a sample of arguments:
 //
 //     EXPECT_THAT(opcheck(cube, randn({4, 3})), Passes());
@@ -147,3 +149,5 @@ struct fmt::formatter<strata::Check> : strata::detail::TextFormatter<strata::Che
 template <>
 struct fmt::formatter<strata::OpcheckReport>
     : strata::detail::TextFormatter<strata::OpcheckReport> {};
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Adds a test to Google Test's `suite` for each entry, which passes if `opcheck(entry, options)`
@@ -19,3 +21,5 @@ size_t register_opcheck_tests(const std::string& suite, std::vector<OpEntry> ent
                               const OpcheckOptions& options = {}, SourceLocation where = {});
 
 }  // namespace strata
+
+#pragma GCC visibility pop

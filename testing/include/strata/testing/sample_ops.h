@@ -6,6 +6,8 @@
 #include <tuple>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // Eleven custom operators, in the namespace "sample", to test modes with and to learn from. Their
 // kernels are plain C++, they use the public API alone, and each has an entry in the op database.
 // None writes, and all results are new and contiguous.
@@ -49,3 +51,5 @@ void define_ops();
                                                                            int64_t dim);
 
 }  // namespace strata::sample
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 
 #include <memory>
 
+#pragma GCC visibility push(default)
+
 // Runs Google Test's tests under schema-check, on the thread that runs them.
 //
 // A violation is recorded as a failure of the test and then thrown as usual, so catching it hides
@@ -39,3 +41,5 @@ class SchemaCheckedTest : public ::testing::Test {
 void schema_check_all_tests(const SchemaCheckOptions& options = {});
 
 }  // namespace strata
+
+#pragma GCC visibility pop

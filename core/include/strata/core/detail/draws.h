@@ -8,6 +8,8 @@
 #include <span>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // What it takes to draw the same random numbers a second time.
 namespace strata::detail {
 
@@ -49,3 +51,5 @@ class [[nodiscard]] ReplayedDraws {
 };
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

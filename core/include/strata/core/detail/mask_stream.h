@@ -3,6 +3,8 @@
 #include <atomic>
 #include <cstdint>
 
+#pragma GCC visibility push(default)
+
 namespace strata::detail {
 
 /// Which of the default generator's streams gives the masks of dropout. It is 0, the stream of all
@@ -11,3 +13,5 @@ namespace strata::detail {
 [[nodiscard]] std::atomic<uint64_t>& mask_stream();
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

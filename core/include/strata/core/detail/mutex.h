@@ -2,6 +2,8 @@
 
 #include <mutex>
 
+#pragma GCC visibility push(default)
+
 // A forked child has only the thread that forked, so a lock that another thread held would stay
 // locked in it for ever. `fork` therefore waits for a moment at which no other thread holds one of
 // the mutexes below. They all count their holders in one place, so it needs no order among them.
@@ -36,3 +38,5 @@ using Mutex = ForkSafe<std::mutex>;
 using RecursiveMutex = ForkSafe<std::recursive_mutex>;
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 
+#pragma GCC visibility push(default)
+
 namespace strata::detail {
 
 /// Small blocks from free lists that belong to the calling thread. A block may be freed on any
@@ -31,3 +33,5 @@ struct PoolAllocator {
 };
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

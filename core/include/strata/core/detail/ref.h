@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace strata::detail {
 
 /// A base for objects that count their own `Ref`s. It starts with one, for `Ref::adopt`.
@@ -91,3 +93,5 @@ template <class T, class... Args>
 }
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

@@ -1,5 +1,7 @@
 #pragma once
 
+#pragma GCC visibility push(default)
+
 namespace strata::detail {
 
 // Clang says which sanitizers are on through `__has_feature`, and GCC through macros.
@@ -18,3 +20,5 @@ inline constexpr bool has_thread_sanitizer = false;
 #endif
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include <new>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
+
 // A call must fit a stack of 64 KiB, which is what a fiber or a coroutine often has. So no frame
 // holds more than a few KiB, and libraries that need more run on another stack.
 namespace strata::detail {
@@ -54,3 +56,5 @@ void with_large_stack(const Function& function) {
 }
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace strata::detail {
 
 /// What a `Tensor` points to. Its spec always lies within its storage, so kernels need not check.
@@ -42,3 +44,5 @@ struct TensorImpl final : RefCounted {
 };
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 #include <atomic>
 #include <cstdint>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 class Mode;
 }
@@ -72,3 +74,5 @@ inline bool is_in_kernel() {
 }
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

@@ -10,6 +10,8 @@
 #include <tuple>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 // Turns the forms in which kernels are written into a `Kernel`.
 namespace strata::detail {
 
@@ -136,3 +138,5 @@ KernelPtr make_kernel(const Schema& schema, F function) {
 }
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include <type_traits>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// Stands for an argument that a rule has no use for, so that nothing is saved for it.
@@ -176,3 +178,5 @@ template <class R, class... Args>
 inline constexpr char signature_tag = 0;
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

@@ -16,6 +16,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // What a call reads. Registration never edits a table: it publishes a new one.
 namespace strata::detail {
 
@@ -71,6 +73,8 @@ struct Table {
   const JvpRule* jvp = nullptr;
   const BatchRule* batch = nullptr;
   const FlopRule* flops = nullptr;
+  /// A composite's definition. It is also the kernel at Composite, unless one beneath may beat it.
+  const Kernel* decomposition = nullptr;
   /// The pure operator whose result this one writes into an argument.
   const OpRecord* functional = nullptr;
   std::vector<size_t> non_differentiable_results;
@@ -138,3 +142,5 @@ inline KeySet keys_of_call(const Table& table, KeySet argument_keys) {
 }
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include <tuple>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 // Turns the forms in which vjp rules are written into a `VjpRule`.
 namespace strata::detail {
 
@@ -277,3 +279,5 @@ VjpRule make_vjp_rule(const Schema& schema, F rule) {
 }
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

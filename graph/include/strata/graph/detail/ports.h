@@ -6,6 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata::detail {
 
 /// Calls `visit` on each port among `operands` that is not null.
@@ -38,3 +40,5 @@ template <class T>
 using PortMap = std::unordered_map<Port, T, PortHash>;
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 // What the source of a call said about dtypes, where the call itself does not show it. A program
 // needs it to run in other dtypes than it was exported in. Nodes keep it in their metadata.
 namespace strata::detail {
@@ -42,3 +44,5 @@ class [[nodiscard]] PrecisionNoteScope {
 };
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

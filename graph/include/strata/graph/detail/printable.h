@@ -3,6 +3,8 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace strata::detail {
 
 /// `text` made safe to show: control characters, invisible ones such as those that reverse the
@@ -10,3 +12,5 @@ namespace strata::detail {
 [[nodiscard]] std::string printable(std::string_view text, bool keeps_lines = false);
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

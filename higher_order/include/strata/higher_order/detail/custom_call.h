@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // `custom_vjp`, `custom_jvp` and `custom_vmap` all call one operator, `higher_order::custom_call`,
 // which takes the function and its rule as an argument. So the rule survives every transform, and
 // tracing.
@@ -89,3 +91,5 @@ auto call_with_rule(const char* name, const F& f, const AddRule& add_rule, const
 }
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include <type_traits>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // Takes the C++ types off a call of `map` or the like, so that the rest is compiled once.
 namespace strata::detail {
 
@@ -58,3 +60,5 @@ using TreeCallOf =
     TreeCall<std::remove_cvref_t<std::invoke_result_t<F&, std::decay_t<const Args>&...>>, Args...>;
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace strata::detail {
 
 /// New contents for `path`, which take the place of the old all at once in `commit`, or else not at
@@ -43,3 +45,5 @@ class AtomicFile {
 };
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

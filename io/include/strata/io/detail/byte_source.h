@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace strata::detail {
 
 /// A known number of bytes, read from first to last. Asking for more than are left throws IoError,
@@ -45,3 +47,5 @@ class ByteSource {
 [[nodiscard]] uint64_t little_endian(std::string_view bytes);
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

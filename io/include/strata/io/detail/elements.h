@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <span>
 
+#pragma GCC visibility push(default)
+
 // Between the bytes of a file and the elements of a tensor. No mode sees any of it.
 namespace strata::detail {
 
@@ -36,3 +38,5 @@ struct StoredType {
 [[nodiscard]] std::span<const std::byte> bytes_of(const Tensor& row_major);
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 // Parsers and writers throw only the cause. Each level above adds what it knows:
 //
 //     cannot load 'a.npz': entry 'x.npy': it is truncated: ...
@@ -41,3 +43,5 @@ decltype(auto) with_file(std::string_view verb, const std::string& path, const W
 }
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 struct zip;
 
 // Zip archives, zip64 included, with stored or deflated entries. Failures throw IoError with the
@@ -97,3 +99,5 @@ class ZipWriter {
 };
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

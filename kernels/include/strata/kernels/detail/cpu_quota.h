@@ -3,6 +3,8 @@
 #include <optional>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace strata::detail {
 
 /// How many cores' worth of time this process may use, rounded up, or nothing if it has no limit.
@@ -11,3 +13,5 @@ namespace strata::detail {
 [[nodiscard]] std::optional<int> cpu_quota(const std::string& root = "");
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

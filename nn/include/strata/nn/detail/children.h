@@ -6,6 +6,8 @@
 #include <type_traits>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 // The children of a container, as the type that it holds.
 namespace strata::detail {
 
@@ -70,3 +72,5 @@ template <class T, class M>
 concept NamedModuleArgument = ModuleArgument<typename std::remove_cvref_t<T>::second_type, M>;
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

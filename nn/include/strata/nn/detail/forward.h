@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // Calling a module's `forward`, with its own C++ types or with trees.
 namespace strata::detail {
 
@@ -101,3 +103,5 @@ template <class M, class... Given, class... Rest>
 }
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

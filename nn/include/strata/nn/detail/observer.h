@@ -4,6 +4,8 @@
 
 #include <functional>
 
+#pragma GCC visibility push(default)
+
 namespace strata::nn {
 class AnyModule;
 }
@@ -63,3 +65,5 @@ class [[nodiscard]] ObservedCall {
 [[nodiscard]] ModuleObserver* observer_of_trees(const nn::AnyModule& module);
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

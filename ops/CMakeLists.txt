@@ -1,0 +1,20 @@
+strata_add_layer(ops OpenMP::OpenMP_CXX hwy::hwy hwy::hwy_contrib DNNL::dnnl Sleef::sleef)
+# Without optimisation, GCC 12 cannot compile the AVX-512 intrinsics that take an immediate.
+target_compile_options(strata_ops PRIVATE $<$<CONFIG:Debug>:-O1>)
+# A loop's pragma is a wish, but Clang warns wherever it does not grant one.
+target_compile_options(strata_ops PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
+
+file(GLOB_RECURSE sources src/*.cpp)
+foreach(source IN LISTS sources)
+  # Highway has such a file include itself, once for each instruction set.
+  file(STRINGS ${source} repeats REGEX HWY_TARGET_INCLUDE)
+  if(repeats)
+    set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    if(STRATA_FUZZ) # Counting the branches of vector loops would only slow the fuzzers down.
+      set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
+    endif()
+  endif()
+endforeach()
+
+# The CPU's kernels are still registered from here.
+target_include_directories(strata_ops PRIVATE ../kernels/src ../kernels/include)

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <strata/core/tensor.h>
+
+#include <cstdint>
+#include <tuple>
+
+#pragma GCC visibility push(default)
+
+// These share one order, in which NaN is above every number and the two zeros are equal. Equal
+// elements always keep their order, whatever a schema's `stable` or `sorted` says.
+namespace strata {
+
+/// The elements in order along `dim`, and the int64 positions that they came from.
+///
+///     sort(tensor({5, 3, 4}))  // [3, 4, 5] and [1, 2, 0]
+[[nodiscard]] std::tuple<Tensor, Tensor> sort(const Tensor& self, int64_t dim = -1,
+                                              bool descending = false);
+
+/// The positions alone.
+[[nodiscard]] Tensor argsort(const Tensor& self, int64_t dim = -1, bool descending = false);
+
+/// The first `k` of what `sort` gives, by default from the largest down. Throws ValueError unless
+/// there are that many.
+[[nodiscard]] std::tuple<Tensor, Tensor> topk(const Tensor& self, SymInt k, int64_t dim = -1,
+                                              bool largest = true);
+
+struct SearchOptions {
+  /// Whether the result is int32 rather than int64.
+  bool out_int32 = false;
+  /// Whether a value goes after the elements that equal it, rather than before.
+  bool right = false;
+  /// For a sequence that is not in order, its `argsort`.
+  Tensor sorter = {};
+};
+
+/// Where each element of `self` would go in the rising `sorted_sequence`. That is a vector, or has
+/// a row for each row of `self`. The two are compared in the dtype that they promote to.
+///
+///     searchsorted(tensor({1, 3, 5}), tensor({3, 6}))  // [1, 3]
+[[nodiscard]] Tensor searchsorted(const Tensor& sorted_sequence, const Tensor& self,
+                                  const SearchOptions& options = {});
+[[nodiscard]] Tensor searchsorted(const Tensor& sorted_sequence, const Scalar& self,
+                                  const SearchOptions& options = {});
+
+/// Element number `k` along `dim` of what `sort` gives, counted from 1, and its position.
+[[nodiscard]] std::tuple<Tensor, Tensor> kthvalue(const Tensor& self, SymInt k, int64_t dim = -1,
+                                                  bool keepdim = false);
+
+/// The middle element along `dim`, or the lower of the two, and its position. Any NaN makes it NaN.
+[[nodiscard]] std::tuple<Tensor, Tensor> median(const Tensor& self, int64_t dim,
+                                                bool keepdim = false);
+[[nodiscard]] Tensor median(const Tensor& self);
+
+/// Whether each element of `elements` equals one of `test_elements`.
+[[nodiscard]] Tensor isin(const Tensor& elements, const Tensor& test_elements);
+
+/// How often each number from 0 on occurs in the integer vector `self`, or the sum of the `weights`
+/// at those places. The size of the result depends on data, and is at least `minlength`.
+[[nodiscard]] Tensor bincount(const Tensor& self, const Tensor& weights = {}, SymInt minlength = 0);
+
+}  // namespace strata
+
+#pragma GCC visibility pop

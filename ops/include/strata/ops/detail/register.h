@@ -1,0 +1,10 @@
+#pragma once
+
+#include <strata/dispatch/library.h>
+
+namespace strata::detail {
+
+/// Defines every built-in operator, with its rules but with no backend's kernels.
+void register_operators(Library& aten, Library& strata);
+
+}  // namespace strata::detail

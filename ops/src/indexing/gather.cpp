@@ -1,0 +1,419 @@
+#include <strata/kernels/batching.h>
+#include <strata/kernels/copy.h>
+#include <strata/kernels/factories.h>
+#include <strata/kernels/indexing.h>
+#include <strata/kernels/pointwise.h>
+#include <strata/kernels/views.h>
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <string>
+
+#include "builtin.h"
+#include "cpu/advanced_indexing.h"
+#include "families/in_place.h"
+#include "families/pointwise.h"
+#include "families/view.h"
+#include "indexing/positions.h"
+#include "support/checks.h"
+#include "support/precision.h"
+
+// As in ATen, an index without elements may have any shape and dtype, and does nothing.
+namespace strata {
+namespace {
+
+using cpu::Combine;
+
+// Shapes
+
+Shape with_a_dim(const Shape& shape) { return shape.empty() ? Shape{1} : shape; }
+
+/// Throws unless `index` has the rank of `x` and is no larger, but perhaps along `free_dim`.
+void require_within(const TensorSpec& index, NamedSpec x, std::optional<int64_t> free_dim) {
+  const Shape inner = with_a_dim(index.shape);
+  const Shape outer = with_a_dim(x.spec.shape);
+  bool fits = inner.size() == outer.size();
+  for (int64_t d = 0; fits && d < std::ssize(inner); ++d) {
+    fits = d == free_dim || expect(inner[d] <= outer[d]);
+  }
+  if (!fits && !guard_or_false(index.numel() == 0)) {
+    throw ShapeError(
+        "argument 'index' has shape {}, but must have the rank of '{}', of shape {}, and be no "
+        "larger{}",
+        index.shape, x.name, x.spec.shape,
+        free_dim ? fmt::format(" outside dim {}", *free_dim) : "");
+  }
+}
+
+TensorSpec gather_spec(const TensorSpec& self, int64_t dim, const TensorSpec& index) {
+  const int64_t d = wrap_dim(dim, self.dim());
+  if (!holds_positions(index) && !guard_or_false(index.numel() == 0)) {
+    require_positions({"index", index});
+  }
+  require_within(index, {"self", self}, d);
+  return {index.shape, self.dtype};
+}
+
+TensorSpec scatter_spec(const TensorSpec& self, int64_t dim, const TensorSpec& index,
+                        const TensorSpec& src) {
+  gather_spec(self, dim, index);
+  require_same_dtype({"self", self}, {"src", src});
+  require_within(index, {"src", src}, std::nullopt);
+  return {self.shape, self.dtype};
+}
+
+struct Reduce {
+  std::string_view name;
+  Combine combine;
+  bool is_mean = false;
+};
+
+Reduce parse_reduce(std::string_view name) {
+  static constexpr std::array<Reduce, 7> known = {{{"sum", Combine::add},
+                                                   {"mean", Combine::add, true},
+                                                   {"prod", Combine::multiply},
+                                                   {"amax", Combine::max},
+                                                   {"max", Combine::max},
+                                                   {"amin", Combine::min},
+                                                   {"min", Combine::min}}};
+  const auto* const found = std::ranges::find(known, name, &Reduce::name);
+  if (found == known.end()) {
+    throw ValueError("argument 'reduce' is '{}', but must be sum, prod, mean, amax or amin", name);
+  }
+  return *found;
+}
+
+TensorSpec scatter_reduce_spec(const TensorSpec& self, int64_t dim, const TensorSpec& index,
+                               const TensorSpec& src, const std::string& reduce) {
+  if (parse_reduce(reduce).is_mean && self.dtype == DType::boolean) {
+    throw TypeError("argument 'self' is bool, which has no mean");
+  }
+  return scatter_spec(self, dim, index, src);
+}
+
+// Parts of both kernels and rules
+
+/// The corner of `src` that `index` covers, in the shape of `index`.
+Tensor covered_part(const Tensor& src, const Tensor& index) {
+  Tensor part = at_least_1d(src);
+  const Shape shape = with_a_dim(index.sym_sizes());
+  for (int64_t d = 0; d < part.dim(); ++d) {
+    part = is_known(part.sym_size(d) == shape[d]) ? part : narrow(part, d, 0, shape[d]);
+  }
+  return index.dim() == 0 ? squeeze(part, 0) : part;
+}
+
+/// How many values each element of a mean is made from.
+Tensor mean_counts(const Shape& shape, int64_t dim, const Tensor& index, bool include_self) {
+  const Tensor one = ones({}, {DType::int64, index.device()});
+  const Tensor named = scatter_add(expanded_zeros(one, shape), dim, index, expand_as(one, index));
+  return include_self ? named + 1 : clamp(named, 1);
+}
+
+/// The value that leaves any other as it is.
+Scalar identity_of(Combine how, DType dtype) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  switch (how) {
+    case Combine::add: return 0;
+    case Combine::multiply: return 1;
+    case Combine::max: return is_floating(dtype) ? Scalar(-infinity) : Scalar(INT64_MIN);
+    case Combine::min: break;
+  }
+  return is_floating(dtype) ? Scalar(infinity) : Scalar(INT64_MAX);
+}
+
+// Kernels. Those that scatter write to `self`.
+
+cpu::SelectedElements named_elements(const Tensor& self, int64_t dim, const Tensor& index) {
+  return {at_least_1d(self), wrap_dim(dim, self.dim()), at_least_1d(index)};
+}
+
+Tensor gather_cpu(const Tensor& self, int64_t dim, const Tensor& index, bool /*sparse_grad*/) {
+  const TensorSpec spec = gather_spec(self.spec(), dim, index.spec());
+  if (index.numel() == 0) {
+    return Tensor::allocate(spec);
+  }
+  const Tensor taken = named_elements(self, dim, index).read();
+  return index.dim() == 0 ? taken.make_view(spec) : taken;
+}
+
+void scatter_cpu(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
+  if (index.numel() > 0) {
+    named_elements(self, dim, index).write(covered_part(src, index));
+  }
+}
+
+void scatter_reduce_cpu(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src,
+                        const std::string& name, bool include_self) {
+  if (index.numel() == 0) {
+    return;
+  }
+  const Reduce reduce = parse_reduce(name);
+  const auto staged = [&](const Tensor& x) {
+    return is_floating(x.dtype()) || reduce.combine == Combine::add ? widen(x)
+                                                                    : to(x, DType::int64);
+  };
+  const Tensor target = staged(self);
+  const cpu::SelectedElements elements = named_elements(target, dim, index);
+  // The other arguments are read in full before the first write, which could change them.
+  const Tensor counts =
+      reduce.is_mean ? mean_counts(self.sym_sizes(), dim, index, include_self) : Tensor();
+  Tensor values = staged(covered_part(src, index));
+  if (!include_self) {
+    values = cpu::apart_from(target, values);
+    elements.write(scalar_tensor(identity_of(reduce.combine, target.dtype()), target.dtype()));
+  }
+  elements.combine(reduce.combine, values);
+  if (reduce.is_mean) {
+    copy_(self, is_floating(self.dtype()) ? target / counts : div(target, counts, "floor"));
+  } else if (!target.is_same(self)) {
+    copy_(self, target);
+  }
+}
+
+void scatter_add_cpu(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
+  scatter_reduce_cpu(self, dim, index, src, "sum", true);
+}
+
+// Gradients
+
+/// The gradient of all of `src`, from that of its `covered_part`.
+Tensor with_uncovered(const Tensor& grad, const Shape& src) {
+  if (identical(grad.sym_sizes(), src)) {
+    return grad;
+  }
+  if (guard_or_false(grad.sym_numel() == 0)) {
+    return expanded_zeros(grad, src);
+  }
+  Tensor whole = at_least_1d(grad);
+  for (int64_t d = 0; d < std::ssize(src); ++d) {
+    if (Shape shape = whole.sym_sizes(); !is_known(shape[d] == src[d])) {
+      shape[d] = src[d];
+      whole = slice_scatter(expanded_zeros(grad, shape), whole, d, 0, whole.sym_size(d));
+    }
+  }
+  return src.empty() ? squeeze(whole, 0) : whole;
+}
+
+Tensor scattered_src_vjp(const Tensor& grad, Unused /*self*/, int64_t dim, const Tensor& index,
+                         const TensorSpec& src) {
+  return with_uncovered(gather(grad, dim, index), src.shape);
+}
+
+/// Something for each element of `self`, and for each of the covered part of `src`.
+struct Sides {
+  Tensor self;
+  Tensor src;
+};
+
+/// The elements that meet in one place form a group.
+struct Groups {
+  [[nodiscard]] Tensor total(const Sides& terms) const {
+    return scatter_add(to(terms.self, terms.src.dtype()), dim, index, terms.src);
+  }
+  /// Hands each element what `by_group` holds for its group.
+  [[nodiscard]] Sides spread(const Tensor& by_group) const {
+    return {by_group, gather(by_group, dim, index)};
+  }
+
+  int64_t dim;
+  const Tensor& index;
+};
+
+template <class F, class... Each>
+Sides on_both(const F& f, const Each&... sides) {
+  return {f(sides.self...), f(sides.src...)};
+}
+
+/// `grad` times the product of the others in each element's group. The zeros are set apart, as they
+/// cannot be divided out. A lone other zero stays a factor, for the sake of second derivatives.
+Sides product_gradients(const Groups& groups, const Tensor& grad, const Sides& x) {
+  const Sides nonzero = on_both([](const Tensor& v) { return where(v == 0, 1, v); }, x);
+  const Sides zero = on_both([](const Tensor& v) { return where(v == 0, v, 0); }, x);
+  const Sides is_zero = on_both([](const Tensor& v) { return to(v == 0, DType::int64); }, x);
+  const auto of_others = [&](const Sides& terms) {
+    return on_both(std::minus(), groups.spread(groups.total(terms)), terms);
+  };
+  const Tensor product =
+      scatter_reduce(nonzero.self, groups.dim, groups.index, nonzero.src, "prod");
+  return on_both(
+      [](const Tensor& all, const Tensor& own, const Tensor& zeros, const Tensor& lone) {
+        return all / own * where(zeros == 1, lone, to(zeros == 0, lone.dtype()));
+      },
+      groups.spread(grad * product), nonzero, of_others(is_zero), of_others(zero));
+}
+
+/// `grad`, shared among the elements that are `chosen`.
+Sides shared_gradients(const Groups& groups, const Tensor& grad, const Sides& chosen) {
+  const Tensor count = groups.total({chosen.self, to(chosen.src, DType::int64)});
+  return on_both([](const Tensor& is, const Tensor& share) { return where(is, share, 0); }, chosen,
+                 groups.spread(grad / count));
+}
+
+std::tuple<Tensor, Tensor, Tensor> scatter_reduce_vjp(const Tensor& narrow_grad,
+                                                      const Result& result, const Tensor& self,
+                                                      int64_t dim, const Tensor& index,
+                                                      const Tensor& src, const std::string& name,
+                                                      bool include_self) {
+  if (guard_or_false(index.sym_numel() == 0)) {
+    return {narrow_grad, {}, expanded_zeros(narrow_grad, src.sym_sizes())};
+  }
+  const Reduce reduce = parse_reduce(name);
+  const Groups groups{dim, index};
+  const Tensor grad = widen(narrow_grad);
+  const auto excluding = [&](const Tensor& x, const Scalar& filler) {
+    return include_self ? x : scatter(x, dim, index, filler);
+  };
+  Sides grads;
+  if (reduce.combine == Combine::add) {
+    grads = groups.spread(
+        reduce.is_mean ? grad / mean_counts(self.sym_sizes(), dim, index, include_self) : grad);
+  } else if (reduce.combine == Combine::multiply) {
+    // The product of all may be out of range where that of the others is not.
+    grads = product_gradients(
+        groups, grad,
+        {excluding(to(self, DType::float64), 1), to(covered_part(src, index), DType::float64)});
+  } else {
+    const Sides chosen =
+        on_both([](const Tensor& x, const Tensor& extreme) { return (x == extreme) | isnan(x); },
+                Sides{self, covered_part(src, index)}, groups.spread(result));
+    grads = shared_gradients(groups, grad, {excluding(chosen.self, false), chosen.src});
+  }
+  return {excluding(grads.self, 0), {}, with_uncovered(grads.src, src.sym_sizes())};
+}
+
+/// `batch_along`, but any of the tensors may have rank 0 while the others have rank 1.
+BatchResult along_index_batch(const BatchCall& call) {
+  Values args(call.args.begin(), call.args.end());
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (args[i].is_tensor()) {
+      const Tensor batch = batch_first(call, i);
+      args[i] = batch.dim() == 1 ? unsqueeze(batch, 1) : batch;
+    }
+  }
+  args[1] = wrap_dim(args[1].as<int64_t>(), example_spec(call, 0).dim()) + 1;
+  const Tensor result = call.op.call(args)[0].as<Tensor>();
+  return {{example_result(call).dim() == 0 ? squeeze(result, 1) : result}};
+}
+
+/// Examples that share `self` pick from it in one call. It then gets one gradient, rather than one
+/// for each example.
+BatchResult gather_batch(const BatchCall& call) {
+  const auto& self = call.args[0].as<Tensor>();
+  if (call.dim_of(0) || self.dim() == 0 || example_result(call).dim() != self.dim()) {
+    return along_index_batch(call);
+  }
+  const int64_t dim = wrap_dim(call.args[1].as<int64_t>(), self.dim());
+  const Tensor index = movedim(batch_first(call, 2), 0, dim);
+  return {{view(gather(self, dim, flatten(index, dim, dim + 1)), index.sym_sizes())}, {dim}};
+}
+
+/// Defines an operator that `write`s to a copy of `self`, and its in-place form.
+template <class Rule, class... Args>
+OpBuilder<Op> define_scatter(Library& lib, std::string_view schema, Rule rule,
+                             void (*write)(const Tensor&, Args...), SourceLocation where = {}) {
+  auto functional = lib.define(schema, where)
+                        .shape(rule, where)
+                        .kernel(
+                            Key::cpu,
+                            [write](const Tensor& self, Args... args, Tensor& out) {
+                              write(copy_(out, self), args...);
+                            },
+                            where)
+                        .batch(along_index_batch, where);
+  const Op pure = functional;
+  define_written_form(lib, in_place_schema(pure.schema()), pure, where)
+      .kernel(
+          Key::cpu,
+          [pure, write](const Tensor& self, Args... args) {
+            ShapeContext context(pure);
+            (void)pure.result_specs(context, Values{self, args...});
+            check_writable(self.spec(), "self");
+            write(self, args...);
+            return self;
+          },
+          where);
+  return functional;
+}
+
+Tensor repeated_value(const Tensor& self, const Tensor& index, const Scalar& value) {
+  require_room(value, self.dtype(), "value");
+  return expand_as(new_full(self, {}, value), index);
+}
+
+}  // namespace
+
+void define_gather_ops(Builtins& libs) {
+  Library& lib = libs.aten;
+
+  lib.define("gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor")
+      .shape(gather_spec)
+      .kernel(Key::cpu, gather_cpu)
+      .vjp(per_argument(
+          [](const Tensor& grad, const TensorSpec& self, int64_t dim, const Tensor& index) {
+            return scatter_add(expanded_zeros(grad, self.shape), dim, index, grad);
+          }))
+      .tag(Tag::linear)
+      .batch(gather_batch);
+
+  define_scatter(lib, "scatter.src(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
+                 scatter_spec, scatter_cpu)
+      .vjp(per_argument([](const Tensor& grad, Unused, int64_t dim,
+                           const Tensor& index) { return scatter(grad, dim, index, 0); },
+                        no_gradient, scattered_src_vjp))
+      .tag(Tag::linear);
+  lib.define("scatter.value(Tensor self, int dim, Tensor index, Scalar value) -> Tensor")
+      .composite([](const Tensor& self, int64_t dim, const Tensor& index, const Scalar& value) {
+        return scatter(self, dim, index, repeated_value(self, index, value));
+      });
+  lib.define("scatter_.value(Tensor(a!) self, int dim, Tensor index, Scalar value) -> Tensor(a!)")
+      .composite([](const Tensor& self, int64_t dim, const Tensor& index, const Scalar& value) {
+        return scatter_(self, dim, index, repeated_value(self, index, value));
+      });
+
+  define_scatter(lib, "scatter_add(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
+                 scatter_spec, scatter_add_cpu)
+      .vjp(per_argument([](const Tensor& grad) { return grad; }, no_gradient, scattered_src_vjp))
+      .tag(Tag::linear);
+
+  define_scatter(lib,
+                 "scatter_reduce.two(Tensor self, int dim, Tensor index, Tensor src, str reduce, "
+                 "*, bool include_self=True) -> Tensor",
+                 scatter_reduce_spec, scatter_reduce_cpu)
+      .vjp(scatter_reduce_vjp)
+      .jvp(from_vjp);
+}
+
+Tensor gather(const Tensor& self, int64_t dim, const Tensor& index) {
+  return call<"aten::gather">(self, dim, index, false);
+}
+Tensor scatter(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
+  return call<"aten::scatter.src">(self, dim, index, src);
+}
+Tensor scatter(const Tensor& self, int64_t dim, const Tensor& index, const Scalar& value) {
+  return call<"aten::scatter.value">(self, dim, index, value);
+}
+Tensor scatter_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
+  return call<"aten::scatter_.src">(self, dim, index, src);
+}
+Tensor scatter_(const Tensor& self, int64_t dim, const Tensor& index, const Scalar& value) {
+  return call<"aten::scatter_.value">(self, dim, index, value);
+}
+Tensor scatter_add(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
+  return call<"aten::scatter_add">(self, dim, index, src);
+}
+Tensor scatter_add_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
+  return call<"aten::scatter_add_">(self, dim, index, src);
+}
+Tensor scatter_reduce(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src,
+                      std::string_view reduce, bool include_self) {
+  return call<"aten::scatter_reduce.two">(self, dim, index, src, std::string(reduce), include_self);
+}
+Tensor scatter_reduce_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src,
+                       std::string_view reduce, bool include_self) {
+  return call<"aten::scatter_reduce_.two">(self, dim, index, src, std::string(reduce),
+                                           include_self);
+}
+
+}  // namespace strata

@@ -1,0 +1,220 @@
+// Powers, roots, exponentials, logarithms and the error function.
+#include <strata/kernels/copy.h>
+#include <strata/kernels/factories.h>
+#include <strata/kernels/pointwise.h>
+
+#include <cmath>
+#include <numbers>
+
+#include "families/pointwise.h"
+#include "support/precision.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "pointwise/elementary.cpp"
+#include "cpu/simd.h"
+// These are compiled for each target.
+#include "cpu/block_loop-inl.h"
+#include "cpu/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace strata::HWY_NAMESPACE {
+namespace {
+
+void reciprocal_loop(const Block& block) {
+  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::splat(x, 1) / x; });
+}
+
+void sqrt_loop(const Block& block) {
+  map_floats<1>(block, [](auto x) HWY_ATTR { return hn::Sqrt(x); });
+}
+
+void rsqrt_loop(const Block& block) {
+  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::splat(x, 1) / hn::Sqrt(x); });
+}
+
+void exp_loop(const Block& block) {
+  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::exp(x); });
+}
+
+void log_loop(const Block& block) {
+  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::log(x); });
+}
+
+void expm1_loop(const Block& block) {
+  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::expm1(x); });
+}
+
+void log1p_loop(const Block& block) {
+  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::log1p(x); });
+}
+
+void log2_loop(const Block& block) {
+  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::log2(x); });
+}
+
+void log10_loop(const Block& block) {
+  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::log10(x); });
+}
+
+void erf_loop(const Block& block) {
+  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::erf(x); });
+}
+
+int64_t integer_power(int64_t base, int64_t exponent) {
+  if (exponent < 0) {  // A fraction, which truncates to 0, but for two bases.
+    if (base != 1 && base != -1) {
+      return 0;
+    }
+    exponent &= 1;
+  }
+  uint64_t result = 1;
+  for (auto square = static_cast<uint64_t>(base); exponent != 0; exponent /= 2, square *= square) {
+    result *= exponent % 2 == 1 ? square : 1;
+  }
+  return static_cast<int64_t>(result);
+}
+
+void pow_loop(const Block& block) {
+  if (is_floating(block.dtype)) {
+    map_floats<2>(block,
+                  [](auto base, auto exponent) HWY_ATTR { return vec::pow(base, exponent); });
+  } else {
+    map_pairs<int64_t>(block, integer_power);
+  }
+}
+
+// The usual exponents are many times cheaper than the general case.
+void pow_of_number_loop(const Block& block) {
+  const double exponent = number_at(block, 1);
+  if (exponent == 1) {
+    map_numbers<1>(block, [](auto x) HWY_ATTR { return x; });
+  } else if (exponent == 2) {
+    map_numbers<1>(block, [](auto x) HWY_ATTR { return x * x; });
+  } else if (exponent == 3) {
+    map_numbers<1>(block, [](auto x) HWY_ATTR { return x * x * x; });
+  } else if (exponent == 0.5) {
+    sqrt_loop(block);
+  } else if (exponent == -0.5) {
+    rsqrt_loop(block);
+  } else if (exponent == -1 && is_floating(block.dtype)) {
+    reciprocal_loop(block);
+  } else {
+    pow_loop(block);
+  }
+}
+
+}  // namespace
+}  // namespace strata::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace strata {
+namespace {
+
+DType pow_of_number_dtype(const PointwiseCall& call) {
+  const auto& exponent = call.args[1].as<Scalar>();
+  const bool is_natural =
+      !exponent.is_integer() || is_floating(call.promoted) ||
+      (exponent.is_symbolic() ? expect(exponent.to_sym_int() >= 0) : exponent.word() >= 0);
+  if (!is_natural) {
+    throw ValueError("argument 'exponent' is {}, but {} has no negative powers; pass a float",
+                     exponent, call.promoted);
+  }
+  call.require_room(1);
+  return call.promoted;
+}
+
+// x^0 is flat even at 0, where the formula gives 0 * inf.
+Tensor base_vjp(const Tensor& grad, const Tensor& base, const Tensor& exponent) {
+  // The power would multiply the rounding of `power - 1` by the logarithm of the base.
+  const Tensor power = to(to(exponent, grad.dtype()), DType::float64);
+  return where(power == 0, 0, grad * (power * pow(to(base, DType::float64), power - 1)));
+}
+
+Tensor base_of_number_vjp(const Tensor& grad, const Tensor& base, const Scalar& exponent) {
+  const auto power = exponent.to<double>();
+  return power == 0 ? zeros_like(grad) : grad * (power * pow(widen(base), power - 1));
+}
+
+// 0^y is flat for y >= 0, where the formula gives 0 * -inf.
+Tensor exponent_vjp(const Tensor& grad, const Result& result, const Tensor& base,
+                    const Tensor& exponent) {
+  return grad *
+         where((base == 0) & (exponent >= 0), 0, result * log(widen(to(base, grad.dtype()))));
+}
+
+Tensor exponent_of_number_vjp(const Tensor& grad, const Result& result, const Scalar& base,
+                              const Tensor& exponent) {
+  const Tensor slope = widen(result) * std::log(base.to<double>());
+  return grad * (base.is(0) ? where(exponent >= 0, 0, slope) : slope);
+}
+
+void define_powers(Library& lib) {
+  const cpu::BlockFunction general = STRATA_LOOP(pow_loop);
+  define_pointwise(
+      lib, "pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor",
+      {.loop = general, .dtype = not_bool, .in_place = true, .in_place_overload = "Tensor"})
+      .tag(Tag::autocast_wide)
+      .vjp(per_argument(base_vjp, exponent_vjp));
+  define_pointwise(lib, "pow.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor",
+                   {.loop = STRATA_LOOP(pow_of_number_loop),
+                    .dtype = pow_of_number_dtype,
+                    .in_place = true,
+                    .in_place_overload = "Scalar"})
+      .tag(Tag::autocast_wide)
+      .vjp(base_of_number_vjp);
+  define_pointwise(lib, "pow.Scalar(Scalar self, Tensor exponent) -> Tensor",
+                   {.loop = general, .dtype = not_bool})
+      .tag(Tag::autocast_wide)
+      .vjp(exponent_of_number_vjp);
+
+  lib.define("square(Tensor self) -> Tensor")
+      .composite([](const Tensor& self) { return pow(self, 2); })
+      .tag(Tag::pointwise);
+  lib.define("square_(Tensor(a!) self) -> Tensor(a!)")
+      .composite([](const Tensor& self) { return pow_(self, 2); })
+      .tag(Tag::pointwise);
+}
+
+}  // namespace
+
+void define_elementary_ops(Builtins& libs) {
+  Library& lib = libs.aten;
+  define_powers(lib);
+
+  define_pointwise(lib, "reciprocal(Tensor self) -> Tensor",
+                   real_function(STRATA_LOOP(reciprocal_loop)))
+      .tag(Tag::autocast_wide)
+      .vjp([](const Tensor& grad, const Result& y) { return -widen(grad) * y * y; });
+  define_pointwise(lib, "sqrt(Tensor self) -> Tensor", real_function(STRATA_LOOP(sqrt_loop)))
+      .vjp([](const Tensor& grad, const Result& y) { return grad / (2 * y); });
+  define_pointwise(lib, "rsqrt(Tensor self) -> Tensor", real_function(STRATA_LOOP(rsqrt_loop)))
+      .tag(Tag::autocast_wide)
+      .vjp([](const Tensor& grad, const Result& y) { return -0.5 * widen(grad) * y * y * y; });
+  define_pointwise(lib, "exp(Tensor self) -> Tensor", real_function(STRATA_LOOP(exp_loop)))
+      .tag(Tag::autocast_wide)
+      .vjp([](const Tensor& grad, const Result& y) { return grad * y; });
+  define_pointwise(lib, "log(Tensor self) -> Tensor", real_function(STRATA_LOOP(log_loop)))
+      .tag(Tag::autocast_wide)
+      .vjp([](const Tensor& grad, const Tensor& x) { return grad / x; });
+  define_pointwise(lib, "expm1(Tensor self) -> Tensor", real_function(STRATA_LOOP(expm1_loop)))
+      .tag(Tag::autocast_wide)
+      .vjp([](const Tensor& grad, const Tensor& x) { return grad * exp(widen(x)); });
+  define_pointwise(lib, "log1p(Tensor self) -> Tensor", real_function(STRATA_LOOP(log1p_loop)))
+      .tag(Tag::autocast_wide)
+      .vjp([](const Tensor& grad, const Tensor& x) { return grad / (widen(x) + 1); });
+  define_pointwise(lib, "log2(Tensor self) -> Tensor", real_function(STRATA_LOOP(log2_loop)))
+      .tag(Tag::autocast_wide)
+      .vjp([](const Tensor& grad, const Tensor& x) { return widen(grad) / std::numbers::ln2 / x; });
+  define_pointwise(lib, "log10(Tensor self) -> Tensor", real_function(STRATA_LOOP(log10_loop)))
+      .tag(Tag::autocast_wide)
+      .vjp(
+          [](const Tensor& grad, const Tensor& x) { return widen(grad) / std::numbers::ln10 / x; });
+  define_pointwise(lib, "erf(Tensor self) -> Tensor", real_function(STRATA_LOOP(erf_loop)))
+      .vjp([](const Tensor& grad, const Tensor& x) {
+        return 2 * std::numbers::inv_sqrtpi * exp(-square(widen(x))) * grad;
+      });
+}
+
+}  // namespace strata
+#endif

@@ -1,0 +1,177 @@
+#include "cpu/cumulative.h"
+
+#include <strata/kernels/batching.h>
+#include <strata/kernels/copy.h>
+#include <strata/kernels/cumulative.h>
+#include <strata/kernels/factories.h>
+#include <strata/kernels/indexing.h>
+#include <strata/kernels/pointwise.h>
+#include <strata/kernels/views.h>
+
+#include "builtin.h"
+#include "families/in_place.h"
+#include "families/reduction.h"
+#include "support/checks.h"
+
+// Every derivative here is a linear recurrence, whose own derivatives are recurrences again. None
+// divides, so zeros among the factors need no care.
+namespace strata {
+namespace {
+
+DType total_dtype(DType self, std::optional<DType> dtype) {
+  return dtype.value_or(is_floating(self) ? self : DType::int64);
+}
+
+TensorSpec running_spec(const TensorSpec& self, int64_t dim, std::optional<DType> dtype) {
+  (void)wrap_dim(dim, self.dim());
+  return {self.shape, total_dtype(self.dtype, dtype)};
+}
+
+/// See `cpu::recurrence`.
+Tensor recurrence(const Tensor& terms, const Tensor& factors, int64_t dim, bool reverse) {
+  return call<"strata::recurrence">(terms, factors, dim, reverse);
+}
+
+TensorSpec recurrence_spec(const TensorSpec& terms, const std::optional<TensorSpec>& factors,
+                           int64_t dim) {
+  require_floating(terms.dtype, "terms");
+  if (factors) {
+    require_same_dtype({"terms", terms}, {"factors", *factors});
+    require_shape({"factors", *factors}, terms.shape);
+  }
+  return running_spec(terms, dim, std::nullopt);
+}
+
+/// `x` moved one place along `dim`, with `first` in the place that this frees.
+Tensor delayed(const Tensor& x, int64_t dim, const Scalar& first) {
+  if (x.dim() == 0) {
+    return full_like(x, first);
+  }
+  Shape shape = x.sym_sizes();
+  shape[wrap_dim(dim, x.dim())] = 1;
+  return narrow(cat({new_full(x, shape, first), x}, dim), dim, 0, x.sym_size(dim));
+}
+
+auto recurrence_vjp(VjpContext& context, Unused /*terms*/, const Tensor& factors, int64_t dim,
+                    bool reverse) {
+  return [factors = context.save(factors),
+          result = context.needs()[1] ? context.save_result() : Saved(), dim,
+          reverse](const Tensor& grad, const Needs& needs) {
+    Gradients grads = {recurrence(grad, factors.get(), dim, !reverse), Tensor()};
+    if (needs[1]) {
+      grads[1] = reverse ? result.get() * delayed(grads[0], dim, 0)
+                         : grads[0] * delayed(result.get(), dim, 0);
+    }
+    return grads;
+  };
+}
+
+/// What comes before each element, times what the later products make of it. Either can be far out
+/// of range while their product is not, so they are float64, as the kernels' running products are.
+Tensor running_product_gradient(const Tensor& grad, const Tensor& self, int64_t dim) {
+  const Tensor factors = to(to(self, grad.dtype()), DType::float64);
+  return delayed(cumprod(factors, dim), dim, 1) *
+         recurrence(to(grad, DType::float64), factors, dim, true);
+}
+
+/// A product is the last of the running ones. `grad` broadcasts against `self`.
+Tensor product_gradient(const Tensor& grad, const Tensor& self, int64_t dim) {
+  if (self.dim() == 0) {
+    return grad;
+  }
+  const SymInt length = self.sym_size(dim);
+  Shape along(self.sym_sizes().size(), 1);
+  along[dim] = length;
+  const Tensor is_last = view(arange(length, {DType::int64, self.device()}) == length - 1, along);
+  return running_product_gradient(expand_as(where(is_last, grad, 0), self), self, dim);
+}
+
+using RunningKernel = void (*)(const Tensor&, int64_t, const Tensor&);
+
+/// Defines `cumsum` or `cumprod`, and its in-place form.
+OpBuilder<Op> define_running(Library& lib, std::string_view name, RunningKernel kernel) {
+  auto functional =
+      lib.define(fmt::format("{}(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor", name))
+          .shape(running_spec)
+          .kernel(Key::cpu,
+                  [kernel](const Tensor& self, int64_t dim, std::optional<DType> /*dtype*/,
+                           Tensor& out) { kernel(self, wrap_dim(dim, self.dim()), out); })
+          .tag(Tag::autocast_wide)
+          .batch(batch_along("dim"));
+  const Op pure = functional;
+  define_written_form(lib, in_place_schema(pure.schema()), pure)
+      .kernel(Key::cpu, [pure](const Tensor& self, int64_t dim, std::optional<DType> dtype) {
+        check_destination(self.spec(), running_spec(self.spec(), dim, dtype), "self");
+        return copy_(self, pure.call({self, dim, dtype})[0].as<Tensor>());
+      });
+  return functional;
+}
+
+DType product_dtype(const ReductionCall& call) {
+  return total_dtype(call.self.dtype(), call.dtype);
+}
+
+}  // namespace
+
+void define_cumulative_ops(Builtins& libs) {
+  libs.strata.define("recurrence(Tensor terms, Tensor? factors, int dim, bool reverse) -> Tensor")
+      .shape(recurrence_spec)
+      .kernel(
+          Key::cpu,
+          [](const Tensor& terms, const Tensor& factors, int64_t dim, bool reverse, Tensor& out) {
+            cpu::recurrence(terms, factors, wrap_dim(dim, terms.dim()), reverse, out);
+          })
+      .vjp(recurrence_vjp)
+      .jvp(from_vjp)
+      .batch(batch_along("dim"));
+
+  Library& aten = libs.aten;
+  define_running(aten, "cumsum", cpu::cumsum)
+      .vjp([](const Tensor& grad, Unused, int64_t dim) { return recurrence(grad, {}, dim, true); })
+      .tag(Tag::linear);
+  define_running(aten, "cumprod", cpu::cumprod).vjp(running_product_gradient).jvp(from_vjp);
+
+  define_reduction(aten, "prod(Tensor self, *, ScalarType? dtype=None) -> Tensor",
+                   {.result_dtype = product_dtype, .over_dims = "aten::prod.dim_int"})
+      .kernel(Key::cpu, [](const Tensor& self, std::optional<DType> /*dtype*/,
+                           Tensor& out) { cpu::prod(self, std::nullopt, out); })
+      .tag(Tag::autocast_wide)
+      .vjp([](const Tensor& grad, const Tensor& self) {
+        return reshape(product_gradient(grad, flatten(self), 0), self.sym_sizes());
+      })
+      .jvp(from_vjp);
+  define_reduction(aten,
+                   "prod.dim_int(Tensor self, int dim, bool keepdim=False, *, ScalarType? "
+                   "dtype=None) -> Tensor",
+                   {.result_dtype = product_dtype})
+      .kernel(Key::cpu,
+              [](const Tensor& self, int64_t dim, bool /*keepdim*/, std::optional<DType> /*dtype*/,
+                 Tensor& out) { cpu::prod(self, wrap_dim(dim, self.dim()), out); })
+      .tag(Tag::autocast_wide)
+      .vjp([](const Tensor& grad, const Tensor& self, int64_t dim, bool keepdim) {
+        return product_gradient(ReducedDims(self.dim(), dim).align(grad, keepdim), self,
+                                wrap_dim(dim, self.dim()));
+      })
+      .jvp(from_vjp);
+}
+
+Tensor cumsum(const Tensor& self, int64_t dim, std::optional<DType> dtype) {
+  return call<"aten::cumsum">(self, dim, dtype);
+}
+Tensor cumprod(const Tensor& self, int64_t dim, std::optional<DType> dtype) {
+  return call<"aten::cumprod">(self, dim, dtype);
+}
+Tensor cumsum_(const Tensor& self, int64_t dim) {
+  return call<"aten::cumsum_">(self, dim, std::optional<DType>());
+}
+Tensor cumprod_(const Tensor& self, int64_t dim) {
+  return call<"aten::cumprod_">(self, dim, std::optional<DType>());
+}
+Tensor prod(const Tensor& self, std::optional<DType> dtype) {
+  return call<"aten::prod">(self, dtype);
+}
+Tensor prod(const Tensor& self, int64_t dim, bool keepdim, std::optional<DType> dtype) {
+  return call<"aten::prod.dim_int">(self, dim, keepdim, dtype);
+}
+
+}  // namespace strata

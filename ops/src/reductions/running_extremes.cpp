@@ -1,0 +1,109 @@
+#include <strata/kernels/batching.h>
+#include <strata/kernels/copy.h>
+#include <strata/kernels/cumulative.h>
+#include <strata/kernels/indexing.h>
+#include <strata/kernels/parallel.h>
+#include <strata/kernels/pointwise.h>
+#include <strata/kernels/views.h>
+
+#include <cmath>
+#include <span>
+
+#include "builtin.h"
+#include "cpu/staging.h"
+#include "indexing/positions.h"
+#include "support/checks.h"
+#include "support/precision.h"
+
+namespace strata {
+namespace {
+
+using TensorPair = std::tuple<Tensor, Tensor>;
+
+template <class T>
+void find_leaders(std::span<const T> row, bool largest, int64_t* leaders) {
+  int64_t leader = 0;
+  for (int64_t i = 0; i < std::ssize(row); ++i) {
+    const T x = row[i];
+    if (std::isnan(x) || (largest ? x >= row[leader] : x <= row[leader])) {
+      leader = i;
+    }
+    leaders[i] = leader;
+  }
+}
+
+void leaders_cpu(const Tensor& self, int64_t dim, bool largest, Tensor& out) {
+  if (out.numel() == 0) {
+    return;
+  }
+  const Tensor destination = transpose(at_least_1d(out), dim, -1);
+  const Tensor leaders = Tensor::allocate({destination.sym_sizes(), DType::int64});
+  const int64_t length = leaders.size(-1);
+  cpu::visit_accumulator(self.dtype(), [&]<class T>(std::type_identity<T>) {
+    const Tensor rows = cpu::staged_contiguous<T>(transpose(at_least_1d(self), dim, -1));
+    parallel_for(out.numel() / length, 1 + ((1 << 14) / length), [&](int64_t begin, int64_t end) {
+      for (int64_t first = begin * length; first < end * length; first += length) {
+        find_leaders<T>({rows.borrowed_data<T>() + first, static_cast<size_t>(length)}, largest,
+                        leaders.borrowed_data<int64_t>() + first);
+      }
+    });
+  });
+  copy_(destination, leaders);
+}
+
+TensorPair running_extremes(const Tensor& self, int64_t dim, bool largest) {
+  const Tensor leaders = call<"strata::running_leaders">(self, dim, largest);
+  return {gather(self, dim, leaders), leaders};
+}
+
+TensorPair cummax_composite(const Tensor& self, int64_t dim) {
+  return running_extremes(self, dim, true);
+}
+TensorPair cummin_composite(const Tensor& self, int64_t dim) {
+  return running_extremes(self, dim, false);
+}
+
+/// Keeps each sum relative to the greatest element so far, and rescales it when that changes.
+Tensor logcumsumexp_composite(const Tensor& self, int64_t dim) {
+  require_floating(self.dtype(), "self");
+  const Tensor x = at_least_1d(widen(self));
+  // Finite, so that no difference of two is NaN.
+  const Tensor peaks = nan_to_num(std::get<0>(cummax(detach(x), dim)));
+  const Tensor earlier =
+      narrow(cat({slice(peaks, dim, 0, 1), peaks}, dim), dim, 0, x.sym_size(dim));
+  const Tensor sums = call<"strata::recurrence">(exp(x - peaks), exp(earlier - peaks), dim, false);
+  return to(view(log(sums) + peaks, self.sym_sizes()), self.dtype());
+}
+
+}  // namespace
+
+void define_running_extreme_ops(Builtins& libs) {
+  libs.strata.define("running_leaders(Tensor self, int dim, bool largest) -> Tensor")
+      .tag(Tag::non_differentiable)
+      .shape([](const TensorSpec& self, int64_t dim) {
+        (void)wrap_dim(dim, self.dim());
+        return TensorSpec(self.shape, DType::int64);
+      })
+      .kernel(Key::cpu, leaders_cpu)
+      .batch(batch_along("dim"));
+  Library& lib = libs.aten;
+  lib.define("cummax(Tensor self, int dim) -> (Tensor values, Tensor indices)")
+      .composite(cummax_composite);
+  lib.define("cummin(Tensor self, int dim) -> (Tensor values, Tensor indices)")
+      .composite(cummin_composite);
+  lib.define("logcumsumexp(Tensor self, int dim) -> Tensor")
+      .composite(logcumsumexp_composite)
+      .tag(Tag::autocast_wide);
+}
+
+TensorPair cummax(const Tensor& self, int64_t dim) {
+  return call<"aten::cummax", TensorPair>(self, dim);
+}
+TensorPair cummin(const Tensor& self, int64_t dim) {
+  return call<"aten::cummin", TensorPair>(self, dim);
+}
+Tensor logcumsumexp(const Tensor& self, int64_t dim) {
+  return call<"aten::logcumsumexp">(self, dim);
+}
+
+}  // namespace strata
