@@ -30,6 +30,7 @@ struct Group {
 };
 
 inline constexpr Group small{"small"};
+inline constexpr Group small_mixed{"small_mixed"};
 inline constexpr Group large{"large"};
 inline constexpr Group training{"training"};
 inline constexpr Group modes{"modes"};

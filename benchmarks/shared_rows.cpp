@@ -70,6 +70,19 @@ void add_small_rows() {
   });
 }
 
+void add_small_mixed_rows() {
+  small_mixed.row("add_8_int64", on_two({8}, plus, int64));
+  small_mixed.row("compare_8", on_two({8}, [](const Tensor& a, const Tensor& b) { return a > b; }));
+  small_mixed.row("add_8_bf16", on_two({8}, plus, bfloat16));
+  small_mixed.row("add_column_4x4", [] {
+    return [a = lib::randn({4, 4}), column = lib::randn({4, 1})] { return a + column; };
+  });
+  small_mixed.row("add_transposed_4x4", [] {
+    const Tensor a = lib::randn({4, 4});
+    return [a, transposed = a.t()] { return a + transposed; };
+  });
+}
+
 void add_large_rows() {
   const Sizes million = {1024, 1024};
   large.row("add_1M", on_two(million, plus));
@@ -145,6 +158,7 @@ class MlpStep {
 
 void add_shared_rows() {
   add_small_rows();
+  add_small_mixed_rows();
   add_large_rows();
   training.row("mlp_small_step", [] { return MlpStep({16, 64, 64, 10}, 32); });
   training.row("mlp_784_step", [] { return MlpStep({784, 256, 256, 10}, 128); });

@@ -23,6 +23,10 @@ bool any_requires_grad(Arguments args) {
   return false;
 }
 
+bool is_shared(const Tensor& tensor) {
+  return tensor.defined() && (!tensor.impl().is_unique() || tensor.impl().autograd);
+}
+
 [[gnu::noinline]] void copy_handles(Value& result) {
   result = map_tensors(result, [](const Tensor& tensor) { return tensor.shallow_copy(); });
 }
@@ -31,9 +35,6 @@ bool any_requires_grad(Arguments args) {
 /// kernel passed back or a tensor that it caches, is swapped for a handle that is the caller's
 /// alone.
 void make_private(Value& result) {
-  const auto is_shared = [](const Tensor& tensor) {
-    return tensor.defined() && (!tensor.impl().is_unique() || tensor.impl().autograd);
-  };
   if (std::ranges::any_of(result.tensors(), is_shared)) [[unlikely]] {
     copy_handles(result);
   }
@@ -104,6 +105,19 @@ void note_views(Arguments args, Arguments results, bool is_tracked) {
   }
   if (returns_views) {
     note_views(args, results, grad_enabled);
+  }
+}
+
+/// `record_pure` for a view of a tensor that needs no gradient yet.
+[[gnu::flatten]] void record_view(const detail::Table& table, const Tensor& source, Tensor& view) {
+  if (table.has_tag(Tag::non_differentiable) || !has_gradient(view)) {
+    return;
+  }
+  if (is_shared(view)) [[unlikely]] {
+    view = view.shallow_copy();
+  }
+  if (view.shares_storage(source)) {
+    note_view(view, source, detail::thread_state.grad_enabled);
   }
 }
 
@@ -201,7 +215,14 @@ Values call_changing_metadata(const Op& op, Arguments args, const detail::Table&
 /// The fallback.
 class Recorder final : public detail::Kernel {
  public:
-  Recorder() { observe = record_pure; }
+  Recorder() {
+    observe = record_pure;
+    observe_view = record_view;
+  }
+
+  [[nodiscard]] bool looks_into(Arguments args) const override {
+    return detail::thread_state.grad_enabled && any_requires_grad(args);
+  }
 
   Values call(const Op& op, Arguments args, Mode* /*mode*/) const override {
     const detail::TableGuard guard;

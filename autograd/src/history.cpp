@@ -75,7 +75,6 @@ History& history_of(const Tensor& tensor) {
   detail::TensorImpl& impl = tensor.impl();
   if (!impl.autograd) {
     impl.autograd = detail::Ref<History>::adopt(new History);
-    impl.keys |= Key::autograd;
   }
   return *find_history(tensor);
 }
@@ -97,6 +96,10 @@ void set_edge(const Tensor& tensor, Edge edge) {
   const bool was_kept = history.grad && remove_sink(history);
   history.edge = std::move(edge);
   ++history.changes;
+  // A view that follows its base has the key already, so threads that read it write nothing here.
+  if (history.edge && !tensor.keys().has(Key::autograd)) {
+    tensor.impl().keys |= Key::autograd;
+  }
   if (was_kept && history.edge) {
     keep_gradient(tensor);
   }
@@ -125,6 +128,7 @@ void note_overwrite(const Tensor& tensor, Edge edge) {
   History& history = history_of(view);
   history.base = is_chained ? parent->base : source;
   history.base_changes.store(changes_of(history.base), std::memory_order_relaxed);
+  view.impl().base_keys = &history.base.impl().keys;
   history.is_untracked_view = !is_tracked || (is_chained && parent->is_untracked_view);
 }
 
@@ -133,6 +137,7 @@ void make_leaf(const Tensor& tensor) {
   node->outputs.emplace_back(tensor);
   node->take_sequence_number();
   History& history = history_of(tensor);
+  tensor.impl().base_keys = &tensor.impl().keys;
   history.base = Tensor();  // A leaf is where history starts, whatever it is a view of.
   history.is_untracked_view = false;
   set_edge(tensor, {.node = std::move(node)});

@@ -45,7 +45,7 @@ enum class Purpose : uint8_t {
 /// The tensor that the tape knows for one that a user holds. See `WrapperAboveTape`.
 [[nodiscard]] Tensor unwrap(Tensor tensor, Purpose purpose);
 
-/// Made if need be, which also gives the tensor the Autograd key.
+/// Made if need be.
 History& history_of(const Tensor& tensor);
 
 /// Brings the edge of a view up to date with the history of its base.
@@ -65,7 +65,7 @@ void follow_base(const Tensor& view, History& history);
 
 [[nodiscard]] bool is_leaf_requiring_grad(const Tensor& tensor);
 
-/// Changes the history of `tensor` alone.
+/// Changes the history of `tensor` alone. An edge gives it the Autograd key.
 void set_edge(const Tensor& tensor, Edge edge);
 
 /// Records that the elements of `tensor` now come from `edge`, on its base too if it is a view.

@@ -25,10 +25,11 @@ ONEDNN_SUFFIX = "_onednn"
 # Each table's title and peer, and the group that its rows come from.
 TABLES = [
     ("Small tensors", "libtorch", "small"),
+    ("Other dtypes and layouts", "libtorch", "small_mixed"),
     ("Large tensors", "libtorch", "large"),
     ("Training", "libtorch", "training"),
     ("Modes and transforms", "PyTorch", "modes"),
-    ("Models", "PyTorch", "models"),
+    ("Planned models", "PyTorch", "models"),
 ]
 
 HOW_TO_COMPARE = """\

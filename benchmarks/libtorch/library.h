@@ -15,6 +15,7 @@ using torch::optim::Adam;
 inline constexpr DType bfloat16 = at::kBFloat16;
 inline constexpr DType float32 = at::kFloat;
 inline constexpr DType float64 = at::kDouble;
+inline constexpr DType int64 = at::kLong;
 inline constexpr auto channels_last = at::MemoryFormat::ChannelsLast;
 
 }  // namespace bench

@@ -14,6 +14,7 @@ using strata::nn::Adam;
 inline constexpr DType bfloat16 = DType::bfloat16;
 inline constexpr DType float32 = DType::float32;
 inline constexpr DType float64 = DType::float64;
+inline constexpr DType int64 = DType::int64;
 inline constexpr auto channels_last = strata::MemoryFormat::channels_last;
 
 /// The baseline for matrix products and convolutions: the same work given straight to oneDNN.

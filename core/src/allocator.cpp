@@ -11,12 +11,12 @@
 #include <ctime>
 #include <mutex>
 
-#include "thread_cache.h"
+#include "host_storage.h"
 
 namespace strata {
 namespace {
 
-using SmallBuffers = detail::ThreadCache<storage_alignment, 4096, storage_alignment>;
+using detail::SmallBuffers;
 
 /// Keeps freed buffers, because the system maps large ones afresh each time and the page faults
 /// cost more than most kernels. Sizes are rounded up to one of eight steps between powers of two.

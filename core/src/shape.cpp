@@ -141,7 +141,7 @@ bool broadcasts_to(const Shape& from, const Shape& to) {
          });
 }
 
-Shape contiguous_strides(const Shape& shape, MemoryFormat format) {
+[[gnu::flatten]] Shape contiguous_strides(const Shape& shape, MemoryFormat format) {
   Shape strides = shape;
   bool is_plain = format == MemoryFormat::contiguous;
   int64_t stride = 1;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "device_memory.h"
+#include "host_storage.h"
 
 namespace strata {
 
@@ -57,27 +58,33 @@ void release_memory(const StorageImpl& storage) noexcept {
   return storage;
 }
 
-[[gnu::noinline]] void destroy_with_extras(StorageImpl* storage) noexcept {
-  if (storage->memory == StorageImpl::Memory::owned) {
+void free_block(StorageImpl* storage, size_t size) noexcept {
+  detail::SmallBuffers::free(reinterpret_cast<std::byte*>(storage + 1) - size, size);
+}
+
+[[gnu::noinline]] void destroy_any(StorageImpl* storage) noexcept {
+  if (storage->memory == StorageImpl::Memory::owned && !storage->holds_data()) {
     release_memory(*storage);
   }
   if (storage->deleter) {
     (*storage->deleter)(storage->data);
   }
-  delete storage;
+  if (const size_t size = storage->block_size; size != 0) {
+    storage->~StorageImpl();
+    free_block(storage, size);
+  } else {
+    delete storage;
+  }
 }
 
 }  // namespace
 
-void StorageImpl::destroy(StorageImpl* storage) noexcept {
-  if (storage->deleter || storage->attachment) {
-    destroy_with_extras(storage);
-    return;
+[[gnu::flatten]] void StorageImpl::destroy(StorageImpl* storage) noexcept {
+  if (!detail::is_bare_block(*storage)) {
+    destroy_any(storage);
+  } else {
+    free_block(storage, storage->block_size);  // Its destructor would have nothing to do.
   }
-  if (storage->memory == Memory::owned) {
-    detail::free_buffer(storage->data, static_cast<size_t>(storage->bytes.word()));
-  }
-  delete storage;
 }
 
 Storage Storage::placeholder(SymInt bytes, Device device) {
@@ -93,6 +100,10 @@ Storage Storage::placeholder(SymInt bytes, Device device) {
 Storage Storage::allocate(int64_t bytes, Device device) {
   if (bytes < 0 || device != Device()) [[unlikely]] {
     return allocate_anywhere(bytes, device);
+  }
+  if (detail::fits_in_block(bytes)) {
+    void* const block = detail::allocate_buffer(detail::block_size_for(bytes));
+    return Storage(detail::Ref<StorageImpl>::adopt(detail::place_storage(block, bytes)));
   }
   auto impl = detail::Ref<StorageImpl>::adopt(new StorageImpl);
   impl->bytes = SymInt::from_word(bytes);
@@ -145,6 +156,9 @@ void Storage::grow(SymInt bytes) const {
   } else if (this->bytes() > 0) {
     allocator->copy(larger.borrowed_data(), borrowed_data(), static_cast<size_t>(this->bytes()),
                     device());
+  }
+  if (impl_->holds_data()) {
+    larger.impl_->memory = StorageImpl::Memory::none;  // The old bytes go with their block.
   }
   std::swap(impl_->data, larger.impl_->data);
   std::swap(impl_->bytes, larger.impl_->bytes);

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "object_pool.h"
+#include "spare_tensors.h"
+
 namespace strata {
 
 using detail::make_ref;
@@ -111,13 +114,32 @@ void record(const Measures& measures, TensorImpl& impl) {
   impl.is_contiguous = measures.is_contiguous;
 }
 
+[[gnu::noinline, gnu::flatten]] Tensor allocate_afresh(const TensorSpec& spec, Device device) {
+  const Measures measures = measure(spec);
+  auto impl = make_ref<TensorImpl>([&] { return spec; },
+                                   Storage::allocate(measures.bytes.word(), device), device.key());
+  record(measures, *impl);
+  return Tensor(std::move(impl));
+}
+
 [[gnu::noinline]] Tensor allocate_guarded(const TensorSpec& spec, Device device) {
   return Tensor::allocate({guard(spec.shape), guard(spec.strides), spec.dtype, spec.offset.guard()},
                           device);
 }
 
-[[gnu::noinline]] Tensor allocate_dense(const TensorSpec& spec) {
-  return Tensor::allocate(spec.like(spec.dtype));
+[[gnu::noinline]] Tensor allocate_dense(const TensorImpl& model) {
+  const TensorSpec& spec = model.spec;
+  return Tensor::allocate(model.is_contiguous ? TensorSpec(spec.shape, spec.strides, spec.dtype)
+                                              : spec.like(spec.dtype));
+}
+
+[[gnu::noinline, gnu::flatten]] void destroy_in_full(TensorImpl* impl) noexcept {
+  impl->wrapper = {};
+  impl->autograd = {};
+  impl->base_keys = &impl->keys;
+  if (!detail::keep_as_spare(impl)) {
+    delete impl;
+  }
 }
 
 [[noreturn]] void refuse_view(KeySet transforms) {
@@ -129,58 +151,84 @@ void record(const Measures& measures, TensorImpl& impl) {
 
 }  // namespace
 
-void TensorImpl::destroy(TensorImpl* impl) noexcept { delete impl; }
+// NOLINTNEXTLINE(misc-new-delete-overloads): the sized form is the matching one.
+void* TensorImpl::operator new(size_t bytes) {
+  void* const block = detail::PooledObjects::reuse(bytes);
+  return block != nullptr ? block : detail::pool_allocate(bytes);
+}
+
+void TensorImpl::operator delete(void* block, size_t bytes) noexcept {
+  detail::PooledObjects::free(block, bytes);
+}
+
+[[gnu::flatten]] void TensorImpl::destroy(TensorImpl* impl) noexcept {
+  if (impl->autograd || impl->wrapper || !detail::keep_as_spare(impl)) {
+    destroy_in_full(impl);
+  }
+}
 
 [[gnu::flatten]] Tensor::Tensor(TensorSpec spec, Storage storage, KeySet extra_keys) {
   const Measures measures = measure_within(spec, storage);
   const KeySet keys = extra_keys | storage.device().key();
-  impl_ = make_ref<TensorImpl>(std::move(spec), std::move(storage), keys);
+  impl_ = make_ref<TensorImpl>([&] { return std::move(spec); }, std::move(storage), keys);
   record(measures, *impl_);
 }
 
-[[gnu::flatten]] Tensor Tensor::allocate(TensorSpec spec, Device device) {
+[[gnu::flatten]] Tensor Tensor::allocate(const TensorSpec& spec, Device device) {
   const Measures measures = measure(spec);
   if (measures.is_symbolic) [[unlikely]] {
     return allocate_guarded(spec, device);
   }
-  auto impl = make_ref<TensorImpl>(std::move(spec),
-                                   Storage::allocate(measures.bytes.word(), device), device.key());
-  record(measures, *impl);
-  return Tensor(std::move(impl));
+  TensorImpl* const spare = device.is_cpu() ? detail::take_spare(measures.bytes.word()) : nullptr;
+  if (spare == nullptr) {
+    return allocate_afresh(spec, device);
+  }
+  Tensor tensor(detail::Ref<TensorImpl>::adopt(spare));
+  record(measures, *spare);
+  spare->spec = spec;
+  return tensor;
 }
 
 [[gnu::flatten]] Tensor Tensor::allocate_like(const Tensor& model) {
   const TensorImpl& source = model.impl();
-  if (!source.is_contiguous) [[unlikely]] {
-    return allocate_dense(source.spec);
-  }
   const int64_t bytes = source.numel.word() * element_size(source.spec.dtype);
-  auto impl = make_ref<TensorImpl>(source, Storage::allocate(bytes), Key::cpu);
-  impl->spec.offset = 0;
-  impl->spec.is_number = false;
-  return Tensor(std::move(impl));
+  const bool is_usual = source.is_contiguous && source.spec.shape.size() <= Shape::inline_capacity;
+  TensorImpl* const spare = is_usual ? detail::take_spare(bytes) : nullptr;
+  if (spare == nullptr) {
+    return allocate_dense(source);
+  }
+  record({.numel = source.numel, .bytes = {}}, *spare);
+  spare->spec.shape.assign_short(source.spec.shape);
+  spare->spec.strides.assign_short(source.spec.strides);
+  spare->spec.offset = 0;
+  spare->spec.dtype = source.spec.dtype;
+  spare->spec.is_number = false;
+  return Tensor(detail::Ref<TensorImpl>::adopt(spare));
 }
 
 Tensor Tensor::from_number(const Scalar& value) {
   TensorSpec spec({}, value.is_floating() ? DType::float64 : value.dtype());
   spec.is_number = true;
-  Tensor number = allocate(std::move(spec));
+  Tensor number = allocate(spec);
   visit_dtype(number.dtype(),
               [&]<class T>(std::type_identity<T>) { *number.borrowed_data<T>() = value.to<T>(); });
   return number;
 }
 
-[[gnu::flatten]] Tensor Tensor::make_view(TensorSpec spec) const {
+Tensor Tensor::make_view(const TensorSpec& spec) const {
+  return make_view_from([&] { return spec; });
+}
+
+[[gnu::flatten]] void Tensor::finish_view(TensorImpl& view) const {
   const TensorImpl& source = impl();
   if (const KeySet transforms = source.keys & transform_keys; !transforms.empty()) [[unlikely]] {
     refuse_view(transforms);
   }
-  const Measures measures = measure_within(spec, source.storage);
-  auto view = make_ref<TensorImpl>(std::move(spec), source.storage, source.keys - Key::autograd);
-  record(measures, *view);
-  view->spec.is_number = false;
-  view->wrapper = source.wrapper;
-  return Tensor(std::move(view));
+  record(measure_within(view.spec, source.storage), view);
+  view.spec.is_number = false;
+  if (source.wrapper) {
+    view.wrapper = source.wrapper;
+  }
 }
 
 [[gnu::flatten]] Tensor Tensor::shallow_copy() const {

@@ -17,9 +17,16 @@ inline constexpr bool may_reuse_memory = !has_address_sanitizer;
 /// Whether a thread that has no free lists yet is given some.
 inline constinit std::atomic<bool> threads_keep_blocks{may_reuse_memory};
 
+template <size_t Alignment>
+void delete_block(void* block) noexcept {
+  ::operator delete(block, std::align_val_t{Alignment});
+}
+
 /// Free lists of small blocks, one set for each thread. The size classes are `Step` bytes apart,
 /// and end at `Largest`. Blocks come one by one from `operator new`, so any thread may free any.
-template <size_t Step, size_t Largest, size_t Alignment>
+/// A thread keeps `Limit` bytes at most, and gives the rest to `Release`.
+template <size_t Step, size_t Largest, size_t Alignment, size_t Limit = size_t{8} << 20,
+          void (*Release)(void*) noexcept = delete_block<Alignment>>
 class ThreadCache {
  public:
   static constexpr size_t largest = Largest;
@@ -48,7 +55,6 @@ class ThreadCache {
   }
 
  private:
-  static constexpr size_t byte_limit = size_t{8} << 20;
   static constexpr std::align_val_t alignment{Alignment};
   static constexpr size_t classes = (Largest + Step - 1) / Step;
   static constexpr size_t shortfall = (classes * Step) - Largest;
@@ -64,7 +70,7 @@ class ThreadCache {
   };
 
   struct OwnLists : Lists {
-    OwnLists() : Lists{.room = byte_limit} { lists_ = this; }
+    OwnLists() : Lists{.room = Limit} { lists_ = this; }
     OwnLists(const OwnLists&) = delete;
     OwnLists& operator=(const OwnLists&) = delete;
     ~OwnLists() {
@@ -72,7 +78,7 @@ class ThreadCache {
       closed_ = true;
       for (Block* block : this->heads) {
         while (block != nullptr) {
-          ::operator delete(std::exchange(block, block->next), alignment);
+          Release(std::exchange(block, block->next));
         }
       }
     }
@@ -97,7 +103,7 @@ class ThreadCache {
       thread_local const std::unique_ptr<OwnLists> owner(new (std::nothrow) OwnLists);
     }
     if (!keep(block, index)) {
-      ::operator delete(block, alignment);
+      Release(block);
     }
   }
 
@@ -108,8 +114,9 @@ class ThreadCache {
   static inline constinit thread_local bool closed_ = false;
 };
 
-template <size_t Step, size_t Largest, size_t Alignment>
-constinit typename ThreadCache<Step, Largest, Alignment>::Lists
-    ThreadCache<Step, Largest, Alignment>::no_lists_;
+template <size_t Step, size_t Largest, size_t Alignment, size_t Limit,
+          void (*Release)(void*) noexcept>
+constinit typename ThreadCache<Step, Largest, Alignment, Limit, Release>::Lists
+    ThreadCache<Step, Largest, Alignment, Limit, Release>::no_lists_;
 
 }  // namespace strata::detail

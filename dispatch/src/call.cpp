@@ -31,7 +31,7 @@ bool have_kinds(Arguments values, std::span<const uint32_t> accepted) {
   for (size_t i = 0; i < args.size(); ++i) {
     const Value& argument = args[i];
     if (argument.is_tensor()) [[likely]] {
-      found.keys |= argument.tensors()[0].impl_or_null()->keys;
+      found.keys |= argument.tensors()[0].impl_or_null()->all_keys();
     } else if (argument.kind() == Value::Kind::tensor_list) {
       found.add(argument.tensors(), i);
     } else if (argument.kind() == Value::Kind::device) {
@@ -88,7 +88,7 @@ struct Target {
 
 [[gnu::always_inline]] inline Target find_target(const Op& op, const Table& table, KeySet keys) {
   Key key = keys.highest();
-  if (key == Key::composite && kept_whole != nullptr && *kept_whole == op) [[unlikely]] {
+  if (key == Key::composite && detail::is_kept_whole(op)) [[unlikely]] {
     key = (keys - Key::composite).highest();
   }
   const detail::ModeFrame* const frame = detail::visible_frame(key);
@@ -223,10 +223,12 @@ Values Op::call_within(KeySet allowed, Arguments args) const {
   }
 }
 
-void detail::observe_call(const Op& op, const Table& table, Key key, Arguments args,
-                          Value& result) {
+[[gnu::flatten]] void detail::observe_call(const Op& op, const Table& table, Key key,
+                                           Arguments args, Tensor& result) {
   try {
-    table.kernel(key)->observe(op, table, args, {&result, 1});
+    Value boxed = std::move(result);
+    table.kernel(key)->observe(op, table, args, {&boxed, 1});
+    result = std::move(boxed).take_tensor();
   } catch (Error& error) {
     error.attribute_to(op.full_name());
     throw;
@@ -236,6 +238,8 @@ void detail::observe_call(const Op& op, const Table& table, Key key, Arguments a
 detail::WholeCallScope::WholeCallScope(const Op* op) : outer_(std::exchange(kept_whole, op)) {}
 
 detail::WholeCallScope::~WholeCallScope() { kept_whole = outer_; }
+
+bool detail::is_kept_whole(const Op& op) { return kept_whole != nullptr && *kept_whole == op; }
 
 ResultSpecs Op::result_specs(ShapeContext& context, Arguments args) const {
   const detail::TableGuard guard;
@@ -258,15 +262,16 @@ std::optional<SymInt> Op::flops(Arguments args) const {
   return (*rule)(detail::complete_arguments(schema(), args, {}));
 }
 
-Device detail::device_of_call(Arguments args) {
+[[gnu::flatten]] Device detail::device_of_call(Arguments args) {
   Device device;
   for (const Value& argument : args) {
     if (argument.kind() == Value::Kind::device) {
       return argument.as<Device>();
     }
     for (const Tensor& tensor : argument.tensors()) {
-      if (tensor.defined() && tensor.device().key() > device.key()) {
-        device = tensor.device();
+      const TensorImpl* const impl = tensor.impl_or_null();
+      if (impl != nullptr && impl->storage.device().key() > device.key()) {
+        device = impl->storage.device();
       }
     }
   }
@@ -300,9 +305,21 @@ detail::KernelPtr detail::make_any_mode_kernel(
   return std::make_shared<BoxedKernel<decltype(function)>>(std::move(function));
 }
 
-void detail::allocate_results(const Op& op, Arguments args, std::span<Tensor> results) {
+[[gnu::flatten]] Tensor detail::allocate_result(const Op& op, Arguments args) {
+  const TableGuard guard;
+  const OnlySpecRule* const rule = guard.load(op.record()).only_spec;
+  if (rule == nullptr) {
+    Tensor result;
+    allocate_results(op, args, {&result, 1});
+    return result;
+  }
   ShapeContext context(op);
-  ResultSpecs specs = op.result_specs(context, args);
+  return Tensor::allocate(rule->spec(context, args), device_of_call(args));
+}
+
+[[gnu::noinline]] void detail::allocate_results(const Op& op, Arguments args, std::span<Tensor> results) {
+  ShapeContext context(op);
+  const ResultSpecs specs = op.result_specs(context, args);
   if (specs.size() != results.size()) [[unlikely]] {
     throw DispatchError("the shape rule describes {} results, but the kernel fills {}",
                         specs.size(), results.size());
@@ -310,8 +327,8 @@ void detail::allocate_results(const Op& op, Arguments args, std::span<Tensor> re
   const Device device = device_of_call(args);
   for (size_t i = 0; i < results.size(); ++i) {
     // A rule leaves a result out by giving None for it.
-    if (auto* const spec = std::get_if<TensorSpec>(&specs[i])) {
-      results[i] = Tensor::allocate(std::move(*spec), device);
+    if (const auto* const spec = std::get_if<TensorSpec>(&specs[i])) {
+      results[i] = Tensor::allocate(*spec, device);
     } else if (const auto* const value = std::get_if<Value>(&specs[i]);
                value == nullptr || !value->is_none()) [[unlikely]] {
       throw DispatchError("the shape rule must give a TensorSpec for result {}", i);

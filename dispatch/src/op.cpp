@@ -8,8 +8,6 @@
 
 namespace strata {
 
-Values Op::decompose(Arguments args) const { return call(args); }
-
 using detail::Registry;
 
 bool detail::Table::lists_as_non_differentiable(size_t index) const {

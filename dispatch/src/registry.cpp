@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "composite.h"
 #include "reclaim.h"
 
 namespace strata::detail {
@@ -63,6 +64,11 @@ const Kernel& kernel_of(const Entry& entry) {
   return *static_cast<const Kernel*>(entry.payload.get());
 }
 
+const Entry* decomposition_in(const std::list<Entry>& entries) {
+  const Entry* const entry = latest(entries, Slot::kernel, Key::composite);
+  return entry != nullptr && !kernel_of(*entry).falls_through ? entry : nullptr;
+}
+
 /// Moves the entries of `owner` to `removed`, and says whether there were any.
 bool extract(std::list<Entry>& entries, const void* owner, std::list<Entry>& removed) {
   const size_t before = removed.size();
@@ -80,6 +86,16 @@ uint32_t accepted_kinds(const Type& type) {
     kinds |= uint32_t{type.accepts(static_cast<Value::Kind>(kind))} << kind;
   }
   return kinds;
+}
+
+void place_decomposition(Table& table) {
+  table.implied = Key::composite;
+  table.decomposition = table.kernel(Key::composite);
+  const bool has_rival = !(table.own & KeySet::below(Key::composite)).empty() ||
+                         table.vjp != nullptr || table.jvp != nullptr || table.batch != nullptr;
+  if (has_rival) {
+    table.kernels[static_cast<size_t>(Key::composite)] = &composite_chooser();
+  }
 }
 
 }  // namespace
@@ -246,6 +262,9 @@ const Entry* Registry::kernel_entry(const Operator& op, Key key) const {
   if (entry == nullptr && key < Key::fake) {
     entry = latest(op.entries, Slot::default_kernel);
   }
+  if (entry == nullptr && key < Key::fake) {  // A backend's fallback is for primitives.
+    entry = decomposition_in(op.entries);
+  }
   return entry != nullptr ? entry : latest(fallbacks_, Slot::kernel, key);
 }
 
@@ -259,7 +278,10 @@ void Registry::rebuild(Operator& op) const {
       case Slot::non_differentiable_result:
         table->non_differentiable_results.push_back(entry.result);
         break;
-      case Slot::shape: table->shape = static_cast<const ShapeRule*>(entry.payload.get()); break;
+      case Slot::shape:
+        table->shape = static_cast<const ShapeRule*>(entry.payload.get());
+        table->only_spec = table->shape->target<OnlySpecRule>();
+        break;
       case Slot::vjp: table->vjp = static_cast<const VjpRule*>(entry.payload.get()); break;
       case Slot::jvp: table->jvp = static_cast<const JvpRule*>(entry.payload.get()); break;
       case Slot::batch: table->batch = static_cast<const BatchRule*>(entry.payload.get()); break;
@@ -282,11 +304,15 @@ void Registry::rebuild(Operator& op) const {
       }
     }
   }
-  if (table->own.has(Key::composite)) {
-    table->implied = Key::composite;
-  } else if (op.schema.returns_views()) {
+  if (decomposition_in(op.entries) != nullptr) {
+    place_decomposition(*table);
+  }
+  if (op.schema.returns_views() && !table->always_decomposes()) {
     // A view is recorded even where nothing requires grad yet: a later write may change that.
-    table->implied = Key::autograd;
+    table->implied |= Key::autograd;
+  }
+  if (const Kernel* const kernel = table->kernel(Key::cpu)) {
+    table->cpu_signature = kernel->signature;
   }
   publish(op, std::move(table));
 }
@@ -320,7 +346,8 @@ std::vector<Registration> Registry::describe(const Op& handle) {
   }
   for (const Key key : op.entries.empty() ? KeySet() : KeySet::all()) {
     const Entry* const entry = kernel_entry(op, key);
-    if (entry == nullptr || !find_key(to_string(key))) {
+    if (entry == nullptr || !find_key(to_string(key)) ||
+        (entry->key == Key::composite && key != Key::composite)) {
       continue;
     }
     const char* how = latest(op.entries, Slot::kernel, key) != nullptr ? "kernel" : "fallback";

@@ -60,6 +60,10 @@ std::optional<size_t> count_tensors(std::span<const Parameter> parameters) {
 
 }  // namespace
 
+ResultSpecs OnlySpecRule::operator()(ShapeContext& context, Arguments args) const {
+  return collect_results<ResultSpecs>([&] { return spec(context, args); });
+}
+
 void refuse_tensor_results(const Schema& schema) {
   throw SchemaError(
       "the shape rule of {} returns a Tensor, but must describe the result with a TensorSpec, as "

@@ -64,9 +64,11 @@ void pin(const Storage& storage) {
   static detail::Mutex mutex;
   const std::scoped_lock lock(mutex);
   if (storage.impl()->memory == Memory::owned) {
-    storage.on_release([data = storage.borrowed_data(), bytes = storage.bytes()] {
-      detail::free_buffer(data, bytes);
-    });
+    if (!storage.impl()->holds_data()) {
+      storage.on_release([data = storage.borrowed_data(), bytes = storage.bytes()] {
+        detail::free_buffer(data, bytes);
+      });
+    }
     storage.impl()->memory = Memory::foreign;
   }
 }

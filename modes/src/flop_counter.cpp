@@ -26,6 +26,10 @@ Values FlopCounter::handle(const Op& op, Arguments args) {
   return results;
 }
 
+bool FlopCounter::needs_parts(const Op& composite) const {
+  return detail::TableGuard().load(composite.record()).flops == nullptr;
+}
+
 std::string FlopCounter::table() const {
   std::vector<std::pair<std::string, std::string>> rows = {{"operator", "FLOPs"}};
   for (const auto& [name, flops] : by_op_) {

@@ -19,11 +19,17 @@ struct OpName {
   std::array<char, N> text{};
 };
 
+/// Out of line, so that the calls after the first save no registers for it.
+template <class R, class... Args>
+[[gnu::noinline, gnu::cold]] TypedOp<R(Args...)> find_builtin(std::string_view name) {
+  return TypedOp<R(Args...)>(get_op(name));
+}
+
 /// Calls a built-in operator, which is looked up and checked against these types on first use. The
 /// call stays unboxed where they are the kernel's own types.
 template <OpName Name, class R = Tensor, class... Args>
 R call(const Args&... args) {
-  static const TypedOp<R(Args...)> op(get_op(Name.view()));
+  static const TypedOp<R(Args...)> op = find_builtin<R, Args...>(Name.view());
   return op(args...);
 }
 

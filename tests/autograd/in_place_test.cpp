@@ -157,6 +157,23 @@ TEST(DeepGraphs, OfWritesToViewsRunAndAreFreedWithoutRecursion) {
   EXPECT_THAT(gradients(y.sum(), {x})[0], HasValues({0, 2}));
 }
 
+TEST(Views, PassAutogradByUntilTheirBaseRequiresGrad) {
+  const Tensor base = zeros({2, 2});
+  const Tensor row = base.t()[0];
+  EXPECT_FALSE(row.keys().has(Key::autograd));
+  const Tensor w = leaf({1.0, 2.0});
+  base[0].copy_(w * 3);
+  (row * 2).sum().backward();
+  EXPECT_THAT(w.grad(), HasValues({6.0, 0.0}));
+}
+
+TEST(Views, ThatBecomeLeavesOutliveTheirBase) {
+  const Tensor row = ones({2, 2})[1].requires_grad_();
+  const Tensor other = zeros({2, 2});
+  (row * 2).sum().backward();
+  EXPECT_THAT(row.grad(), HasValues({2.0, 2.0}));
+}
+
 TEST(DeepGraphs, ThatSaveViewsOfTheirOwnBaseAreFreedWhole) {
   std::array<float, 2> memory = {1, 1};
   bool is_freed = false;

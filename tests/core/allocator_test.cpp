@@ -60,5 +60,23 @@ TEST_F(AllocatorCache, RemembersThePeakUntilItIsReset) {
   EXPECT_EQ(memory_stats().peak_bytes_in_use, before + mebibyte);
 }
 
+TEST(SmallStorage, IsAlignedAndKeepsItsBytesAsItGrows) {
+  for (const int64_t bytes : {1, 56, 57, 2048, 2049}) {
+    int releases = 0;
+    {
+      const Storage storage = Storage::allocate(bytes);
+      EXPECT_EQ(reinterpret_cast<uintptr_t>(storage.data()) % storage_alignment, 0);
+      std::fill_n(storage.data(), bytes, std::byte{7});
+      storage.on_release([&] { ++releases; });
+      storage.grow(bytes + 1);
+      storage.grow(5000);
+      const Storage neighbour = Storage::allocate(bytes);
+      std::fill_n(neighbour.data(), bytes, std::byte{9});
+      EXPECT_EQ(std::count(storage.data(), storage.data() + bytes, std::byte{7}), bytes);
+    }
+    EXPECT_EQ(releases, 1);
+  }
+}
+
 }  // namespace
 }  // namespace strata

@@ -35,6 +35,7 @@ endforeach()
 strata_write_if_changed(${CMAKE_CURRENT_BINARY_DIR}/examples.cpp "${examples}")
 
 strata_add_doc_program(docs_test ${CMAKE_CURRENT_BINARY_DIR}/examples.cpp)
+target_sources(docs_test PRIVATE ${PROJECT_SOURCE_DIR}/testing/src/database/makers.cpp)
 target_link_libraries(docs_test PRIVATE test_main)
 # contributing.md shows files that would stand in the last three.
 target_include_directories(docs_test PRIVATE . ${PROJECT_SOURCE_DIR}/ops/src ${PROJECT_SOURCE_DIR}/kernels/src

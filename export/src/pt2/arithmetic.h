@@ -18,8 +18,8 @@ using detail::Formula;
                                                  std::vector<Formula> operands);
 
 /// The value in a `SymInt`'s or `SymBool`'s own arithmetic, which an environment can reason about.
-/// Nothing if it cannot be expressed so.
-[[nodiscard]] std::optional<Scalar> fold(const Formula& formula);
+/// Nothing if it cannot be expressed so. Exported for the fuzzer.
+[[nodiscard, gnu::visibility("default")]] std::optional<Scalar> fold(const Formula& formula);
 [[nodiscard]] std::optional<Scalar> fold(std::string_view function, std::span<const Scalar> args);
 
 /// `fold`, or else the value of a formula. Nothing if that is too large, or needs a float from

@@ -12,9 +12,9 @@ namespace strata::pt2 {
 using Lookup = std::function<std::optional<Scalar>(std::string_view name)>;
 
 /// What `text` spells, in SymPy's constructor notation or as Python's source. Nothing if it is
-/// neither, is too large or too deep, or has an unknown name.
-[[nodiscard]] std::optional<detail::Formula> parse_formula(std::string_view text,
-                                                           const Lookup& lookup);
+/// neither, is too large or too deep, or has an unknown name. Exported for the fuzzer.
+[[nodiscard, gnu::visibility("default")]] std::optional<detail::Formula> parse_formula(
+    std::string_view text, const Lookup& lookup);
 
 /// The same, if it is an integer or a condition in a `SymInt`'s own arithmetic.
 [[nodiscard]] std::optional<Scalar> parse_expression(std::string_view text, const Lookup& lookup);

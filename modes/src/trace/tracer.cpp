@@ -138,7 +138,7 @@ Values Tracer::record(const Op& op, Arguments given) {
   const ShapeEnv& env = graph_.shape_env();
   const size_t symbols_before = env.symbols().size();
 
-  Values results = op.is_composite() ? expand_unseen(op, args) : op.call(args);
+  Values results = detail::is_kept_whole(op) ? expand_unseen(op, args) : op.call(args);
 
   std::vector<ResultSpec> described;
   described.reserve(results.size());

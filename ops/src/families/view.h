@@ -23,7 +23,7 @@ OpBuilder<Op> define_view(Library& lib, std::string_view schema,
                           Specs (*rule)(const TensorSpec&, Args...), SourceLocation where = {}) {
   const auto kernel = [rule](const Tensor& self, Args... args) {
     if constexpr (std::is_same_v<Specs, TensorSpec>) {
-      return self.make_view(rule(self.spec(), args...));
+      return self.make_view_from([&] { return rule(self.spec(), args...); });
     } else {
       return views_of(self, rule(self.spec(), args...));
     }

@@ -87,16 +87,41 @@ std::optional<Shape> view_strides(const TensorSpec& self, const Shape& shape) {
   return restrided(self, std::move(shape), std::move(*strides));
 }
 
-TensorSpec view_spec(const TensorSpec& self, const Shape& size) {
-  // Symbols are negative words, so this is the usual case: plain sizes that are all given.
-  const auto is_plain = [](const Shape& shape) {
-    return std::ranges::all_of(shape, [](SymInt each) { return each.word() > 0; });
-  };
-  if (is_plain(size) && is_plain(self.shape) && numel(size).word() == self.numel().word() &&
-      self.is_contiguous()) {
-    return {size, contiguous_strides(size), self.dtype, self.offset};
+/// Sets `strides` to those of a row-major tensor, and counts its elements. 0 unless the sizes are
+/// plain and positive: symbols are negative words.
+int64_t lay_out_rows(const Shape& shape, Shape& strides) {
+  int64_t count = 1;
+  for (size_t d = shape.size(); d-- != 0;) {
+    strides[d] = SymInt::from_word(count);
+    if (shape[d].word() <= 0 || __builtin_mul_overflow(count, shape[d].word(), &count)) {
+      return 0;
+    }
   }
-  return any_view_spec(self, size);
+  return count;
+}
+
+/// Whether `self` is plainly row-major, with `count` elements.
+bool has_rows(const TensorSpec& self, int64_t count) {
+  int64_t stride = 1;
+  for (size_t d = self.shape.size(); d-- != 0;) {
+    if (self.strides[d].word() != stride || self.shape[d].word() <= 0 ||
+        __builtin_mul_overflow(stride, self.shape[d].word(), &stride)) {
+      return false;
+    }
+  }
+  return stride == count;
+}
+
+[[gnu::flatten]] TensorSpec view_spec(const TensorSpec& self, const Shape& size) {
+  TensorSpec result;
+  result.shape = size;
+  result.strides = size;
+  result.offset = self.offset;
+  result.dtype = self.dtype;
+  if (!has_rows(self, lay_out_rows(size, result.strides))) [[unlikely]] {
+    result = any_view_spec(self, size);
+  }
+  return result;
 }
 
 Tensor reshape_composite(const Tensor& self, const Shape& size) {

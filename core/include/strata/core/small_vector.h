@@ -28,6 +28,8 @@ class SmallVector {
   using const_iterator = const T*;
   using size_type = size_t;
 
+  static constexpr size_t inline_capacity = N;
+
   SmallVector() noexcept {
     // Copies move the whole inline buffer, and this tells the compiler not to warn of that. It then
     // forgets the other members too, so they are set after it.
@@ -146,6 +148,14 @@ class SmallVector {
     }
   }
 
+  /// Assigns a vector of at most `N` elements. A fixed length compiles to a few vector moves.
+  void assign_short(const SmallVector& other) noexcept
+    requires std::is_trivially_copyable_v<T>
+  {
+    std::memcpy(static_cast<void*>(data_), other.data_, sizeof(inline_));
+    size_ = other.size_;
+  }
+
   void clear() noexcept { truncate(0); }
 
   friend bool operator==(const SmallVector& a, const SmallVector& b) {
@@ -208,9 +218,7 @@ class SmallVector {
   void copy_from(const SmallVector& other) {
     if constexpr (std::is_trivially_copyable_v<T>) {
       if (other.size_ <= N) [[likely]] {
-        // A fixed length compiles to a few vector moves, with no call and no loop.
-        std::memcpy(static_cast<void*>(data_), other.data_, sizeof(inline_));
-        size_ = other.size_;
+        assign_short(other);
         return;
       }
     }

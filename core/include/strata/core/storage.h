@@ -44,11 +44,18 @@ struct StorageImpl final : RefCounted {
 
   static void destroy(StorageImpl* storage) noexcept;
 
+  /// Whether the bytes lie in the block that this ends, and so are freed with it.
+  [[nodiscard]] bool holds_data() const {
+    return block_size != 0 && data + block_size == reinterpret_cast<const std::byte*>(this + 1);
+  }
+
   Device device;
   Memory memory = Memory::none;
   std::atomic<Exposure> exposure{Exposure::none};
   /// The fingerprint of the bytes is worth taking when they are handed out. See `ContentStamp`.
   std::atomic<bool> is_stamped{false};
+  /// Of the one block that a small storage is made in. Otherwise 0.
+  uint16_t block_size = 0;
   std::byte* data = nullptr;
   SymInt bytes;
   std::atomic<uint64_t> version{0};

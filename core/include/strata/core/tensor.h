@@ -65,7 +65,7 @@ class Tensor {
   Tensor(TensorSpec spec, Storage storage, KeySet extra_keys = {});
 
   /// A tensor over new, uninitialised memory.
-  [[nodiscard]] static Tensor allocate(TensorSpec spec, Device device = {});
+  [[nodiscard]] static Tensor allocate(const TensorSpec& spec, Device device = {});
 
   /// `allocate(model.spec())` for a contiguous CPU tensor, skipping the checks that it has passed.
   [[nodiscard]] static Tensor allocate_like(const Tensor& model);
@@ -74,7 +74,7 @@ class Tensor {
   [[nodiscard]] static Tensor from_number(const Scalar& value);
 
   /// A new tensor of the same kind as this one, over the same storage.
-  [[nodiscard]] Tensor make_view(TensorSpec spec) const;
+  [[nodiscard]] Tensor make_view(const TensorSpec& spec) const;
 
   /// Another handle on the same elements that has no autograd history, and whose geometry later
   /// changes to this one leave alone.
@@ -90,7 +90,7 @@ class Tensor {
   [[nodiscard]] const TensorSpec& spec() const { return impl().spec; }
   [[nodiscard]] DType dtype() const { return spec().dtype; }
   [[nodiscard]] Device device() const { return storage().device(); }
-  [[nodiscard]] KeySet keys() const { return impl().keys; }
+  [[nodiscard]] KeySet keys() const { return impl().all_keys(); }
   [[nodiscard]] const Storage& storage() const { return impl().storage; }
   [[nodiscard]] int64_t dim() const { return spec().dim(); }
 
@@ -252,6 +252,19 @@ class Tensor {
     return *held;
   }
 
+  /// `make_view(make_spec())`, without the copy.
+  template <class MakeSpec>
+  [[nodiscard, gnu::flatten]] Tensor make_view_from(const MakeSpec& make_spec) const {
+    const detail::TensorImpl& own = impl();
+    Tensor view(
+        detail::make_ref<detail::TensorImpl>(make_spec, own.storage, own.keys - Key::autograd));
+    finish_view(*view.impl_);
+    return view;
+  }
+
+  /// Whether it is defined, and no module's slot.
+  [[nodiscard]] bool is_plain() const noexcept { return word() > slot_word; }
+
   /// Itself, or for a module's slot the tensor that this thread sees there. See `TensorSlot`.
   [[nodiscard]] const Tensor& resolved() const noexcept {
     if (word() == slot_word) [[unlikely]] {
@@ -294,7 +307,6 @@ class Tensor {
   static constexpr uintptr_t slot_word = 1;
 
   [[nodiscard]] uintptr_t word() const noexcept { return reinterpret_cast<uintptr_t>(impl_.get()); }
-  [[nodiscard]] bool is_plain() const noexcept { return word() > slot_word; }
   [[nodiscard, gnu::cold, gnu::pure]] Tensor& slot_content() const noexcept;
 
   [[nodiscard]] detail::Ref<detail::TensorImpl>& handle() noexcept {
@@ -319,6 +331,7 @@ class Tensor {
     return wrap_dim(index, dim());
   }
 
+  void finish_view(detail::TensorImpl& view) const;
   void require_contiguous() const;
   void require_rank(size_t rank) const;
   [[noreturn]] static void throw_undefined();

@@ -17,7 +17,9 @@ struct TensorSpec {
   TensorSpec() = default;
 
   /// Row-major and dense.
-  TensorSpec(Shape sizes, DType type)
+  TensorSpec(const Shape& sizes, DType type)
+      : shape(sizes), strides(contiguous_strides(sizes)), dtype(type) {}
+  TensorSpec(Shape&& sizes, DType type)
       : shape(std::move(sizes)), strides(contiguous_strides(shape)), dtype(type) {}
 
   TensorSpec(Shape sizes, Shape steps, DType type, SymInt start = 0)

@@ -95,7 +95,8 @@ class OpBuilder : public Handle {
   }
 
   /// Defines the operator in terms of others. It then needs no rules, and the keys below Composite
-  /// see only its parts.
+  /// see only its parts. A kernel or a rule that is added to it beats the decomposition, wherever
+  /// nothing above needs the parts.
   template <class F>
   OpBuilder composite(F function, SourceLocation where = {}) const {
     return kernel(Key::composite, std::move(function), where);

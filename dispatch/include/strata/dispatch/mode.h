@@ -33,6 +33,10 @@ class Mode {
   /// `op.call(args)` passes the call on, and other operators can be called freely.
   virtual Values handle(const Op& op, Arguments args) = 0;
 
+  /// A composite that has a kernel of its own reaches a mode whole, unless this says that the mode
+  /// needs its decomposition.
+  [[nodiscard]] virtual bool needs_parts(const Op& /*composite*/) const { return false; }
+
   /// Whether several threads may be inside this mode at once.
   [[nodiscard]] virtual bool is_thread_safe() const { return false; }
 

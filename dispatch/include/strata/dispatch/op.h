@@ -128,7 +128,7 @@ namespace detail {
 /// What the dispatcher needs to know of a call's arguments.
 struct ArgumentScan {
   template <class T>
-  void add(const T& argument, size_t index) {
+  [[gnu::always_inline]] void add(const T& argument, size_t index) {
     if constexpr (std::is_same_v<T, Tensor>) {
       if (argument.defined()) [[likely]] {
         keys |= argument.keys();
@@ -153,6 +153,23 @@ struct ArgumentScan {
   uint64_t undefined = 0;
 };
 
+/// Adds the keys of a usual argument. False for one that needs a closer look: a tensor that is
+/// undefined or in a module's slot, or a list.
+template <class T>
+[[gnu::always_inline]] inline bool add_usual_keys(KeySet& keys, const T& argument) {
+  if constexpr (std::is_same_v<T, Tensor>) {
+    if (!argument.is_plain()) [[unlikely]] {
+      return false;
+    }
+    keys |= argument.keys();
+  } else if constexpr (std::is_same_v<T, Device>) {
+    keys |= argument.key();
+  } else if constexpr (is_instance<T, std::optional>) {
+    return !argument || add_usual_keys(keys, *argument);
+  }
+  return !is_any_of<T, std::vector<Tensor>, std::span<const Tensor>>;
+}
+
 /// Where the results of a call go: its `Device` argument, else the highest device among its
 /// tensors.
 [[nodiscard]] Device device_of_call(Arguments args);
@@ -162,10 +179,14 @@ void note_write(const OpRecord& op, const Value& argument);
 
 /// The same for each argument that the schema declares written.
 template <class... Args>
-void note_writes(const OpRecord& op, const Args&... args) {
+[[gnu::flatten]] void note_writes(const OpRecord& op, const Args&... args) {
   [[maybe_unused]] uint64_t written = op.written;
   [[maybe_unused]] const auto note = [&]<class T>(const T& argument) {
-    if constexpr (cpp_type<T>()->base == Type::Base::tensor) {
+    if constexpr (std::is_same_v<T, Tensor>) {
+      if ((written & 1) != 0 && argument.defined()) {
+        argument.storage().note_write(op.full_name.c_str());
+      }
+    } else if constexpr (cpp_type<T>()->base == Type::Base::tensor) {
       if ((written & 1) != 0) {
         note_write(op, Value::borrow(argument));
       }
@@ -190,7 +211,19 @@ const T& resolved(const T& argument) {
 }
 
 /// Shows a call that has been made beneath `key` to the kernel there. See `Kernel::observe`.
-void observe_call(const Op& op, const Table& table, Key key, Arguments args, Value& result);
+void observe_call(const Op& op, const Table& table, Key key, Arguments args, Tensor& result);
+
+/// Whether the first of these is a tensor, and no other holds one.
+template <class... Args>
+inline constexpr bool has_one_tensor = false;
+template <class... Rest>
+inline constexpr bool has_one_tensor<Tensor, Rest...> =
+    ((cpp_type<Rest>()->base != Type::Base::tensor) && ...);
+
+template <class... Rest>
+const Tensor& first_of(const Tensor& first, const Rest&... /*rest*/) {
+  return first;  // NOLINT(bugprone-return-const-ref-from-parameter)
+}
 
 template <class... Args>
 std::array<Value, sizeof...(Args)> borrow_all(const Args&... args) {
@@ -212,44 +245,92 @@ class TypedOp<R(P...)> : public Op {
     detail::check_results(schema, detail::result_types<R>(), "the C++ signature");
   }
 
-  R operator()(const detail::Plain<P>&... args) const { return enter(detail::resolved(args)...); }
+  R operator()(const detail::Plain<P>&... args) const {
+    KeySet keys;
+    if ((detail::add_usual_keys(keys, args) && ...)) [[likely]] {
+      return enter(keys, args...);
+    }
+    return scan_and_enter(detail::resolved(args)...);
+  }
 
  private:
+  static constexpr const void* signature = &detail::signature_tag<R, detail::Plain<P>...>;
+
   // NOLINTBEGIN(modernize-use-nodiscard): R may be void.
-  [[gnu::always_inline]] R enter(const detail::Plain<P>&... args) const {
+  [[gnu::noinline]] R scan_and_enter(const detail::Plain<P>&... args) const {
     detail::ArgumentScan scan;
     [[maybe_unused]] size_t index = 0;
     (scan.add(args, index++), ...);
-
-    const detail::TableGuard guard;
-    const detail::Table& table = guard.load(record());
-    const Key key = detail::keys_of_call(table, scan.keys).highest();
-    const detail::Kernel* const kernel = table.kernel(key);
-    // Modes, errors and the trace log are all the business of the boxed path.
-    if (kernel == nullptr || (detail::thread_state.keys.modes | transform_keys).has(key) ||
-        (scan.undefined & record().required_tensors) != 0 || logs(LogLevel::trace)) [[unlikely]] {
-      return call_boxed(args...);
-    }
-    if (kernel->signature != &detail::signature_tag<R, detail::Plain<P>...>) [[unlikely]] {
-      if constexpr (std::is_same_v<R, Tensor>) {
-        if (kernel->observe != nullptr && record().written == 0) {
-          return call_observed(table, key, args...);
-        }
-      }
-      return call_boxed(args...);
-    }
-
-    const detail::RestoreKeys restore;
-    if (key != Key::composite) {
-      detail::hide_from(key);
-    }
-    if (record().written == 0 || !backend_keys.has(key)) {
-      return run(*kernel, args...);
-    }
-    return run_writing(*kernel, args...);
+    return (scan.undefined & record().required_tensors) == 0 ? enter(scan.keys, args...)
+                                                             : call_boxed(args...);
   }
 
-  R run(const detail::Kernel& kernel, const detail::Plain<P>&... args) const {
+  /// Whether a call with these keys goes straight to a CPU kernel of this signature.
+  [[gnu::always_inline]] static bool is_direct(const detail::Table& table, KeySet keys) {
+    return ((keys - Key::cpu) | (detail::thread_state.keys.modes & Key::cpu)).empty() &&
+           table.cpu_signature == signature && !logs(LogLevel::trace);
+  }
+
+  [[gnu::noinline]] R enter(KeySet argument_keys, const detail::Plain<P>&... args) const {
+    const detail::TableGuard guard;
+    const detail::Table& table = guard.load(record());
+    if (!is_direct(table, detail::keys_of_call(table, argument_keys))) {
+      return enter_above(table, argument_keys, args...);
+    }
+    const detail::RestoreKeys restore;
+    detail::hide_from(Key::cpu);
+    if (record().written == 0) [[likely]] {
+      return run(*table.kernel(Key::cpu), args...);
+    }
+    return run_writing(*table.kernel(Key::cpu), args...);
+  }
+
+  [[gnu::noinline]] R enter_above(const detail::Table& table, KeySet argument_keys,
+                                  const detail::Plain<P>&... args) const {
+    const KeySet keys = detail::keys_of_call(table, argument_keys);
+    const Key key = keys.highest();
+    const detail::Kernel* const kernel = table.kernel(key);
+    // Modes, devices, errors and the trace log are all the business of the boxed path.
+    if (kernel == nullptr || logs(LogLevel::trace) ||
+        (detail::thread_state.keys.modes | transform_keys | backend_keys).has(key)) {
+      return call_boxed(args...);
+    }
+    const detail::RestoreKeys restore;
+    if (kernel->signature == signature) {
+      if (key != Key::composite) {
+        detail::hide_from(key);
+      }
+      return run(*kernel, args...);
+    }
+    if constexpr (std::is_same_v<R, Tensor>) {
+      if (kernel->observe != nullptr && record().written == 0) {
+        return call_observed(table, keys, argument_keys, args...);
+      }
+    }
+    return call_boxed(args...);
+  }
+
+  [[gnu::always_inline]] Tensor call_observed(const detail::Table& table, KeySet keys,
+                                              KeySet argument_keys,
+                                              const detail::Plain<P>&... args) const {
+    const Key key = keys.highest();
+    const detail::ThreadKeys outer = detail::thread_state.keys;
+    const bool is_last = is_direct(table, keys - key);
+    detail::hide_from(is_last ? Key::cpu : key);
+    Tensor result = is_last ? run(*table.kernel(Key::cpu), args...) : enter(argument_keys, args...);
+    if constexpr (detail::has_one_tensor<detail::Plain<P>...>) {
+      if ((table.implied - argument_keys).has(key)) {
+        table.kernel(key)->observe_view(table, detail::first_of(args...), result);
+        return result;
+      }
+    }
+    detail::thread_state.keys = outer;
+    detail::hide_from(key);
+    detail::observe_call(*this, table, key, detail::borrow_all(args...), result);
+    return result;
+  }
+
+  [[gnu::always_inline]] R run(const detail::Kernel& kernel, const detail::Plain<P>&... args) const {
     using Entry = R (*)(const detail::Kernel&, const Op&, const detail::Plain<P>&...);
     try {
       return reinterpret_cast<Entry>(kernel.typed_entry)(kernel, *this, args...);
@@ -273,15 +354,6 @@ class TypedOp<R(P...)> : public Op {
       detail::note_interrupted_writes(record(), detail::borrow_all(args...));
       throw;
     }
-  }
-
-  [[gnu::noinline]] Tensor call_observed(const detail::Table& table, Key key,
-                                         const detail::Plain<P>&... args) const {
-    const detail::RestoreKeys restore;
-    detail::hide_from(key);
-    Value result = (*this)(args...);
-    detail::observe_call(*this, table, key, detail::borrow_all(args...), result);
-    return std::move(result).take_tensor();
   }
 
   [[gnu::noinline]] R call_boxed(const detail::Plain<P>&... args) const {

@@ -21,7 +21,7 @@
 //
 // A `Tensor?` is an optional `TensorSpec`, in a list too. The rule may take a `ShapeContext&`
 // first. A rule for a whole family of operators can take
-// `(ShapeContext&, Arguments)` and return `ResultSpecs`.
+// `(ShapeContext&, Arguments)` and return `ResultSpecs`, or one `TensorSpec`.
 namespace strata {
 
 class Op;
@@ -70,6 +70,13 @@ inline constexpr bool has_tensor<Holder<T...>> = (has_tensor<T> || ...);
 
 [[noreturn]] void refuse_tensor_results(const Schema& schema);
 
+/// The usual shape rule, which describes one tensor. A filling kernel needs no list for that.
+struct OnlySpecRule {
+  ResultSpecs operator()(ShapeContext& context, Arguments args) const;
+
+  std::function<TensorSpec(ShapeContext&, Arguments)> spec;
+};
+
 template <class F, class... P>
 ShapeRule box_shape_rule(const Schema& schema, F rule,
                          TypeList<ShapeContext&, P...> /*parameters*/) {
@@ -79,11 +86,16 @@ ShapeRule box_shape_rule(const Schema& schema, F rule,
     refuse_tensor_results(schema);
   }
   check_results(schema, result_types<R>(), "the shape rule");
-  return [rule = std::move(rule)](ShapeContext& context, Arguments args) {
-    return collect_results<ResultSpecs>([&] {
-      return with_unboxed<P...>(args, [&](const auto&... each) { return rule(context, each...); });
-    });
+  auto unboxing = [rule = std::move(rule)](ShapeContext& context, Arguments args) {
+    return with_unboxed<P...>(args, [&](const auto&... each) { return rule(context, each...); });
   };
+  if constexpr (std::is_same_v<R, TensorSpec>) {
+    return OnlySpecRule{std::move(unboxing)};
+  } else {
+    return [unboxing = std::move(unboxing)](ShapeContext& context, Arguments args) {
+      return collect_results<ResultSpecs>([&] { return unboxing(context, args); });
+    };
+  }
 }
 
 template <class F, class... P>
@@ -97,10 +109,12 @@ ShapeRule box_shape_rule(const Schema& schema, F rule, TypeList<P...> /*paramete
 template <class F>
 ShapeRule make_shape_rule(const Schema& schema, F rule) {
   using Parameters = typename Traits<F>::Parameters;
-  if constexpr (std::is_same_v<Parameters, TypeList<ShapeContext&, Arguments>>) {
-    return rule;
-  } else {
+  if constexpr (!std::is_same_v<Parameters, TypeList<ShapeContext&, Arguments>>) {
     return box_shape_rule(schema, std::move(rule), Parameters());
+  } else if constexpr (std::is_same_v<typename Traits<F>::Result, TensorSpec>) {
+    return OnlySpecRule{std::move(rule)};
+  } else {
+    return rule;
   }
 }
 

@@ -24,6 +24,8 @@ class Autocast final : public Mode {
   explicit Autocast(DType narrow = DType::bfloat16);
 
   Values handle(const Op& op, Arguments args) override;
+  /// It stays on only for a composite that has no rule of precision, whose parts then decide.
+  [[nodiscard]] bool needs_parts(const Op& /*composite*/) const override { return true; }
   [[nodiscard]] bool is_thread_safe() const override { return true; }
 
  private:

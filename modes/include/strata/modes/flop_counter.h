@@ -16,6 +16,7 @@ namespace strata {
 class FlopCounter final : public Mode {
  public:
   Values handle(const Op& op, Arguments args) override;
+  [[nodiscard]] bool needs_parts(const Op& composite) const override;
 
   [[nodiscard]] SymInt total() const { return total_; }
 

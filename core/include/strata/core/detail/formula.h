@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata::detail {
 
 /// Arithmetic on sizes that a `SymInt` lacks: floats, rounding, powers, bits and conditionals, with
@@ -66,3 +68,5 @@ class Formula {
 [[nodiscard]] bool is_formula(const Scalar& number);
 
 }  // namespace strata::detail
+
+#pragma GCC visibility pop

@@ -25,6 +25,9 @@ class RefCounted : public Pooled {
     return is_unique() || count_.fetch_sub(1, std::memory_order_acq_rel) == 1;
   }
 
+  /// For an object that was kept, in place of being destroyed: it has one reference again.
+  void revive() const noexcept { count_.store(1, std::memory_order_relaxed); }
+
   [[nodiscard]] bool is_unique() const noexcept {
     return count_.load(std::memory_order_acquire) == 1;
   }

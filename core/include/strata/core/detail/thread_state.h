@@ -60,7 +60,7 @@ class RestoreKeys {
 
 /// Hides `key` and all that stands above it, so that calls go on beneath it. Composites must always
 /// expand and a call must always end, so those keys are never excluded.
-inline void hide_from(Key key) {
+[[gnu::always_inline]] inline void hide_from(Key key) {
   ThreadKeys& keys = thread_state.keys;
   const KeySet below = KeySet::below(key);
   keys.included &= below;

@@ -71,6 +71,7 @@ class ModeKernel final : public Kernel {
 
 /// Makes the results that the operator's shape rule describes, on the device that the call is for.
 void allocate_results(const Op& op, Arguments args, std::span<Tensor> results);
+[[nodiscard]] Tensor allocate_result(const Op& op, Arguments args);
 
 template <class F, class... P, size_t... In, size_t... Out>
 KernelPtr make_filling_kernel(const Schema& schema, F fill, TypeList<P...> /*parameters*/,
@@ -82,10 +83,16 @@ KernelPtr make_filling_kernel(const Schema& schema, F fill, TypeList<P...> /*par
   return make_typed_kernel<R, std::tuple_element_t<In, All>...>(
       schema,
       [fill = std::move(fill)](const Op& op, const std::tuple_element_t<In, All>&... args) mutable {
-        std::array<Tensor, sizeof...(Out)> results;
-        allocate_results(op, borrow_all(args...), results);
-        fill(args..., results[Out]...);
-        return R(std::move(results[Out])...);
+        if constexpr (sizeof...(Out) == 1) {
+          Tensor result = allocate_result(op, borrow_all(args...));
+          fill(args..., result);
+          return result;
+        } else {
+          std::array<Tensor, sizeof...(Out)> results;
+          allocate_results(op, borrow_all(args...), results);
+          fill(args..., results[Out]...);
+          return R(std::move(results[Out])...);
+        }
       });
 }
 

@@ -36,6 +36,9 @@ class Kernel {
   /// False for a kernel that was written for another class of mode.
   [[nodiscard]] virtual bool serves(Mode* /*mode*/) const { return true; }
 
+  /// For a fallback: false if it would only pass this call on, so that a composite may stay whole.
+  [[nodiscard]] virtual bool looks_into(Arguments /*args*/) const { return true; }
+
   /// The unboxed entry, an `R (*)(const Kernel&, const Op&, const Args&...)`, and the
   /// `signature_tag` of its types. Both are null for a boxed kernel.
   void (*typed_entry)() = nullptr;
@@ -45,6 +48,8 @@ class Kernel {
   /// that work. A typed call can so stay typed beneath it.
   void (*observe)(const Op& op, const Table& table, Arguments args,
                   std::span<Value> results) = nullptr;
+  /// The same, unboxed, for one view of one tensor that does not carry the kernel's key.
+  void (*observe_view)(const Table& table, const Tensor& source, Tensor& view) = nullptr;
 
   bool falls_through = false;
 };
@@ -57,6 +62,9 @@ struct Table {
   [[nodiscard]] bool differentiates_result(size_t index) const {
     return non_differentiable_results.empty() || !lists_as_non_differentiable(index);
   }
+  [[nodiscard]] bool always_decomposes() const {
+    return decomposition != nullptr && decomposition == kernel(Key::composite);
+  }
   [[nodiscard]] bool lists_as_non_differentiable(size_t index) const;
 
   /// Keys that every call of this operator has: Composite, or Autograd for a view.
@@ -67,13 +75,18 @@ struct Table {
   KeySet own;
   uint32_t tags = 0;
   bool is_defined = false;
+  /// The CPU kernel's `signature`, so that one test finds a kernel that is there and fits.
+  const void* cpu_signature = nullptr;
 
   const ShapeRule* shape = nullptr;
+  /// Set if the shape rule describes one tensor.
+  const OnlySpecRule* only_spec = nullptr;
   const VjpRule* vjp = nullptr;
   const JvpRule* jvp = nullptr;
   const BatchRule* batch = nullptr;
   const FlopRule* flops = nullptr;
-  /// A composite's definition. It is also the kernel at Composite, unless one beneath may beat it.
+  /// A composite's definition. It is the kernel of each backend that has none, and at Composite too
+  /// unless a kernel or a rule may beat it.
   const Kernel* decomposition = nullptr;
   /// The pure operator whose result this one writes into an argument.
   const OpRecord* functional = nullptr;
@@ -108,7 +121,8 @@ void announce_with_fence();
 /// the system allows it, the rare writer pays for that fence on behalf of every reader.
 class TableGuard {
  public:
-  TableGuard() : is_outermost_(thread_state.reading_since.load(std::memory_order_relaxed) == 0) {
+  [[gnu::always_inline]] TableGuard()
+      : is_outermost_(thread_state.reading_since.load(std::memory_order_relaxed) == 0) {
     if (!is_outermost_) {
       return;
     }
@@ -135,7 +149,7 @@ class TableGuard {
 };
 
 /// The keys that a call will visit, given those of its arguments.
-inline KeySet keys_of_call(const Table& table, KeySet argument_keys) {
+[[gnu::always_inline]] inline KeySet keys_of_call(const Table& table, KeySet argument_keys) {
   const ThreadKeys& thread = thread_state.keys;
   return ((argument_keys | table.implied | thread.included | thread.modes) - thread.excluded) &
          table.active;

@@ -17,4 +17,6 @@ class [[nodiscard]] WholeCallScope {
   const Op* outer_;
 };
 
+[[nodiscard]] bool is_kept_whole(const Op& op);
+
 }  // namespace strata::detail
