@@ -33,6 +33,9 @@ void detail::register_cpu_kernels(Library& lib) {
   // Pointwise.
 
   // Reductions, indexing, copies and random numbers.
+  cpu::register_copy_kernels(lib);
+  cpu::register_factory_kernels(lib);
+  cpu::register_random_kernels(lib);
 
   // Layers.
 

@@ -1,9 +1,9 @@
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
+#include <strata/ops/copy_rules.h>
 
 #include "builtin.h"
-#include "cpu/elementwise.h"
 #include "families/in_place.h"
 #include "families/pointwise.h"
 #include "families/shortcuts.h"
@@ -27,11 +27,6 @@ void check_source(const TensorSpec& self, const TensorSpec& src) {
   }
 }
 
-void check_copy_into(const TensorSpec& self, const TensorSpec& src) {
-  check_source(self, src);
-  check_writable(self, "self");
-}
-
 void define_copy(Library& lib) {
   const Op functional =
       lib.define("copy(Tensor self, Tensor src, bool non_blocking=False) -> Tensor")
@@ -39,8 +34,8 @@ void define_copy(Library& lib) {
             check_source(self, src);
             return like_self(self);
           })
-          .kernel(Key::cpu, [](const Tensor& /*self*/, const Tensor& src, bool /*non_blocking*/,
-                               Tensor& out) { cpu::copy_elements(out, src); })
+          .default_kernel([](const Tensor& /*self*/, const Tensor& src, bool non_blocking,
+                             Tensor& out) { (void)call<"aten::copy_">(out, src, non_blocking); })
           .vjp(per_argument(overwritten, passed_on))
           .batch(batch_like)
           .tag(Tag::pointwise);
@@ -50,12 +45,6 @@ void define_copy(Library& lib) {
         check_copy_into(self, src);
         return self;
       })
-      .kernel(Key::cpu,
-              [](const Tensor& self, const Tensor& src, bool /*non_blocking*/) {
-                check_copy_into(self.spec(), src.spec());
-                cpu::copy_elements(self, src);
-                return self;
-              })
       .writes_result_of(functional)
       .tag(Tag::pointwise);
 }
@@ -68,30 +57,14 @@ void define_with_elements(Library& lib) {
         check_source(self, src);
         return like_self(self);
       })
-      .kernel(Key::cpu, [](const Tensor& /*self*/, const Tensor& src,
-                           Tensor& out) { cpu::copy_elements(out, src); })
+      .default_kernel(
+          [](const Tensor& /*self*/, const Tensor& src, Tensor& out) { copy_(out, src); })
       .vjp(per_argument(passed_on))
       .jvp(from_vjp)
       .batch(batch_like);
 }
 
-TensorSpec copy_spec(const TensorSpec& self, std::optional<DType> dtype, MaybeFormat format) {
-  return self.like(dtype.value_or(self.dtype), format.value_or(MemoryFormat::preserve));
-}
-
-Tensor converted_copy(const Tensor& self, std::optional<DType> dtype, MaybeFormat format) {
-  Tensor out = Tensor::allocate(copy_spec(self.spec(), dtype, format));
-  cpu::copy_elements(out, self);
-  return out;
-}
-
-Tensor to_copy_cpu(const Tensor& self, std::optional<DType> dtype, std::optional<Layout> /*layout*/,
-                   std::optional<Device> /*device*/, std::optional<bool> /*pin_memory*/,
-                   bool /*non_blocking*/, MaybeFormat format) {
-  return converted_copy(self, dtype, format);
-}
-
-// So that a backend gets `to` by having `empty_strided` and `copy_`.
+// So that a backend gets `to` by having `copy_`.
 Tensor to_copy_anywhere(const Tensor& self, std::optional<DType> dtype,
                         std::optional<Layout> /*layout*/, std::optional<Device> device,
                         std::optional<bool> /*pin_memory*/, bool /*non_blocking*/,
@@ -104,8 +77,8 @@ Tensor to_copy_anywhere(const Tensor& self, std::optional<DType> dtype,
 void define_clones(Library& lib) {
   lib.define("clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor")
       .shape([](const TensorSpec& self, MaybeFormat format) { return copy_spec(self, {}, format); })
-      .kernel(Key::cpu, [](const Tensor& self,
-                           MaybeFormat format) { return converted_copy(self, {}, format); })
+      .default_kernel(
+          [](const Tensor& self, MaybeFormat /*format*/, Tensor& out) { copy_(out, self); })
       .vjp(passed_on)
       .batch(batch_like)
       .tag(Tag::linear)
@@ -117,7 +90,6 @@ void define_clones(Library& lib) {
          "memory_format=None) -> Tensor")
       .shape([](const TensorSpec& self, std::optional<DType> dtype, Unused, Unused, Unused, Unused,
                 MaybeFormat format) { return copy_spec(self, dtype, format); })
-      .kernel(Key::cpu, to_copy_cpu)
       .default_kernel(to_copy_anywhere)
       .vjp([](VjpContext& /*context*/, const Tensor& self) {
         return [device = self.device()](const Tensor& grad) { return to(grad, device); };
@@ -201,20 +173,6 @@ void define_conversions(Library& lib) {
       .composite(contiguous_if_needed);
 }
 
-void check_fill(const Tensor& self, const Scalar& value) {
-  require_room(value, self.dtype(), "value");
-}
-void check_fill(const Tensor& /*self*/, const Tensor& value) {
-  require_no_dims(value.spec(), "value");
-}
-void check_fill(const Tensor& /*self*/) {}
-
-void fill_cpu(const Tensor& out, const Scalar& value = 0) { cpu::fill_elements(out, value); }
-void fill_cpu(const Tensor& out, const Tensor& value) {
-  visit_dtype(value.dtype(),
-              [&]<class T>(std::type_identity<T>) { fill_cpu(out, *value.borrowed_data<T>()); });
-}
-
 BatchResult fill_batch(const BatchCall& call) {
   if (call.args.size() < 2 || !call.dim_of(1)) {
     return batch_like(call);
@@ -225,33 +183,45 @@ BatchResult fill_batch(const BatchCall& call) {
 /// Defines a fill and its in-place form, which accepts an expanded tensor since all writes agree.
 template <class... Filler>
 OpBuilder<Op> define_fill(Library& lib, std::string_view schema) {
-  const OpBuilder<Op> functional =
-      lib.define(schema)
-          .shape([](const Tensor& self, const Filler&... value) {
-            check_fill(self, value...);
-            return like_self(self.spec());
-          })
-          .kernel(Key::cpu, [](const Tensor& /*self*/, const Filler&... value,
-                               Tensor& out) { fill_cpu(out, value...); })
-          .batch(fill_batch)
-          .tag(Tag::pointwise);
-  lib.define(in_place_schema(functional.schema()))
-      .shape([](const Tensor& self, const Filler&... value) {
-        check_fill(self, value...);
-        return self.spec();
-      })
-      .kernel(Key::cpu,
-              [](const Tensor& self, const Filler&... value) {
-                check_fill(self, value...);
-                fill_cpu(self, value...);
-                return self;
-              })
-      .writes_result_of(functional)
-      .tag(Tag::pointwise);
-  return functional;
+  const auto check = []([[maybe_unused]] const Tensor& self, const Filler&... value) {
+    (check_fill(self, value), ...);
+  };
+  const OpBuilder<Op> functional = lib.define(schema)
+                                       .shape([check](const Tensor& self, const Filler&... value) {
+                                         check(self, value...);
+                                         return like_self(self.spec());
+                                       })
+                                       .batch(fill_batch)
+                                       .tag(Tag::pointwise);
+  const Op in_place = lib.define(in_place_schema(functional.schema()))
+                          .shape([check](const Tensor& self, const Filler&... value) {
+                            check(self, value...);
+                            return self.spec();
+                          })
+                          .writes_result_of(functional)
+                          .tag(Tag::pointwise);
+  return functional.default_kernel([fill = TypedOp<Tensor(Tensor, Filler...)>(in_place)](
+                                       const Tensor& /*self*/, const Filler&... value,
+                                       Tensor& out) { (void)fill(out, value...); });
 }
 
 }  // namespace
+
+void check_copy_into(const TensorSpec& self, const TensorSpec& src) {
+  check_source(self, src);
+  check_writable(self, "self");
+}
+
+TensorSpec copy_spec(const TensorSpec& self, std::optional<DType> dtype, MaybeFormat format) {
+  return self.like(dtype.value_or(self.dtype), format.value_or(MemoryFormat::preserve));
+}
+
+void check_fill(const Tensor& self, const Scalar& value) {
+  require_room(value, self.dtype(), "value");
+}
+void check_fill(const Tensor& /*self*/, const Tensor& value) {
+  require_no_dims(value.spec(), "value");
+}
 
 void define_copy_ops(Builtins& libs) {
   Library& lib = libs.aten;
@@ -263,6 +233,7 @@ void define_copy_ops(Builtins& libs) {
   define_fill<Tensor>(lib, "fill.Tensor(Tensor self, Tensor value) -> Tensor")
       .vjp(per_argument(overwritten, passed_on));
   define_fill<>(lib, "zero(Tensor self) -> Tensor").vjp(overwritten);
+  lib.extend("zero_").default_kernel([](const Tensor& self) { return fill_(self, 0); });
 }
 
 Tensor copy_(const Tensor& self, const Tensor& src) {

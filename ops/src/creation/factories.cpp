@@ -3,7 +3,6 @@
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
-#include <strata/kernels/parallel.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/reductions.h>
 #include <strata/kernels/views.h>
@@ -134,21 +133,6 @@ TensorSpec arange_spec(const Scalar& start, const Scalar& end, const Scalar& ste
   return {{arange_length(start, end, step)}, type};
 }
 
-void arange_cpu(const Scalar& start, const Scalar& /*end*/, const Scalar& step,
-                MaybeDType /*dtype*/, MaybeLayout /*layout*/, MaybeDevice /*device*/,
-                MaybePinned /*pin_memory*/, Tensor& out) {
-  visit_dtype(out.dtype(), [&]<class T>(std::type_identity<T>) {
-    using Wide = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
-    parallel_for(out.numel(), 1 << 16,
-                 [data = out.borrowed_data<T>(), first = start.to<Wide>(),
-                  stride = step.to<Wide>()](int64_t begin, int64_t end) {
-                   for (int64_t i = begin; i < end; ++i) {
-                     data[i] = convert_element<T>(first + (static_cast<Wide>(i) * stride));
-                   }
-                 });
-  });
-}
-
 TensorOptions options_like(const Tensor& self, MaybeDType dtype, MaybeDevice device) {
   return {dtype.value_or(self.dtype()), device.value_or(self.device())};
 }
@@ -182,21 +166,16 @@ Tensor new_empty_composite(const Tensor& self, const Shape& size, MaybeDType dty
 void define_constant(Library& lib, std::string_view name, int value, SourceLocation where = {}) {
   lib.define(factory_schema(name, "SymInt[] size"), where)
       .shape(sized_spec, where)
-      .kernel(
-          Key::cpu,
-          [value](const Shape&, MaybeDType, MaybeLayout, MaybeDevice, MaybePinned, Tensor& out) {
-            fill_(out, value);
-          },
-          where);
+      .default_kernel([value](const Shape&, MaybeDType, MaybeLayout, MaybeDevice, MaybePinned,
+                              Tensor& out) { fill_(out, value); },
+                      where);
   lib.define(formatted_factory_schema(fmt::format("{}_like", name), "Tensor self"), where)
       .tag(Tag::non_differentiable)
       .shape(like_spec, where)
       .batch(batch_like, where)
-      .kernel(
-          Key::cpu,
-          [value](const Tensor&, MaybeDType, MaybeLayout, MaybeDevice, MaybePinned, MaybeFormat,
-                  Tensor& out) { fill_(out, value); },
-          where);
+      .default_kernel([value](const Tensor&, MaybeDType, MaybeLayout, MaybeDevice, MaybePinned,
+                              MaybeFormat, Tensor& out) { fill_(out, value); },
+                      where);
   lib.define(factory_schema(fmt::format("new_{}", name), "Tensor self, SymInt[] size"), where)
       .composite(
           [value](const Tensor& self, const Shape& size, MaybeDType dtype, MaybeLayout,
@@ -210,24 +189,25 @@ void define_empty(Library& lib) {
   lib.define(formatted_factory_schema("empty.memory_format", "SymInt[] size"))
       .tag(Tag::uninitialized)
       .shape(empty_spec)
-      .kernel(Key::cpu, [](const Shape& size, MaybeDType dtype, MaybeLayout, MaybeDevice,
-                           MaybePinned, MaybeFormat format) {
-        return Tensor::allocate(empty_spec(size, dtype, {}, {}, {}, format));
+      .default_kernel([](const Shape& size, MaybeDType dtype, MaybeLayout, MaybeDevice device,
+                         MaybePinned, MaybeFormat format) {
+        return Tensor::allocate(empty_spec(size, dtype, {}, {}, {}, format),
+                                device.value_or(Device()));
       });
   lib.define(factory_schema("empty_strided", "SymInt[] size, SymInt[] stride"))
       .tag(Tag::uninitialized)
       .shape([](const Shape& size, const Shape& stride, MaybeDType dtype) {
         return TensorSpec(size, stride, dtype.value_or(default_dtype));
       })
-      .kernel(Key::cpu, [](const Shape&, const Shape&, MaybeDType, MaybeLayout, MaybeDevice,
-                           MaybePinned, Tensor&) {});
+      .default_kernel([](const Shape&, const Shape&, MaybeDType, MaybeLayout, MaybeDevice,
+                         MaybePinned, Tensor&) {});
   lib.define(formatted_factory_schema("empty_like", "Tensor self"))
       .tag(Tag::uninitialized)
       .tag(Tag::non_differentiable)
       .shape(like_spec)
       .batch(batch_like)
-      .kernel(Key::cpu, [](const Tensor&, MaybeDType, MaybeLayout, MaybeDevice, MaybePinned,
-                           MaybeFormat, Tensor&) {});
+      .default_kernel([](const Tensor&, MaybeDType, MaybeLayout, MaybeDevice, MaybePinned,
+                         MaybeFormat, Tensor&) {});
   lib.define(factory_schema("new_empty", "Tensor self, SymInt[] size"))
       .tag(Tag::uninitialized)
       .composite(new_empty_composite);
@@ -238,8 +218,8 @@ void define_full(Library& lib) {
       .shape([](const Shape& size, const Scalar& value, MaybeDType dtype) {
         return checked_for_fill(sized_spec(size, dtype.value_or(value.dtype())), value);
       })
-      .kernel(Key::cpu, [](const Shape&, const Scalar& value, MaybeDType, MaybeLayout, MaybeDevice,
-                           MaybePinned, Tensor& out) { fill_(out, value); });
+      .default_kernel([](const Shape&, const Scalar& value, MaybeDType, MaybeLayout, MaybeDevice,
+                         MaybePinned, Tensor& out) { fill_(out, value); });
   lib.define(formatted_factory_schema("full_like", "Tensor self, Scalar fill_value"))
       .tag(Tag::non_differentiable)
       .shape([](const TensorSpec& self, const Scalar& value, MaybeDType dtype, Unused, Unused,
@@ -247,8 +227,8 @@ void define_full(Library& lib) {
         return checked_for_fill(like_spec(self, dtype, {}, {}, {}, format), value);
       })
       .batch(batch_like)
-      .kernel(Key::cpu, [](const Tensor&, const Scalar& value, MaybeDType, MaybeLayout, MaybeDevice,
-                           MaybePinned, MaybeFormat, Tensor& out) { fill_(out, value); });
+      .default_kernel([](const Tensor&, const Scalar& value, MaybeDType, MaybeLayout, MaybeDevice,
+                         MaybePinned, MaybeFormat, Tensor& out) { fill_(out, value); });
   lib.define(factory_schema("new_full", "Tensor self, SymInt[] size, Scalar fill_value"))
       .composite(new_full_composite);
   lib.define(factory_schema("scalar_tensor", "Scalar s"))
@@ -258,8 +238,7 @@ void define_full(Library& lib) {
 
 void define_arange(Library& lib) {
   lib.define(factory_schema("arange.start_step", "Scalar start, Scalar end, Scalar step=1"))
-      .shape(arange_spec)
-      .kernel(Key::cpu, arange_cpu);
+      .shape(arange_spec);
   lib.define(factory_schema("arange.start", "Scalar start, Scalar end"))
       .composite([](const Scalar& start, const Scalar& end, MaybeDType dtype, MaybeLayout,
                     MaybeDevice device,
@@ -289,6 +268,13 @@ Tensor as_end(const Scalar& end, const TensorOptions& options) {
   return to(scalar_tensor(end, options), DType::float64);
 }
 
+/// The device of whichever end is a tensor that is not on the CPU.
+template <class Start, class End>
+MaybeDevice device_of_ends(const Start& start, const End& end) {
+  const Device device = detail::device_of_call(Values{start, end});
+  return device.is_cpu() ? MaybeDevice() : device;
+}
+
 template <class Start, class End>
 Tensor linspace_composite(const Start& start, const End& end, int64_t steps, MaybeDType dtype,
                           MaybeLayout /*layout*/, MaybeDevice device, MaybePinned /*pin_memory*/) {
@@ -296,8 +282,9 @@ Tensor linspace_composite(const Start& start, const End& end, int64_t steps, May
   if (steps < 0 || (type == DType::boolean && steps > 1)) {
     throw ValueError("argument 'steps' is {}, which {} values cannot be spaced in", steps, type);
   }
-  const Tensor first = as_end(start, {type, device});
-  const Tensor last = as_end(end, {type, device});
+  const TensorOptions options(type, device ? device : device_of_ends(start, end));
+  const Tensor first = as_end(start, options);
+  const Tensor last = as_end(end, options);
   if (steps == 1) {
     return to_copy(view(first, {1}), type);
   }

@@ -1,14 +1,13 @@
 // The primitives that draw from a generator.
-#include <strata/core/detail/mask_stream.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/random.h>
+#include <strata/ops/named_arguments.h>
 
 #include <algorithm>
 #include <cmath>
 #include <string>
 
 #include "builtin.h"
-#include "cpu/distributions.h"
 #include "families/in_place.h"
 #include "random/probability.h"
 
@@ -39,32 +38,8 @@ Tensor draw_like(const TensorOptions& options, const MaybeGenerator& generator,
                    : call<Plain>(self, options.dtype, layout, options.device, pinned, format);
 }
 
-/// A call's arguments by name, since the overloads of one operator have them in different places.
-struct NamedArguments {
-  /// False if the argument is absent, or the overload has none of that name.
-  [[nodiscard]] bool has(std::string_view name) const {
-    const std::optional<size_t> index = op.schema().find_argument(name);
-    return index && !args[*index].is_none();
-  }
-
-  /// The argument, or `otherwise` if it is absent or the overload has none of that name.
-  template <class T>
-  [[nodiscard]] T get(std::string_view name, const T& otherwise = {}) const {
-    const std::optional<size_t> index = op.schema().find_argument(name);
-    return index && !args[*index].is_none() ? T(args[*index].as<T>()) : otherwise;
-  }
-
-  [[nodiscard]] Generator generator() const { return get("generator", default_generator()); }
-
-  const Op& op;
-  Arguments args;
-};
-
-struct Distribution {
-  /// Validates the call and describes its result.
-  TensorSpec (*spec)(const NamedArguments&);
-  void (*fill)(const Tensor& out, const NamedArguments&);
-};
+/// Validates a draw and describes its result.
+using DrawRule = TensorSpec (*)(const NamedArguments&);
 
 /// The result takes what the call does not state from `self`, if there is one.
 TensorSpec floating_spec(const NamedArguments& call) {
@@ -79,67 +54,40 @@ TensorSpec floating_spec(const NamedArguments& call) {
                         : TensorSpec(call.get<Shape>("size"), dtype);
 }
 
-constexpr Distribution uniform_distribution = {
-    .spec =
-        [](const NamedArguments& call) {
-          TensorSpec spec = floating_spec(call);
-          const double from = call.get("from", 0.0);
-          const double to = call.get("to", 1.0);
-          const auto fits = [&](double value) {
-            return std::isfinite(value) && Scalar(value).fits(spec.dtype);
-          };
-          if (from > to || !fits(from) || !fits(to) || !fits(to - from)) {
-            throw ValueError(
-                "arguments 'from' and 'to' are {} and {}, which is no range of finite {} values",
-                from, to, spec.dtype);
-          }
-          return spec;
-        },
-    .fill =
-        [](const Tensor& out, const NamedArguments& call) {
-          cpu::fill_uniform(out, call.get("from", 0.0), call.get("to", 1.0), call.generator());
-        }};
+TensorSpec uniform_draw_spec(const NamedArguments& call) {
+  TensorSpec spec = floating_spec(call);
+  const double from = call.get("from", 0.0);
+  const double to = call.get("to", 1.0);
+  const auto fits = [&](double value) {
+    return std::isfinite(value) && Scalar(value).fits(spec.dtype);
+  };
+  if (from > to || !fits(from) || !fits(to) || !fits(to - from)) {
+    throw ValueError(
+        "arguments 'from' and 'to' are {} and {}, which is no range of finite {} values", from, to,
+        spec.dtype);
+  }
+  return spec;
+}
 
-constexpr Distribution normal_distribution = {
-    .spec =
-        [](const NamedArguments& call) {
-          if (const double deviation = call.get("std", 1.0);
-              std::isnan(deviation) || deviation < 0) {
-            throw ValueError("argument 'std' is {}, but must be at least 0", deviation);
-          }
-          return floating_spec(call);
-        },
-    .fill =
-        [](const Tensor& out, const NamedArguments& call) {
-          cpu::fill_normal(out, call.get("mean", 0.0), call.get("std", 1.0), call.generator());
-        }};
+TensorSpec normal_draw_spec(const NamedArguments& call) {
+  if (const double deviation = call.get("std", 1.0); std::isnan(deviation) || deviation < 0) {
+    throw ValueError("argument 'std' is {}, but must be at least 0", deviation);
+  }
+  return floating_spec(call);
+}
 
-constexpr Distribution exponential_distribution = {
-    .spec =
-        [](const NamedArguments& call) {
-          if (const auto rate = call.get<double>("lambd"); std::isnan(rate) || rate <= 0) {
-            throw ValueError("argument 'lambd' is {}, but must be positive", rate);
-          }
-          return floating_spec(call);
-        },
-    .fill =
-        [](const Tensor& out, const NamedArguments& call) {
-          cpu::fill_exponential(out, call.get<double>("lambd"), call.generator());
-        }};
+TensorSpec exponential_draw_spec(const NamedArguments& call) {
+  if (const auto rate = call.get<double>("lambd"); std::isnan(rate) || rate <= 0) {
+    throw ValueError("argument 'lambd' is {}, but must be positive", rate);
+  }
+  return floating_spec(call);
+}
 
-constexpr Distribution bernoulli_distribution = {
-    .spec =
-        [](const NamedArguments& call) {
-          require_probability(call.get<double>("p"), "p");
-          const auto self = call.get<Tensor>("self");
-          return self.spec().like(self.dtype(), MemoryFormat::preserve);
-        },
-    .fill =
-        [](const Tensor& out, const NamedArguments& call) {
-          const bool names_generator = call.has("generator");
-          cpu::fill_bernoulli(out, call.get<double>("p"), call.generator(),
-                              names_generator ? 0 : detail::mask_stream().load());
-        }};
+TensorSpec bernoulli_draw_spec(const NamedArguments& call) {
+  require_probability(call.get<double>("p"), "p");
+  const auto self = call.get<Tensor>("self");
+  return self.spec().like(self.dtype(), MemoryFormat::preserve);
+}
 
 /// Whether `dtype` holds `value` and every integer between it and 0.
 bool counts_to(SymInt value, DType dtype) {
@@ -159,54 +107,35 @@ bool counts_to(SymInt value, DType dtype) {
   }
 }
 
-constexpr Distribution integer_distribution = {
-    .spec =
-        [](const NamedArguments& call) {
-          const auto low = call.get<SymInt>("low");
-          const auto high = call.get<SymInt>("high");
-          const DType dtype = call.get("dtype", DType::int64);
-          if (!expect(low < high)) {
-            throw ValueError("argument 'high' is {}, but must be greater than 'low', {}", high,
-                             low);
-          }
-          if (!counts_to(low, dtype) || !counts_to(high - 1, dtype)) {
-            throw ValueError(
-                "argument 'dtype' is {}, which cannot hold every integer from {} to {}", dtype, low,
-                high - 1);
-          }
-          return TensorSpec(call.get<Shape>("size"), dtype);
-        },
-    .fill =
-        [](const Tensor& out, const NamedArguments& call) {
-          cpu::fill_integers(out, call.get<int64_t>("low"), call.get<int64_t>("high"),
-                             call.generator());
-        }};
+TensorSpec integer_draw_spec(const NamedArguments& call) {
+  const auto low = call.get<SymInt>("low");
+  const auto high = call.get<SymInt>("high");
+  const DType dtype = call.get("dtype", DType::int64);
+  if (!expect(low < high)) {
+    throw ValueError("argument 'high' is {}, but must be greater than 'low', {}", high, low);
+  }
+  if (!counts_to(low, dtype) || !counts_to(high - 1, dtype)) {
+    throw ValueError("argument 'dtype' is {}, which cannot hold every integer from {} to {}", dtype,
+                     low, high - 1);
+  }
+  return TensorSpec(call.get<Shape>("size"), dtype);
+}
 
-constexpr Distribution permutation_distribution = {
-    .spec =
-        [](const NamedArguments& call) {
-          const auto size = call.get("size", Shape{call.get<SymInt>("n")});
-          if (size.empty()) {
-            throw ShapeError("argument 'size' is [], but needs a last dimension to shuffle along");
-          }
-          const SymInt n = size.back();
-          const DType dtype = call.get("dtype", DType::int64);
-          if (!expect(n >= 0)) {
-            throw ValueError("argument 'n' is {}, but must be at least 0", n);
-          }
-          if (!counts_to(sym_max(n - 1, 0), dtype)) {
-            throw ValueError("argument 'dtype' is {}, which cannot hold every integer below {}",
-                             dtype, n);
-          }
-          return TensorSpec(size, dtype);
-        },
-    .fill =
-        [](const Tensor& out, const NamedArguments& call) {
-          const int64_t n = out.size(-1);
-          for (int64_t start = 0; start < out.numel(); start += n) {
-            cpu::fill_permutation(out.make_view({{n}, {1}, out.dtype(), start}), call.generator());
-          }
-        }};
+TensorSpec permutation_draw_spec(const NamedArguments& call) {
+  const auto size = call.get("size", Shape{call.get<SymInt>("n")});
+  if (size.empty()) {
+    throw ShapeError("argument 'size' is [], but needs a last dimension to shuffle along");
+  }
+  const SymInt n = size.back();
+  const DType dtype = call.get("dtype", DType::int64);
+  if (!expect(n >= 0)) {
+    throw ValueError("argument 'n' is {}, but must be at least 0", n);
+  }
+  if (!counts_to(sym_max(n - 1, 0), dtype)) {
+    throw ValueError("argument 'dtype' is {}, which cannot hold every integer below {}", dtype, n);
+  }
+  return TensorSpec(size, dtype);
+}
 
 BatchResult draw_batch(const BatchCall& call) {
   const TensorSpec& result = example_result(call);
@@ -234,56 +163,35 @@ BatchResult draw_batch(const BatchCall& call) {
   return {get_op("strata::permutations.generator").call(args)};
 }
 
-OpBuilder<Op> define_draw(Library& lib, std::string_view schema, Distribution distribution,
+OpBuilder<Op> define_draw(Library& lib, std::string_view schema, DrawRule rule,
                           SourceLocation where = {}) {
   return lib.define(schema, where)
-      .shape(
-          [distribution](ShapeContext& context, Arguments args) {
-            return ResultSpecs{distribution.spec({context.op(), args})};
-          },
-          where)
-      .kernel(
-          Key::cpu,
-          [distribution](const Op& op, Arguments args) {
-            const Tensor out = Tensor::allocate(distribution.spec({op, args}));
-            distribution.fill(out, {op, args});
-            return Values{out};
-          },
-          where)
+      .shape([rule](ShapeContext& context,
+                    Arguments args) { return ResultSpecs{rule({context.op(), args})}; },
+             where)
       .batch(draw_batch, where)
       .tag(Tag::random, where);
 }
 
 /// Defines the overloads without and with a generator. `name` may carry an overload name.
 void define_factory(Library& lib, std::string_view name, std::string_view leading,
-                    std::string_view options, Distribution distribution,
-                    SourceLocation where = {}) {
+                    std::string_view options, DrawRule rule, SourceLocation where = {}) {
   const char separator = name.find('.') == std::string_view::npos ? '.' : '_';
   for (const std::string& schema :
        {fmt::format("{}({}, *, {}) -> Tensor", name, leading, options),
         fmt::format("{}{}generator({}, *, Generator? generator, {}) -> Tensor", name, separator,
                     leading, options)}) {
-    define_draw(lib, schema, distribution, where).tag(Tag::non_differentiable, where);
+    define_draw(lib, schema, rule, where).tag(Tag::non_differentiable, where);
   }
 }
 
 /// Defines an operator that replaces the elements of `self`, and its in-place form.
-void define_refill(Library& lib, std::string_view schema, std::string_view in_place,
-                   Distribution distribution, SourceLocation where = {}) {
-  const Op functional = define_draw(lib, schema, distribution, where)
+void define_refill(Library& lib, std::string_view schema, std::string_view in_place, DrawRule rule,
+                   SourceLocation where = {}) {
+  const Op functional = define_draw(lib, schema, rule, where)
                             .vjp([](const Tensor& grad) { return zeros_like(grad); }, where)
                             .jvp(from_vjp, where);
-  define_written_form(lib, Schema::parse(in_place), functional, where)
-      .kernel(
-          Key::cpu,
-          [distribution](const Op& op, Arguments args) {
-            const auto& self = args[0].as<Tensor>();
-            check_destination(self.spec(), distribution.spec({op, args}), "self");
-            distribution.fill(self, {op, args});
-            return Values{self};
-          },
-          where)
-      .tag(Tag::random, where);
+  define_written_form(lib, Schema::parse(in_place), functional, where).tag(Tag::random, where);
 }
 
 }  // namespace
@@ -295,22 +203,22 @@ void define_random_ops(Builtins& libs) {
   const std::string integers = "ScalarType? dtype=4, " + placement;
   const std::string like = floats + ", MemoryFormat? memory_format=None";
 
-  define_factory(lib, "rand", "SymInt[] size", floats, uniform_distribution);
-  define_factory(lib, "rand_like", "Tensor self", like, uniform_distribution);
-  define_factory(lib, "randn", "SymInt[] size", floats, normal_distribution);
-  define_factory(lib, "randn_like", "Tensor self", like, normal_distribution);
-  define_factory(lib, "randint", "SymInt high, SymInt[] size", integers, integer_distribution);
+  define_factory(lib, "rand", "SymInt[] size", floats, uniform_draw_spec);
+  define_factory(lib, "rand_like", "Tensor self", like, uniform_draw_spec);
+  define_factory(lib, "randn", "SymInt[] size", floats, normal_draw_spec);
+  define_factory(lib, "randn_like", "Tensor self", like, normal_draw_spec);
+  define_factory(lib, "randint", "SymInt high, SymInt[] size", integers, integer_draw_spec);
   define_factory(lib, "randint.low", "SymInt low, SymInt high, SymInt[] size", integers,
-                 integer_distribution);
-  define_factory(lib, "randperm", "SymInt n", integers, permutation_distribution);
+                 integer_draw_spec);
+  define_factory(lib, "randperm", "SymInt n", integers, permutation_draw_spec);
   // A permutation along the last dimension for each position in the others.
-  define_factory(libs.strata, "permutations", "SymInt[] size", integers, permutation_distribution);
+  define_factory(libs.strata, "permutations", "SymInt[] size", integers, permutation_draw_spec);
 
   define_draw(
       lib,
       "normal.float_float(float mean, float std, SymInt[] size, *, Generator? generator=None, " +
           floats + ") -> Tensor",
-      normal_distribution)
+      normal_draw_spec)
       .tag(Tag::non_differentiable);
 
   define_refill(
@@ -319,22 +227,22 @@ void define_random_ops(Builtins& libs) {
       "aten::uniform_(Tensor(a!) self, float from=0., float to=1., *, Generator? generator=None) "
       "-> "
       "Tensor(a!)",
-      uniform_distribution);
+      uniform_draw_spec);
   define_refill(lib,
                 "normal_functional(Tensor self, float mean=0., float std=1., *, Generator? "
                 "generator=None) -> Tensor",
                 "aten::normal_(Tensor(a!) self, float mean=0., float std=1., *, Generator? "
                 "generator=None) -> Tensor(a!)",
-                normal_distribution);
+                normal_draw_spec);
   define_refill(lib,
                 "exponential(Tensor self, float lambd=1., *, Generator? generator=None) -> Tensor",
                 "aten::exponential_(Tensor(a!) self, float lambd=1., *, Generator? generator=None) "
                 "-> Tensor(a!)",
-                exponential_distribution);
+                exponential_draw_spec);
   define_refill(lib, "bernoulli.p(Tensor self, float p, *, Generator? generator=None) -> Tensor",
                 "aten::bernoulli_.float(Tensor(a!) self, float p=0.5, *, Generator? "
                 "generator=None) -> Tensor(a!)",
-                bernoulli_distribution);
+                bernoulli_draw_spec);
 }
 
 Tensor rand(const Shape& size, const TensorOptions& options, const MaybeGenerator& generator) {

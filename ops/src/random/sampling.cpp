@@ -11,7 +11,6 @@
 #include <cmath>
 #include <string>
 
-#include "cpu/categories.h"
 #include "families/pointwise.h"
 #include "random/probability.h"
 #include "support/checks.h"
@@ -54,22 +53,24 @@ namespace {
 
 using MaybeGenerator = std::optional<Generator>;
 
-Tensor coin_tosses(const Shape& shape, const Tensor& p, std::string_view name,
+/// True with probability `p` for each element of `self`.
+Tensor coin_tosses(const Tensor& self, const Tensor& p, std::string_view name,
                    const MaybeGenerator& generator) {
   const Tensor chance = checked(p, name, 0, 1);
   // Half types have too few values below 1 to tell a small chance from none.
-  return rand(shape, {promote_types(p.dtype(), DType::float32), p.device()}, generator) < chance;
+  return rand(self.sym_sizes(), {promote_types(p.dtype(), DType::float32), self.device()},
+              generator) < chance;
 }
 
 Tensor tosses_for(const Tensor& self, const Tensor& p, const MaybeGenerator& generator) {
   require_broadcasts_to({"p", p.spec()}, {"self", self.spec()});
-  return coin_tosses(self.sym_sizes(), p, "p", generator);
+  return coin_tosses(self, p, "p", generator);
 }
 
 void define_bernoulli(Library& lib) {
   lib.define("bernoulli(Tensor self, *, Generator? generator=None) -> Tensor")
       .composite([](const Tensor& self, const MaybeGenerator& generator) {
-        return to(coin_tosses(self.sym_sizes(), self, "self", generator), self.dtype());
+        return to(coin_tosses(self, self, "self", generator), self.dtype());
       })
       .tag(Tag::random);
   lib.define("bernoulli.Tensor(Tensor self, Tensor p, *, Generator? generator=None) -> Tensor")
@@ -162,10 +163,6 @@ Tensor multinomial_composite(const Tensor& self, SymInt num_samples, bool replac
 void define_multinomial(Builtins& libs) {
   libs.strata.define("pick_categories(Tensor self, Tensor fractions, bool replacement) -> Tensor")
       .shape(pick_categories_shape)
-      .kernel(Key::cpu,
-              [](const Tensor& self, const Tensor& fractions, bool replacement, Tensor& out) {
-                cpu::pick_categories(self, fractions, replacement, out);
-              })
       .batch([](const BatchCall& call) {
         return BatchResult{
             call.op.call({batch_first(call, 0), batch_first(call, 1), call.args[2]})};
