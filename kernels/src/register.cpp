@@ -28,7 +28,7 @@ const detail::Kernel* detail::builtin_kernel(const Op& op) {
   return builtin_kernels().contains(kernel) ? kernel : nullptr;
 }
 
-void detail::register_cpu_kernels(Library& lib) {
+void detail::register_cpu_kernels([[maybe_unused]] Library& lib) {
   cpu::apply_instruction_set_limit();
   // Pointwise.
 
@@ -36,6 +36,16 @@ void detail::register_cpu_kernels(Library& lib) {
   cpu::register_copy_kernels(lib);
   cpu::register_factory_kernels(lib);
   cpu::register_random_kernels(lib);
+  cpu::register_advanced_indexing_kernels(lib);
+  cpu::register_embedding_kernels(lib);
+  cpu::register_flip_kernel(lib);
+  cpu::register_gather_kernels(lib);
+  cpu::register_indexing_kernels(lib);
+  cpu::register_norm_kernels(lib);
+  cpu::register_optimizer_kernels(lib);
+  cpu::register_scan_kernels(lib);
+  cpu::register_sorting_kernels(lib);
+  cpu::register_reduction_kernels(lib);
 
   // Layers.
 

@@ -54,7 +54,7 @@ void detail::register_operators(Library& aten, Library& strata) {
   define_window_ops(libs);
   // Some of these derive forms from operators above, and the synonyms from any.
   define_activation_composite_ops(libs);
-  define_assembling_ops(libs);
+  define_joining_composite_ops(libs);
   define_attention_form_ops(libs);
   define_counting_ops(libs);
   define_elementwise_loss_ops(libs);
@@ -65,11 +65,12 @@ void detail::register_operators(Library& aten, Library& strata) {
   define_pooling_composite_ops(libs);
   define_product_ops(libs);
   define_recurrent_ops(libs);
-  define_running_extreme_ops(libs);
+  define_cumulative_extreme_ops(libs);
   define_special_function_ops(libs);
   define_statistics_ops(libs);
   define_view_composite_ops(libs);
   define_synonym_ops(libs);
+  define_reduction_out_forms(libs);
 }
 
 }  // namespace strata

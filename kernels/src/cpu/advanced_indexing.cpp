@@ -242,7 +242,7 @@ void walk(const Axes& axes, Cursor start, PlaneFunction plane) {
 
 }  // namespace
 
-Tensor apart_from(const Tensor& self, const Tensor& values) {
+Tensor copy_if_aliased(const Tensor& self, const Tensor& values) {
   const auto end_of = [](const Tensor& x) {
     return x.storage().borrowed_data() + (x.spec().extent().guard() * element_size(x.dtype()));
   };
@@ -337,12 +337,12 @@ Tensor SelectedElements::read() const {
 }
 
 void SelectedElements::write(const Tensor& values) const {
-  const Tensor source = apart_from(self_, values);
+  const Tensor source = copy_if_aliased(self_, values);
   nest_with(source).run(plane_by_size<Write>(self_.dtype()), split_for_writing(self_, is_unique_));
 }
 
 void SelectedElements::combine(Combine how, const Tensor& values) const {
-  const Tensor source = apart_from(self_, values);
+  const Tensor source = copy_if_aliased(self_, values);
   nest_with(source).run(joining_plane(how, self_.dtype()), split_for_writing(self_, is_unique_));
 }
 

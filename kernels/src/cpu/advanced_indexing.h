@@ -1,20 +1,23 @@
 #pragma once
 
 #include <strata/core/tensor.h>
+#include <strata/kernels/copy.h>
+#include <strata/ops/combine.h>
+#include <strata/ops/selection.h>
 
 #include <cstdint>
 #include <string_view>
 #include <vector>
 
-#include "families/selection.h"
-
 namespace strata::cpu {
 
 /// `values`, or a copy if writing to `self` could change it.
-[[nodiscard]] Tensor apart_from(const Tensor& self, const Tensor& values);
+[[nodiscard]] Tensor copy_if_aliased(const Tensor& self, const Tensor& values);
 
-/// How a value joins the element that it is meant for. The extremes are NaN if either is.
-enum class Combine : uint8_t { add, multiply, max, min };
+/// `x`, or a float32 copy if it is of a half type, so that a total is rounded only once.
+[[nodiscard]] inline Tensor with_float_accumulator(const Tensor& x) {
+  return is_half_precision(x.dtype()) ? to(x, accumulation_dtype(x.dtype())) : x;
+}
 
 /// The elements of one tensor that indices select. Making one reads and checks every
 /// index, so what is written afterwards cannot change the selection or fail halfway.

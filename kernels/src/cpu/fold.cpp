@@ -14,55 +14,42 @@ HWY_BEFORE_NAMESPACE();
 namespace strata::HWY_NAMESPACE {
 namespace {
 
-using cpu::Fold;
 using cpu::FoldLoops;
 
-template <Fold F, class T>
-constexpr T identity() {
-  using Limits = std::numeric_limits<T>;
-  if constexpr (F == Fold::sum) {
-    return 0;
-  } else if constexpr (Limits::has_infinity) {
-    return F == Fold::max ? -Limits::infinity() : Limits::infinity();
-  } else {
-    return F == Fold::max ? Limits::min() : Limits::max();
-  }
-}
-
-template <Fold F, class V>
+template <Combine F, class V>
 HWY_INLINE V combine(V a, V b) {
-  if constexpr (F == Fold::sum) {
+  if constexpr (F == Combine::add) {
     return a + b;
-  } else if constexpr (F == Fold::max) {
+  } else if constexpr (F == Combine::max) {
     return vec::maximum(a, b);
   } else {
     return vec::minimum(a, b);
   }
 }
 
-template <Fold F, class D>
+template <Combine F, class D>
 HWY_INLINE hn::TFromD<D> combine_lanes(D d, hn::Vec<D> v) {
-  if constexpr (F == Fold::sum) {
+  if constexpr (F == Combine::add) {
     return hn::GetLane(hn::SumOfLanes(d, v));
   } else {
     if (!hn::AllFalse(d, vec::differs(v, v))) {
       return std::numeric_limits<hn::TFromD<D>>::quiet_NaN();
     }
     // Highway 1.0 emulates the extreme of lanes from a finite start, which would beat an infinity.
-    if (constexpr auto neutral = identity<F, hn::TFromD<D>>();
+    if (constexpr auto neutral = identity_of<hn::TFromD<D>>(F);
         hn::AllTrue(d, v == hn::Set(d, neutral))) {
       return neutral;
     }
-    return hn::GetLane(F == Fold::max ? hn::MaxOfLanes(d, v) : hn::MinOfLanes(d, v));
+    return hn::GetLane(F == Combine::max ? hn::MaxOfLanes(d, v) : hn::MinOfLanes(d, v));
   }
 }
 
-template <Fold F, class T>
+template <Combine F, class T>
 T fold_run(const T* data, int64_t count) {
   using D = hn::ScalableTag<T>;
   const D d;
   constexpr int64_t lanes = vec::lanes<D>;
-  const auto neutral = hn::Set(d, identity<F, T>());
+  const auto neutral = hn::Set(d, identity_of<T>(F));
   // Four chains hide the latency of one.
   auto a = neutral;
   auto b = neutral;
@@ -85,7 +72,7 @@ T fold_run(const T* data, int64_t count) {
 }
 
 /// Folds `Rows` rows into `results`, which are thus read and written once for all of them.
-template <Fold F, int Rows, class T>
+template <Combine F, int Rows, class T>
 HWY_INLINE void fold_rows_into(const T* data, int64_t row_stride, int64_t width, T* results) {
   using D = hn::ScalableTag<T>;
   const D d;
@@ -108,7 +95,7 @@ HWY_INLINE void fold_rows_into(const T* data, int64_t row_stride, int64_t width,
   }
 }
 
-template <Fold F, class T>
+template <Combine F, class T>
 void fold_columns(const T* data, int64_t rows, int64_t row_stride, int64_t width, T* results) {
   std::copy_n(data, width, results);
   int64_t row = 1;
@@ -135,15 +122,15 @@ int64_t find_value(const T* data, int64_t count, T value) {
   }
 }
 
-/// Indexed by `Fold`.
+/// For sums, maxima and minima.
 template <class T>
 using LoopsByFold = std::array<FoldLoops<T>, 3>;
 
 template <class T>
 constexpr LoopsByFold<T> loops_by_fold = {{
-    {fold_run<Fold::sum, T>, fold_columns<Fold::sum, T>, find_value<T>},
-    {fold_run<Fold::max, T>, fold_columns<Fold::max, T>, find_value<T>},
-    {fold_run<Fold::min, T>, fold_columns<Fold::min, T>, find_value<T>},
+    {fold_run<Combine::add, T>, fold_columns<Combine::add, T>, find_value<T>},
+    {fold_run<Combine::max, T>, fold_columns<Combine::max, T>, find_value<T>},
+    {fold_run<Combine::min, T>, fold_columns<Combine::min, T>, find_value<T>},
 }};
 
 const auto& all_fold_loops() {
@@ -162,14 +149,18 @@ namespace strata {
 HWY_EXPORT(all_fold_loops);
 
 template <class T>
-const cpu::FoldLoops<T>& cpu::fold_loops(Fold fold) {
+const cpu::FoldLoops<T>& cpu::fold_loops(Combine how) {
   const auto& loops = HWY_DYNAMIC_DISPATCH(all_fold_loops)();
-  return std::get<std::array<FoldLoops<T>, 3>>(loops)[static_cast<size_t>(fold)];
+  const auto& [sums, maxima, minima] = std::get<std::array<FoldLoops<T>, 3>>(loops);
+  if (how == Combine::add) {
+    return sums;
+  }
+  return how == Combine::max ? maxima : minima;
 }
 
-template const cpu::FoldLoops<float>& cpu::fold_loops(Fold);
-template const cpu::FoldLoops<double>& cpu::fold_loops(Fold);
-template const cpu::FoldLoops<int64_t>& cpu::fold_loops(Fold);
+template const cpu::FoldLoops<float>& cpu::fold_loops(Combine);
+template const cpu::FoldLoops<double>& cpu::fold_loops(Combine);
+template const cpu::FoldLoops<int64_t>& cpu::fold_loops(Combine);
 
 }  // namespace strata
 #endif

@@ -1,12 +1,11 @@
 #pragma once
 
+#include <strata/ops/combine.h>
+
 #include <cstdint>
 
 // The vector loops beneath the reductions, for float, double and int64.
 namespace strata::cpu {
-
-/// Integer sums wrap. The extremes are NaN if any element is.
-enum class Fold : uint8_t { sum, max, min };
 
 /// Every count must be at least 1. The order of the operations depends on the counts alone.
 template <class T>
@@ -19,8 +18,8 @@ struct FoldLoops {
   int64_t (*find)(const T* data, int64_t count, T value);
 };
 
-/// The loops as compiled for this processor.
+/// The loops as compiled for this processor. There are none for products.
 template <class T>
-[[nodiscard]] const FoldLoops<T>& fold_loops(Fold fold);
+[[nodiscard]] const FoldLoops<T>& fold_loops(Combine how);
 
 }  // namespace strata::cpu

@@ -2,12 +2,14 @@
 
 #include <strata/core/detail/stack.h>
 #include <strata/core/promotion.h>
+#include <strata/kernels/views.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
 
+#include "cpu/cumulative.h"
 #include "cpu/fold.h"
 #include "cpu/geometry.h"
 #include "cpu/staging.h"
@@ -217,7 +219,7 @@ struct ExtremeReducer {
   }
 
   [[nodiscard]] bool beats(T value, T best) const {
-    return (which == Extreme::max ? value > best : value < best) ||
+    return (which == Combine::max ? value > best : value < best) ||
            (std::isnan(value) && !std::isnan(best));
   }
 
@@ -233,7 +235,7 @@ struct ExtremeReducer {
   }
 
   const FoldLoops<T>& loops;
-  Extreme which;
+  Combine which;
   T* values;
   int64_t* indices;
 };
@@ -290,7 +292,7 @@ void fold_piece(const ReductionPlan& plan, const Reducer& reducer, const TilePla
 }
 
 template <class Reducer>
-void reduce(const Tensor& self, const ReducedDims& dims, const Reducer& reducer) {
+void run_reducer(const Tensor& self, const ReducedDims& dims, const Reducer& reducer) {
   using State = typename Reducer::State;
   const ReductionPlan plan(self, dims, dtype_of<typename Reducer::Element>);
   const auto finish = [&](const TilePlace& tile, const State* states) {
@@ -337,15 +339,18 @@ bool cast_can_wait(DType from, DType to) {
   return from == to || (promote_types(from, to) == to && !is_half);
 }
 
-/// The sum of the elements, of which there must be some, over `divisor`.
-void total(const Tensor& self, const ReducedDims& dims, int64_t divisor, const Tensor& out) {
-  visit_accumulator(out.dtype(), [&]<class T>(std::type_identity<T>) {
+// Each of these needs some elements.
+
+void reduce_by_adding(const ReductionRule& rule, const Tensor& self, const ReducedDims& dims,
+                      DType element, const Tensor& out) {
+  const int64_t divisor = rule.finish == Finish::mean ? self.numel() / out.numel() : 1;
+  visit_accumulator(rule.accumulator(element), [&]<class T>(std::type_identity<T>) {
     using Reducer = TotalReducer<T>;
-    const FoldLoops<T>& loops = fold_loops<T>(Fold::sum);
+    const FoldLoops<T>& loops = fold_loops<T>(Combine::add);
     const auto wide_divisor = static_cast<typename Reducer::State>(divisor);
     // A single block needs no plan, which would cost more than the sum.
-    if (self.dtype() == dtype_of<T> && out.dtype() == dtype_of<T> && out.numel() == 1 &&
-        self.numel() <= max_block_elements && self.is_contiguous()) {
+    if (self.dtype() == element && element == dtype_of<T> && out.dtype() == dtype_of<T> &&
+        out.numel() == 1 && self.numel() <= max_block_elements && self.is_contiguous()) {
       const Reducer reducer{loops, out.borrowed_data<T>(), wide_divisor};
       const Slice<T> all{self.borrowed_data<T>(), self.numel(), 1, 0};
       auto state = reducer.start();
@@ -354,35 +359,32 @@ void total(const Tensor& self, const ReducedDims& dims, int64_t divisor, const T
       return;
     }
     fill_staged<T>(out, [&](const Tensor& stage) {
-      reduce(cast_can_wait(self.dtype(), out.dtype()) ? self : to(self, out.dtype()), dims,
-             Reducer{loops, stage.borrowed_data<T>(), wide_divisor});
+      run_reducer(cast_can_wait(self.dtype(), element) ? self : to(self, element), dims,
+                  Reducer{loops, stage.borrowed_data<T>(), wide_divisor});
     });
   });
 }
 
-}  // namespace
-
-void sum(const Tensor& self, const ReducedDims& dims, const Tensor& out) {
-  if (self.numel() == 0) {
-    zero_(out);
-  } else {
-    total(self, dims, 1, out);
-  }
-}
-
-void mean(const Tensor& self, const ReducedDims& dims, const Tensor& out) {
-  if (self.numel() == 0) {
-    fill_(out, std::numeric_limits<double>::quiet_NaN());
-  } else {
-    total(self, dims, self.numel() / out.numel(), out);
-  }
-}
-
-void extreme(Extreme which, const Tensor& self, const ReducedDims& dims, const Tensor& values,
-             const Tensor& indices) {
-  if (self.numel() == 0) {
+/// The loop of products runs along one dimension, or over all the elements.
+void reduce_by_multiplying(const Tensor& self, const ReducedDims& dims, const Tensor& out) {
+  if (dims.has_all()) {
+    prod(self, std::nullopt, out);
     return;
   }
+  const Dims reduced = dims.list();
+  if (reduced.size() == 1) {
+    prod(self, reduced[0], out);
+    return;
+  }
+  Tensor rows = self;
+  for (int64_t moved = 0; const int64_t dim : reduced) {
+    rows = movedim(rows, dim - moved++, -1);
+  }
+  prod(reshape(rows, {out.numel(), -1}), 1, out);
+}
+
+void reduce_by_comparing(Combine which, const Tensor& self, const ReducedDims& dims,
+                         const Tensor& values, const Tensor& indices) {
   // The engine visits several dimensions in the order of memory, which indices must not follow.
   const Tensor source =
       indices.defined() && self.dim() > 1 && dims.has_all() ? contiguous(self) : self;
@@ -390,10 +392,11 @@ void extreme(Extreme which, const Tensor& self, const ReducedDims& dims, const T
   const DType dtype = element_size(self.dtype()) <= 2 ? DType::float32 : self.dtype();
   visit_accumulator(dtype, [&]<class T>(std::type_identity<T>) {
     const auto find_into = [&](const Tensor& stage) {
-      reduce(source, dims,
-             ExtremeReducer<T>{fold_loops<T>(which == Extreme::max ? Fold::max : Fold::min), which,
-                               stage.defined() ? stage.borrowed_data<T>() : nullptr,
-                               indices.defined() ? indices.borrowed_data<int64_t>() : nullptr});
+      run_reducer(
+          source, dims,
+          ExtremeReducer<T>{fold_loops<T>(which), which,
+                            stage.defined() ? stage.borrowed_data<T>() : nullptr,
+                            indices.defined() ? indices.borrowed_data<int64_t>() : nullptr});
     };
     if (values.defined()) {
       fill_staged<T>(values, find_into);
@@ -401,6 +404,29 @@ void extreme(Extreme which, const Tensor& self, const ReducedDims& dims, const T
       find_into({});
     }
   });
+}
+
+}  // namespace
+
+void reduce(const ReductionRule& rule, const Tensor& self, const ReducedDims& dims, DType element,
+            const Tensor& values, const Tensor& indices) {
+  if (self.numel() == 0) {
+    if (values.defined() && values.numel() > 0) {
+      fill_(values, rule.finish == Finish::mean ? Scalar(std::numeric_limits<double>::quiet_NaN())
+                                                : identity_of(rule.combine, element));
+    }
+    return;
+  }
+  if (rule.combine == Combine::add) {
+    reduce_by_adding(rule, self, dims, element, values);
+    return;
+  }
+  const Tensor elements = self.dtype() == element ? self : to(self, element);
+  if (rule.combine == Combine::multiply) {
+    reduce_by_multiplying(elements, dims, values);
+  } else {
+    reduce_by_comparing(rule.combine, elements, dims, values, indices);
+  }
 }
 
 }  // namespace strata::cpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/dispatch/library.h>
+#include <strata/ops/destination.h>
 
 #include <string_view>
 
@@ -12,14 +13,6 @@ namespace strata {
 
 /// `f(...) -> Tensor` as `f.overload(..., *, Tensor(a!) out) -> Tensor(a!)`.
 [[nodiscard]] Schema out_schema(const Schema& functional, std::string_view overload = "out");
-
-/// Throws ShapeError if elements of the argument `name` share an address, as an expanded tensor's
-/// do.
-void check_writable(const TensorSpec& destination, std::string_view name);
-
-/// Throws unless `result` can be written into the argument `name`, which keeps its shape and dtype.
-void check_destination(const TensorSpec& destination, const TensorSpec& result,
-                       std::string_view name);
 
 /// Defines the form with this schema, with its link to `functional` and its shape rule. The caller
 /// adds the kernel.

@@ -4,6 +4,8 @@
 #include <strata/kernels/views.h>
 
 #include <bit>
+#include <map>
+#include <string>
 
 #include "families/derived.h"
 
@@ -11,6 +13,12 @@ namespace strata {
 namespace {
 
 static_assert(max_rank <= 64, "a set of dimensions is one word");
+
+/// By full name. Written only while the built-in operators are defined, and never destroyed.
+std::map<std::string, ReductionRule>& reduction_rules() {
+  static auto* const rules = new std::map<std::string, ReductionRule>;
+  return *rules;
+}
 
 uint64_t first_dims(int64_t rank) { return rank == 0 ? 0 : ~uint64_t{0} >> (64 - rank); }
 
@@ -32,14 +40,33 @@ void require_elements(const Shape& shape, const ReducedDims& dims) {
   }
 }
 
-BatchResult reduce_batch(const BatchCall& call, const ReductionTraits& traits) {
+ResultSpecs reduction_specs(const ReductionRule& rule, Arguments args) {
+  const ReductionCall call(args, rule.empty_dims);
+  const Shape& shape = call.self.sym_sizes();
+  if (rule.needs_elements) {
+    require_elements(shape, call.dims);
+  }
+  const Shape result = call.dims.result_shape(shape, call.keepdim);
+  ResultSpecs specs;
+  if (rule.finish != Finish::index) {
+    const auto dtype = rule.value_dtype != nullptr ? rule.value_dtype : rule.element_dtype;
+    specs.emplace_back(std::in_place_type<TensorSpec>, result,
+                       dtype(call.self.dtype(), call.dtype));
+  }
+  if (rule.finish == Finish::index || rule.finish == Finish::value_and_index) {
+    specs.emplace_back(std::in_place_type<TensorSpec>, result, DType::int64);
+  }
+  return specs;
+}
+
+BatchResult reduce_batch(const BatchCall& call, const ReductionRule& rule) {
   Tensor self = batch_first(call, 0);
   Dims dims =
-      dims_of(named_argument(call.op, call.args, "dim"), self.dim() - 1, traits.empty_dims).list();
+      dims_of(named_argument(call.op, call.args, "dim"), self.dim() - 1, rule.empty_dims).list();
   for (int64_t& dim : dims) {
     ++dim;
   }
-  const Op op = traits.over_dims != nullptr ? get_op(traits.over_dims) : call.op;
+  const Op op = rule.over_dims != nullptr ? get_op(rule.over_dims) : call.op;
   const Schema& schema = op.schema();
   const size_t dim_at = schema.find_argument("dim").value_or(1);
   const bool takes_list = schema.arguments[dim_at].type.is_list;
@@ -137,26 +164,30 @@ ReductionCall::ReductionCall(Arguments args, EmptyDims empty)
 
 BatchResult batch_reduction(const BatchCall& call) { return reduce_batch(call, {}); }
 
-OpBuilder<Op> define_reduction(Library& lib, std::string_view schema, ReductionTraits traits,
+DType total_dtype(DType self, std::optional<DType> dtype) {
+  return dtype.value_or(is_floating(self) ? self : DType::int64);
+}
+
+Scalar identity_of(Combine how, DType dtype) {
+  return visit_dtype(dtype, [how]<class T>(std::type_identity<T>) {
+    return Scalar(identity_of<std::conditional_t<std::is_integral_v<T>, T, double>>(how));
+  });
+}
+
+const ReductionRule* reduction_rule(const Op& op) {
+  const auto found = reduction_rules().find(op.full_name());
+  return found == reduction_rules().end() ? nullptr : &found->second;
+}
+
+OpBuilder<Op> define_reduction(Library& lib, std::string_view schema, const ReductionRule& rule,
                                SourceLocation where) {
-  const auto rule = [traits](ShapeContext& /*context*/, Arguments args) {
-    const ReductionCall call(args, traits.empty_dims);
-    const Shape& shape = call.self.sym_sizes();
-    if (traits.needs_elements) {
-      require_elements(shape, call.dims);
-    }
-    const Shape result = call.dims.result_shape(shape, call.keepdim);
-    ResultSpecs specs;
-    specs.emplace_back(std::in_place_type<TensorSpec>, result, traits.result_dtype(call));
-    if (traits.has_indices) {
-      specs.emplace_back(std::in_place_type<TensorSpec>, result, DType::int64);
-    }
-    return specs;
-  };
-  return lib.define(schema, where)
-      .tag(Tag::reduction, where)
-      .shape(rule, where)
-      .batch([traits](const BatchCall& call) { return reduce_batch(call, traits); }, where);
+  const OpBuilder<Op> op = lib.define(schema, where);
+  reduction_rules().insert_or_assign(op.full_name(), rule);
+  return op.tag(Tag::reduction, where)
+      .shape(
+          [rule](ShapeContext& /*context*/, Arguments args) { return reduction_specs(rule, args); },
+          where)
+      .batch([rule](const BatchCall& call) { return reduce_batch(call, rule); }, where);
 }
 
 }  // namespace strata

@@ -1,4 +1,4 @@
-#include "families/selection.h"
+#include <strata/ops/selection.h>
 
 #include <algorithm>
 

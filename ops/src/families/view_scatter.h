@@ -34,7 +34,7 @@ OpBuilder<Op> define_scatter(Library& lib, std::string_view schema,
   };
   return lib.define(schema, where)
       .shape(rule, where)
-      .kernel(Key::cpu, kernel, where)
+      .default_kernel(kernel, where)
       .vjp(per_argument(self_vjp, src_vjp), where)
       .jvp(jvp, where);
 }

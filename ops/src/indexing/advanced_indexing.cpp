@@ -1,4 +1,3 @@
-#include "cpu/advanced_indexing.h"
 
 #include <strata/kernels/advanced_indexing.h>
 #include <strata/kernels/batching.h>
@@ -8,14 +7,13 @@
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/views.h>
+#include <strata/ops/indexing_rules.h>
+#include <strata/ops/selection.h>
 
 #include "builtin.h"
-#include "cpu/nonzero.h"
 #include "families/in_place.h"
-#include "families/selection.h"
 #include "families/view.h"
 #include "support/checks.h"
-#include "support/precision.h"
 
 namespace strata {
 namespace {
@@ -34,26 +32,9 @@ TensorSpec index_spec(ShapeContext& context, const TensorSpec& self, const Index
           self.dtype};
 }
 
-Tensor index_cpu(const Tensor& self, const Indices& indices) {
-  return cpu::SelectedElements(self, indices, Selection(self.spec(), specs_of(indices))).read();
-}
-
-/// The shape that the arguments of `masked_select` broadcast to.
-Shape masked_shape(const TensorSpec& self, const TensorSpec& mask) {
-  if (mask.dtype != DType::boolean) {
-    throw TypeError("argument 'mask' is {}, but must be bool", mask.dtype);
-  }
-  return broadcast_shapes(self.shape, mask.shape, "self", "mask");
-}
-
 TensorSpec masked_select_spec(ShapeContext& context, const TensorSpec& self,
                               const TensorSpec& mask) {
   return {{context.new_size(0, numel(masked_shape(self, mask)).known())}, self.dtype};
-}
-
-Tensor masked_select_cpu(const Tensor& self, const Tensor& mask) {
-  const Shape shape = masked_shape(self.spec(), mask.spec());
-  return index_cpu(expand(self, shape), {expand(mask, shape)});
 }
 
 Tensor masked_select_vjp(const Tensor& grad, const TensorSpec& self, const Tensor& mask) {
@@ -61,35 +42,14 @@ Tensor masked_select_vjp(const Tensor& grad, const TensorSpec& self, const Tenso
   return index_put(expanded_zeros(grad, shape), {expand(mask, shape)}, grad);
 }
 
-TensorSpec masked_scatter_spec(const TensorSpec& self, const TensorSpec& mask,
-                               const TensorSpec& source) {
-  require_same_dtype({"self", self}, {"source", source});
-  return {masked_shape(self, mask), self.dtype};
-}
-
-/// Writes to `self`, which has the shape of the result.
-Tensor masked_scatter_cpu(const Tensor& self, const Tensor& mask, const Tensor& source) {
-  const Tensor target = self.dim() == 0 ? unsqueeze(self, 0) : self;
-  const Indices indices = {expand_as(mask, target)};
-  const cpu::SelectedElements elements(target, indices,
-                                       Selection(target.spec(), specs_of(indices)));
-  const SymInt count = elements.shape()[0];
-  if (count > source.numel()) {
-    throw IndexError("argument 'mask' selects {} elements, but 'source' has only {}", count,
-                     source.numel());
-  }
-  elements.write(narrow(flatten(source), 0, 0, count));
-  return self;
-}
-
 /// Numbers the places where `mask` holds from 1, along its last dimension, and gives the others 0.
-Tensor turns_of(const Tensor& mask) { return cumsum(mask, -1) * mask; }
+Tensor mask_ranks(const Tensor& mask) { return cumsum(mask, -1) * mask; }
 
 Tensor masked_scatter_source_vjp(const Tensor& grad, Unused /*self*/, const Tensor& mask,
                                  const TensorSpec& source) {
-  const Tensor by_turn = scatter(expanded_zeros(grad, {source.numel() + 1}), 0,
-                                 turns_of(flatten(expand_as(mask, grad))), flatten(grad));
-  return view(slice(by_turn, 0, 1), source.shape);
+  const Tensor by_rank = scatter(expanded_zeros(grad, {source.numel() + 1}), 0,
+                                 mask_ranks(flatten(expand_as(mask, grad))), flatten(grad));
+  return view(slice(by_rank, 0, 1), source.shape);
 }
 
 BatchResult masked_scatter_batch(const BatchCall& call) {
@@ -98,75 +58,17 @@ BatchResult masked_scatter_batch(const BatchCall& call) {
   const Tensor mask = expand(batch_aligned(call, std::ssize(example), 1), shape);
   const Tensor source =
       reshape(batch_first(call, 2), {call.batch_size, example_spec(call, 2).numel()});
-  const Tensor by_turn = cat({expanded_zeros(source, {call.batch_size, 1}), source}, 1);
+  const Tensor by_rank = cat({expanded_zeros(source, {call.batch_size, 1}), source}, 1);
   const Tensor taken =
-      gather(by_turn, 1, turns_of(reshape(mask, {call.batch_size, numel(example)})));
+      gather(by_rank, 1, mask_ranks(reshape(mask, {call.batch_size, numel(example)})));
   return {
       {contiguous(where(mask, view(taken, shape), batch_aligned(call, std::ssize(example), 0)))}};
 }
 
-void check_values(const TensorSpec& values, const Shape& selected) {
-  if (!broadcasts_to(values.shape, selected)) {
-    throw ShapeError(
-        "argument 'values' has shape {}, which does not broadcast to the shape {} that 'indices' "
-        "selects",
-        values.shape, selected);
-  }
-}
-
-/// Whether the call is `self[mask] = number`, which needs no positions.
-bool is_masked_fill(const Selection& selection, const TensorSpec& values, bool accumulate) {
-  return !accumulate && selection.is_counted && selection.indices.size() == 1 &&
-         is_known(values.numel() == 1);
-}
-
-/// Checks all of a call to `index_put` that needs no data.
-Selection checked_put(const TensorSpec& self, const IndexSpecs& indices, const TensorSpec& values,
-                      bool accumulate) {
-  Selection selection(self, indices);
-  if (!is_masked_fill(selection, values, accumulate)) {
-    require_same_dtype({"self", self}, {"values", values});
-  }
-  Shape selected = selection.shape(selection.positions);
-  // Until the kernel has counted, `values` is taken to have the right size for the mask.
-  const int64_t facing = selection.counted_dim() + values.dim() - std::ssize(selected);
-  if (selection.is_counted && facing >= 0) {
-    selected = selection.shape_with_count(values.shape[facing]);
-  }
-  check_values(values, selected);
-  return selection;
-}
-
 TensorSpec index_put_spec(const TensorSpec& self, const IndexSpecs& indices,
                           const TensorSpec& values, bool accumulate) {
-  checked_put(self, indices, values, accumulate);
+  put_selection(self, indices, values, accumulate);
   return self.like(self.dtype);
-}
-
-void fill_where(const Tensor& self, Tensor mask, int64_t first_dim, const Tensor& value) {
-  while (first_dim + mask.dim() < self.dim()) {
-    mask = unsqueeze(mask, -1);
-  }
-  masked_fill_(self, to(mask, DType::boolean), view(value, {}));
-}
-
-Tensor put_cpu(const Tensor& self, const Indices& indices, const Tensor& values, bool accumulate) {
-  const Selection selection =
-      checked_put(self.spec(), specs_of(indices), values.spec(), accumulate);
-  check_writable(self.spec(), "self");
-  if (is_masked_fill(selection, values.spec(), accumulate)) {
-    fill_where(self, indices[selection.indices[0].entry], selection.indices[0].dim, values);
-    return self;
-  }
-  const Tensor target = accumulate ? widen(self) : self;
-  const cpu::SelectedElements elements(target, indices, selection);
-  check_values(values.spec(), elements.shape());
-  if (accumulate) {
-    elements.combine(cpu::Combine::add, widen(values));
-  } else {
-    elements.write(values);
-  }
-  return target.is_same(self) ? self : copy_(self, target);
 }
 
 auto index_put_vjp(VjpContext& context, Unused /*self*/, const Indices& indices, Unused /*values*/,
@@ -275,42 +177,75 @@ BatchResult index_put_batch(const BatchCall& call) {
 
 }  // namespace
 
+Shape masked_shape(const TensorSpec& self, const TensorSpec& mask) {
+  if (mask.dtype != DType::boolean) {
+    throw TypeError("argument 'mask' is {}, but must be bool", mask.dtype);
+  }
+  return broadcast_shapes(self.shape, mask.shape, "self", "mask");
+}
+
+TensorSpec masked_scatter_spec(const TensorSpec& self, const TensorSpec& mask,
+                               const TensorSpec& source) {
+  require_same_dtype({"self", self}, {"source", source});
+  return {masked_shape(self, mask), self.dtype};
+}
+
+void check_put_values(const TensorSpec& values, const Shape& selected) {
+  if (!broadcasts_to(values.shape, selected)) {
+    throw ShapeError(
+        "argument 'values' has shape {}, which does not broadcast to the shape {} that 'indices' "
+        "selects",
+        values.shape, selected);
+  }
+}
+
+bool is_masked_fill(const Selection& selection, const TensorSpec& values, bool accumulate) {
+  return !accumulate && selection.is_counted && selection.indices.size() == 1 &&
+         is_known(values.numel() == 1);
+}
+
+Selection put_selection(const TensorSpec& self, const IndexSpecs& indices, const TensorSpec& values,
+                        bool accumulate) {
+  Selection selection(self, indices);
+  if (!is_masked_fill(selection, values, accumulate)) {
+    require_same_dtype({"self", self}, {"values", values});
+  }
+  Shape selected = selection.shape(selection.positions);
+  // Until the kernel has counted, `values` is taken to have the right size for the mask.
+  const int64_t facing = selection.counted_dim() + values.dim() - std::ssize(selected);
+  if (selection.is_counted && facing >= 0) {
+    selected = selection.shape_with_count(values.shape[facing]);
+  }
+  check_put_values(values, selected);
+  return selection;
+}
+
 void define_advanced_indexing_ops(Builtins& libs) {
   Library& lib = libs.aten;
   lib.define("nonzero(Tensor self) -> Tensor")
       .tag(Tag::data_dependent)
       .tag(Tag::non_differentiable)
-      .shape(nonzero_spec)
-      .kernel(Key::cpu, cpu::nonzero);
+      .shape(nonzero_spec);
 
   lib.define("masked_select(Tensor self, Tensor mask) -> Tensor")
       .tag(Tag::data_dependent)
       .shape(masked_select_spec)
-      .kernel(Key::cpu, masked_select_cpu)
       .vjp(per_argument(masked_select_vjp))
       .tag(Tag::linear);
 
   const Op masked =
       lib.define("masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor")
           .shape(masked_scatter_spec)
-          .kernel(Key::cpu, [](const Tensor& self, const Tensor& mask, const Tensor& source,
-                               Tensor& out) { masked_scatter_cpu(copy_(out, self), mask, source); })
           .vjp(per_argument(
               [](const Tensor& grad, Unused, const Tensor& mask) { return where(mask, 0, grad); },
               [](const Tensor&) { return Tensor(); }, masked_scatter_source_vjp))
           .tag(Tag::linear)
           .batch(masked_scatter_batch);
-  define_written_form(lib, in_place_schema(masked.schema()), masked)
-      .kernel(Key::cpu, [](const Tensor& self, const Tensor& mask, const Tensor& source) {
-        check_destination(self.spec(), masked_scatter_spec(self.spec(), mask.spec(), source.spec()),
-                          "self");
-        return masked_scatter_cpu(self, mask, source);
-      });
+  define_written_form(lib, in_place_schema(masked.schema()), masked);
 
   lib.define("index.Tensor(Tensor self, Tensor?[] indices) -> Tensor")
       .tag(Tag::data_dependent)
       .shape(index_spec)
-      .kernel(Key::cpu, index_cpu)
       .vjp(per_argument([](const Tensor& grad, const TensorSpec& self, const Indices& indices) {
         return index_put(expanded_zeros(grad, self.shape), indices, grad, true);
       }))
@@ -322,14 +257,10 @@ void define_advanced_indexing_ops(Builtins& libs) {
              "index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> "
              "Tensor")
           .shape(index_put_spec)
-          .kernel(
-              Key::cpu,
-              [](const Tensor& self, const Indices& indices, const Tensor& values, bool accumulate,
-                 Tensor& out) { put_cpu(copy_(out, self), indices, values, accumulate); })
           .vjp(index_put_vjp)
           .jvp(index_put_jvp)
           .batch(index_put_batch);
-  define_written_form(lib, in_place_schema(put.schema()), put).kernel(Key::cpu, put_cpu);
+  define_written_form(lib, in_place_schema(put.schema()), put);
 }
 
 Tensor index(const Tensor& self, const Indices& indices) {

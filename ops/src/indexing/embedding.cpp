@@ -1,4 +1,3 @@
-#include "cpu/embedding.h"
 
 #include <strata/core/promotion.h>
 #include <strata/kernels/batching.h>
@@ -78,10 +77,10 @@ Tensor embedding_backward_composite(const Tensor& grad, const Tensor& indices, S
                      grad.sym_sizes(), count);
   }
   const Tensor index = flatten(indices);
-  Tensor rows = widen(reshape(grad, {count, grad.sym_size(-1)}));
+  Tensor rows = reshape(grad, {count, grad.sym_size(-1)});
   if (scale_grad_by_freq) {
     require_floating(grad.dtype(), "grad_output");
-    rows = rows / frequencies(index, num_weights);
+    rows = widen(rows) / frequencies(index, num_weights);
   }
   if (!is_known(padding_idx < 0)) {
     rows = masked_fill(rows, unsqueeze(is_padding(index, padding_idx), 1), 0);
@@ -90,8 +89,10 @@ Tensor embedding_backward_composite(const Tensor& grad, const Tensor& indices, S
             grad.dtype());
 }
 
-// The primitives beneath `embedding_bag`, which cpu/embedding.h describes. They spare it a copy of
-// every row that is looked up.
+// The primitives beneath `embedding_bag`, which spare it a copy of every row that is looked up.
+// Element i of `indices` names a row of `weight`, and element i of `bags` the result's row that it
+// goes to. `bag_numbers` gives `bags` from offsets, `bag_sum` each bag's weighted total, and
+// `bag_argmax` the first row to hold each column's maximum or NaN, or -1 for an empty bag.
 
 TensorSpec bag_numbers_spec(const TensorSpec& offsets, SymInt count) {
   require_positions({"offsets", offsets});
@@ -279,8 +280,6 @@ void define_embedding_ops(Builtins& libs) {
   libs.strata.define("bag_numbers(Tensor offsets, SymInt count) -> Tensor")
       .tag(Tag::non_differentiable)
       .shape(bag_numbers_spec)
-      .kernel(Key::cpu, [](const Tensor& offsets, SymInt /*count*/,
-                           Tensor& out) { cpu::bag_numbers(offsets, out); })
       .batch([](const BatchCall& call) {
         return BatchResult{call.op.call({batch_first(call, 0), call.args[1]})};
       });
@@ -289,9 +288,6 @@ void define_embedding_ops(Builtins& libs) {
           "bag_sum(Tensor weight, Tensor indices, Tensor bags, SymInt num_bags, Tensor? "
           "per_sample_weights=None) -> Tensor")
       .shape(bag_sum_spec)
-      .kernel(Key::cpu, [](const Tensor& weight, const Tensor& indices, const Tensor& bags,
-                           SymInt /*num_bags*/, const Tensor& factors,
-                           Tensor& out) { cpu::bag_sum(weight, indices, bags, factors, out); })
       .vjp(per_argument(bag_sum_weight_vjp, no_gradient, no_gradient, bag_sum_factors_vjp))
       .jvp(from_vjp)
       .batch(bags_batch);
@@ -299,9 +295,6 @@ void define_embedding_ops(Builtins& libs) {
       .define("bag_argmax(Tensor weight, Tensor indices, Tensor bags, SymInt num_bags) -> Tensor")
       .tag(Tag::non_differentiable)
       .shape(bag_argmax_spec)
-      .kernel(Key::cpu,
-              [](const Tensor& weight, const Tensor& indices, const Tensor& bags,
-                 SymInt /*num_bags*/, Tensor& out) { cpu::bag_argmax(weight, indices, bags, out); })
       .batch(bags_batch);
 
   Library& aten = libs.aten;

@@ -7,11 +7,9 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <string>
 
 #include "builtin.h"
-#include "cpu/advanced_indexing.h"
 #include "families/in_place.h"
 #include "families/pointwise.h"
 #include "families/view.h"
@@ -22,10 +20,6 @@
 // As in ATen, an index without elements may have any shape and dtype, and does nothing.
 namespace strata {
 namespace {
-
-using cpu::Combine;
-
-// Shapes
 
 Shape with_a_dim(const Shape& shape) { return shape.empty() ? Shape{1} : shape; }
 
@@ -46,137 +40,21 @@ void require_within(const TensorSpec& index, NamedSpec x, std::optional<int64_t>
   }
 }
 
-TensorSpec gather_spec(const TensorSpec& self, int64_t dim, const TensorSpec& index) {
-  const int64_t d = wrap_dim(dim, self.dim());
-  if (!holds_positions(index) && !guard_or_false(index.numel() == 0)) {
-    require_positions({"index", index});
-  }
-  require_within(index, {"self", self}, d);
-  return {index.shape, self.dtype};
-}
-
 TensorSpec scatter_spec(const TensorSpec& self, int64_t dim, const TensorSpec& index,
                         const TensorSpec& src) {
-  gather_spec(self, dim, index);
+  (void)gather_spec(self, dim, index);
   require_same_dtype({"self", self}, {"src", src});
   require_within(index, {"src", src}, std::nullopt);
   return {self.shape, self.dtype};
 }
 
-struct Reduce {
-  std::string_view name;
-  Combine combine;
-  bool is_mean = false;
-};
-
-Reduce parse_reduce(std::string_view name) {
-  static constexpr std::array<Reduce, 7> known = {{{"sum", Combine::add},
-                                                   {"mean", Combine::add, true},
-                                                   {"prod", Combine::multiply},
-                                                   {"amax", Combine::max},
-                                                   {"max", Combine::max},
-                                                   {"amin", Combine::min},
-                                                   {"min", Combine::min}}};
-  const auto* const found = std::ranges::find(known, name, &Reduce::name);
-  if (found == known.end()) {
-    throw ValueError("argument 'reduce' is '{}', but must be sum, prod, mean, amax or amin", name);
-  }
-  return *found;
-}
-
 TensorSpec scatter_reduce_spec(const TensorSpec& self, int64_t dim, const TensorSpec& index,
                                const TensorSpec& src, const std::string& reduce) {
-  if (parse_reduce(reduce).is_mean && self.dtype == DType::boolean) {
+  if (parse_scatter_reduce(reduce).is_mean && self.dtype == DType::boolean) {
     throw TypeError("argument 'self' is bool, which has no mean");
   }
   return scatter_spec(self, dim, index, src);
 }
-
-// Parts of both kernels and rules
-
-/// The corner of `src` that `index` covers, in the shape of `index`.
-Tensor covered_part(const Tensor& src, const Tensor& index) {
-  Tensor part = at_least_1d(src);
-  const Shape shape = with_a_dim(index.sym_sizes());
-  for (int64_t d = 0; d < part.dim(); ++d) {
-    part = is_known(part.sym_size(d) == shape[d]) ? part : narrow(part, d, 0, shape[d]);
-  }
-  return index.dim() == 0 ? squeeze(part, 0) : part;
-}
-
-/// How many values each element of a mean is made from.
-Tensor mean_counts(const Shape& shape, int64_t dim, const Tensor& index, bool include_self) {
-  const Tensor one = ones({}, {DType::int64, index.device()});
-  const Tensor named = scatter_add(expanded_zeros(one, shape), dim, index, expand_as(one, index));
-  return include_self ? named + 1 : clamp(named, 1);
-}
-
-/// The value that leaves any other as it is.
-Scalar identity_of(Combine how, DType dtype) {
-  constexpr double infinity = std::numeric_limits<double>::infinity();
-  switch (how) {
-    case Combine::add: return 0;
-    case Combine::multiply: return 1;
-    case Combine::max: return is_floating(dtype) ? Scalar(-infinity) : Scalar(INT64_MIN);
-    case Combine::min: break;
-  }
-  return is_floating(dtype) ? Scalar(infinity) : Scalar(INT64_MAX);
-}
-
-// Kernels. Those that scatter write to `self`.
-
-cpu::SelectedElements named_elements(const Tensor& self, int64_t dim, const Tensor& index) {
-  return {at_least_1d(self), wrap_dim(dim, self.dim()), at_least_1d(index)};
-}
-
-Tensor gather_cpu(const Tensor& self, int64_t dim, const Tensor& index, bool /*sparse_grad*/) {
-  const TensorSpec spec = gather_spec(self.spec(), dim, index.spec());
-  if (index.numel() == 0) {
-    return Tensor::allocate(spec);
-  }
-  const Tensor taken = named_elements(self, dim, index).read();
-  return index.dim() == 0 ? taken.make_view(spec) : taken;
-}
-
-void scatter_cpu(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
-  if (index.numel() > 0) {
-    named_elements(self, dim, index).write(covered_part(src, index));
-  }
-}
-
-void scatter_reduce_cpu(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src,
-                        const std::string& name, bool include_self) {
-  if (index.numel() == 0) {
-    return;
-  }
-  const Reduce reduce = parse_reduce(name);
-  const auto staged = [&](const Tensor& x) {
-    return is_floating(x.dtype()) || reduce.combine == Combine::add ? widen(x)
-                                                                    : to(x, DType::int64);
-  };
-  const Tensor target = staged(self);
-  const cpu::SelectedElements elements = named_elements(target, dim, index);
-  // The other arguments are read in full before the first write, which could change them.
-  const Tensor counts =
-      reduce.is_mean ? mean_counts(self.sym_sizes(), dim, index, include_self) : Tensor();
-  Tensor values = staged(covered_part(src, index));
-  if (!include_self) {
-    values = cpu::apart_from(target, values);
-    elements.write(scalar_tensor(identity_of(reduce.combine, target.dtype()), target.dtype()));
-  }
-  elements.combine(reduce.combine, values);
-  if (reduce.is_mean) {
-    copy_(self, is_floating(self.dtype()) ? target / counts : div(target, counts, "floor"));
-  } else if (!target.is_same(self)) {
-    copy_(self, target);
-  }
-}
-
-void scatter_add_cpu(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
-  scatter_reduce_cpu(self, dim, index, src, "sum", true);
-}
-
-// Gradients
 
 /// The gradient of all of `src`, from that of its `covered_part`.
 Tensor with_uncovered(const Tensor& grad, const Shape& src) {
@@ -259,9 +137,11 @@ std::tuple<Tensor, Tensor, Tensor> scatter_reduce_vjp(const Tensor& narrow_grad,
   if (guard_or_false(index.sym_numel() == 0)) {
     return {narrow_grad, {}, expanded_zeros(narrow_grad, src.sym_sizes())};
   }
-  const Reduce reduce = parse_reduce(name);
+  const ScatterReduce reduce = parse_scatter_reduce(name);
   const Groups groups{dim, index};
-  const Tensor grad = widen(narrow_grad);
+  const bool is_sum = reduce.combine == Combine::add && !reduce.is_mean;
+  // The others divide by a count or a product, which a half type may have no room for.
+  const Tensor grad = is_sum ? narrow_grad : widen(narrow_grad);
   const auto excluding = [&](const Tensor& x, const Scalar& filler) {
     return include_self ? x : scatter(x, dim, index, filler);
   };
@@ -309,31 +189,12 @@ BatchResult gather_batch(const BatchCall& call) {
   return {{view(gather(self, dim, flatten(index, dim, dim + 1)), index.sym_sizes())}, {dim}};
 }
 
-/// Defines an operator that `write`s to a copy of `self`, and its in-place form.
-template <class Rule, class... Args>
-OpBuilder<Op> define_scatter(Library& lib, std::string_view schema, Rule rule,
-                             void (*write)(const Tensor&, Args...), SourceLocation where = {}) {
-  auto functional = lib.define(schema, where)
-                        .shape(rule, where)
-                        .kernel(
-                            Key::cpu,
-                            [write](const Tensor& self, Args... args, Tensor& out) {
-                              write(copy_(out, self), args...);
-                            },
-                            where)
-                        .batch(along_index_batch, where);
-  const Op pure = functional;
-  define_written_form(lib, in_place_schema(pure.schema()), pure, where)
-      .kernel(
-          Key::cpu,
-          [pure, write](const Tensor& self, Args... args) {
-            ShapeContext context(pure);
-            (void)pure.result_specs(context, Values{self, args...});
-            check_writable(self.spec(), "self");
-            write(self, args...);
-            return self;
-          },
-          where);
+/// Defines an operator that writes to a copy of `self`, and its in-place form.
+template <class Rule>
+OpBuilder<Op> define_index_scatter(Library& lib, std::string_view schema, Rule rule,
+                                   SourceLocation where = {}) {
+  auto functional = lib.define(schema, where).shape(rule, where).batch(along_index_batch, where);
+  define_written_form(lib, in_place_schema(functional.schema()), functional, where);
   return functional;
 }
 
@@ -344,12 +205,50 @@ Tensor repeated_value(const Tensor& self, const Tensor& index, const Scalar& val
 
 }  // namespace
 
+TensorSpec gather_spec(const TensorSpec& self, int64_t dim, const TensorSpec& index) {
+  const int64_t d = wrap_dim(dim, self.dim());
+  if (!holds_positions(index) && !guard_or_false(index.numel() == 0)) {
+    require_positions({"index", index});
+  }
+  require_within(index, {"self", self}, d);
+  return {index.shape, self.dtype};
+}
+
+ScatterReduce parse_scatter_reduce(std::string_view name) {
+  static constexpr std::array<ScatterReduce, 7> known = {{{"sum", Combine::add},
+                                                          {"mean", Combine::add, true},
+                                                          {"prod", Combine::multiply},
+                                                          {"amax", Combine::max},
+                                                          {"max", Combine::max},
+                                                          {"amin", Combine::min},
+                                                          {"min", Combine::min}}};
+  const auto* const found = std::ranges::find(known, name, &ScatterReduce::name);
+  if (found == known.end()) {
+    throw ValueError("argument 'reduce' is '{}', but must be sum, prod, mean, amax or amin", name);
+  }
+  return *found;
+}
+
+Tensor covered_part(const Tensor& src, const Tensor& index) {
+  Tensor part = at_least_1d(src);
+  const Shape shape = with_a_dim(index.sym_sizes());
+  for (int64_t d = 0; d < part.dim(); ++d) {
+    part = is_known(part.sym_size(d) == shape[d]) ? part : narrow(part, d, 0, shape[d]);
+  }
+  return index.dim() == 0 ? squeeze(part, 0) : part;
+}
+
+Tensor mean_counts(const Shape& shape, int64_t dim, const Tensor& index, bool include_self) {
+  const Tensor one = ones({}, {DType::int64, index.device()});
+  const Tensor named = scatter_add(expanded_zeros(one, shape), dim, index, expand_as(one, index));
+  return include_self ? named + 1 : clamp(named, 1);
+}
+
 void define_gather_ops(Builtins& libs) {
   Library& lib = libs.aten;
 
   lib.define("gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor")
       .shape(gather_spec)
-      .kernel(Key::cpu, gather_cpu)
       .vjp(per_argument(
           [](const Tensor& grad, const TensorSpec& self, int64_t dim, const Tensor& index) {
             return scatter_add(expanded_zeros(grad, self.shape), dim, index, grad);
@@ -357,8 +256,8 @@ void define_gather_ops(Builtins& libs) {
       .tag(Tag::linear)
       .batch(gather_batch);
 
-  define_scatter(lib, "scatter.src(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
-                 scatter_spec, scatter_cpu)
+  define_index_scatter(lib, "scatter.src(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
+                       scatter_spec)
       .vjp(per_argument([](const Tensor& grad, Unused, int64_t dim,
                            const Tensor& index) { return scatter(grad, dim, index, 0); },
                         no_gradient, scattered_src_vjp))
@@ -372,15 +271,16 @@ void define_gather_ops(Builtins& libs) {
         return scatter_(self, dim, index, repeated_value(self, index, value));
       });
 
-  define_scatter(lib, "scatter_add(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
-                 scatter_spec, scatter_add_cpu)
+  define_index_scatter(lib, "scatter_add(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
+                       scatter_spec)
       .vjp(per_argument([](const Tensor& grad) { return grad; }, no_gradient, scattered_src_vjp))
       .tag(Tag::linear);
 
-  define_scatter(lib,
-                 "scatter_reduce.two(Tensor self, int dim, Tensor index, Tensor src, str reduce, "
-                 "*, bool include_self=True) -> Tensor",
-                 scatter_reduce_spec, scatter_reduce_cpu)
+  define_index_scatter(
+      lib,
+      "scatter_reduce.two(Tensor self, int dim, Tensor index, Tensor src, str reduce, "
+      "*, bool include_self=True) -> Tensor",
+      scatter_reduce_spec)
       .vjp(scatter_reduce_vjp)
       .jvp(from_vjp);
 }

@@ -4,10 +4,7 @@
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/views.h>
 
-#include <algorithm>
-
 #include "builtin.h"
-#include "cpu/staging.h"
 #include "families/derived.h"
 #include "indexing/positions.h"
 #include "products/row_folding.h"
@@ -135,46 +132,11 @@ Tensor take_along_dim_composite(const Tensor& self, const Tensor& indices,
   return contiguous(movedim(squeeze(folding.unfold(found, indices.sym_size(d)), -1), -1, d));
 }
 
-// `repeat_interleave` of counts alone gives each position as often as its count says.
-
-void check_counts(const TensorSpec& repeats, std::optional<SymInt> output_size) {
-  require_positions({"repeats", repeats});
-  require_rank({"repeats", repeats}, 1);
-  if (output_size && !expect(*output_size >= 0)) {
-    throw ValueError("argument 'output_size' is {}, but cannot be negative", *output_size);
-  }
-}
-
-void check_total(SymInt total, std::optional<SymInt> output_size) {
-  if (output_size && !expect(*output_size == total)) {
-    throw ShapeError("argument 'output_size' is {}, but the repeats add up to {}", *output_size,
-                     total);
-  }
-}
-
+/// `repeat_interleave` of counts alone gives each position as often as its count says.
 TensorSpec repeated_positions_spec(ShapeContext& context, const TensorSpec& repeats,
                                    std::optional<SymInt> output_size) {
-  check_counts(repeats, output_size);
+  check_repeats(repeats, output_size);
   return {{output_size ? *output_size : context.new_size()}, repeats.dtype};
-}
-
-Tensor repeated_positions_cpu(const Tensor& repeats, std::optional<SymInt> output_size) {
-  check_counts(repeats.spec(), output_size);
-  const Tensor counts = cpu::staged_contiguous<int64_t>(repeats);
-  SymInt total = 0;
-  for (const int64_t count : counts.borrowed_span<int64_t>()) {
-    if (count < 0) {
-      throw ValueError("argument 'repeats' holds {}, but a count cannot be negative", count);
-    }
-    total += count;
-  }
-  check_total(total, output_size);
-  const Tensor positions = Tensor::allocate({{total}, DType::int64});
-  auto* next = positions.borrowed_data<int64_t>();
-  for (int64_t position = 0; const int64_t count : counts.borrowed_span<int64_t>()) {
-    next = std::fill_n(next, count, position++);
-  }
-  return to(positions, repeats.dtype());
 }
 
 Tensor repeated_positions(const Tensor& repeats, std::optional<SymInt> output_size) {
@@ -183,7 +145,7 @@ Tensor repeated_positions(const Tensor& repeats, std::optional<SymInt> output_si
 
 BatchResult repeated_positions_batch(const BatchCall& call) {
   const auto output_size = call.args[1].as<std::optional<SymInt>>();
-  check_counts(example_spec(call, 0), output_size);
+  check_repeats(example_spec(call, 0), output_size);
   if (!output_size) {
     throw ValueError(
         "vmap cannot batch argument 'repeats' without 'output_size', as each example could add up "
@@ -213,7 +175,7 @@ Tensor repeat_evenly(const Tensor& self, SymInt repeats, std::optional<int64_t> 
     throw ValueError("argument 'repeats' is {}, but cannot be negative", repeats);
   }
   const auto [slices, d] = slices_to_repeat(self, dim);
-  check_total(slices.sym_size(d) * repeats, output_size);
+  check_repeat_total(slices.sym_size(d) * repeats, output_size);
   Shape shape = slices.sym_sizes();
   shape.insert(shape.begin() + d + 1, repeats);
   return flatten(clone(expand(unsqueeze(slices, d + 1), shape), MemoryFormat::contiguous), d,
@@ -233,6 +195,21 @@ Tensor repeat_by_counts(const Tensor& self, const Tensor& repeats, std::optional
 }
 
 }  // namespace
+
+void check_repeats(const TensorSpec& repeats, std::optional<SymInt> output_size) {
+  require_positions({"repeats", repeats});
+  require_rank({"repeats", repeats}, 1);
+  if (output_size && !expect(*output_size >= 0)) {
+    throw ValueError("argument 'output_size' is {}, but cannot be negative", *output_size);
+  }
+}
+
+void check_repeat_total(SymInt total, std::optional<SymInt> output_size) {
+  if (output_size && !expect(*output_size == total)) {
+    throw ShapeError("argument 'output_size' is {}, but the repeats add up to {}", *output_size,
+                     total);
+  }
+}
 
 void define_index_composite_ops(Builtins& libs) {
   Library& lib = libs.aten;
@@ -273,7 +250,6 @@ void define_index_composite_ops(Builtins& libs) {
       .tag(Tag::data_dependent)
       .tag(Tag::non_differentiable)
       .shape(repeated_positions_spec)
-      .kernel(Key::cpu, repeated_positions_cpu)
       .batch(repeated_positions_batch);
   lib.define(
          "repeat_interleave.self_int(Tensor self, SymInt repeats, int? dim=None, *, SymInt? "

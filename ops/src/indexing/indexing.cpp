@@ -2,12 +2,8 @@
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
-#include <strata/kernels/parallel.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/views.h>
-
-#include <algorithm>
-#include <cstring>
 
 #include "builtin.h"
 #include "families/derived.h"
@@ -24,13 +20,6 @@ void require_one_element(const TensorSpec& self) {
   }
 }
 
-// The primitive beneath `item` gives the first element of any tensor that has one.
-void require_some_element(const TensorSpec& self) {
-  if (!expect(self.numel() > 0)) {
-    throw ShapeError("argument 'self' has shape {}, so it has no element to give", self.shape);
-  }
-}
-
 Scalar item_rule(ShapeContext& context, const TensorSpec& self) {
   require_some_element(self);
   if (self.dtype == DType::boolean) {
@@ -38,13 +27,6 @@ Scalar item_rule(ShapeContext& context, const TensorSpec& self) {
   }
   return context.new_number(is_floating(self.dtype) ? Scalar::Kind::floating
                                                     : Scalar::Kind::integer);
-}
-
-Scalar item_cpu(const Tensor& self) {
-  require_some_element(self.spec());
-  return visit_dtype(self.dtype(), [&]<class T>(std::type_identity<T>) {
-    return Scalar(*self.borrowed_data<T>());
-  });
 }
 
 TensorSpec index_select_spec(const TensorSpec& self, int64_t dim, const TensorSpec& index) {
@@ -61,60 +43,6 @@ TensorSpec index_select_spec(const TensorSpec& self, int64_t dim, const TensorSp
   return {shape, self.dtype};
 }
 
-/// A contiguous tensor as `outer` blocks of `size` rows of `inner` elements, and the rows to visit.
-struct IndexedRows {
-  IndexedRows(const Tensor& self, int64_t dim, const Tensor& index)
-      : rows(index.to_vector<int64_t>()) {
-    const int64_t d = wrap_dim(dim, self.dim());
-    for (int64_t each = 0; each < self.dim(); ++each) {
-      int64_t& factor = each < d ? outer : inner;
-      (each == d ? size : factor) *= self.size(each);
-    }
-    const auto bad =
-        std::ranges::find_if(rows, [&](int64_t row) { return row < 0 || row >= size; });
-    if (bad != rows.end()) {
-      throw IndexError("element {} of argument 'index' is {}, but dim {} of shape {} has size {}",
-                       bad - rows.begin(), *bad, d, self.sym_sizes(), size);
-    }
-  }
-
-  std::vector<int64_t> rows;
-  int64_t outer = 1;
-  int64_t size = 1;
-  int64_t inner = 1;
-};
-
-void index_select_cpu(const Tensor& self, int64_t dim, const Tensor& index, Tensor& out) {
-  const IndexedRows indexed(self, dim, index);
-  if (out.numel() == 0) {
-    return;
-  }
-  const Tensor source = contiguous(self);
-  const int64_t count = std::ssize(indexed.rows);
-  const auto copy_rows = [&](auto bytes) {
-    parallel_for(
-        indexed.outer * count, 1 + ((int64_t{1} << 17) / bytes), [&](int64_t begin, int64_t end) {
-          std::byte* to = out.borrowed_raw_data() + (begin * bytes);
-          for (int64_t block = begin / count; block * count < end; ++block) {
-            const std::byte* const from =
-                source.borrowed_raw_data() + (block * indexed.size * bytes);
-            const int64_t last = std::min(end - (block * count), count);
-            for (int64_t i = std::max<int64_t>(begin - (block * count), 0); i < last;
-                 ++i, to += bytes) {
-              std::memcpy(to, from + (indexed.rows[i] * bytes), static_cast<size_t>(bytes));
-            }
-          }
-        });
-  };
-  // With a constant for the length of a short row, its copy is one instruction.
-  switch (const int64_t bytes = indexed.inner * element_size(self.dtype())) {
-    case 2: copy_rows(std::integral_constant<int64_t, 2>()); break;
-    case 4: copy_rows(std::integral_constant<int64_t, 4>()); break;
-    case 8: copy_rows(std::integral_constant<int64_t, 8>()); break;
-    default: copy_rows(bytes);
-  }
-}
-
 TensorSpec index_add_spec(const TensorSpec& self, int64_t dim, const TensorSpec& index,
                           const TensorSpec& source) {
   const TensorSpec selected = index_select_spec(self, dim, index);
@@ -126,44 +54,6 @@ TensorSpec index_add_spec(const TensorSpec& self, int64_t dim, const TensorSpec&
                      source.shape, selected.shape);
   }
   return {self.shape, self.dtype};
-}
-
-template <class T>
-void add_rows(const IndexedRows& indexed, const T* from, T* to) {
-  for (int64_t block = 0; block < indexed.outer; ++block) {
-    for (const int64_t row : indexed.rows) {
-      T* const target = to + (((block * indexed.size) + row) * indexed.inner);
-#pragma omp simd
-      for (int64_t i = 0; i < indexed.inner; ++i) {
-        target[i] += from[i];
-      }
-      from += indexed.inner;
-    }
-  }
-}
-
-void index_add_cpu(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
-                   const Scalar& alpha, Tensor& out) {
-  const IndexedRows indexed(self, dim, index);
-  const DType wide = accumulation_dtype(self.dtype());
-  const Tensor totals = wide == self.dtype() ? out : Tensor::allocate({self.sym_sizes(), wide});
-  copy_(totals, self);
-  Tensor terms = contiguous(to(source, wide));
-  if (!alpha.is(1)) {
-    const Scalar factor = self.dtype() == DType::boolean ? Scalar(!alpha.is(0)) : alpha;
-    terms = terms * (is_floating(wide) ? factor : factor.to<int64_t>());
-  }
-  if (wide == DType::float32) {
-    add_rows(indexed, terms.borrowed_data<float>(), totals.borrowed_data<float>());
-  } else if (wide == DType::float64) {
-    add_rows(indexed, terms.borrowed_data<double>(), totals.borrowed_data<double>());
-  } else {  // Unsigned, so that overflow wraps.
-    add_rows(indexed, reinterpret_cast<uint64_t*>(terms.borrowed_raw_data()),
-             reinterpret_cast<uint64_t*>(totals.borrowed_raw_data()));
-  }
-  if (!totals.is_same(out)) {
-    copy_(out, totals);
-  }
 }
 
 /// A call to `index_select` or `index_add` under vmap, in which an example of rank 0 is a vector.
@@ -224,13 +114,18 @@ BatchResult index_add_batch(const BatchCall& call) {
 
 }  // namespace
 
+void require_some_element(const TensorSpec& self) {
+  if (!expect(self.numel() > 0)) {
+    throw ShapeError("argument 'self' has shape {}, so it has no element to give", self.shape);
+  }
+}
+
 void define_indexing_ops(Builtins& libs) {
   Library& lib = libs.aten;
   lib.define("_local_scalar_dense(Tensor self) -> Scalar")
       .tag(Tag::data_dependent)
       .tag(Tag::non_differentiable)
-      .shape(item_rule)
-      .kernel(Key::cpu, item_cpu);
+      .shape(item_rule);
   lib.define("item(Tensor self) -> Scalar").composite([](const Tensor& self) {
     require_one_element(self.spec());
     return call<"aten::_local_scalar_dense", Scalar>(self);
@@ -238,7 +133,6 @@ void define_indexing_ops(Builtins& libs) {
 
   lib.define("index_select(Tensor self, int dim, Tensor index) -> Tensor")
       .shape(index_select_spec)
-      .kernel(Key::cpu, index_select_cpu)
       .vjp(per_argument(
           [](const Tensor& grad, const TensorSpec& self, int64_t dim, const Tensor& index) {
             return index_add(expanded_zeros(grad, self.shape), dim, index, grad);
@@ -249,7 +143,6 @@ void define_indexing_ops(Builtins& libs) {
          "index_add(Tensor self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> "
          "Tensor")
       .shape(index_add_spec)
-      .kernel(Key::cpu, index_add_cpu)
       .vjp(per_argument([](const Tensor& grad) { return grad; },
                         [](const Tensor&) { return Tensor(); },
                         [](const Tensor& grad, Unused, int64_t dim, const Tensor& index, Unused,

@@ -4,6 +4,7 @@
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/views.h>
+#include <strata/ops/indexing_rules.h>
 
 #include "support/checks.h"
 
@@ -19,11 +20,6 @@ inline void require_positions(NamedSpec index) {
     throw TypeError("argument '{}' is {}, but must be int64 or int32", index.name,
                     index.spec.dtype);
   }
-}
-
-/// A tensor of rank 0 has a dimension 0 all the same, of one element.
-[[nodiscard]] inline Tensor at_least_1d(const Tensor& x) {
-  return x.dim() == 0 ? unsqueeze(x, 0) : x;
 }
 
 /// A column of where each example starts once a batch of `size` rows each is laid end to end.

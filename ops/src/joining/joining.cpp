@@ -64,7 +64,7 @@ TensorSpec cat_spec(const std::vector<TensorSpec>& parts, int64_t dim) {
   return {shape, promotion.result()};
 }
 
-void cat_cpu(const std::vector<Tensor>& parts, int64_t dim, Tensor& out) {
+void cat_kernel(const std::vector<Tensor>& parts, int64_t dim, Tensor& out) {
   if (out.numel() == 0) {
     return;
   }
@@ -135,7 +135,7 @@ Tensor stack_composite(const std::vector<Tensor>& tensors, int64_t dim) {
 void define_joining_ops(Builtins& libs) {
   libs.aten.define("cat(Tensor[] tensors, int dim=0) -> Tensor")
       .shape(cat_spec)
-      .kernel(Key::cpu, cat_cpu)
+      .default_kernel(cat_kernel)
       .vjp(cat_vjp)
       .jvp(cat_jvp)
       .batch(cat_batch);

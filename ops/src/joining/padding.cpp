@@ -59,7 +59,7 @@ TensorSpec constant_pad_spec(const TensorSpec& self, const Shape& pad, const Sca
   return {shape, contiguous_strides(shape, format_of(self)), self.dtype};
 }
 
-void constant_pad_cpu(const Tensor& self, const Shape& pad, const Scalar& value, Tensor& out) {
+void constant_pad_kernel(const Tensor& self, const Shape& pad, const Scalar& value, Tensor& out) {
   Tensor from = self;
   Tensor to = out;
   for (const Padded& each : padded_dims(self.spec(), pad)) {
@@ -152,7 +152,7 @@ void define_padding_ops(Builtins& libs) {
   Library& lib = libs.aten;
   lib.define("constant_pad_nd(Tensor self, SymInt[] pad, Scalar value=0) -> Tensor")
       .shape(constant_pad_spec)
-      .kernel(Key::cpu, constant_pad_cpu)
+      .default_kernel(constant_pad_kernel)
       .vjp(constant_pad_vjp)
       .jvp([](const Tensor& tangent, Unused, const Shape& pad) {
         return constant_pad_nd(tangent, pad);

@@ -2,54 +2,14 @@
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
-#include <strata/kernels/parallel.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/rearranging.h>
 #include <strata/kernels/views.h>
 
-#include <algorithm>
-
 #include "builtin.h"
-#include "cpu/geometry.h"
-#include "cpu/transfer.h"
 
 namespace strata {
 namespace {
-
-/// Walks `self` backward along the flipped dimensions, which no tensor's own strides can do.
-void flip_cpu(const Tensor& self, const Dims& dims, Tensor& out) {
-  if (out.numel() == 0) {
-    return;
-  }
-  const int64_t bytes = element_size(self.dtype());
-  const Dims flipped = wrap_dims(dims, self.dim(), "dims");
-  std::byte* from = self.borrowed_raw_data();
-  cpu::Axes axes;
-  for (int64_t d = 0; d < self.dim(); ++d) {
-    cpu::Axis& axis = axes.emplace_back(
-        self.size(d), cpu::Offsets{out.stride(d) * bytes, self.stride(d) * bytes});
-    if (std::ranges::find(flipped, d) != flipped.end()) {
-      from += (axis.size - 1) * axis.strides[1];
-      axis.strides[1] = -axis.strides[1];
-    }
-  }
-  cpu::simplify(axes);
-  axes.resize(std::max<size_t>(axes.size(), 2));
-  const cpu::Axis columns = axes[0];
-  const cpu::Axis rows = axes[1];
-  const std::span<const cpu::Axis> outer = std::span(axes).subspan(1);
-  parallel_for(
-      cpu::count_positions(outer), 1 + ((1 << 16) / columns.size), [&](int64_t begin, int64_t end) {
-        for (int64_t count = 0; begin < end; begin += count) {
-          const cpu::Odometer place(outer, begin);
-          count = std::min(rows.size - place.index(0), end - begin);
-          cpu::copy_tile(
-              {out.borrowed_raw_data() + place.offsets()[0], rows.strides[0], columns.strides[0]},
-              {from + place.offsets()[1], rows.strides[1], columns.strides[1]},
-              {count, columns.size}, bytes);
-        }
-      });
-}
 
 Tensor roll_composite(const Tensor& self, const Shape& shifts, const Dims& dims) {
   if (dims.empty() && shifts.size() == 1) {
@@ -125,7 +85,6 @@ void define_rearranging_ops(Builtins& libs) {
         (void)wrap_dims(dims, self.dim(), "dims");
         return self.like(self.dtype);
       })
-      .kernel(Key::cpu, flip_cpu)
       .vjp([](const Tensor& grad, Unused, const Dims& dims) { return flip(grad, dims); })
       .tag(Tag::linear)
       .batch(batch_along("dims"));

@@ -209,28 +209,33 @@ void define_general_norms(Library& lib) {
         "norm.ScalarOpt_dtype(Tensor self, Scalar? p, *, ScalarType dtype) -> Tensor",
         "norm.ScalarOpt_dim(Tensor self, Scalar? p, int[1] dim, bool keepdim=False) -> Tensor",
         "frobenius_norm.dim(Tensor self, int[1] dim, bool keepdim=False) -> Tensor"}) {
-    lib.define(schema).composite(legacy_norm);
+    lib.define(schema).composite(legacy_norm).tag(Tag::reduction);
   }
   lib.define(
          "norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, ScalarType "
          "dtype) -> Tensor")
-      .composite(legacy_norm);
+      .composite(legacy_norm)
+      .tag(Tag::reduction);
   lib.define(
          "linalg_norm(Tensor self, Scalar? ord=None, int[1]? dim=None, bool keepdim=False, *, "
          "ScalarType? dtype=None) -> Tensor")
-      .composite(linalg_norm_composite);
+      .composite(linalg_norm_composite)
+      .tag(Tag::reduction);
   lib.define(
          "linalg_norm.ord_str(Tensor self, str ord, int[1]? dim=None, bool keepdim=False, *, "
          "ScalarType? dtype=None) -> Tensor")
-      .composite(named_linalg_norm);
+      .composite(named_linalg_norm)
+      .tag(Tag::reduction);
   lib.define(
          "linalg_matrix_norm(Tensor self, Scalar ord, int[] dim=[-2, -1], bool keepdim=False, *, "
          "ScalarType? dtype=None) -> Tensor")
-      .composite(matrix_norm);
+      .composite(matrix_norm)
+      .tag(Tag::reduction);
   lib.define(
          "linalg_matrix_norm.str_ord(Tensor self, str ord=\"fro\", int[] dim=[-2, -1], bool "
          "keepdim=False, *, ScalarType? dtype=None) -> Tensor")
-      .composite(named_matrix_norm);
+      .composite(named_matrix_norm)
+      .tag(Tag::reduction);
 }
 
 }  // namespace

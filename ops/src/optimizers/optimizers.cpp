@@ -1,8 +1,8 @@
 #include <strata/kernels/batching.h>
+#include <strata/ops/detail/optimizer_steps.h>
+#include <strata/ops/optimizer_rules.h>
 
 #include "builtin.h"
-#include "cpu/elementwise.h"
-#include "cpu/optimizer_steps.h"
 #include "families/in_place.h"
 #include "support/checks.h"
 
@@ -10,8 +10,6 @@ namespace strata {
 namespace {
 
 using MaybeSpec = std::optional<TensorSpec>;
-
-MaybeSpec spec_of(const Tensor& x) { return x.defined() ? MaybeSpec(x.spec()) : std::nullopt; }
 
 void check_parameter(const TensorSpec& self, const TensorSpec& grad) {
   require_floating(self.dtype, "self");
@@ -27,6 +25,19 @@ void check_buffer(NamedSpec buffer, const TensorSpec& self) {
     require_same_dtype({"self", self}, buffer);
   }
 }
+
+/// The batch becomes a leading dimension. vmap has seen to it that all that is written has one.
+BatchResult batch_of_parameters(const BatchCall& call) {
+  Values args(call.args.begin(), call.args.end());
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (args[i].is_tensor()) {
+      args[i] = batch_first(call, i);
+    }
+  }
+  return {call.op.call(args)};
+}
+
+}  // namespace
 
 void check_sgd(const TensorSpec& self, const TensorSpec& grad, const MaybeSpec& momentum_buffer) {
   check_parameter(self, grad);
@@ -48,36 +59,6 @@ void check_adam(const TensorSpec& self, const TensorSpec& grad, const TensorSpec
   }
 }
 
-void sgd_cpu(const Tensor& self, const Tensor& grad, const Tensor& momentum_buffer, double lr,
-             double momentum, double dampening, double weight_decay, bool nesterov, bool maximize) {
-  check_sgd(self.spec(), grad.spec(), spec_of(momentum_buffer));
-  cpu::take_step({self, grad, momentum_buffer},
-                 detail::SgdStep{lr, momentum, dampening, weight_decay, nesterov, maximize});
-}
-
-void adam_cpu(const Tensor& self, const Tensor& grad, const Tensor& exp_avg,
-              const Tensor& exp_avg_sq, const Tensor& max_exp_avg_sq, int64_t step, double lr,
-              double beta1, double beta2, double eps, double weight_decay, bool decoupled,
-              bool maximize) {
-  check_adam(self.spec(), grad.spec(), exp_avg.spec(), exp_avg_sq.spec(), spec_of(max_exp_avg_sq),
-             step);
-  cpu::take_step({self, grad, exp_avg, exp_avg_sq, max_exp_avg_sq},
-                 detail::AdamStep{step, lr, beta1, beta2, eps, weight_decay, decoupled, maximize});
-}
-
-/// The batch becomes a leading dimension. vmap has seen to it that all that is written has one.
-BatchResult batch_of_parameters(const BatchCall& call) {
-  Values args(call.args.begin(), call.args.end());
-  for (size_t i = 0; i < args.size(); ++i) {
-    if (args[i].is_tensor()) {
-      args[i] = batch_first(call, i);
-    }
-  }
-  return {call.op.call(args)};
-}
-
-}  // namespace
-
 void detail::sgd_step_(const Tensor& self, const Tensor& grad, const Tensor& momentum_buffer,
                        const SgdStep& step) {
   call<"strata::sgd_step_", void>(self, grad, momentum_buffer, step.lr, step.momentum,
@@ -98,7 +79,6 @@ void define_optimizer_ops(Builtins& libs) {
           "sgd_step_(Tensor(a!) self, Tensor grad, Tensor(b!)? momentum_buffer, float lr, float "
           "momentum, float dampening, float weight_decay, bool nesterov, bool maximize) -> ()")
       .shape(check_sgd)
-      .kernel(Key::cpu, sgd_cpu)
       .batch(batch_of_parameters);
   libs.strata
       .define(
@@ -106,7 +86,6 @@ void define_optimizer_ops(Builtins& libs) {
           "Tensor(d!)? max_exp_avg_sq, int step, float lr, float beta1, float beta2, float eps, "
           "float weight_decay, bool decoupled, bool maximize) -> ()")
       .shape(check_adam)
-      .kernel(Key::cpu, adam_cpu)
       .batch(batch_of_parameters);
 }
 

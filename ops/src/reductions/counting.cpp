@@ -176,8 +176,10 @@ Tensor nonzero_static_composite(const Tensor& self, SymInt size, int64_t fill_va
 
 void define_counts(Library& lib) {
   lib.define("count_nonzero.dim_IntList(Tensor self, int[] dim) -> Tensor")
+      .tag(Tag::reduction)
       .composite(count_nonzero_composite);
   lib.define("count_nonzero(Tensor self, int? dim=None) -> Tensor")
+      .tag(Tag::reduction)
       .composite([](const Tensor& self, std::optional<int64_t> dim) {
         return count_nonzero_composite(self, dim ? Dims{*dim} : Dims());
       });

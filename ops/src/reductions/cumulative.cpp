@@ -1,4 +1,3 @@
-#include "cpu/cumulative.h"
 
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
@@ -18,16 +17,13 @@
 namespace strata {
 namespace {
 
-DType total_dtype(DType self, std::optional<DType> dtype) {
-  return dtype.value_or(is_floating(self) ? self : DType::int64);
-}
-
-TensorSpec running_spec(const TensorSpec& self, int64_t dim, std::optional<DType> dtype) {
+TensorSpec scan_spec(const TensorSpec& self, int64_t dim, std::optional<DType> dtype) {
   (void)wrap_dim(dim, self.dim());
   return {self.shape, total_dtype(self.dtype, dtype)};
 }
 
-/// See `cpu::recurrence`.
+/// `out[i] = terms[i] + factors[i] * out[i - 1]`, for floats. In `reverse` it is the transpose:
+/// `out[i] = terms[i] + factors[i + 1] * out[i + 1]`. Undefined `factors` are ones.
 Tensor recurrence(const Tensor& terms, const Tensor& factors, int64_t dim, bool reverse) {
   return call<"strata::recurrence">(terms, factors, dim, reverse);
 }
@@ -39,11 +35,11 @@ TensorSpec recurrence_spec(const TensorSpec& terms, const std::optional<TensorSp
     require_same_dtype({"terms", terms}, {"factors", *factors});
     require_shape({"factors", *factors}, terms.shape);
   }
-  return running_spec(terms, dim, std::nullopt);
+  return scan_spec(terms, dim, std::nullopt);
 }
 
 /// `x` moved one place along `dim`, with `first` in the place that this frees.
-Tensor delayed(const Tensor& x, int64_t dim, const Scalar& first) {
+Tensor shifted(const Tensor& x, int64_t dim, const Scalar& first) {
   if (x.dim() == 0) {
     return full_like(x, first);
   }
@@ -59,8 +55,8 @@ auto recurrence_vjp(VjpContext& context, Unused /*terms*/, const Tensor& factors
           reverse](const Tensor& grad, const Needs& needs) {
     Gradients grads = {recurrence(grad, factors.get(), dim, !reverse), Tensor()};
     if (needs[1]) {
-      grads[1] = reverse ? result.get() * delayed(grads[0], dim, 0)
-                         : grads[0] * delayed(result.get(), dim, 0);
+      grads[1] = reverse ? result.get() * shifted(grads[0], dim, 0)
+                         : grads[0] * shifted(result.get(), dim, 0);
     }
     return grads;
   };
@@ -70,7 +66,7 @@ auto recurrence_vjp(VjpContext& context, Unused /*terms*/, const Tensor& factors
 /// of range while their product is not, so they are float64, as the kernels' running products are.
 Tensor running_product_gradient(const Tensor& grad, const Tensor& self, int64_t dim) {
   const Tensor factors = to(to(self, grad.dtype()), DType::float64);
-  return delayed(cumprod(factors, dim), dim, 1) *
+  return shifted(cumprod(factors, dim), dim, 1) *
          recurrence(to(grad, DType::float64), factors, dim, true);
 }
 
@@ -86,29 +82,20 @@ Tensor product_gradient(const Tensor& grad, const Tensor& self, int64_t dim) {
   return running_product_gradient(expand_as(where(is_last, grad, 0), self), self, dim);
 }
 
-using RunningKernel = void (*)(const Tensor&, int64_t, const Tensor&);
-
 /// Defines `cumsum` or `cumprod`, and its in-place form.
-OpBuilder<Op> define_running(Library& lib, std::string_view name, RunningKernel kernel) {
+OpBuilder<Op> define_scan(Library& lib, std::string_view name) {
   auto functional =
       lib.define(fmt::format("{}(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor", name))
-          .shape(running_spec)
-          .kernel(Key::cpu,
-                  [kernel](const Tensor& self, int64_t dim, std::optional<DType> /*dtype*/,
-                           Tensor& out) { kernel(self, wrap_dim(dim, self.dim()), out); })
+          .shape(scan_spec)
           .tag(Tag::autocast_wide)
           .batch(batch_along("dim"));
   const Op pure = functional;
   define_written_form(lib, in_place_schema(pure.schema()), pure)
-      .kernel(Key::cpu, [pure](const Tensor& self, int64_t dim, std::optional<DType> dtype) {
-        check_destination(self.spec(), running_spec(self.spec(), dim, dtype), "self");
+      .default_kernel([pure](const Tensor& self, int64_t dim, std::optional<DType> dtype) {
+        check_destination(self.spec(), scan_spec(self.spec(), dim, dtype), "self");
         return copy_(self, pure.call({self, dim, dtype})[0].as<Tensor>());
       });
   return functional;
-}
-
-DType product_dtype(const ReductionCall& call) {
-  return total_dtype(call.self.dtype(), call.dtype);
 }
 
 }  // namespace
@@ -116,25 +103,20 @@ DType product_dtype(const ReductionCall& call) {
 void define_cumulative_ops(Builtins& libs) {
   libs.strata.define("recurrence(Tensor terms, Tensor? factors, int dim, bool reverse) -> Tensor")
       .shape(recurrence_spec)
-      .kernel(
-          Key::cpu,
-          [](const Tensor& terms, const Tensor& factors, int64_t dim, bool reverse, Tensor& out) {
-            cpu::recurrence(terms, factors, wrap_dim(dim, terms.dim()), reverse, out);
-          })
       .vjp(recurrence_vjp)
       .jvp(from_vjp)
       .batch(batch_along("dim"));
 
   Library& aten = libs.aten;
-  define_running(aten, "cumsum", cpu::cumsum)
+  define_scan(aten, "cumsum")
       .vjp([](const Tensor& grad, Unused, int64_t dim) { return recurrence(grad, {}, dim, true); })
       .tag(Tag::linear);
-  define_running(aten, "cumprod", cpu::cumprod).vjp(running_product_gradient).jvp(from_vjp);
+  define_scan(aten, "cumprod").vjp(running_product_gradient).jvp(from_vjp);
 
   define_reduction(aten, "prod(Tensor self, *, ScalarType? dtype=None) -> Tensor",
-                   {.result_dtype = product_dtype, .over_dims = "aten::prod.dim_int"})
-      .kernel(Key::cpu, [](const Tensor& self, std::optional<DType> /*dtype*/,
-                           Tensor& out) { cpu::prod(self, std::nullopt, out); })
+                   {.combine = Combine::multiply,
+                    .element_dtype = total_dtype,
+                    .over_dims = "aten::prod.dim_int"})
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Tensor& self) {
         return reshape(product_gradient(grad, flatten(self), 0), self.sym_sizes());
@@ -143,10 +125,7 @@ void define_cumulative_ops(Builtins& libs) {
   define_reduction(aten,
                    "prod.dim_int(Tensor self, int dim, bool keepdim=False, *, ScalarType? "
                    "dtype=None) -> Tensor",
-                   {.result_dtype = product_dtype})
-      .kernel(Key::cpu,
-              [](const Tensor& self, int64_t dim, bool /*keepdim*/, std::optional<DType> /*dtype*/,
-                 Tensor& out) { cpu::prod(self, wrap_dim(dim, self.dim()), out); })
+                   {.combine = Combine::multiply, .element_dtype = total_dtype})
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Tensor& self, int64_t dim, bool keepdim) {
         return product_gradient(ReducedDims(self.dim(), dim).align(grad, keepdim), self,

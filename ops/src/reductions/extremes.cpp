@@ -5,20 +5,17 @@
 #include <strata/kernels/views.h>
 
 #include "builtin.h"
-#include "cpu/reduce.h"
 #include "families/reduction.h"
 #include "support/precision.h"
 
 namespace strata {
 namespace {
 
-using cpu::Extreme;
 using TensorPair = std::tuple<Tensor, Tensor>;
 
-DType dtype_of_self(const ReductionCall& call) { return call.self.dtype(); }
-DType index_dtype(const ReductionCall& /*call*/) { return DType::int64; }
-DType truth_dtype(const ReductionCall& call) {
-  return call.self.dtype() == DType::uint8 ? DType::uint8 : DType::boolean;
+DType bool_dtype(DType /*self*/, std::optional<DType> /*dtype*/) { return DType::boolean; }
+DType truth_dtype(DType self, std::optional<DType> /*dtype*/) {
+  return self == DType::uint8 ? DType::uint8 : DType::boolean;
 }
 
 Tensor share_among_ties(const Tensor& grad, const Result& extreme, const Tensor& self,
@@ -43,15 +40,11 @@ Tensor send_to_index(std::span<const Tensor> grads, const ResultAt<1>& indices,
 }
 
 /// Defines `amax`, `max`, `max.dim` and `argmax`, or their counterparts for the minimum.
-void define_extreme(Library& aten, std::string_view name, Extreme which) {
+void define_extreme(Library& aten, std::string_view name, Combine which) {
   const auto over_dims =
       define_reduction(
           aten, fmt::format("a{}(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor", name),
-          {.result_dtype = dtype_of_self, .needs_elements = true})
-          .kernel(Key::cpu,
-                  [which](const Tensor& self, const Dims& dim, bool /*keepdim*/, Tensor& out) {
-                    cpu::extreme(which, self, ReducedDims(self.dim(), dim), out);
-                  })
+          {.combine = which, .needs_elements = true})
           .vjp(share_among_ties)
           .jvp(from_vjp)
           .typed<Tensor(const Tensor&, const Dims&, bool)>();
@@ -65,43 +58,27 @@ void define_extreme(Library& aten, std::string_view name, Extreme which) {
       fmt::format(
           "{}.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)",
           name),
-      {.result_dtype = dtype_of_self, .needs_elements = true, .has_indices = true})
-      .kernel(Key::cpu,
-              [which](const Tensor& self, int64_t dim, bool /*keepdim*/, Tensor& values,
-                      Tensor& indices) {
-                cpu::extreme(which, self, ReducedDims(self.dim(), dim), values, indices);
-              })
+      {.combine = which, .finish = Finish::value_and_index, .needs_elements = true})
       .vjp(send_to_index)
       .jvp(from_vjp);
 
   define_reduction(
       aten, fmt::format("arg{}(Tensor self, int? dim=None, bool keepdim=False) -> Tensor", name),
-      {.result_dtype = index_dtype, .needs_elements = true})
-      .tag(Tag::non_differentiable)
-      .kernel(Key::cpu, [which](const Tensor& self, std::optional<int64_t> dim, bool /*keepdim*/,
-                                Tensor& out) {
-        cpu::extreme(which, self, ReducedDims(self.dim(), dim), {}, out);
-      });
+      {.combine = which, .finish = Finish::index, .needs_elements = true})
+      .tag(Tag::non_differentiable);
 }
 
 /// Defines the overloads of `any`, which is the maximum of bools, or of `all`, the minimum.
-void define_truth(Library& aten, std::string_view name, Extreme which) {
-  const auto kernel = [which](const Tensor& self, const std::optional<Dims>& dim, bool /*keepdim*/,
-                              Tensor& out) {
-    if (self.numel() == 0) {
-      fill_(out, which == Extreme::min);
-    } else {
-      cpu::extreme(which, to(self, DType::boolean),
-                   ReducedDims(self.dim(), dim, EmptyDims::mean_none), out);
-    }
-  };
+void define_truth(Library& aten, std::string_view name, Combine which) {
   const auto over_dims =
       define_reduction(
           aten,
           fmt::format("{}.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor", name),
-          {.result_dtype = truth_dtype, .empty_dims = EmptyDims::mean_none})
+          {.combine = which,
+           .element_dtype = bool_dtype,
+           .value_dtype = truth_dtype,
+           .empty_dims = EmptyDims::mean_none})
           .tag(Tag::non_differentiable)
-          .kernel(Key::cpu, kernel)
           .typed<Tensor(const Tensor&, const std::optional<Dims>&, bool)>();
 
   aten.define(fmt::format("{}.dim(Tensor self, int dim, bool keepdim=False) -> Tensor", name))
@@ -149,10 +126,10 @@ Tensor any(const Tensor& self, const DimList& dim, bool keepdim) {
 }
 
 void define_extreme_ops(Builtins& libs) {
-  define_extreme(libs.aten, "max", Extreme::max);
-  define_extreme(libs.aten, "min", Extreme::min);
-  define_truth(libs.aten, "any", Extreme::max);
-  define_truth(libs.aten, "all", Extreme::min);
+  define_extreme(libs.aten, "max", Combine::max);
+  define_extreme(libs.aten, "min", Combine::min);
+  define_truth(libs.aten, "any", Combine::max);
+  define_truth(libs.aten, "all", Combine::min);
 }
 
 }  // namespace strata

@@ -7,13 +7,12 @@
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/reductions.h>
 #include <strata/kernels/views.h>
+#include <strata/ops/detail/scaled_sums.h>
 
 #include <cmath>
 #include <limits>
 
 #include "builtin.h"
-#include "cpu/distances.h"
-#include "cpu/safe_range.h"
 #include "families/reduction.h"
 #include "products/row_folding.h"
 #include "support/bounded.h"
@@ -66,7 +65,8 @@ Tensor rescaled_norm(const Tensor& x, double p, const Dims& dims) {
   return root_of_powers(sizes / unit) * unit;
 }
 
-Tensor kept_norm(const Tensor& x, double p, const ReducedDims& reduced) {
+Tensor kept_norm(const Tensor& x, double p, const ReducedDims& reduced,
+                 detail::RangeTest in_range) {
   const Dims dims = reduced.list();
   if (p == 0) {
     return sum(x != 0, dims, true);
@@ -77,18 +77,12 @@ Tensor kept_norm(const Tensor& x, double p, const ReducedDims& reduced) {
   if (std::isinf(p)) {
     return p > 0 ? amax(abs(x), dims, true) : amin(abs(x), dims, true);
   }
-  if (p == 2) {
-    if (const Tensor total = sum(x * x, dims, true); cpu::all_in_safe_range(total)) {
+  if (p == 2 && in_range != nullptr) {
+    if (const Tensor total = sum(x * x, dims, true); in_range(total)) {
       return sqrt(total);
     }
   }
   return rescaled_norm(x, p, dims);
-}
-
-void vector_norm_cpu(const Tensor& self, const Scalar& ord, const std::optional<Dims>& dim,
-                     bool /*keepdim*/, std::optional<DType> /*dtype*/, Tensor& out) {
-  const Tensor norms = kept_norm(widen(to(self, out.dtype())), ord.to<double>(), {self.dim(), dim});
-  copy_(out, view(norms, out.sym_sizes()));
 }
 
 /// The slopes are made of `x / norm`, which is in range whatever the size of `x`.
@@ -131,7 +125,7 @@ TensorSpec distances_shape(const TensorSpec& x1, const TensorSpec& x2, double p)
         "rows of one length",
         x1.shape, x2.shape);
   }
-  require_wide_floating({"x1", x1});
+  require_floating(x1.dtype, "x1");
   require_same_dtype({"x1", x1}, {"x2", x2});
   check_order(p);
   return {joined(common_batch(x1.shape, x2.shape, "x1", "x2"),
@@ -151,6 +145,7 @@ TensorSpec cdist_shape(const TensorSpec& x1, const TensorSpec& x2, double p,
 TensorSpec cdist_backward_shape(const TensorSpec& grad_output, const TensorSpec& x1,
                                 const TensorSpec& x2, double p, const TensorSpec& distances) {
   Shape shape = distances_shape(x1, x2, p).shape;
+  require_wide_floating({"x1", x1});
   for (const NamedSpec x : {NamedSpec{"grad_output", grad_output}, {"cdist", distances}}) {
     require_shape(x, shape);
     require_same_dtype({"x1", x1}, x);
@@ -159,19 +154,37 @@ TensorSpec cdist_backward_shape(const TensorSpec& grad_output, const TensorSpec&
   return {shape, x1.dtype};
 }
 
+Tensor cdist_forward(const Tensor& x1, const Tensor& x2, double p,
+                     std::optional<int64_t> compute_mode) {
+  return call<"aten::_cdist_forward">(x1, x2, p, compute_mode);
+}
+
 Tensor cdist_backward(const Tensor& grad, const Tensor& x1, const Tensor& x2, double p,
                       const Tensor& distances) {
   return call<"aten::_cdist_backward">(grad, x1, x2, p, distances);
 }
 
-auto cdist_vjp() {
-  return per_argument(
-      [](const Tensor& grad, const Result& distances, const Tensor& x1, const Tensor& x2,
-         double p) { return cdist_backward(grad, x1, x2, p, distances); },
-      [](const Tensor& grad, const Result& distances, const Tensor& x1, const Tensor& x2,
-         double p) {
-        return cdist_backward(transpose(grad, -2, -1), x2, x1, p, transpose(distances, -2, -1));
-      });
+/// Distances that were rounded to a half type no longer tell which difference was the greatest, and
+/// may have overflowed, so those are measured again.
+auto cdist_vjp(VjpContext& context, const Tensor& x1, const Tensor& x2, double p) {
+  const bool is_rounded = is_half_precision(x1.dtype());
+  return [x1 = context.save(x1), x2 = context.save(x2), p, is_rounded,
+          result = is_rounded ? Saved() : context.save_result()](const Tensor& grad,
+                                                                 const Needs& needs) {
+    const Tensor a = widen(x1.get());
+    const Tensor b = widen(x2.get());
+    const Tensor wide_grad = widen(grad);
+    const Tensor distances = is_rounded ? cdist_forward(a, b, p, std::nullopt) : result.get();
+    Gradients grads(2);
+    if (needs[0]) {
+      grads[0] = cdist_backward(wide_grad, a, b, p, distances);
+    }
+    if (needs[1]) {
+      grads[1] =
+          cdist_backward(transpose(wide_grad, -2, -1), b, a, p, transpose(distances, -2, -1));
+    }
+    return grads;
+  };
 }
 
 /// Differentiates the sum, over the rows of `x2`, of `g * slope`, where
@@ -219,13 +232,12 @@ Tensor cdist_composite(const Tensor& x1, const Tensor& x2, double p,
   require_floating(x1.dtype(), "x1");
   require_same_dtype({"x1", x1.spec()}, {"x2", x2.spec()});
   const auto distances = [&](const Tensor& a, const Tensor& b, const Shape& /*batch*/) {
-    return call<"aten::_cdist_forward">(widen(a), widen(b), p, compute_mode);
+    return cdist_forward(a, b, p, compute_mode);
   };
   const Shape batch = common_batch(x1.sym_sizes(), x2.sym_sizes(), "x1", "x2");
   const bool folds = std::min(x1.dim(), x2.dim()) >= 2 &&
                      !is_cheap_to_expand(x1.sym_sizes(), x2.sym_sizes(), batch);
-  return to(folds ? pair_rows_folded(x1, x2, batch, distances) : distances(x1, x2, batch),
-            x1.dtype());
+  return folds ? pair_rows_folded(x1, x2, batch, distances) : distances(x1, x2, batch);
 }
 
 /// A side without a batch is broadcast, which `cdist` does without copying it.
@@ -248,7 +260,7 @@ Tensor upper_triangle(SymInt size, Device device) {
 /// Measures a band of rows at a time against the later ones, and cuts out the pairs with views. The
 /// whole square, and indices into it, would take many times the memory of the result.
 Tensor pdist_by_bands(const Tensor& self, double p) {
-  const Tensor points = widen(self);
+  const Tensor points = widen(self);  // The gradients of all the bands add up here.
   const int64_t size = points.size(0);
   const int64_t height = std::max<int64_t>(small_temporary / 8 / size, 1);
   std::vector<Tensor> rows;
@@ -283,6 +295,13 @@ Tensor pdist_composite(const Tensor& self, double p) {
 
 }  // namespace
 
+void detail::write_vector_norm(const Tensor& self, double p, const std::optional<Dims>& dim,
+                               RangeTest in_range, const Tensor& out) {
+  const Tensor norms =
+      kept_norm(to(self, accumulation_dtype(out.dtype())), p, {self.dim(), dim}, in_range);
+  copy_(out, view(norms, out.sym_sizes()));
+}
+
 Tensor linalg_vector_norm(const Tensor& self, const Scalar& ord, const DimList& dim, bool keepdim,
                           std::optional<DType> dtype) {
   return call<"aten::linalg_vector_norm">(self, ord, std::optional(dim.dims), keepdim, dtype);
@@ -300,25 +319,24 @@ void define_norm_ops(Builtins& libs) {
       .tag(Tag::reduction)
       .tag(Tag::autocast_wide)
       .shape(vector_norm_shape)
-      .kernel(Key::cpu, vector_norm_cpu)
+      .default_kernel([](const Tensor& self, const Scalar& ord, const std::optional<Dims>& dim,
+                         bool /*keepdim*/, std::optional<DType> /*dtype*/, Tensor& out) {
+        detail::write_vector_norm(self, ord.to<double>(), dim, nullptr, out);
+      })
       .vjp(vector_norm_vjp)
       .jvp(from_vjp)
       .batch(batch_reduction);
 
   aten.define("_cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor")
       .shape(cdist_shape)
-      .kernel(Key::cpu, [](const Tensor& x1, const Tensor& x2, double p,
-                           std::optional<int64_t> /*compute_mode*/,
-                           Tensor& out) { cpu::cdist(x1, x2, p, out); })
       .tag(Tag::autocast_wide)
-      .vjp(cdist_vjp())
+      .vjp(cdist_vjp)
       .jvp(from_vjp)
       .batch(cdist_batch);
   aten.define(
           "_cdist_backward(Tensor grad_output, Tensor x1, Tensor x2, float p, Tensor cdist) -> "
           "Tensor")
       .shape(cdist_backward_shape)
-      .kernel(Key::cpu, cpu::cdist_backward)
       .vjp(cdist_backward_vjp)
       .jvp(from_vjp)
       .batch(batch_as_leading);

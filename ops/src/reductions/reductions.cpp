@@ -2,13 +2,12 @@
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/reductions.h>
 #include <strata/kernels/views.h>
+#include <strata/ops/detail/scaled_sums.h>
 
 #include <algorithm>
 #include <limits>
 
 #include "builtin.h"
-#include "cpu/reduce.h"
-#include "cpu/safe_range.h"
 #include "families/reduction.h"
 #include "support/checks.h"
 #include "support/precision.h"
@@ -16,31 +15,11 @@
 namespace strata {
 namespace {
 
-DType sum_dtype(const ReductionCall& call) {
-  return call.dtype.value_or(is_floating(call.self.dtype()) ? call.self.dtype() : DType::int64);
-}
+using detail::Dispersion;
 
-DType mean_dtype(const ReductionCall& call) {
-  if (call.dtype) {
-    require_floating(*call.dtype, "dtype");
-    return *call.dtype;
-  }
-  require_floating(call.self.dtype(), "self");
-  return call.self.dtype();
-}
-
-using TotalKernel = void (*)(const Tensor&, const ReducedDims&, const Tensor&);
-
-auto over_everything(TotalKernel kernel) {
-  return [kernel](const Tensor& self, std::optional<DType> /*dtype*/, Tensor& out) {
-    kernel(self, ReducedDims(self.dim()), out);
-  };
-}
-
-auto over_dims(TotalKernel kernel) {
-  return [kernel](const Tensor& self, const std::optional<Dims>& dim, bool /*keepdim*/,
-                  std::optional<DType> /*dtype*/,
-                  Tensor& out) { kernel(self, ReducedDims(self.dim(), dim), out); };
+DType mean_dtype(DType self, std::optional<DType> dtype) {
+  require_floating(dtype.value_or(self), dtype ? "dtype" : "self");
+  return dtype.value_or(self);
 }
 
 enum class Share : uint8_t { whole, even };
@@ -107,38 +86,10 @@ Tensor power_of_two_near(const Tensor& sizes) {
   return pow(2, clamp(floor(log2(sizes)), 2 - limit, limit - 1));
 }
 
-enum class Spread : uint8_t { variance, deviation };
-
-TensorSpec spread_shape(const TensorSpec& self, const std::optional<Dims>& dim,
-                        Unused /*correction*/, bool keepdim) {
+TensorSpec dispersion_shape(const TensorSpec& self, const std::optional<Dims>& dim,
+                            Unused /*correction*/, bool keepdim) {
   require_floating(self.dtype, "self");
   return {ReducedDims(self.dim(), dim).result_shape(self.shape, keepdim), self.dtype};
-}
-
-template <Spread Kind>
-void spread_cpu(const Tensor& self, const std::optional<Dims>& dim,
-                const std::optional<Scalar>& correction, bool /*keepdim*/, Tensor& out) {
-  const ReducedDims reduced(self.dim(), dim);
-  const Dims dims = reduced.list();
-  const auto sum_of_squares = [&](const Tensor& x) {
-    return sum(pow_(deviations(x, dims), 2), dims, true);
-  };
-  const Tensor x = widen(self);
-  Tensor total = sum_of_squares(x);
-  Tensor unit;
-  if (x.numel() > 0 && !cpu::all_in_safe_range(total)) {
-    unit = power_of_two_near(amax(abs(x), dims, true));
-    total = sum_of_squares(x / unit);
-  }
-  Tensor result =
-      total / degrees_of_freedom(reduced.count(self.sym_sizes()), correction.value_or(1));
-  if constexpr (Kind == Spread::deviation) {
-    result = sqrt(result);
-  }
-  if (unit.defined()) {
-    result = Kind == Spread::variance ? result * unit * unit : result * unit;
-  }
-  copy_(out, view(result, out.sym_sizes()));
 }
 
 Tensor var_vjp(const Tensor& grad, const Tensor& self, const std::optional<Dims>& dim,
@@ -180,7 +131,7 @@ auto with_mean(const Op& spread) {
 /// Defines the three overloads of `var`, `std` or their forms with a mean, which return `R`.
 /// Gives the general one, which the others call, to be completed.
 template <class R>
-auto define_spread(Library& aten, std::string_view name) {
+auto define_dispersion_overloads(Library& aten, std::string_view name) {
   using Signature =
       R(const Tensor&, const std::optional<Dims>&, const std::optional<Scalar>&, bool);
   const std::string_view results = std::is_same_v<R, Pair> ? "(Tensor, Tensor)" : "Tensor";
@@ -206,15 +157,21 @@ auto define_spread(Library& aten, std::string_view name) {
   return builder;
 }
 
-template <Spread Kind, class Vjp>
-void define_spreads(Library& aten, std::string_view name, Vjp vjp) {
-  const Op spread = define_spread<Tensor>(aten, name)
-                        .shape(spread_shape)
-                        .kernel(Key::cpu, spread_cpu<Kind>)
-                        .vjp(vjp)
-                        .jvp(from_vjp)
-                        .batch(batch_reduction);
-  define_spread<Pair>(aten, fmt::format("{}_mean", name)).composite(with_mean(spread));
+template <class Vjp>
+void define_dispersion(Library& aten, std::string_view name, Dispersion kind, Vjp vjp) {
+  const Op spread =
+      define_dispersion_overloads<Tensor>(aten, name)
+          .shape(dispersion_shape)
+          .default_kernel([kind](const Tensor& self, const std::optional<Dims>& dim,
+                                 const std::optional<Scalar>& correction, bool /*keepdim*/,
+                                 Tensor& out) {
+            detail::write_dispersion(kind, self, dim, correction.value_or(1), nullptr, out);
+          })
+          .vjp(vjp)
+          .jvp(from_vjp)
+          .batch(batch_reduction);
+  define_dispersion_overloads<Pair>(aten, fmt::format("{}_mean", name))
+      .composite(with_mean(spread));
 }
 
 Tensor logsumexp_composite(const Tensor& self, const Dims& dim, bool keepdim) {
@@ -231,6 +188,30 @@ Tensor logsumexp_composite(const Tensor& self, const Dims& dim, bool keepdim) {
 }
 
 }  // namespace
+
+void detail::write_dispersion(Dispersion kind, const Tensor& self, const std::optional<Dims>& dim,
+                              const Scalar& correction, RangeTest in_range, const Tensor& out) {
+  const ReducedDims reduced(self.dim(), dim);
+  const Dims dims = reduced.list();
+  const auto sum_of_squares = [&](const Tensor& x) {
+    return sum(pow_(deviations(x, dims), 2), dims, true);
+  };
+  const Tensor x = widen(self);
+  Tensor total = in_range != nullptr || x.numel() == 0 ? sum_of_squares(x) : Tensor();
+  Tensor unit;
+  if (x.numel() > 0 && (in_range == nullptr || !in_range(total))) {
+    unit = power_of_two_near(amax(abs(x), dims, true));
+    total = sum_of_squares(x / unit);
+  }
+  Tensor result = total / degrees_of_freedom(reduced.count(self.sym_sizes()), correction);
+  if (kind == Dispersion::standard_deviation) {
+    result = sqrt(result);
+  }
+  if (unit.defined()) {
+    result = kind == Dispersion::variance ? result * unit * unit : result * unit;
+  }
+  copy_(out, view(result, out.sym_sizes()));
+}
 
 Tensor sum(const Tensor& self, std::optional<DType> dtype) {
   return call<"aten::sum">(self, dtype);
@@ -269,36 +250,36 @@ Tensor logsumexp(const Tensor& self, const DimList& dim, bool keepdim) {
 
 void define_reduction_ops(Builtins& libs) {
   Library& aten = libs.aten;
-  define_reduction(aten, "sum(Tensor self, *, ScalarType? dtype=None) -> Tensor",
-                   {.result_dtype = sum_dtype, .over_dims = "aten::sum.dim_IntList"})
-      .kernel(Key::cpu, over_everything(cpu::sum))
+  define_reduction(
+      aten, "sum(Tensor self, *, ScalarType? dtype=None) -> Tensor",
+      {.combine = Combine::add, .element_dtype = total_dtype, .over_dims = "aten::sum.dim_IntList"})
       .tag(Tag::autocast_wide)
       .tag(Tag::linear)
       .vjp(spread_gradient(Share::whole));
   define_reduction(aten,
                    "sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? "
                    "dtype=None) -> Tensor",
-                   {.result_dtype = sum_dtype})
-      .kernel(Key::cpu, over_dims(cpu::sum))
+                   {.combine = Combine::add, .element_dtype = total_dtype})
       .tag(Tag::autocast_wide)
       .tag(Tag::linear)
       .vjp(spread_gradient(Share::whole));
   define_reduction(aten, "mean(Tensor self, *, ScalarType? dtype=None) -> Tensor",
-                   {.result_dtype = mean_dtype, .over_dims = "aten::mean.dim"})
-      .kernel(Key::cpu, over_everything(cpu::mean))
+                   {.combine = Combine::add,
+                    .finish = Finish::mean,
+                    .element_dtype = mean_dtype,
+                    .over_dims = "aten::mean.dim"})
       .tag(Tag::linear)
       .vjp(spread_gradient(Share::even));
   define_reduction(
       aten,
       "mean.dim(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
-      {.result_dtype = mean_dtype})
-      .kernel(Key::cpu, over_dims(cpu::mean))
+      {.combine = Combine::add, .finish = Finish::mean, .element_dtype = mean_dtype})
       .tag(Tag::linear)
       .vjp(spread_gradient(Share::even));
 
   aten.define("sum_to_size(Tensor self, SymInt[] size) -> Tensor").composite(sum_to_size_composite);
-  define_spreads<Spread::variance>(aten, "var", var_vjp);
-  define_spreads<Spread::deviation>(aten, "std", std_vjp);
+  define_dispersion(aten, "var", Dispersion::variance, var_vjp);
+  define_dispersion(aten, "std", Dispersion::standard_deviation, std_vjp);
   aten.define("logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor")
       .tag(Tag::reduction)
       .tag(Tag::autocast_wide)

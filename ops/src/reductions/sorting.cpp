@@ -1,4 +1,3 @@
-#include "cpu/sorting.h"
 
 #include <strata/core/promotion.h>
 #include <strata/kernels/batching.h>
@@ -11,7 +10,6 @@
 #include <string>
 
 #include "builtin.h"
-#include "cpu/advanced_indexing.h"
 #include "families/view.h"
 #include "support/checks.h"
 
@@ -41,7 +39,8 @@ SpecPair topk_spec(const TensorSpec& self, SymInt k, int64_t dim) {
   return {{shape, self.dtype}, {shape, DType::int64}};
 }
 
-Tensor send_back(const Tensor& grad, const Tensor& indices, const TensorSpec& self, int64_t dim) {
+Tensor unsort_gradient(const Tensor& grad, const Tensor& indices, const TensorSpec& self,
+                       int64_t dim) {
   return scatter(expanded_zeros(grad, self.shape), dim, indices, grad);
 }
 
@@ -53,20 +52,19 @@ BatchResult topk_batch(const BatchCall& call) {
   return batch_along("dim")(call);
 }
 
-bool is_right(bool right, const Side& side) {
+void check_side(bool right, const Side& side) {
   if (side && side != "left" && side != "right") {
     throw ValueError("argument 'side' is '{}', but must be left or right", *side);
   }
   if (right && side == "left") {
     throw ValueError("argument 'right' is true, but 'side' is left; give only one of them");
   }
-  return right || side == "right";
 }
 
 TensorSpec searchsorted_spec(const TensorSpec& sequence, const TensorSpec& self, bool out_int32,
                              bool right, const Side& side,
                              const std::optional<TensorSpec>& sorter) {
-  is_right(right, side);
+  check_side(right, side);
   const auto rows_of = [](const TensorSpec& x) {
     return Shape(x.shape.begin(), x.shape.end() - 1);
   };
@@ -89,16 +87,6 @@ TensorSpec searchsorted_spec(const TensorSpec& sequence, const TensorSpec& self,
                      sequence.shape.back());
   }
   return {self.shape, out_int32 ? DType::int32 : DType::int64};
-}
-
-void searchsorted_cpu(const Tensor& sequence, const Tensor& self, bool /*out_int32*/, bool right,
-                      const Side& side, const Tensor& sorter, Tensor& out) {
-  const Tensor sorted =
-      sorter.defined()
-          ? cpu::SelectedElements(sequence, sequence.dim() - 1, sorter, "sorter").read()
-          : sequence;
-  const DType dtype = promoted_dtype(sequence.spec(), self.spec());
-  cpu::searchsorted(to(sorted, dtype), to(self, dtype), is_right(right, side), out);
 }
 
 BatchResult searchsorted_batch(const BatchCall& call) {
@@ -135,10 +123,8 @@ void define_sorting_ops(Builtins& libs) {
   lib.define(
          "sort(Tensor self, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)")
       .shape(sort_spec)
-      .kernel(Key::cpu, [](const Tensor& self, int64_t dim, bool descending, Tensor& values,
-                           Tensor& indices) { cpu::sort(self, dim, descending, values, indices); })
       .vjp([](std::span<const Tensor> grads, const ResultAt<1>& indices, const TensorSpec& self,
-              int64_t dim) { return send_back(grads[0], indices, self, dim); })
+              int64_t dim) { return unsort_gradient(grads[0], indices, self, dim); })
       .jvp(from_vjp)
       .batch(batch_along("dim"));
   lib.define(
@@ -160,11 +146,8 @@ void define_sorting_ops(Builtins& libs) {
          "topk(Tensor self, SymInt k, int dim=-1, bool largest=True, bool sorted=True) -> (Tensor "
          "values, Tensor indices)")
       .shape(topk_spec)
-      .kernel(Key::cpu, [](const Tensor& self, SymInt /*k*/, int64_t dim, bool largest,
-                           bool /*sorted*/, Tensor& values,
-                           Tensor& indices) { cpu::sort(self, dim, largest, values, indices); })
       .vjp([](std::span<const Tensor> grads, const ResultAt<1>& indices, const TensorSpec& self,
-              SymInt /*k*/, int64_t dim) { return send_back(grads[0], indices, self, dim); })
+              SymInt /*k*/, int64_t dim) { return unsort_gradient(grads[0], indices, self, dim); })
       .jvp(from_vjp)
       .batch(topk_batch);
 
@@ -173,7 +156,6 @@ void define_sorting_ops(Builtins& libs) {
          "right=False, str? side=None, Tensor? sorter=None) -> Tensor")
       .tag(Tag::non_differentiable)
       .shape(searchsorted_spec)
-      .kernel(Key::cpu, searchsorted_cpu)
       .batch(searchsorted_batch);
   lib.define(
          "searchsorted.Scalar(Tensor sorted_sequence, Scalar self, *, bool out_int32=False, bool "

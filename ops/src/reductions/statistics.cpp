@@ -73,17 +73,19 @@ Tensor middle_of_all(const Tensor& self, Nan nan) {
   }
   const Tensor ties = self == value;
   const Tensor zero = where(ties & isfinite(value), self - value, 0);
-  return round_to(value + (sum(widen(zero)) / clamp_min(sum(ties), 1)), self.dtype());
+  return round_to(value + (sum(zero, accumulation_dtype(self.dtype())) / clamp_min(sum(ties), 1)),
+                  self.dtype());
 }
 
 void define_median(Library& lib, std::string_view name, Nan nan) {
-  lib.define(fmt::format("{}(Tensor self) -> Tensor", name)).composite([nan](const Tensor& self) {
-    return middle_of_all(self, nan);
-  });
+  lib.define(fmt::format("{}(Tensor self) -> Tensor", name))
+      .tag(Tag::reduction)
+      .composite([nan](const Tensor& self) { return middle_of_all(self, nan); });
   lib
       .define(fmt::format(
           "{}.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)",
           name))
+      .tag(Tag::reduction)
       .composite([nan](const Tensor& self, int64_t dim, bool keepdim) {
         return middle(self, dim, keepdim, nan);
       });
@@ -144,6 +146,7 @@ void define_quantile(Library& lib, std::string_view name, Nan nan) {
             R"({}{}, int? dim=None, bool keepdim=False, *, str interpolation="linear") -> Tensor)",
             name, form))
         .tag(Tag::autocast_wide)
+        .tag(Tag::reduction)
         .composite([nan](const Op& /*op*/, Arguments args) {
           const auto& self = args[0].as<Tensor>();
           require_wide_floating({"self", self.spec()});
@@ -186,6 +189,7 @@ void define_statistics_ops(Builtins& libs) {
   lib.define(
          "kthvalue(Tensor self, SymInt k, int dim=-1, bool keepdim=False) -> (Tensor values, "
          "Tensor indices)")
+      .tag(Tag::reduction)
       .composite(kthvalue_composite);
   define_median(lib, "median", Nan::spreads);
   define_median(lib, "nanmedian", Nan::is_skipped);
@@ -194,15 +198,18 @@ void define_statistics_ops(Builtins& libs) {
   lib.define("msort(Tensor self) -> Tensor").composite(msort_composite);
   lib.define(
          "aminmax(Tensor self, *, int? dim=None, bool keepdim=False) -> (Tensor min, Tensor max)")
+      .tag(Tag::reduction)
       .composite(aminmax_composite);
   lib.define(
          "nansum(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> "
          "Tensor")
+      .tag(Tag::reduction)
       .composite(nansum_composite)
       .tag(Tag::autocast_wide);
   lib.define(
          "nanmean(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> "
          "Tensor")
+      .tag(Tag::reduction)
       .composite(nanmean_composite);
 }
 

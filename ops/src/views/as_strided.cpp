@@ -4,8 +4,6 @@
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/views.h>
 
-#include <algorithm>
-
 #include "builtin.h"
 #include "families/in_place.h"
 #include "families/view.h"
@@ -53,14 +51,14 @@ void add_into(const Tensor& target, const Tensor& values) {
   }
 }
 
-void strided_sum_cpu(const Tensor& values, const Shape& stride, SymInt storage_offset,
-                     SymInt /*extent*/, Tensor& out) {
+void strided_sum_kernel(const Tensor& values, const Shape& stride, SymInt storage_offset,
+                        SymInt /*extent*/, Tensor& out) {
   add_into(as_strided(zero_(out), values.sym_sizes(), stride, storage_offset), values);
 }
 
-/// Two geometries over the least stretch of storage that holds them both.
-struct SharedStretch {
-  SharedStretch(TensorSpec whole_spec, TensorSpec part_spec)
+/// Two geometries over the least range of storage that holds them both.
+struct StorageRange {
+  StorageRange(TensorSpec whole_spec, TensorSpec part_spec)
       : whole(std::move(whole_spec)), part(std::move(part_spec)) {
     const SymInt start = sym_min(whole.offset, part.offset);
     whole.offset -= start;
@@ -75,14 +73,13 @@ struct SharedStretch {
 
 Tensor as_strided_vjp(const Tensor& grad, const TensorSpec& self, const Shape& size,
                       const Shape& stride, Offset storage_offset) {
-  const SharedStretch stretch(self, as_strided_spec(self, size, stride, storage_offset));
-  Tensor result = view_with(strided_sum(grad, stretch.part, stretch.extent), stretch.whole);
+  const StorageRange range(self, as_strided_spec(self, size, stride, storage_offset));
+  Tensor result = view_with(strided_sum(grad, range.part, range.extent), range.whole);
   if (!self.may_self_overlap()) {
     return result;
   }
   // Elements of `self` that share an address share its gradient.
-  return result /
-         view_with(strided_sum(ones_like(result), stretch.whole, stretch.extent), stretch.whole);
+  return result / view_with(strided_sum(ones_like(result), range.whole, range.extent), range.whole);
 }
 
 /// The result keeps the geometry of `self`, since that is what gives the other geometry its
@@ -105,15 +102,15 @@ TensorSpec as_strided_scatter_spec(const Tensor& self, const TensorSpec& src, co
   return result;
 }
 
-Tensor as_strided_scatter_cpu(const Tensor& self, const Tensor& src, const Shape& size,
-                              const Shape& stride, Offset storage_offset) {
+Tensor as_strided_scatter_kernel(const Tensor& self, const Tensor& src, const Shape& size,
+                                 const Shape& stride, Offset storage_offset) {
   const TensorSpec spec = as_strided_scatter_spec(self, src.spec(), size, stride, storage_offset);
   const TensorSpec part = as_strided_spec(spec, size, stride, storage_offset);
   const Tensor source =
       self.spec().may_self_overlap() ? clone(self, MemoryFormat::contiguous) : self;
-  const int64_t bytes = sym_max(spec.extent(), part.extent()).guard() * element_size(spec.dtype);
-  Tensor out(spec, Storage::allocate(bytes));
-  std::copy_n(source.storage().borrowed_data(), bytes, out.storage().borrowed_data());
+  const TensorSpec memory({sym_max(spec.extent(), part.extent())}, spec.dtype);
+  Tensor out =
+      copy_(Tensor::allocate(memory, self.device()), source.make_view(memory)).make_view(spec);
   copy_(out.make_view(part), src);
   return out;
 }
@@ -122,7 +119,7 @@ Gradients as_strided_scatter_vjp(const Tensor& grad, const TensorSpec& self, Unu
                                  const Shape& size, const Shape& stride, Offset storage_offset) {
   const TensorSpec result = scatter_result(self);
   const auto [whole, part, extent] =
-      SharedStretch(result, as_strided_spec(result, size, stride, storage_offset));
+      StorageRange(result, as_strided_spec(result, size, stride, storage_offset));
   const Tensor laid_out = strided_sum(grad, whole, extent);
   const Tensor outside_part =
       as_strided_scatter(laid_out, expanded_zeros(grad, size), size, stride, part.offset);
@@ -155,21 +152,21 @@ BatchResult strided_sum_batch(const BatchCall& call) {
   return {{view(sums[0].as<Tensor>(), {call.batch_size, extent})}};
 }
 
-/// Scatters into a new buffer, in which each example has a stretch of its own.
+/// Scatters into a new buffer, in which each example has a range of its own.
 BatchResult as_strided_scatter_batch(const BatchCall& call) {
   const SymInt count = call.batch_size;
   const TensorSpec& whole = example_result(call);
   const TensorSpec part = as_strided_spec(whole, call.args[2].as<Shape>(), call.args[3].as<Shape>(),
                                           call.args[4].as<Offset>());
   const SymInt extent = sym_max(whole.extent(), part.extent());
-  const Tensor stretches = clone(
+  const Tensor ranges = clone(
       example_spec(call, 0).may_self_overlap()
           ? batch_first(call, 0)
           : as_strided(call.args[0].as<Tensor>(), {count, extent}, {batch_stride(call), 1}, 0),
       MemoryFormat::contiguous);
   const TensorSpec parts = repeated(part, count, extent);
   const Tensor written =
-      as_strided_scatter(stretches, batch_first(call, 1), parts.shape, parts.strides, parts.offset);
+      as_strided_scatter(ranges, batch_first(call, 1), parts.shape, parts.strides, parts.offset);
   return {{view_with(written, repeated(whole, count, extent))}};
 }
 
@@ -195,9 +192,8 @@ void define_as_strided_ops(Builtins& libs) {
       .shape([](const TensorSpec& self, const Shape& size, const Shape& stride, Offset offset) {
         return as_strided_spec(self, size, stride, offset).like(self.dtype);
       })
-      .kernel(Key::cpu,
-              [](const Tensor& self, const Shape& size, const Shape& stride, Offset offset,
-                 Tensor& out) { copy_(out, as_strided(self, size, stride, offset)); })
+      .default_kernel([](const Tensor& self, const Shape& size, const Shape& stride, Offset offset,
+                         Tensor& out) { copy_(out, as_strided(self, size, stride, offset)); })
       .vjp(as_strided_vjp)
       .jvp(from_vjp)
       .batch(as_strided_batch);
@@ -208,7 +204,7 @@ void define_as_strided_ops(Builtins& libs) {
           "SymInt? storage_offset=None) -> Tensor")
       .tag(Tag::addresses_storage)
       .shape(as_strided_scatter_spec)
-      .kernel(Key::cpu, as_strided_scatter_cpu)
+      .default_kernel(as_strided_scatter_kernel)
       .vjp(as_strided_scatter_vjp)
       .jvp(from_vjp)
       .batch(as_strided_scatter_batch);
@@ -220,7 +216,7 @@ void define_as_strided_ops(Builtins& libs) {
       .shape([](const TensorSpec& values, Unused, Unused, SymInt extent) {
         return TensorSpec({extent}, values.dtype);
       })
-      .kernel(Key::cpu, strided_sum_cpu)
+      .default_kernel(strided_sum_kernel)
       .vjp([](const Tensor& grad, const TensorSpec& values, const Shape& stride, SymInt offset) {
         // A copy, so that the offset counts from the gradient's first element.
         return as_strided(clone(grad, MemoryFormat::contiguous), values.shape, stride, offset);

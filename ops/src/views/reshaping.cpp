@@ -260,7 +260,7 @@ void define_reshaping_ops(Builtins& libs) {
       .tag(Tag::addresses_storage)
       .tag(Tag::uninitialized)
       .shape(resize_spec)
-      .kernel(Key::cpu, resize_kernel);
+      .default_kernel(resize_kernel);
 }
 
 Tensor view(const Tensor& self, const Shape& size) { return call<"aten::view">(self, size); }

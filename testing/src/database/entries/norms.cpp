@@ -76,7 +76,7 @@ Entries norms() {
   const DTypes wide = {DType::float32, DType::float64};
   return {
       {"aten::linalg_vector_norm", vector_norm, floating_dtypes},
-      {"aten::_cdist_forward", cdist, wide},
+      {"aten::_cdist_forward", cdist, floating_dtypes},
       {"aten::_cdist_backward", cdist_backward, wide},
       {"strata::standardize", standardize, wide},
       {"strata::standardize_backward", standardize_backward, wide},

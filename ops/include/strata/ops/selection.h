@@ -7,6 +7,8 @@
 #include <optional>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 /// A `Tensor?[] indices` argument, as a shape rule takes it.
@@ -57,3 +59,5 @@ struct Selection {
 };
 
 }  // namespace strata
+
+#pragma GCC visibility pop

@@ -2,15 +2,10 @@
 #include <strata/kernels/copy.h>
 #include <strata/kernels/cumulative.h>
 #include <strata/kernels/indexing.h>
-#include <strata/kernels/parallel.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/views.h>
 
-#include <cmath>
-#include <span>
-
 #include "builtin.h"
-#include "cpu/staging.h"
 #include "indexing/positions.h"
 #include "support/checks.h"
 #include "support/precision.h"
@@ -19,37 +14,6 @@ namespace strata {
 namespace {
 
 using TensorPair = std::tuple<Tensor, Tensor>;
-
-template <class T>
-void find_leaders(std::span<const T> row, bool largest, int64_t* leaders) {
-  int64_t leader = 0;
-  for (int64_t i = 0; i < std::ssize(row); ++i) {
-    const T x = row[i];
-    if (std::isnan(x) || (largest ? x >= row[leader] : x <= row[leader])) {
-      leader = i;
-    }
-    leaders[i] = leader;
-  }
-}
-
-void leaders_cpu(const Tensor& self, int64_t dim, bool largest, Tensor& out) {
-  if (out.numel() == 0) {
-    return;
-  }
-  const Tensor destination = transpose(at_least_1d(out), dim, -1);
-  const Tensor leaders = Tensor::allocate({destination.sym_sizes(), DType::int64});
-  const int64_t length = leaders.size(-1);
-  cpu::visit_accumulator(self.dtype(), [&]<class T>(std::type_identity<T>) {
-    const Tensor rows = cpu::staged_contiguous<T>(transpose(at_least_1d(self), dim, -1));
-    parallel_for(out.numel() / length, 1 + ((1 << 14) / length), [&](int64_t begin, int64_t end) {
-      for (int64_t first = begin * length; first < end * length; first += length) {
-        find_leaders<T>({rows.borrowed_data<T>() + first, static_cast<size_t>(length)}, largest,
-                        leaders.borrowed_data<int64_t>() + first);
-      }
-    });
-  });
-  copy_(destination, leaders);
-}
 
 TensorPair running_extremes(const Tensor& self, int64_t dim, bool largest) {
   const Tensor leaders = call<"strata::running_leaders">(self, dim, largest);
@@ -77,14 +41,14 @@ Tensor logcumsumexp_composite(const Tensor& self, int64_t dim) {
 
 }  // namespace
 
-void define_running_extreme_ops(Builtins& libs) {
+void define_cumulative_extreme_ops(Builtins& libs) {
+  // For each element, the index of the last extreme or NaN up to it.
   libs.strata.define("running_leaders(Tensor self, int dim, bool largest) -> Tensor")
       .tag(Tag::non_differentiable)
       .shape([](const TensorSpec& self, int64_t dim) {
         (void)wrap_dim(dim, self.dim());
         return TensorSpec(self.shape, DType::int64);
       })
-      .kernel(Key::cpu, leaders_cpu)
       .batch(batch_along("dim"));
   Library& lib = libs.aten;
   lib.define("cummax(Tensor self, int dim) -> (Tensor values, Tensor indices)")

@@ -208,7 +208,7 @@ Tensor channel_shuffle_composite(const Tensor& self, SymInt groups) {
 
 }  // namespace
 
-void define_assembling_ops(Builtins& libs) {
+void define_joining_composite_ops(Builtins& libs) {
   Library& lib = libs.aten;
   lib.define("hstack(Tensor[] tensors) -> Tensor").composite(hstack_composite);
   lib.define("vstack(Tensor[] tensors) -> Tensor").composite(vstack_composite);
