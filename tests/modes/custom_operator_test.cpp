@@ -111,7 +111,7 @@ TEST_F(CustomOperator, AFakeModeThatDisallowsSymbolsQuotesTheShapeRule) {
   FakeMode mode({}, {.allows_unbacked = false});
   const ModeScope scope(mode);
   EXPECT_THAT([&] { op(x); }, Fails<DataDependentError>("custom::cube", where, "a size"));
-  EXPECT_THAT([&] { return sum(x).item(); }, Fails<DataDependentError>("a number", "kernels/src/"));
+  EXPECT_THAT([&] { return sum(x).item(); }, Fails<DataDependentError>("a number", "ops/src/"));
   op.shape(same_as_input);
   EXPECT_TRUE(is_fake(op(x)));
 }
