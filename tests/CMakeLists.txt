@@ -63,6 +63,8 @@ target_link_libraries(child_stock_main PRIVATE child_suite GTest::gtest_main)
 target_link_libraries(child_own_main PRIVATE child_suite)
 add_dependencies(testing_test child_stock_main child_own_main)
 
+find_package(Eigen3 REQUIRED NO_MODULE) # For <strata/eigen.h>, which the library itself leaves out.
+target_link_libraries(ops_test PRIVATE Eigen3::Eigen)
 target_link_libraries(io_test PRIVATE dlpack::dlpack ZLIB::ZLIB)
 foreach(folder IN ITEMS io export compatibility)
   target_compile_definitions(${folder}_test

@@ -10,6 +10,12 @@ target_link_libraries(strata_commands PUBLIC strata::strata PRIVATE strata::opch
 # Parsing a command line takes no time, but optimising CLI11 takes longer than any other file.
 set_source_files_properties(src/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
+include(${PROJECT_SOURCE_DIR}/cmake/DeclaredFunctions.cmake)
+file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/ops/include/strata/kernels/*.h
+     ${PROJECT_SOURCE_DIR}/higher_order/include/strata/higher_order/*.h)
+strata_list_functions(${CMAKE_CURRENT_BINARY_DIR}/declared_functions.inc ${headers})
+target_include_directories(strata_commands PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
 strata_add_program(strata_cli main.cpp)
 set_target_properties(strata_cli PROPERTIES OUTPUT_NAME strata EXPORT_NAME command)
 target_link_libraries(strata_cli PRIVATE strata_commands)

@@ -50,6 +50,15 @@ void check_arguments(const Schema& schema, std::span<const CppType> types, std::
   check_types(schema, schema.arguments, types, what, "argument");
 }
 
+void check_call_arguments(const Schema& schema, std::span<const CppType> types,
+                          std::string_view what) {
+  const std::span<const Parameter> all = schema.arguments;
+  const size_t given = std::min(types.size(), all.size());
+  const bool rest_have_defaults = std::ranges::all_of(
+      all.subspan(given), [](const Parameter& left) { return left.default_value.has_value(); });
+  check_types(schema, rest_have_defaults ? all.first(given) : all, types, what, "argument");
+}
+
 void check_leading_arguments(const Schema& schema, std::span<const CppType> types,
                              std::string_view what) {
   const std::span<const Parameter> all = schema.arguments;

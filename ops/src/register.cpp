@@ -68,6 +68,7 @@ void detail::register_operators(Library& aten, Library& strata) {
   define_running_extreme_ops(libs);
   define_special_function_ops(libs);
   define_statistics_ops(libs);
+  define_equality_ops(libs);
   define_view_composite_ops(libs);
   define_synonym_ops(libs);
 }

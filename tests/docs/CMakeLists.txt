@@ -35,7 +35,8 @@ endforeach()
 strata_write_if_changed(${CMAKE_CURRENT_BINARY_DIR}/examples.cpp "${examples}")
 
 strata_add_doc_program(docs_test ${CMAKE_CURRENT_BINARY_DIR}/examples.cpp)
-target_link_libraries(docs_test PRIVATE test_main)
+find_package(Eigen3 REQUIRED NO_MODULE)
+target_link_libraries(docs_test PRIVATE test_main Eigen3::Eigen)
 # contributing.md shows files that would stand in the last three.
 target_include_directories(docs_test PRIVATE . ${PROJECT_SOURCE_DIR}/ops/src ${PROJECT_SOURCE_DIR}/kernels/src
                                              ${PROJECT_SOURCE_DIR}/testing/src/database/entries)

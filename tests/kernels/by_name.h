@@ -7,7 +7,7 @@
 
 namespace strata {
 
-/// The first result of an operator that has no C++ function.
+/// The first result of an overload that is picked by name.
 inline Tensor aten(const std::string& name, std::initializer_list<Value> args) {
   return get_op("aten::" + name).call(args)[0].as<Tensor>();
 }

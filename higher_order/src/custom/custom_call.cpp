@@ -1,6 +1,7 @@
 #include <strata/autograd/detail/level.h>
 #include <strata/autograd/transforms.h>
 #include <strata/higher_order/kernels.h>
+#include <strata/higher_order/low_level.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/reductions.h>
 #include <strata/modes/fake.h>
@@ -259,9 +260,7 @@ Batched batch(const BatchCall& call) {
 }  // namespace
 
 std::vector<Tensor> call_operator(const Custom& custom, const std::vector<Tensor>& operands) {
-  static const auto op =
-      get_op("higher_order::custom_call").typed<Tensors(const Tensors&, const CallablePtr&)>();
-  return op(operands, std::make_shared<const Custom>(custom));
+  return low_level::custom_call(operands, std::make_shared<const Custom>(custom));
 }
 
 void define_custom_call(Library& lib) {

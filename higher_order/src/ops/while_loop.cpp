@@ -1,4 +1,5 @@
 #include <strata/higher_order/cond.h>
+#include <strata/higher_order/low_level.h>
 #include <strata/higher_order/scan.h>
 #include <strata/higher_order/while_loop.h>
 #include <strata/kernels/batching.h>
@@ -24,11 +25,7 @@ const Op& loop_op() {
   return op;
 }
 
-/// A count itself, and under `vmap` the largest of all the examples' counts, which is not batched.
-Tensor longest(const Tensor& count) {
-  static const auto op = get_op("higher_order::longest").typed<Tensor(const Tensor&)>();
-  return op(count);
-}
+using low_level::longest;
 
 /// Whether the loop goes on, and its carry.
 using State = std::pair<Tensor, Tensors>;

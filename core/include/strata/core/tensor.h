@@ -2,7 +2,9 @@
 
 #include <strata/core/accessor.h>
 #include <strata/core/detail/tensor_impl.h>
+#include <strata/core/dim_list.h>
 #include <strata/core/scalar.h>
+#include <strata/core/tensor_options.h>
 
 #include <cstdint>
 #include <functional>
@@ -10,6 +12,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -17,6 +20,7 @@
 
 namespace strata {
 
+class Generator;
 class HookHandle;
 class Subscript;
 
@@ -90,6 +94,8 @@ class Tensor {
   [[nodiscard]] const TensorSpec& spec() const { return impl().spec; }
   [[nodiscard]] DType dtype() const { return spec().dtype; }
   [[nodiscard]] Device device() const { return storage().device(); }
+  /// The dtype and the device, for a factory: `zeros({2, 3}, x.options())`.
+  [[nodiscard]] TensorOptions options() const { return {dtype(), device()}; }
   [[nodiscard]] KeySet keys() const { return impl().keys; }
   [[nodiscard]] const Storage& storage() const { return impl().storage; }
   [[nodiscard]] int64_t dim() const { return spec().dim(); }
@@ -193,6 +199,9 @@ class Tensor {
 
   [[nodiscard]] Tensor clone(MemoryFormat format = MemoryFormat::preserve) const;
   [[nodiscard]] Tensor contiguous(MemoryFormat format = MemoryFormat::contiguous) const;
+  [[nodiscard]] Tensor cpu() const;
+  [[nodiscard]] Tensor to(const TensorOptions& options) const;
+  [[nodiscard]] Tensor to(Device device, DType dtype) const;
   [[nodiscard]] Tensor to(DType dtype) const;
   [[nodiscard]] Tensor to(Device device) const;
 
@@ -204,6 +213,167 @@ class Tensor {
   [[nodiscard]] Tensor mean(int64_t dim, bool keepdim = false) const;
   [[nodiscard]] Tensor argmax(std::optional<int64_t> dim = std::nullopt,
                               bool keepdim = false) const;
+
+  // Pointwise math
+  [[nodiscard]] Tensor add(const Tensor& other, const Scalar& alpha = 1) const;
+  [[nodiscard]] Tensor add(const Scalar& other, const Scalar& alpha = 1) const;
+  [[nodiscard]] Tensor sub(const Tensor& other, const Scalar& alpha = 1) const;
+  [[nodiscard]] Tensor sub(const Scalar& other, const Scalar& alpha = 1) const;
+  [[nodiscard]] Tensor mul(const Tensor& other) const;
+  [[nodiscard]] Tensor mul(const Scalar& other) const;
+  [[nodiscard]] Tensor div(const Tensor& other) const;
+  [[nodiscard]] Tensor div(const Scalar& other) const;
+  [[nodiscard]] Tensor div(const Tensor& other,
+                           const std::optional<std::string>& rounding_mode) const;
+  [[nodiscard]] Tensor div(const Scalar& other,
+                           const std::optional<std::string>& rounding_mode) const;
+  [[nodiscard]] Tensor remainder(const Tensor& other) const;
+  [[nodiscard]] Tensor remainder(const Scalar& other) const;
+  [[nodiscard]] Tensor pow(const Tensor& exponent) const;
+  [[nodiscard]] Tensor pow(const Scalar& exponent) const;
+  [[nodiscard]] Tensor neg() const;
+  [[nodiscard]] Tensor abs() const;
+  [[nodiscard]] Tensor sign() const;
+  [[nodiscard]] Tensor square() const;
+  [[nodiscard]] Tensor reciprocal() const;
+  [[nodiscard]] Tensor sqrt() const;
+  [[nodiscard]] Tensor rsqrt() const;
+  [[nodiscard]] Tensor exp() const;
+  [[nodiscard]] Tensor expm1() const;
+  [[nodiscard]] Tensor log() const;
+  [[nodiscard]] Tensor log2() const;
+  [[nodiscard]] Tensor log10() const;
+  [[nodiscard]] Tensor log1p() const;
+  [[nodiscard]] Tensor sin() const;
+  [[nodiscard]] Tensor cos() const;
+  [[nodiscard]] Tensor tan() const;
+  [[nodiscard]] Tensor tanh() const;
+  [[nodiscard]] Tensor sigmoid() const;
+  [[nodiscard]] Tensor erf() const;
+  [[nodiscard]] Tensor relu() const;
+  [[nodiscard]] Tensor ceil() const;
+  [[nodiscard]] Tensor floor() const;
+  [[nodiscard]] Tensor round() const;
+  [[nodiscard]] Tensor round(int64_t decimals) const;
+  [[nodiscard]] Tensor trunc() const;
+  [[nodiscard]] Tensor maximum(const Tensor& other) const;
+  [[nodiscard]] Tensor minimum(const Tensor& other) const;
+  [[nodiscard]] Tensor clamp(const std::optional<Scalar>& min,
+                             const std::optional<Scalar>& max = std::nullopt) const;
+  [[nodiscard]] Tensor clamp(const Tensor& min, const Tensor& max = {}) const;
+  [[nodiscard]] Tensor clamp_min(const Tensor& min) const;
+  [[nodiscard]] Tensor clamp_min(const Scalar& min) const;
+  [[nodiscard]] Tensor clamp_max(const Tensor& max) const;
+  [[nodiscard]] Tensor clamp_max(const Scalar& max) const;
+  [[nodiscard]] Tensor lerp(const Tensor& end, const Tensor& weight) const;
+  [[nodiscard]] Tensor lerp(const Tensor& end, const Scalar& weight) const;
+  [[nodiscard]] Tensor nan_to_num(std::optional<double> nan = std::nullopt,
+                                  std::optional<double> posinf = std::nullopt,
+                                  std::optional<double> neginf = std::nullopt) const;
+  [[nodiscard]] Tensor masked_fill(const Tensor& mask, const Scalar& value) const;
+  [[nodiscard]] Tensor masked_fill(const Tensor& mask, const Tensor& value) const;
+
+  // Comparisons and logic
+  [[nodiscard]] Tensor eq(const Tensor& other) const;
+  [[nodiscard]] Tensor eq(const Scalar& other) const;
+  [[nodiscard]] Tensor ne(const Tensor& other) const;
+  [[nodiscard]] Tensor ne(const Scalar& other) const;
+  [[nodiscard]] Tensor lt(const Tensor& other) const;
+  [[nodiscard]] Tensor lt(const Scalar& other) const;
+  [[nodiscard]] Tensor le(const Tensor& other) const;
+  [[nodiscard]] Tensor le(const Scalar& other) const;
+  [[nodiscard]] Tensor gt(const Tensor& other) const;
+  [[nodiscard]] Tensor gt(const Scalar& other) const;
+  [[nodiscard]] Tensor ge(const Tensor& other) const;
+  [[nodiscard]] Tensor ge(const Scalar& other) const;
+  [[nodiscard]] Tensor isnan() const;
+  [[nodiscard]] Tensor isinf() const;
+  [[nodiscard]] Tensor isfinite() const;
+  [[nodiscard]] Tensor isclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8,
+                               bool equal_nan = false) const;
+  [[nodiscard]] bool allclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8,
+                              bool equal_nan = false) const;
+  [[nodiscard]] bool equal(const Tensor& other) const;
+  [[nodiscard]] Tensor logical_not() const;
+  [[nodiscard]] Tensor logical_and(const Tensor& other) const;
+  [[nodiscard]] Tensor logical_or(const Tensor& other) const;
+
+  // Reductions and sorting
+  [[nodiscard]] Tensor prod(std::optional<DType> dtype = std::nullopt) const;
+  [[nodiscard]] Tensor prod(int64_t dim, bool keepdim = false,
+                            std::optional<DType> dtype = std::nullopt) const;
+  [[nodiscard]] Tensor var(const DimList& dim = {}, const Scalar& correction = 1,
+                           bool keepdim = false) const;
+  [[nodiscard]] Tensor std(const DimList& dim = {}, const Scalar& correction = 1,
+                           bool keepdim = false) const;
+  [[nodiscard]] Tensor norm(const Scalar& p = 2, const DimList& dim = {}, bool keepdim = false,
+                            std::optional<DType> dtype = std::nullopt) const;
+  [[nodiscard]] Tensor logsumexp(const DimList& dim, bool keepdim = false) const;
+  [[nodiscard]] Tensor max(const Tensor& other) const;
+  [[nodiscard]] Tensor max() const;
+  [[nodiscard]] std::tuple<Tensor, Tensor> max(int64_t dim, bool keepdim = false) const;
+  [[nodiscard]] Tensor min(const Tensor& other) const;
+  [[nodiscard]] Tensor min() const;
+  [[nodiscard]] std::tuple<Tensor, Tensor> min(int64_t dim, bool keepdim = false) const;
+  [[nodiscard]] Tensor amax(const DimList& dim = {}, bool keepdim = false) const;
+  [[nodiscard]] Tensor amin(const DimList& dim = {}, bool keepdim = false) const;
+  [[nodiscard]] Tensor argmin(std::optional<int64_t> dim = std::nullopt,
+                              bool keepdim = false) const;
+  [[nodiscard]] Tensor all(const DimList& dim = {}, bool keepdim = false) const;
+  [[nodiscard]] Tensor any(const DimList& dim = {}, bool keepdim = false) const;
+  [[nodiscard]] Tensor cumsum(int64_t dim, std::optional<DType> dtype = std::nullopt) const;
+  [[nodiscard]] Tensor cumprod(int64_t dim, std::optional<DType> dtype = std::nullopt) const;
+  [[nodiscard]] Tensor softmax(int64_t dim, std::optional<DType> dtype = std::nullopt) const;
+  [[nodiscard]] Tensor log_softmax(int64_t dim, std::optional<DType> dtype = std::nullopt) const;
+  [[nodiscard]] std::tuple<Tensor, Tensor> sort(int64_t dim = -1, bool descending = false) const;
+  [[nodiscard]] Tensor argsort(int64_t dim = -1, bool descending = false) const;
+  [[nodiscard]] std::tuple<Tensor, Tensor> topk(SymInt k, int64_t dim = -1,
+                                                bool largest = true) const;
+
+  // Products
+  [[nodiscard]] Tensor matmul(const Tensor& other) const;
+  [[nodiscard]] Tensor mm(const Tensor& mat2) const;
+  [[nodiscard]] Tensor bmm(const Tensor& mat2) const;
+  [[nodiscard]] Tensor dot(const Tensor& tensor) const;
+  [[nodiscard]] Tensor outer(const Tensor& vec2) const;
+
+  // Shapes and indexing
+  [[nodiscard]] Tensor view_as(const Tensor& other) const;
+  [[nodiscard]] Tensor reshape_as(const Tensor& other) const;
+  [[nodiscard]] Tensor expand_as(const Tensor& other) const;
+  [[nodiscard]] Tensor unflatten(int64_t dim, const Shape& sizes) const;
+  [[nodiscard]] Tensor movedim(int64_t source, int64_t destination) const;
+  [[nodiscard]] Tensor movedim(const Dims& source, const Dims& destination) const;
+  [[nodiscard]] Tensor mT() const;  // NOLINT(readability-identifier-naming)
+  [[nodiscard]] Tensor diagonal(int64_t offset = 0, int64_t dim1 = 0, int64_t dim2 = 1) const;
+  [[nodiscard]] Tensor unfold(int64_t dimension, int64_t size, int64_t step) const;
+  [[nodiscard]] std::vector<Tensor> chunk(int64_t chunks, int64_t dim = 0) const;
+  [[nodiscard]] std::vector<Tensor> unbind(int64_t dim = 0) const;
+  [[nodiscard]] Tensor repeat(const Shape& repeats) const;
+  [[nodiscard]] Tensor repeat_interleave(SymInt repeats, std::optional<int64_t> dim = std::nullopt,
+                                         std::optional<SymInt> output_size = std::nullopt) const;
+  [[nodiscard]] Tensor repeat_interleave(const Tensor& repeats,
+                                         std::optional<int64_t> dim = std::nullopt,
+                                         std::optional<SymInt> output_size = std::nullopt) const;
+  [[nodiscard]] Tensor flip(const Dims& dims) const;
+  [[nodiscard]] Tensor roll(const Shape& shifts, const Dims& dims = {}) const;
+  [[nodiscard]] Tensor tril(SymInt diagonal = 0) const;
+  [[nodiscard]] Tensor triu(SymInt diagonal = 0) const;
+  [[nodiscard]] Tensor gather(int64_t dim, const Tensor& index) const;
+  [[nodiscard]] Tensor index_select(int64_t dim, const Tensor& index) const;
+  [[nodiscard]] Tensor scatter(int64_t dim, const Tensor& index, const Tensor& src) const;
+  [[nodiscard]] Tensor scatter(int64_t dim, const Tensor& index, const Scalar& value) const;
+  [[nodiscard]] Tensor scatter_add(int64_t dim, const Tensor& index, const Tensor& src) const;
+  [[nodiscard]] Tensor masked_select(const Tensor& mask) const;
+  [[nodiscard]] Tensor nonzero() const;
+
+  // Tensors like this one
+  [[nodiscard]] Tensor type_as(const Tensor& other) const;
+  [[nodiscard]] Tensor new_empty(const Shape& size, const TensorOptions& options = {}) const;
+  [[nodiscard]] Tensor new_zeros(const Shape& size, const TensorOptions& options = {}) const;
+  [[nodiscard]] Tensor new_ones(const Shape& size, const TensorOptions& options = {}) const;
+  [[nodiscard]] Tensor new_full(const Shape& size, const Scalar& fill_value,
+                                const TensorOptions& options = {}) const;
 
   // NOLINTBEGIN(modernize-use-nodiscard): these write, and return the tensor only for chaining.
   Tensor add_(const Tensor& other, const Scalar& alpha = 1) const;
@@ -217,6 +387,46 @@ class Tensor {
   Tensor copy_(const Tensor& src) const;
   Tensor fill_(const Scalar& value) const;
   Tensor zero_() const;
+  Tensor pow_(const Tensor& exponent) const;
+  Tensor pow_(const Scalar& exponent) const;
+  Tensor neg_() const;
+  Tensor abs_() const;
+  Tensor sqrt_() const;
+  Tensor exp_() const;
+  Tensor log_() const;
+  Tensor tanh_() const;
+  Tensor sigmoid_() const;
+  Tensor relu_() const;
+  Tensor clamp_(const std::optional<Scalar>& min,
+                const std::optional<Scalar>& max = std::nullopt) const;
+  Tensor clamp_(const Tensor& min, const Tensor& max = {}) const;
+  Tensor clamp_min_(const Tensor& min) const;
+  Tensor clamp_min_(const Scalar& min) const;
+  Tensor clamp_max_(const Tensor& max) const;
+  Tensor clamp_max_(const Scalar& max) const;
+  Tensor lerp_(const Tensor& end, const Tensor& weight) const;
+  Tensor lerp_(const Tensor& end, const Scalar& weight) const;
+  Tensor addcmul_(const Tensor& tensor1, const Tensor& tensor2, const Scalar& value = 1) const;
+  Tensor addcdiv_(const Tensor& tensor1, const Tensor& tensor2, const Scalar& value = 1) const;
+  Tensor masked_fill_(const Tensor& mask, const Scalar& value) const;
+  Tensor masked_fill_(const Tensor& mask, const Tensor& value) const;
+  Tensor scatter_(int64_t dim, const Tensor& index, const Tensor& src) const;
+  Tensor scatter_(int64_t dim, const Tensor& index, const Scalar& value) const;
+  Tensor scatter_add_(int64_t dim, const Tensor& index, const Tensor& src) const;
+  Tensor index_add_(int64_t dim, const Tensor& index, const Tensor& source,
+                    const Scalar& alpha = 1) const;
+  Tensor index_copy_(int64_t dim, const Tensor& index, const Tensor& source) const;
+  Tensor squeeze_() const;
+  Tensor squeeze_(int64_t dim) const;
+  Tensor unsqueeze_(int64_t dim) const;
+  Tensor uniform_(double from = 0, double to = 1) const;
+  Tensor uniform_(double from, double to, const Generator& generator) const;
+  Tensor normal_(double mean = 0, double std = 1) const;
+  Tensor normal_(double mean, double std, const Generator& generator) const;
+  Tensor bernoulli_(double p = 0.5) const;
+  Tensor bernoulli_(double p, const Generator& generator) const;
+  Tensor bernoulli_(const Tensor& p) const;
+  Tensor bernoulli_(const Tensor& p, const Generator& generator) const;
 
   // Autograd, described in <strata/autograd/autograd.h>.
 

@@ -197,21 +197,46 @@ std::array<Value, sizeof...(Args)> borrow_all(const Args&... args) {
   return {Value::borrow(args)...};
 }
 
+/// Gives `Handle` a call for each shorter list of arguments, which leaves the rest to the schema's
+/// defaults. They are not templates, so that braces and conversions work as in a full call.
+template <class Handle, class R, class Given, class... Rest>
+struct ShortCalls {  // NOLINT(bugprone-crtp-constructor-accessibility): it holds nothing.
+  void operator()(ShortCalls, ShortCalls) const = delete;
+};
+
+template <class Handle, class R, class... Given, class Next, class... Rest>
+struct ShortCalls<Handle, R, TypeList<Given...>, Next, Rest...>
+    : ShortCalls<Handle, R, TypeList<Given..., Next>, Rest...> {
+  using ShortCalls<Handle, R, TypeList<Given..., Next>, Rest...>::operator();
+  R operator()(const Given&... args) const {
+    return unbox_results<R>(static_cast<const Handle&>(*this).call(borrow_all(args...)));
+  }
+};
+
 }  // namespace detail
 
 /// An operator called with plain C++ values. The call stays unboxed and takes no lock unless it
 /// meets a mode or a boxed kernel.
+///
+/// The signature, or a call, may leave out the last arguments if the schema has defaults for them.
+/// Such a call is boxed. One that leaves out an argument with no default throws TypeError.
 template <class R, class... P>
-class TypedOp<R(P...)> : public Op {
+class TypedOp<R(P...)>
+    : public Op,
+      public detail::ShortCalls<TypedOp<R(P...)>, R, detail::TypeList<>, detail::Plain<P>...> {
  public:
+  /// What the handle is taken for where a function is wanted, as by `kernel` or `composite`.
+  using FullCall = R(const detail::Plain<P>&...);
+
   explicit TypedOp(const Op& op) : Op(op) { check(schema()); }
 
   /// Throws SchemaError if the signature disagrees with `schema`.
   static void check(const Schema& schema) {
-    detail::check_arguments(schema, detail::cpp_types<P...>, "the C++ signature");
+    detail::check_call_arguments(schema, detail::cpp_types<P...>, "the C++ signature");
     detail::check_results(schema, detail::result_types<R>(), "the C++ signature");
   }
 
+  using detail::ShortCalls<TypedOp, R, detail::TypeList<>, detail::Plain<P>...>::operator();
   R operator()(const detail::Plain<P>&... args) const { return enter(detail::resolved(args)...); }
 
  private:
@@ -277,6 +302,9 @@ class TypedOp<R(P...)> : public Op {
 
   [[gnu::noinline]] Tensor call_observed(const detail::Table& table, Key key,
                                          const detail::Plain<P>&... args) const {
+    if (schema().arguments.size() != sizeof...(P)) [[unlikely]] {
+      return call(detail::borrow_all(args...))[0].template as<Tensor>();  // Rules need them all.
+    }
     const detail::RestoreKeys restore;
     detail::hide_from(key);
     Value result = (*this)(args...);

@@ -117,8 +117,10 @@ template <class F, class... Args>
                                                           call.skeleton());
 }
 
+/// `trace(matrix)` is the sum of its diagonal, from <strata/kernels/matmul.h>.
 template <class F, class... Args>
-  requires(!std::is_same_v<std::remove_cvref_t<F>, TraceOptions>)
+  requires(!std::is_same_v<std::remove_cvref_t<F>, TraceOptions> &&
+           !std::is_convertible_v<F, const Tensor&>)
 [[nodiscard]] auto trace(F&& f, const Args&... examples) {
   return trace(TraceOptions{}, f, examples...);
 }

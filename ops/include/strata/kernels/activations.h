@@ -1,8 +1,11 @@
 #pragma once
 
+#include <strata/core/generator.h>
 #include <strata/core/tensor.h>
+#include <strata/kernels/pointwise_out.h>
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #pragma GCC visibility push(default)
@@ -75,12 +78,35 @@ Tensor gelu_(const Tensor& self, std::string_view approximate = "none");
 
 /// The `elu` whose outputs keep a mean of 0 and a variance of 1.
 [[nodiscard]] Tensor selu(const Tensor& self);
+Tensor selu_(const Tensor& self);
+
+/// `self` where it is positive, and `alpha * expm1(self / alpha)` elsewhere.
+[[nodiscard]] Tensor celu(const Tensor& self, const Scalar& alpha = 1.0);
+Tensor celu_(const Tensor& self, const Scalar& alpha = 1.0);
 
 /// `self * tanh(softplus(self))`
 [[nodiscard]] Tensor mish(const Tensor& self);
+Tensor mish_(const Tensor& self);
 
 /// `log(sigmoid(self))`, and accurate where the sigmoid itself would round to 0 or 1.
 [[nodiscard]] Tensor log_sigmoid(const Tensor& self);
+
+/// `value` where `self <= threshold`, and `self` elsewhere.
+[[nodiscard]] Tensor threshold(const Tensor& self, const Scalar& threshold, const Scalar& value);
+Tensor threshold_(const Tensor& self, const Scalar& threshold, const Scalar& value);
+
+/// Zero where `|self| <= lambd`. Elsewhere the first gives `self`, and the second moves it `lambd`
+/// toward zero.
+[[nodiscard]] Tensor hardshrink(const Tensor& self, const Scalar& lambd = 0.5);
+[[nodiscard]] Tensor softshrink(const Tensor& self, const Scalar& lambd = 0.5);
+
+/// `leaky_relu` with a slope between `lower` and `upper`: drawn for each element with `training`,
+/// and otherwise their mean.
+[[nodiscard]] Tensor rrelu(const Tensor& self, const Scalar& lower = 0.125,
+                           const Scalar& upper = 1.0 / 3, bool training = false,
+                           const std::optional<Generator>& generator = std::nullopt);
+Tensor rrelu_(const Tensor& self, const Scalar& lower = 0.125, const Scalar& upper = 1.0 / 3,
+              bool training = false, const std::optional<Generator>& generator = std::nullopt);
 
 }  // namespace strata
 

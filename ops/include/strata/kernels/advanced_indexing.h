@@ -2,6 +2,7 @@
 
 #include <strata/core/tensor.h>
 
+#include <cstdint>
 #include <vector>
 
 #pragma GCC visibility push(default)
@@ -41,6 +42,13 @@ Tensor index_put_(const Tensor& self, const std::vector<Tensor>& indices, const 
 
 /// One row of int64 coordinates for each element that is not zero, in row-major order.
 [[nodiscard]] Tensor nonzero(const Tensor& self);
+
+/// The same as a vector for each dimension, which suits `index`.
+[[nodiscard]] std::vector<Tensor> nonzero_numpy(const Tensor& self);
+[[nodiscard]] std::vector<Tensor> where(const Tensor& condition);
+
+/// `nonzero`, cut off or padded with `fill_value` to `size` rows, so that no size depends on data.
+[[nodiscard]] Tensor nonzero_static(const Tensor& self, SymInt size, int64_t fill_value = -1);
 
 }  // namespace strata
 

@@ -27,6 +27,8 @@ Tensor copy_(const Tensor& self, const Tensor& src);
 [[nodiscard]] Tensor to(const Tensor& self, DType dtype);
 [[nodiscard]] Tensor to(const Tensor& self, Device device);
 [[nodiscard]] Tensor to(const Tensor& self, Device device, DType dtype);
+/// What `options` leaves out stays as it is: `to(x, other.options())`.
+[[nodiscard]] Tensor to(const Tensor& self, const TensorOptions& options);
 
 /// `to` the device and dtype of `other`.
 [[nodiscard]] Tensor type_as(const Tensor& self, const Tensor& other);

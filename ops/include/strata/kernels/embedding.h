@@ -21,6 +21,10 @@ namespace strata {
                                               SymInt num_weights, SymInt padding_idx,
                                               bool scale_grad_by_freq);
 
+/// Scales down each row that `indices` names whose norm of order `norm_type` is above `max_norm`.
+Tensor embedding_renorm_(const Tensor& self, const Tensor& indices, double max_norm,
+                         double norm_type);
+
 enum class BagMode : uint8_t { sum, mean, max };
 
 struct EmbeddingBagOptions {

@@ -2,26 +2,14 @@
 
 #include <strata/core/nested_list.h>
 #include <strata/core/tensor.h>
+#include <strata/kernels/from_memory.h>
 
+#include <cstdint>
 #include <optional>
 
 #pragma GCC visibility push(default)
 
 namespace strata {
-
-/// What a factory makes: `zeros({2, 3}, DType::int64)`, `zeros({2, 3}, {DType::int64, device})`.
-struct TensorOptions {
-  // NOLINTBEGIN(google-explicit-constructor)
-  TensorOptions() = default;
-  TensorOptions(DType type) : dtype(type) {}
-  TensorOptions(Device place) : device(place) {}
-  TensorOptions(std::optional<DType> type, std::optional<Device> place)
-      : dtype(type), device(place) {}
-  // NOLINTEND(google-explicit-constructor)
-
-  std::optional<DType> dtype;
-  std::optional<Device> device;
-};
 
 /// A tensor of these numbers. Without a dtype it is float64 for a `std::vector<double>`, else
 /// float32 if any is a float, else int64 if any is an integer, else bool. Throws ShapeError if the
@@ -39,6 +27,9 @@ struct TensorOptions {
                            std::optional<MemoryFormat> memory_format = std::nullopt);
 [[nodiscard]] Tensor empty_strided(const Shape& size, const Shape& stride,
                                    const TensorOptions& options = {});
+/// Dense, with its dimensions in memory in the order `physical_layout`, outermost first.
+[[nodiscard]] Tensor empty_permuted(const Shape& size, const Dims& physical_layout,
+                                    const TensorOptions& options = {});
 [[nodiscard]] Tensor zeros(const Shape& size, const TensorOptions& options = {});
 [[nodiscard]] Tensor ones(const Shape& size, const TensorOptions& options = {});
 
@@ -58,10 +49,50 @@ struct TensorOptions {
 /// `steps` numbers from `start` to `end`, both included, evenly spaced; float32 by default.
 [[nodiscard]] Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps,
                               const TensorOptions& options = {});
+/// An end may be a 0-dim tensor.
+[[nodiscard]] Tensor linspace(const Tensor& start, const Tensor& end, int64_t steps,
+                              const TensorOptions& options = {});
+[[nodiscard]] Tensor linspace(const Tensor& start, const Scalar& end, int64_t steps,
+                              const TensorOptions& options = {});
+[[nodiscard]] Tensor linspace(const Scalar& start, const Tensor& end, int64_t steps,
+                              const TensorOptions& options = {});
+
+/// `base` to the power of each number of that `linspace`.
+[[nodiscard]] Tensor logspace(const Tensor& start, const Tensor& end, int64_t steps,
+                              double base = 10, const TensorOptions& options = {});
+[[nodiscard]] Tensor logspace(const Tensor& start, const Scalar& end, int64_t steps,
+                              double base = 10, const TensorOptions& options = {});
+[[nodiscard]] Tensor logspace(const Scalar& start, const Tensor& end, int64_t steps,
+                              double base = 10, const TensorOptions& options = {});
+[[nodiscard]] Tensor logspace(const Scalar& start, const Scalar& end, int64_t steps,
+                              double base = 10, const TensorOptions& options = {});
 
 /// Ones on the diagonal of an `n` by `m` matrix, which by default is square, and zeros elsewhere.
 [[nodiscard]] Tensor eye(SymInt n, const TensorOptions& options = {});
 [[nodiscard]] Tensor eye(SymInt n, SymInt m, const TensorOptions& options = {});
+
+/// The rows and the columns of the elements that `tril` or `triu` keeps of a `row` by `col` matrix:
+/// [2, count], and int64 by default.
+[[nodiscard]] Tensor tril_indices(int64_t row, int64_t col, int64_t offset = 0,
+                                  const TensorOptions& options = {});
+[[nodiscard]] Tensor triu_indices(int64_t row, int64_t col, int64_t offset = 0,
+                                  const TensorOptions& options = {});
+
+// Windows for spectral analysis. A `periodic` one is the symmetric one of one more element, without
+// its last.
+[[nodiscard]] Tensor bartlett_window(int64_t window_length, const TensorOptions& options);
+[[nodiscard]] Tensor blackman_window(int64_t window_length, const TensorOptions& options);
+[[nodiscard]] Tensor hann_window(int64_t window_length, const TensorOptions& options);
+[[nodiscard]] Tensor hamming_window(int64_t window_length, const TensorOptions& options);
+[[nodiscard]] Tensor bartlett_window(int64_t window_length, bool periodic = true,
+                                     const TensorOptions& options = {});
+[[nodiscard]] Tensor blackman_window(int64_t window_length, bool periodic = true,
+                                     const TensorOptions& options = {});
+[[nodiscard]] Tensor hann_window(int64_t window_length, bool periodic = true,
+                                 const TensorOptions& options = {});
+[[nodiscard]] Tensor hamming_window(int64_t window_length, bool periodic = true,
+                                    double alpha = 0.54, double beta = 0.46,
+                                    const TensorOptions& options = {});
 
 // With the shape of `self` and, unless told otherwise, its dtype, device and order of dimensions.
 [[nodiscard]] Tensor empty_like(const Tensor& self, const TensorOptions& options = {},
@@ -77,6 +108,8 @@ struct TensorOptions {
 // With another shape and, unless told otherwise, the dtype and device of `self`.
 [[nodiscard]] Tensor new_empty(const Tensor& self, const Shape& size,
                                const TensorOptions& options = {});
+[[nodiscard]] Tensor new_empty_strided(const Tensor& self, const Shape& size, const Shape& stride,
+                                       const TensorOptions& options = {});
 [[nodiscard]] Tensor new_zeros(const Tensor& self, const Shape& size,
                                const TensorOptions& options = {});
 [[nodiscard]] Tensor new_ones(const Tensor& self, const Shape& size,

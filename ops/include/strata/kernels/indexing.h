@@ -1,11 +1,11 @@
 #pragma once
 
 #include <strata/core/tensor.h>
+#include <strata/kernels/joining.h>
 
 #include <cstdint>
 #include <optional>
 #include <string_view>
-#include <vector>
 
 #pragma GCC visibility push(default)
 
@@ -22,11 +22,38 @@ namespace strata {
 /// names.
 [[nodiscard]] Tensor index_add(const Tensor& self, int64_t dim, const Tensor& index,
                                const Tensor& source, const Scalar& alpha = 1);
+Tensor index_add_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
+                  const Scalar& alpha = 1);
 
 /// A copy of `self` in which each slice that `index` names is the matching slice of `source`.
 [[nodiscard]] Tensor index_copy(const Tensor& self, int64_t dim, const Tensor& index,
                                 const Tensor& source);
 Tensor index_copy_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source);
+
+/// A copy of `self` in which each slice that `index` names holds `value`, a number or a 0-dim
+/// tensor.
+[[nodiscard]] Tensor index_fill(const Tensor& self, int64_t dim, const Tensor& index,
+                                const Tensor& value);
+[[nodiscard]] Tensor index_fill(const Tensor& self, int64_t dim, const Tensor& index,
+                                const Scalar& value);
+Tensor index_fill_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& value);
+Tensor index_fill_(const Tensor& self, int64_t dim, const Tensor& index, const Scalar& value);
+
+/// `index_add`, but combining by "prod", "mean", "amax" or "amin", as `scatter_reduce` does.
+[[nodiscard]] Tensor index_reduce(const Tensor& self, int64_t dim, const Tensor& index,
+                                  const Tensor& source, std::string_view reduce,
+                                  bool include_self = true);
+Tensor index_reduce_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
+                     std::string_view reduce, bool include_self = true);
+
+/// The elements at the row-major positions in `index`, in its shape.
+[[nodiscard]] Tensor take(const Tensor& self, const Tensor& index);
+
+/// A copy of `self` with the elements of `source` at those positions, or with `accumulate` added
+/// there.
+[[nodiscard]] Tensor put(const Tensor& self, const Tensor& index, const Tensor& source,
+                         bool accumulate = false);
+Tensor put_(const Tensor& self, const Tensor& index, const Tensor& source, bool accumulate = false);
 
 // To gather or scatter, each element of `index` names an element of `self`: the one at its own
 // coordinates, but for that along `dim`, which it holds. So `index`, of int64 or int32, has the
@@ -55,6 +82,16 @@ Tensor index_copy_(const Tensor& self, int64_t dim, const Tensor& index, const T
                              const Scalar& value);
 Tensor scatter_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src);
 Tensor scatter_(const Tensor& self, int64_t dim, const Tensor& index, const Scalar& value);
+
+/// `scatter`, but combining by "add" or "multiply".
+[[nodiscard]] Tensor scatter(const Tensor& self, int64_t dim, const Tensor& index,
+                             const Tensor& src, std::string_view reduce);
+[[nodiscard]] Tensor scatter(const Tensor& self, int64_t dim, const Tensor& index,
+                             const Scalar& value, std::string_view reduce);
+Tensor scatter_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src,
+                std::string_view reduce);
+Tensor scatter_(const Tensor& self, int64_t dim, const Tensor& index, const Scalar& value,
+                std::string_view reduce);
 
 /// `scatter`, but adding. The result does not depend on the number of threads.
 [[nodiscard]] Tensor scatter_add(const Tensor& self, int64_t dim, const Tensor& index,
@@ -86,12 +123,6 @@ Tensor masked_scatter_(const Tensor& self, const Tensor& mask, const Tensor& sou
 [[nodiscard]] Tensor repeat_interleave(const Tensor& self, const Tensor& repeats,
                                        std::optional<int64_t> dim = std::nullopt,
                                        std::optional<SymInt> output_size = std::nullopt);
-
-/// Joins tensors along a dimension that they have, promoting their dtypes.
-[[nodiscard]] Tensor cat(const std::vector<Tensor>& tensors, int64_t dim = 0);
-
-/// Joins tensors of one shape along a new dimension.
-[[nodiscard]] Tensor stack(const std::vector<Tensor>& tensors, int64_t dim = 0);
 
 }  // namespace strata
 

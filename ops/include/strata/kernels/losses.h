@@ -70,6 +70,46 @@ enum class Reduction : uint8_t { none = 0, mean = 1, sum = 2 };
 [[nodiscard]] Tensor kl_div(const Tensor& self, const Tensor& target,
                             Reduction reduction = Reduction::mean, bool log_target = false);
 
+/// `exp(input) - target * input`, or without `log_input` `input - target * log(input + eps)`.
+/// `full` adds Stirling's approximation of `log(target!)`.
+[[nodiscard]] Tensor poisson_nll_loss(const Tensor& input, const Tensor& target, bool log_input,
+                                      bool full, double eps, Reduction reduction);
+
+// In these four, each element of `target` is 1 or -1.
+
+/// `log(1 + exp(-target * self))`
+[[nodiscard]] Tensor soft_margin_loss(const Tensor& self, const Tensor& target,
+                                      Reduction reduction = Reduction::mean);
+
+/// `self` where `target` is 1, and `max(0, margin - self)` where it is -1.
+[[nodiscard]] Tensor hinge_embedding_loss(const Tensor& self, const Tensor& target,
+                                          double margin = 1, Reduction reduction = Reduction::mean);
+
+/// `max(0, margin - target * (input1 - input2))`
+[[nodiscard]] Tensor margin_ranking_loss(const Tensor& input1, const Tensor& input2,
+                                         const Tensor& target, double margin = 0,
+                                         Reduction reduction = Reduction::mean);
+
+/// For the cosine `c` of each pair of rows: `1 - c` where `target` is 1, and `max(0, c - margin)`
+/// where it is -1.
+[[nodiscard]] Tensor cosine_embedding_loss(const Tensor& input1, const Tensor& input2,
+                                           const Tensor& target, double margin = 0,
+                                           Reduction reduction = Reduction::mean);
+
+/// For the scores `x` of an example of class `y`, the sum of `max(0, margin - x[y] + x[i])^p` over
+/// the other classes, divided by the number of classes. `p` is 1 or 2.
+[[nodiscard]] Tensor multi_margin_loss(const Tensor& self, const Tensor& target,
+                                       const Scalar& p = 1, const Scalar& margin = 1,
+                                       const Tensor& weight = {},
+                                       Reduction reduction = Reduction::mean);
+
+/// `max(0, margin + d(anchor, positive) - d(anchor, negative))`, where `d` is `pairwise_distance`.
+/// With `swap`, `d(positive, negative)` replaces the second if it is less.
+[[nodiscard]] Tensor triplet_margin_loss(const Tensor& anchor, const Tensor& positive,
+                                         const Tensor& negative, double margin = 1, double p = 2,
+                                         double eps = 1e-6, bool swap = false,
+                                         Reduction reduction = Reduction::mean);
+
 }  // namespace strata
 
 #pragma GCC visibility pop

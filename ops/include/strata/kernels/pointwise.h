@@ -1,6 +1,9 @@
 #pragma once
 
 #include <strata/core/tensor.h>
+#include <strata/kernels/bitwise.h>
+#include <strata/kernels/comparison.h>
+#include <strata/kernels/pointwise_out.h>
 
 #include <cstdint>
 #include <optional>
@@ -15,7 +18,8 @@
 // A name that ends in `_` writes its result to `self`, and one that ends in `_out` to `out`. Both
 // return that tensor and keep its shape and dtype. They throw ShapeError if the result has another
 // shape or the tensor's elements overlap each other, and TypeError if the result cannot be cast to
-// its dtype. It may overlap the operands in any way.
+// its dtype. It may overlap the operands in any way. <strata/kernels/pointwise_out.h> declares
+// the `_out` forms.
 namespace strata {
 
 // Arithmetic
@@ -25,14 +29,12 @@ namespace strata {
 [[nodiscard]] Tensor add(const Tensor& self, const Scalar& other, const Scalar& alpha = 1);
 Tensor add_(const Tensor& self, const Tensor& other, const Scalar& alpha = 1);
 Tensor add_(const Tensor& self, const Scalar& other, const Scalar& alpha = 1);
-Tensor add_out(const Tensor& out, const Tensor& self, const Tensor& other, const Scalar& alpha = 1);
 
 /// `self - alpha * other`. Throws TypeError for bools.
 [[nodiscard]] Tensor sub(const Tensor& self, const Tensor& other, const Scalar& alpha = 1);
 [[nodiscard]] Tensor sub(const Tensor& self, const Scalar& other, const Scalar& alpha = 1);
 Tensor sub_(const Tensor& self, const Tensor& other, const Scalar& alpha = 1);
 Tensor sub_(const Tensor& self, const Scalar& other, const Scalar& alpha = 1);
-Tensor sub_out(const Tensor& out, const Tensor& self, const Tensor& other, const Scalar& alpha = 1);
 
 /// `other - alpha * self`
 [[nodiscard]] Tensor rsub(const Tensor& self, const Tensor& other, const Scalar& alpha = 1);
@@ -42,14 +44,12 @@ Tensor sub_out(const Tensor& out, const Tensor& self, const Tensor& other, const
 [[nodiscard]] Tensor mul(const Tensor& self, const Scalar& other);
 Tensor mul_(const Tensor& self, const Tensor& other);
 Tensor mul_(const Tensor& self, const Scalar& other);
-Tensor mul_out(const Tensor& out, const Tensor& self, const Tensor& other);
 
 /// True division: integers give a float.
 [[nodiscard]] Tensor div(const Tensor& self, const Tensor& other);
 [[nodiscard]] Tensor div(const Tensor& self, const Scalar& other);
 Tensor div_(const Tensor& self, const Tensor& other);
 Tensor div_(const Tensor& self, const Scalar& other);
-Tensor div_out(const Tensor& out, const Tensor& self, const Tensor& other);
 
 /// Division rounded by "trunc" or "floor", which keeps integers as they are and throws ValueError
 /// if one is divided by zero.
@@ -72,6 +72,7 @@ Tensor floor_divide_(const Tensor& self, const Scalar& other);
 /// if an integer is divided by zero.
 [[nodiscard]] Tensor remainder(const Tensor& self, const Tensor& other);
 [[nodiscard]] Tensor remainder(const Tensor& self, const Scalar& other);
+[[nodiscard]] Tensor remainder(const Scalar& self, const Tensor& other);
 Tensor remainder_(const Tensor& self, const Tensor& other);
 Tensor remainder_(const Tensor& self, const Scalar& other);
 
@@ -89,6 +90,14 @@ Tensor fmod_(const Tensor& self, const Scalar& other);
 [[nodiscard]] Tensor pow(const Scalar& self, const Tensor& exponent);
 Tensor pow_(const Tensor& self, const Tensor& exponent);
 Tensor pow_(const Tensor& self, const Scalar& exponent);
+
+/// `pow` in float64, whatever the operands are.
+[[nodiscard]] Tensor float_power(const Tensor& self, const Tensor& exponent);
+[[nodiscard]] Tensor float_power(const Tensor& self, const Scalar& exponent);
+[[nodiscard]] Tensor float_power(const Scalar& self, const Tensor& exponent);
+
+/// `self * 2^other`
+[[nodiscard]] Tensor ldexp(const Tensor& self, const Tensor& other);
 
 /// `self + weight * (end - self)`, exact at both ends. The tensors must have one floating dtype.
 [[nodiscard]] Tensor lerp(const Tensor& self, const Tensor& end, const Tensor& weight);
@@ -117,6 +126,11 @@ Tensor abs_(const Tensor& self);
 Tensor sign_(const Tensor& self);
 [[nodiscard]] Tensor square(const Tensor& self);
 Tensor square_(const Tensor& self);
+/// The magnitude of `self` with the sign of `other`.
+[[nodiscard]] Tensor copysign(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor copysign(const Tensor& self, const Scalar& other);
+Tensor copysign_(const Tensor& self, const Tensor& other);
+Tensor copysign_(const Tensor& self, const Scalar& other);
 
 // Rounding, which keeps the dtype
 
@@ -132,6 +146,9 @@ Tensor round_(const Tensor& self);
 /// To a multiple of `10^-decimals`. Throws TypeError unless `self` is floating.
 [[nodiscard]] Tensor round(const Tensor& self, int64_t decimals);
 Tensor round_(const Tensor& self, int64_t decimals);
+/// `self - trunc(self)`
+[[nodiscard]] Tensor frac(const Tensor& self);
+Tensor frac_(const Tensor& self);
 
 // Functions of real numbers, for which integers and bools give the default float dtype
 
@@ -143,7 +160,8 @@ Tensor sqrt_(const Tensor& self);
 Tensor rsqrt_(const Tensor& self);
 [[nodiscard]] Tensor exp(const Tensor& self);
 Tensor exp_(const Tensor& self);
-Tensor exp_out(const Tensor& out, const Tensor& self);
+[[nodiscard]] Tensor exp2(const Tensor& self);
+Tensor exp2_(const Tensor& self);
 /// `exp(self) - 1`, accurate near zero.
 [[nodiscard]] Tensor expm1(const Tensor& self);
 Tensor expm1_(const Tensor& self);
@@ -171,14 +189,20 @@ Tensor atan_(const Tensor& self);
 /// The angle of the point (`other`, `self`), from -pi to pi.
 [[nodiscard]] Tensor atan2(const Tensor& self, const Tensor& other);
 Tensor atan2_(const Tensor& self, const Tensor& other);
-Tensor atan2_out(const Tensor& out, const Tensor& self, const Tensor& other);
+/// `sqrt(self^2 + other^2)`, without overflow.
+[[nodiscard]] Tensor hypot(const Tensor& self, const Tensor& other);
+Tensor hypot_(const Tensor& self, const Tensor& other);
+/// Degrees to radians, and back.
+[[nodiscard]] Tensor deg2rad(const Tensor& self);
+Tensor deg2rad_(const Tensor& self);
+[[nodiscard]] Tensor rad2deg(const Tensor& self);
+Tensor rad2deg_(const Tensor& self);
 [[nodiscard]] Tensor sinh(const Tensor& self);
 Tensor sinh_(const Tensor& self);
 [[nodiscard]] Tensor cosh(const Tensor& self);
 Tensor cosh_(const Tensor& self);
 [[nodiscard]] Tensor tanh(const Tensor& self);
 Tensor tanh_(const Tensor& self);
-Tensor tanh_out(const Tensor& out, const Tensor& self);
 [[nodiscard]] Tensor asinh(const Tensor& self);
 Tensor asinh_(const Tensor& self);
 [[nodiscard]] Tensor acosh(const Tensor& self);
@@ -187,7 +211,6 @@ Tensor acosh_(const Tensor& self);
 Tensor atanh_(const Tensor& self);
 [[nodiscard]] Tensor sigmoid(const Tensor& self);
 Tensor sigmoid_(const Tensor& self);
-Tensor sigmoid_out(const Tensor& out, const Tensor& self);
 [[nodiscard]] Tensor erf(const Tensor& self);
 Tensor erf_(const Tensor& self);
 
@@ -199,6 +222,13 @@ Tensor erf_(const Tensor& self);
 /// Other names for those two.
 [[nodiscard]] Tensor max(const Tensor& self, const Tensor& other);
 [[nodiscard]] Tensor min(const Tensor& self, const Tensor& other);
+/// `maximum` and `minimum`, but NaN only if both are.
+[[nodiscard]] Tensor fmax(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor fmin(const Tensor& self, const Tensor& other);
+
+/// 0 where `self` is negative, 1 where it is positive, and `values` where it is 0.
+[[nodiscard]] Tensor heaviside(const Tensor& self, const Tensor& values);
+Tensor heaviside_(const Tensor& self, const Tensor& values);
 
 /// At least one bound must be given. If `min > max`, every element becomes `max`.
 [[nodiscard]] Tensor clamp(const Tensor& self, const std::optional<Scalar>& min,
@@ -240,76 +270,9 @@ Tensor nan_to_num_(const Tensor& self, std::optional<double> nan = std::nullopt,
 Tensor masked_fill_(const Tensor& self, const Tensor& mask, const Scalar& value);
 Tensor masked_fill_(const Tensor& self, const Tensor& mask, const Tensor& value);
 
-// Tests, which give bools. The in-place forms write 0 or 1 in the dtype of `self`.
-
-[[nodiscard]] Tensor eq(const Tensor& self, const Tensor& other);
-[[nodiscard]] Tensor eq(const Tensor& self, const Scalar& other);
-Tensor eq_(const Tensor& self, const Tensor& other);
-Tensor eq_(const Tensor& self, const Scalar& other);
-
-[[nodiscard]] Tensor ne(const Tensor& self, const Tensor& other);
-[[nodiscard]] Tensor ne(const Tensor& self, const Scalar& other);
-Tensor ne_(const Tensor& self, const Tensor& other);
-Tensor ne_(const Tensor& self, const Scalar& other);
-
-[[nodiscard]] Tensor lt(const Tensor& self, const Tensor& other);
-[[nodiscard]] Tensor lt(const Tensor& self, const Scalar& other);
-Tensor lt_(const Tensor& self, const Tensor& other);
-Tensor lt_(const Tensor& self, const Scalar& other);
-
-[[nodiscard]] Tensor le(const Tensor& self, const Tensor& other);
-[[nodiscard]] Tensor le(const Tensor& self, const Scalar& other);
-Tensor le_(const Tensor& self, const Tensor& other);
-Tensor le_(const Tensor& self, const Scalar& other);
-
-[[nodiscard]] Tensor gt(const Tensor& self, const Tensor& other);
-[[nodiscard]] Tensor gt(const Tensor& self, const Scalar& other);
-Tensor gt_(const Tensor& self, const Tensor& other);
-Tensor gt_(const Tensor& self, const Scalar& other);
-
-[[nodiscard]] Tensor ge(const Tensor& self, const Tensor& other);
-[[nodiscard]] Tensor ge(const Tensor& self, const Scalar& other);
-Tensor ge_(const Tensor& self, const Tensor& other);
-Tensor ge_(const Tensor& self, const Scalar& other);
-
-[[nodiscard]] Tensor isnan(const Tensor& self);
-[[nodiscard]] Tensor isinf(const Tensor& self);
-[[nodiscard]] Tensor isfinite(const Tensor& self);
-
-/// The logical operators take any dtype, and count all but zero as true.
-[[nodiscard]] Tensor logical_not(const Tensor& self);
-Tensor logical_not_(const Tensor& self);
-[[nodiscard]] Tensor logical_and(const Tensor& self, const Tensor& other);
-Tensor logical_and_(const Tensor& self, const Tensor& other);
-[[nodiscard]] Tensor logical_or(const Tensor& self, const Tensor& other);
-Tensor logical_or_(const Tensor& self, const Tensor& other);
-[[nodiscard]] Tensor logical_xor(const Tensor& self, const Tensor& other);
-Tensor logical_xor_(const Tensor& self, const Tensor& other);
-
-// Bits, of integers and bools
-
-[[nodiscard]] Tensor bitwise_not(const Tensor& self);
-Tensor bitwise_not_(const Tensor& self);
-
-[[nodiscard]] Tensor bitwise_and(const Tensor& self, const Tensor& other);
-[[nodiscard]] Tensor bitwise_and(const Tensor& self, const Scalar& other);
-Tensor bitwise_and_(const Tensor& self, const Tensor& other);
-Tensor bitwise_and_(const Tensor& self, const Scalar& other);
-
-[[nodiscard]] Tensor bitwise_or(const Tensor& self, const Tensor& other);
-[[nodiscard]] Tensor bitwise_or(const Tensor& self, const Scalar& other);
-Tensor bitwise_or_(const Tensor& self, const Tensor& other);
-Tensor bitwise_or_(const Tensor& self, const Scalar& other);
-
-[[nodiscard]] Tensor bitwise_xor(const Tensor& self, const Tensor& other);
-[[nodiscard]] Tensor bitwise_xor(const Tensor& self, const Scalar& other);
-Tensor bitwise_xor_(const Tensor& self, const Tensor& other);
-Tensor bitwise_xor_(const Tensor& self, const Scalar& other);
-
 // C++ operators
 
 [[nodiscard]] inline Tensor operator-(const Tensor& a) { return neg(a); }
-[[nodiscard]] inline Tensor operator~(const Tensor& a) { return bitwise_not(a); }
 
 [[nodiscard]] inline Tensor operator+(const Tensor& a, const Tensor& b) { return add(a, b); }
 [[nodiscard]] inline Tensor operator+(const Tensor& a, const Scalar& b) { return add(a, b); }
@@ -330,46 +293,6 @@ Tensor bitwise_xor_(const Tensor& self, const Scalar& other);
 [[nodiscard]] inline Tensor operator%(const Scalar& a, const Tensor& b) {
   return remainder(Tensor::from_number(a), b);
 }
-[[nodiscard]] inline Tensor operator&(const Tensor& a, const Tensor& b) {
-  return bitwise_and(a, b);
-}
-[[nodiscard]] inline Tensor operator&(const Tensor& a, const Scalar& b) {
-  return bitwise_and(a, b);
-}
-[[nodiscard]] inline Tensor operator&(const Scalar& a, const Tensor& b) {
-  return bitwise_and(b, a);
-}
-[[nodiscard]] inline Tensor operator|(const Tensor& a, const Tensor& b) { return bitwise_or(a, b); }
-[[nodiscard]] inline Tensor operator|(const Tensor& a, const Scalar& b) { return bitwise_or(a, b); }
-[[nodiscard]] inline Tensor operator|(const Scalar& a, const Tensor& b) { return bitwise_or(b, a); }
-[[nodiscard]] inline Tensor operator^(const Tensor& a, const Tensor& b) {
-  return bitwise_xor(a, b);
-}
-[[nodiscard]] inline Tensor operator^(const Tensor& a, const Scalar& b) {
-  return bitwise_xor(a, b);
-}
-[[nodiscard]] inline Tensor operator^(const Scalar& a, const Tensor& b) {
-  return bitwise_xor(b, a);
-}
-
-[[nodiscard]] inline Tensor operator==(const Tensor& a, const Tensor& b) { return eq(a, b); }
-[[nodiscard]] inline Tensor operator==(const Tensor& a, const Scalar& b) { return eq(a, b); }
-[[nodiscard]] inline Tensor operator==(const Scalar& a, const Tensor& b) { return eq(b, a); }
-[[nodiscard]] inline Tensor operator!=(const Tensor& a, const Tensor& b) { return ne(a, b); }
-[[nodiscard]] inline Tensor operator!=(const Tensor& a, const Scalar& b) { return ne(a, b); }
-[[nodiscard]] inline Tensor operator!=(const Scalar& a, const Tensor& b) { return ne(b, a); }
-[[nodiscard]] inline Tensor operator<(const Tensor& a, const Tensor& b) { return lt(a, b); }
-[[nodiscard]] inline Tensor operator<(const Tensor& a, const Scalar& b) { return lt(a, b); }
-[[nodiscard]] inline Tensor operator<(const Scalar& a, const Tensor& b) { return gt(b, a); }
-[[nodiscard]] inline Tensor operator<=(const Tensor& a, const Tensor& b) { return le(a, b); }
-[[nodiscard]] inline Tensor operator<=(const Tensor& a, const Scalar& b) { return le(a, b); }
-[[nodiscard]] inline Tensor operator<=(const Scalar& a, const Tensor& b) { return ge(b, a); }
-[[nodiscard]] inline Tensor operator>(const Tensor& a, const Tensor& b) { return gt(a, b); }
-[[nodiscard]] inline Tensor operator>(const Tensor& a, const Scalar& b) { return gt(a, b); }
-[[nodiscard]] inline Tensor operator>(const Scalar& a, const Tensor& b) { return lt(b, a); }
-[[nodiscard]] inline Tensor operator>=(const Tensor& a, const Tensor& b) { return ge(a, b); }
-[[nodiscard]] inline Tensor operator>=(const Tensor& a, const Scalar& b) { return ge(a, b); }
-[[nodiscard]] inline Tensor operator>=(const Scalar& a, const Tensor& b) { return le(b, a); }
 
 inline Tensor operator+=(const Tensor& a, const Tensor& b) { return add_(a, b); }
 inline Tensor operator+=(const Tensor& a, const Scalar& b) { return add_(a, b); }
@@ -381,12 +304,6 @@ inline Tensor operator/=(const Tensor& a, const Tensor& b) { return div_(a, b); 
 inline Tensor operator/=(const Tensor& a, const Scalar& b) { return div_(a, b); }
 inline Tensor operator%=(const Tensor& a, const Tensor& b) { return remainder_(a, b); }
 inline Tensor operator%=(const Tensor& a, const Scalar& b) { return remainder_(a, b); }
-inline Tensor operator&=(const Tensor& a, const Tensor& b) { return bitwise_and_(a, b); }
-inline Tensor operator&=(const Tensor& a, const Scalar& b) { return bitwise_and_(a, b); }
-inline Tensor operator|=(const Tensor& a, const Tensor& b) { return bitwise_or_(a, b); }
-inline Tensor operator|=(const Tensor& a, const Scalar& b) { return bitwise_or_(a, b); }
-inline Tensor operator^=(const Tensor& a, const Tensor& b) { return bitwise_xor_(a, b); }
-inline Tensor operator^=(const Tensor& a, const Scalar& b) { return bitwise_xor_(a, b); }
 
 }  // namespace strata
 

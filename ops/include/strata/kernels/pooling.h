@@ -68,6 +68,14 @@ namespace strata {
 [[nodiscard]] std::tuple<Tensor, Tensor> adaptive_max_pool3d(const Tensor& self,
                                                              const Dims& output_size);
 
+// Zeros of `output_size`, with each element of `self` at its position in `indices`: the inverse of
+// `max_pool2d_with_indices` and its kin.
+[[nodiscard]] Tensor max_unpool2d(const Tensor& self, const Tensor& indices,
+                                  const Shape& output_size);
+[[nodiscard]] Tensor max_unpool3d(const Tensor& self, const Tensor& indices,
+                                  const Shape& output_size, const Dims& stride,
+                                  const Dims& padding);
+
 }  // namespace strata
 
 #pragma GCC visibility pop

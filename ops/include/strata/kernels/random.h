@@ -32,6 +32,13 @@ namespace strata {
 [[nodiscard]] Tensor randint(SymInt low, SymInt high, const Shape& size,
                              const TensorOptions& options = {},
                              const std::optional<Generator>& generator = std::nullopt);
+/// With the shape of `self` and, unless told otherwise, its dtype.
+[[nodiscard]] Tensor randint_like(const Tensor& self, SymInt high,
+                                  const TensorOptions& options = {},
+                                  std::optional<MemoryFormat> memory_format = std::nullopt);
+[[nodiscard]] Tensor randint_like(const Tensor& self, SymInt low, SymInt high,
+                                  const TensorOptions& options = {},
+                                  std::optional<MemoryFormat> memory_format = std::nullopt);
 
 /// The integers from 0 to `n - 1` in a random order; int64 by default.
 [[nodiscard]] Tensor randperm(SymInt n, const TensorOptions& options = {},
@@ -99,6 +106,17 @@ Tensor dropout_(const Tensor& self, double p, bool train = true);
 /// `dropout` as a new tensor, and the bool mask of the elements that it kept.
 [[nodiscard]] std::tuple<Tensor, Tensor> native_dropout(const Tensor& input, double p,
                                                         std::optional<bool> train = true);
+
+/// `dropout` of whole channels of [batch, channels, ...].
+[[nodiscard]] Tensor feature_dropout(const Tensor& input, double p, bool train = true);
+Tensor feature_dropout_(const Tensor& self, double p, bool train = true);
+
+/// The dropout for `selu`, which keeps a mean of 0 and a variance of 1: of elements, or of whole
+/// channels.
+[[nodiscard]] Tensor alpha_dropout(const Tensor& input, double p, bool train = true);
+Tensor alpha_dropout_(const Tensor& self, double p, bool train = true);
+[[nodiscard]] Tensor feature_alpha_dropout(const Tensor& input, double p, bool train = true);
+Tensor feature_alpha_dropout_(const Tensor& self, double p, bool train = true);
 
 }  // namespace strata
 

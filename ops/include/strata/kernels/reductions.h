@@ -1,33 +1,17 @@
 #pragma once
 
 #include <strata/core/tensor.h>
+#include <strata/kernels/reductions_out.h>
 
-#include <concepts>
 #include <cstdint>
-#include <initializer_list>
 #include <optional>
 #include <tuple>
-#include <utility>
 
 #pragma GCC visibility push(default)
 
 // A reduction removes the dimensions that it works over, or with `keepdim` leaves them at size 1.
 // A NaN among the elements makes the result NaN. Results do not depend on the number of threads.
 namespace strata {
-
-/// The dimensions to reduce: `1`, `{0, -1}` or a `Dims`. An empty list stands for all of them.
-struct DimList {
-  DimList() = default;
-  // NOLINTBEGIN(google-explicit-constructor): a call names its dimensions as plain numbers.
-  template <std::integral T>
-    requires(!std::same_as<T, bool>)
-  DimList(T dim) : dims{static_cast<int64_t>(dim)} {}
-  DimList(std::initializer_list<int64_t> list) : dims(list) {}
-  DimList(Dims list) : dims(std::move(list)) {}
-  // NOLINTEND(google-explicit-constructor)
-
-  Dims dims;
-};
 
 /// Bools and integers sum to int64. With `dtype`, the elements are cast to it first.
 ///
@@ -86,6 +70,20 @@ struct DimList {
 /// Whether every element, or any, is non-zero. The result is bool, but uint8 for uint8.
 [[nodiscard]] Tensor all(const Tensor& self, const DimList& dim = {}, bool keepdim = false);
 [[nodiscard]] Tensor any(const Tensor& self, const DimList& dim = {}, bool keepdim = false);
+
+/// `amin` and `amax`, along `dim` or over all elements.
+[[nodiscard]] std::tuple<Tensor, Tensor> aminmax(const Tensor& self,
+                                                 std::optional<int64_t> dim = std::nullopt,
+                                                 bool keepdim = false);
+
+/// `sum` and `mean` of the elements that are not NaN.
+[[nodiscard]] Tensor nansum(const Tensor& self, const DimList& dim = {}, bool keepdim = false,
+                            std::optional<DType> dtype = std::nullopt);
+[[nodiscard]] Tensor nanmean(const Tensor& self, const DimList& dim = {}, bool keepdim = false,
+                             std::optional<DType> dtype = std::nullopt);
+
+/// How many elements are not zero, as int64.
+[[nodiscard]] Tensor count_nonzero(const Tensor& self, const DimList& dim = {});
 
 }  // namespace strata
 

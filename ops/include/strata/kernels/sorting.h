@@ -3,6 +3,8 @@
 #include <strata/core/tensor.h>
 
 #include <cstdint>
+#include <optional>
+#include <string_view>
 #include <tuple>
 
 #pragma GCC visibility push(default)
@@ -19,6 +21,9 @@ namespace strata {
 
 /// The positions alone.
 [[nodiscard]] Tensor argsort(const Tensor& self, int64_t dim = -1, bool descending = false);
+
+/// The values alone, along dimension 0.
+[[nodiscard]] Tensor msort(const Tensor& self);
 
 /// The first `k` of what `sort` gives, by default from the largest down. Throws ValueError unless
 /// there are that many.
@@ -52,12 +57,60 @@ struct SearchOptions {
                                                 bool keepdim = false);
 [[nodiscard]] Tensor median(const Tensor& self);
 
-/// Whether each element of `elements` equals one of `test_elements`.
+/// `median` of the elements that are not NaN.
+[[nodiscard]] Tensor nanmedian(const Tensor& self);
+[[nodiscard]] std::tuple<Tensor, Tensor> nanmedian(const Tensor& self, int64_t dim,
+                                                   bool keepdim = false);
+
+/// The value at the fraction `q`, from 0 to 1, of the way through the sorted elements, along `dim`
+/// or of them all. A vector `q` adds a first dimension. Between two elements, `interpolation` is
+/// "linear", "lower", "higher", "midpoint" or "nearest". Any NaN makes it NaN.
+///
+///     quantile(tensor({1.0, 2.0, 4.0}), 0.75)  // 3
+[[nodiscard]] Tensor quantile(const Tensor& self, const Tensor& q,
+                              std::optional<int64_t> dim = std::nullopt, bool keepdim = false,
+                              std::string_view interpolation = "linear");
+[[nodiscard]] Tensor quantile(const Tensor& self, double q,
+                              std::optional<int64_t> dim = std::nullopt, bool keepdim = false,
+                              std::string_view interpolation = "linear");
+
+/// `quantile` of the elements that are not NaN.
+[[nodiscard]] Tensor nanquantile(const Tensor& self, const Tensor& q,
+                                 std::optional<int64_t> dim = std::nullopt, bool keepdim = false,
+                                 std::string_view interpolation = "linear");
+[[nodiscard]] Tensor nanquantile(const Tensor& self, double q,
+                                 std::optional<int64_t> dim = std::nullopt, bool keepdim = false,
+                                 std::string_view interpolation = "linear");
+
+/// Whether each element of `elements` equals one of `test_elements`, or with `invert` none.
 [[nodiscard]] Tensor isin(const Tensor& elements, const Tensor& test_elements);
+[[nodiscard]] Tensor isin(const Tensor& elements, const Tensor& test_elements, bool assume_unique,
+                          bool invert = false);
+[[nodiscard]] Tensor isin(const Tensor& elements, const Scalar& test_element,
+                          bool assume_unique = false, bool invert = false);
+[[nodiscard]] Tensor isin(const Scalar& element, const Tensor& test_elements,
+                          bool assume_unique = false, bool invert = false);
 
 /// How often each number from 0 on occurs in the integer vector `self`, or the sum of the `weights`
 /// at those places. The size of the result depends on data, and is at least `minlength`.
 [[nodiscard]] Tensor bincount(const Tensor& self, const Tensor& weights = {}, SymInt minlength = 0);
+
+/// `searchsorted` in the vector `boundaries`, with the arguments the other way round.
+[[nodiscard]] Tensor bucketize(const Tensor& self, const Tensor& boundaries, bool out_int32 = false,
+                               bool right = false);
+[[nodiscard]] Tensor bucketize(const Scalar& self, const Tensor& boundaries, bool out_int32 = false,
+                               bool right = false);
+
+/// How many elements fall into each of `bins` equal parts of [min, max]. Equal bounds stand for the
+/// extremes of `self`.
+[[nodiscard]] Tensor histc(const Tensor& self, int64_t bins = 100, const Scalar& min = 0,
+                           const Scalar& max = 0);
+
+/// One element, or one slice along `dim`, of each run of equal ones; then, if they are asked for,
+/// the run that each belongs to and the length of each run. The sizes depend on data.
+[[nodiscard]] std::tuple<Tensor, Tensor, Tensor> unique_consecutive(
+    const Tensor& self, bool return_inverse = false, bool return_counts = false,
+    std::optional<int64_t> dim = std::nullopt);
 
 }  // namespace strata
 

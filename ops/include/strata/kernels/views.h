@@ -1,8 +1,8 @@
 #pragma once
 
 #include <strata/core/tensor.h>
+#include <strata/kernels/joining.h>
 
-#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -13,11 +13,6 @@
 // index counts from the end.
 namespace strata {
 
-namespace detail {
-[[nodiscard]] std::vector<Tensor> split_in_sections(const Tensor& self, SymInt sections,
-                                                    int64_t dim);
-}
-
 /// The same elements in another shape, in which one size may be -1. Throws ShapeError if the
 /// strides do not allow it, where `reshape` would copy.
 [[nodiscard]] Tensor view(const Tensor& self, const Shape& size);
@@ -25,7 +20,11 @@ namespace detail {
 
 // A view where the strides allow one, otherwise a copy.
 [[nodiscard]] Tensor reshape(const Tensor& self, const Shape& shape);
+[[nodiscard]] Tensor reshape_as(const Tensor& self, const Tensor& other);
 [[nodiscard]] Tensor flatten(const Tensor& self, int64_t start_dim = 0, int64_t end_dim = -1);
+
+/// A contiguous vector of the elements, which is a view if `self` is contiguous.
+[[nodiscard]] Tensor ravel(const Tensor& self);
 
 /// A view with one dimension split into `sizes`, of which one may be -1.
 [[nodiscard]] Tensor unflatten(const Tensor& self, int64_t dim, const Shape& sizes);
@@ -33,6 +32,9 @@ namespace detail {
 /// Repeats dimensions of size 1, and adds leading ones, without copying. -1 keeps a size.
 [[nodiscard]] Tensor expand(const Tensor& self, const Shape& size);
 [[nodiscard]] Tensor expand_as(const Tensor& self, const Tensor& other);
+[[nodiscard]] Tensor broadcast_to(const Tensor& self, const Shape& size);
+/// Expands each to the shape that they broadcast to.
+[[nodiscard]] std::vector<Tensor> broadcast_tensors(const std::vector<Tensor>& tensors);
 
 /// A copy that holds `self` `repeats[d]` times along each dimension. More counts than dimensions
 /// add leading ones.
@@ -42,6 +44,10 @@ namespace detail {
 [[nodiscard]] Tensor transpose(const Tensor& self, int64_t dim0, int64_t dim1);
 /// Transposes a matrix, and leaves ranks 0 and 1 as they are.
 [[nodiscard]] Tensor t(const Tensor& self);
+/// Transposes the last two dimensions.
+[[nodiscard]] Tensor mT(const Tensor& self);  // NOLINT(readability-identifier-naming)
+/// Reverses the order of all dimensions.
+[[nodiscard]] Tensor numpy_T(const Tensor& self);  // NOLINT(readability-identifier-naming)
 [[nodiscard]] Tensor movedim(const Tensor& self, int64_t source, int64_t destination);
 [[nodiscard]] Tensor movedim(const Tensor& self, const Dims& source, const Dims& destination);
 
@@ -51,6 +57,15 @@ namespace detail {
 [[nodiscard]] Tensor squeeze(const Tensor& self, const Dims& dim);
 [[nodiscard]] Tensor unsqueeze(const Tensor& self, int64_t dim);
 
+/// Adds dimensions of size 1 up to that rank. A vector [n] becomes [1, n] or [1, n, 1], and a
+/// matrix [n, m, 1].
+[[nodiscard]] Tensor atleast_1d(const Tensor& self);
+[[nodiscard]] std::vector<Tensor> atleast_1d(const std::vector<Tensor>& tensors);
+[[nodiscard]] Tensor atleast_2d(const Tensor& self);
+[[nodiscard]] std::vector<Tensor> atleast_2d(const std::vector<Tensor>& tensors);
+[[nodiscard]] Tensor atleast_3d(const Tensor& self);
+[[nodiscard]] std::vector<Tensor> atleast_3d(const std::vector<Tensor>& tensors);
+
 /// Throws IndexError if `index` is out of range.
 [[nodiscard]] Tensor select(const Tensor& self, int64_t dim, SymInt index);
 /// Python's `[start:end:step]`: bounds that are out of range are clamped.
@@ -58,23 +73,6 @@ namespace detail {
                            std::optional<SymInt> end = std::nullopt, SymInt step = 1);
 /// Like `slice`, but throws IndexError where that would clamp.
 [[nodiscard]] Tensor narrow(const Tensor& self, int64_t dim, SymInt start, SymInt length);
-
-/// Pieces of `split_size`, of which the last may be shorter.
-[[nodiscard]] std::vector<Tensor> split(const Tensor& self, SymInt split_size, int64_t dim = 0);
-[[nodiscard]] std::vector<Tensor> split_with_sizes(const Tensor& self, const Shape& split_sizes,
-                                                   int64_t dim = 0);
-[[nodiscard]] std::vector<Tensor> unbind(const Tensor& self, int64_t dim = 0);
-
-/// At most `chunks` pieces of one size, of which the last may be shorter.
-[[nodiscard]] std::vector<Tensor> chunk(const Tensor& self, int64_t chunks, int64_t dim = 0);
-
-/// Exactly `sections` pieces, whose sizes differ by one at most; or those between `indices`.
-[[nodiscard]] std::vector<Tensor> tensor_split(const Tensor& self, std::integral auto sections,
-                                               int64_t dim = 0) {
-  return detail::split_in_sections(self, sections, dim);
-}
-[[nodiscard]] std::vector<Tensor> tensor_split(const Tensor& self, const Shape& indices,
-                                               int64_t dim = 0);
 
 /// The diagonal of two dimensions, which it replaces with a last one. A positive `offset` picks one
 /// above the main diagonal.
@@ -109,6 +107,7 @@ namespace detail {
 // These change the geometry of `self` itself, and return it.
 Tensor transpose_(const Tensor& self, int64_t dim0, int64_t dim1);
 Tensor t_(const Tensor& self);
+Tensor squeeze_(const Tensor& self);
 Tensor squeeze_(const Tensor& self, int64_t dim);
 Tensor unsqueeze_(const Tensor& self, int64_t dim);
 Tensor as_strided_(const Tensor& self, const Shape& size, const Shape& stride,

@@ -29,6 +29,11 @@ struct TypeList {
 template <class F>
 struct Traits : Traits<decltype(&F::operator())> {};
 
+/// A typed handle has several calls, and names the one that counts.
+template <class F>
+  requires requires { typename F::FullCall; }
+struct Traits<F> : Traits<typename F::FullCall> {};
+
 template <class R, class... P, bool Noexcept>
 struct Traits<R(P...) noexcept(Noexcept)> {
   using Result = R;
@@ -109,6 +114,9 @@ constexpr std::span<const CppType> result_types() {
 // Each throws SchemaError. `what` names the C++ side: "the kernel", "the shape rule".
 void check_arguments(const Schema& schema, std::span<const CppType> types, std::string_view what);
 void check_results(const Schema& schema, std::span<const CppType> types, std::string_view what);
+/// A caller may leave out the last arguments, if they have defaults.
+void check_call_arguments(const Schema& schema, std::span<const CppType> types,
+                          std::string_view what);
 /// A rule may leave out the last arguments.
 void check_leading_arguments(const Schema& schema, std::span<const CppType> types,
                              std::string_view what);

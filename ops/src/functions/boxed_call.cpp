@@ -1,0 +1,101 @@
+#include "functions/boxed_call.h"
+
+#include <strata/kernels/copy.h>
+
+#include <algorithm>
+
+#include "families/in_place.h"
+
+namespace strata {
+namespace {
+
+/// Whether `schema` has the arguments of `functional`, and then one to write for each result.
+bool is_out_overload(const Schema& schema, const Schema& functional) {
+  const size_t count = functional.arguments.size();
+  if (schema.name != functional.name ||
+      schema.arguments.size() != count + functional.results.size()) {
+    return false;
+  }
+  const std::span<const Parameter> arguments = schema.arguments;
+  return std::ranges::equal(arguments.first(count), functional.arguments, {}, &Parameter::type,
+                            &Parameter::type) &&
+         std::ranges::all_of(arguments.subspan(count), &Parameter::is_written);
+}
+
+Op checked_op(std::string_view name, std::span<const detail::CppType> results) {
+  const Op op = get_op(name);
+  detail::check_results(op.schema(), results, "the C++ function");
+  return op;
+}
+
+Op out_overload_or_itself(const Op& functional) {
+  const std::vector<Op> ops = all_ops();
+  const auto found = std::ranges::find_if(
+      ops, [&](const Op& op) { return is_out_overload(op.schema(), functional.schema()); });
+  return found != ops.end() ? *found : functional;
+}
+
+/// Checks every destination before it writes to any.
+Values copy_results(const Op& functional, Arguments args, Arguments outs) {
+  Values results = functional.call(args);
+  try {
+    for (size_t i = 0; i < outs.size(); ++i) {
+      if (outs[i].is_none()) {
+        throw TypeError("argument 'out' must be Tensor, but is an undefined tensor");
+      }
+      check_destination(outs[i].as<Tensor>().spec(), results[i].as<Tensor>().spec(), "out");
+    }
+  } catch (Error& error) {
+    error.attribute_to(functional.full_name());
+    throw;
+  }
+  for (size_t i = 0; i < outs.size(); ++i) {
+    results[i] = copy_(outs[i].as<Tensor>(), results[i].as<Tensor>());
+  }
+  return results;
+}
+
+}  // namespace
+
+Values LazyOp::call(Arguments args, std::span<const detail::CppType> results) {
+  const detail::OpRecord* record = found_.load(std::memory_order_acquire);
+  if (record == nullptr) [[unlikely]] {
+    record = &checked_op(name_, results).record();
+    found_.store(record, std::memory_order_release);
+  }
+  return Op(*record).call(args);
+}
+
+Values LazyOp::call_out(Values& args, std::span<const detail::CppType> results) {
+  const detail::OpRecord* record = found_.load(std::memory_order_acquire);
+  if (record == nullptr) [[unlikely]] {
+    record = &out_overload_or_itself(checked_op(name_, results)).record();
+    found_.store(record, std::memory_order_release);
+  }
+  const Op op(*record);
+  const size_t outs = results.size();
+  if (record->written == 0) {
+    return copy_results(op, Arguments(args).subspan(outs), Arguments(args).first(outs));
+  }
+  std::ranges::rotate(args, args.begin() + outs);
+  return op.call(args);
+}
+
+void box_argument(Values& args, const TensorOptions& options) {
+  args.emplace_back(options.dtype);
+  args.emplace_back();  // layout
+  args.emplace_back(options.device);
+  args.emplace_back();  // pin_memory
+}
+
+void box_argument(Values& args, std::string_view text) { args.emplace_back(std::string(text)); }
+
+void box_argument(Values& args, std::array<bool, 3> mask) {
+  args.emplace_back(std::vector<bool>(mask.begin(), mask.end()));
+}
+
+std::optional<Dims> dims_or_none(const DimList& dim) {
+  return dim.dims.empty() ? std::nullopt : std::optional(dim.dims);
+}
+
+}  // namespace strata

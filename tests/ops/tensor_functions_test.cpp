@@ -1,0 +1,381 @@
+// Each function hands its arguments to its operator in order, and has the same defaults.
+#include "ops/forwarding.h"
+
+namespace strata {
+namespace {
+
+TEST_F(Forwarding, Reductions) {
+  EXPECT_CALLS(aminmax, x[0], 11, true);
+  EXPECT_CALLS(aminmax, x[0]);
+  EXPECT_CALLS(nansum, x[0], dims[1], true, DType::int16);
+  EXPECT_CALLS(nansum, x[0]);
+  EXPECT_CALLS(nanmean, x[0], dims[1], true, DType::int16);
+  EXPECT_CALLS(nanmean, x[0]);
+  EXPECT_CALLS(count_nonzero, x[0], dims[1]);
+  EXPECT_CALLS_AS(count_nonzero(x[0]), "count_nonzero", x[0], Dims());
+  EXPECT_CALLS(msort, x[0]);
+  EXPECT_CALLS(nanmedian, x[0]);
+  EXPECT_CALLS(nanmedian, x[0], 11, true);
+  EXPECT_CALLS(nanmedian, x[0], 11);
+  EXPECT_CALLS(quantile, x[0], x[1], 12, true, "word");
+  EXPECT_CALLS(quantile, x[0], x[1]);
+  EXPECT_CALLS(quantile, x[0], 1.5, 12, true, "word");
+  EXPECT_CALLS(quantile, x[0], 1.5);
+  EXPECT_CALLS(nanquantile, x[0], x[1], 12, true, "word");
+  EXPECT_CALLS(nanquantile, x[0], x[1]);
+  EXPECT_CALLS(nanquantile, x[0], 1.5, 12, true, "word");
+  EXPECT_CALLS(nanquantile, x[0], 1.5);
+  EXPECT_CALLS(isin, x[0], x[1], true, false);
+  EXPECT_CALLS(isin, x[0], x[1], true);
+  EXPECT_CALLS(isin, x[0], 1.5, true, false);
+  EXPECT_CALLS(isin, x[0], 1.5);
+  EXPECT_CALLS(isin, 0.5, x[1], true, false);
+  EXPECT_CALLS(isin, 0.5, x[1]);
+  EXPECT_CALLS(bucketize, x[0], x[1], true, false);
+  EXPECT_CALLS(bucketize, x[0], x[1]);
+  EXPECT_CALLS(bucketize, 0.5, x[1], true, false);
+  EXPECT_CALLS(bucketize, 0.5, x[1]);
+  EXPECT_CALLS(histc, x[0], 11, 2.5, 3.5);
+  EXPECT_CALLS(histc, x[0]);
+  EXPECT_CALLS(unique_consecutive, x[0], true, false, 13);
+  EXPECT_CALLS(unique_consecutive, x[0]);
+}
+
+TEST_F(Forwarding, ReductionOutForms) {
+  EXPECT_CALLS(sum_out, out[0], x[0], DType::int16);
+  EXPECT_CALLS(sum_out, out[0], x[0]);
+  EXPECT_CALLS(sum_out, out[0], x[0], dims[1], true, DType::int16);
+  EXPECT_CALLS(sum_out, out[0], x[0], dims[1]);
+  EXPECT_CALLS(mean_out, out[0], x[0], DType::int16);
+  EXPECT_CALLS(mean_out, out[0], x[0]);
+  EXPECT_CALLS(mean_out, out[0], x[0], dims[1], true, DType::int16);
+  EXPECT_CALLS(mean_out, out[0], x[0], dims[1]);
+  EXPECT_CALLS(prod_out, out[0], x[0], DType::int16);
+  EXPECT_CALLS(prod_out, out[0], x[0]);
+  EXPECT_CALLS(prod_out, out[0], x[0], 11, true, DType::int16);
+  EXPECT_CALLS(prod_out, out[0], x[0], 11);
+  EXPECT_CALLS(nansum_out, out[0], x[0], dims[1], true, DType::int16);
+  EXPECT_CALLS(nansum_out, out[0], x[0]);
+  EXPECT_CALLS(nanmean_out, out[0], x[0], dims[1], true, DType::int16);
+  EXPECT_CALLS(nanmean_out, out[0], x[0]);
+  EXPECT_CALLS(var_out, out[0], x[0], dims[1], 2.5, true);
+  EXPECT_CALLS_AS(var_out(out[0], x[0]), "var", out[0], x[0], Value(), 1);
+  EXPECT_CALLS(std_out, out[0], x[0], dims[1], 2.5, true);
+  EXPECT_CALLS_AS(std_out(out[0], x[0]), "std", out[0], x[0], Value(), 1);
+  EXPECT_CALLS(var_mean_out, out[0], out[1], x[0], dims[1], 2.5, true);
+  EXPECT_CALLS_AS(var_mean_out(out[0], out[1], x[0]), "var_mean", out[0], out[1], x[0], Value(), 1);
+  EXPECT_CALLS(std_mean_out, out[0], out[1], x[0], dims[1], 2.5, true);
+  EXPECT_CALLS_AS(std_mean_out(out[0], out[1], x[0]), "std_mean", out[0], out[1], x[0], Value(), 1);
+  EXPECT_CALLS(logsumexp_out, out[0], x[0], dims[1], true);
+  EXPECT_CALLS(logsumexp_out, out[0], x[0], dims[1]);
+  EXPECT_CALLS(count_nonzero_out, out[0], x[0], dims[1]);
+  EXPECT_CALLS_AS(count_nonzero_out(out[0], x[0]), "count_nonzero", out[0], x[0], Dims());
+  EXPECT_CALLS(linalg_vector_norm_out, out[0], x[0], 1.5, dims[2], true, DType::int16);
+  EXPECT_CALLS(linalg_vector_norm_out, out[0], x[0]);
+  EXPECT_CALLS(amax_out, out[0], x[0], dims[1], true);
+  EXPECT_CALLS(amax_out, out[0], x[0]);
+  EXPECT_CALLS(amin_out, out[0], x[0], dims[1], true);
+  EXPECT_CALLS(amin_out, out[0], x[0]);
+  EXPECT_CALLS(aminmax_out, out[0], out[1], x[0], 11, true);
+  EXPECT_CALLS(aminmax_out, out[0], out[1], x[0]);
+  EXPECT_CALLS(max_out, out[0], x[0]);
+  EXPECT_CALLS(min_out, out[0], x[0]);
+  EXPECT_CALLS(max_out, out[0], out[1], x[0], 11, true);
+  EXPECT_CALLS(max_out, out[0], out[1], x[0], 11);
+  EXPECT_CALLS(min_out, out[0], out[1], x[0], 11, true);
+  EXPECT_CALLS(min_out, out[0], out[1], x[0], 11);
+  EXPECT_CALLS(argmax_out, out[0], x[0], 11, true);
+  EXPECT_CALLS(argmax_out, out[0], x[0]);
+  EXPECT_CALLS(argmin_out, out[0], x[0], 11, true);
+  EXPECT_CALLS(argmin_out, out[0], x[0]);
+  EXPECT_CALLS(all_out, out[0], x[0], dims[1], true);
+  EXPECT_CALLS(all_out, out[0], x[0]);
+  EXPECT_CALLS(any_out, out[0], x[0], dims[1], true);
+  EXPECT_CALLS(any_out, out[0], x[0]);
+  EXPECT_CALLS(cumsum_out, out[0], x[0], 11, DType::int16);
+  EXPECT_CALLS(cumsum_out, out[0], x[0], 11);
+  EXPECT_CALLS(cumprod_out, out[0], x[0], 11, DType::int16);
+  EXPECT_CALLS(cumprod_out, out[0], x[0], 11);
+  EXPECT_CALLS(cummax_out, out[0], out[1], x[0], 11);
+  EXPECT_CALLS(cummin_out, out[0], out[1], x[0], 11);
+  EXPECT_CALLS(logcumsumexp_out, out[0], x[0], 11);
+}
+
+TEST_F(Forwarding, ProductsAndNorms) {
+  EXPECT_CALLS(frobenius_norm, x[0], dims[1], true);
+  EXPECT_CALLS(frobenius_norm, x[0], dims[1]);
+  EXPECT_CALLS(renorm, x[0], 1.5, 12, 3.5);
+  EXPECT_CALLS(renorm_, x[0], 1.5, 12, 3.5);
+  EXPECT_CALLS(weight_norm, x[0], x[1], 12);
+  EXPECT_CALLS(weight_norm, x[0], x[1]);
+  EXPECT_CALLS(dist, x[0], x[1], 2.5);
+  EXPECT_CALLS(dist, x[0], x[1]);
+  EXPECT_CALLS(pairwise_distance, x[0], x[1], 2.5, 3.5, true);
+  EXPECT_CALLS(pairwise_distance, x[0], x[1]);
+  EXPECT_CALLS_AS(norm(x[0]), "norm", x[0], 2, Dims());
+  EXPECT_CALLS(norm, x[0], 1.5, dims[2], true);
+  EXPECT_CALLS(norm, x[0], 1.5, dims[2], true, DType::int16);
+  EXPECT_CALLS_AS(norm_out(out[0], x[0]), "norm", out[0], x[0], 2, Dims());
+  EXPECT_CALLS(norm_out, out[0], x[0], 1.5, dims[2], true);
+  EXPECT_CALLS(norm_out, out[0], x[0], 1.5, dims[2], true, DType::int16);
+  EXPECT_CALLS(linalg_matrix_norm, x[0]);
+  EXPECT_CALLS(linalg_matrix_norm, x[0], 1);
+  EXPECT_CALLS(linalg_matrix_norm, x[0], 1.5, dims[2], true, DType::int16);
+  EXPECT_CALLS(linalg_matrix_norm, x[0], "word", dims[2], true, DType::int16);
+  EXPECT_CALLS(linalg_norm, x[0]);
+  EXPECT_CALLS(linalg_norm, x[0], 0);
+  EXPECT_CALLS(linalg_norm, x[0], 1.5, dims[2], true, DType::int16);
+  EXPECT_CALLS(linalg_norm, x[0], "word", dims[2], true, DType::int16);
+  EXPECT_CALLS(addmm_, x[0], x[1], x[2], 3.5, 4.5);
+  EXPECT_CALLS(addmm_, x[0], x[1], x[2]);
+  EXPECT_CALLS(baddbmm_, x[0], x[1], x[2], 3.5, 4.5);
+  EXPECT_CALLS(baddbmm_, x[0], x[1], x[2]);
+  EXPECT_CALLS(addbmm, x[0], x[1], x[2], 3.5, 4.5);
+  EXPECT_CALLS(addbmm, x[0], x[1], x[2]);
+  EXPECT_CALLS(addbmm_, x[0], x[1], x[2], 3.5, 4.5);
+  EXPECT_CALLS(addbmm_, x[0], x[1], x[2]);
+  EXPECT_CALLS(bilinear, x[0], x[1], x[2], x[3]);
+  EXPECT_CALLS(bilinear, x[0], x[1], x[2]);
+  EXPECT_CALLS(addmv, x[0], x[1], x[2], 3.5, 4.5);
+  EXPECT_CALLS(addmv, x[0], x[1], x[2]);
+  EXPECT_CALLS(addmv_, x[0], x[1], x[2], 3.5, 4.5);
+  EXPECT_CALLS(addmv_, x[0], x[1], x[2]);
+  EXPECT_CALLS(inner, x[0], x[1]);
+  EXPECT_CALLS(linalg_vecdot, x[0], x[1], 12);
+  EXPECT_CALLS(linalg_vecdot, x[0], x[1]);
+  EXPECT_CALLS(addr, x[0], x[1], x[2], 3.5, 4.5);
+  EXPECT_CALLS(addr, x[0], x[1], x[2]);
+  EXPECT_CALLS(addr_, x[0], x[1], x[2], 3.5, 4.5);
+  EXPECT_CALLS(addr_, x[0], x[1], x[2]);
+  EXPECT_CALLS(linalg_multi_dot, list[0]);
+  EXPECT_CALLS(linalg_cross, x[0], x[1], 12);
+  EXPECT_CALLS(linalg_cross, x[0], x[1]);
+  EXPECT_CALLS(cross, x[0], x[1], 12);
+  EXPECT_CALLS(cross, x[0], x[1]);
+  EXPECT_CALLS(trace, x[0]);
+}
+
+TEST_F(Forwarding, ViewsAndJoins) {
+  EXPECT_CALLS(hsplit, x[0], 3);
+  EXPECT_CALLS_AS(hsplit(x[0], {3}), "hsplit", x[0], Dims{3});
+  EXPECT_CALLS(vsplit, x[0], 3);
+  EXPECT_CALLS_AS(vsplit(x[0], {3}), "vsplit", x[0], Dims{3});
+  EXPECT_CALLS(dsplit, x[0], 3);
+  EXPECT_CALLS_AS(dsplit(x[0], {3}), "dsplit", x[0], Dims{3});
+  EXPECT_CALLS(hstack, list[0]);
+  EXPECT_CALLS(vstack, list[0]);
+  EXPECT_CALLS(dstack, list[0]);
+  EXPECT_CALLS(column_stack, list[0]);
+  EXPECT_CALLS(block_diag, list[0]);
+  EXPECT_CALLS(cartesian_prod, list[0]);
+  EXPECT_CALLS(pad_sequence, list[0], true, 2.5, "word");
+  EXPECT_CALLS(pad_sequence, list[0]);
+  EXPECT_CALLS(tile, x[0], Shape(dims[1]));
+  EXPECT_CALLS(hsplit, x[0], dims[1]);
+  EXPECT_CALLS(vsplit, x[0], dims[1]);
+  EXPECT_CALLS(dsplit, x[0], dims[1]);
+  EXPECT_CALLS(reshape_as, x[0], x[1]);
+  EXPECT_CALLS(ravel, x[0]);
+  EXPECT_CALLS(broadcast_to, x[0], Shape(dims[1]));
+  EXPECT_CALLS(broadcast_tensors, list[0]);
+  EXPECT_CALLS(mT, x[0]);
+  EXPECT_CALLS(numpy_T, x[0]);
+  EXPECT_CALLS(atleast_1d, x[0]);
+  EXPECT_CALLS(atleast_1d, list[0]);
+  EXPECT_CALLS(atleast_2d, x[0]);
+  EXPECT_CALLS(atleast_2d, list[0]);
+  EXPECT_CALLS(atleast_3d, x[0]);
+  EXPECT_CALLS(atleast_3d, list[0]);
+  EXPECT_CALLS(squeeze_, x[0]);
+  EXPECT_CALLS(alias_copy, x[0]);
+  EXPECT_CALLS(detach_copy, x[0]);
+  EXPECT_CALLS(view_copy, x[0], Shape(dims[1]));
+  EXPECT_CALLS(expand_copy, x[0], Shape(dims[1]), true);
+  EXPECT_CALLS(expand_copy, x[0], Shape(dims[1]));
+  EXPECT_CALLS(permute_copy, x[0], dims[1]);
+  EXPECT_CALLS(transpose_copy, x[0], 11, 12);
+  EXPECT_CALLS(t_copy, x[0]);
+  EXPECT_CALLS(squeeze_copy, x[0]);
+  EXPECT_CALLS(squeeze_copy, x[0], 11);
+  EXPECT_CALLS(squeeze_copy, x[0], dims[1]);
+  EXPECT_CALLS(unsqueeze_copy, x[0], 11);
+  EXPECT_CALLS(select_copy, x[0], 11, 12);
+  EXPECT_CALLS(slice_copy, x[0], 11, 12, 13, 14);
+  EXPECT_CALLS(slice_copy, x[0], 11, 12);
+  EXPECT_CALLS(narrow_copy, x[0], 11, 12, 13);
+  EXPECT_CALLS(diagonal_copy, x[0], 11, 12, 13);
+  EXPECT_CALLS(diagonal_copy, x[0]);
+  EXPECT_CALLS(unfold_copy, x[0], 11, 12, 13);
+  EXPECT_CALLS(as_strided_copy, x[0], Shape(dims[1]), Shape(dims[2]), 13);
+  EXPECT_CALLS(as_strided_copy, x[0], Shape(dims[1]), Shape(dims[2]));
+  EXPECT_CALLS(split_copy, x[0], 11, 12);
+  EXPECT_CALLS(split_copy, x[0], 11);
+  EXPECT_CALLS(split_with_sizes_copy, x[0], Shape(dims[1]), 12);
+  EXPECT_CALLS(split_with_sizes_copy, x[0], Shape(dims[1]));
+  EXPECT_CALLS(unbind_copy, x[0], 11);
+  EXPECT_CALLS(unbind_copy, x[0]);
+  EXPECT_CALLS(fliplr, x[0]);
+  EXPECT_CALLS(flipud, x[0]);
+  EXPECT_CALLS(rot90, x[0], 11, dims[2]);
+  EXPECT_CALLS(rot90, x[0]);
+  EXPECT_CALLS(channel_shuffle, x[0], 11);
+  EXPECT_CALLS(diag, x[0], 11);
+  EXPECT_CALLS(diag, x[0]);
+  EXPECT_CALLS(diagflat, x[0], 11);
+  EXPECT_CALLS(diagflat, x[0]);
+  EXPECT_CALLS(fill_diagonal_, x[0], 1.5, true);
+  EXPECT_CALLS(fill_diagonal_, x[0], 1.5);
+}
+
+TEST_F(Forwarding, Indexing) {
+  EXPECT_CALLS(index_add_, x[0], 11, x[2], x[3], 4.5);
+  EXPECT_CALLS(index_add_, x[0], 11, x[2], x[3]);
+  EXPECT_CALLS(index_fill, x[0], 11, x[2], x[3]);
+  EXPECT_CALLS(index_fill, x[0], 11, x[2], 3.5);
+  EXPECT_CALLS(index_fill_, x[0], 11, x[2], x[3]);
+  EXPECT_CALLS(index_fill_, x[0], 11, x[2], 3.5);
+  EXPECT_CALLS(index_reduce, x[0], 11, x[2], x[3], "word", false);
+  EXPECT_CALLS(index_reduce, x[0], 11, x[2], x[3], "word");
+  EXPECT_CALLS(index_reduce_, x[0], 11, x[2], x[3], "word", false);
+  EXPECT_CALLS(index_reduce_, x[0], 11, x[2], x[3], "word");
+  EXPECT_CALLS(take, x[0], x[1]);
+  EXPECT_CALLS(put, x[0], x[1], x[2], true);
+  EXPECT_CALLS(put, x[0], x[1], x[2]);
+  EXPECT_CALLS(put_, x[0], x[1], x[2], true);
+  EXPECT_CALLS(put_, x[0], x[1], x[2]);
+  EXPECT_CALLS(scatter, x[0], 11, x[2], x[3], "word");
+  EXPECT_CALLS(scatter, x[0], 11, x[2], 3.5, "word");
+  EXPECT_CALLS(scatter_, x[0], 11, x[2], x[3], "word");
+  EXPECT_CALLS(scatter_, x[0], 11, x[2], 3.5, "word");
+  EXPECT_CALLS(nonzero_numpy, x[0]);
+  EXPECT_CALLS(where, x[0]);
+  EXPECT_CALLS(nonzero_static, x[0], 11, 12);
+  EXPECT_CALLS(nonzero_static, x[0], 11);
+  EXPECT_CALLS(embedding_renorm_, x[0], x[1], 2.5, 3.5);
+}
+
+TEST_F(Forwarding, Factories) {
+  EXPECT_CALLS(empty_permuted, Shape(dims[0]), dims[1], options);
+  EXPECT_CALLS(empty_permuted, Shape(dims[0]), dims[1]);
+  EXPECT_CALLS(linspace, x[0], x[1], 12, options);
+  EXPECT_CALLS(linspace, x[0], x[1], 12);
+  EXPECT_CALLS(linspace, x[0], 1.5, 12, options);
+  EXPECT_CALLS(linspace, x[0], 1.5, 12);
+  EXPECT_CALLS(linspace, 0.5, x[1], 12, options);
+  EXPECT_CALLS(linspace, 0.5, x[1], 12);
+  EXPECT_CALLS(logspace, x[0], x[1], 12, 3.5, options);
+  EXPECT_CALLS(logspace, x[0], x[1], 12);
+  EXPECT_CALLS(logspace, x[0], 1.5, 12, 3.5, options);
+  EXPECT_CALLS(logspace, x[0], 1.5, 12);
+  EXPECT_CALLS(logspace, 0.5, x[1], 12, 3.5, options);
+  EXPECT_CALLS(logspace, 0.5, x[1], 12);
+  EXPECT_CALLS(logspace, 0.5, 1.5, 12, 3.5, options);
+  EXPECT_CALLS(logspace, 0.5, 1.5, 12);
+  EXPECT_CALLS(tril_indices, 10, 11, 12, options);
+  EXPECT_CALLS_AS(tril_indices(10, 11), "tril_indices", 10, 11, 0, TensorOptions());
+  EXPECT_CALLS(triu_indices, 10, 11, 12, options);
+  EXPECT_CALLS_AS(triu_indices(10, 11), "triu_indices", 10, 11, 0, TensorOptions());
+  EXPECT_CALLS(bartlett_window, 10, false, options);
+  EXPECT_CALLS_AS(bartlett_window(10), "bartlett_window", 10, true);
+  EXPECT_CALLS(blackman_window, 10, false, options);
+  EXPECT_CALLS_AS(blackman_window(10), "blackman_window", 10, true);
+  EXPECT_CALLS(hann_window, 10, false, options);
+  EXPECT_CALLS_AS(hann_window(10), "hann_window", 10, true);
+  EXPECT_CALLS(hamming_window, 10, false, 2.5, 3.5, options);
+  EXPECT_CALLS_AS(hamming_window(10), "hamming_window", 10, true, 0.54, 0.46);
+  EXPECT_CALLS(new_empty_strided, x[0], Shape(dims[1]), Shape(dims[2]), options);
+  EXPECT_CALLS(new_empty_strided, x[0], Shape(dims[1]), Shape(dims[2]));
+  EXPECT_CALLS(bartlett_window, 10, options);
+  EXPECT_CALLS(blackman_window, 10, options);
+  EXPECT_CALLS(hann_window, 10, options);
+  EXPECT_CALLS(hamming_window, 10, options);
+  EXPECT_CALLS(randint_like, x[0], 11, options, MemoryFormat::channels_last);
+  EXPECT_CALLS(randint_like, x[0], 11);
+  EXPECT_CALLS(randint_like, x[0], 11, 12, options, MemoryFormat::channels_last);
+  EXPECT_CALLS(randint_like, x[0], 11, 12);
+  EXPECT_CALLS(feature_dropout, x[0], 1.5, false);
+  EXPECT_CALLS_AS(feature_dropout(x[0], 1.5), "feature_dropout", x[0], 1.5, true);
+  EXPECT_CALLS(feature_dropout_, x[0], 1.5, false);
+  EXPECT_CALLS_AS(feature_dropout_(x[0], 1.5), "feature_dropout_", x[0], 1.5, true);
+  EXPECT_CALLS(alpha_dropout, x[0], 1.5, false);
+  EXPECT_CALLS_AS(alpha_dropout(x[0], 1.5), "alpha_dropout", x[0], 1.5, true);
+  EXPECT_CALLS(alpha_dropout_, x[0], 1.5, false);
+  EXPECT_CALLS_AS(alpha_dropout_(x[0], 1.5), "alpha_dropout_", x[0], 1.5, true);
+  EXPECT_CALLS(feature_alpha_dropout, x[0], 1.5, false);
+  EXPECT_CALLS_AS(feature_alpha_dropout(x[0], 1.5), "feature_alpha_dropout", x[0], 1.5, true);
+  EXPECT_CALLS(feature_alpha_dropout_, x[0], 1.5, false);
+  EXPECT_CALLS_AS(feature_alpha_dropout_(x[0], 1.5), "feature_alpha_dropout_", x[0], 1.5, true);
+}
+
+TEST_F(Forwarding, Layers) {
+  EXPECT_CALLS(selu_, x[0]);
+  EXPECT_CALLS(celu, x[0], 1.5);
+  EXPECT_CALLS(celu, x[0]);
+  EXPECT_CALLS(celu_, x[0], 1.5);
+  EXPECT_CALLS(celu_, x[0]);
+  EXPECT_CALLS(mish_, x[0]);
+  EXPECT_CALLS(threshold, x[0], 1.5, 2.5);
+  EXPECT_CALLS(threshold_, x[0], 1.5, 2.5);
+  EXPECT_CALLS(hardshrink, x[0], 1.5);
+  EXPECT_CALLS(hardshrink, x[0]);
+  EXPECT_CALLS(softshrink, x[0], 1.5);
+  EXPECT_CALLS(softshrink, x[0]);
+  EXPECT_CALLS(rrelu, x[0], 1.5, 2.5, true, generator);
+  EXPECT_CALLS(rrelu, x[0]);
+  EXPECT_CALLS(rrelu_, x[0], 1.5, 2.5, true, generator);
+  EXPECT_CALLS(rrelu_, x[0]);
+  EXPECT_CALLS(poisson_nll_loss, x[0], x[1], true, false, 4.5, Reduction::sum);
+  EXPECT_CALLS(soft_margin_loss, x[0], x[1], Reduction::sum);
+  EXPECT_CALLS(soft_margin_loss, x[0], x[1]);
+  EXPECT_CALLS(hinge_embedding_loss, x[0], x[1], 2.5, Reduction::sum);
+  EXPECT_CALLS(hinge_embedding_loss, x[0], x[1]);
+  EXPECT_CALLS(margin_ranking_loss, x[0], x[1], x[2], 3.5, Reduction::sum);
+  EXPECT_CALLS(margin_ranking_loss, x[0], x[1], x[2]);
+  EXPECT_CALLS(cosine_embedding_loss, x[0], x[1], x[2], 3.5, Reduction::sum);
+  EXPECT_CALLS(cosine_embedding_loss, x[0], x[1], x[2]);
+  EXPECT_CALLS(multi_margin_loss, x[0], x[1], 2.5, 3.5, x[4], Reduction::sum);
+  EXPECT_CALLS(multi_margin_loss, x[0], x[1]);
+  EXPECT_CALLS(triplet_margin_loss, x[0], x[1], x[2], 3.5, 4.5, 5.5, true, Reduction::sum);
+  EXPECT_CALLS(triplet_margin_loss, x[0], x[1], x[2]);
+  EXPECT_CALLS(max_unpool2d, x[0], x[1], Shape(dims[2]));
+  EXPECT_CALLS(max_unpool3d, x[0], x[1], Shape(dims[2]), dims[3], dims[4]);
+  EXPECT_CALLS(upsample_nearest_exact1d, x[0], Shape(dims[1]), scales);
+  EXPECT_CALLS_AS(upsample_nearest_exact1d(x[0], Shape(dims[1])), "_upsample_nearest_exact1d", x[0],
+                  Shape(dims[1]), Value());
+  EXPECT_CALLS(upsample_nearest_exact2d, x[0], Shape(dims[1]), scales);
+  EXPECT_CALLS_AS(upsample_nearest_exact2d(x[0], Shape(dims[1])), "_upsample_nearest_exact2d", x[0],
+                  Shape(dims[1]), Value());
+  EXPECT_CALLS(upsample_nearest_exact3d, x[0], Shape(dims[1]), scales);
+  EXPECT_CALLS_AS(upsample_nearest_exact3d(x[0], Shape(dims[1])), "_upsample_nearest_exact3d", x[0],
+                  Shape(dims[1]), Value());
+  EXPECT_CALLS(upsample_bilinear2d_aa, x[0], Shape(dims[1]), true, scales);
+  EXPECT_CALLS_AS(upsample_bilinear2d_aa(x[0], Shape(dims[1]), true), "_upsample_bilinear2d_aa",
+                  x[0], Shape(dims[1]), true, Value());
+  EXPECT_CALLS(upsample_bicubic2d_aa, x[0], Shape(dims[1]), true, scales);
+  EXPECT_CALLS_AS(upsample_bicubic2d_aa(x[0], Shape(dims[1]), true), "_upsample_bicubic2d_aa", x[0],
+                  Shape(dims[1]), true, Value());
+  EXPECT_CALLS(grid_sampler_3d, x[0], x[1], Interpolation::nearest, GridPadding::reflection, true);
+  EXPECT_CALLS_AS(grid_sampler_3d(x[0], x[1]), "grid_sampler_3d", x[0], x[1],
+                  Interpolation::bilinear, GridPadding::zeros, false);
+  EXPECT_CALLS(grid_sampler, x[0], x[1], Interpolation::nearest, GridPadding::reflection, true);
+  EXPECT_CALLS_AS(grid_sampler(x[0], x[1]), "grid_sampler", x[0], x[1], Interpolation::bilinear,
+                  GridPadding::zeros, false);
+  EXPECT_CALLS(affine_grid_generator, x[0], Shape(dims[1]), true);
+  EXPECT_CALLS_AS(affine_grid_generator(x[0], Shape(dims[1])), "affine_grid_generator", x[0],
+                  Shape(dims[1]), false);
+  EXPECT_CALLS(lstm, x[0], std::tuple(x[1], x[9]), list[2], true, 14, 5.5, false, true, false);
+  EXPECT_CALLS(lstm, x[0], std::tuple(x[1], x[9]), list[2], true, 14, 5.5, true, false, false);
+  EXPECT_CALLS(rnn_tanh_cell, x[0], x[1], x[2], x[3], x[4], x[5]);
+  EXPECT_CALLS(rnn_tanh_cell, x[0], x[1], x[2], x[3]);
+  EXPECT_CALLS(rnn_relu_cell, x[0], x[1], x[2], x[3], x[4], x[5]);
+  EXPECT_CALLS(rnn_relu_cell, x[0], x[1], x[2], x[3]);
+  EXPECT_CALLS(gru, x[0], x[1], list[2], true, 14, 5.5, false, true, false);
+  EXPECT_CALLS(gru, x[0], x[1], list[2], true, 14, 5.5, true, false, false);
+  EXPECT_CALLS(rnn_tanh, x[0], x[1], list[2], true, 14, 5.5, false, true, false);
+  EXPECT_CALLS(rnn_tanh, x[0], x[1], list[2], true, 14, 5.5, true, false, false);
+  EXPECT_CALLS(rnn_relu, x[0], x[1], list[2], true, 14, 5.5, false, true, false);
+  EXPECT_CALLS(rnn_relu, x[0], x[1], list[2], true, 14, 5.5, true, false, false);
+}
+
+}  // namespace
+}  // namespace strata
