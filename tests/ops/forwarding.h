@@ -25,6 +25,7 @@ class StoppedCall : public std::exception {
 class CallStopper final : public Mode {
  public:
   CallStopper() : Mode(Key::pre_autograd) {}
+  // NOLINTNEXTLINE(bugprone-exception-copy-constructor-throws): only a test copies it.
   Values handle(const Op& op, Arguments args) override { throw StoppedCall(op, args); }
 };
 
@@ -104,7 +105,7 @@ class Forwarding : public ::testing::Test {
 
     if (outs.size() != written) {
       for (const Op& op : all_ops()) {
-        EXPECT_FALSE(op.name() == call.op.name() && op.functional_form() == call.op)
+        EXPECT_FALSE(adds_arguments(op.schema(), schema, outs.size()))
             << function << " copies, although there is " << op;
       }
     }
@@ -126,6 +127,15 @@ class Forwarding : public ::testing::Test {
     name.remove_prefix(name.starts_with('_') ? 1 : 0);
     name.remove_suffix(name.ends_with("_out") ? 4 : 0);
     return name;
+  }
+
+  /// Whether `longer` is `schema` with `count` more arguments, of which the last is written.
+  static bool adds_arguments(const Schema& longer, const Schema& schema, size_t count) {
+    return longer.name == schema.name &&
+           longer.arguments.size() == schema.arguments.size() + count &&
+           longer.arguments.back().is_written() &&
+           std::ranges::equal(std::span(longer.arguments).first(schema.arguments.size()),
+                              schema.arguments, {}, &Parameter::type, &Parameter::type);
   }
 
   template <class T>

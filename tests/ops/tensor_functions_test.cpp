@@ -92,6 +92,22 @@ TEST_F(Forwarding, ReductionOutForms) {
   EXPECT_CALLS(all_out, out[0], x[0]);
   EXPECT_CALLS(any_out, out[0], x[0], dims[1], true);
   EXPECT_CALLS(any_out, out[0], x[0]);
+  EXPECT_CALLS(median_out, out[0], x[0]);
+  EXPECT_CALLS(median_out, out[0], out[1], x[0], 11, true);
+  EXPECT_CALLS(median_out, out[0], out[1], x[0], 11);
+  EXPECT_CALLS(nanmedian_out, out[0], x[0]);
+  EXPECT_CALLS(nanmedian_out, out[0], out[1], x[0], 11, true);
+  EXPECT_CALLS(nanmedian_out, out[0], out[1], x[0], 11);
+  EXPECT_CALLS(kthvalue_out, out[0], out[1], x[0], 11, 12, true);
+  EXPECT_CALLS(kthvalue_out, out[0], out[1], x[0], 11);
+  EXPECT_CALLS(quantile_out, out[0], x[0], x[1], 12, true, "word");
+  EXPECT_CALLS(quantile_out, out[0], x[0], x[1]);
+  EXPECT_CALLS(quantile_out, out[0], x[0], 1.5, 12, true, "word");
+  EXPECT_CALLS(quantile_out, out[0], x[0], 1.5);
+  EXPECT_CALLS(nanquantile_out, out[0], x[0], x[1], 12, true, "word");
+  EXPECT_CALLS(nanquantile_out, out[0], x[0], x[1]);
+  EXPECT_CALLS(nanquantile_out, out[0], x[0], 1.5, 12, true, "word");
+  EXPECT_CALLS(nanquantile_out, out[0], x[0], 1.5);
   EXPECT_CALLS(cumsum_out, out[0], x[0], 11, DType::int16);
   EXPECT_CALLS(cumsum_out, out[0], x[0], 11);
   EXPECT_CALLS(cumprod_out, out[0], x[0], 11, DType::int16);
@@ -104,6 +120,8 @@ TEST_F(Forwarding, ReductionOutForms) {
 TEST_F(Forwarding, ProductsAndNorms) {
   EXPECT_CALLS(frobenius_norm, x[0], dims[1], true);
   EXPECT_CALLS(frobenius_norm, x[0], dims[1]);
+  EXPECT_CALLS(frobenius_norm_out, out[0], x[0], dims[1], true);
+  EXPECT_CALLS(frobenius_norm_out, out[0], x[0], dims[1]);
   EXPECT_CALLS(renorm, x[0], 1.5, 12, 3.5);
   EXPECT_CALLS(renorm_, x[0], 1.5, 12, 3.5);
   EXPECT_CALLS(weight_norm, x[0], x[1], 12);
@@ -126,6 +144,14 @@ TEST_F(Forwarding, ProductsAndNorms) {
   EXPECT_CALLS(linalg_norm, x[0], 0);
   EXPECT_CALLS(linalg_norm, x[0], 1.5, dims[2], true, DType::int16);
   EXPECT_CALLS(linalg_norm, x[0], "word", dims[2], true, DType::int16);
+  EXPECT_CALLS(linalg_matrix_norm_out, out[0], x[0]);
+  EXPECT_CALLS(linalg_matrix_norm_out, out[0], x[0], 1);
+  EXPECT_CALLS(linalg_matrix_norm_out, out[0], x[0], 1.5, dims[2], true, DType::int16);
+  EXPECT_CALLS(linalg_matrix_norm_out, out[0], x[0], "word", dims[2], true, DType::int16);
+  EXPECT_CALLS(linalg_norm_out, out[0], x[0]);
+  EXPECT_CALLS(linalg_norm_out, out[0], x[0], 0);
+  EXPECT_CALLS(linalg_norm_out, out[0], x[0], 1.5, dims[2], true, DType::int16);
+  EXPECT_CALLS(linalg_norm_out, out[0], x[0], "word", dims[2], true, DType::int16);
   EXPECT_CALLS(addmm_, x[0], x[1], x[2], 3.5, 4.5);
   EXPECT_CALLS(addmm_, x[0], x[1], x[2]);
   EXPECT_CALLS(baddbmm_, x[0], x[1], x[2], 3.5, 4.5);

@@ -9,6 +9,9 @@ namespace strata {
 Tensor frobenius_norm(const Tensor& self, const DimList& dim, bool keepdim) {
   return call_boxed<"aten::frobenius_norm.dim">(self, dim.dims, keepdim);
 }
+Tensor frobenius_norm_out(const Tensor& out, const Tensor& self, const DimList& dim, bool keepdim) {
+  return call_out<"aten::frobenius_norm.dim">(out, self, dim.dims, keepdim);
+}
 Tensor renorm(const Tensor& self, const Scalar& p, int64_t dim, const Scalar& maxnorm) {
   return call_boxed<"aten::renorm">(self, p, dim, maxnorm);
 }
@@ -46,6 +49,20 @@ Tensor linalg_norm(const Tensor& self, const NormOrder& ord, const DimList& dim,
              ? call_boxed<"aten::linalg_norm.ord_str">(self, *ord.name, dims_or_none(dim), keepdim,
                                                        dtype)
              : call_boxed<"aten::linalg_norm">(self, ord.number, dims_or_none(dim), keepdim, dtype);
+}
+Tensor linalg_matrix_norm_out(const Tensor& out, const Tensor& self, const NormOrder& ord,
+                              const Dims& dim, bool keepdim, std::optional<DType> dtype) {
+  return ord.number
+             ? call_out<"aten::linalg_matrix_norm">(out, self, *ord.number, dim, keepdim, dtype)
+             : call_out<"aten::linalg_matrix_norm.str_ord">(out, self, ord.name.value_or("fro"),
+                                                            dim, keepdim, dtype);
+}
+Tensor linalg_norm_out(const Tensor& out, const Tensor& self, const NormOrder& ord,
+                       const DimList& dim, bool keepdim, std::optional<DType> dtype) {
+  return ord.name ? call_out<"aten::linalg_norm.ord_str">(out, self, *ord.name, dims_or_none(dim),
+                                                          keepdim, dtype)
+                  : call_out<"aten::linalg_norm">(out, self, ord.number, dims_or_none(dim), keepdim,
+                                                  dtype);
 }
 Tensor addmm_(const Tensor& self, const Tensor& mat1, const Tensor& mat2, const Scalar& beta,
               const Scalar& alpha) {

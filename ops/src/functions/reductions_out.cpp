@@ -96,6 +96,43 @@ Tensor all_out(const Tensor& out, const Tensor& self, const DimList& dim, bool k
 Tensor any_out(const Tensor& out, const Tensor& self, const DimList& dim, bool keepdim) {
   return call_out<"aten::any.dims">(out, self, dims_or_none(dim), keepdim);
 }
+Tensor median_out(const Tensor& out, const Tensor& self) {
+  return call_out<"aten::median">(out, self);
+}
+std::tuple<Tensor, Tensor> median_out(const Tensor& values, const Tensor& indices,
+                                      const Tensor& self, int64_t dim, bool keepdim) {
+  return call_out<"aten::median.dim", std::tuple<Tensor, Tensor>>(values, indices, self, dim,
+                                                                  keepdim);
+}
+Tensor nanmedian_out(const Tensor& out, const Tensor& self) {
+  return call_out<"aten::nanmedian">(out, self);
+}
+std::tuple<Tensor, Tensor> nanmedian_out(const Tensor& values, const Tensor& indices,
+                                         const Tensor& self, int64_t dim, bool keepdim) {
+  return call_out<"aten::nanmedian.dim", std::tuple<Tensor, Tensor>>(values, indices, self, dim,
+                                                                     keepdim);
+}
+std::tuple<Tensor, Tensor> kthvalue_out(const Tensor& values, const Tensor& indices,
+                                        const Tensor& self, SymInt k, int64_t dim, bool keepdim) {
+  return call_out<"aten::kthvalue", std::tuple<Tensor, Tensor>>(values, indices, self, k, dim,
+                                                                keepdim);
+}
+Tensor quantile_out(const Tensor& out, const Tensor& self, const Tensor& q,
+                    std::optional<int64_t> dim, bool keepdim, std::string_view interpolation) {
+  return call_out<"aten::quantile">(out, self, q, dim, keepdim, interpolation);
+}
+Tensor quantile_out(const Tensor& out, const Tensor& self, double q, std::optional<int64_t> dim,
+                    bool keepdim, std::string_view interpolation) {
+  return call_out<"aten::quantile.scalar">(out, self, q, dim, keepdim, interpolation);
+}
+Tensor nanquantile_out(const Tensor& out, const Tensor& self, const Tensor& q,
+                       std::optional<int64_t> dim, bool keepdim, std::string_view interpolation) {
+  return call_out<"aten::nanquantile">(out, self, q, dim, keepdim, interpolation);
+}
+Tensor nanquantile_out(const Tensor& out, const Tensor& self, double q, std::optional<int64_t> dim,
+                       bool keepdim, std::string_view interpolation) {
+  return call_out<"aten::nanquantile.scalar">(out, self, q, dim, keepdim, interpolation);
+}
 Tensor cumsum_out(const Tensor& out, const Tensor& self, int64_t dim, std::optional<DType> dtype) {
   return call_out<"aten::cumsum">(out, self, dim, dtype);
 }

@@ -31,6 +31,8 @@ Tensor norm_out(const Tensor& out, const Tensor& self, const Scalar& p = 2, cons
 
 /// The norm of order 2.
 [[nodiscard]] Tensor frobenius_norm(const Tensor& self, const DimList& dim, bool keepdim = false);
+Tensor frobenius_norm_out(const Tensor& out, const Tensor& self, const DimList& dim,
+                          bool keepdim = false);
 
 /// The order of a norm: a number, a name such as "fro", or neither for the default.
 struct NormOrder {
@@ -49,12 +51,18 @@ struct NormOrder {
 [[nodiscard]] Tensor linalg_matrix_norm(const Tensor& self, const NormOrder& ord = {},
                                         const Dims& dim = {-2, -1}, bool keepdim = false,
                                         std::optional<DType> dtype = std::nullopt);
+Tensor linalg_matrix_norm_out(const Tensor& out, const Tensor& self, const NormOrder& ord = {},
+                              const Dims& dim = {-2, -1}, bool keepdim = false,
+                              std::optional<DType> dtype = std::nullopt);
 
 /// A vector norm over one dimension, or a matrix norm over two. With neither `ord` nor `dim`, it is
 /// the norm of order 2 of all elements.
 [[nodiscard]] Tensor linalg_norm(const Tensor& self, const NormOrder& ord = {},
                                  const DimList& dim = {}, bool keepdim = false,
                                  std::optional<DType> dtype = std::nullopt);
+Tensor linalg_norm_out(const Tensor& out, const Tensor& self, const NormOrder& ord = {},
+                       const DimList& dim = {}, bool keepdim = false,
+                       std::optional<DType> dtype = std::nullopt);
 
 /// Scales down each slice along `dim` whose norm of order `p` is above `maxnorm`.
 [[nodiscard]] Tensor renorm(const Tensor& self, const Scalar& p, int64_t dim,

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <tuple>
 
 #pragma GCC visibility push(default)
@@ -65,6 +66,29 @@ Tensor all_out(const Tensor& out, const Tensor& self, const DimList& dim = {},
                bool keepdim = false);
 Tensor any_out(const Tensor& out, const Tensor& self, const DimList& dim = {},
                bool keepdim = false);
+
+// Order statistics
+Tensor median_out(const Tensor& out, const Tensor& self);
+std::tuple<Tensor, Tensor> median_out(const Tensor& values, const Tensor& indices,
+                                      const Tensor& self, int64_t dim, bool keepdim = false);
+Tensor nanmedian_out(const Tensor& out, const Tensor& self);
+std::tuple<Tensor, Tensor> nanmedian_out(const Tensor& values, const Tensor& indices,
+                                         const Tensor& self, int64_t dim, bool keepdim = false);
+std::tuple<Tensor, Tensor> kthvalue_out(const Tensor& values, const Tensor& indices,
+                                        const Tensor& self, SymInt k, int64_t dim = -1,
+                                        bool keepdim = false);
+Tensor quantile_out(const Tensor& out, const Tensor& self, const Tensor& q,
+                    std::optional<int64_t> dim = std::nullopt, bool keepdim = false,
+                    std::string_view interpolation = "linear");
+Tensor quantile_out(const Tensor& out, const Tensor& self, double q,
+                    std::optional<int64_t> dim = std::nullopt, bool keepdim = false,
+                    std::string_view interpolation = "linear");
+Tensor nanquantile_out(const Tensor& out, const Tensor& self, const Tensor& q,
+                       std::optional<int64_t> dim = std::nullopt, bool keepdim = false,
+                       std::string_view interpolation = "linear");
+Tensor nanquantile_out(const Tensor& out, const Tensor& self, double q,
+                       std::optional<int64_t> dim = std::nullopt, bool keepdim = false,
+                       std::string_view interpolation = "linear");
 
 // Running totals
 Tensor cumsum_out(const Tensor& out, const Tensor& self, int64_t dim,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/core/tensor.h>
+#include <strata/kernels/reductions_out.h>
 
 #include <cstdint>
 #include <optional>
