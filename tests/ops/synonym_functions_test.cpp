@@ -279,6 +279,9 @@ TEST_F(Forwarding, LowLevelFunctions) {
                dims[5], true, x[7]);
   EXPECT_CALLS(low_level::attention, x[0], x[1], x[2], x[3], true, 5.5);
   EXPECT_CALLS(low_level::attention_backward, x[0], x[1], x[2], x[3], true, 5.5, x[6], x[7], x[8]);
+  EXPECT_CALLS(low_level::dropout_attention, x[0], x[1], x[2], x[3], true, 5.5, x[6], 7.5);
+  EXPECT_CALLS(low_level::attention_recompute_backward, x[0], x[1], x[2], x[3], true, 5.5, x[6],
+               7.5, x[8], x[9], false);
   EXPECT_CALLS(low_level::scaled_dot_product_flash_attention_for_cpu, x[0], x[1], x[2], 3.5, true,
                x[5], 6.5);
   EXPECT_CALLS(low_level::scaled_dot_product_flash_attention_for_cpu, x[0], x[1], x[2]);

@@ -273,6 +273,21 @@ std::tuple<Tensor, Tensor, Tensor> attention_backward(const Tensor& query, const
   return call_boxed<"strata::attention_backward", std::tuple<Tensor, Tensor, Tensor>>(
       query, key, value, attn_mask, is_causal, scale, shift, grad, baseline);
 }
+Tensor dropout_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                         const Tensor& attn_mask, bool is_causal, double scale,
+                         const Tensor& keep_mask, double keep_scale) {
+  return call_boxed<"strata::dropout_attention">(query, key, value, attn_mask, is_causal, scale,
+                                                 keep_mask, keep_scale);
+}
+std::tuple<Tensor, Tensor, Tensor, Tensor> attention_recompute_backward(
+    const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& attn_mask,
+    bool is_causal, double scale, const Tensor& keep_mask, double keep_scale, const Tensor& grad,
+    const Tensor& grad_total, bool needs_mask) {
+  return call_boxed<"strata::attention_recompute_backward",
+                    std::tuple<Tensor, Tensor, Tensor, Tensor>>(
+      query, key, value, attn_mask, is_causal, scale, keep_mask, keep_scale, grad, grad_total,
+      needs_mask);
+}
 std::tuple<Tensor, Tensor> scaled_dot_product_flash_attention_for_cpu(
     const Tensor& query, const Tensor& key, const Tensor& value, double dropout_p, bool is_causal,
     const Tensor& attn_mask, std::optional<double> scale) {

@@ -173,6 +173,13 @@ void assert_tensor_metadata(const Tensor& a, const std::optional<Shape>& size = 
 [[nodiscard]] std::tuple<Tensor, Tensor, Tensor> attention_backward(
     const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& attn_mask,
     bool is_causal, double scale, const Tensor& shift, const Tensor& grad, const Tensor& baseline);
+[[nodiscard]] Tensor dropout_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                       const Tensor& attn_mask, bool is_causal, double scale,
+                                       const Tensor& keep_mask, double keep_scale);
+[[nodiscard]] std::tuple<Tensor, Tensor, Tensor, Tensor> attention_recompute_backward(
+    const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& attn_mask,
+    bool is_causal, double scale, const Tensor& keep_mask, double keep_scale, const Tensor& grad,
+    const Tensor& grad_total, bool needs_mask);
 [[nodiscard]] std::tuple<Tensor, Tensor> scaled_dot_product_flash_attention_for_cpu(
     const Tensor& query, const Tensor& key, const Tensor& value, double dropout_p = 0,
     bool is_causal = false, const Tensor& attn_mask = {},
