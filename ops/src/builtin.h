@@ -105,5 +105,6 @@ void define_statistics_ops(Builtins& libs);
 void define_reduction_out_forms(Builtins& libs);
 void define_view_composite_ops(Builtins& libs);
 void define_synonym_ops(Builtins& libs);
+void define_equality_ops(Builtins& libs);
 
 }  // namespace strata
