@@ -28,16 +28,18 @@ int64_t broadcast_stride(const Tensor& x, int64_t dim) {
 
 template <class T>
 Matrix<T> last_two_dims(const Tensor& x) {
-  return {x.borrowed_data<T>(), x.stride(-2), x.stride(-1)};
+  const SymInt* const end = x.sym_strides().end();
+  return {x.borrowed_data<T>(), end[-2].word(), end[-1].word()};
 }
 
 /// The task for the first matrix of `out`. `addend` is undefined or has contiguous rows.
 template <class T>
 Gemm<T> make_task(const Tensor& addend, const Tensor& a, const Tensor& b, const Scalar& beta,
                   const Scalar& alpha, const Tensor& out) {
-  return {.m = a.size(-2),
-          .n = b.size(-1),
-          .k = a.size(-1),
+  const SymInt* const sizes_end = a.sym_sizes().end();
+  return {.m = sizes_end[-2].word(),
+          .n = b.sym_sizes().back().word(),
+          .k = sizes_end[-1].word(),
           .a = last_two_dims<T>(a),
           .b = last_two_dims<T>(b),
           .addend = addend.defined()
@@ -116,7 +118,7 @@ void matmul(const Tensor& addend, const Tensor& a, const Tensor& b, const Scalar
   }
   const Tensor used = beta.is(0) ? Tensor() : addend;
   // As in BLAS, a factor of 0 hides any NaN in what it multiplies.
-  if (a.size(-1) == 0 || alpha.is(0)) {
+  if (a.sym_sizes().back().word() == 0 || alpha.is(0)) {
     if (used.defined()) {
       copy_(out, is_floating(out.dtype()) ? used * beta : used * beta.to<int64_t>());
     } else {

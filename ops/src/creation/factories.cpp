@@ -48,7 +48,7 @@ Tensor call_formatted_factory(const TensorOptions& options, MaybeFormat format,
 }
 
 void check_size(const Shape& size) {
-  if (!std::ranges::all_of(size, [](SymInt each) { return expect(each >= 0); })) {
+  if (!std::ranges::all_of(size, [](SymInt each) { return each.word() >= 0 || expect(each >= 0); })) {
     throw ShapeError("argument 'size' is {}, but no size may be negative", size);
   }
 }
@@ -61,8 +61,11 @@ TensorSpec checked_for_fill(TensorSpec spec, const Scalar& value) {
 TensorSpec empty_spec(const Shape& size, MaybeDType dtype, MaybeLayout /*layout*/,
                       MaybeDevice /*device*/, MaybePinned /*pin_memory*/, MaybeFormat format) {
   check_size(size);
-  return {size, contiguous_strides(size, format.value_or(MemoryFormat::contiguous)),
-          dtype.value_or(default_dtype)};
+  TensorSpec spec(size, dtype.value_or(default_dtype));
+  if (format) {
+    spec.strides = contiguous_strides(size, *format);
+  }
+  return spec;
 }
 
 TensorSpec sized_spec(const Shape& size, MaybeDType dtype) {

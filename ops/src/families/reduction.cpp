@@ -22,14 +22,14 @@ std::map<std::string, ReductionRule>& reduction_rules() {
 
 uint64_t first_dims(int64_t rank) { return rank == 0 ? 0 : ~uint64_t{0} >> (64 - rank); }
 
-ReducedDims dims_of(const Value& dim, int64_t rank, EmptyDims empty) {
+[[gnu::noinline]] ReducedDims dims_of(const Value& dim, int64_t rank, EmptyDims empty) {
   if (dim.is_number()) {
     return ReducedDims(rank, dim.as<int64_t>());
   }
   return {rank, dim.as<std::optional<Dims>>(), empty};
 }
 
-void require_elements(const Shape& shape, const ReducedDims& dims) {
+[[gnu::noinline]] void require_elements(const Shape& shape, const ReducedDims& dims) {
   for (const int64_t dim : dims.list()) {
     if (!expect(shape[dim] != 0)) {
       throw ShapeError(
@@ -40,23 +40,16 @@ void require_elements(const Shape& shape, const ReducedDims& dims) {
   }
 }
 
-ResultSpecs reduction_specs(const ReductionRule& rule, Arguments args) {
+/// Of the first result. Indices that follow a value have its shape.
+[[gnu::flatten]] TensorSpec reduction_spec(const ReductionRule& rule, Arguments args) {
   const ReductionCall call(args, rule.empty_dims);
   const Shape& shape = call.self.sym_sizes();
   if (rule.needs_elements) {
     require_elements(shape, call.dims);
   }
-  const Shape result = call.dims.result_shape(shape, call.keepdim);
-  ResultSpecs specs;
-  if (rule.finish != Finish::index) {
-    const auto dtype = rule.value_dtype != nullptr ? rule.value_dtype : rule.element_dtype;
-    specs.emplace_back(std::in_place_type<TensorSpec>, result,
-                       dtype(call.self.dtype(), call.dtype));
-  }
-  if (rule.finish == Finish::index || rule.finish == Finish::value_and_index) {
-    specs.emplace_back(std::in_place_type<TensorSpec>, result, DType::int64);
-  }
-  return specs;
+  const auto dtype = rule.value_dtype != nullptr ? rule.value_dtype : rule.element_dtype;
+  return {call.dims.result_shape(shape, call.keepdim),
+          rule.finish == Finish::index ? DType::int64 : dtype(call.self.dtype(), call.dtype)};
 }
 
 BatchResult reduce_batch(const BatchCall& call, const ReductionRule& rule) {
@@ -183,10 +176,19 @@ OpBuilder<Op> define_reduction(Library& lib, std::string_view schema, const Redu
                                SourceLocation where) {
   const OpBuilder<Op> op = lib.define(schema, where);
   reduction_rules().insert_or_assign(op.full_name(), rule);
+  if (rule.finish == Finish::value_and_index) {
+    op.shape(
+        [rule](ShapeContext& /*context*/, Arguments args) -> ResultSpecs {
+          const TensorSpec values = reduction_spec(rule, args);
+          return {values, TensorSpec(values.shape, DType::int64)};
+        },
+        where);
+  } else {
+    op.shape(
+        [rule](ShapeContext& /*context*/, Arguments args) { return reduction_spec(rule, args); },
+        where);
+  }
   return op.tag(Tag::reduction, where)
-      .shape(
-          [rule](ShapeContext& /*context*/, Arguments args) { return reduction_specs(rule, args); },
-          where)
       .batch([rule](const BatchCall& call) { return reduce_batch(call, rule); }, where);
 }
 

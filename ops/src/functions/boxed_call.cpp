@@ -1,10 +1,6 @@
 #include "functions/boxed_call.h"
 
-#include <strata/kernels/copy.h>
-
 #include <algorithm>
-
-#include "families/in_place.h"
 
 namespace strata {
 namespace {
@@ -28,31 +24,13 @@ Op checked_op(std::string_view name, std::span<const detail::CppType> results) {
   return op;
 }
 
-Op out_overload_or_itself(const Op& functional) {
-  const std::vector<Op> ops = all_ops();
-  const auto found = std::ranges::find_if(
-      ops, [&](const Op& op) { return is_out_overload(op.schema(), functional.schema()); });
-  return found != ops.end() ? *found : functional;
-}
-
-/// Checks every destination before it writes to any.
-Values copy_results(const Op& functional, Arguments args, Arguments outs) {
-  Values results = functional.call(args);
-  try {
-    for (size_t i = 0; i < outs.size(); ++i) {
-      if (outs[i].is_none()) {
-        throw TypeError("argument 'out' must be Tensor, but is an undefined tensor");
-      }
-      check_destination(outs[i].as<Tensor>().spec(), results[i].as<Tensor>().spec(), "out");
+Op out_overload(const Op& functional) {
+  for (const Op& op : all_ops()) {
+    if (is_out_overload(op.schema(), functional.schema())) {
+      return op;
     }
-  } catch (Error& error) {
-    error.attribute_to(functional.full_name());
-    throw;
   }
-  for (size_t i = 0; i < outs.size(); ++i) {
-    results[i] = copy_(outs[i].as<Tensor>(), results[i].as<Tensor>());
-  }
-  return results;
+  throw DispatchError("{} has no overload that takes 'out'", functional);
 }
 
 }  // namespace
@@ -69,16 +47,11 @@ Values LazyOp::call(Arguments args, std::span<const detail::CppType> results) {
 Values LazyOp::call_out(Values& args, std::span<const detail::CppType> results) {
   const detail::OpRecord* record = found_.load(std::memory_order_acquire);
   if (record == nullptr) [[unlikely]] {
-    record = &out_overload_or_itself(checked_op(name_, results)).record();
+    record = &out_overload(checked_op(name_, results)).record();
     found_.store(record, std::memory_order_release);
   }
-  const Op op(*record);
-  const size_t outs = results.size();
-  if (record->written == 0) {
-    return copy_results(op, Arguments(args).subspan(outs), Arguments(args).first(outs));
-  }
-  std::ranges::rotate(args, args.begin() + outs);
-  return op.call(args);
+  std::ranges::rotate(args, args.begin() + results.size());
+  return Op(*record).call(args);
 }
 
 void box_argument(Values& args, const TensorOptions& options) {
