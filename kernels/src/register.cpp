@@ -28,13 +28,21 @@ const detail::Kernel* detail::builtin_kernel(const Op& op) {
   return builtin_kernels().contains(kernel) ? kernel : nullptr;
 }
 
-void detail::register_cpu_kernels(Library& lib) {
+void detail::register_cpu_kernels([[maybe_unused]] Library& lib) {
   cpu::apply_instruction_set_limit();
   // Pointwise.
 
   // Reductions, indexing, copies and random numbers.
 
   // Layers.
+  cpu::register_attention_kernels(lib);
+  cpu::register_batch_norm_kernels(lib);
+  cpu::register_convolution_kernels(lib);
+  cpu::register_layer_norm_kernels(lib);
+  cpu::register_loss_kernels(lib);
+  cpu::register_matmul_kernels(lib);
+  cpu::register_pooling_kernels(lib);
+  cpu::register_softmax_kernels(lib);
 
   builtin_kernels().clear();
   for (const Op& op : all_ops()) {

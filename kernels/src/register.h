@@ -9,6 +9,13 @@ void register_pointwise_kernels(Library& lib);
 
 void register_reduction_kernels(Library& lib);
 
+void register_attention_kernels(Library& lib);
+void register_batch_norm_kernels(Library& lib);
 void register_convolution_kernels(Library& lib);
+void register_layer_norm_kernels(Library& lib);
+void register_loss_kernels(Library& lib);
+void register_matmul_kernels(Library& lib);
+void register_pooling_kernels(Library& lib);
+void register_softmax_kernels(Library& lib);
 
 }  // namespace strata::cpu

@@ -64,6 +64,15 @@ bool GraphWriter::rewrite(Node& node, const Op& op) {
     define(node, add_call("aten::scaled_dot_product_attention", args, spec_of(node)));
     return true;
   }
+  if (op.name() == "strata::softmax_to_float" || op.name() == "strata::log_softmax_to_float") {
+    const Object args{{"self", argument(node.operands()[0])},
+                      {"dim", argument(node.operands()[1])},
+                      {"dtype", write_literal(spec_of(node).dtype)}};
+    const bool is_log = op.name() == "strata::log_softmax_to_float";
+    define(node,
+           add_call(is_log ? "aten::log_softmax.int" : "aten::softmax.int", args, spec_of(node)));
+    return true;
+  }
   if (std::ranges::any_of(op.schema().arguments, [](const Parameter& parameter) {
         return parameter.type.base == Type::Base::callable;
       })) {
@@ -74,8 +83,10 @@ bool GraphWriter::rewrite(Node& node, const Op& op) {
 }
 
 void GraphWriter::write_standardize(Node& node) {
-  const TensorSpec& whole = spec_of({node, 0});
+  const TensorSpec& out = spec_of({node, 0});
   const TensorSpec& statistic = spec_of({node, 1});
+  const TensorSpec whole(out.shape, statistic.dtype);
+  const bool is_half = out.dtype != whole.dtype;
   const auto mean_of = [&](const Json& x, const TensorSpec& spec) {
     return add_call(
         "aten::mean.dim",
@@ -88,7 +99,10 @@ void GraphWriter::write_standardize(Node& node) {
     return add_call("aten::_to_copy", {{"self", x}, {"dtype", write_literal(spec.dtype)}}, spec);
   };
   // The results are contiguous, and later nodes may rely on that.
-  Json x = add_call("aten::contiguous", {{"self", argument(node.operands()[0])}}, whole);
+  Json x = add_call("aten::contiguous", {{"self", argument(node.operands()[0])}}, out);
+  if (is_half) {
+    x = cast(x, whole);
+  }
   Json mean;
   if (literal_at(node, 3).as<bool>()) {
     mean = mean_of(x, statistic);
@@ -112,7 +126,7 @@ void GraphWriter::write_standardize(Node& node) {
                  whole);
     }
   }
-  define({node, 0}, x);
+  define({node, 0}, is_half ? cast(x, out) : x);
   define({node, 1}, mean);
   define({node, 2}, scale);
 }

@@ -2,8 +2,8 @@
 
 #include <strata/core/tensor.h>
 
-// The loops of `strata::attention` and its backward operator; see ops/attention.cpp. Beside their
-// results they need only a few tiles of memory for each thread.
+// The loops of `strata::attention` and its backward operator; see ops/src/sequences/attention.cpp.
+// Beside their results they need only a few tiles of memory for each thread.
 namespace strata::cpu {
 
 /// The arguments that the two operators share.

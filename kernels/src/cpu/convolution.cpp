@@ -132,7 +132,8 @@ void convolve_at_once(const Convolution& task) {
   if (out.dtype() == DType::bfloat16 && rounds_once && try_onednn(task)) {
     return;
   }
-  const Staging staging{accumulation_dtype(out.dtype()), layout_of(out.spec(), out.dim() - 2)};
+  const Staging staging{accumulation_dtype(out.dtype()),
+                        suggest_memory_format(out.spec(), out.dim() - 2)};
   staging.output(out, [&](const Tensor& result) {
     Convolution wide = task;
     wide[task.result] = result;

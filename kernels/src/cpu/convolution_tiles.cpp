@@ -91,7 +91,7 @@ class TilePlace {
 /// Fills the task's features, or adds to its image or weight, which have the accumulator's dtype.
 void convolve_boxes(const Convolution& task, const TileShape& shape, PatchEdges edges,
                     const ConvolveTile& convolve_tile) {
-  const MemoryFormat layout = layout_of(task[image].spec(), task[features].spec());
+  const MemoryFormat layout = suggest_memory_format(task[image].spec(), task[features].spec());
   const Staging patches{task[image].dtype(), layout};
   const auto run = [&](const TilePlace& place) {
     Convolution tile = task;
@@ -123,7 +123,8 @@ void convolve_boxes(const Convolution& task, const TileShape& shape, PatchEdges 
 template <class AddTo>
 void accumulate_result(const Convolution& task, const AddTo& add_to) {
   const Tensor& out = task[task.result];
-  const Staging staging{accumulation_dtype(out.dtype()), layout_of(out.spec(), out.dim() - 2)};
+  const Staging staging{accumulation_dtype(out.dtype()),
+                        suggest_memory_format(out.spec(), out.dim() - 2)};
   staging.output(out, [&](const Tensor& total) {
     Convolution wide = task;
     wide[task.result] = zero_(total);

@@ -109,8 +109,8 @@ bool onednn::try_task(const Convolution& task) {
     return false;
   }
   const int64_t rank = task[image].dim() - 2;
-  const Staging images{dtype, layout_of(task[image].spec(), task[features].spec())};
-  const Staging weights{dtype, layout_of(task[weight].spec(), rank)};
+  const Staging images{dtype, suggest_memory_format(task[image].spec(), task[features].spec())};
+  const Staging weights{dtype, suggest_memory_format(task[weight].spec(), rank)};
   const auto staging = [&](Part part) { return part == weight ? weights : images; };
   const bool has_bias = task.result == features && task.bias.defined();
   const ConvolutionKey key{.result = task.result,

@@ -9,7 +9,6 @@
 
 #include "cpu/onednn_cache.h"
 #include "cpu/onednn_convolution_key.h"
-#include "families/window.h"
 
 namespace strata::detail {
 namespace {
@@ -21,15 +20,15 @@ using onednn::Descriptor;
 
 ConvolutionKey key_of(const LayerDescription& layer) {
   const int64_t rank = layer.weight.dim() - 2;
-  const Sliding sliding(rank, spatial_sizes(layer.weight.sym_sizes(), rank), layer.stride,
-                        layer.padding, layer.dilation);
+  const SlidingWindow window(rank, spatial_sizes(layer.weight.sym_sizes(), rank), layer.stride,
+                             layer.padding, layer.dilation);
   return {.result = features,
           .type = onednn::DataType::f32,
           .batch = layer.image[0].guard(),
           .in = layer.image[1].guard(),
           .out = layer.features[1].guard(),
           .groups = layer.groups,
-          .windows = sliding.windows(layer.image, layer.features),
+          .windows = cpu::windows_of(window, layer.image, layer.features),
           .is_volume = rank == 3,
           .is_channels_last = true,
           .is_weight_channels_last = false,

@@ -209,7 +209,7 @@ void average(const Pooling& pooling, const Tensor& images, const Tensor& from, c
   const bool is_long = is_floating(to.dtype()) &&
                        images.numel() / std::min(from.numel(), to.numel()) > longest_in_float32;
   const Staging staging{is_long ? DType::float64 : accumulation_dtype(to.dtype()),
-                        layout_of(images.spec(), pooling.rank)};
+                        suggest_memory_format(images.spec(), pooling.rank)};
   const Tensor source = staging.input(from);
   const PoolingPlan plan = make_plan(pooling, staging.dtype, to.dtype());
   staging.output(to, [&](const Tensor& target) {
@@ -252,7 +252,7 @@ void max_pool(const Pooling& pooling, const Tensor& images, const Tensor& out,
   const bool is_vast =
       is_floating(out.dtype()) && count_positions(images, pooling.rank) > INT32_MAX;
   const Staging staging{is_vast ? DType::float64 : accumulation_dtype(out.dtype()),
-                        layout_of(images.spec(), pooling.rank)};
+                        suggest_memory_format(images.spec(), pooling.rank)};
   const Tensor source = staging.input(images);
   const PoolingPlan plan = make_plan(pooling, staging.dtype, out.dtype());
   staging.output(out, [&](const Tensor& target) {
@@ -266,7 +266,7 @@ void max_pool_backward(int64_t rank, const Tensor& grad, const Tensor& indices, 
   if (out.numel() == 0) {
     return;
   }
-  const Staging staging{accumulation_dtype(out.dtype()), layout_of(out.spec(), rank)};
+  const Staging staging{accumulation_dtype(out.dtype()), suggest_memory_format(out.spec(), rank)};
   const int64_t windows = count_positions(grad, rank);
   const int64_t positions = count_positions(out, rank);
   staging.output(out, [&](const Tensor& target) {

@@ -356,7 +356,7 @@ HWY_EXPORT(forward_rows);
 HWY_EXPORT(backward_rows);
 
 void cpu::standardize(const Tensor& input, const Tensor& weight, const Tensor& bias, bool centres,
-                      double eps, Tensor& out, Tensor& mean, Tensor& rstd) {
+                      double eps, const Tensor& out, const Tensor& mean, const Tensor& rstd) {
   if (input.numel() == 0) {  // What ATen gives for rows of no elements.
     zero_(mean);
     fill_(rstd, std::numeric_limits<double>::quiet_NaN());
@@ -367,8 +367,8 @@ void cpu::standardize(const Tensor& input, const Tensor& weight, const Tensor& b
 
 void cpu::standardize_backward(const Tensor& grad, const Tensor& grad_mean, const Tensor& grad_rstd,
                                const Tensor& input, const Tensor& mean, const Tensor& rstd,
-                               const Tensor& weight, bool centres, Tensor& of_input,
-                               Tensor& of_weight, Tensor& of_bias) {
+                               const Tensor& weight, bool centres, const Tensor& of_input,
+                               const Tensor& of_weight, const Tensor& of_bias) {
   if (input.numel() == 0) {
     zero_(of_weight);
     zero_(of_bias);

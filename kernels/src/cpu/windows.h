@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/kernels/copy.h>
+#include <strata/ops/sliding_window.h>
 
 #include <algorithm>
 #include <array>
@@ -29,6 +30,18 @@ struct WindowAxis {
 /// Depth, height and width. An image with fewer dimensions leaves the first at their defaults.
 using Windows = std::array<WindowAxis, 3>;
 
+/// Only the spatial sizes of the two shapes are read.
+[[nodiscard]] inline Windows windows_of(const SlidingWindow& window, const Shape& image,
+                                        const Shape& counts) {
+  Windows axes;
+  for (int64_t back = 1; back <= window.rank(); ++back) {
+    const auto at = [back](const Shape& values) { return (values.end() - back)->guard(); };
+    *(axes.end() - back) = {at(image),         at(counts),         at(window.kernel),
+                            at(window.stride), at(window.padding), at(window.dilation)};
+  }
+  return axes;
+}
+
 struct Steps {
   int64_t first;
   int64_t count;
@@ -40,23 +53,6 @@ struct Steps {
     return start >= bound ? 0 : std::min(count, ((bound - start - 1) / step) + 1);
   };
   return {short_of(0), short_of(size) - short_of(0)};
-}
-
-/// Channels-last if `x` is a batch of images with two or three spatial dimensions, as `rank` says,
-/// and each position's channels are adjacent. Where both layouts fit, it is contiguous, so that the
-/// stride of a dimension of size 1 never matters.
-[[nodiscard]] inline MemoryFormat layout_of(const TensorSpec& x, int64_t rank) {
-  if (rank < 2 || x.dim() != rank + 2 || !is_known(x.strides[1] == 1) ||
-      !guard_or_false((x.shape[1] > 1) & (numel({x.shape.begin() + 2, x.shape.end()}) > 1))) {
-    return MemoryFormat::contiguous;
-  }
-  return rank == 2 ? MemoryFormat::channels_last : MemoryFormat::channels_last_3d;
-}
-
-/// Channels-last if either operand of a convolution is.
-[[nodiscard]] inline MemoryFormat layout_of(const TensorSpec& a, const TensorSpec& b) {
-  const MemoryFormat first = layout_of(a, a.dim() - 2);
-  return first == MemoryFormat::contiguous ? layout_of(b, b.dim() - 2) : first;
 }
 
 /// The dtype and the layout in which a loop takes its tensors.

@@ -1,5 +1,3 @@
-#include "cpu/softmax.h"
-
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/pointwise.h>
@@ -8,11 +6,10 @@
 
 #include "builtin.h"
 #include "support/checks.h"
+#include "support/precision.h"
 
 namespace strata {
 namespace {
-
-using cpu::SoftmaxKind;
 
 TensorSpec softmax_shape(const TensorSpec& self, int64_t dim, bool half_to_float) {
   (void)wrap_dim(dim, self.dim());
@@ -22,6 +19,10 @@ TensorSpec softmax_shape(const TensorSpec& self, int64_t dim, bool half_to_float
                     self.dtype);
   }
   return {self.shape, half_to_float ? DType::float32 : self.dtype};
+}
+
+TensorSpec softmax_to_float_shape(const TensorSpec& self, int64_t dim) {
+  return {softmax_shape(self, dim, false).shape, accumulation_dtype(self.dtype)};
 }
 
 TensorSpec softmax_backward_shape(const TensorSpec& grad_output, const TensorSpec& output,
@@ -64,25 +65,41 @@ auto log_softmax_backward_vjp() {
                       });
 }
 
-/// Defines `NAME.int` and the two fused primitives beneath it, and gives the backward one.
-OpBuilder<Op> define_variant(Library& aten, std::string_view name, SoftmaxKind kind,
+/// Defines `NAME.int` and the fused primitives beneath it, and gives the backward one.
+OpBuilder<Op> define_variant(Builtins& libs, std::string_view name,
                              decltype(&softmax_backward) backward) {
+  Library& aten = libs.aten;
+  const auto vjp = [backward](const Tensor& grad, const Result& y, const TensorSpec& self,
+                              int64_t dim) { return backward(grad, y, dim, self.dtype); };
   const TypedOp<Tensor(const Tensor&, int64_t, bool)> fused =
       aten.define<Tensor(const Tensor&, int64_t, bool)>(
               fmt::format("_{}(Tensor self, int dim, bool half_to_float) -> Tensor", name))
           .shape(softmax_shape)
           .tag(Tag::autocast_wide)
-          .kernel(Key::cpu, [kind](const Tensor& self, int64_t dim, bool /*half_to_float*/,
-                                   Tensor& out) { cpu::softmax(kind, self, dim, out); })
-          .vjp([backward](const Tensor& grad, const Result& y, const TensorSpec& self,
-                          int64_t dim) { return backward(grad, y, dim, self.dtype); })
+          .vjp(vjp)
+          .jvp(from_vjp)
+          .batch(batch_along("dim"));
+
+  // Its result has the accumulation dtype. ATen's `half_to_float` would refuse bfloat16, and also
+  // the float32 that `Autocast` or a converted program brings.
+  const TypedOp<Tensor(const Tensor&, int64_t)> to_float =
+      libs.strata
+          .define<Tensor(const Tensor&, int64_t)>(
+              fmt::format("{}_to_float(Tensor self, int dim) -> Tensor", name))
+          .shape(softmax_to_float_shape)
+          .default_kernel(
+              [fused](const Tensor& self, int64_t dim) { return fused(widen(self), dim, false); })
+          .vjp(vjp)
           .jvp(from_vjp)
           .batch(batch_along("dim"));
 
   aten.define(fmt::format("{}.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor", name))
-      .composite([fused](const Tensor& self, int64_t dim, std::optional<DType> dtype) {
+      .composite([fused, to_float](const Tensor& self, int64_t dim, std::optional<DType> dtype) {
         if (dtype) {
           require_floating(*dtype, "dtype");
+        }
+        if (is_half_precision(self.dtype()) && dtype == accumulation_dtype(self.dtype())) {
+          return to_float(self, dim);
         }
         return fused(dtype ? to(self, *dtype) : self, dim, false);
       });
@@ -93,10 +110,7 @@ OpBuilder<Op> define_variant(Library& aten, std::string_view name, SoftmaxKind k
                           name))
       .shape(softmax_backward_shape)
       .jvp(from_vjp)
-      .batch(batch_along("dim"))
-      .kernel(Key::cpu,
-              [kind](const Tensor& grad, const Tensor& y, int64_t dim, DType /*input_dtype*/,
-                     Tensor& out) { cpu::softmax_backward(kind, grad, y, dim, out); });
+      .batch(batch_along("dim"));
 }
 
 }  // namespace
@@ -109,10 +123,8 @@ Tensor log_softmax(const Tensor& self, int64_t dim, std::optional<DType> dtype) 
 }
 
 void define_softmax_ops(Builtins& libs) {
-  define_variant(libs.aten, "softmax", SoftmaxKind::plain, softmax_backward)
-      .vjp(softmax_backward_vjp());
-  define_variant(libs.aten, "log_softmax", SoftmaxKind::log, log_softmax_backward)
-      .vjp(log_softmax_backward_vjp());
+  define_variant(libs, "softmax", softmax_backward).vjp(softmax_backward_vjp());
+  define_variant(libs, "log_softmax", log_softmax_backward).vjp(log_softmax_backward_vjp());
 }
 
 }  // namespace strata

@@ -1,5 +1,3 @@
-#include "cpu/columns.h"
-
 #include <strata/kernels/convolution.h>
 
 #include "builtin.h"
@@ -11,20 +9,20 @@ namespace {
 TensorSpec im2col_shape(const TensorSpec& self, const Dims& kernel_size, const Dims& dilation,
                         const Dims& padding, const Dims& stride) {
   require_channels({"self", self}, 2);
-  const Sliding sliding(2, kernel_size, stride, padding, dilation);
+  const SlidingWindow window(2, kernel_size, stride, padding, dilation);
   Shape shape(self.shape.begin(), self.shape.end() - 2);
-  shape.back() *= numel(sliding.kernel);
-  shape.push_back(numel(sliding.count_windows("self", self.shape)));
+  shape.back() *= numel(window.kernel);
+  shape.push_back(numel(window.count_windows("self", self.shape)));
   return {shape, self.dtype};
 }
 
 TensorSpec col2im_shape(const TensorSpec& self, const Shape& output_size, const Dims& kernel_size,
                         const Dims& dilation, const Dims& padding, const Dims& stride) {
   require_channels({"self", self}, 1);
-  const Sliding sliding(2, kernel_size, stride, padding, dilation);
+  const SlidingWindow window(2, kernel_size, stride, padding, dilation);
   const Shape sizes = per_dimension("output_size", output_size, 2, 1);
-  const SymInt elements = numel(sliding.kernel);
-  const SymInt windows = numel(sliding.count_windows("output_size", sizes));
+  const SymInt elements = numel(window.kernel);
+  const SymInt windows = numel(window.count_windows("output_size", sizes));
   Shape shape(self.shape.begin(), self.shape.end() - 1);
   if (!expect(shape.back() % elements == 0) || !expect(self.shape.back() == windows)) {
     throw ShapeError(
@@ -36,20 +34,6 @@ TensorSpec col2im_shape(const TensorSpec& self, const Shape& output_size, const 
   shape.push_back(sizes[0]);
   shape.push_back(sizes[1]);
   return {shape, self.dtype};
-}
-
-cpu::Windows windows_in(const Tensor& image, const Sliding& sliding) {
-  return sliding.windows(image.sym_sizes(), sliding.count_windows("self", image.sym_sizes()));
-}
-
-void im2col_cpu(const Tensor& self, const Dims& kernel_size, const Dims& dilation,
-                const Dims& padding, const Dims& stride, Tensor& out) {
-  cpu::image_to_columns(windows_in(self, {2, kernel_size, stride, padding, dilation}), self, out);
-}
-
-void col2im_cpu(const Tensor& self, const Shape& /*output_size*/, const Dims& kernel_size,
-                const Dims& dilation, const Dims& padding, const Dims& stride, Tensor& out) {
-  cpu::columns_to_image(windows_in(out, {2, kernel_size, stride, padding, dilation}), self, out);
 }
 
 Tensor im2col_vjp(const Tensor& grad, const TensorSpec& self, const Dims& kernel_size,
@@ -81,7 +65,6 @@ void define_column_ops(Builtins& libs) {
           "im2col(Tensor self, int[2] kernel_size, int[2] dilation, int[2] padding, int[2] stride) "
           "-> Tensor")
       .shape(im2col_shape)
-      .kernel(Key::cpu, im2col_cpu)
       .tag(Tag::linear)
       .vjp(im2col_vjp)
       .batch(batch_as_samples(4));
@@ -90,7 +73,6 @@ void define_column_ops(Builtins& libs) {
           "col2im(Tensor self, SymInt[2] output_size, int[2] kernel_size, int[2] dilation, int[2] "
           "padding, int[2] stride) -> Tensor")
       .shape(col2im_shape)
-      .kernel(Key::cpu, col2im_cpu)
       .tag(Tag::linear)
       .vjp(col2im_vjp)
       .batch(batch_as_samples(3));

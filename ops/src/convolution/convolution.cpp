@@ -1,5 +1,3 @@
-#include "cpu/convolution.h"
-
 #include <strata/kernels/batching.h>
 #include <strata/kernels/convolution.h>
 #include <strata/kernels/factories.h>
@@ -16,19 +14,6 @@
 // from the other two, so the derivatives of every order need no further primitive.
 namespace strata {
 namespace {
-
-using Part = cpu::Convolution::Part;
-
-Sliding sliding_of(const TensorSpec& weight, const Shape& stride, const Shape& padding,
-                   const Shape& dilation) {
-  if (weight.dim() < 3 || weight.dim() > 5) {
-    throw ShapeError("argument 'weight' has shape {}, but must have 3, 4 or 5 dimensions",
-                     weight.shape);
-  }
-  const int64_t rank = weight.dim() - 2;
-  require_images({"weight", weight}, rank);
-  return {rank, spatial_sizes(weight.shape, rank), stride, padding, dilation};
-}
 
 /// Checks what any two operands of a convolution have in common.
 void check_operands(NamedSpec a, NamedSpec b, int64_t rank, SymInt groups) {
@@ -54,30 +39,31 @@ void require_groups(NamedSpec x, int64_t dim, SymInt groups) {
 }
 
 /// The spatial sizes that a transposed convolution makes of `features`.
-Shape transposed_sizes(const Sliding& sliding, const Shape& features, const Shape& output_padding) {
-  const Shape extra = per_dimension("output_padding", output_padding, sliding.rank(), 0);
-  Shape sizes = sliding.covered_sizes(features);
-  for (int64_t d = 0; d < sliding.rank(); ++d) {
-    if (!expect(extra[d] < sym_max(sliding.stride[d], sliding.dilation[d]))) {
+Shape transposed_sizes(const SlidingWindow& window, const Shape& features,
+                       const Shape& output_padding) {
+  const Shape extra = per_dimension("output_padding", output_padding, window.rank(), 0);
+  Shape sizes = window.covered_sizes(features);
+  for (int64_t d = 0; d < window.rank(); ++d) {
+    if (!expect(extra[d] < sym_max(window.stride[d], window.dilation[d]))) {
       throw ValueError(
           "argument 'output_padding' is {}, but must be less than the stride, {}, or the dilation, "
           "{}",
-          output_padding, sliding.stride, sliding.dilation);
+          output_padding, window.stride, window.dilation);
     }
     sizes[d] += extra[d];
     if (!expect(sizes[d] > 0)) {
       throw ShapeError("argument 'padding' is {}, which leaves nothing of an input of shape {}",
-                       sliding.padding, features);
+                       window.padding, features);
     }
   }
   return sizes;
 }
 
 /// The `output_padding` with which `features` give the sizes of `image`.
-Shape output_padding_for(const Sliding& sliding, const Shape& features, const Shape& image) {
-  const Shape covered = sliding.covered_sizes(features);
-  Shape extra = spatial_sizes(image, sliding.rank());
-  for (int64_t d = 0; d < sliding.rank(); ++d) {
+Shape output_padding_for(const SlidingWindow& window, const Shape& features, const Shape& image) {
+  const Shape covered = window.covered_sizes(features);
+  Shape extra = spatial_sizes(image, window.rank());
+  for (int64_t d = 0; d < window.rank(); ++d) {
     extra[d] -= covered[d];
   }
   return extra;
@@ -86,15 +72,15 @@ Shape output_padding_for(const Sliding& sliding, const Shape& features, const Sh
 TensorSpec result_of(const TensorSpec& a, const TensorSpec& b, SymInt first, SymInt second,
                      const Shape& sizes) {
   const Shape shape = with_batch(first, with_batch(second, sizes));
-  return {shape, contiguous_strides(shape, cpu::layout_of(a, b)), a.dtype};
+  return {shape, contiguous_strides(shape, suggest_memory_format(a, b)), a.dtype};
 }
 
 TensorSpec convolution_shape(const TensorSpec& input, const TensorSpec& weight,
                              const std::optional<TensorSpec>& bias, const Shape& stride,
                              const Shape& padding, const Shape& dilation, bool transposed,
                              const Shape& output_padding, SymInt groups) {
-  const Sliding sliding = sliding_of(weight, stride, padding, dilation);
-  check_operands({"input", input}, {"weight", weight}, sliding.rank(), groups);
+  const SlidingWindow window = convolution_window(weight, stride, padding, dilation);
+  check_operands({"input", input}, {"weight", weight}, window.rank(), groups);
   if (!std::ranges::all_of(output_padding, [](SymInt each) { return expect(each >= 0); })) {
     throw ValueError("argument 'output_padding' is {}, but may not be negative", output_padding);
   }
@@ -113,8 +99,8 @@ TensorSpec convolution_shape(const TensorSpec& input, const TensorSpec& weight,
     require_same_dtype({"input", input}, {"bias", *bias});
   }
   return result_of(input, weight, input.shape[0], out,
-                   transposed ? transposed_sizes(sliding, input.shape, output_padding)
-                              : sliding.count_windows("input", input.shape));
+                   transposed ? transposed_sizes(window, input.shape, output_padding)
+                              : window.count_windows("input", input.shape));
 }
 
 TensorSpec weight_gradient_shape(const TensorSpec& image, const TensorSpec& features,
@@ -123,15 +109,15 @@ TensorSpec weight_gradient_shape(const TensorSpec& image, const TensorSpec& feat
   if (kernel_size.empty() || kernel_size.size() > 3) {
     throw ValueError("argument 'kernel_size' is {}, but must have 1, 2 or 3 values", kernel_size);
   }
-  const Sliding sliding(std::ssize(kernel_size), kernel_size, stride, padding, dilation);
-  check_operands({"image", image}, {"features", features}, sliding.rank(), groups);
+  const SlidingWindow window(std::ssize(kernel_size), kernel_size, stride, padding, dilation);
+  check_operands({"image", image}, {"features", features}, window.rank(), groups);
   require_groups({"image", image}, 1, groups);
   require_groups({"features", features}, 1, groups);
-  const Shape extra = output_padding_for(sliding, features.shape, image.shape);
+  const Shape extra = output_padding_for(window, features.shape, image.shape);
   bool fits = expect(image.shape[0] == features.shape[0]);
-  for (int64_t d = 0; d < sliding.rank(); ++d) {
+  for (int64_t d = 0; d < window.rank(); ++d) {
     fits = fits && expect(extra[d] >= 0) &&
-           expect(extra[d] < sym_max(sliding.stride[d], sliding.dilation[d]));
+           expect(extra[d] < sym_max(window.stride[d], window.dilation[d]));
   }
   if (!fits) {
     throw ShapeError("argument 'features' has shape {}, which an 'image' of shape {} does not give",
@@ -160,47 +146,23 @@ SymInt weight_gradient_flops(const TensorSpec& image, const TensorSpec& features
       weight_gradient_shape(image, features, kernel_size, stride, padding, dilation, groups).shape);
 }
 
-void convolution_cpu(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                     const Shape& stride, const Shape& padding, const Shape& dilation,
-                     bool transposed, const Shape& /*output_padding*/, SymInt groups, Tensor& out) {
-  const Tensor& image = transposed ? out : input;
-  const Tensor& features = transposed ? input : out;
-  cpu::convolve({.result = transposed ? Part::image : Part::features,
-                 .tensors = {image, weight, features},
-                 .bias = bias,
-                 .windows = sliding_of(weight.spec(), stride, padding, dilation)
-                                .windows(image.sym_sizes(), features.sym_sizes()),
-                 .groups = groups.guard()});
-}
-
-void weight_gradient_cpu(const Tensor& image, const Tensor& features, const Shape& /*kernel_size*/,
-                         const Shape& stride, const Shape& padding, const Shape& dilation,
-                         SymInt groups, Tensor& out) {
-  cpu::convolve({.result = Part::weight,
-                 .tensors = {image, out, features},
-                 .bias = {},
-                 .windows = sliding_of(out.spec(), stride, padding, dilation)
-                                .windows(image.sym_sizes(), features.sym_sizes()),
-                 .groups = groups.guard()});
-}
-
 /// Finds each of a convolution's three tensors from the other two.
 struct Solver {
   [[nodiscard]] Tensor image(const Tensor& weight, const Tensor& features,
                              const Shape& shape) const {
-    return convolution(features, weight, {}, sliding.stride, sliding.padding, sliding.dilation,
-                       true, output_padding_for(sliding, features.sym_sizes(), shape), groups);
+    return convolution(features, weight, {}, window.stride, window.padding, window.dilation, true,
+                       output_padding_for(window, features.sym_sizes(), shape), groups);
   }
 
   [[nodiscard]] Tensor weight(const Tensor& image, const Tensor& features) const {
     return call<"strata::convolution_weight_gradient">(
-        image, features, sliding.kernel, sliding.stride, sliding.padding, sliding.dilation, groups);
+        image, features, window.kernel, window.stride, window.padding, window.dilation, groups);
   }
 
   [[nodiscard]] Tensor features(const Tensor& image, const Tensor& weight,
                                 const Shape& shape) const {
-    Tensor result = convolution(image, weight, {}, sliding.stride, sliding.padding,
-                                sliding.dilation, false, {0}, groups);
+    Tensor result = convolution(image, weight, {}, window.stride, window.padding, window.dilation,
+                                false, {0}, groups);
     // An `output_padding` as long as the stride makes room for windows that were never there.
     for (int64_t dim = 2; dim < result.dim(); ++dim) {
       if (!is_known(result.sym_size(dim) == shape[dim])) {
@@ -210,7 +172,7 @@ struct Solver {
     return result;
   }
 
-  Sliding sliding;
+  SlidingWindow window;
   SymInt groups;
 };
 
@@ -219,8 +181,8 @@ struct Solver {
 Tensor input_vjp(const Tensor& grad, const TensorSpec& input, const Tensor& weight, Unused /*bias*/,
                  const Shape& stride, const Shape& padding, const Shape& dilation, bool transposed,
                  Unused /*output_padding*/, SymInt groups) {
-  const Solver solve{sliding_of(weight.spec(), stride, padding, dilation), groups};
-  const Tensor dense = contiguous(grad, cpu::layout_of(input, weight.spec()));
+  const Solver solve{convolution_window(weight.spec(), stride, padding, dilation), groups};
+  const Tensor dense = contiguous(grad, suggest_memory_format(input, weight.spec()));
   return transposed ? solve.features(dense, weight, input.shape)
                     : solve.image(weight, dense, input.shape);
 }
@@ -228,8 +190,8 @@ Tensor input_vjp(const Tensor& grad, const TensorSpec& input, const Tensor& weig
 Tensor weight_vjp(const Tensor& grad, const Tensor& input, const TensorSpec& weight,
                   Unused /*bias*/, const Shape& stride, const Shape& padding, const Shape& dilation,
                   bool transposed, Unused /*output_padding*/, SymInt groups) {
-  const Solver solve{sliding_of(weight, stride, padding, dilation), groups};
-  const Tensor dense = contiguous(grad, cpu::layout_of(input.spec(), weight));
+  const Solver solve{convolution_window(weight, stride, padding, dilation), groups};
+  const Tensor dense = contiguous(grad, suggest_memory_format(input.spec(), weight));
   return transposed ? solve.weight(dense, input) : solve.weight(input, dense);
 }
 
@@ -244,14 +206,14 @@ Tensor bias_vjp(const Tensor& grad) {
 Tensor image_vjp(const Tensor& grad, const TensorSpec& image, const Tensor& features,
                  Unused /*kernel_size*/, const Shape& stride, const Shape& padding,
                  const Shape& dilation, SymInt groups) {
-  const Solver solve{sliding_of(grad.spec(), stride, padding, dilation), groups};
+  const Solver solve{convolution_window(grad.spec(), stride, padding, dilation), groups};
   return solve.image(grad, features, image.shape);
 }
 
 Tensor features_vjp(const Tensor& grad, const Tensor& image, const TensorSpec& features,
                     Unused /*kernel_size*/, const Shape& stride, const Shape& padding,
                     const Shape& dilation, SymInt groups) {
-  const Solver solve{sliding_of(grad.spec(), stride, padding, dilation), groups};
+  const Solver solve{convolution_window(grad.spec(), stride, padding, dilation), groups};
   return solve.features(image, grad, features.shape);
 }
 
@@ -368,7 +330,6 @@ void define_convolution_ops(Builtins& libs) {
           "padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups) -> "
           "Tensor")
       .shape(convolution_shape)
-      .kernel(Key::cpu, convolution_cpu)
       .flops(convolution_flops)
       .tag(Tag::autocast_narrow)
       .vjp(per_argument(input_vjp, weight_vjp, bias_vjp))
@@ -379,7 +340,6 @@ void define_convolution_ops(Builtins& libs) {
           "convolution_weight_gradient(Tensor image, Tensor features, SymInt[] kernel_size, "
           "SymInt[] stride, SymInt[] padding, SymInt[] dilation, SymInt groups) -> Tensor")
       .shape(weight_gradient_shape)
-      .kernel(Key::cpu, weight_gradient_cpu)
       .flops(weight_gradient_flops)
       .vjp(per_argument(image_vjp, features_vjp))
       .jvp(from_vjp)

@@ -3,15 +3,15 @@
 #include <strata/core/tensor_spec.h>
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/views.h>
-
-#include "cpu/windows.h"
+#include <strata/ops/sliding_window.h>
 
 // Operators on images give their results in the layout that they are given.
 namespace strata {
 
 /// The layout of a tensor whose dimensions after the first two are all spatial.
 [[nodiscard]] inline MemoryFormat format_of(const TensorSpec& image) {
-  return image.dim() <= 5 ? cpu::layout_of(image, image.dim() - 2) : MemoryFormat::contiguous;
+  return image.dim() <= 5 ? suggest_memory_format(image, image.dim() - 2)
+                          : MemoryFormat::contiguous;
 }
 
 /// `index_select` along a dimension after the channels, with its result in `format`.

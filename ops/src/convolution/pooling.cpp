@@ -1,5 +1,3 @@
-#include "cpu/pooling.h"
-
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/pooling.h>
@@ -22,27 +20,16 @@ using Pair = std::tuple<Tensor, Tensor>;
 template <int64_t Rank, OpName Planar, OpName Spatial>
 constexpr OpName for_rank = Rank == 2 ? Planar : Spatial;
 
-Sliding pool_sliding(int64_t rank, const Dims& kernel_size, const Dims& stride, const Dims& padding,
-                     const Dims& dilation = {1}) {
-  Sliding sliding(rank, kernel_size, stride.empty() ? kernel_size : stride, padding, dilation);
-  for (int64_t d = 0; d < rank; ++d) {
-    if (sliding.padding[d] > sliding.kernel[d] / 2) {
-      throw ValueError("argument 'padding' is {}, but must be at most half of 'kernel_size', {}",
-                       padding, kernel_size);
-    }
-  }
-  return sliding;
-}
-
 /// Dense images with other spatial sizes than `self`, in its layout.
 TensorSpec resized(const TensorSpec& self, const Shape& sizes) {
   const Shape shape = with_spatial_sizes(self.shape, sizes);
-  return {shape, contiguous_strides(shape, cpu::layout_of(self, std::ssize(sizes))), self.dtype};
+  return {shape, contiguous_strides(shape, suggest_memory_format(self, std::ssize(sizes))),
+          self.dtype};
 }
 
-TensorSpec pooled(const TensorSpec& self, const Sliding& sliding, bool ceil_mode) {
-  require_channels({"self", self}, sliding.rank());
-  return resized(self, sliding.count_windows("self", self.shape, ceil_mode));
+TensorSpec pooled(const TensorSpec& self, const SlidingWindow& window, bool ceil_mode) {
+  require_channels({"self", self}, window.rank());
+  return resized(self, window.count_windows("self", self.shape, ceil_mode));
 }
 
 /// The result of a backward operator, whose forward one gave `result`.
@@ -77,7 +64,7 @@ std::tuple<TensorSpec, TensorSpec> max_shape(const TensorSpec& self, const Dims&
     throw TypeError("argument 'self' has dtype bool; convert it to a number dtype with to()");
   }
   const TensorSpec maxima =
-      pooled(self, pool_sliding(Rank, kernel_size, stride, padding, dilation), ceil_mode);
+      pooled(self, pooling_window(Rank, kernel_size, stride, padding, dilation), ceil_mode);
   return {maxima, {maxima.shape, maxima.strides, DType::int64}};
 }
 
@@ -93,21 +80,6 @@ TensorSpec max_backward_shape(const TensorSpec& grad_output, const TensorSpec& s
     throw TypeError("argument 'indices' is {}, but must be int64", indices.dtype);
   }
   return gradient_of(self, Rank, grad_output, maxima);
-}
-
-template <int64_t Rank>
-void max_cpu(const Tensor& self, const Dims& kernel_size, const Dims& stride, const Dims& padding,
-             const Dims& dilation, bool /*ceil_mode*/, Tensor& out, Tensor& indices) {
-  const Sliding sliding = pool_sliding(Rank, kernel_size, stride, padding, dilation);
-  cpu::max_pool({Rank, sliding.windows(self.sym_sizes(), out.sym_sizes())}, self, out, indices);
-}
-
-template <int64_t Rank>
-void max_backward_cpu(const Tensor& grad_output, const Tensor& /*self*/,
-                      const Dims& /*kernel_size*/, const Dims& /*stride*/, const Dims& /*padding*/,
-                      const Dims& /*dilation*/, bool /*ceil_mode*/, const Tensor& indices,
-                      Tensor& out) {
-  cpu::max_pool_backward(Rank, grad_output, indices, out);
 }
 
 template <int64_t Rank>
@@ -155,7 +127,7 @@ TensorSpec average_shape(const TensorSpec& self, const Dims& kernel_size, const 
   if (divisor_override == 0) {
     throw ValueError("argument 'divisor_override' must not be 0");
   }
-  return pooled(self, pool_sliding(Rank, kernel_size, stride, padding), ceil_mode);
+  return pooled(self, pooling_window(Rank, kernel_size, stride, padding), ceil_mode);
 }
 
 template <int64_t Rank>
@@ -166,32 +138,6 @@ TensorSpec average_backward_shape(const TensorSpec& grad_output, const TensorSpe
   return gradient_of(self, Rank, grad_output,
                      average_shape<Rank>(self, kernel_size, stride, padding, ceil_mode,
                                          count_include_pad, divisor_override));
-}
-
-cpu::Pooling averaging(const Sliding& sliding, const Tensor& images, const Tensor& means,
-                       bool count_include_pad, std::optional<int64_t> divisor_override) {
-  return {.rank = sliding.rank(),
-          .windows = sliding.windows(images.sym_sizes(), means.sym_sizes()),
-          .counts_padding = count_include_pad,
-          .divisor = divisor_override};
-}
-
-template <int64_t Rank>
-void average_cpu(const Tensor& self, const Dims& kernel_size, const Dims& stride,
-                 const Dims& padding, bool /*ceil_mode*/, bool count_include_pad,
-                 std::optional<int64_t> divisor_override, Tensor& out) {
-  const Sliding sliding = pool_sliding(Rank, kernel_size, stride, padding);
-  cpu::average_pool(averaging(sliding, self, out, count_include_pad, divisor_override), self, out);
-}
-
-template <int64_t Rank>
-void average_backward_cpu(const Tensor& grad_output, const Tensor& /*self*/,
-                          const Dims& kernel_size, const Dims& stride, const Dims& padding,
-                          bool /*ceil_mode*/, bool count_include_pad,
-                          std::optional<int64_t> divisor_override, Tensor& out) {
-  const Sliding sliding = pool_sliding(Rank, kernel_size, stride, padding);
-  cpu::average_pool_backward(
-      averaging(sliding, out, grad_output, count_include_pad, divisor_override), grad_output, out);
 }
 
 template <int64_t Rank>
@@ -234,23 +180,6 @@ TensorSpec adaptive_backward_shape(const TensorSpec& grad_output, const TensorSp
   require_rank({"grad_output", grad_output}, self.dim());
   return gradient_of(self, Rank, grad_output,
                      adaptive_shape<Rank>(self, spatial_sizes(grad_output.shape, Rank)));
-}
-
-cpu::Pooling adapting(int64_t rank, const Tensor& images, const Tensor& means) {
-  return {
-      .rank = rank,
-      .windows = pool_sliding(rank, {1}, {}, {0}).windows(images.sym_sizes(), means.sym_sizes()),
-      .is_adaptive = true};
-}
-
-template <int64_t Rank>
-void adaptive_cpu(const Tensor& self, const Shape& /*output_size*/, Tensor& out) {
-  cpu::average_pool(adapting(Rank, self, out), self, out);
-}
-
-template <int64_t Rank>
-void adaptive_backward_cpu(const Tensor& grad_output, const Tensor& /*self*/, Tensor& out) {
-  cpu::average_pool_backward(adapting(Rank, out, grad_output), grad_output, out);
 }
 
 template <int64_t Rank>
@@ -299,7 +228,6 @@ void define_pools(Library& aten) {
       "max_pool{n}d_with_indices(Tensor self, int[{n}] kernel_size, int[{n}] stride=[], int[{n}] "
       "padding=0, int[{n}] dilation=1, bool ceil_mode=False) -> (Tensor, Tensor)")
       .shape(max_shape<Rank>)
-      .kernel(Key::cpu, max_cpu<Rank>)
       .vjp(max_vjp<Rank>)
       .jvp(from_vjp)
       .batch(as_samples);
@@ -308,7 +236,6 @@ void define_pools(Library& aten) {
       "int[{n}] stride, int[{n}] padding, int[{n}] dilation, bool ceil_mode, Tensor indices) -> "
       "Tensor")
       .shape(max_backward_shape<Rank>)
-      .kernel(Key::cpu, max_backward_cpu<Rank>)
       .tag(Tag::linear)
       .vjp(per_argument(max_backward_vjp<Rank>))
       .batch(as_samples);
@@ -321,7 +248,6 @@ void define_pools(Library& aten) {
       "avg_pool{n}d(Tensor self, int[{n}] kernel_size, int[{n}] stride=[], int[{n}] padding=0, "
       "bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor")
       .shape(average_shape<Rank>)
-      .kernel(Key::cpu, average_cpu<Rank>)
       .tag(Tag::linear)
       .vjp(average_vjp<Rank>)
       .batch(as_samples);
@@ -330,20 +256,17 @@ void define_pools(Library& aten) {
       "stride, int[{n}] padding, bool ceil_mode, bool count_include_pad, int? divisor_override) -> "
       "Tensor")
       .shape(average_backward_shape<Rank>)
-      .kernel(Key::cpu, average_backward_cpu<Rank>)
       .tag(Tag::linear)
       .vjp(per_argument(average_backward_vjp<Rank>))
       .batch(as_samples);
 
   define("_adaptive_avg_pool{n}d(Tensor self, SymInt[{n}] output_size) -> Tensor")
       .shape(adaptive_shape<Rank>)
-      .kernel(Key::cpu, adaptive_cpu<Rank>)
       .tag(Tag::linear)
       .vjp(adaptive_vjp<Rank>)
       .batch(as_samples);
   define("_adaptive_avg_pool{n}d_backward(Tensor grad_output, Tensor self) -> Tensor")
       .shape(adaptive_backward_shape<Rank>)
-      .kernel(Key::cpu, adaptive_backward_cpu<Rank>)
       .tag(Tag::linear)
       .vjp(per_argument(adaptive_backward_vjp<Rank>))
       .batch(as_samples);

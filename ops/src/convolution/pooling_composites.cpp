@@ -85,7 +85,8 @@ void define_pooling_composite_ops(Builtins& libs) {
   const auto unpool = [](int64_t rank) {
     return [rank](const Op& /*op*/, Arguments args) {
       if (rank == 3) {
-        (void)Sliding(rank, {1}, args[3].as<Shape>(), args[4].as<Shape>(), {1});  // Checks them.
+        (void)SlidingWindow(rank, {1}, args[3].as<Shape>(), args[4].as<Shape>(),
+                            {1});  // Checks them.
       }
       return Values{
           max_unpool(args[0].as<Tensor>(), rank, args[1].as<Tensor>(), args[2].as<Shape>())};

@@ -51,20 +51,20 @@ Tensor named_padding_composite(const Tensor& input, const Tensor& weight, const 
     throw ValueError("argument 'padding' is '{}', but must be 'valid' or 'same'", padding);
   }
   return on_batch(Rank, input, weight, [&](const Tensor& batch) {
-    Sliding sliding(Rank, spatial_sizes(weight.sym_sizes(), Rank), stride, {0}, dilation);
+    SlidingWindow window(Rank, spatial_sizes(weight.sym_sizes(), Rank), stride, {0}, dilation);
     Shape odd(2 * Rank, 0);
     bool is_even = true;
     for (int64_t d = 0; d < Rank; ++d) {
-      if (!expect(sliding.stride[d] == 1)) {
+      if (!expect(window.stride[d] == 1)) {
         throw ValueError("argument 'stride' is {}, but must be 1 for the padding 'same'", stride);
       }
-      const SymInt total = sliding.reach(d) - 1;
-      sliding.padding[d] = total / 2;
+      const SymInt total = window.reach(d) - 1;
+      window.padding[d] = total / 2;
       odd[(2 * (Rank - d)) - 1] = total % 2;
       is_even = is_even && guard_or_false(total % 2 == 0);
     }
     return conv_composite<Rank>(is_even ? batch : constant_pad_nd(batch, odd), weight, bias, stride,
-                                sliding.padding, dilation, groups);
+                                window.padding, dilation, groups);
   });
 }
 

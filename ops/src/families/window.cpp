@@ -50,8 +50,8 @@ void require_channels(NamedSpec x, int64_t rank) {
   }
 }
 
-Sliding::Sliding(int64_t rank, const Shape& kernel_size, const Shape& strides,
-                 const Shape& paddings, const Shape& dilations)
+SlidingWindow::SlidingWindow(int64_t rank, const Shape& kernel_size, const Shape& strides,
+                             const Shape& paddings, const Shape& dilations)
     : kernel(per_dimension("kernel_size", kernel_size, rank, 1)),
       stride(per_dimension("stride", strides, rank, 1)),
       padding(per_dimension("padding", paddings, rank, 0)),
@@ -59,7 +59,8 @@ Sliding::Sliding(int64_t rank, const Shape& kernel_size, const Shape& strides,
   (void)numel(kernel);  // Kernels count on it not to overflow.
 }
 
-Shape Sliding::count_windows(std::string_view name, const Shape& shape, bool ceil_mode) const {
+Shape SlidingWindow::count_windows(std::string_view name, const Shape& shape,
+                                   bool ceil_mode) const {
   Shape counts = spatial_sizes(shape, rank());
   for (int64_t d = 0; d < rank(); ++d) {
     const SymInt size = counts[d];
@@ -76,7 +77,7 @@ Shape Sliding::count_windows(std::string_view name, const Shape& shape, bool cei
   return counts;
 }
 
-Shape Sliding::covered_sizes(const Shape& counts) const {
+Shape SlidingWindow::covered_sizes(const Shape& counts) const {
   Shape sizes = spatial_sizes(counts, rank());
   for (int64_t d = 0; d < rank(); ++d) {
     sizes[d] = ((sizes[d] - 1) * stride[d]) + reach(d) - (2 * padding[d]);
@@ -84,14 +85,40 @@ Shape Sliding::covered_sizes(const Shape& counts) const {
   return sizes;
 }
 
-cpu::Windows Sliding::windows(const Shape& image, const Shape& counts) const {
-  cpu::Windows axes;
-  for (int64_t back = 1; back <= rank(); ++back) {
-    const auto at = [back](const Shape& values) { return (values.end() - back)->guard(); };
-    *(axes.end() - back) = {at(image),  at(counts),  at(kernel),
-                            at(stride), at(padding), at(dilation)};
+SlidingWindow convolution_window(const TensorSpec& weight, const Shape& stride,
+                                 const Shape& padding, const Shape& dilation) {
+  if (weight.dim() < 3 || weight.dim() > 5) {
+    throw ShapeError("argument 'weight' has shape {}, but must have 3, 4 or 5 dimensions",
+                     weight.shape);
   }
-  return axes;
+  const int64_t rank = weight.dim() - 2;
+  require_images({"weight", weight}, rank);
+  return {rank, spatial_sizes(weight.shape, rank), stride, padding, dilation};
+}
+
+SlidingWindow pooling_window(int64_t rank, const Dims& kernel_size, const Dims& stride,
+                             const Dims& padding, const Dims& dilation) {
+  SlidingWindow window(rank, kernel_size, stride.empty() ? kernel_size : stride, padding, dilation);
+  for (int64_t d = 0; d < rank; ++d) {
+    if (window.padding[d] > window.kernel[d] / 2) {
+      throw ValueError("argument 'padding' is {}, but must be at most half of 'kernel_size', {}",
+                       padding, kernel_size);
+    }
+  }
+  return window;
+}
+
+MemoryFormat suggest_memory_format(const TensorSpec& x, int64_t rank) {
+  if (rank < 2 || x.dim() != rank + 2 || !is_known(x.strides[1] == 1) ||
+      !guard_or_false((x.shape[1] > 1) & (numel({x.shape.begin() + 2, x.shape.end()}) > 1))) {
+    return MemoryFormat::contiguous;
+  }
+  return rank == 2 ? MemoryFormat::channels_last : MemoryFormat::channels_last_3d;
+}
+
+MemoryFormat suggest_memory_format(const TensorSpec& a, const TensorSpec& b) {
+  const MemoryFormat first = suggest_memory_format(a, a.dim() - 2);
+  return first == MemoryFormat::contiguous ? suggest_memory_format(b, b.dim() - 2) : first;
 }
 
 Tensor split_examples(const BatchCall& call, const Tensor& x, int64_t dim, SymInt rest) {

@@ -9,7 +9,6 @@
 #include <strata/kernels/views.h>
 
 #include "builtin.h"
-#include "cpu/nll_loss.h"
 #include "losses/loss_reduction.h"
 #include "random/probability.h"
 #include "support/checks.h"
@@ -85,19 +84,6 @@ TensorSpec nll_backward_shape(const TensorSpec& grad_output, const TensorSpec& s
   require_same_dtype({"self", self}, {"grad_output", grad_output});
   require_same_dtype({"self", self}, {"total_weight", total_weight});
   return same_as_input(self);
-}
-
-void nll_forward_cpu(const Tensor& self, const Tensor& target, const Tensor& weight,
-                     int64_t reduction, SymInt ignore_index, Tensor& output, Tensor& total_weight) {
-  cpu::nll_loss(self, {target, weight, ignore_index.guard()}, parse_reduction(reduction), output,
-                total_weight);
-}
-
-void nll_backward_cpu(const Tensor& grad_output, const Tensor& /*self*/, const Tensor& target,
-                      const Tensor& weight, int64_t reduction, SymInt ignore_index,
-                      const Tensor& total_weight, Tensor& out) {
-  cpu::nll_loss_backward(grad_output, {target, weight, ignore_index.guard()},
-                         parse_reduction(reduction), total_weight, out);
 }
 
 std::tuple<Tensor, Tensor> nll_forward(const Tensor& self, const Tensor& target,
@@ -240,8 +226,9 @@ Tensor class_weighted(const Tensor& terms, const Tensor& weight) {
 
 Tensor cross_entropy_of_probabilities(const Tensor& log_probs, const Tensor& target,
                                       const Tensor& weight, Reduction reduction, double smoothing) {
-  Tensor wanted = widen(target);
+  Tensor wanted = target;
   if (smoothing > 0) {
+    wanted = widen(target);
     const SymInt classes = log_probs.sym_size(class_dim(log_probs.spec()));
     wanted = (wanted * (1 - smoothing)) + (fill(wanted, smoothing) / classes);
   }
@@ -287,14 +274,15 @@ Tensor cross_entropy_composite(const Tensor& self, const Tensor& target, const T
     }
     DType dtype = promote_types(self.dtype(), target.dtype());
     dtype = weight.defined() ? promote_types(dtype, weight.dtype()) : dtype;
-    return to(cross_entropy_of_probabilities(log_softmax(widen(self), dim), target, weight,
-                                             reduction, label_smoothing),
-              dtype);
+    return to(
+        cross_entropy_of_probabilities(log_softmax(self, dim, accumulation_dtype(self.dtype())),
+                                       target, weight, reduction, label_smoothing),
+        dtype);
   }
   if (weight.defined()) {
     require_same_dtype({"self", self.spec()}, {"weight", weight.spec()});
   }
-  const Tensor log_probs = log_softmax(widen(self), dim);
+  const Tensor log_probs = log_softmax(self, dim, accumulation_dtype(self.dtype()));
   return round_to(label_smoothing == 0
                       ? nll_loss(log_probs, target, widen(weight), reduction, ignore_index)
                       : smoothed_cross_entropy(log_probs, target, widen(weight), reduction,
@@ -321,7 +309,6 @@ void define_loss_ops(Builtins& libs) {
           "nll_loss_forward(Tensor self, Tensor target, Tensor? weight, int reduction, SymInt "
           "ignore_index) -> (Tensor output, Tensor total_weight)")
       .shape(nll_forward_shape)
-      .kernel(Key::cpu, nll_forward_cpu)
       .vjp(per_argument(nll_forward_vjp, no_gradient, refuse_weight_gradient))
       .jvp(from_vjp)
       .batch(nll_forward_batch);
@@ -329,7 +316,6 @@ void define_loss_ops(Builtins& libs) {
           "nll_loss_backward(Tensor grad_output, Tensor self, Tensor target, Tensor? weight, int "
           "reduction, SymInt ignore_index, Tensor total_weight) -> Tensor")
       .shape(nll_backward_shape)
-      .kernel(Key::cpu, nll_backward_cpu)
       .vjp(per_argument(nll_backward_vjp, no_gradient, no_gradient, refuse_weight_gradient))
       .jvp(from_vjp)
       .batch(nll_backward_batch);

@@ -10,8 +10,6 @@
 
 #include "builtin.h"
 #include "convolution/image_layout.h"
-#include "cpu/elementwise.h"
-#include "cpu/standardize.h"
 #include "support/checks.h"
 #include "support/precision.h"
 #include "support/shape_parts.h"
@@ -23,7 +21,8 @@
 //     mean and 1 / deviation     [examples, groups, 1,        1]
 //
 // Unless it `centres`, the mean is taken to be 0. The statistics have gradients of their own, which
-// is how second derivatives pass through them.
+// is how second derivatives pass through them. They have the accumulation dtype, as do the
+// gradients of the weight and the bias.
 namespace strata {
 namespace {
 
@@ -34,20 +33,23 @@ using Results = std::tuple<Tensor, Tensor, Tensor>;
 Shape parameter_shape(const Shape& grouped) { return {grouped[1], grouped[2], 1}; }
 Shape statistic_shape(const Shape& grouped) { return {grouped[0], grouped[1], 1, 1}; }
 
+/// It has the dtype of `input`, or the accumulation dtype.
 void check_operand(const TensorSpec& input, std::string_view name, const MaybeSpec& operand,
                    const Shape& shape) {
   if (operand) {
     require_shape({name, *operand}, shape);
-    require_same_dtype({"input", input}, {name, *operand});
+    if (operand->dtype != accumulation_dtype(input.dtype)) {
+      require_same_dtype({"input", input}, {name, *operand});
+    }
   }
 }
 
 Specs forward_shape(const TensorSpec& input, const MaybeSpec& weight, const MaybeSpec& bias) {
   require_rank({"input", input}, 4);
-  require_wide_floating({"input", input});
+  require_floating(input.dtype, "input");
   check_operand(input, "weight", weight, parameter_shape(input.shape));
   check_operand(input, "bias", bias, parameter_shape(input.shape));
-  const TensorSpec statistic(statistic_shape(input.shape), input.dtype);
+  const TensorSpec statistic(statistic_shape(input.shape), accumulation_dtype(input.dtype));
   return {same_as_input(input), statistic, statistic};
 }
 
@@ -56,11 +58,17 @@ Specs backward_shape(const TensorSpec& grad, const TensorSpec& grad_mean,
                      const TensorSpec& rstd, const MaybeSpec& weight) {
   const auto [out, statistic, same] = forward_shape(input, weight, std::nullopt);
   check_operand(input, "grad", grad, out.shape);
-  check_operand(input, "grad_mean", grad_mean, statistic.shape);
-  check_operand(input, "grad_rstd", grad_rstd, statistic.shape);
-  check_operand(input, "mean", mean, statistic.shape);
-  check_operand(input, "rstd", rstd, statistic.shape);
-  const TensorSpec parameter(parameter_shape(input.shape), input.dtype);
+  for (const NamedSpec x : {NamedSpec{"grad_mean", grad_mean},
+                            {"grad_rstd", grad_rstd},
+                            {"mean", mean},
+                            {"rstd", rstd}}) {
+    require_shape(x, statistic.shape);
+    if (x.spec.dtype != statistic.dtype) {
+      throw TypeError("argument '{}' is {}, but the statistics of a {} input are {}", x.name,
+                      x.spec.dtype, input.dtype, statistic.dtype);
+    }
+  }
+  const TensorSpec parameter(parameter_shape(input.shape), statistic.dtype);
   return {out, parameter, parameter};
 }
 
@@ -90,12 +98,13 @@ Tensor row_sum(const Tensor& x) { return sum(x, {2, 3}, true); }
 ///     grad
 ///
 /// where `pull = sum(g * z) + grad_rstd * rstd`. The second term is there only if it `centres`.
-Gradients backward_vjp(std::span<const Tensor> grads, const Tensor& grad, Unused /*grad_mean*/,
+Gradients backward_vjp(std::span<const Tensor> grads, const Tensor& grad_out, Unused /*grad_mean*/,
                        const Tensor& grad_rstd, const Tensor& input, const Tensor& mean,
                        const Tensor& rstd, const Tensor& weight, bool centres) {
   const auto weighted = [&](const Tensor& x) { return weight.defined() ? x * weight : x; };
   const SymInt count = sym_max(input.sym_size(2) * input.sym_size(3), 1);
-  const Tensor& u = grads[0];
+  const Tensor grad = widen(grad_out);
+  const Tensor u = widen(grads[0]);
   const Tensor deviation = input - mean;
   const Tensor z = deviation * rstd;
   const Tensor g = weighted(grad);
@@ -172,11 +181,11 @@ struct Grouping {
     }
     const Tensor x = operand(input, "input", input, input.sym_sizes(), grouped);
     const Shape per_row = statistic_shape(grouped);
-    const Tensor zero_gradient = new_zeros(x, per_row);
+    const Tensor zero_gradient = new_zeros(x, per_row, accumulation_dtype(x.dtype()));
     const auto [of_input, of_weight, of_bias] = standardize_backward(
         operand(input, "grad_out", grad_out, input.sym_sizes(), grouped), zero_gradient,
-        zero_gradient, x, operand(input, "mean", mean, statistic, per_row),
-        operand(input, "rstd", rstd, statistic, per_row),
+        zero_gradient, x, widen(operand(input, "mean", mean, statistic, per_row)),
+        widen(operand(input, "rstd", rstd, statistic, per_row)),
         operand(input, "weight", weight, parameter, parameter_shape(grouped)), true);
     const auto of_parameter = [&](const Tensor& gradient, bool is_wanted) {
       return is_wanted ? to(view(gradient, parameter), parameter_dtype) : Tensor();
@@ -204,11 +213,11 @@ struct Grouping {
     if (x.dtype() != accumulation_dtype(input.dtype())) {
       require_same_dtype({"input", input.spec()}, {name, x.spec()});
     }
-    return reshape(widen(x), regrouped);
+    return reshape(x, regrouped);
   }
 
   [[nodiscard]] Tensor ungroup(const Tensor& x, const Tensor& input) const {
-    return contiguous(to(view(x, input.sym_sizes()), input.dtype()), format);
+    return contiguous(view(x, input.sym_sizes()), format);
   }
 
   /// The shape of the primitive's input.
@@ -287,7 +296,9 @@ Tensor rms_norm_composite(const Tensor& input, const Shape& normalized_shape, co
   const double epsilon = input.dtype() == DType::float64 ? std::numeric_limits<double>::epsilon()
                                                          : std::numeric_limits<float>::epsilon();
   // Unlike the other normalizations, ATen's takes a weight of any dtype.
-  const Tensor scale = weight.defined() ? to(weight, accumulation_dtype(input.dtype())) : weight;
+  const Tensor scale = weight.defined() && weight.dtype() != input.dtype()
+                           ? to(weight, accumulation_dtype(input.dtype()))
+                           : weight;
   return by_last_dims(input, normalized_shape)
       .output(input, scale, {}, false, eps.value_or(epsilon));
 }
@@ -313,7 +324,6 @@ void define_layer_norm_ops(Builtins& libs) {
           "standardize(Tensor input, Tensor? weight, Tensor? bias, bool centres, float eps) -> "
           "(Tensor, Tensor, Tensor)")
       .shape(forward_shape)
-      .kernel(Key::cpu, cpu::standardize)
       .tag(Tag::autocast_wide)
       .vjp(forward_vjp)
       .jvp(from_vjp)
@@ -323,7 +333,6 @@ void define_layer_norm_ops(Builtins& libs) {
           "standardize_backward(Tensor grad, Tensor grad_mean, Tensor grad_rstd, Tensor input, "
           "Tensor mean, Tensor rstd, Tensor? weight, bool centres) -> (Tensor, Tensor, Tensor)")
       .shape(backward_shape)
-      .kernel(Key::cpu, cpu::standardize_backward)
       .vjp(backward_vjp)
       .jvp(from_vjp)
       .batch(batch_as_groups);

@@ -6,12 +6,9 @@
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/reductions.h>
 #include <strata/kernels/views.h>
-
-#include <cmath>
+#include <strata/ops/detail/channels.h>
 
 #include "builtin.h"
-#include "cpu/elementwise.h"
-#include "cpu/safe_range.h"
 #include "families/in_place.h"
 #include "support/checks.h"
 #include "support/precision.h"
@@ -22,36 +19,10 @@
 namespace strata {
 namespace {
 
+using detail::Channels;
 using MaybeSpec = std::optional<TensorSpec>;
 using Specs = std::tuple<TensorSpec, TensorSpec, TensorSpec>;
 using Results = std::tuple<Tensor, Tensor, Tensor>;
-
-/// Relates an input to the vectors that have one element for each of its channels.
-class Channels {
- public:
-  explicit Channels(const TensorSpec& input) : aligned_(input.shape.size(), 1) {
-    aligned_[1] = input.shape[1];
-    for (int64_t dim = 0; dim < input.dim(); ++dim) {
-      if (dim != 1) {
-        others_.push_back(dim);
-        count_ *= input.shape[dim];
-      }
-    }
-  }
-
-  /// How many elements a channel has.
-  [[nodiscard]] SymInt count() const { return count_; }
-  [[nodiscard]] Tensor sum_of(const Tensor& x) const { return sum(x, others_); }
-  [[nodiscard]] Tensor mean_of(const Tensor& x) const { return mean(x, others_); }
-  [[nodiscard]] Tensor deviation_of(const Tensor& x) const { return strata::std(x, others_, 0); }
-  /// A view of `vector` that broadcasts against the input.
-  [[nodiscard]] Tensor spread(const Tensor& vector) const { return view(vector, aligned_); }
-
- private:
-  Shape aligned_;
-  Dims others_;
-  SymInt count_ = 1;
-};
 
 void check_input(const TensorSpec& input) {
   require_floating(input.dtype, "input");
@@ -102,58 +73,7 @@ Specs inference_specs(const TensorSpec& input, const MaybeSpec& weight, const Ma
   return result_specs(input, weight, bias, false);
 }
 
-Tensor weighted(const Tensor& x, const Tensor& weight) {
-  return weight.defined() ? x * widen(weight) : x;
-}
-
-/// `input - centre` in the dtype of `centre`. It is kept in `out` if that has this dtype too.
-Tensor centred(const Channels& channels, const Tensor& input, const Tensor& centre,
-               const Tensor& out) {
-  if (out.dtype() != centre.dtype()) {
-    return input - channels.spread(centre);
-  }
-  return call<"aten::sub.out">(input, channels.spread(centre), Scalar(1), out);
-}
-
-/// Writes `x * scale + shift` to `out`.
-void write_affine(const Channels& channels, const Tensor& x, const Tensor& scale,
-                  const Tensor& shift, const Tensor& out) {
-  call<"aten::addcmul.out">(channels.spread(shift), x, channels.spread(scale), Scalar(1), out);
-}
-
-void training_cpu(const Tensor& input, const Tensor& weight, const Tensor& bias, bool /*training*/,
-                  double /*momentum*/, double eps, Tensor& out, Tensor& batch_mean,
-                  Tensor& invstd) {
-  const Channels channels(input.spec());
-  // The mean is rounded, which matters when it is large beside the spread. What centring leaves of
-  // it corrects the variance and the output.
-  const Tensor rough_mean = channels.mean_of(widen(input));
-  const Tensor x = centred(channels, input, rough_mean, out);
-  const Tensor residue = channels.mean_of(x);
-  const Tensor variance = relu(channels.mean_of(x * x) - (residue * residue));
-  // An infinite mean leaves a residue of NaN.
-  copy_(batch_mean, where(isinf(rough_mean), rough_mean, rough_mean + residue));
-  if (const Tensor padded = variance + eps; cpu::all_in_safe_range(padded)) {
-    copy_(invstd, rsqrt(padded));
-  } else {
-    const Tensor spread =
-        call<"aten::hypot">(channels.deviation_of(x), new_full(x, {}, std::sqrt(eps)));
-    // As in ATen, a constant channel with no `eps` gives zeros rather than NaN.
-    copy_(invstd, where(spread == 0, 0, reciprocal(spread)));
-  }
-  const Tensor scale = weighted(invstd, weight);
-  const Tensor shift = -(residue * scale);
-  write_affine(channels, x, scale, bias.defined() ? shift + bias : shift, out);
-}
-
-void inference_cpu(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                   const Tensor& running_mean, const Tensor& running_var, double /*momentum*/,
-                   double eps, Tensor& out, Tensor& /*batch_mean*/, Tensor& /*invstd*/) {
-  const Channels channels(input.spec());
-  const Tensor scale = weighted(rsqrt(widen(running_var) + eps), weight);
-  write_affine(channels, centred(channels, input, widen(running_mean), out), scale,
-               bias.defined() ? bias : zeros_like(scale), out);
-}
+Tensor weighted(const Tensor& x, const Tensor& weight) { return weight.defined() ? x * weight : x; }
 
 /// The terms that the gradients are made of, in training and outside it.
 struct BackwardTerms {
@@ -161,7 +81,7 @@ struct BackwardTerms {
                 const Tensor& centre, const Tensor& invstd)
       : channels(input.spec()),
         grad(widen(grad_output)),
-        standard((input - channels.spread(centre)) * channels.spread(invstd)),
+        standard((input - channels.broadcast(centre)) * channels.broadcast(invstd)),
         scale(weighted(invstd, weight)),
         of_bias(channels.sum_of(grad)),
         of_weight(channels.sum_of(grad * standard)) {}
@@ -197,9 +117,9 @@ auto training_vjp(VjpContext& context, const Tensor& input, const Tensor& weight
       const Tensor via_mean = (grads[1] - (terms.scale * terms.of_bias)) / channels.count();
       const Tensor via_variance =
           ((terms.scale * terms.of_weight) + (grads[2] * invstd * invstd)) / channels.count();
-      of_input =
-          addcmul(addcmul(channels.spread(via_mean), terms.grad, channels.spread(terms.scale)),
-                  terms.standard, channels.spread(via_variance), -1);
+      of_input = addcmul(
+          addcmul(channels.broadcast(via_mean), terms.grad, channels.broadcast(terms.scale)),
+          terms.standard, channels.broadcast(via_variance), -1);
     }
     return only_needed({of_input, terms.of_weight, terms.of_bias}, needs);
   };
@@ -215,7 +135,7 @@ auto inference_vjp(VjpContext& context, const Tensor& input, const Tensor& weigh
     const BackwardTerms terms(grads[0], input.get(), weight.get(), widen(running_mean.get()),
                               invstd);
     return only_needed(
-        {needs[0] ? terms.grad * terms.channels.spread(terms.scale) : Tensor(), terms.of_weight,
+        {needs[0] ? terms.grad * terms.channels.broadcast(terms.scale) : Tensor(), terms.of_weight,
          terms.of_bias, needs[3] ? -(terms.scale * terms.of_bias) : Tensor(),
          needs[4] ? -0.5 * terms.scale * invstd * terms.of_weight : Tensor()},
         needs);
@@ -340,7 +260,6 @@ void define_normalization_ops(Builtins& libs) {
          "_native_batch_norm_legit.no_stats(Tensor input, Tensor? weight, Tensor? bias, bool "
          "training, float momentum, float eps) -> (Tensor, Tensor, Tensor)")
       .shape(training_specs)
-      .kernel(Key::cpu, training_cpu)
       .vjp(training_vjp)
       .jvp(from_vjp)
       .batch(batch_as_channels);
@@ -348,7 +267,6 @@ void define_normalization_ops(Builtins& libs) {
          "_native_batch_norm_legit_no_training(Tensor input, Tensor? weight, Tensor? bias, Tensor "
          "running_mean, Tensor running_var, float momentum, float eps) -> (Tensor, Tensor, Tensor)")
       .shape(inference_specs)
-      .kernel(Key::cpu, inference_cpu)
       .vjp(inference_vjp)
       .jvp(from_vjp)
       .batch(batch_as_channels);

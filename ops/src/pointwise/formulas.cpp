@@ -33,6 +33,13 @@ OpBuilder<Op> define_real(Library& lib, std::string_view name, Tensor (*formula)
       });
 }
 
+/// Defines a product with a constant. `mul` rounds once, so half types need no cast.
+OpBuilder<Op> define_scaling(Library& lib, std::string_view name, double factor) {
+  return lib.define(fmt::format("{}(Tensor self) -> Tensor", name))
+      .tag(Tag::pointwise)
+      .composite([factor](const Tensor& self) { return self * factor; });
+}
+
 /// Near 0 the derivative of the quotient is a difference of two terms that each grow as `1 / x`, so
 /// the Taylor series stands in for it there.
 Tensor sinc_formula(const Tensor& x) {
@@ -179,8 +186,8 @@ void define_formula_ops(Builtins& libs) {
   Library& lib = libs.aten;
   for (const Op& op : {
            define_real(lib, "exp2", [](const Tensor& x) { return pow(2, x); }),
-           define_real(lib, "deg2rad", [](const Tensor& x) { return x * (pi / 180); }),
-           define_real(lib, "rad2deg", [](const Tensor& x) { return x * (180 / pi); }),
+           define_scaling(lib, "deg2rad", pi / 180),
+           define_scaling(lib, "rad2deg", 180 / pi),
            define_real(lib, "sinc", sinc_formula),
            lib.define("frac(Tensor self) -> Tensor").composite(frac_composite).tag(Tag::pointwise),
            lib.define("heaviside(Tensor self, Tensor values) -> Tensor")

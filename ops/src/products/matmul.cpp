@@ -1,5 +1,3 @@
-#include "cpu/matmul.h"
-
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/matmul.h>
@@ -214,15 +212,6 @@ Tensor baddbmm_composite(const Tensor& self, const Tensor& batch1, const Tensor&
   return with_addend(to(self, left.dtype()), beta, bmm(widen(left), widen(batch2)), alpha);
 }
 
-void product_cpu(const Tensor& self, const Tensor& mat2, Tensor& out) {
-  cpu::matmul({}, self, mat2, 0, 1, out);
-}
-
-void addmm_cpu(const Tensor& self, const Tensor& mat1, const Tensor& mat2, const Scalar& beta,
-               const Scalar& alpha, Tensor& out) {
-  cpu::matmul(self, mat1, mat2, beta, alpha, out);
-}
-
 Tensor product_jvp(std::span<const Tensor> tangents, const Tensor& left, const Tensor& right) {
   if (!tangents[1].defined()) {
     return tangents[0].defined() ? product(tangents[0], right) : Tensor();
@@ -307,7 +296,6 @@ void define_matmul_ops(Builtins& libs) {
   for (const auto& [name, shape] : {std::pair("mm", &mm_shape), {"bmm", &bmm_shape}}) {
     aten.define(fmt::format("{}(Tensor self, Tensor mat2) -> Tensor", name))
         .shape(shape)
-        .kernel(Key::cpu, product_cpu)
         .flops(product_flops)
         .tag(Tag::autocast_narrow)
         .vjp(per_argument(left_gradient, right_gradient))
@@ -318,7 +306,6 @@ void define_matmul_ops(Builtins& libs) {
           "addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> "
           "Tensor")
       .shape(addmm_shape)
-      .kernel(Key::cpu, addmm_cpu)
       .flops([](Unused, const TensorSpec& mat1, const TensorSpec& mat2) {
         return product_flops(mat1, mat2);
       })

@@ -198,11 +198,13 @@ Tensor bilinear_composite(const Tensor& input1, const Tensor& input2, const Tens
   require_shape({"input2", input2.spec()}, joined(batch, {weight.sym_size(2)}));
   require_same_dtype({"weight", weight.spec()}, {"input1", input1.spec()});
   require_same_dtype({"weight", weight.spec()}, {"input2", input2.spec()});
+  // The product may not be rounded before a bias is added.
+  const auto factor = [&](const Tensor& x) { return bias.defined() ? widen(x) : x; };
   const auto as_matrix = [&](const Tensor& x) {
-    return reshape(widen(x), {numel(batch), x.sym_size(-1)});
+    return reshape(factor(x), {numel(batch), x.sym_size(-1)});
   };
   // The product's dimensions are the rows, the results, and the features of each input.
-  Tensor result = view(trilinear(as_matrix(input1), widen(weight), as_matrix(input2), {1, 3}, {0},
+  Tensor result = view(trilinear(as_matrix(input1), factor(weight), as_matrix(input2), {1, 3}, {0},
                                  {1, 2}, {2, 3}, 1),
                        joined(batch, {weight.sym_size(0)}));
   if (bias.defined()) {

@@ -1,6 +1,5 @@
 // The forms of attention that PyTorch's own layers and decompositions call.
 #include <strata/kernels/attention.h>
-#include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/matmul.h>
@@ -12,9 +11,8 @@
 #include <cmath>
 
 #include "builtin.h"
-#include "sequences/attention_scale.h"
+#include "sequences/attention_parts.h"
 #include "support/checks.h"
-#include "support/precision.h"
 
 namespace strata {
 namespace {
@@ -40,12 +38,12 @@ TensorPair flash_attention(const Tensor& query, const Tensor& key, const Tensor&
     require_rank({name, x.spec()}, 4);
     require_same_dtype({"query", query.spec()}, {name, x.spec()});
     const SymInt members = query.sym_size(1) / sym_max(x.sym_size(1), 1);
-    return widen(is_known(members == 1) ? x : repeat_interleave(x, members, 1));
+    return is_known(members == 1) ? x : repeat_interleave(x, members, 1);
   };
-  const auto [out, shift, total] = call<"strata::attention", std::tuple<Tensor, Tensor, Tensor>>(
-      widen(query), for_each_head(key, "key"), for_each_head(value, "value"), widen(attn_mask),
-      is_causal, scale ? *scale : default_scale(query));
-  return {to(out, query.dtype()), squeeze(shift + log(detach(total)), -1)};
+  const auto [out, shift, total] =
+      fused_attention({query, for_each_head(key, "key"), for_each_head(value, "value"), attn_mask,
+                       is_causal, scale ? *scale : default_scale(query)});
+  return {out, squeeze(shift + log(detach(total)), -1)};
 }
 
 /// `nn.MultiheadAttention` for [batch, steps, features]. `mask` is true for what is hidden. It is

@@ -63,6 +63,8 @@ Entries activations() {
       {"aten::_softmax_backward_data", softmax_backward, floating_dtypes},
       {"aten::_log_softmax", softmax, floating_dtypes},
       {"aten::_log_softmax_backward_data", softmax_backward, floating_dtypes},
+      {"strata::softmax_to_float", along_dim(), floating_dtypes},
+      {"strata::log_softmax_to_float", along_dim(), floating_dtypes},
   };
 }
 

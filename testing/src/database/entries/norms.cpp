@@ -18,9 +18,11 @@ Samples standardize_backward(Sampler& make) {
   for (const Sample& forward : standardize(make)) {
     const Shape shape = forward.args[0].as<Tensor>().sym_sizes();
     const Shape per_row = {shape[0], shape[1], 1, 1};
-    samples.push_back({values(make, shape), values(make, per_row), values(make, per_row),
-                       forward.args[0], values(make, per_row), make(per_row), forward.args[1],
-                       forward.args[3]});
+    const auto statistic = [&](double low, double high) {
+      return make(per_row, low, high, accumulation_dtype(make.dtype()));
+    };
+    samples.push_back({values(make, shape), statistic(-3, 3), statistic(-3, 3), forward.args[0],
+                       statistic(-3, 3), statistic(0.9, 2), forward.args[1], forward.args[3]});
   }
   return samples;
 }
@@ -78,8 +80,8 @@ Entries norms() {
       {"aten::linalg_vector_norm", vector_norm, floating_dtypes},
       {"aten::_cdist_forward", cdist, wide},
       {"aten::_cdist_backward", cdist_backward, wide},
-      {"strata::standardize", standardize, wide},
-      {"strata::standardize_backward", standardize_backward, wide},
+      {"strata::standardize", standardize, floating_dtypes},
+      {"strata::standardize_backward", standardize_backward, floating_dtypes},
   };
 }
 
