@@ -137,6 +137,19 @@ TEST(Convolution, BothKernelsAgreeOnAssortedGeometries) {
 }
 
 // On some processor, oneDNN 2.6 or 3.13 gives a wrong result for each, or leaves a buffer.
+// Where oneDNN lacks a kernel for them, these run on Strata's own.
+TEST(Convolution, TakesManyChannelsLast) {
+  for (const Geometry& g : {Geometry{{2, 64, 9, 17}, {32, 64, 3, 3}, {1}, {1}},
+                            {{3, 67, 13, 11}, {16, 67, 2, 3}, {2, 1}, {0, 2}, {1, 2}},
+                            {{1, 64, 6, 5}, {16, 64, 1, 2}, {1}, {3}},
+                            {{70, 64, 3, 3}, {160, 64, 3, 3}, {1}},
+                            {{2, 64, 4, 3, 14}, {16, 64, 3, 2, 3}, {1}, {1, 0, 1}}}) {
+    const Tensor x = integers_laid_out(g.image, true);
+    expect_kernels_to_agree(g, x, integers_laid_out(g.filters, true));
+    expect_kernels_to_agree(g, x, small_integers(g.filters), small_integers({g.filters[0]}));
+  }
+}
+
 TEST(Convolution, IsRightWhereOnednnIsNot) {
   const std::vector<Geometry> geometries = {
       {{2, 2, 303}, {2, 2, 3}, {100}},

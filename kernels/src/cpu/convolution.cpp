@@ -9,6 +9,7 @@
 #include "cpu/columns.h"
 #include "cpu/convolution_tiles.h"
 #include "cpu/geometry.h"
+#include "cpu/indirect_convolution.h"
 #include "cpu/onednn.h"
 #include "cpu/team.h"
 
@@ -107,8 +108,11 @@ TileShape tiles_for_copies(const Convolution& task) {
   return shape;
 }
 
-/// Whether oneDNN ran the task, whose tensors have a dtype that it may know.
+/// Whether a fast kernel ran the task, whose tensors are float32.
 bool try_with_bias(const Convolution& task) {
+  if (onednn::is_slow_on_channels_last() && try_indirect_convolution(task)) {
+    return true;
+  }
   if (!try_onednn(task)) {
     return false;
   }

@@ -22,6 +22,10 @@ namespace onednn {
 /// For tensors that are not empty. It adds the bias to features only.
 [[nodiscard]] bool try_task(const Convolution& task);
 
+/// Whether its convolution of channels-last images is a kernel that was made for another layout, as
+/// on AVX2 before version 3.
+[[nodiscard]] bool is_slow_on_channels_last();
+
 }  // namespace onednn
 
 /// One of those, with the room on the stack that oneDNN needs.

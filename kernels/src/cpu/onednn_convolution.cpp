@@ -101,6 +101,10 @@ class Plan {
 
 }  // namespace
 
+bool onednn::is_slow_on_channels_last() {
+  return !has_avx2_channels_last_kernels && dnnl::get_effective_cpu_isa() == dnnl::cpu_isa::avx2;
+}
+
 bool onednn::try_task(const Convolution& task) {
   const DType dtype = task[image].dtype();
   const bool is_native =

@@ -67,6 +67,9 @@ inline void append_function(dnnl::post_ops& after, dnnl::algorithm function, flo
 /// The "brgconv" kernels of oneDNN 2 lose track of wide padding.
 inline constexpr bool has_sound_padding = DNNL_VERSION_MAJOR >= 3;
 
+/// The "brgconv" kernels of oneDNN 2 need AVX-512.
+inline constexpr bool has_avx2_channels_last_kernels = DNNL_VERSION_MAJOR >= 3;
+
 /// On AVX-512 the exact gelu of oneDNN 3 turns infinity into NaN.
 inline constexpr bool has_sound_gelu = DNNL_VERSION_MAJOR < 3;
 
