@@ -164,5 +164,17 @@ TEST(SavedNorm, KeepsItsRangeWhenExpandedIntoPrimitives) {
   EXPECT_THAT(Tensor(loaded(x)), HasValues({{1, -1}}));
 }
 
+TEST(SavedHalfLayers, AreWrittenWithTheCastsThatPyTorchNeeds) {
+  nn::Sequential layers{nn::LayerNorm(4),
+                        nn::Lambda([](const Tensor& x) { return softmax(x, 1, DType::float32); })};
+  layers.to(DType::float16);
+  const Tensor x = to(randn({3, 4}) * 1e4, DType::float16);
+  const ExportedProgram loaded =
+      models::through_file(export_program(layers, {.keeps_layers = false}, x));
+  EXPECT_THAT(loaded.graph.calls_of("strata::standardize"), ::testing::IsEmpty());
+  EXPECT_EQ(loaded.graph.calls_of("aten::softmax").size(), 1);
+  EXPECT_THAT(Tensor(loaded(x)), IsClose(layers(x), Tolerance{.relative = 2e-3}));
+}
+
 }  // namespace
 }  // namespace strata
