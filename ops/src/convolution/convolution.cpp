@@ -1,5 +1,6 @@
 #include <strata/kernels/batching.h>
 #include <strata/kernels/convolution.h>
+#include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/reductions.h>
