@@ -48,6 +48,14 @@ void detail::register_cpu_kernels([[maybe_unused]] Library& lib) {
   cpu::register_reduction_kernels(lib);
 
   // Layers.
+  cpu::register_attention_kernels(lib);
+  cpu::register_batch_norm_kernels(lib);
+  cpu::register_convolution_kernels(lib);
+  cpu::register_layer_norm_kernels(lib);
+  cpu::register_loss_kernels(lib);
+  cpu::register_matmul_kernels(lib);
+  cpu::register_pooling_kernels(lib);
+  cpu::register_softmax_kernels(lib);
 
   builtin_kernels().clear();
   for (const Op& op : all_ops()) {

@@ -9,6 +9,7 @@
 #include "cpu/columns.h"
 #include "cpu/convolution_tiles.h"
 #include "cpu/geometry.h"
+#include "cpu/indirect_convolution.h"
 #include "cpu/onednn.h"
 #include "cpu/team.h"
 
@@ -107,8 +108,11 @@ TileShape tiles_for_copies(const Convolution& task) {
   return shape;
 }
 
-/// Whether oneDNN ran the task, whose tensors have a dtype that it may know.
+/// Whether a fast kernel ran the task, whose tensors are float32.
 bool try_with_bias(const Convolution& task) {
+  if (onednn::is_slow_on_channels_last() && try_indirect_convolution(task)) {
+    return true;
+  }
   if (!try_onednn(task)) {
     return false;
   }
@@ -132,7 +136,8 @@ void convolve_at_once(const Convolution& task) {
   if (out.dtype() == DType::bfloat16 && rounds_once && try_onednn(task)) {
     return;
   }
-  const Staging staging{accumulation_dtype(out.dtype()), layout_of(out.spec(), out.dim() - 2)};
+  const Staging staging{accumulation_dtype(out.dtype()),
+                        suggest_memory_format(out.spec(), out.dim() - 2)};
   staging.output(out, [&](const Tensor& result) {
     Convolution wide = task;
     wide[task.result] = result;

@@ -101,6 +101,10 @@ class Plan {
 
 }  // namespace
 
+bool onednn::is_slow_on_channels_last() {
+  return !has_avx2_channels_last_kernels && dnnl::get_effective_cpu_isa() == dnnl::cpu_isa::avx2;
+}
+
 bool onednn::try_task(const Convolution& task) {
   const DType dtype = task[image].dtype();
   const bool is_native =
@@ -109,8 +113,8 @@ bool onednn::try_task(const Convolution& task) {
     return false;
   }
   const int64_t rank = task[image].dim() - 2;
-  const Staging images{dtype, layout_of(task[image].spec(), task[features].spec())};
-  const Staging weights{dtype, layout_of(task[weight].spec(), rank)};
+  const Staging images{dtype, suggest_memory_format(task[image].spec(), task[features].spec())};
+  const Staging weights{dtype, suggest_memory_format(task[weight].spec(), rank)};
   const auto staging = [&](Part part) { return part == weight ? weights : images; };
   const bool has_bias = task.result == features && task.bias.defined();
   const ConvolutionKey key{.result = task.result,
