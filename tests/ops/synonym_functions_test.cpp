@@ -240,6 +240,8 @@ TEST_F(Forwarding, LowLevelFunctions) {
   EXPECT_CALLS(low_level::safe_softmax, x[0], 11, DType::int16);
   EXPECT_CALLS(low_level::safe_softmax, x[0], 11);
   EXPECT_CALLS(low_level::log_softmax, x[0], 11, true);
+  EXPECT_CALLS(low_level::softmax_to_float, x[0], 11);
+  EXPECT_CALLS(low_level::log_softmax_to_float, x[0], 11);
   EXPECT_CALLS(low_level::softmax_backward_data, x[0], x[1], 12, DType::int16);
   EXPECT_CALLS(low_level::log_softmax_backward_data, x[0], x[1], 12, DType::int16);
   EXPECT_CALLS(low_level::nll_loss_forward, x[0], x[1], x[2], Reduction::sum, 14);

@@ -113,6 +113,12 @@ Tensor safe_softmax(const Tensor& self, int64_t dim, std::optional<DType> dtype)
 Tensor log_softmax(const Tensor& self, int64_t dim, bool half_to_float) {
   return call_boxed<"aten::_log_softmax">(self, dim, half_to_float);
 }
+Tensor softmax_to_float(const Tensor& self, int64_t dim) {
+  return call_boxed<"strata::softmax_to_float">(self, dim);
+}
+Tensor log_softmax_to_float(const Tensor& self, int64_t dim) {
+  return call_boxed<"strata::log_softmax_to_float">(self, dim);
+}
 Tensor softmax_backward_data(const Tensor& grad_output, const Tensor& output, int64_t dim,
                              DType input_dtype) {
   return call_boxed<"aten::_softmax_backward_data">(grad_output, output, dim, input_dtype);

@@ -84,6 +84,8 @@ void assert_tensor_metadata(const Tensor& a, const std::optional<Shape>& size = 
 [[nodiscard]] Tensor safe_softmax(const Tensor& self, int64_t dim,
                                   std::optional<DType> dtype = std::nullopt);
 [[nodiscard]] Tensor log_softmax(const Tensor& self, int64_t dim, bool half_to_float);
+[[nodiscard]] Tensor softmax_to_float(const Tensor& self, int64_t dim);
+[[nodiscard]] Tensor log_softmax_to_float(const Tensor& self, int64_t dim);
 [[nodiscard]] Tensor softmax_backward_data(const Tensor& grad_output, const Tensor& output,
                                            int64_t dim, DType input_dtype);
 [[nodiscard]] Tensor log_softmax_backward_data(const Tensor& grad_output, const Tensor& output,
