@@ -38,6 +38,11 @@ void set_allocator(Key backend, std::shared_ptr<DeviceAllocator> allocator) {
   std::swap(allocators()[backend], memory);
 }
 
+std::shared_ptr<DeviceAllocator> get_allocator(Key backend) {
+  const detail::Ref<Attachment> memory = detail::device_memory_for(Device(backend));
+  return memory ? static_cast<const detail::DeviceMemory&>(*memory).allocator : nullptr;
+}
+
 detail::Ref<Attachment> detail::device_memory_for(Device device) {
   const std::scoped_lock lock(allocators().mutex);
   return allocators()[device.key()];

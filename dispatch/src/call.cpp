@@ -3,6 +3,7 @@
 #include <strata/dispatch/detail/whole_call.h>
 #include <strata/dispatch/op.h>
 
+#include "call_device.h"
 #include "mode_stack.h"
 #include "schema_syntax.h"
 
@@ -147,6 +148,10 @@ bool is_argument_error() {
 [[gnu::always_inline]] inline Values run(const Op& op, Arguments args, const Target& target) {
   const auto [key, kernel, frame, mode] = target;
   const detail::HandlerScope scope(key, frame);
+  std::optional<DeviceScope> device;
+  if ((backend_keys - Key::cpu).has(key)) {
+    detail::enter_device(op, args, key, device);
+  }
   const bool writes = op.record().written != 0 && backend_keys.has(key);
   Values results = writes ? enter_writing(op, args, target) : enter(op, args, target);
   if (!have_kinds(results, op.record().result_kinds)) [[unlikely]] {

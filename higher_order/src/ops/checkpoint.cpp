@@ -76,7 +76,7 @@ std::vector<TensorSpec> specs(ShapeContext& context, Arguments args) {
   const CheckpointCall call(args);
   std::vector<TensorSpec> results = call.body.result_specs(context, call.operands);
   if (call.keeps_draws) {
-    results.push_back(draws_spec(call.body.generators().size()));
+    results.push_back(draws_spec(with_device_generators(call.body.generators()).size()));
   }
   return results;
 }

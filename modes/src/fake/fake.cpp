@@ -1,4 +1,5 @@
 #include <strata/autograd/detail/stand_in.h>
+#include <strata/dispatch/result_device.h>
 #include <strata/modes/detail/own_kernels.h>
 #include <strata/modes/detail/register.h>
 #include <strata/modes/fake.h>
@@ -163,7 +164,7 @@ Value FakeMode::make_result(const Op& op, Arguments args, size_t index, ResultSp
   const auto make = [&](TensorSpec& one) {
     return source != nullptr
                ? Tensor(std::move(one), fake_storage_of(source->tensors()[0]), Key::fake)
-               : make_fresh(std::move(one), env_, detail::device_of_call(args));
+               : make_fresh(std::move(one), env_, result_device(op, args));
   };
   if (auto* const single = std::get_if<TensorSpec>(&spec)) {
     return make(*single);

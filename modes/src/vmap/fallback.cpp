@@ -72,7 +72,7 @@ class Rewind {
           std::ranges::find(call.args.data(), call.args.data() + call.args.size(),
                             Value::Kind::generator, &Value::kind);
       generator_ = given != call.args.data() + call.args.size() ? given->as<Generator>()
-                                                                : default_generator();
+                                                                : default_generator(detail::device_of_call(call.args));
       start_ = generator_->state();
     }
   }

@@ -6,11 +6,15 @@
 #include <strata/autograd/grad_mode.h>
 #include <strata/autograd/gradcheck.h>
 #include <strata/autograd/transforms.h>
+#include <strata/backend/backend.h>
+#include <strata/backend/cpu_fallback.h>
 #include <strata/core/accessor.h>
 #include <strata/core/allocator.h>
 #include <strata/core/closeness.h>
 #include <strata/core/device.h>
 #include <strata/core/device_allocator.h>
+#include <strata/core/device_memory.h>
+#include <strata/core/device_runtime.h>
 #include <strata/core/dtype.h>
 #include <strata/core/error.h>
 #include <strata/core/generator.h>
@@ -26,6 +30,7 @@
 #include <strata/core/small_vector.h>
 #include <strata/core/source_location.h>
 #include <strata/core/storage.h>
+#include <strata/core/stream.h>
 #include <strata/core/sym_int.h>
 #include <strata/core/tensor.h>
 #include <strata/core/tensor_map.h>
@@ -43,6 +48,7 @@
 #include <strata/dispatch/module_scope.h>
 #include <strata/dispatch/op.h>
 #include <strata/dispatch/plugin.h>
+#include <strata/dispatch/result_device.h>
 #include <strata/dispatch/schema.h>
 #include <strata/dispatch/shape_rule.h>
 #include <strata/dispatch/tag.h>

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <strata/core/allocator.h>
 #include <strata/core/device.h>
+#include <strata/core/stream.h>
 
 #include <cstddef>
 #include <memory>
@@ -24,8 +26,15 @@ class DeviceAllocator {
   /// `bytes` and `device` are those that `buffer` was allocated with.
   virtual void free(void* buffer, size_t bytes, Device device) noexcept = 0;
 
-  /// Copies between two of its buffers, for a storage that grows.
+  /// Copies between two of its buffers, for a storage that grows. For a backend that has no runtime
+  /// `cpu_fallback` copies with it too, and one side is then the host.
   virtual void copy(void* to, const void* from, size_t bytes, Device device) = 0;
+
+  // For an allocator that caches: see the functions of these names in <strata/core/device_memory.h>.
+  virtual void record_stream(void* /*buffer*/, Device /*device*/, Stream /*stream*/) {}
+  virtual void empty_cache(Device /*device*/) {}
+  [[nodiscard]] virtual MemoryStats memory_stats(Device /*device*/) { return {}; }
+  virtual void reset_peak_memory(Device /*device*/) {}
 };
 
 /// From now on `Storage::allocate` takes the memory for the devices of `backend` from `allocator`,
@@ -33,6 +42,9 @@ class DeviceAllocator {
 /// is host memory. A storage keeps the allocator that made it alive, and stays with it.
 /// Throws ValueError unless `backend` was claimed as one.
 void set_allocator(Key backend, std::shared_ptr<DeviceAllocator> allocator);
+
+/// The allocator in force for `backend`, or null.
+[[nodiscard]] std::shared_ptr<DeviceAllocator> get_allocator(Key backend);
 
 }  // namespace strata
 

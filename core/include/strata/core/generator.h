@@ -2,10 +2,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #pragma GCC visibility push(default)
 
 namespace strata {
+
+class Device;
 
 namespace detail {
 class HeldDraws;
@@ -41,10 +44,17 @@ class Generator {
   std::shared_ptr<Shared> shared_;
 };
 
-/// The process-wide generator that random operators use unless given another. It starts at seed 0.
+/// The process-wide generator that random operators on CPU use unless given another. It starts at
+/// seed 0.
 [[nodiscard]] const Generator& default_generator();
 
-/// Restarts the default generator.
+/// The same for `device`. Those of a backend without a runtime share the CPU's.
+[[nodiscard]] const Generator& default_generator(Device device);
+
+/// The CPU's, and then that of each device that has its own.
+[[nodiscard]] std::vector<Generator> default_generators();
+
+/// Restarts every default generator, also those of backends that are registered later.
 void manual_seed(uint64_t seed);
 
 }  // namespace strata

@@ -225,8 +225,9 @@ class TypedOp<R(P...)> : public Op {
     const detail::Table& table = guard.load(record());
     const Key key = detail::keys_of_call(table, scan.keys).highest();
     const detail::Kernel* const kernel = table.kernel(key);
-    // Modes, errors and the trace log are all the business of the boxed path.
-    if (kernel == nullptr || (detail::thread_state.keys.modes | transform_keys).has(key) ||
+    // Modes, devices, errors and the trace log are all the business of the boxed path.
+    constexpr KeySet always_boxed = transform_keys | (backend_keys - Key::cpu);
+    if (kernel == nullptr || (detail::thread_state.keys.modes | always_boxed).has(key) ||
         (scan.undefined & record().required_tensors) != 0 || logs(LogLevel::trace)) [[unlikely]] {
       return call_boxed(args...);
     }

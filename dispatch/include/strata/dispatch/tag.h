@@ -43,6 +43,10 @@ enum class Tag : uint8_t {
   /// Does something beyond giving its results, such as talking to another process. No pass drops,
   /// merges or folds it.
   effectful,
+  /// Takes tensors on different devices, as `copy_` does. Its results are on the first one's.
+  crosses_devices,
+  /// Takes the tensors of its `Tensor?[]` argument from CPU too, wherever the others are.
+  cpu_indices,
 };
 
 [[nodiscard]] std::string_view to_string(Tag tag);

@@ -1,0 +1,102 @@
+#include "call_device.h"
+
+#include <strata/dispatch/result_device.h>
+
+#include <algorithm>
+
+namespace strata {
+namespace {
+
+/// A tensor among a call's arguments.
+struct Placed {
+  const Parameter* parameter = nullptr;
+  size_t position = 0;
+  Device device;
+
+  [[nodiscard]] std::string name() const {
+    return parameter->type.is_list ? fmt::format("{}[{}]", parameter->name, position)
+                                   : parameter->name;
+  }
+};
+
+bool may_stay_on_cpu(const Op& op, const Parameter& parameter, const Tensor& tensor) {
+  // A tensor of rank 0 is how a number arrives.
+  return !parameter.is_written() && (tensor.dim() == 0 || (parameter.type.has_optional_elements &&
+                                                           op.has_tag(Tag::cpu_indices)));
+}
+
+bool may_mix_devices(const Op& op, Arguments args) {
+  // A body's calls are checked one by one.
+  return op.has_tag(Tag::crosses_devices) ||
+         std::ranges::find(args, Value::Kind::callable, &Value::kind) != args.end();
+}
+
+[[noreturn]] void refuse_mixed_devices(const Placed& first, const Placed& second) {
+  // Moving a written argument would leave the caller's own unwritten.
+  const bool moves_first =
+      second.parameter->is_written() || (first.device.is_cpu() && !first.parameter->is_written());
+  throw ValueError(
+      "argument '{}' is on {}, but '{}' is on {}; a call runs on one device, so move '{}' to {} "
+      "with to()",
+      first.name(), first.device, second.name(), second.device,
+      (moves_first ? first : second).name(), (moves_first ? second : first).device);
+}
+
+void check_devices(const Op& op, Arguments args) {
+  std::optional<Placed> first;
+  for (size_t i = 0; i < args.size(); ++i) {
+    const Parameter& parameter = op.schema().arguments[i];
+    const std::span<const Tensor> tensors = args[i].tensors();
+    for (size_t position = 0; position < tensors.size(); ++position) {
+      const Tensor& tensor = tensors[position];
+      if (!tensor.defined() ||
+          (tensor.device().is_cpu() && may_stay_on_cpu(op, parameter, tensor))) {
+        continue;
+      }
+      const Placed placed{&parameter, position, tensor.device()};
+      if (!first) {
+        first = placed;
+      } else if (placed.device != first->device) {
+        if (may_mix_devices(op, args)) {
+          return;
+        }
+        refuse_mixed_devices(*first, placed);
+      }
+    }
+  }
+}
+
+/// The device of `backend` that the call names, or else that of its first tensor there.
+std::optional<Device> device_to_run_on(Arguments args, Key backend) {
+  std::optional<Device> found;
+  for (const Value& argument : args) {
+    if (argument.kind() == Value::Kind::device && argument.as<Device>().key() == backend) {
+      return argument.as<Device>();
+    }
+    for (const Tensor& tensor : argument.tensors()) {
+      if (!found && tensor.defined() && tensor.device().key() == backend) {
+        found = tensor.device();
+      }
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
+void detail::enter_device(const Op& op, Arguments args, Key key,
+                          std::optional<DeviceScope>& scope) {
+  check_devices(op, args);
+  if (const std::optional<Device> device = device_to_run_on(args, key)) {
+    scope.emplace(*device);
+  }
+}
+
+Device result_device(const Op& op, Arguments args) {
+  const bool follows_first =
+      op.has_tag(Tag::crosses_devices) && !args.empty() && args[0].is_tensor() &&
+      std::ranges::find(args, Value::Kind::device, &Value::kind) == args.end();
+  return follows_first ? args[0].as<Tensor>().device() : detail::device_of_call(args);
+}
+
+}  // namespace strata
