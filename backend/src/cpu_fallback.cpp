@@ -74,8 +74,8 @@ class HostTwins {
   }
 
   [[nodiscard]] Tensor to_host(const Tensor& tensor) const {
-    const auto found = std::ranges::find_if(
-        twins_, [&](const auto& pair) { return pair.first.is_same(tensor); });
+    const auto found =
+        std::ranges::find_if(twins_, [&](const auto& pair) { return pair.first.is_same(tensor); });
     return found != twins_.end() ? found->second : tensor;
   }
 
@@ -105,7 +105,8 @@ class HostTwins {
         return original;
       }
     }
-    if (device.is_cpu() && std::ranges::count(windows_, result.storage(), &HostWindow::on_host) == 0) {
+    if (device.is_cpu() &&
+        std::ranges::count(windows_, result.storage(), &HostWindow::on_host) == 0) {
       return result;
     }
     const HostWindow window = window_of(result.storage(), device);

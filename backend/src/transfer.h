@@ -27,8 +27,8 @@ class Downloads {
   std::vector<Tensor> targets_;
 };
 
-/// `copy_` for valid arguments of which at least one is on a device. With `non_blocking`, this thread
-/// waits only where the host needs the elements.
+/// `copy_` for valid arguments of which at least one is on a device. With `non_blocking`, this
+/// thread waits only where the host needs the elements.
 void transfer(const Tensor& to, const Tensor& from, bool non_blocking);
 
 }  // namespace strata::backend

@@ -19,10 +19,14 @@ struct Placed {
   }
 };
 
+bool takes_cpu_indices(const Op& op) {
+  return op.functional_form().value_or(op).has_tag(Tag::cpu_indices);
+}
+
 bool may_stay_on_cpu(const Op& op, const Parameter& parameter, const Tensor& tensor) {
   // A tensor of rank 0 is how a number arrives.
-  return !parameter.is_written() && (tensor.dim() == 0 || (parameter.type.has_optional_elements &&
-                                                           op.has_tag(Tag::cpu_indices)));
+  return !parameter.is_written() &&
+         (tensor.dim() == 0 || (parameter.type.has_optional_elements && takes_cpu_indices(op)));
 }
 
 bool may_mix_devices(const Op& op, Arguments args) {

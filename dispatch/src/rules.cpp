@@ -36,7 +36,9 @@ std::string_view to_string(Tag tag) {
                                                              "autocast_wide",
                                                              "linear",
                                                              "uninitialized",
-                                                             "effectful", "crosses_devices", "cpu_indices"};
+                                                             "effectful",
+                                                             "crosses_devices",
+                                                             "cpu_indices"};
   return names.at(static_cast<size_t>(tag));
 }
 

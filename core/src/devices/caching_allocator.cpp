@@ -13,7 +13,9 @@ constexpr size_t segment_granule = size_t{2} << 20;
 /// What blocks of up to half its size share.
 constexpr size_t medium_segment = size_t{20} << 20;
 
-size_t in_granules(size_t bytes, size_t granule) { return (bytes + granule - 1) / granule * granule; }
+size_t in_granules(size_t bytes, size_t granule) {
+  return (bytes + granule - 1) / granule * granule;
+}
 
 size_t segment_for(size_t block) {
   return block > largest_small_block && block < medium_segment / 2
@@ -97,9 +99,9 @@ void* CachingAllocator::take_cached(const Fit& request, Device device) {
 }
 
 void* CachingAllocator::take_new(const Fit& request, size_t segment_bytes, Device device) {
-  auto* const segment = static_cast<std::byte*>(device.is_cpu()
-                                                    ? runtime_.allocate_pinned(segment_bytes)
-                                                    : runtime_.allocate(segment_bytes, device));
+  auto* const segment =
+      static_cast<std::byte*>(device.is_cpu() ? runtime_.allocate_pinned(segment_bytes)
+                                              : runtime_.allocate(segment_bytes, device));
   if (segment == nullptr) {
     return nullptr;
   }
@@ -155,7 +157,8 @@ void CachingAllocator::record_stream(void* buffer, Device device, Stream stream)
   Heap& heap = heap_of(device);
   const std::scoped_lock lock(heap.mutex);
   Block& block = heap.blocks.at(address_word(buffer));
-  const bool is_own = stream.device() == device && address_word(stream.handle()) == block.fit.stream;
+  const bool is_own =
+      stream.device() == device && address_word(stream.handle()) == block.fit.stream;
   if (!is_own && std::ranges::find(block.other_streams, stream) == block.other_streams.end()) {
     block.other_streams.push_back(stream);
   }

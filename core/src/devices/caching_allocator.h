@@ -11,8 +11,8 @@
 namespace strata::detail {
 
 /// Cuts a runtime's segments into blocks, and joins them again when they are freed. A segment
-/// belongs to the stream that it was made for, which runs in order and so can reuse a block at once.
-/// A block that other streams used comes back when they have passed an event.
+/// belongs to the stream that it was made for, which runs in order and so can reuse a block at
+/// once. A block that other streams used comes back when they have passed an event.
 ///
 /// For CPU it serves the runtime's pinned memory, which every device's stream uses as another.
 class CachingAllocator final : public DeviceAllocator {
@@ -67,7 +67,9 @@ class CachingAllocator final : public DeviceAllocator {
     MemoryStats stats;
   };
 
-  [[nodiscard]] Heap& heap_of(Device device) { return heaps_.at(static_cast<size_t>(device.index())); }
+  [[nodiscard]] Heap& heap_of(Device device) {
+    return heaps_.at(static_cast<size_t>(device.index()));
+  }
   [[nodiscard]] void* take_cached(const Fit& request, Device device);
   [[nodiscard]] void* take_new(const Fit& request, size_t segment_bytes, Device device);
   void free_segment(std::byte* segment, size_t bytes, Device device) noexcept;

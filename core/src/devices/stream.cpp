@@ -168,7 +168,8 @@ DeviceScope::DeviceScope(Device device)
 }
 
 DeviceScope::~DeviceScope() {
-  const int index = std::exchange(current_device_index(backend_), static_cast<uint8_t>(outer_index_));
+  const int index =
+      std::exchange(current_device_index(backend_), static_cast<uint8_t>(outer_index_));
   if (DeviceRuntime* const runtime = find_runtime(backend_);
       runtime != nullptr && index != outer_index_) {
     runtime->set_device(outer_index_);

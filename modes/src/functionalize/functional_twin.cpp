@@ -246,8 +246,8 @@ Op twin_of(const Op& op, TwinKind kind) {
                         .define(twin_schema(op.schema(), kind))
                         .default_kernel(kernel)
                         .kernel(Key::fake, kernel);
-  for (const Tag tag :
-       {Tag::random, Tag::data_dependent, Tag::non_differentiable, Tag::effectful}) {
+  for (const Tag tag : {Tag::random, Tag::data_dependent, Tag::non_differentiable, Tag::effectful,
+                        Tag::crosses_devices, Tag::cpu_indices}) {
     if (op.has_tag(tag)) {
       twin.tag(tag);
     }

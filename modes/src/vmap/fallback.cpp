@@ -71,8 +71,9 @@ class Rewind {
       const auto* const given =
           std::ranges::find(call.args.data(), call.args.data() + call.args.size(),
                             Value::Kind::generator, &Value::kind);
-      generator_ = given != call.args.data() + call.args.size() ? given->as<Generator>()
-                                                                : default_generator(detail::device_of_call(call.args));
+      generator_ = given != call.args.data() + call.args.size()
+                       ? given->as<Generator>()
+                       : default_generator(detail::device_of_call(call.args));
       start_ = generator_->state();
     }
   }

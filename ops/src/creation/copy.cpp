@@ -1,3 +1,5 @@
+#include <strata/core/detail/runtimes.h>
+#include <strata/core/device_memory.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
@@ -34,11 +36,14 @@ void define_copy(Library& lib) {
             check_source(self, src);
             return like_self(self);
           })
-          .default_kernel([](const Tensor& /*self*/, const Tensor& src, bool non_blocking,
-                             Tensor& out) { (void)call<"aten::copy_">(out, src, non_blocking); })
+          .default_kernel([](const Tensor& self, const Tensor& src, bool non_blocking) {
+            return copy_(Tensor::allocate(like_self(self.spec()), self.device()), src,
+                         non_blocking);
+          })
           .vjp(per_argument(overwritten, passed_on))
           .batch(batch_like)
-          .tag(Tag::pointwise);
+          .tag(Tag::pointwise)
+          .tag(Tag::crosses_devices);
 
   lib.define(in_place_schema(functional.schema()))
       .shape([](const TensorSpec& self, const TensorSpec& src) {
@@ -46,7 +51,8 @@ void define_copy(Library& lib) {
         return self;
       })
       .writes_result_of(functional)
-      .tag(Tag::pointwise);
+      .tag(Tag::pointwise)
+      .tag(Tag::crosses_devices);
 }
 
 /// How functionalization says "written without autograd's knowledge": the elements are those of
@@ -67,11 +73,14 @@ void define_with_elements(Library& lib) {
 // So that a backend gets `to` by having `copy_`.
 Tensor to_copy_anywhere(const Tensor& self, std::optional<DType> dtype,
                         std::optional<Layout> /*layout*/, std::optional<Device> device,
-                        std::optional<bool> /*pin_memory*/, bool /*non_blocking*/,
-                        MaybeFormat format) {
+                        std::optional<bool> /*pin_memory*/, bool non_blocking, MaybeFormat format) {
   const TensorSpec spec = copy_spec(self.spec(), dtype, format);
-  return copy_(
-      empty_strided(spec.shape, spec.strides, {spec.dtype, device.value_or(self.device())}), self);
+  const Device target = device.value_or(self.device());
+  // A device can write only to pinned memory while the host goes on.
+  return copy_(non_blocking && target.is_cpu()
+                   ? allocate_pinned(spec, self.device())
+                   : empty_strided(spec.shape, spec.strides, {spec.dtype, target}),
+               self, non_blocking);
 }
 
 void define_clones(Library& lib) {
@@ -114,14 +123,16 @@ bool is_ordered_as(const TensorSpec& self, MemoryFormat format) {
   return format == MemoryFormat::contiguous;
 }
 
-Tensor convert_if_needed(const Tensor& self, Device device, DType dtype, bool /*non_blocking*/,
+Tensor convert_if_needed(const Tensor& self, Device device, DType dtype, bool non_blocking,
                          bool copy, MaybeFormat format) {
   const bool moves = device != self.device();
   if (!copy && !moves && dtype == self.dtype() &&
       is_ordered_as(self.spec(), format.value_or(MemoryFormat::preserve))) {
     return self;
   }
-  return to_copy(self, dtype, moves ? std::optional(device) : std::nullopt, format);
+  return call<"aten::_to_copy">(self, std::optional(dtype), std::optional<Layout>(),
+                                moves ? std::optional(device) : std::nullopt, std::optional<bool>(),
+                                moves && non_blocking, format);
 }
 
 Tensor contiguous_if_needed(const Tensor& self, MemoryFormat format) {
@@ -236,8 +247,9 @@ void define_copy_ops(Builtins& libs) {
   lib.extend("zero_").default_kernel([](const Tensor& self) { return fill_(self, 0); });
 }
 
-Tensor copy_(const Tensor& self, const Tensor& src) {
-  return call<"aten::copy_">(self, src, false);
+Tensor copy_(const Tensor& self, const Tensor& src) { return copy_(self, src, false); }
+Tensor copy_(const Tensor& self, const Tensor& src, bool non_blocking) {
+  return call<"aten::copy_">(self, src, non_blocking);
 }
 Tensor copy(const Tensor& self, const Tensor& src) { return call<"aten::copy">(self, src, false); }
 
@@ -260,6 +272,35 @@ Tensor to(const Tensor& self, Device device) { return to(self, device, self.dtyp
 Tensor to(const Tensor& self, Device device, DType dtype) {
   return call<"aten::to.device">(self, device, dtype, false, false, std::optional<MemoryFormat>());
 }
+
+Tensor to(const Tensor& self, Device device, bool non_blocking) {
+  return call<"aten::to.device">(self, device, self.dtype(), non_blocking, false,
+                                 std::optional<MemoryFormat>());
+}
+
+Tensor pin_memory(const Tensor& self, std::optional<Device> device) {
+  if (!self.device().is_cpu()) {
+    throw ValueError("pin_memory: argument 'self' is on {}, but only CPU tensors can be pinned",
+                     self.device());
+  }
+  const Device user = device.value_or(detail::latest_runtime_device());
+  // Pinning only makes copies quicker, so a trace or a transform can do without it.
+  const KeySet involved = self.keys() | detail::thread_state.keys.modes;
+  if (is_pinned(self) || find_runtime(user.key()) == nullptr || !self.has_data() ||
+      !(involved & (transform_keys | Key::fake | Key::proxy)).empty()) {
+    return self;
+  }
+  return copy_(allocate_pinned(like_self(self.spec()), user), self);
+}
+
+Tensor Tensor::copy_(const Tensor& src, bool non_blocking) const {
+  return strata::copy_(*this, src, non_blocking);
+}
+Tensor Tensor::to(Device device, bool non_blocking) const {
+  return strata::to(*this, device, non_blocking);
+}
+Tensor Tensor::pin_memory() const { return strata::pin_memory(*this); }
+bool Tensor::is_pinned() const { return strata::is_pinned(*this); }
 
 Tensor type_as(const Tensor& self, const Tensor& other) {
   return call<"aten::type_as">(self, other);

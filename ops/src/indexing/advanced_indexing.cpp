@@ -308,6 +308,7 @@ void define_advanced_indexing_ops(Builtins& libs) {
       });
 
   lib.define("index.Tensor(Tensor self, Tensor?[] indices) -> Tensor")
+      .tag(Tag::cpu_indices)
       .tag(Tag::data_dependent)
       .shape(index_spec)
       .kernel(Key::cpu, index_cpu)
@@ -327,6 +328,7 @@ void define_advanced_indexing_ops(Builtins& libs) {
               [](const Tensor& self, const Indices& indices, const Tensor& values, bool accumulate,
                  Tensor& out) { put_cpu(copy_(out, self), indices, values, accumulate); })
           .vjp(index_put_vjp)
+          .tag(Tag::cpu_indices)
           .jvp(index_put_jvp)
           .batch(index_put_batch);
   define_written_form(lib, in_place_schema(put.schema()), put).kernel(Key::cpu, put_cpu);

@@ -84,8 +84,9 @@ void Runtime::copy(void* to, Device to_device, const void* from, Device from_dev
 }
 
 bool Runtime::copy_strided(const Tensor& to, const Tensor& from, Stream stream) {
-  launch(stream, [target = Tensor(to.spec(), resolve(to.storage())),
-                  source = Tensor(from.spec(), resolve(from.storage()))] { copy_(target, source); });
+  launch(stream,
+         [target = Tensor(to.spec(), resolve(to.storage())),
+          source = Tensor(from.spec(), resolve(from.storage()))] { copy_(target, source); });
   return true;
 }
 
@@ -151,7 +152,8 @@ void Runtime::destroy_event(void* event) noexcept { delete &marker_of(event); }
 void Runtime::record_event(void* event, Stream stream) {
   Queue& queue = queue_of(stream);
   const auto time = std::make_shared<std::chrono::steady_clock::time_point>();
-  marker_of(event) = {&queue, queue.push([time] { *time = std::chrono::steady_clock::now(); }), time};
+  marker_of(event) = {&queue, queue.push([time] { *time = std::chrono::steady_clock::now(); }),
+                      time};
 }
 
 void Runtime::wait_event(void* event, Stream stream) {

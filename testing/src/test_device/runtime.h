@@ -49,7 +49,8 @@ class Runtime final : public DeviceRuntime {
 
   /// The host memory behind an address. Throws DataAccessError unless `device` has those bytes.
   [[nodiscard]] std::byte* resolve(const void* address, size_t bytes, Device device);
-  /// A CPU storage over the memory behind `storage`. Like a kernel's pointer, it keeps nothing alive.
+  /// A CPU storage over the memory behind `storage`. Like a kernel's pointer, it keeps nothing
+  /// alive.
   [[nodiscard]] Storage resolve(const Storage& storage);
 
   [[nodiscard]] TestDeviceStats stats();

@@ -64,7 +64,8 @@ class LaunchArguments {
     if (tensor.device().is_cpu()) {  // A number, which a launch takes by value.
       return copy_(Tensor::allocate(tensor.spec()), tensor);
     }
-    auto found = std::ranges::find(storages_, tensor.storage(), &std::pair<Storage, Storage>::first);
+    auto found =
+        std::ranges::find(storages_, tensor.storage(), &std::pair<Storage, Storage>::first);
     if (found == storages_.end()) {
       found = storages_.emplace(found, tensor.storage(), runtime_.resolve(tensor.storage()));
     }
@@ -107,7 +108,7 @@ Runtime& registered_runtime() {
     set_allocator(key, std::make_shared<PoisoningAllocator>(runtime, get_allocator(key)));
     for (const char* const name :
          {"add.Tensor", "add_.Tensor", "sub.Tensor", "sub_.Tensor", "mul.Tensor", "mul_.Tensor",
-          "div.Tensor", "div_.Tensor", "relu", "mm", "addmm", "fill_.Scalar", "zero_"}) {
+          "div.Tensor", "div_.Tensor", "relu", "mm", "addmm", "fill_.Scalar"}) {
       lib.extend(name).kernel(key, [&runtime](const Op& op, Arguments args) {
         return enqueue_call(runtime, op, args);
       });

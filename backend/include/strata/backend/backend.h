@@ -13,8 +13,8 @@ namespace strata {
 /// streams, a caching allocator, pinned memory and generators. Throws ValueError if it has a
 /// runtime already, or was not claimed as a backend.
 ///
-/// The library that it returns has the kernels that need only a runtime: `empty` and its forms,
-/// `resize_`, copies, `item`, and the constant factories, which call `fill_`. Add yours to it.
+/// The library that it returns has the kernels that need only a runtime: `copy_`, `resize_` and
+/// that of `item`. Add yours to it.
 ///
 ///     Library lib = register_backend(npu, std::make_unique<NpuRuntime>());
 ///     lib.extend("mm").kernel(npu, mm_npu);

@@ -30,7 +30,8 @@ class DeviceAllocator {
   /// `cpu_fallback` copies with it too, and one side is then the host.
   virtual void copy(void* to, const void* from, size_t bytes, Device device) = 0;
 
-  // For an allocator that caches: see the functions of these names in <strata/core/device_memory.h>.
+  // For an allocator that caches: see the functions of these names in
+  // <strata/core/device_memory.h>.
   virtual void record_stream(void* /*buffer*/, Device /*device*/, Stream /*stream*/) {}
   virtual void empty_cache(Device /*device*/) {}
   [[nodiscard]] virtual MemoryStats memory_stats(Device /*device*/) { return {}; }

@@ -195,6 +195,9 @@ class Tensor {
   [[nodiscard]] Tensor contiguous(MemoryFormat format = MemoryFormat::contiguous) const;
   [[nodiscard]] Tensor to(DType dtype) const;
   [[nodiscard]] Tensor to(Device device) const;
+  [[nodiscard]] Tensor to(Device device, bool non_blocking) const;
+  [[nodiscard]] Tensor pin_memory() const;
+  [[nodiscard]] bool is_pinned() const;
 
   [[nodiscard]] Tensor sum() const;
   [[nodiscard]] Tensor sum(const Dims& dim, bool keepdim = false) const;
@@ -215,6 +218,7 @@ class Tensor {
   Tensor div_(const Tensor& other) const;
   Tensor div_(const Scalar& other) const;
   Tensor copy_(const Tensor& src) const;
+  Tensor copy_(const Tensor& src, bool non_blocking) const;
   Tensor fill_(const Scalar& value) const;
   Tensor zero_() const;
 

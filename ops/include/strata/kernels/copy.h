@@ -13,6 +13,12 @@ namespace strata {
 /// Throws ShapeError if the elements of `self` overlap each other.
 Tensor copy_(const Tensor& self, const Tensor& src);
 
+/// With `non_blocking`, a copy between the host and a device is only enqueued on the device's
+/// current stream. Synchronize before you read a pinned `self`, or write to a pinned `src`. A `src`
+/// that is not pinned has been read on return, and a `self` on CPU that is not pinned has been
+/// written.
+Tensor copy_(const Tensor& self, const Tensor& src, bool non_blocking);
+
 /// What `copy_` would leave in `self`, as a new tensor.
 [[nodiscard]] Tensor copy(const Tensor& self, const Tensor& src);
 
@@ -27,6 +33,14 @@ Tensor copy_(const Tensor& self, const Tensor& src);
 [[nodiscard]] Tensor to(const Tensor& self, DType dtype);
 [[nodiscard]] Tensor to(const Tensor& self, Device device);
 [[nodiscard]] Tensor to(const Tensor& self, Device device, DType dtype);
+
+/// See `copy_`. A result on CPU is pinned, and must not be read before its stream is synchronized.
+[[nodiscard]] Tensor to(const Tensor& self, Device device, bool non_blocking);
+
+/// A copy of a CPU tensor in memory that is pinned for `device`, by default for the backend that
+/// was registered last. It is `self` if that is pinned already, if there is no such backend, and
+/// under fakes, tracing and transforms.
+[[nodiscard]] Tensor pin_memory(const Tensor& self, std::optional<Device> device = std::nullopt);
 
 /// `to` the device and dtype of `other`.
 [[nodiscard]] Tensor type_as(const Tensor& self, const Tensor& other);

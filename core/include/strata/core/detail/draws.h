@@ -20,12 +20,12 @@ struct DrawMark {
   Generator::State state;
 };
 
-/// Adds each device's default generator to a list that has the CPU's. A graph runs on the devices of
-/// its inputs, so a call in it that names no generator may draw from any of them.
+/// Adds each device's default generator to a list that has the CPU's. A graph runs on the devices
+/// of its inputs, so a call in it that names no generator may draw from any of them.
 [[nodiscard]] std::vector<Generator> with_device_generators(std::vector<Generator> generators);
 
-/// Has other threads wait with their draws from `with_device_generators(generators)` while it lives,
-/// so that this thread's follow from the marks alone.
+/// Has other threads wait with their draws from `with_device_generators(generators)` while it
+/// lives, so that this thread's follow from the marks alone.
 class [[nodiscard]] HeldDraws {
  public:
   explicit HeldDraws(std::vector<Generator> generators);
