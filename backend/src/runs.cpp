@@ -1,6 +1,7 @@
 #include "runs.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace strata::backend {
 namespace {
@@ -62,9 +63,11 @@ void Runs::for_each(const std::function<void(int64_t, int64_t)>& visit) const {
     int64_t to = 0;
     int64_t from = 0;
     int64_t rest = run;
-    for (auto loop = loops_.rbegin(); loop != loops_.rend(); rest /= (loop++)->size) {
-      to += rest % loop->size * loop->to_step;
-      from += rest % loop->size * loop->from_step;
+    for (const Loop& loop : std::views::reverse(loops_)) {
+      const int64_t index = rest % loop.size;
+      to += index * loop.to_step;
+      from += index * loop.from_step;
+      rest /= loop.size;
     }
     visit(to, from);
   }

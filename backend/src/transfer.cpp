@@ -74,7 +74,7 @@ TensorSpec packed_spec(const Tensor& tensor) { return tensor.spec().like(tensor.
 
 /// Waits for the elements of `from`, and gives them with the same strides.
 Tensor fetched(const Tensor& from) {
-  const Tensor twin = Tensor::allocate({from.sym_sizes(), from.sym_strides(), from.dtype()});
+  Tensor twin = Tensor::allocate({from.sym_sizes(), from.sym_strides(), from.dtype()});
   Downloads downloads;
   downloads.add(twin, from);
   downloads.wait();

@@ -1,4 +1,5 @@
 #include <fmt/ranges.h>
+#include <strata/core/device_runtime.h>
 #include <strata/io/safetensors.h>
 #include <strata/nn/checkpoint.h>
 
@@ -28,6 +29,59 @@ auto number_setter(T& number) {
   };
 }
 
+/// The generators that are saved with `generator`, by the prefix of their keys. For the default one
+/// they are the devices', so that a program resumes on whichever it runs.
+std::map<std::string, Generator> companions_of(const Generator& generator) {
+  std::map<std::string, Generator> companions;
+  for (const Key key : generator == default_generator() ? backend_keys : KeySet()) {
+    for (int i = 0; find_runtime(key) != nullptr && i < device_count(key); ++i) {
+      companions.emplace(fmt::format("{}.", Device(key, i)), default_generator(Device(key, i)));
+    }
+  }
+  return companions;
+}
+
+TensorMap generator_state(const Generator& generator) {
+  TensorMap saved;
+  const auto add = [&](const std::string& prefix, Generator::State state) {
+    saved[prefix + "seed"] = saved_number(static_cast<int64_t>(state.seed));
+    saved[prefix + "counter"] = saved_number(static_cast<int64_t>(state.counter));
+  };
+  add("", generator.state());
+  for (const auto& [prefix, companion] : companions_of(generator)) {
+    // One that stands where `manual_seed` left it needs no entry.
+    if (companion.state() != Generator::State{.seed = generator.state().seed}) {
+      add(prefix, companion.state());
+    }
+  }
+  return saved;
+}
+
+void load_generator_state(const Generator& generator, const TensorMap& saved) {
+  StateReader reader(saved);
+  const auto read = [&](const std::string& prefix) {
+    int64_t seed = 0;
+    int64_t counter = 0;
+    reader.read(prefix + "seed", seed);
+    reader.read(prefix + "counter", counter);
+    return Generator::State{static_cast<uint64_t>(seed), static_cast<uint64_t>(counter)};
+  };
+  const Generator::State own = read("");
+  std::map<std::string, Generator::State> of_devices;  // Also of those that this process lacks.
+  for (const auto& [key, tensor] : saved) {
+    if (key.find(':') != std::string::npos && key.ends_with(".seed")) {
+      const std::string prefix = key.substr(0, key.rfind('.') + 1);
+      of_devices[prefix] = read(prefix);
+    }
+  }
+  reader.finish("Generator");
+  generator.set_state(own);
+  for (const auto& [prefix, companion] : companions_of(generator)) {
+    companion.set_state(
+        of_devices.try_emplace(prefix, Generator::State{.seed = own.seed}).first->second);
+  }
+}
+
 /// The state of each part, under its own keys.
 std::map<std::string, TensorMap> by_part(const TensorMap& state) {
   std::map<std::string, TensorMap> parts;
@@ -49,20 +103,8 @@ std::string indented(std::string text) {
 
 Checkpoint::Part::Part(std::string name, const Generator& generator)
     : name_(std::move(name)),
-      get_([generator] {
-        const auto [seed, counter] = generator.state();
-        return TensorMap{{"seed", saved_number(static_cast<int64_t>(seed))},
-                         {"counter", saved_number(static_cast<int64_t>(counter))}};
-      }),
-      set_([generator](const TensorMap& state) {
-        StateReader reader(state);
-        int64_t seed = 0;
-        int64_t counter = 0;
-        reader.read("seed", seed);
-        reader.read("counter", counter);
-        reader.finish("Generator");
-        generator.set_state({static_cast<uint64_t>(seed), static_cast<uint64_t>(counter)});
-      }) {}
+      get_([generator] { return generator_state(generator); }),
+      set_([generator](const TensorMap& state) { load_generator_state(generator, state); }) {}
 
 Checkpoint::Part::Part(std::string name, int64_t& number)
     : name_(std::move(name)), get_(number_getter(number)), set_(number_setter(number)) {}

@@ -77,14 +77,18 @@ bool obey_environment() {
 }  // namespace
 
 SchemaCheckedTest::SchemaCheckedTest(const SchemaCheckOptions& options)
-    : checker_(options),
-      reporter_(std::make_unique<Reporter>(checker_)),
-      scope_(*reporter_),
-      generator_before_(default_generator().state()) {
+    : checker_(options), reporter_(std::make_unique<Reporter>(checker_)), scope_(*reporter_) {
+  for (const Generator& generator : default_generators()) {
+    generators_before_.emplace_back(generator, generator.state());
+  }
   manual_seed(0);
 }
 
-SchemaCheckedTest::~SchemaCheckedTest() { default_generator().set_state(generator_before_); }
+SchemaCheckedTest::~SchemaCheckedTest() {
+  for (const auto& [generator, state] : generators_before_) {
+    generator.set_state(state);
+  }
+}
 
 void schema_check_all_tests(const SchemaCheckOptions& options) {
   const SchemaCheckMode trial(options);  // Bad options must not cost the listener its checker.

@@ -107,8 +107,10 @@ Runtime& registered_runtime() {
     Library lib = register_backend(key, std::move(owned));
     set_allocator(key, std::make_shared<PoisoningAllocator>(runtime, get_allocator(key)));
     for (const char* const name :
-         {"add.Tensor", "add_.Tensor", "sub.Tensor", "sub_.Tensor", "mul.Tensor", "mul_.Tensor",
-          "div.Tensor", "div_.Tensor", "relu", "mm", "addmm", "fill_.Scalar"}) {
+         {"add.Tensor",  "add.Scalar",  "add_.Tensor", "add_.Scalar", "sub.Tensor",
+          "sub.Scalar",  "sub_.Tensor", "sub_.Scalar", "mul.Tensor",  "mul.Scalar",
+          "mul_.Tensor", "mul_.Scalar", "div.Tensor",  "div.Scalar",  "div_.Tensor",
+          "div_.Scalar", "relu",        "mm",          "addmm",       "fill_.Scalar"}) {
       lib.extend(name).kernel(key, [&runtime](const Op& op, Arguments args) {
         return enqueue_call(runtime, op, args);
       });

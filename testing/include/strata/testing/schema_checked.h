@@ -6,6 +6,8 @@
 #include <strata/modes/schema_check.h>
 
 #include <memory>
+#include <utility>
+#include <vector>
 
 #pragma GCC visibility push(default)
 
@@ -32,7 +34,7 @@ class SchemaCheckedTest : public ::testing::Test {
   SchemaCheckMode checker_;
   std::unique_ptr<Mode> reporter_;
   ModeScope scope_;
-  Generator::State generator_before_;
+  std::vector<std::pair<Generator, Generator::State>> generators_before_;
 };
 
 /// Has all of this program's tests, with their set-up and tear-down, run under schema-check. No
