@@ -244,6 +244,7 @@ void define_advanced_indexing_ops(Builtins& libs) {
   define_written_form(lib, in_place_schema(masked.schema()), masked);
 
   lib.define("index.Tensor(Tensor self, Tensor?[] indices) -> Tensor")
+      .tag(Tag::cpu_indices)
       .tag(Tag::data_dependent)
       .shape(index_spec)
       .vjp(per_argument([](const Tensor& grad, const TensorSpec& self, const Indices& indices) {
@@ -258,6 +259,7 @@ void define_advanced_indexing_ops(Builtins& libs) {
              "Tensor")
           .shape(index_put_spec)
           .vjp(index_put_vjp)
+          .tag(Tag::cpu_indices)
           .jvp(index_put_jvp)
           .batch(index_put_batch);
   define_written_form(lib, in_place_schema(put.schema()), put);

@@ -204,6 +204,9 @@ class Tensor {
   [[nodiscard]] Tensor to(Device device, DType dtype) const;
   [[nodiscard]] Tensor to(DType dtype) const;
   [[nodiscard]] Tensor to(Device device) const;
+  [[nodiscard]] Tensor to(Device device, bool non_blocking) const;
+  [[nodiscard]] Tensor pin_memory() const;
+  [[nodiscard]] bool is_pinned() const;
 
   [[nodiscard]] Tensor sum() const;
   [[nodiscard]] Tensor sum(const Dims& dim, bool keepdim = false) const;
@@ -385,6 +388,7 @@ class Tensor {
   Tensor div_(const Tensor& other) const;
   Tensor div_(const Scalar& other) const;
   Tensor copy_(const Tensor& src) const;
+  Tensor copy_(const Tensor& src, bool non_blocking) const;
   Tensor fill_(const Scalar& value) const;
   Tensor zero_() const;
   Tensor pow_(const Tensor& exponent) const;
