@@ -33,7 +33,8 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 # Each layer sees the headers of those before it and no others.
-set(STRATA_LAYERS core dispatch ops kernels autograd graph modes higher_order plan io nn export)
+set(STRATA_LAYERS core dispatch ops autograd transforms graph modes higher_order kernels plan io nn
+                  export)
 foreach(layer IN LISTS STRATA_LAYERS)
   add_subdirectory(${layer})
 endforeach()

@@ -1,36 +1,20 @@
 #include <strata/autograd/autograd.h>
+#include <strata/autograd/detail/backward_walk.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
-#include <strata/kernels/pointwise.h>
 
 #include <algorithm>
-#include <map>
 #include <unordered_map>
 
 #include "history.h"
-#include "slots.h"
 
 namespace strata::autograd {
 namespace {
 
 bool is_transformed(const Tensor& tensor) { return !(tensor.keys() & transform_keys).empty(); }
 
-/// Whether nothing else can see the elements of `tensor`, so that it may be written or kept.
-bool is_exclusive(const Tensor& tensor) {
-  const detail::StorageImpl& storage = *tensor.storage().impl();
-  return tensor.impl().is_unique() && storage.is_unique() && find_edge(tensor) == nullptr &&
-         storage.memory != detail::StorageImpl::Memory::foreign;
-}
-
-/// `total + term`, in the memory of `total` where nobody can tell. Modes are shown the pure call.
-Tensor accumulate(const Tensor& total, const Tensor& term) {
-  const bool in_place = !is_grad_enabled() && detail::thread_state.keys.modes.empty() &&
-                        is_exclusive(total) && total.spec().is_dense();
-  return in_place ? total.add_(term) : total + term;
-}
-
 /// A gradient in its tensor's own layout, and in memory of its own.
-Tensor laid_out(Tensor grad, const TensorSpec& layout) {
+Tensor with_layout(Tensor grad, const TensorSpec& layout) {
   const bool same_layout =
       layout.is_contiguous() ? grad.is_contiguous() : identical(grad.sym_strides(), layout.strides);
   if (same_layout && is_exclusive(grad)) {
@@ -57,19 +41,18 @@ SmallVector<Tensor, 2> unwrap_all(std::span<const Tensor> tensors, Purpose purpo
   return unwrapped;
 }
 
-/// One backward pass. It keeps all of its state to itself, so passes may nest, and may share nodes
-/// across threads. Nodes run by falling sequence number, by when each has all of its gradients.
-class Pass {
+/// One backward pass over the tape: its roots, its hooks, and where its gradients end up.
+class BackwardPass final : BackwardWalk {
  public:
   /// A pass that accumulates into `grad()`.
-  explicit Pass(const BackwardOptions& options)
-      : retains_graph_(options.retain_graph.value_or(options.create_graph)),
+  explicit BackwardPass(const BackwardOptions& options)
+      : BackwardWalk(options.retain_graph.value_or(options.create_graph)),
         skipped_keys_(keys_skipped_in_backward(options)),
         grad_mode_(options.create_graph) {}
 
   /// Makes this a pass that computes the gradients of `inputs`, and nothing else.
-  void aim_at(std::span<const Tensor> inputs) {
-    is_aimed_ = true;
+  void set_targets(std::span<const Tensor> inputs) {
+    has_targets_ = true;
     for (const Tensor& input : inputs) {
       const Edge* const edge = find_edge(input);
       if (edge == nullptr) {
@@ -79,7 +62,8 @@ class Pass {
     }
   }
 
-  std::vector<Tensor> run(std::span<const Tensor> outputs, std::span<const Tensor> output_grads) {
+  std::vector<Tensor> run_from(std::span<const Tensor> outputs,
+                               std::span<const Tensor> output_grads) {
     if (!output_grads.empty() && output_grads.size() != outputs.size()) {
       throw AutogradError("backward: {} gradients were given for {} outputs", output_grads.size(),
                           outputs.size());
@@ -87,26 +71,15 @@ class Pass {
     for (size_t i = 0; i < outputs.size(); ++i) {
       add_root(outputs[i], output_grads.empty() ? Tensor() : output_grads[i], i);
     }
-    if (is_aimed_) {
+    if (has_targets_) {
       find_useful_nodes();
     }
-    while (!pending_.empty()) {
-      auto entry = pending_.extract(pending_.begin());
-      visit(*entry.key(), entry.mapped());
-    }
+    run();
     commit();
     return std::move(results_);
   }
 
  private:
-  struct Later {
-    bool operator()(const Node* a, const Node* b) const {
-      return a->sequence != b->sequence ? a->sequence > b->sequence : std::less<>()(a, b);
-    }
-  };
-
-  using OutputGrads = SmallVector<Tensor, 1>;
-
   void add_root(const Tensor& output, Tensor grad, size_t index) {
     if (is_transformed(output)) {
       throw AutogradError(
@@ -152,51 +125,31 @@ class Pass {
     }
     std::ranges::sort(reached, {}, &Node::sequence);
     for (Node* const node : reached) {
-      is_useful_[node] =
-          target_positions_.contains(node) ||
-          std::ranges::any_of(node->inputs, [&](const Edge& edge) { return wants(edge); });
+      is_useful_[node] = target_positions_.contains(node) ||
+                         std::ranges::any_of(
+                             node->inputs, [&](const Edge& edge) { return edge && follows(edge); });
     }
     results_.resize(targets_.size());
   }
 
-  [[nodiscard]] bool wants(const Edge& edge) const {
-    if (!edge || !is_aimed_) {
-      return static_cast<bool>(edge);
+  [[nodiscard]] bool follows(const Edge& edge) const override {
+    if (!has_targets_) {
+      return true;
     }
     const auto found = is_useful_.find(edge.node.get());
     return found != is_useful_.end() && found->second;
   }
 
-  void send(const Edge& edge, Tensor grad, size_t slot) {
-    Node& node = *edge.node;
-    grad = conform(std::move(grad), node.outputs[edge.output], slot);
-    Tensor& total = pending_.try_emplace(&node, node.outputs.size()).first->second[edge.output];
-    total = total.defined() ? accumulate(total, grad) : std::move(grad);
-  }
-
-  void visit(Node& node, OutputGrads& grads) {
+  void arrive(Node& node, std::span<Tensor> grads) override {
     if (node.observers) {
       notify(*node.observers, grads);
     }
     for (auto [target, end] = target_positions_.equal_range(&node); target != end; ++target) {
       results_[target->second] = grads[targets_[target->second].output];
     }
-    Needs needs;
-    for (const Edge& input : node.inputs) {
-      needs.push_back(wants(input));
-    }
-    if (node.is_leaf() || std::ranges::none_of(needs, std::identity())) {
-      return;
-    }
-    try {
-      pull_back(node, grads, needs);
-    } catch (Error& error) {
-      error.attribute_to(fmt::format("{} (backward)", node.op()));
-      throw;
-    }
   }
 
-  void notify(const Observers& observers, OutputGrads& grads) {
+  void notify(const Observers& observers, std::span<Tensor> grads) {
     // A copy, since a hook or another thread may add or remove hooks.
     const std::vector hooks = [&] {
       const auto lock = lock_gradients();
@@ -215,33 +168,8 @@ class Pass {
       }
     }
     for (const Observers::Sink& sink : observers.sinks) {
-      if (auto slot = sink.slot.lock(); slot && !is_aimed_ && grads[sink.output].defined()) {
+      if (auto slot = sink.slot.lock(); slot && !has_targets_ && grads[sink.output].defined()) {
         arrivals_.emplace_back(std::move(slot), grads[sink.output]);
-      }
-    }
-  }
-
-  void pull_back(Node& node, OutputGrads& grads, const Needs& needs) {
-    const bool releases = node.holds_tensors && !retains_graph_;
-    // In one step, so that of two threads that reach the node, one gets this error.
-    if (releases ? node.is_released.exchange(true) : node.is_released.load()) {
-      throw AutogradError(
-          "its saved tensors were freed by an earlier backward pass; give that pass "
-          "{.retain_graph = true}");
-    }
-    Gradients input_grads;
-    try {
-      input_grads = run_pullback(node.op(), node.pullback.get(), node.outputs, grads, needs);
-    } catch (...) {
-      node.is_released = node.is_released && !releases;
-      throw;
-    }
-    if (releases) {
-      node.pullback.reset();
-    }
-    for (size_t slot = 0; slot < needs.size(); ++slot) {
-      if (needs[slot] && input_grads[slot].defined()) {
-        send(node.inputs[slot], std::move(input_grads[slot]), slot);
       }
     }
   }
@@ -260,7 +188,7 @@ class Pass {
             "convert it with FakeMode::from_real(), or use gradients()",
             slot->layout.dtype, slot->layout.shape);
       }
-      grad = laid_out(std::move(grad), slot->layout);
+      grad = with_layout(std::move(grad), slot->layout);
     }
     const auto lock = lock_gradients();
     for (auto& [slot, grad] : arrivals_) {
@@ -273,15 +201,12 @@ class Pass {
     }
   }
 
-  bool retains_graph_;
-  bool is_aimed_ = false;
+  bool has_targets_ = false;
   ExcludeKeys skipped_keys_;
   GradScope grad_mode_;
 
   /// They keep every node alive, whatever a hook does to the outputs.
   SmallVector<Edge, 1> roots_;
-  std::map<Node*, OutputGrads, Later, detail::PoolAllocator<std::pair<Node* const, OutputGrads>>>
-      pending_;
   std::vector<std::pair<std::shared_ptr<GradSlot>, Tensor>> arrivals_;
 
   std::vector<Edge> targets_;
@@ -301,7 +226,7 @@ void backward(std::span<const Tensor> outputs, std::span<const Tensor> output_gr
               const BackwardOptions& options) {
   const auto roots = autograd::unwrap_all(outputs, Purpose::differentiating);
   const auto weights = autograd::unwrap_all(output_grads, Purpose::differentiating);
-  autograd::Pass(options).run(roots, weights);
+  autograd::BackwardPass(options).run_from(roots, weights);
 }
 
 std::vector<Tensor> gradients(std::span<const Tensor> outputs, std::span<const Tensor> inputs,
@@ -310,9 +235,9 @@ std::vector<Tensor> gradients(std::span<const Tensor> outputs, std::span<const T
   const auto roots = autograd::unwrap_all(outputs, Purpose::differentiating);
   const auto weights = autograd::unwrap_all(output_grads, Purpose::differentiating);
   const auto targets = autograd::unwrap_all(inputs, Purpose::gathering);
-  autograd::Pass pass(options);
-  pass.aim_at(targets);
-  return pass.run(roots, weights);
+  autograd::BackwardPass pass(options);
+  pass.set_targets(targets);
+  return pass.run_from(roots, weights);
 }
 
 std::vector<Tensor> gradients(const Tensor& output, const std::vector<Tensor>& inputs,

@@ -1,12 +1,12 @@
 #include <strata/autograd/autograd.h>
 #include <strata/autograd/detail/own_rule.h>
 #include <strata/autograd/detail/register.h>
+#include <strata/autograd/detail/slots.h>
 
 #include <bit>
 
 #include "history.h"
 #include "record.h"
-#include "slots.h"
 
 // What the Autograd key does with a call.
 namespace strata::autograd {

@@ -2,7 +2,7 @@
 
 #include <strata/core/detail/unexpanded.h>
 
-#include "record.h"
+#include "record_region.h"
 
 namespace strata::autograd {
 namespace {
@@ -15,20 +15,6 @@ uint64_t changes_of(const Tensor& tensor) {
 bool is_behind_base(const History& history) {
   return history.base.defined() && !history.is_untracked_view &&
          history.base_changes.load(std::memory_order_acquire) != changes_of(history.base);
-}
-
-/// A node for `op(leading..., geometry of view)`, a call that is recorded without being made.
-template <class... Leading>
-Edge record_by_geometry(const Op& op, const Tensor& view, const Tensor& result,
-                        const Leading&... leading) {
-  const TensorSpec& spec = view.spec();
-  Recording recording(op, detail::borrow_all(leading..., spec.shape, spec.strides, spec.offset));
-  return recording.add_output(result);
-}
-
-Edge record_as_view(const Tensor& view, const Tensor& source) {
-  static const Op as_strided = get_op("aten::as_strided");
-  return record_by_geometry(as_strided, view, view, source);
 }
 
 [[gnu::noinline]] void catch_up_with_base(const Tensor& view, History& history) {
@@ -115,8 +101,7 @@ void note_overwrite(const Tensor& tensor, Edge edge) {
     part = tensor.make_view(std::move(spec));
     set_edge(part, record_as_view(part, tensor));
   }
-  static const Op scatter = get_op("aten::as_strided_scatter");
-  set_edge(base, record_by_geometry(scatter, part, base, base, part));
+  set_edge(base, record_as_scatter(base, part));
 }
 
 [[gnu::flatten]] void note_view(const Tensor& view, const Tensor& source, bool is_tracked) {

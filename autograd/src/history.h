@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/autograd/detail/node.h>
 #include <strata/core/detail/mutex.h>
 #include <strata/core/tensor.h>
 
@@ -7,14 +8,12 @@
 #include <memory>
 #include <mutex>
 
-#include "node.h"
-
 // What the tape knows of each tensor.
 //
 // A view and its base hold the same elements, so a write to one changes the history of both. The
-// base is the authority: a write to a view is recorded on the base, as an `as_strided_scatter`, and
-// a view whose base has moved on works its own history out again, as an `as_strided`, when it is
-// next used.
+// base is the authority: a write to a view is recorded on the base, as a write to that `Region`,
+// and a view whose base has moved on works its own history out again, as a read of the region, when
+// it is next used.
 namespace strata::autograd {
 
 struct History final : Attachment {
@@ -42,7 +41,7 @@ enum class Purpose : uint8_t {
   gathering,
 };
 
-/// The tensor that the tape knows for one that a user holds. See `WrapperAboveTape`.
+/// The tensor that the tape knows for one that a user holds. See `TransformWrapper`.
 [[nodiscard]] Tensor unwrap(Tensor tensor, Purpose purpose);
 
 /// Made if need be, which also gives the tensor the Autograd key.

@@ -1,4 +1,4 @@
-#include "node.h"
+#include <strata/autograd/detail/node.h>
 
 #include <algorithm>
 

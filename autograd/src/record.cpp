@@ -2,50 +2,16 @@
 
 #include <strata/autograd/autograd.h>
 #include <strata/autograd/detail/overwrite_scope.h>
+#include <strata/autograd/detail/slots.h>
 #include <strata/dispatch/mode.h>
 #include <strata/kernels/copy.h>
 
 #include <algorithm>
 
 #include "history.h"
-#include "slots.h"
-#include "stowed.h"
+#include "saved_tensor.h"
 
 namespace strata::autograd {
-
-/// Holds a shallow copy and an edge rather than the tensor. The tensor's own history may come to
-/// lead back to this node, through a result or a later write, and holding that would be a cycle.
-class Recording::SavedValue final : public detail::SavedTensor {
- public:
-  void hold(const Tensor& tensor) {
-    if (tensor.defined()) {
-      value_ = Stowed(tensor);
-      stamp_ = detail::ContentStamp(tensor);
-    }
-  }
-
-  [[nodiscard]] Tensor unpack() const override {
-    Tensor value = value_.get();
-    if (!value.defined()) {
-      return value;
-    }
-    check_unchanged(value, stamp_);
-    if (!is_grad_enabled() || (!edge && owner == nullptr) || !is_floating(value.dtype())) {
-      return value;
-    }
-    Tensor tracked = value.shallow_copy();
-    set_edge(tracked, owner != nullptr ? Edge{detail::Ref<Node>::share(owner), edge.output} : edge);
-    return tracked;
-  }
-
-  /// For a result, only `output` is set, and `owner` is the node that holds this object.
-  Edge edge;
-  Node* owner = nullptr;
-
- private:
-  Stowed value_;
-  detail::ContentStamp stamp_;
-};
 
 Recording::Recording(const Op& op, Arguments args, Tensor overwritten)
     : overwritten_(std::move(overwritten)) {
@@ -77,7 +43,7 @@ Edge Recording::add_output(const Tensor& value, bool is_differentiable) {
   const auto index = static_cast<uint32_t>(node_->outputs.size());
   node_->outputs.emplace_back(value);
   for (const auto& each : awaited_) {
-    if (auto& saved = static_cast<SavedValue&>(*each); saved.edge.output == index) {
+    if (auto& saved = static_cast<SavedTensor&>(*each); saved.edge.output == index) {
       saved.hold(value);
       saved.owner = is_differentiable ? saved.owner : nullptr;
     }
@@ -92,7 +58,7 @@ Saved Recording::save(const Tensor& tensor) {
   if (tensor.shares_storage(overwritten_) || detail::OverwriteScope::covers(tensor)) {
     return save(clone(tensor));
   }
-  auto saved = detail::Ref<SavedValue>::adopt(new SavedValue);
+  auto saved = detail::Ref<SavedTensor>::adopt(new SavedTensor);
   saved->hold(tensor);
   if (const Edge* const edge = find_edge(tensor)) {
     saved->edge = *edge;
@@ -102,7 +68,7 @@ Saved Recording::save(const Tensor& tensor) {
 }
 
 Saved Recording::save_result(size_t index) {
-  auto saved = detail::Ref<SavedValue>::adopt(new SavedValue);
+  auto saved = detail::Ref<SavedTensor>::adopt(new SavedTensor);
   saved->edge.output = static_cast<uint32_t>(index);
   saved->owner = node_.get();
   awaited_.emplace_back(saved);

@@ -1,8 +1,7 @@
 #pragma once
 
+#include <strata/autograd/detail/node.h>
 #include <strata/dispatch/op.h>
-
-#include "node.h"
 
 namespace strata::autograd {
 
@@ -21,8 +20,6 @@ class Recording final : VjpContext {
   Edge add_output(const Tensor& value, bool is_differentiable = true);
 
  private:
-  class SavedValue;
-
   void begin(const Op& op, Arguments args, const VjpRule* rule);
 
   Saved save(const Tensor& tensor) override;

@@ -1,6 +1,5 @@
-#include "slots.h"
-
 #include <strata/autograd/autograd.h>
+#include <strata/autograd/detail/slots.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/reductions.h>
 

@@ -7,7 +7,7 @@ namespace strata {
 
 Tensor autograd::unwrap(Tensor tensor, Purpose purpose) {
   while (tensor.defined() && tensor.keys().has(Key::functionalize)) {
-    auto& state = dynamic_cast<detail::WrapperAboveTape&>(*tensor.impl().wrapper);
+    auto& state = dynamic_cast<detail::TransformWrapper&>(*tensor.impl().wrapper);
     const Tensor leaf = purpose == Purpose::gathering ? state.former_leaf() : Tensor();
     tensor = leaf.defined() ? leaf : state.current(tensor);
   }

@@ -1,6 +1,7 @@
 #include "boundary.h"
 
 #include <strata/core/detail/has_strides.h>
+#include <strata/core/detail/may_overlap.h>
 #include <strata/graph/detail/admission.h>
 #include <strata/graph/detail/aliases.h>
 #include <strata/ops/detail/clone_in_order.h>

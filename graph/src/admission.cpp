@@ -54,10 +54,6 @@ std::optional<std::string> tensor_misfit(const TensorSpec& example, const Value&
   return std::nullopt;
 }
 
-bool is_foreign(const Tensor& tensor) {
-  return tensor.storage().impl()->memory == StorageImpl::Memory::foreign;
-}
-
 }  // namespace
 
 std::optional<std::string> misfit(const Node& input, const Value& given, Bindings& bindings) {
@@ -75,22 +71,6 @@ Shape expected_strides(const TensorSpec& example, const TensorSpec& given, Bindi
     strides.push_back(bindings.evaluate(example.strides[d]).to_sym_int());
   }
   return strides;
-}
-
-bool may_overlap(const Tensor& a, const Tensor& b) {
-  if (a.shares_storage(b)) {
-    return !guard_or_false((a.spec().extent() <= b.sym_storage_offset()) |
-                           (b.spec().extent() <= a.sym_storage_offset()));
-  }
-  if (!a.defined() || !b.defined() || !(is_foreign(a) || is_foreign(b)) || !a.has_data() ||
-      !b.has_data() || a.device() != b.device() || a.numel() == 0 || b.numel() == 0) {
-    return false;
-  }
-  const auto address = [](const Tensor& tensor, SymInt element) {
-    return tensor.storage().impl()->data + element.guard() * element_size(tensor.dtype());
-  };
-  return std::less()(address(a, a.sym_storage_offset()), address(b, b.spec().extent())) &&
-         std::less()(address(b, b.sym_storage_offset()), address(a, a.spec().extent()));
 }
 
 }  // namespace strata::detail

@@ -1,5 +1,8 @@
 #include <fmt/ranges.h>
-#include <strata/graph/detail/fake_call.h>
+#include <strata/core/detail/fake_storage.h>
+#include <strata/dispatch/key_scope.h>
+#include <strata/graph/detail/fakes.h>
+#include <strata/modes/fake.h>
 
 #include <algorithm>
 
@@ -53,7 +56,43 @@ std::string types_text(std::span<const ResultSpec> results) {
   return fmt::format("{}", fmt::join(texts, ", "));
 }
 
+/// Throws DataDependentError for a result that depends on data, unless it `allows_unbacked`
+/// symbols.
+std::vector<ResultSpec> call_on_fakes(const ShapeEnv& env, const Op& op,
+                                      std::span<const Operand> operands, bool allows_unbacked) {
+  Values args;
+  for (const Operand& operand : operands) {
+    std::vector<Tensor> fakes;
+    for (const Port& port : operand.ports()) {
+      fakes.push_back(port.node != nullptr
+                          ? Tensor(*port.spec(), make_fake_storage(env, INT64_MAX, {}), Key::fake)
+                          : Tensor());
+    }
+    if (operand.literal() != nullptr) {
+      args.push_back(*operand.literal());
+    } else {
+      args.push_back(operand.is_list() ? Value(std::move(fakes)) : Value(fakes[0]));
+    }
+  }
+  FakeMode mode(env, {.allows_unbacked = allows_unbacked});
+  const CleanStateScope clean;
+  const ModeScope scope(mode);
+  std::vector<ResultSpec> results;
+  std::ranges::transform(op.call(args), std::back_inserter(results), result_spec_of);
+  return results;
+}
+
 }  // namespace
+
+ResultSpec result_spec_of(const Value& result) {
+  if (result.is_tensor()) {
+    return result.as<Tensor>().spec();
+  }
+  if (result.kind() == Value::Kind::tensor_list) {
+    return unbox<std::vector<TensorSpec>>(result);
+  }
+  return result;
+}
 
 std::vector<ResultSpec> infer_results(const ShapeEnv& env, const Op& op,
                                       std::span<const Operand> operands, bool allows_unbacked) {

@@ -1,10 +1,10 @@
-#include <strata/autograd/detail/level.h>
 #include <strata/autograd/transforms.h>
 #include <strata/graph/passes.h>
 #include <strata/higher_order/body.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/views.h>
+#include <strata/transforms/detail/derivative_level.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include <strata/autograd/autograd.h>
-#include <strata/autograd/detail/level.h>
 #include <strata/autograd/detail/own_rule.h>
+#include <strata/graph/detail/fakes.h>
 #include <strata/higher_order/detail/custom_call.h>
 #include <strata/higher_order/detail/register.h>
 #include <strata/higher_order/kernels.h>
@@ -8,6 +8,8 @@
 #include <strata/modes/detail/capture.h>
 #include <strata/modes/detail/own_kernels.h>
 #include <strata/modes/fake.h>
+#include <strata/transforms/detail/derivative_level.h>
+#include <strata/transforms/detail/own_kernels.h>
 
 #include <algorithm>
 

@@ -13,12 +13,12 @@ namespace strata::planning {
   return tensor.keys() - Key::autograd == KeySet(Key::cpu);
 }
 
-[[nodiscard]] inline bool lie_alike(const TensorSpec& a, const TensorSpec& b) {
+[[nodiscard]] inline bool same_layout(const TensorSpec& a, const TensorSpec& b) {
   return a.dtype == b.dtype && identical(a.shape, b.shape) && detail::has_strides(a, b.strides);
 }
 
-[[nodiscard]] inline bool lies_as(const Tensor& tensor, const TensorSpec& spec) {
-  return is_plain(tensor) && lie_alike(tensor.spec(), spec);
+[[nodiscard]] inline bool has_layout(const Tensor& tensor, const TensorSpec& spec) {
+  return is_plain(tensor) && same_layout(tensor.spec(), spec);
 }
 
 /// A copy of `tensor` with the dense `spec`. A step trusts the sizes that were traced, so this is
@@ -32,8 +32,8 @@ namespace strata::planning {
 }
 
 /// `tensor` itself if it lies as `spec` says, and otherwise a copy that does.
-[[nodiscard]] inline Tensor laid_out(const Tensor& tensor, const TensorSpec& spec) {
-  return lies_as(tensor, spec) ? tensor : copy_as(tensor, spec);
+[[nodiscard]] inline Tensor with_layout(const Tensor& tensor, const TensorSpec& spec) {
+  return has_layout(tensor, spec) ? tensor : copy_as(tensor, spec);
 }
 
 /// Whether a step may write its result, which has `spec`, over this operand: nothing else can see
@@ -42,7 +42,7 @@ namespace strata::planning {
   const detail::StorageImpl& storage = *operand.storage().impl();
   return operand.impl().is_unique() && storage.is_unique() &&
          storage.memory == detail::StorageImpl::Memory::owned && !operand.impl().autograd &&
-         lies_as(operand, spec) && operand.storage_offset() == 0;
+         has_layout(operand, spec) && operand.storage_offset() == 0;
 }
 
 /// The memory of a spare tensor, as a result with `spec`.

@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "buffers.h"
-#include "draft.h"
+#include "plan_builder.h"
 
 namespace strata::planning {
 namespace {
@@ -32,7 +32,7 @@ bool is_link(Node& node) {
   detail::for_each_port(node.operands(), [&](const Port& port) {
     const TensorSpec* const spec = known_spec(port);
     fits = fits && spec != nullptr &&
-           (is_number(port) || lie_alike(*spec, *result) ||
+           (is_number(port) || same_layout(*spec, *result) ||
             (spec->dtype == result->dtype && spec->numel().word() == 1));
   });
   return fits;
@@ -54,7 +54,7 @@ std::vector<std::vector<Node*>> find_chains(const Graph& graph) {
     size_t chain = node->users().empty() ? chains.size() : chain_or_new(node->users()[0]);
     const bool joins =
         chain < chains.size() &&
-        lie_alike(*Port(*node).spec(), *Port(*chains[chain].front()).spec()) &&
+        same_layout(*Port(*node).spec(), *Port(*chains[chain].front()).spec()) &&
         std::ranges::all_of(node->users(), [&](Node* user) { return chain_or_new(user) == chain; });
     if (!joins) {
       chain = chains.size();
@@ -78,14 +78,14 @@ detail::Routine routine_for(Chain chain, std::vector<TensorSpec> specs, TensorSp
         spare != args.end() ? recycled(spare->as<Tensor>(), result) : Tensor::allocate(result);
     SmallVector<Tensor, 4> inputs;
     for (size_t i = 0; i < args.size(); ++i) {
-      inputs.push_back(laid_out(args[i].as<Tensor>(), specs[i]));
+      inputs.push_back(with_layout(args[i].as<Tensor>(), specs[i]));
     }
     chain.run({inputs.begin(), inputs.end()}, out);
     return Values{std::move(out)};
   };
 }
 
-void install(Draft& draft, std::span<Node* const> nodes) {
+void install(PlanBuilder& builder, std::span<Node* const> nodes) {
   std::vector<Chain::Link> links;
   std::vector<Operand> inputs;
   std::vector<TensorSpec> specs;
@@ -112,15 +112,15 @@ void install(Draft& draft, std::span<Node* const> nodes) {
     links.push_back(std::move(link));
   }
   const TensorSpec result = *Port(*nodes.back()).spec();
-  draft.fuse(nodes, std::move(inputs), result,
-             routine_for(Chain(links, result.dtype), std::move(specs), result));
+  builder.fuse(nodes, std::move(inputs), result,
+               routine_for(Chain(links, result.dtype), std::move(specs), result));
 }
 
 }  // namespace
 
-void fuse_pointwise(Draft& draft) {
-  for (const std::vector<Node*>& chain : find_chains(draft.graph)) {
-    install(draft, chain);
+void fuse_pointwise(PlanBuilder& builder) {
+  for (const std::vector<Node*>& chain : find_chains(builder.graph)) {
+    install(builder, chain);
   }
 }
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <set>
 
-#include "draft.h"
+#include "plan_builder.h"
 
 namespace strata::planning {
 namespace {
@@ -59,12 +59,12 @@ void fold(Graph& graph, Node& node, const Op& op) {
 
 }  // namespace
 
-void fold_constants(Draft& draft) {
-  eliminate_dead_code(draft.graph);
-  const detail::Aliases aliases(draft.graph);
-  for (Node* const node : draft.graph.nodes()) {
+void fold_constants(PlanBuilder& builder) {
+  eliminate_dead_code(builder.graph);
+  const detail::Aliases aliases(builder.graph);
+  for (Node* const node : builder.graph.nodes()) {
     if (const std::optional<Op> op = node->op(); op && is_foldable(*node, *op, aliases)) {
-      fold(draft.graph, *node, *op);
+      fold(builder.graph, *node, *op);
     }
   }
 }

@@ -1,8 +1,8 @@
+#include <strata/dispatch/detail/builtin_kernels.h>
 #include <strata/graph/detail/aliases.h>
-#include <strata/kernels/detail/register.h>
 
 #include "buffers.h"
-#include "draft.h"
+#include "plan_builder.h"
 
 namespace strata::planning {
 namespace {
@@ -29,14 +29,14 @@ detail::Routine direct_call(const Op& op) {
 
 }  // namespace
 
-void resolve_kernels(Draft& draft) {
-  const detail::Aliases aliases(draft.graph, detail::Aliases::Unknown::does_not_alias);
-  for (const Node* const node : draft.graph.nodes()) {
+void resolve_kernels(PlanBuilder& builder) {
+  const detail::Aliases aliases(builder.graph, detail::Aliases::Unknown::does_not_alias);
+  for (const Node* const node : builder.graph.nodes()) {
     const std::optional<Op>& op = node->op();
     // Autograd must know of a view that the caller gets, who may yet write to it.
     if (op && is_ordinary_call(*node) &&
         !(op->has_tag(Tag::view) && aliases.use_of(*node).is_returned)) {
-      draft.routines.emplace(node, direct_call(*op));
+      builder.routines.emplace(node, direct_call(*op));
     }
   }
 }

@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "buffers.h"
-#include "draft.h"
+#include "plan_builder.h"
 #include "unfused.h"
 
 // The one part of planning that knows operators by name.
@@ -95,7 +95,7 @@ class Layer {
     }
   }
 
-  void install(Draft& draft) const {
+  void install(PlanBuilder& builder) const {
     const auto packed = detail::PackedLayer::make(description_);
     if (!packed) {
       return;
@@ -108,9 +108,9 @@ class Layer {
     const auto unfused =
         description_.scale.defined() ? std::make_shared<const Unfused>(nodes_, operands_) : nullptr;
     const auto routine = [packed, unfused, in, added, out](Arguments args) {
-      const Tensor image = laid_out(args[0].as<Tensor>(), in);
+      const Tensor image = with_layout(args[0].as<Tensor>(), in);
       if (unfused && !is_within(image, largest_input)) [[unlikely]] {
-        return Values{laid_out(unfused->run(args), out)};
+        return Values{with_layout(unfused->run(args), out)};
       }
       Tensor features;
       if (args.size() == 1) {
@@ -122,9 +122,9 @@ class Layer {
       packed->run(image.borrowed_data<float>(), features.borrowed_data<float>());
       return Values{std::move(features)};
     };
-    Node& step = draft.fuse(nodes_, operands_, out, routine);
+    Node& step = builder.fuse(nodes_, operands_, out, routine);
     if (!identical(out, traced)) {
-      draft.relaid.emplace(step, traced);
+      builder.traced_layouts.emplace(step, traced);
     }
   }
 
@@ -335,14 +335,14 @@ class Layer {
 
 }  // namespace
 
-void fuse_layers(Draft& draft) {
+void fuse_layers(PlanBuilder& builder) {
   // Listed first, since fusing erases other nodes.
-  std::vector<Node*> heads = draft.graph.nodes();
+  std::vector<Node*> heads = builder.graph.nodes();
   std::erase_if(heads, [](Node* node) { return !Layer::starting_at(*node); });
   for (Node* const head : heads) {
     Layer layer = Layer::starting_at(*head).value();
     layer.grow();
-    layer.install(draft);
+    layer.install(builder);
   }
 }
 

@@ -1,7 +1,7 @@
 #include <strata/graph/detail/aliases.h>
 
 #include "buffers.h"
-#include "draft.h"
+#include "plan_builder.h"
 
 namespace strata::planning {
 namespace {
@@ -21,24 +21,24 @@ detail::PortMap<TensorSpec> tensor_results(Node& node) {
   return specs;
 }
 
-class Settler {
+class LayoutPropagation {
  public:
-  explicit Settler(Draft& draft)
-      : draft_(draft), aliases_(draft.graph, detail::Aliases::Unknown::does_not_alias) {}
+  explicit LayoutPropagation(PlanBuilder& builder)
+      : builder_(builder), aliases_(builder.graph, detail::Aliases::Unknown::does_not_alias) {}
 
   void visit(Node& node) {
-    bool reads_relaid = false;
+    bool reads_new_layout = false;
     bool knows_sizes = true;
     detail::for_each_port(node.operands(), [&](const Port& port) {
-      reads_relaid = reads_relaid || draft_.relaid.contains(port);
+      reads_new_layout = reads_new_layout || builder_.traced_layouts.contains(port);
       knows_sizes = knows_sizes && known_spec(port) != nullptr;
     });
     // A routine sees to its own operands.
-    if (!reads_relaid || draft_.routines.contains(&node)) {
+    if (!reads_new_layout || builder_.routines.contains(&node)) {
       return;
     }
     const std::optional<Op> op = node.op();
-    if (!op || !knows_sizes || shows_layout(node, *op) || !try_as_they_lie(node, *op)) {
+    if (!op || !knows_sizes || shows_layout(node, *op) || !try_new_layouts(node, *op)) {
       restore_operands(node);
     }
   }
@@ -54,29 +54,30 @@ class Settler {
   }
 
   /// Has the shape rule describe the results again. It may refuse, as that of `view` does.
-  bool try_as_they_lie(Node& node, const Op& op) {
+  bool try_new_layouts(Node& node, const Op& op) {
     Node* again = nullptr;
     try {
-      again = &draft_.graph.insert_call(node, op, {node.operands().begin(), node.operands().end()});
+      again =
+          &builder_.graph.insert_call(node, op, {node.operands().begin(), node.operands().end()});
     } catch (const ShapeError&) {
       return false;
     }
     for (const auto& [port, traced] : tensor_results(node)) {
       const Port twin(*again, port.result, port.item);
       if (!identical(twin.spec()->strides, traced.strides)) {
-        draft_.relaid.emplace(twin, traced);
+        builder_.traced_layouts.emplace(twin, traced);
       }
     }
-    draft_.graph.replace(node, *again);
+    builder_.graph.replace(node, *again);
     return true;
   }
 
   void restore_operands(Node& node) {
     const std::vector<Operand> operands = detail::map_ports(node.operands(), [&](const Port& port) {
-      return draft_.relaid.contains(port) ? restored(port, node) : port;
+      return builder_.traced_layouts.contains(port) ? restored(port, node) : port;
     });
     for (size_t i = 0; i < operands.size(); ++i) {
-      draft_.graph.set_operand(node, i, operands[i]);
+      builder_.graph.set_operand(node, i, operands[i]);
     }
   }
 
@@ -84,28 +85,28 @@ class Settler {
   Port restored(const Port& port, Node& reader) {
     Port& copy = copies_[port];
     if (copy.node == nullptr) {
-      const TensorSpec& traced = draft_.relaid.at(port);
+      const TensorSpec& traced = builder_.traced_layouts.at(port);
       const TensorSpec spec = traced.is_dense()
                                   ? TensorSpec(traced.shape, traced.strides, traced.dtype)
                                   : traced.like(traced.dtype);
-      copy = draft_.add_step(reader, "restore layout", {port}, spec, [spec](Arguments args) {
+      copy = builder_.add_step(reader, "restore layout", {port}, spec, [spec](Arguments args) {
         return Values{copy_as(args[0].as<Tensor>(), spec)};
       });
     }
     return copy;
   }
 
-  Draft& draft_;
+  PlanBuilder& builder_;
   detail::Aliases aliases_;
   detail::PortMap<Port> copies_;
 };
 
 }  // namespace
 
-void settle_layouts(Draft& draft) {
-  Settler settler(draft);
-  for (Node* const node : draft.graph.nodes()) {
-    settler.visit(*node);
+void propagate_layouts(PlanBuilder& builder) {
+  LayoutPropagation propagation(builder);
+  for (Node* const node : builder.graph.nodes()) {
+    propagation.visit(*node);
   }
 }
 

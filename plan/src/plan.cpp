@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 #include <strata/autograd/grad_mode.h>
-#include <strata/graph/detail/admission.h>
+#include <strata/core/detail/may_overlap.h>
 #include <strata/graph/detail/aliases.h>
 #include <strata/graph/passes.h>
 #include <strata/modes/functionalize.h>
@@ -10,7 +10,7 @@
 
 #include <algorithm>
 
-#include "draft.h"
+#include "plan_builder.h"
 
 namespace strata::planning {
 namespace {
@@ -47,22 +47,22 @@ Plan::Plan(const Graph& graph, const detail::BoxedFunction& interpret, Arguments
     }
   }
   try {
-    Draft draft{lower(interpret, args)};
+    PlanBuilder builder{lower(interpret, args)};
     table_epoch_ = detail::table_epoch.load();  // Only now, since lowering may define operators.
-    fix_weights(draft.graph, graph.inputs(), args, weights);
+    fix_weights(builder.graph, graph.inputs(), args, weights);
     const NoGradScope no_grad;
-    fold_constants(draft);
-    fuse_layers(draft);
-    settle_layouts(draft);
-    fuse_pointwise(draft);
-    eliminate_dead_code(draft.graph);
-    resolve_kernels(draft);
-    for (const Node* const node : draft.graph.nodes()) {
+    fold_constants(builder);
+    fuse_layers(builder);
+    propagate_layouts(builder);
+    fuse_pointwise(builder);
+    eliminate_dead_code(builder.graph);
+    resolve_kernels(builder);
+    for (const Node* const node : builder.graph.nodes()) {
       if (node->op() || node->kind() == Node::Kind::module_call) {
         steps_.push_back(step_name(*node));
       }
     }
-    graph_.emplace(std::move(draft.graph), std::move(draft.routines));
+    graph_.emplace(std::move(builder.graph), std::move(builder.routines));
     log_message(LogLevel::debug, "made a plan: {}", fmt::join(steps_, "; "));
   } catch (const Error& error) {
     // If the fault is the caller's, the interpreter will report it in its usual words.

@@ -4,7 +4,7 @@
 #include <variant>
 #include <vector>
 
-#include "draft.h"
+#include "plan_builder.h"
 
 // What a fused step falls back on, for values so large that folding would change what overflows.
 namespace strata::planning {

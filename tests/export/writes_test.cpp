@@ -2,7 +2,7 @@
 
 #include "export/models.h"
 #include "export/program_file.h"
-#include "modes/writing_operators.h"
+#include "transforms/writing_operators.h"
 
 namespace strata::models {
 namespace {

@@ -1,9 +1,10 @@
 #include <strata/autograd/detail/register.h>
 #include <strata/dispatch/library.h>
+#include <strata/graph/detail/fakes.h>
 #include <strata/higher_order/detail/register.h>
 #include <strata/kernels/detail/register.h>
-#include <strata/modes/detail/register.h>
 #include <strata/ops/detail/register.h>
+#include <strata/transforms/detail/register.h>
 
 namespace strata {
 

@@ -1,8 +1,8 @@
 #include <fmt/ranges.h>
 #include <strata/autograd/autograd.h>
+#include <strata/core/detail/may_overlap.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/export/export.h>
-#include <strata/graph/detail/admission.h>
 #include <strata/kernels/factories.h>
 #include <strata/modes/functionalize.h>
 #include <strata/modes/trace.h>

@@ -5,8 +5,8 @@
 #include <functional>
 #include <string_view>
 
-#include "draft.h"
 #include "spelling.h"
+#include "value_table.h"
 
 namespace strata::pt2 {
 

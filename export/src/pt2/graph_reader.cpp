@@ -1,7 +1,7 @@
 #include "graph_reader.h"
 
 #include <strata/graph/detail/ports.h>
-#include <strata/modes/detail/functional_twin.h>
+#include <strata/transforms/detail/functional_twin.h>
 
 #include <algorithm>
 

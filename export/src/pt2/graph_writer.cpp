@@ -77,10 +77,10 @@ bool is_default(const Operand& operand, const Parameter& parameter) {
 
 }  // namespace
 
-GraphWriter::GraphWriter(Graph graph, FileParts& file, Draft& draft, ModuleStack modules)
+GraphWriter::GraphWriter(Graph graph, FileParts& file, JsonGraph& json_graph, ModuleStack modules)
     : graph_(std::move(graph)),
       file_(file),
-      draft_(draft),
+      json_graph_(json_graph),
       spelling_(file.ranges),
       default_modules_(modules),
       modules_(std::move(modules)) {}
@@ -301,7 +301,7 @@ Json& GraphWriter::add_node(std::string_view target, Array inputs, Array outputs
   if (precision_ != detail::PrecisionNote::none) {
     node.at("metadata").at("strata_precision") = to_string(precision_);
   }
-  return draft_.nodes.emplace_back(std::move(node));
+  return json_graph_.nodes.emplace_back(std::move(node));
 }
 
 Json GraphWriter::add_call(std::string_view op_name, const Object& args, const TensorSpec& result) {

@@ -10,9 +10,9 @@
 #include <utility>
 #include <vector>
 
-#include "draft.h"
 #include "format.h"
 #include "spelling.h"
+#include "value_table.h"
 
 namespace strata::pt2 {
 
@@ -32,8 +32,8 @@ struct FileParts {
 /// where the number is first needed, from the size of a tensor that is in reach there.
 class GraphWriter {
  public:
-  /// `modules` is the stack for the nodes that have none. The nodes are added to `draft`.
-  GraphWriter(Graph graph, FileParts& file, Draft& draft, ModuleStack modules);
+  /// `modules` is the stack for the nodes that have none. The nodes are added to `json_graph`.
+  GraphWriter(Graph graph, FileParts& file, JsonGraph& json_graph, ModuleStack modules);
 
   /// Gives the argument for an input that is a tensor or a symbolic integer.
   [[nodiscard]] Json add_input(Node& input, std::string_view stem, bool requires_grad = false);
@@ -112,7 +112,7 @@ class GraphWriter {
 
   Graph graph_;
   FileParts& file_;
-  Draft& draft_;
+  JsonGraph& json_graph_;
   Spelling spelling_;
   detail::PortMap<Json> ports_;
   ModuleStack default_modules_;

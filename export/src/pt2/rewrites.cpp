@@ -139,26 +139,26 @@ void GraphWriter::pass_numbers(const Subgraph& body, GraphWriter& inner) {
 
 Array GraphWriter::write_bodies(const Node& node, Array& operands) {
   const std::vector<const Subgraph*> bodies = subgraphs_of(node);
-  std::vector<Draft> drafts(bodies.size());
-  std::vector<Draft*> written;
+  std::vector<JsonGraph> json_graphs(bodies.size());
+  std::vector<JsonGraph*> written;
   for (const Subgraph* const body : bodies) {
-    Draft& draft = *written.emplace_back(&drafts[written.size()]);
-    GraphWriter inner(body->graph(), file_, draft, modules_);
+    JsonGraph& json_graph = *written.emplace_back(&json_graphs[written.size()]);
+    GraphWriter inner(body->graph(), file_, json_graph, modules_);
     inner.is_subgraph_ = true;
     const std::vector<Node*>& inputs = body->graph().inputs();
     for (Node* const input : std::span(inputs).first(inputs.size() - body->numbers().size())) {
-      draft.inputs.push_back(inner.add_input(*input, "arg"));
+      json_graph.inputs.push_back(inner.add_input(*input, "arg"));
     }
     pass_numbers(*body, inner);
     inner.write_nodes();
     for (const Operand& output : body->graph().output().operands()) {
-      draft.outputs.push_back(inner.argument(output));
+      json_graph.outputs.push_back(inner.argument(output));
     }
   }
   std::ranges::move(file_.values.close(written), std::back_inserter(operands));
   Array graphs;
   for (size_t i = 0; i < bodies.size(); ++i) {
-    Json graph = file_.values.finish(std::move(drafts[i]));
+    Json graph = file_.values.finish(std::move(json_graphs[i]));
     graph.at("strata_owns_results") = true;
     graph.at("is_single_tensor_return") =
         i == 0 && node.op().value().name() == "higher_order::while_loop";
@@ -268,7 +268,7 @@ void GraphWriter::write_checkpoint(Node& node) {
     throw IoError("it replays random draws, which a file cannot express; export it in eval mode");
   }
   const Subgraph& body = Subgraph::of(literal_at(node, 0));
-  GraphWriter inner(body.graph(), file_, draft_, modules_);
+  GraphWriter inner(body.graph(), file_, json_graph_, modules_);
   inner.is_subgraph_ = true;
   inner.is_all_without_grad_ = without_grad_;
   const std::span<const Port> operands = node.operands()[1].ports();

@@ -40,7 +40,7 @@ class ProgramWriter {
   explicit ProgramWriter(const ExportedProgram& program)
       : constants(program.constants),
         program_(program),
-        writer_(program.graph, file_, draft_, {{"", program.modules[0].type}}) {}
+        writer_(program.graph, file_, json_graph_, {{"", program.modules[0].type}}) {}
 
   Json write() {
     for (const ModuleEntry& module : std::span(program_.modules).subspan(1)) {
@@ -59,7 +59,7 @@ class ProgramWriter {
     lift_constants();
     module.at("treespec_namedtuple_fields") = named_tuples_;
     module.at("signature") = Object{{"input_specs", input_specs_}, {"output_specs", output_specs_}};
-    module.at("graph") = file_.values.finish(std::move(draft_));
+    module.at("graph") = file_.values.finish(std::move(json_graph_));
 
     Json whole =
         Object{{"schema_version", Object{{"major", schema_major}, {"minor", schema_minor}}},
@@ -78,9 +78,9 @@ class ProgramWriter {
   void write_input(const InputSpec& input, Node& node) {
     Json spec = tagged("strata_name", input.name);
     if (const auto* const value = std::get_if<Value>(node.results().data()); is_fixed(value)) {
-      draft_.inputs.push_back(fixed_value(*value, true, spec));
+      json_graph_.inputs.push_back(fixed_value(*value, true, spec));
       spec.at("name") = file_.values.new_name(input.name);
-      spec.at("value") = draft_.inputs.back();
+      spec.at("value") = json_graph_.inputs.back();
       input_specs_.push_back(tagged("constant_input", std::move(spec)));
       return;
     }
@@ -88,7 +88,7 @@ class ProgramWriter {
     const bool is_user = input.kind == InputSpec::Kind::user;
     const Json argument = writer_.add_input(node, is_user ? input.name : input.path,
                                             !is_user && program_.tensor_for(input).requires_grad());
-    draft_.inputs.push_back(argument);
+    json_graph_.inputs.push_back(argument);
     input_names_[input.name] = *name_in(argument);
     spec.at("arg") = is_user ? argument : argument.choice().second;
     if (!is_user) {
@@ -106,7 +106,7 @@ class ProgramWriter {
     using enum OutputSpec::Kind;
     const auto& form = form_for(output_forms, output.kind);
     Json spec = Object();
-    const Json& argument = draft_.outputs.emplace_back(
+    const Json& argument = json_graph_.outputs.emplace_back(
         is_fixed(operand.literal()) ? fixed_value(*operand.literal(), false, spec)
                                     : writer_.argument(operand, ""));
     spec.at("arg") = output.kind == user ? argument : argument.choice().second;
@@ -127,7 +127,7 @@ class ProgramWriter {
       while (program_.state.contains(path) || !constants.emplace(path, tensor).second) {
         path += '_';
       }
-      draft_.inputs.insert(draft_.inputs.begin() + position, argument);
+      json_graph_.inputs.insert(json_graph_.inputs.begin() + position, argument);
       input_specs_.insert(
           input_specs_.begin() + position++,
           tagged(form.tag, Object{{"arg", argument.choice().second}, {form.key, path}}));
@@ -174,7 +174,7 @@ class ProgramWriter {
 
   const ExportedProgram& program_;
   FileParts file_;
-  Draft draft_;
+  JsonGraph json_graph_;
   GraphWriter writer_;
   Array input_specs_;
   Array output_specs_;

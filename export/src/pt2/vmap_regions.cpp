@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-#include "draft.h"
 #include "graph_reader.h"
+#include "value_table.h"
 
 namespace strata::pt2 {
 namespace {
 
 /// A call of `vmap` that has not ended yet.
 struct Region {
-  Draft body;
+  JsonGraph body;
   Array rows;
   Array stacks;
   /// The nodes that bring batch dimensions to the front, and those that put them back.

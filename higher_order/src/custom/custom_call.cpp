@@ -1,9 +1,9 @@
-#include <strata/autograd/detail/level.h>
 #include <strata/autograd/transforms.h>
 #include <strata/higher_order/kernels.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/reductions.h>
 #include <strata/modes/fake.h>
+#include <strata/transforms/detail/derivative_level.h>
 
 #include "custom.h"
 

@@ -1,3 +1,4 @@
+#include <strata/core/detail/fake_storage.h>
 #include <strata/core/detail/nested_env.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/graph/detail/numbers.h>
@@ -5,7 +6,6 @@
 
 #include <unordered_set>
 
-#include "fake/fake_storage.h"
 #include "trace/tracer.h"
 
 namespace strata::detail {

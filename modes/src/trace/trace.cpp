@@ -1,9 +1,9 @@
 #include <strata/autograd/detail/stand_in.h>
+#include <strata/core/detail/fake_storage.h>
 #include <strata/dispatch/detail/whole_call.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/modes/trace.h>
 
-#include "fake/fake_storage.h"
 #include "trace/tracer.h"
 
 namespace strata {
@@ -148,7 +148,7 @@ Port detail::traced_port(const Tensor& tensor) {
   auto& tracer = dynamic_cast<Tracer&>(*current_mode(Key::proxy));
   const bool is_wrapped = tensor.keys().has(Key::functionalize);
   return tracer.port_of(tracer.tracked(
-      is_wrapped ? dynamic_cast<WrapperAboveTape&>(*tensor.impl().wrapper).current(tensor)
+      is_wrapped ? dynamic_cast<TransformWrapper&>(*tensor.impl().wrapper).current(tensor)
                  : tensor));
 }
 

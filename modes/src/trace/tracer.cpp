@@ -1,9 +1,10 @@
 #include "trace/tracer.h"
 
+#include <strata/core/detail/fake_storage.h>
 #include <strata/core/detail/nested_env.h>
 #include <strata/dispatch/detail/whole_call.h>
 #include <strata/dispatch/key_scope.h>
-#include <strata/graph/detail/fake_call.h>
+#include <strata/graph/detail/fakes.h>
 #include <strata/graph/detail/numbers.h>
 #include <strata/graph/detail/precision_note.h>
 #include <strata/kernels/copy.h>
@@ -12,22 +13,10 @@
 
 #include <atomic>
 
-#include "fake/fake_storage.h"
-
 namespace strata {
 namespace {
 
 std::atomic<uint64_t> traces_begun{0};
-
-ResultSpec describe(const Value& result) {
-  if (result.is_tensor()) {
-    return result.as<Tensor>().spec();
-  }
-  if (result.kind() == Value::Kind::tensor_list) {
-    return detail::unbox<std::vector<TensorSpec>>(result);
-  }
-  return result;
-}
 
 }  // namespace
 
@@ -142,7 +131,7 @@ Values Tracer::record(const Op& op, Arguments given) {
 
   std::vector<ResultSpec> described;
   described.reserve(results.size());
-  std::ranges::transform(results, std::back_inserter(described), describe);
+  std::ranges::transform(results, std::back_inserter(described), detail::result_spec_of);
   const std::span<const Scalar> defined = env.symbols().subspan(symbols_before);
   Node& node = graph_.record_call(op, std::move(operands), std::move(described),
                                   {defined.begin(), defined.end()});
@@ -274,31 +263,6 @@ std::vector<Operand> Tracer::operands_of(Arguments values) const {
     }
   }
   return operands;
-}
-
-std::vector<ResultSpec> detail::call_on_fakes(const ShapeEnv& env, const Op& op,
-                                              std::span<const Operand> operands,
-                                              bool allows_unbacked) {
-  Values args;
-  for (const Operand& operand : operands) {
-    std::vector<Tensor> fakes;
-    for (const Port& port : operand.ports()) {
-      fakes.push_back(port.node != nullptr
-                          ? Tensor(*port.spec(), make_fake_storage(env, INT64_MAX, {}), Key::fake)
-                          : Tensor());
-    }
-    if (operand.literal() != nullptr) {
-      args.push_back(*operand.literal());
-    } else {
-      args.push_back(operand.is_list() ? Value(std::move(fakes)) : Value(fakes[0]));
-    }
-  }
-  FakeMode mode(env, {.allows_unbacked = allows_unbacked});
-  const CleanStateScope clean;
-  const ModeScope scope(mode);
-  std::vector<ResultSpec> results;
-  std::ranges::transform(op.call(args), std::back_inserter(results), describe);
-  return results;
 }
 
 Decompositions detail::decompositions_of(const Mode& tracer) {

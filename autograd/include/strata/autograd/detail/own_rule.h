@@ -16,8 +16,4 @@ struct OwnRule {
 
 [[nodiscard]] Values record_on_tape(const Op& op, Arguments args, const OwnRule& rule);
 
-/// `level` is the mode at the Grad key.
-[[nodiscard]] Values record_at_level(Mode& level, const Op& op, Arguments args,
-                                     const OwnRule& rule);
-
 }  // namespace strata::detail

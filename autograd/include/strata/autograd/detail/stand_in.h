@@ -16,16 +16,12 @@ class TransformWrapper : public Attachment {
 
   /// The tensor from outside the transform that a write to the wrapper ends up in, if any.
   [[nodiscard]] virtual Tensor written_through() const = 0;
-};
 
-/// That of a functionalized tensor, which `backward`, `grad` and the like look through.
-class WrapperAboveTape : public TransformWrapper {
- public:
-  /// What `wrapper` holds now.
+  /// What `wrapper` holds now. `backward` and the like look through a functionalized tensor.
   [[nodiscard]] virtual Tensor current(const Tensor& wrapper) = 0;
 
   /// The leaf that it held before it was written to, if any: that is where its gradient gathers.
-  [[nodiscard]] virtual Tensor former_leaf() const = 0;
+  [[nodiscard]] virtual Tensor former_leaf() const { return {}; }
 };
 
 /// Has `stand_in` require grad if `original` does, and be a leaf if that is one. No gradient flows

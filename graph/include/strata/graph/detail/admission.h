@@ -18,7 +18,4 @@ namespace strata::detail {
 [[nodiscard]] Shape expected_strides(const TensorSpec& example, const TensorSpec& given,
                                      Bindings& bindings);
 
-/// Also for two storages that wrap the same memory.
-[[nodiscard]] bool may_overlap(const Tensor& a, const Tensor& b);
-
 }  // namespace strata::detail

@@ -1,13 +1,11 @@
 #pragma once
 
+#include <strata/dispatch/detail/builtin_kernels.h>
 #include <strata/dispatch/library.h>
 
 namespace strata::detail {
 
-/// Gives the built-in operators their CPU kernels.
+/// Gives the built-in operators their CPU kernels, which `builtin_kernel` then knows.
 void register_cpu_kernels(Library& lib);
-
-/// The CPU kernel of `op` if it is still the built-in one, and otherwise null.
-[[nodiscard]] const Kernel* builtin_kernel(const Op& op);
 
 }  // namespace strata::detail

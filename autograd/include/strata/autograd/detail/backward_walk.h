@@ -1,0 +1,58 @@
+#pragma once
+
+#include <strata/autograd/detail/node.h>
+
+#include <functional>
+#include <map>
+#include <span>
+
+namespace strata::autograd {
+
+/// Carries gradients back through a graph of nodes, for the tape and for `vjp`. Nodes run by
+/// falling sequence number, by when each has all of its gradients. A walk keeps its state to
+/// itself, so walks may nest, and may share nodes across threads. The caller keeps the nodes alive.
+class BackwardWalk {
+ public:
+  BackwardWalk(const BackwardWalk&) = delete;
+  BackwardWalk& operator=(const BackwardWalk&) = delete;
+
+  /// Adds `grad` to what arrives at `edge`. Errors call it by the number `slot`.
+  void send(const Edge& edge, Tensor grad, size_t slot);
+
+  /// Visits each node that is sent a gradient.
+  void run();
+
+ protected:
+  /// Unless it `retains_graph`, it frees what each node saved.
+  explicit BackwardWalk(bool retains_graph) : retains_graph_(retains_graph) {}
+  ~BackwardWalk() = default;
+
+ private:
+  struct Later {
+    bool operator()(const Node* a, const Node* b) const {
+      return a->sequence != b->sequence ? a->sequence > b->sequence : std::less<>()(a, b);
+    }
+  };
+
+  using OutputGrads = SmallVector<Tensor, 1>;
+
+  /// Is shown the gradients of a node's outputs before its pullback runs, and may replace them.
+  virtual void arrive(Node& node, std::span<Tensor> grads) = 0;
+
+  /// Whether the walk goes on along `edge`, which is not null.
+  [[nodiscard]] virtual bool follows(const Edge& /*edge*/) const { return true; }
+
+  void pull_back(Node& node, std::span<Tensor> grads, const Needs& needs);
+
+  bool retains_graph_;
+  std::map<Node*, OutputGrads, Later, detail::PoolAllocator<std::pair<Node* const, OutputGrads>>>
+      pending_;
+};
+
+/// Whether nothing else can see the elements of `tensor`, so that it may be written or kept.
+[[nodiscard]] bool is_exclusive(const Tensor& tensor);
+
+/// `total + term`, in the memory of `total` where nobody can tell. Modes are shown the pure call.
+[[nodiscard]] Tensor accumulate(const Tensor& total, const Tensor& term);
+
+}  // namespace strata::autograd

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <strata/autograd/detail/slots.h>
+#include <strata/autograd/grad_mode.h>
+
+#include <array>
+#include <cstdint>
+
+#include "history.h"
+
+namespace strata::autograd {
+
+/// A tensor that the tape keeps for backward. It holds a shallow copy and an edge, since the
+/// tensor's own history may come to lead back to the node, through a result or a later write.
+///
+/// A handle takes more memory than the elements of a small tensor do, so of a plain one of rank two
+/// or less only the storage and the sizes are kept.
+class SavedTensor final : public detail::SavedTensor {
+ public:
+  void hold(const Tensor& tensor) {
+    if (!tensor.defined()) {
+      return;
+    }
+    stamp_ = detail::ContentStamp(tensor);
+    if (!is_plain(tensor.impl())) {
+      whole_ = tensor.shallow_copy();
+      return;
+    }
+    storage_ = tensor.storage();
+    dtype_ = tensor.dtype();
+    for (const SymInt size : tensor.sym_sizes()) {
+      sizes_[rank_++] = size;
+    }
+  }
+
+  [[nodiscard]] Tensor unpack() const override {
+    Tensor value = held();
+    if (!value.defined()) {
+      return value;
+    }
+    check_unchanged(value, stamp_);
+    if (!is_grad_enabled() || (!edge && owner == nullptr) || !is_floating(value.dtype())) {
+      return value;
+    }
+    Tensor tracked = value.shallow_copy();
+    set_edge(tracked, owner != nullptr ? Edge{detail::Ref<Node>::share(owner), edge.output} : edge);
+    return tracked;
+  }
+
+  /// For a result, only `output` is set, and `owner` is the node that holds this object.
+  Edge edge;
+  Node* owner = nullptr;
+
+ private:
+  [[nodiscard]] Tensor held() const {
+    if (!storage_.defined()) {
+      return whole_;
+    }
+    return {TensorSpec(Shape(sizes_.begin(), sizes_.begin() + rank_), dtype_), storage_};
+  }
+
+  /// Whether the storage, the sizes and the dtype say all that there is to say.
+  static bool is_plain(const detail::TensorImpl& impl) {
+    const TensorSpec& spec = impl.spec;
+    const size_t rank = spec.shape.size();
+    return rank <= 2 && impl.keys - Key::autograd == Key::cpu && !impl.wrapper &&
+           !impl.is_symbolic && !spec.is_number && spec.offset.word() == 0 &&
+           impl.numel.word() > 0 && (rank < 1 || spec.strides.back().word() == 1) &&
+           (rank < 2 || spec.strides[0].word() == spec.shape[1].word());
+  }
+
+  detail::ContentStamp stamp_;
+  Tensor whole_;
+  Storage storage_;
+  std::array<SymInt, 2> sizes_;
+  uint8_t rank_ = 0;
+  DType dtype_ = default_dtype;
+};
+
+}  // namespace strata::autograd

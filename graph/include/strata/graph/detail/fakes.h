@@ -1,0 +1,17 @@
+#pragma once
+
+#include <strata/core/shape_env.h>
+#include <strata/dispatch/library.h>
+
+namespace strata::detail {
+
+/// Has fakes answer calls that meet no `FakeMode`.
+void register_fake(Library& lib);
+
+/// The environment of the fakes among `args`, for a call that meets no `FakeMode`.
+[[nodiscard]] ShapeEnv shape_env_of_fakes(Arguments args);
+
+/// What a node records of `result`: the specs of its tensors, or else the value itself.
+[[nodiscard]] ResultSpec result_spec_of(const Value& result);
+
+}  // namespace strata::detail

@@ -1,0 +1,208 @@
+#include <strata/autograd/detail/stand_in.h>
+#include <strata/core/detail/fake_storage.h>
+#include <strata/graph/detail/fakes.h>
+#include <strata/modes/fake.h>
+
+#include <bit>
+
+namespace strata {
+namespace {
+
+/// " at file:line". An operator's own kernel at this key takes the place of its shape rule.
+std::string where_rule_was_registered(const Op& op) {
+  const bool has_own_kernel = op.has_kernel(Key::fake);
+  for (const Registration& line : op.registrations()) {
+    if (has_own_kernel ? line.key == Key::fake : line.subject == "shape") {
+      return fmt::format(" at {}", line.location);
+    }
+  }
+  return "";
+}
+
+class SymbolicContext final : public ShapeContext {
+ public:
+  SymbolicContext(const Op& op, const ShapeEnv& env, FakeOptions options)
+      : ShapeContext(op), env_(env), options_(options) {}
+
+  SymInt new_size(int64_t min, std::optional<int64_t> max) override {
+    if (min < 0 || min > max.value_or(min)) {
+      throw ValueError("the shape rule asked for a size between {} and {}", min,
+                       max.value_or(INT64_MAX));
+    }
+    check_allowed("size");
+    return env_.new_unbacked_int(op().full_name(), {.min = min, .max = max.value_or(INT64_MAX)});
+  }
+
+  Scalar new_number(Scalar::Kind kind) override {
+    check_allowed("number");
+    return env_.new_unbacked_number(op().full_name(), kind);
+  }
+
+ private:
+  void check_allowed(std::string_view what) const {
+    if (!options_.allows_unbacked) {
+      throw DataDependentError(
+          "the shape rule{} asked for a {} that depends on data, but this FakeMode has "
+          ".allows_unbacked = false",
+          where_rule_was_registered(op()), what);
+    }
+  }
+
+  const ShapeEnv& env_;
+  FakeOptions options_;
+};
+
+void check_writes(const Op& op, Arguments args) {
+  for (uint64_t written = op.record().written; written != 0; written &= written - 1) {
+    const auto index = static_cast<size_t>(std::countr_zero(written));
+    for_each_tensor(args.subspan(index, 1), [&](const Tensor& tensor) {
+      // A new geometry for a view of a real tensor changes nothing real.
+      if (!is_fake(tensor) ||
+          (as_fake(tensor.storage())->is_read_only && !op.has_tag(Tag::changes_metadata))) {
+        throw DataAccessError(
+            "argument '{}' is a real tensor or a view of one, which a fake call cannot write to; "
+            "pass "
+            "it to trace() as an argument, or convert it with FakeMode::from_real()",
+            op.schema().arguments[index].name);
+      }
+    });
+  }
+}
+
+/// The argument whose storage the result shares, if any.
+const Value* source_of(const Op& op, Arguments args, size_t result) {
+  if (op.has_tag(Tag::view) || op.has_tag(Tag::hides_view)) {
+    return args.data();
+  }
+  const auto index =
+      op.schema().results[result].alias ? op.schema().aliased_argument(result) : std::nullopt;
+  return index && !args[*index].tensors().empty() ? &args[*index] : nullptr;
+}
+
+Tensor make_fresh(TensorSpec spec, const ShapeEnv& env, Device device) {
+  // The tensor first, so that a bad spec gives the error that it gives a real call.
+  Tensor fresh(std::move(spec), make_fake_storage(env, INT64_MAX, device), Key::fake);
+  const SymInt extent = fresh.impl().is_contiguous && fresh.sym_storage_offset().word() == 0
+                            ? fresh.sym_numel()
+                            : fresh.spec().extent();
+  fresh.storage().impl()->bytes = extent * element_size(fresh.dtype());
+  return fresh;
+}
+
+void change_geometry(const Op& op, const Tensor& tensor, TensorSpec spec) {
+  if (!op.functional_form()) {  // Not a view, so it may take more memory, as `resize_` does.
+    const Tensor trial(spec, Storage::placeholder(INT64_MAX));
+    tensor.storage().grow(spec.extent() * element_size(spec.dtype));
+  }
+  tensor.rebind(std::move(spec), tensor.storage());
+}
+
+ResultSpecs describe_results(ShapeContext& context, Arguments args) {
+  const Op& op = context.op();
+  const std::vector<Parameter>& declared = op.schema().results;
+  // An operator that only writes has nothing for a rule to describe.
+  if (op.has_shape_rule() || !std::ranges::all_of(declared, &Parameter::is_written) ||
+      op.has_tag(Tag::changes_metadata)) {
+    return op.result_specs(context, args);
+  }
+  return ResultSpecs(declared.size());
+}
+
+Values call_without_mode(const Op& op, Arguments args) {
+  return FakeMode(detail::shape_env_of_fakes(args)).handle(op, args);
+}
+
+}  // namespace
+
+ShapeEnv detail::shape_env_of_fakes(Arguments args) {
+  std::optional<ShapeEnv> env;
+  for_each_tensor(args, [&](const Tensor& tensor) {
+    if (!env && is_fake(tensor)) {
+      env = as_fake(tensor.storage())->env;
+    }
+  });
+  return env ? *env : ShapeEnv();
+}
+
+FakeMode::FakeMode(ShapeEnv env, FakeOptions options)
+    : Mode(Key::fake), env_(std::move(env)), options_(options) {}
+
+FakeMode::~FakeMode() = default;
+
+Values FakeMode::handle(const Op& op, Arguments args) { return handle(op, args, describe_results); }
+
+Values FakeMode::handle(const Op& op, Arguments args, const ShapeRule& rule) {
+  check_writes(op, args);
+  const std::vector<Parameter>& declared = op.schema().results;
+  SymbolicContext context(op, env_, options_);
+  ResultSpecs specs = rule(context, args);
+  if (specs.size() != declared.size()) {
+    throw DispatchError("the shape rule describes {} results, but there are {}", specs.size(),
+                        declared.size());
+  }
+  Values results;
+  for (size_t i = 0; i < specs.size(); ++i) {
+    results.push_back(make_result(op, args, i, std::move(specs[i])));
+  }
+  return results;
+}
+
+Value FakeMode::make_result(const Op& op, Arguments args, size_t index, ResultSpec spec) {
+  const Value* source = source_of(op, args, index);
+  if (source != nullptr && op.schema().results[index].is_written()) {
+    if (op.has_tag(Tag::changes_metadata)) {
+      change_geometry(op, source->as<Tensor>(), std::get<TensorSpec>(std::move(spec)));
+    }
+    return *source;
+  }
+  if (source != nullptr && op.has_tag(Tag::adopts_constant) && !is_fake(source->as<Tensor>())) {
+    source = nullptr;  // Nobody else holds the constant, so its fake may be written.
+  }
+  const auto make = [&](TensorSpec& one) {
+    return source != nullptr
+               ? Tensor(std::move(one), fake_storage_of(source->tensors()[0]), Key::fake)
+               : make_fresh(std::move(one), env_, detail::device_of_call(args));
+  };
+  if (auto* const single = std::get_if<TensorSpec>(&spec)) {
+    return make(*single);
+  }
+  if (auto* const list = std::get_if<std::vector<TensorSpec>>(&spec)) {
+    std::vector<Tensor> tensors(list->size());
+    std::ranges::transform(*list, tensors.begin(), make);
+    return tensors;
+  }
+  return std::get<Value>(std::move(spec));
+}
+
+Storage FakeMode::fake_storage_of(const Tensor& tensor) {
+  const Storage& real = tensor.storage();
+  if (is_fake(tensor)) {
+    return real;
+  }
+  auto& [kept, fake] = storages_[real.impl()];
+  if (!fake.defined()) {
+    kept = real;
+    fake = make_fake_storage(env_, real.sym_bytes(), real.device());
+    as_fake(fake)->is_read_only = true;
+  }
+  fake.grow(real.sym_bytes());
+  return fake;
+}
+
+Tensor FakeMode::convert(const Tensor& real) {
+  if (is_fake(real)) {
+    return real;
+  }
+  auto& [kept, fake] = tensors_[real.impl_or_null()];
+  if (!fake.defined()) {
+    kept = real;
+    fake = Tensor(real.spec(), fake_storage_of(real), Key::fake);
+    as_fake(fake.storage())->is_read_only = false;
+    detail::mirror_grad_state(fake, real);
+  }
+  return fake;
+}
+
+void detail::register_fake(Library& lib) { lib.fallback(Key::fake, call_without_mode); }
+
+}  // namespace strata

@@ -1,0 +1,26 @@
+#include <strata/modes/functionalize.h>
+#include <strata/transforms/detail/derivative_level.h>
+#include <strata/transforms/detail/own_kernels.h>
+
+#include "functionalize/level.h"
+
+namespace strata {
+
+Values detail::call_functionalized(const BoxedFunction& f, Arguments args,
+                                   const FunctionalizeOptions& options) {
+  return FunctionalizeLevel(options).run(f, args);
+}
+
+std::vector<Tensor> detail::call_without_writes(const FlatFunction& f,
+                                                std::span<const Tensor> inputs) {
+  const auto boxed = [&](Arguments args) { return Values{f(args[0].tensors())}; };
+  const Value all(std::vector(inputs.begin(), inputs.end()));
+  return FunctionalizeLevel({}, false).run(boxed, {&all, 1})[0].as<std::vector<Tensor>>();
+}
+
+FunctionalizeOptions detail::functionalize_options_of(const Mode& level) {
+  const auto* const own = dynamic_cast<const FunctionalizeLevel*>(&level);
+  return own != nullptr ? own->options() : FunctionalizeOptions();
+}
+
+}  // namespace strata

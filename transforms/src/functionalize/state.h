@@ -1,0 +1,64 @@
+#pragma once
+
+#include <strata/kernels/copy.h>
+
+#include "functionalize/level.h"
+
+namespace strata {
+
+/// The state of a functionalized tensor.
+struct FunctionalizeLevel::AliasState final : State {
+  [[nodiscard]] std::string describe() const override { return "functionalized"; }
+  [[nodiscard]] std::string why_no_data() const override {
+    return "it belongs to a functionalized function; use item() inside that, or return the tensor";
+  }
+
+  Tensor current(const Tensor& wrapper) override {
+    if (is_stale()) {
+      (void)clone(wrapper);  // Any call has the level, with the right modes hidden, read it afresh.
+    }
+    return value;
+  }
+  [[nodiscard]] bool requires_grad(const Tensor& wrapper) override {
+    if (leaf.defined() || !is_stale()) {
+      return (leaf.defined() ? leaf : value).requires_grad();
+    }
+    return detached ? detached->has_history() : group->requires_grad(base_for(wrapper));
+  }
+  [[nodiscard]] bool is_leaf() const override {
+    return leaf.defined() || (!is_stale() && value.is_leaf());
+  }
+  [[nodiscard]] Tensor former_leaf() const override { return leaf; }
+  [[nodiscard]] Tensor written_through() const override { return base ? base->origin : Tensor(); }
+
+  [[nodiscard]] bool is_stale() const {
+    return !value.defined() || generation != group->generation();
+  }
+
+  void set_value(Tensor latest) {
+    if (value.defined() && !leaf.defined() && value.requires_grad() && value.is_leaf()) {
+      leaf = value;
+    }
+    value = std::move(latest);
+    generation = group->generation();
+  }
+
+  /// Made on first need, since most tensors are never viewed or written.
+  const ViewBase& base_for(const Tensor& wrapper) {
+    if (!base) {
+      base = std::make_shared<const ViewBase>(ViewBase{wrapper.spec(), {}});
+    }
+    return *base;
+  }
+
+  detail::Ref<AliasGroup> group;
+  std::shared_ptr<const ViewBase> base;
+  /// That of the group when `value` was read. Unless views are removed, the value has the wrapper's
+  /// strides.
+  uint64_t generation = 0;
+  Tensor leaf;
+  /// Set for a view through which no gradient reaches the rest of the group.
+  std::shared_ptr<DetachedView> detached;
+};
+
+}  // namespace strata
