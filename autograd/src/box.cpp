@@ -1,4 +1,5 @@
 #include <strata/autograd/detail/box.h>
+#include <strata/core/shape_env.h>
 
 #include <algorithm>
 
@@ -34,25 +35,45 @@ std::optional<Dims> nested_dims(const TensorSpec& base) {
     for (int64_t& d : left) {
       if (is_known(base.strides[d] >= reach) &&
           (inner == nullptr || is_known(base.strides[d] == reach) ||
-           is_known(base.strides[d] < base.strides[*inner]))) {
+           is_known(base.strides[d] <= base.strides[*inner]))) {
         inner = &d;
       }
     }
     if (inner == nullptr) {
       return std::nullopt;
     }
-    reach = base.strides[*inner] * base.shape[*inner];
+    reach = base.strides[*inner] * sym_max(base.shape[*inner], 1);
     nested.insert(nested.begin(), *inner);
     left.erase(inner);
   }
   return nested;
 }
 
+/// The index along a dimension of an element at `distance`. A symbolic quotient may not simplify,
+/// as an empty slice further in can start one past its end. The example's index then stands in,
+/// counted from either end, if it leaves at most one stride to the dimensions further in.
+SymInt index_at(SymInt distance, SymInt stride, SymInt size) {
+  const SymInt quotient = distance / stride;
+  const std::optional<Scalar> example =
+      quotient.is_symbolic() ? example_of(quotient) : std::nullopt;
+  const std::optional<Scalar> example_size = example ? example_of(size) : std::nullopt;
+  if (example_size) {
+    const SymInt from_start = example->to_sym_int();
+    for (const SymInt index : {from_start, size - (example_size->to_sym_int() - from_start)}) {
+      if (const SymInt rest = distance - (index * stride);
+          is_known(rest >= 0) && is_known(rest <= stride)) {
+        return index;
+      }
+    }
+  }
+  return quotient;
+}
+
 /// Splits the distance between the two first elements into an index for each dimension.
 bool find_starts(const TensorSpec& base, const Dims& nested, SymInt distance, Axes& axes) {
   for (const int64_t d : nested) {
     if (!is_known(distance == 0) && is_known(base.strides[d] > 0)) {
-      axes[d].start = distance / base.strides[d];
+      axes[d].start = index_at(distance, base.strides[d], base.shape[d]);
       distance -= axes[d].start * base.strides[d];
     }
   }

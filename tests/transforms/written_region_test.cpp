@@ -75,9 +75,9 @@ TEST(WrittenRegion, FunctionalizesToIndexingThatOneCanRead) {
   EXPECT_EQ(to_string(trace(functionalize(f), ones({2, 3}))),
             "graph(arg0: float32[2, 3]):\n"
             "  select: float32[3] = aten::select.int(arg0, 0, 1)\n"
-            "  add: float32[3] = aten::add.Tensor(select, 1)\n"
+            "  add: float32[3] = aten::add.Scalar(select, 1)\n"
             "  select_scatter: float32[2, 3] = aten::select_scatter(arg0, add, 0, 1)\n"
-            "  copy_: float32[2, 3] = aten::copy_(arg0, select_scatter)\n"
+            "  copy: float32[2, 3] = aten::copy_(arg0, select_scatter)\n"
             "  return ()\n");
 }
 
