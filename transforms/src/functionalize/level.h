@@ -29,6 +29,9 @@ class FunctionalizeLevel final : public detail::Level {
 
   [[nodiscard]] FunctionalizeOptions options() const { return {.remove_views = removes_views_}; }
 
+ protected:
+  [[nodiscard]] Values values_of(Arguments args) override;
+
  private:
   struct AliasState;
 
@@ -48,7 +51,6 @@ class FunctionalizeLevel final : public detail::Level {
   [[nodiscard]] Tensor adopt(const Tensor& tensor);
   /// The argument that `wrapper` stands for, if any.
   [[nodiscard]] Tensor input_of(const Tensor& wrapper) const;
-  [[nodiscard]] Values values_of(Arguments args) override;
   /// Whether the level's own calls are recorded: whenever any call of the function might be.
   [[nodiscard]] bool records() const;
 
