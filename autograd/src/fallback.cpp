@@ -24,7 +24,7 @@ bool any_requires_grad(Arguments args) {
 }
 
 bool is_shared(const Tensor& tensor) {
-  return tensor.defined() && (!tensor.impl().is_unique() || tensor.impl().autograd);
+  return tensor.defined() && (!tensor.impl().is_unique() || tensor.impl().autograd || tensor.impl().base);
 }
 
 [[gnu::noinline]] void copy_handles(Value& result) {
@@ -70,7 +70,7 @@ void note_views(Arguments args, Arguments results, bool is_tracked) {
     }
     for_each_tensor(args, [&](const Tensor& source) {
       if (view.shares_storage(source)) {
-        note_view(view, source, is_tracked);
+        note_view(view.impl(), source.impl(), is_tracked);
       }
     });
   });
@@ -116,8 +116,8 @@ void note_views(Arguments args, Arguments results, bool is_tracked) {
   if (is_shared(view)) [[unlikely]] {
     view = view.shallow_copy();
   }
-  if (view.shares_storage(source)) {
-    note_view(view, source, detail::thread_state.grad_enabled);
+  if (view.storage() == source.storage()) {
+    note_view(view.impl(), source.impl(), detail::thread_state.grad_enabled);
   }
 }
 
@@ -128,18 +128,14 @@ Values call_pure(const Op& op, Arguments args, const detail::Table& table) {
 }
 
 void check_write(const Tensor& tensor, const Parameter& argument, bool gains_history) {
-  const History* const history = find_history(tensor);
-  if (history == nullptr) {
-    return;
-  }
-  const Tensor& base = history->base;
+  const Tensor base = base_of(tensor);
   if (is_leaf_requiring_grad(tensor) || is_leaf_requiring_grad(base)) {
     throw AutogradError(
         "argument '{}' is {}a leaf that requires grad, so it cannot be written while calls are "
         "recorded; update it under NoGradScope, or write to a clone",
         argument.name, base.defined() ? "a view of " : "");
   }
-  if (history->is_untracked_view && (gains_history || find_edge(base) != nullptr)) {
+  if (tensor.impl().is_untracked_view && (gains_history || find_edge(base) != nullptr)) {
     throw AutogradError(
         "argument '{}' is a view that was taken with grad mode off, so a write to it cannot be "
         "recorded; take the view and write to it in the same mode",
@@ -184,7 +180,7 @@ Values call_changing_metadata(const Op& op, Arguments args, const detail::Table&
     return op.call(args);
   }
   if (table.functional != nullptr && Op(*table.functional).has_tag(Tag::non_differentiable)) {
-    if (find_history(*tensor)->base.defined()) {
+    if (tensor->impl().base) {
       throw AutogradError(
           "argument '{}' is a view, which cannot leave its base's history; use detach()",
           op.schema().arguments[index].name);

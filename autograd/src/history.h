@@ -4,7 +4,6 @@
 #include <strata/core/detail/mutex.h>
 #include <strata/core/tensor.h>
 
-#include <atomic>
 #include <memory>
 #include <mutex>
 
@@ -13,26 +12,22 @@
 // A view and its base hold the same elements, so a write to one changes the history of both. The
 // base is the authority: a write to a view is recorded on the base, as a write to that `Region`,
 // and a view whose base has moved on works its own history out again, as a read of the region, when
-// it is next used.
+// it is next used. Until then it needs no `History`.
 namespace strata::autograd {
 
 struct History final : Attachment {
   [[nodiscard]] std::string describe() const override;
 
-  /// Set for a view taken with grad mode off, which never follows its base.
-  bool is_untracked_view = false;
   Edge edge;
-  /// How often `edge` has changed.
-  uint64_t changes = 0;
-  /// For a view, the first tensor in its chain, and that tensor's `changes` when `edge` was set.
-  Tensor base;
-  std::atomic<uint64_t> base_changes{0};
   std::shared_ptr<GradSlot> grad;
 };
 
 [[nodiscard]] inline History* find_history(const Tensor& tensor) {
   return static_cast<History*>(tensor.impl().autograd.get());
 }
+
+/// Undefined unless `tensor` is a view.
+[[nodiscard]] inline Tensor base_of(const Tensor& tensor) { return Tensor(tensor.impl().base); }
 
 enum class Purpose : uint8_t {
   /// To differentiate the tensor as it is now.
@@ -48,18 +43,18 @@ enum class Purpose : uint8_t {
 History& history_of(const Tensor& tensor);
 
 /// Brings the edge of a view up to date with the history of its base.
-void follow_base(const Tensor& view, History& history);
+void catch_up_with_base(const Tensor& view);
 
 /// Where the gradient of `tensor` goes, or null if it needs none or is undefined.
 [[nodiscard]] inline const Edge* find_edge(const Tensor& tensor) {
-  History* const history = tensor.defined() ? find_history(tensor) : nullptr;
-  if (history == nullptr) {
+  if (!tensor.defined()) {
     return nullptr;
   }
-  if (history->base.defined()) {
-    follow_base(tensor, *history);
+  if (tensor.impl().is_behind_base()) [[unlikely]] {
+    catch_up_with_base(tensor);
   }
-  return history->edge ? &history->edge : nullptr;
+  const History* const history = find_history(tensor);
+  return history != nullptr && history->edge ? &history->edge : nullptr;
 }
 
 [[nodiscard]] bool is_leaf_requiring_grad(const Tensor& tensor);
@@ -71,7 +66,13 @@ void set_edge(const Tensor& tensor, Edge edge);
 void note_overwrite(const Tensor& tensor, Edge edge);
 
 /// Records that `view`, whose own edge is already set, shares its elements with `source`.
-void note_view(const Tensor& view, const Tensor& source, bool is_tracked);
+inline void note_view(detail::TensorImpl& view, detail::TensorImpl& source, bool is_tracked) {
+  detail::TensorImpl& base = source.base ? *source.base : source;
+  view.history_version.store(base.history_version.load(std::memory_order_relaxed),
+                             std::memory_order_relaxed);
+  view.is_untracked_view = !is_tracked || source.is_untracked_view;
+  view.base = detail::Ref<detail::TensorImpl>::share(&base);
+}
 
 void make_leaf(const Tensor& tensor);
 

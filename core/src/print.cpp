@@ -156,10 +156,16 @@ std::string to_string(const Tensor& tensor, const detail::NumberFormat& format) 
     text += fmt::format(", {}", tensor.device());
   }
   const detail::TensorImpl& impl = tensor.impl();
-  for (const Attachment* attachment :
-       {impl.storage.impl()->attachment.get(), impl.wrapper.get(), impl.autograd.get()}) {
-    if (const std::string note = attachment != nullptr ? attachment->describe() : "";
-        !note.empty()) {
+  const auto describe = [](const detail::Ref<Attachment>& attachment) {
+    return attachment ? attachment->describe() : "";
+  };
+  std::string history = describe(impl.is_behind_base() ? impl.base->autograd : impl.autograd);
+  if (impl.is_behind_base() && !history.empty()) {
+    history = "view of a tensor that requires grad";
+  }
+  for (const std::string& note :
+       {describe(impl.storage.impl()->attachment), describe(impl.wrapper), history}) {
+    if (!note.empty()) {
       text += ", " + note;
     }
   }

@@ -134,9 +134,12 @@ void record(const Measures& measures, TensorImpl& impl) {
 }
 
 [[gnu::noinline, gnu::flatten]] void destroy_in_full(TensorImpl* impl) noexcept {
-  impl->wrapper = {};
+  if (impl->base || impl->wrapper) {
+    delete impl;
+    return;
+  }
   impl->autograd = {};
-  impl->base_keys = &impl->keys;
+  impl->history_version.store(0, std::memory_order_relaxed);
   if (!detail::keep_as_spare(impl)) {
     delete impl;
   }
@@ -162,7 +165,7 @@ void TensorImpl::operator delete(void* block, size_t bytes) noexcept {
 }
 
 [[gnu::flatten]] void TensorImpl::destroy(TensorImpl* impl) noexcept {
-  if (impl->autograd || impl->wrapper || !detail::keep_as_spare(impl)) {
+  if (impl->autograd || impl->wrapper || impl->base || !detail::keep_as_spare(impl)) {
     destroy_in_full(impl);
   }
 }

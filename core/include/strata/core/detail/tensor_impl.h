@@ -5,6 +5,8 @@
 #include <strata/core/storage.h>
 #include <strata/core/tensor_spec.h>
 
+#include <atomic>
+#include <concepts>
 #include <cstdint>
 #include <utility>
 
@@ -35,20 +37,37 @@ struct TensorImpl final : RefCounted {
 
   static void destroy(TensorImpl* impl) noexcept;
 
-  [[nodiscard]] KeySet all_keys() const { return keys | (*base_keys & Key::autograd); }
+  /// Calls on a view pass Autograd by until its base comes to require grad.
+  [[nodiscard]] KeySet all_keys() const {
+    if (base) [[unlikely]] {
+      return keys | (base->keys & Key::autograd);
+    }
+    return keys;
+  }
+
+  /// Whether it is a view whose base has had another history since its own was worked out.
+  [[nodiscard]] bool is_behind_base() const {
+    return base && !is_untracked_view &&
+           history_version.load(std::memory_order_acquire) !=
+               base->history_version.load(std::memory_order_relaxed);
+  }
 
   // Facts that follow from the spec.
   bool is_symbolic = false;
   bool is_contiguous = false;  // Left false when symbolic, since asking may record a guard.
 
+  /// Set for a view taken with grad mode off, which never follows its base.
+  bool is_untracked_view = false;
+
   KeySet keys;
-  /// For a view, the keys of its base, which the tape's record keeps alive. Calls on a view so pass
-  /// Autograd by until its base comes to require grad.
-  const KeySet* base_keys = &keys;
   SymInt numel;
   Storage storage;
   TensorSpec spec;
 
+  /// For a floating view, the first tensor in its chain. It is all that most views need of the tape.
+  Ref<TensorImpl> base;
+  /// How often the history has changed. For a view, that of its base when its own was worked out.
+  std::atomic<uint64_t> history_version{0};
   /// The tape's record of this very tensor.
   Ref<Attachment> autograd;
   /// The state of a fake or wrapper tensor. Shallow copies share it, so it is also their identity.
