@@ -1,4 +1,3 @@
-#include <fmt/ranges.h>
 #include <strata/dispatch/value_tree.h>
 
 #include <algorithm>
@@ -7,151 +6,185 @@
 namespace strata {
 namespace {
 
-using TreeKind = ValueTree::Kind;
+using TreeKind = TreeStructure::Kind;
 
-std::string text_of(const ValueTree& tree, bool shows_leaves) {
-  if (tree.kind() == TreeKind::leaf) {
-    return shows_leaves ? to_string(tree.value()) : "*";
+void check_boxed(const TreeStructure& node) {
+  if (node.kind != TreeKind::tuple && node.kind != TreeKind::list && node.kind != TreeKind::map &&
+      (node.kind != TreeKind::leaf || !node.children.empty())) {
+    throw ValueError(
+        "a ValueTree is made of tuples, lists, maps and leaves, but was given {} items "
+        "of another kind",
+        node.children.size());
   }
-  std::vector<std::string> items;
-  for (const ValueTree& item : tree.items()) {
-    const std::string text = text_of(item, shows_leaves);
-    items.push_back(tree.kind() == TreeKind::map
-                        ? fmt::format("'{}': {}", tree.keys()[items.size()], text)
-                        : text);
+  if (node.keys.size() != (node.kind == TreeKind::map ? node.children.size() : 0)) {
+    throw ValueError(
+        "a container of {} items was given {} keys; a map needs one for each, and a tuple or a "
+        "list none",
+        node.children.size(), node.keys.size());
   }
-  const std::string_view brackets = tree.kind() == TreeKind::tuple  ? "()"
-                                    : tree.kind() == TreeKind::list ? "[]"
-                                                                    : "{}";
-  return fmt::format("{}{}{}", brackets[0], fmt::join(items, ", "), brackets[1]);
+  std::set<std::string_view> seen;
+  for (const std::string& key : node.keys) {
+    if (!seen.insert(key).second) {
+      throw ValueError("the key {:?} is given twice", key);
+    }
+  }
+  std::ranges::for_each(node.children, check_boxed);
 }
 
-void add_paths(const ValueTree& tree, const std::string& prefix, std::vector<std::string>& paths) {
-  if (tree.kind() == TreeKind::leaf) {
-    paths.push_back(prefix);
-  }
-  for (size_t i = 0; i < tree.items().size(); ++i) {
-    add_paths(tree.items()[i],
-              tree.kind() == TreeKind::map ? fmt::format("{}['{}']", prefix, tree.keys()[i])
-                                           : fmt::format("{}[{}]", prefix, i),
-              paths);
-  }
-}
-
-bool add_leaves(const ValueTree& tree, const ValueTree& model, Values& leaves) {
-  if (tree.kind() != model.kind() || tree.items().size() != model.items().size()) {
+bool add_leaves(const ValueTree& tree, const TreeStructure& model, Values& leaves) {
+  if (tree.kind() != model.kind || tree.size() != model.children.size()) {
     return false;
   }
   if (tree.kind() == TreeKind::leaf) {
     leaves.push_back(tree.value());
   }
-  for (size_t i = 0; i < model.items().size(); ++i) {
-    const size_t own = tree.kind() != TreeKind::map || tree.keys()[i] == model.keys()[i]
+  const std::vector<ValueTree> items = tree.items();
+  for (size_t i = 0; i < items.size(); ++i) {
+    const size_t own = tree.kind() != TreeKind::map || tree.keys()[i] == model.keys[i]
                            ? i
-                           : std::ranges::find(tree.keys(), model.keys()[i]) - tree.keys().begin();
-    if (own == tree.items().size() || !add_leaves(tree.items()[own], model.items()[i], leaves)) {
+                           : std::ranges::find(tree.keys(), model.keys[i]) - tree.keys().begin();
+    if (own == items.size() || !add_leaves(items[own], model.children[i], leaves)) {
       return false;
     }
   }
   return true;
 }
 
-/// `tree` with `leaves` from `next` on, and None once they run out.
-ValueTree refill(const ValueTree& tree, Arguments leaves, size_t& next) {
-  if (tree.kind() == TreeKind::leaf) {
-    return ++next <= leaves.size() ? ValueTree(leaves[next - 1]) : ValueTree();
+void assign_leaf_kinds(TreeStructure& node, Arguments& leaves) {
+  if (node.kind == TreeKind::leaf) {
+    node.kind = leaves[0].is_tensor() ? TreeKind::tensor
+                : leaves[0].is_none() ? TreeKind::none
+                                      : TreeKind::constant;
+    leaves = leaves.subspan(1);
   }
-  std::vector<ValueTree> items;
-  items.reserve(tree.items().size());
-  for (const ValueTree& item : tree.items()) {
-    items.push_back(refill(item, leaves, next));
+  for (TreeStructure& child : node.children) {
+    assign_leaf_kinds(child, leaves);
   }
-  return {tree.kind(), std::move(items), tree.keys(), tree.origin()};
 }
 
 }  // namespace
 
-ValueTree::ValueTree(TreeKind kind, std::vector<ValueTree> items, std::vector<std::string> keys,
-                     Origin origin)
-    : kind_(kind), items_(std::move(items)), keys_(std::move(keys)), origin_(std::move(origin)) {
-  if (kind == TreeKind::leaf || keys_.size() != (kind == TreeKind::map ? items_.size() : 0)) {
-    throw ValueError(
-        "a container of {} items was given {} keys; a map needs one for each, and a tuple or a "
-        "list none",
-        items_.size(), keys_.size());
+const Tensor& detail::placeholder_leaf() {
+  static const Tensor& leaf = *new Tensor(TensorSpec({0}, default_dtype), Storage::placeholder(0));
+  return leaf;
+}
+
+struct ValueTree::Contents {
+  Contents(TreeStructure whole, Values all) : structure(std::move(whole)), leaves(std::move(all)) {}
+
+  TreeStructure structure;
+  Values leaves;
+};
+
+ValueTree::ValueTree(TreeStructure structure, Values leaves)
+    : contents_(std::make_shared<const Contents>(std::move(structure), std::move(leaves))),
+      node_(&contents_->structure),
+      leaves_(contents_->leaves) {
+  check_boxed(*node_);
+  detail::check_leaf_count(leaves_.size(), node_->leaf_count());
+}
+
+ValueTree::ValueTree(TreeKind kind, const std::vector<ValueTree>& items,
+                     std::vector<std::string> keys, Origin origin) {
+  TreeStructure container{.kind = kind, .keys = std::move(keys), .origin = std::move(origin)};
+  Values all;
+  for (const ValueTree& item : items) {
+    container.children.push_back(detail::box_tree(item, all));
   }
-  std::set<std::string_view> seen;
-  for (const std::string& key : keys_) {
-    if (!seen.insert(key).second) {
-      throw ValueError("the key {:?} is given twice", key);
-    }
+  *this = ValueTree(std::move(container), std::move(all));
+}
+
+const TreeStructure& ValueTree::structure() const {
+  static const TreeStructure& one_leaf = *new TreeStructure{.kind = TreeKind::leaf};
+  return contents_ ? *node_ : one_leaf;
+}
+
+Arguments ValueTree::own_leaves() const {
+  static const Value& none = *new Value;
+  return contents_ ? leaves_ : Arguments(&none, 1);
+}
+
+ValueTree ValueTree::subtree(size_t position, size_t earlier) const {
+  ValueTree item = *this;
+  item.node_ = &node_->children[position];
+  item.leaves_ = leaves_.subspan(earlier, item.node_->leaf_count());
+  return item;
+}
+
+std::vector<ValueTree> ValueTree::items() const {
+  std::vector<ValueTree> all;
+  all.reserve(size());
+  for (size_t earlier = 0; all.size() < size(); earlier += all.back().leaves_.size()) {
+    all.push_back(subtree(all.size(), earlier));
   }
+  return all;
 }
 
 const Value& ValueTree::value() const {
-  if (kind_ != TreeKind::leaf) {
+  if (kind() != TreeKind::leaf) {
     throw TypeError("expected one value, but got {}; pick one with [], or convert it with as<T>()",
                     *this);
   }
-  return value_;
+  return own_leaves()[0];
 }
 
-const ValueTree& ValueTree::operator[](size_t position) const {
-  if (position >= items_.size()) {
+ValueTree ValueTree::operator[](size_t position) const {
+  if (position >= size()) {
     throw IndexError("there is no item {} in {}", position, *this);
   }
-  return items_[position];
+  size_t earlier = 0;
+  for (size_t i = 0; i < position; ++i) {
+    earlier += node_->children[i].leaf_count();
+  }
+  return subtree(position, earlier);
 }
 
-const ValueTree& ValueTree::operator[](std::string_view key) const {
-  const auto found = std::ranges::find(keys_, key);
-  if (found == keys_.end()) {
+ValueTree ValueTree::operator[](std::string_view key) const {
+  const auto found = std::ranges::find(keys(), key);
+  if (found == keys().end()) {
     throw IndexError("there is no key '{}' in {}", key, *this);
   }
-  return items_[found - keys_.begin()];
+  return (*this)[static_cast<size_t>(found - keys().begin())];
 }
 
-Values ValueTree::leaves() const { return leaves_as_in(*this).value(); }
+ValueTree ValueTree::with_leaves(Arguments leaves) const { return {structure(), Values(leaves)}; }
 
-std::vector<std::string> ValueTree::paths() const {
-  std::vector<std::string> paths;
-  add_paths(*this, "", paths);
-  return paths;
-}
-
-ValueTree ValueTree::with_leaves(Arguments leaves) const {
-  size_t count = 0;
-  ValueTree tree = refill(*this, leaves, count);
-  detail::check_leaf_count(leaves.size(), count);
-  return tree;
-}
-
-ValueTree ValueTree::structure() const {
-  size_t count = 0;
-  return refill(*this, {}, count);
-}
+ValueTree ValueTree::without_leaves() const { return {structure(), Values(own_leaves().size())}; }
 
 std::optional<Values> ValueTree::leaves_as_in(const ValueTree& model) const {
-  Values leaves;
-  return add_leaves(*this, model, leaves) ? std::optional(std::move(leaves)) : std::nullopt;
+  if (structure() == model.structure()) {
+    return leaves();
+  }
+  Values reordered;
+  return add_leaves(*this, model.structure(), reordered) ? std::optional(std::move(reordered))
+                                                         : std::nullopt;
+}
+
+TreeStructure ValueTree::typed_structure() const {
+  TreeStructure typed = structure();
+  Arguments rest = own_leaves();
+  assign_leaf_kinds(typed, rest);
+  return typed;
 }
 
 void ValueTree::require_items(std::optional<size_t> count) const {
-  if (kind_ == TreeKind::leaf || count.value_or(items_.size()) != items_.size()) {
+  if (kind() == TreeKind::leaf || count.value_or(size()) != size()) {
     throw TypeError("expected {} items, but got {}", count ? std::to_string(*count) : "a list of",
                     *this);
   }
 }
 
 void ValueTree::require_keys(std::optional<size_t> count) const {
-  if (kind_ != TreeKind::map) {
+  if (kind() != TreeKind::map) {
     throw TypeError("expected a map, but got {}", *this);
   }
   require_items(count);
 }
 
-std::string to_string(const ValueTree& tree) { return text_of(tree, true); }
-
-std::string structure_text(const ValueTree& tree) { return text_of(tree, false); }
+std::string to_string(const ValueTree& tree) {
+  const Values leaves = tree.leaves();
+  size_t next = 0;
+  return to_string(tree.structure(), [&] { return to_string(leaves[next++]); });
+}
 
 }  // namespace strata

@@ -1,4 +1,4 @@
-#include <strata/core/detail/mask_stream.h>
+#include <strata/core/dropout_stream.h>
 #include <strata/distributed/world.h>
 #include <unistd.h>
 
@@ -70,13 +70,13 @@ World::World(const WorldOptions& options) {
     throw;
   }
   current_communicator = &state_->communicator;
-  strata::detail::mask_stream() = options.same_dropout_masks ? 0 : static_cast<uint64_t>(rank());
+  set_dropout_stream(options.same_dropout_masks ? 0 : static_cast<uint64_t>(rank()));
 }
 
 World::~World() {
   const std::scoped_lock lock(membership_mutex);
   current_communicator = nullptr;
-  strata::detail::mask_stream() = 0;
+  set_dropout_stream(0);
   state_->communicator.leave(std::uncaught_exceptions() > state_->exceptions_before);
   state_.reset();
 }

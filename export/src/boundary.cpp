@@ -168,7 +168,7 @@ Values Boundary::leaves_of(const ValueTree& given) const {
   if (!leaves) {
     throw GuardError(
         "the program was exported for the (positional, keyword) inputs {}, but was given {}",
-        structure_text(inputs), structure_text(given));
+        inputs.structure(), given.structure());
   }
   return std::move(*leaves);
 }
@@ -195,7 +195,7 @@ Boundary boundary_of(const ExportedProgram& program) {
       .inputs = program.modules[0].calls[0].inputs};
   if (boundary.first_input + boundary.inputs.leaves().size() != program.graph.inputs().size()) {
     throw ExportError("the inputs of the root module, {}, do not match those of the graph",
-                      structure_text(boundary.inputs));
+                      boundary.inputs.structure());
   }
   for (const OutputSpec& output : program.signature.outputs) {
     if (output.kind == OutputSpec::Kind::input_mutation) {

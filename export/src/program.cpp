@@ -2,7 +2,7 @@
 #include <strata/autograd/grad_mode.h>
 #include <strata/export/program.h>
 #include <strata/graph/detail/numbers.h>
-#include <strata/graph/detail/printable.h>
+#include <strata/graph/printable.h>
 
 #include <algorithm>
 #include <array>
@@ -83,7 +83,7 @@ ValueTree results_tree(const ExportedProgram& program, Arguments results) {
     return outputs;
   }
   return std::pair(std::move(outputs),
-                   ValueTree(ValueTree::Kind::map, std::move(gradients), std::move(targets)));
+                   ValueTree(ValueTree::Kind::map, gradients, std::move(targets)));
 }
 
 }  // namespace
@@ -195,9 +195,7 @@ const Tensor& ExportedProgram::tensor_for(const InputSpec& input) const {
 
 std::string to_string(const ExportedProgram& program) {
   std::string text = to_string(program.graph) + "inputs:\n";
-  const auto add_line = [&](std::string_view line) {
-    text += "  " + detail::printable(line) + '\n';
-  };
+  const auto add_line = [&](std::string_view line) { text += "  " + printable(line) + '\n'; };
   for (const InputSpec& input : program.signature.inputs) {
     const bool shows_path = !input.path.empty() && input.path != input.name;
     add_line(fmt::format("{}: {}{}{}", input.name, input.is_persistent ? "" : "non-persistent ",

@@ -101,12 +101,12 @@ void check_outputs(const ExportedProgram& program) {
   }
   if (const ValueTree& tree = program.modules[0].calls[0].outputs; tree.leaves().size() != users) {
     throw ExportError("the root module returns {}, but the signature has {} outputs for the user",
-                      structure_text(tree), users);
+                      tree.structure(), users);
   }
 }
 
 bool is_pair_of_inputs(const ValueTree& inputs) {
-  return inputs.items().size() == 2 && inputs[0].kind() == ValueTree::Kind::tuple &&
+  return inputs.size() == 2 && inputs[0].kind() == ValueTree::Kind::tuple &&
          inputs[1].kind() == ValueTree::Kind::map;
 }
 

@@ -1,6 +1,6 @@
 #include <fmt/ranges.h>
-#include <strata/graph/detail/printable.h>
 #include <strata/graph/graph.h>
+#include <strata/graph/printable.h>
 
 #include <algorithm>
 
@@ -8,8 +8,6 @@
 
 namespace strata {
 namespace {
-
-using detail::printable;
 
 std::string spec_text(const TensorSpec& spec) {
   return fmt::format("{}{}", spec.dtype, spec.shape);

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
-#include <strata/graph/detail/printable.h>
+#include <strata/graph/printable.h>
 
-namespace strata::detail {
+namespace strata {
 
 std::string printable(std::string_view text, bool keeps_lines) {
   // fmt knows what can be printed. Its escapes for quotes and backslashes are not wanted here.
@@ -19,4 +19,4 @@ std::string printable(std::string_view text, bool keeps_lines) {
   return plain;
 }
 
-}  // namespace strata::detail
+}  // namespace strata

@@ -71,7 +71,7 @@ class Recomputation final : public Pullback {
   Recomputation(BackwardRule rule, const Op& op, VjpContext& context, Arguments args,
                 const Tensor& draws)
       : rule_(std::move(rule)),
-        args_(map_tensors(args, [](const Tensor&) { return detail::blank_leaf(); })),
+        args_(map_tensors(args, [](const Tensor&) { return detail::placeholder_leaf(); })),
         draws_(context.save(draws)) {
     for (size_t i = 0; i < args.size(); ++i) {
       for (const Tensor& tensor : args[i].tensors()) {

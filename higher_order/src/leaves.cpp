@@ -46,8 +46,8 @@ OperandNames argument_names(std::initializer_list<std::string_view> roots,
                             TreeStructure arguments) {
   return [roots = std::vector(roots), arguments = std::move(arguments)](size_t leaf) {
     size_t argument = 0;
-    for (; leaf >= leaf_count(arguments.children.at(argument)); ++argument) {
-      leaf -= leaf_count(arguments.children[argument]);
+    for (; leaf >= arguments.children.at(argument).leaf_count(); ++argument) {
+      leaf -= arguments.children[argument].leaf_count();
     }
     const std::string path = arguments.children[argument].paths()[leaf];
     return argument < roots.size() ? fmt::format("{}{}", roots[argument], path)
@@ -65,14 +65,6 @@ void require_tensors(std::string_view root, const TreeStructure& tree) {
     throw TypeError("{}{} is not a tensor; make it one with tensor(), or keep it outside", root,
                     others[0]);
   }
-}
-
-size_t leaf_count(const TreeStructure& tree) {
-  size_t count = tree.kind == Kind::tensor ? 1 : 0;
-  for (const TreeStructure& child : tree.children) {
-    count += leaf_count(child);
-  }
-  return count;
 }
 
 SymInt common_length(std::span<const Tensor> xs, int64_t dim, const OperandNames& names) {

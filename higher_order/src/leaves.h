@@ -1,7 +1,7 @@
 #pragma once
 
+#include <strata/dispatch/detail/flat_call.h>
 #include <strata/higher_order/body.h>
-#include <strata/higher_order/detail/tree_call.h>
 
 #include <initializer_list>
 #include <string>
@@ -23,8 +23,6 @@ namespace strata::detail {
 
 /// Throws TypeError for a leaf that is neither a tensor nor null.
 void require_tensors(std::string_view root, const TreeStructure& tree);
-
-[[nodiscard]] size_t leaf_count(const TreeStructure& tree);
 
 /// The size that all of `xs` have along `dim`. Throws if there is none.
 [[nodiscard]] SymInt common_length(std::span<const Tensor> xs, int64_t dim = 0,

@@ -1,5 +1,7 @@
 #include <fcntl.h>
 #include <strata/io/detail/atomic_file.h>
+#include <strata/io/detail/file_errors.h>
+#include <strata/io/text_file.h>
 
 #include <atomic>
 #include <cerrno>
@@ -145,3 +147,11 @@ void AtomicFile::commit() {
 }
 
 }  // namespace strata::detail
+
+void strata::save_text(const std::string& path, std::string_view text) {
+  detail::with_file("write", path, [&] {
+    detail::AtomicFile file(path);
+    file.write(text);
+    file.commit();
+  });
+}

@@ -20,16 +20,20 @@ ModuleObserver* observer_of_trees(const nn::AnyModule& module) {
 }
 
 ValueTree positional_arguments(const ValueTree& inputs) {
+  if (inputs[1].size() == 0) {
+    return inputs[0];
+  }
   std::vector<ValueTree> arguments = inputs[0].items();
-  arguments.insert(arguments.end(), inputs[1].items().begin(), inputs[1].items().end());
-  return {ValueTree::Kind::tuple, std::move(arguments)};
+  const std::vector<ValueTree> keywords = inputs[1].items();
+  arguments.insert(arguments.end(), keywords.begin(), keywords.end());
+  return {ValueTree::Kind::tuple, arguments};
 }
 
 void throw_cannot_forward(const nn::AnyModule& module, const ValueTree& arguments) {
   throw TypeError(
       "a {} cannot be called with {}: it has no public forward() that takes {} trees and returns "
       "one",
-      module.type_name(), arguments, arguments.items().size());
+      module.type_name(), arguments, arguments.size());
 }
 
 }  // namespace strata::detail

@@ -5,7 +5,7 @@
 #include <strata/export/plans.h>
 #include <strata/export/pt2.h>
 #include <strata/export/unflatten.h>
-#include <strata/graph/detail/printable.h>
+#include <strata/graph/printable.h>
 #include <strata/graph/subgraph.h>
 #include <strata/kernels/factories.h>
 
@@ -121,7 +121,7 @@ void try_program(std::string_view bytes) {
   }
   std::string text;
   succeeds([&] { text = to_string(program) + to_dot(program.graph); });
-  require(detail::printable(text, /*keeps_lines=*/true) == text, "names stay text");
+  require(printable(text, /*keeps_lines=*/true) == text, "names stay text");
   succeeds([&] { (void)unflatten(program).state_dict(); });
   if (!has_idle_body(program.graph)) {
     succeeds([&] { run(program); });

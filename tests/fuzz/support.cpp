@@ -1,7 +1,7 @@
 #include "support.h"
 
 #include <strata/core/error.h>
-#include <strata/graph/detail/printable.h>
+#include <strata/graph/printable.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -31,7 +31,7 @@ std::span<const std::byte> storage_bytes(const Tensor& tensor) {
 
 void require(bool holds, std::string_view invariant) {
   if (!holds) {
-    fmt::print(stderr, "this does not hold: {}\n", detail::printable(invariant));
+    fmt::print(stderr, "this does not hold: {}\n", printable(invariant));
     std::abort();
   }
 }
@@ -109,7 +109,7 @@ void try_loading(std::string_view bytes, const std::function<TensorMap(const std
   try {
     tensors = load(file.path());
   } catch (const IoError& error) {
-    require(detail::printable(error.what()) == error.what(), "an error can be printed");
+    require(printable(error.what()) == error.what(), "an error can be printed");
   }
   for (const auto& [name, tensor] : tensors) {
     read_elements(tensor);

@@ -67,7 +67,7 @@ TEST(Batching, PerSampleGradientsNeedNoLoopForAnyBatchSize) {
   const auto per_sample = vmap(grad(loss), {.in_dims = {none, 0, 0}});
   const Tensor weight = randn({3, 4});
   const auto traced = trace({.symbolic = true}, per_sample, weight, randn({6, 4}), randint(3, {6}));
-  const int64_t loops = detail::looped_call_count();
+  const int64_t loops = looped_call_count();
   for (const int64_t count : {0, 1, 5}) {
     const Tensor xs = randn({count, 4});
     const Tensor labels = randint(3, {count});
@@ -80,7 +80,7 @@ TEST(Batching, PerSampleGradientsNeedNoLoopForAnyBatchSize) {
       EXPECT_THAT(traced(weight, xs, labels), IsClose(grads));
     }
   }
-  EXPECT_EQ(detail::looped_call_count(), loops);
+  EXPECT_EQ(looped_call_count(), loops);
 }
 
 TEST(ForwardRules, IntegersJoinedToFloatsHaveNoTangent) {

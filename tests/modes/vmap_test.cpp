@@ -157,7 +157,7 @@ TEST(Vmap, OfGradGivesPerSampleGradientsWithoutALoop) {
   const Tensor x = randn({5, 4});
   const Tensor labels = randint(3, {5});
   const auto per_sample = vmap(grad(loss), {.in_dims = {none, 0, 0}});
-  const int64_t loops = detail::looped_call_count();
+  const int64_t loops = looped_call_count();
   const auto traced =
       trace({.symbolic = true}, per_sample, params, x.slice(0, 0, 2), labels.slice(0, 0, 2));
   SchemaCheckMode checker;
@@ -169,7 +169,7 @@ TEST(Vmap, OfGradGivesPerSampleGradientsWithoutALoop) {
       EXPECT_THAT(grads[1][i], IsClose(one[1]));
     }
   }
-  EXPECT_EQ(detail::looped_call_count(), loops);
+  EXPECT_EQ(looped_call_count(), loops);
 }
 
 TEST(Vmap, ComposesWithTheTapeFakesAndGraphs) {

@@ -49,7 +49,7 @@ std::vector<Check> checks_that_apply(const OpEntry& entry) {
 }
 
 TEST_P(BuiltinEntry, PassesOpcheck) {
-  const int64_t looped = detail::looped_call_count();
+  const int64_t looped = looped_call_count();
   const OpcheckReport report = opcheck(entry());
   EXPECT_THAT(report, Passes());
   for (const Check check : checks_that_apply(entry())) {
@@ -57,7 +57,7 @@ TEST_P(BuiltinEntry, PassesOpcheck) {
         << to_string(check) << " was skipped, as " << report[check].detail;
   }
   if (!get_op(GetParam()).has_tag(Tag::data_dependent)) {
-    EXPECT_EQ(detail::looped_call_count(), looped) << "it needs a batch rule";
+    EXPECT_EQ(looped_call_count(), looped) << "it needs a batch rule";
   }
 }
 

@@ -98,8 +98,7 @@ bool have_same_edges(const ExportedProgram& a, const ExportedProgram& b) {
             constant_key(entry.second) == constant_key(other->second));
   };
   return a.signature.inputs == b.signature.inputs &&
-         structure_text(a.modules[0].calls[0].outputs) ==
-             structure_text(b.modules[0].calls[0].outputs) &&
+         a.modules[0].calls[0].outputs.structure() == b.modules[0].calls[0].outputs.structure() &&
          std::ranges::all_of(a.constants, is_same_constant);
 }
 

@@ -101,7 +101,7 @@ class Export {
       watch_.finish();
       program_.modules = std::move(recorder.entries());
     }
-    program_.modules[0].calls = {{.inputs = examples.structure(), .outputs = outputs_}};
+    program_.modules[0].calls = {{.inputs = examples.without_leaves(), .outputs = outputs_}};
     const CleanStateScope clean;
     assemble(program_, options_.functional, assigned_);
     adopt_bodies(program_);
@@ -174,7 +174,7 @@ class Export {
     const ModeScope keeping(modes_);
     const auto step = [&](Arguments inputs) {
       const ValueTree outputs = forward(examples.with_leaves(inputs));
-      outputs_ = outputs.structure();
+      outputs_ = outputs.without_leaves();
       Values results = outputs.leaves();
       program_.signature.outputs.resize(results.size());
       if (options_.loss) {

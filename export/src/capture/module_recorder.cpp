@@ -126,7 +126,7 @@ ValueTree ModuleRecorder::call(const nn::AnyModule& module, const ValueTree& inp
   Values args = inputs.leaves();
   const size_t index = calls.size();
   const ModuleFrame frame{entry.path, entry.type, std::ssize(calls)};
-  calls.push_back({.inputs = inputs.structure(),
+  calls.push_back({.inputs = inputs.without_leaves(),
                    .outputs = {},
                    .arguments = {operands_for(args, [](const Port&) { return true; }), frame,
                                  CallOperands::Side::arguments},
@@ -150,7 +150,7 @@ ValueTree ModuleRecorder::call(const nn::AnyModule& module, const ValueTree& inp
   const ObservedCall entered(module);
   const ValueTree outputs = forward(inputs.with_leaves(args));
   Values results = outputs.leaves();
-  calls[index].outputs = outputs.structure();
+  calls[index].outputs = outputs.without_leaves();
   for (size_t i = 0; i < given.size(); ++i) {
     const auto& [memory, version] = given[i];
     has_written_argument_ = has_written_argument_ || memory.version() != version ||

@@ -84,7 +84,7 @@ ValueTree tree_from(const Json& spec, const Json* named_tuples) {
     keys.clear();
   }
   const bool is_plain = type == plain_type(kind) && !has_other_keys;
-  return {kind, std::move(items), std::move(keys),
+  return {kind, items, std::move(keys),
           is_plain ? ValueTree::Origin() : ValueTree::Origin{type, spec["context"].dump()}};
 }
 

@@ -49,8 +49,8 @@ std::string body_text(const Subgraph& body) {
 }  // namespace
 
 std::string equivalence_key(const Routine& routine) {
-  std::string key =
-      structure_text(routine.inputs) + structure_text(routine.outputs) + routine.deferred_write;
+  std::string key = to_string(routine.inputs.structure()) + to_string(routine.outputs.structure()) +
+                    routine.deferred_write;
   std::unordered_map<const Node*, size_t> positions;
   for (const Node* const node : routine.graph.nodes()) {
     positions.emplace(node, positions.size());

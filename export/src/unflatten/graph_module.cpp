@@ -153,8 +153,8 @@ class Host final : public detail::AdaptingHost {
         replaced.is_preserved ? outputs.leaves_as_in(replaced.outputs) : outputs.leaves();
     if (!results || results->size() != node.results().size()) {
       throw nn::ModuleError("the {} that has replaced '{}' returned {}, but must return {}",
-                            module.type_name(), node.target(), structure_text(outputs),
-                            structure_text(replaced.outputs));
+                            module.type_name(), node.target(), outputs.structure(),
+                            replaced.outputs.structure());
     }
     for (size_t i = 0; i < results->size(); ++i) {
       Value& result = (*results)[i];

@@ -11,7 +11,7 @@ using Kind = TreeStructure::Kind;
 bool align(const TreeStructure& model, const TreeStructure& given, std::span<const Tensor>& leaves,
            std::vector<Tensor>& aligned) {
   if (given.kind == Kind::none) {
-    aligned.resize(aligned.size() + model.paths().size());
+    aligned.resize(aligned.size() + model.leaf_count());
     return true;
   }
   if (given.kind != model.kind || given.keys != model.keys) {
@@ -121,11 +121,6 @@ std::vector<Tensor> align_leaves(const TreeStructure& model, const TreeStructure
     throw ValueError("the hand-written rule returned {}, but should return {}", given, model);
   }
   return aligned;
-}
-
-const Tensor& blank_leaf() {
-  static const Tensor& blank = *new Tensor(TensorSpec({0}, default_dtype), Storage::placeholder(0));
-  return blank;
 }
 
 }  // namespace detail

@@ -106,9 +106,9 @@ Tensors backward(Arguments args, std::span<const Tensor> grads, std::span<const 
 Duals forward(Arguments args, const Duals& all) {
   const CheckpointCall call(args);
   const auto body = [&](const Duals& operands) { return push_forward(call.body, operands); };
-  TreeCallOf<decltype(body), Duals> trees(all.slice(0, call.operands.size()));
+  FlatCallOf<decltype(body), Duals> trees(all.slice(0, call.operands.size()));
   const Tensors leaves =
-      call_operator(trees.bind(body).run, trees.inputs().leaves, call.draws, call.keeps_draws);
+      call_operator(trees.over_tensors(body).run, trees.leaves(), call.draws, call.keeps_draws);
   const size_t count = leaves.size() - (call.keeps_draws ? 1 : 0);
   return joined(trees.rebuild(slice_of(leaves, 0, count)),
                 Duals{slice_of(leaves, count), Tensors(leaves.size() - count)});
@@ -157,8 +157,8 @@ Tensors replay_draws(const Tensor& draws, const std::function<Tensors()>& f) {
   if (!draws.defined()) {
     return f();
   }
-  TreeCall<Tensors> trees;
-  return trees.rebuild(call_operator(trees.bind(f).run, {}, draws, false));
+  FlatCall<Tensors> trees;
+  return trees.rebuild(call_operator(trees.over_tensors(f).run, {}, draws, false));
 }
 
 Tensors checkpoint_trees(const TreeFunction& f, const FlatTrees& inputs) {

@@ -54,8 +54,8 @@ struct MapCall {
 /// `map` of a function that returns a pair, whose second half is summed.
 template <class F, class Xs, class... Args>
 auto map_and_sum(const MapOptions& options, const F& f, const Xs& xs, const Args&... args) {
-  TreeCallOf<const F, Xs, Args...> call(xs, args...);
-  return call.rebuild(map_trees(call.bind(f), call.inputs(), options, true));
+  FlatCallOf<const F, Xs, Args...> call(xs, args...);
+  return call.rebuild(map_trees(call.over_tensors(f), call.flat_inputs(), options, true));
 }
 
 Tensors examples(Arguments args) {
@@ -215,7 +215,7 @@ Tensors map_trees(const TreeFunction& f, const FlatTrees& inputs, const MapOptio
     check_options(options);
     const TreeStructure& mapped = inputs.structure.children[0];
     require_tensors("xs", mapped);
-    const Tensors xs = slice_of(inputs.leaves, 0, leaf_count(mapped));
+    const Tensors xs = slice_of(inputs.leaves, 0, mapped.leaf_count());
     const Tensors operands = slice_of(inputs.leaves, xs.size());
     const OperandNames names = argument_names({"xs"}, inputs.structure);
     // Without rows, only a capture can tell the shapes of the results.
@@ -223,7 +223,7 @@ Tensors map_trees(const TreeFunction& f, const FlatTrees& inputs, const MapOptio
 
     ResultCheck check(ResultCheck::Between::iterations);
     const TensorFunction body = check.around(f);
-    const auto summed = [&] { return sums ? leaf_count(f.result().children[1]) : 0; };
+    const auto summed = [&] { return sums ? f.result().children[1].leaf_count() : 0; };
     const Tensors like = joined(row_examples(xs), operands);
     const std::optional<Captured> captured =
         has_no_rows ? capture({body}, like, names) : try_capture({body}, like, names);

@@ -144,6 +144,6 @@ BatchResult batch_without_rule(const BatchCall& call) {
   return loop(call);
 }
 
-int64_t detail::looped_call_count() { return looped_calls; }
+int64_t looped_call_count() { return looped_calls; }
 
 }  // namespace strata

@@ -51,7 +51,7 @@ AnyModule& Sequential::operator[](size_t position) const {
 ValueTree Sequential::run(const ValueTree& inputs) const {
   if (children().empty()) {
     const ValueTree arguments = detail::positional_arguments(inputs);
-    return arguments.items().size() == 1 ? arguments[0] : arguments;
+    return arguments.size() == 1 ? arguments[0] : arguments;
   }
   ValueTree result = children().front().second->call(inputs);
   for (size_t position = 1; position < size(); ++position) {

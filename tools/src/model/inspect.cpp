@@ -3,8 +3,7 @@
 #include <fmt/ranges.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/export/pt2.h>
-#include <strata/io/detail/atomic_file.h>
-#include <strata/io/detail/file_errors.h>
+#include <strata/io/text_file.h>
 #include <strata/modes/fake.h>
 #include <strata/modes/flop_counter.h>
 #include <strata/modes/memory_counter.h>
@@ -140,11 +139,7 @@ std::string interface_text(const ExportedProgram& program) {
 void inspect_model(const InspectOptions& options, std::ostream& out) {
   ExportedProgram program = load_program(options.model);
   if (!options.svg.empty()) {
-    detail::with_file("write", options.svg, [&] {
-      detail::AtomicFile file(options.svg);
-      file.write(picture_of(program));
-      file.commit();
-    });
+    save_text(options.svg, picture_of(program));
   }
   const std::string interface = interface_text(program);
   const std::string graph = options.graph ? "\nGraph\n" + to_string(program.graph) : "";

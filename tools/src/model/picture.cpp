@@ -1,7 +1,5 @@
 #include "model/picture.h"
 
-#include <strata/graph/detail/ports.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
@@ -160,11 +158,13 @@ class Picture {
     std::map<const Node*, size_t> places;
     std::map<size_t, std::set<size_t>> readers;
     for (const Row& row : rows_) {
-      detail::for_each_port(row.node->operands(), [&](const Port& port) {
-        if (const auto source = places.find(port.node); source != places.end()) {
-          readers[source->second].insert(places.size());
+      for (const Operand& operand : row.node->operands()) {
+        for (const Port& port : operand.ports()) {
+          if (const auto source = places.find(port.node); source != places.end()) {
+            readers[source->second].insert(places.size());
+          }
         }
-      });
+      }
       places.emplace(row.node, places.size());
     }
     for (auto& [source, targets] : readers) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <strata/dispatch/shape_rule.h>
-#include <strata/graph/detail/printable.h>
+#include <strata/graph/printable.h>
 
 #include <string>
 #include <string_view>
@@ -9,8 +9,6 @@
 
 // Showing what a model file holds, none of whose names is to be trusted.
 namespace strata::tools {
-
-using detail::printable;
 
 /// An error made printable. Its later lines are indented, so that none passes for other output.
 [[nodiscard]] std::string printable_error(std::string_view message);

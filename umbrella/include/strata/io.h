@@ -9,5 +9,6 @@
 #include <strata/io/recorded_call.h>
 #include <strata/io/safetensors.h>
 #include <strata/io/tensor_files.h>
+#include <strata/io/text_file.h>
 #include <strata/io/torch_weights.h>
 // IWYU pragma: end_exports

@@ -11,8 +11,10 @@
 #include <strata/core/closeness.h>
 #include <strata/core/device.h>
 #include <strata/core/device_allocator.h>
+#include <strata/core/dropout_stream.h>
 #include <strata/core/dtype.h>
 #include <strata/core/error.h>
+#include <strata/core/fork_generators.h>
 #include <strata/core/generator.h>
 #include <strata/core/half.h>
 #include <strata/core/key.h>
@@ -52,6 +54,7 @@
 #include <strata/graph/graph.h>
 #include <strata/graph/node.h>
 #include <strata/graph/passes.h>
+#include <strata/graph/printable.h>
 #include <strata/graph/subgraph.h>
 #include <strata/higher_order/body.h>
 #include <strata/higher_order/checkpoint.h>

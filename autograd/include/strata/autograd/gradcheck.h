@@ -50,11 +50,8 @@ GradcheckResult check_gradients(const FlatFunction& f, std::vector<Tensor> input
 template <class F, class... Inputs>
 [[nodiscard]] GradcheckResult gradcheck(const GradcheckOptions& options, const F& f,
                                         const Inputs&... inputs) {
-  const std::tuple<Inputs...> tree(inputs...);
-  const auto flat = [&](std::span<const Tensor> leaves) {
-    return tree_leaves(std::apply(f, tree_unflatten(tree, leaves)));
-  };
-  return detail::check_gradients(flat, tree_leaves(tree), options);
+  detail::FlatCallOf<const F, Inputs...> call(inputs...);
+  return detail::check_gradients(call.over_tensors(f).run, call.leaves(), options);
 }
 
 template <class F, class... Inputs>

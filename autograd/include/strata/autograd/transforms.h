@@ -83,12 +83,10 @@ struct Chosen<> : Chosen<0> {};
 ///     auto [dx, dw] = pullback(ones_like(y));
 template <class F, class... Primals>
 [[nodiscard]] auto vjp(const F& f, const Primals&... primals) {
-  const std::tuple<Primals...> inputs(primals...);
-  std::optional<detail::ResultTree<const F, Primals...>> last;
-  detail::FlatVjp flat =
-      detail::vjp_flat(detail::over_tensors(f, inputs, last), tree_leaves(inputs));
-  auto result = tree_unflatten(std::move(*last), flat.outputs);
-  auto pullback = [inputs, structure = tree_structure(result),
+  detail::FlatCallOf<const F, Primals...> call(primals...);
+  detail::FlatVjp flat = detail::vjp_flat(call.over_tensors(f).run, call.leaves());
+  auto result = tree_unflatten(call.skeleton(), flat.outputs);
+  auto pullback = [inputs = call.inputs(), structure = tree_structure(result),
                    flat = std::move(flat.pullback)](const decltype(result)& cotangent) {
     detail::check_same_structure(structure, tree_structure(cotangent));
     return tree_unflatten(inputs, flat(tree_leaves(cotangent)));
@@ -110,11 +108,11 @@ template <class F, class Primal>
     }
   };
   detail::check_same_structure(tree_structure(primal), tree_structure(tangent));
-  const std::tuple<Primal> inputs(primal);
-  std::optional<detail::ResultTree<decltype(of_one), Primal>> last;
-  const detail::FlatJvp flat = detail::jvp_flat(detail::over_tensors(of_one, inputs, last),
-                                                tree_leaves(primal), tree_leaves(tangent));
-  return std::pair(tree_unflatten(*last, flat.outputs), tree_unflatten(*last, flat.tangents));
+  detail::FlatCallOf<decltype(of_one), Primal> call(primal);
+  const detail::FlatJvp flat =
+      detail::jvp_flat(call.over_tensors(of_one).run, call.leaves(), tree_leaves(tangent));
+  return std::pair(tree_unflatten(call.skeleton(), flat.outputs),
+                   tree_unflatten(call.skeleton(), flat.tangents));
 }
 
 /// A function that gives the result of `f` and its gradient. `f` returns a tensor of one element,
@@ -128,12 +126,11 @@ template <size_t... Positions, class F>
     using Chosen = detail::Chosen<Positions...>;
     const std::tuple<Args...> all(args...);
     const auto of_chosen = Chosen::bind_others(f, all);
-    const auto inputs = std::make_tuple(Chosen::from(all));
-    std::optional<detail::ResultTree<const F, Args...>> last;
-    const detail::FlatVjp flat =
-        detail::vjp_flat(detail::over_tensors(of_chosen, inputs, last), tree_leaves(inputs));
-    auto gradient = tree_unflatten(std::get<0>(inputs), detail::gradient_of_first(flat));
-    return std::pair(tree_unflatten(std::move(*last), flat.outputs), std::move(gradient));
+    const auto chosen = Chosen::from(all);
+    detail::FlatCallOf<decltype(of_chosen), decltype(chosen)> call(chosen);
+    const detail::FlatVjp flat = detail::vjp_flat(call.over_tensors(of_chosen).run, call.leaves());
+    auto gradient = tree_unflatten(chosen, detail::gradient_of_first(flat));
+    return std::pair(call.rebuild(flat.outputs), std::move(gradient));
   };
 }
 

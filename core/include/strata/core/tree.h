@@ -3,6 +3,7 @@
 #include <strata/core/tensor.h>
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -15,9 +16,9 @@
 
 #pragma GCC visibility push(default)
 
-// A *tree* is a nest of tuples, pairs, arrays, vectors, string-keyed maps, optionals and opted-in
-// structs, with tensors at the leaves. Anything else in it, and any undefined tensor, is carried
-// along untouched. A struct opts in by listing its fields:
+// A *tree* is a nest of tuples, pairs, arrays, vectors, string-keyed maps, optionals, `ValueTree`s
+// and opted-in structs, with tensors at the leaves. Anything else in it, and any undefined tensor,
+// is carried along untouched. A struct opts in by listing its fields:
 //
 //     struct Layer {
 //       Tensor weight, bias;
@@ -37,21 +38,39 @@ Field(const char*, Member Owner::*) -> Field<Owner, Member>;
 
 /// The containers of a tree, with their lengths and keys, apart from its contents.
 struct TreeStructure {
-  enum class Kind : uint8_t { tensor, none, constant, tuple, list, map, record };
+  /// A `leaf` is the place of any one value, as in a `ValueTree`. A `record` is an opted-in struct.
+  enum class Kind : uint8_t { tensor, none, constant, leaf, tuple, list, map, record };
 
-  /// One path for each tensor, in leaf order: "[0].weight", "['bias']".
+  /// What PyTorch calls a container of a type of its own, kept so that it can be saved again.
+  struct Origin {
+    std::string type;
+    std::string context;
+  };
+
+  /// Of the kinds `tensor` and `leaf`.
+  [[nodiscard]] size_t leaf_count() const;
+
+  /// One for each of those, in order: "[0].weight", "['bias']".
   [[nodiscard]] std::vector<std::string> paths() const;
 
-  friend bool operator==(const TreeStructure&, const TreeStructure&) = default;
+  /// Origins are not compared.
+  friend bool operator==(const TreeStructure& a, const TreeStructure& b) {
+    return a.kind == b.kind && a.keys == b.keys && a.children == b.children;
+  }
 
   Kind kind = Kind::none;
   std::vector<TreeStructure> children = {};
   /// One for each child of a map or record.
   std::vector<std::string> keys = {};
+  Origin origin = {};
 };
 
-/// "(Tensor, [Tensor, None], {'scale': constant})"
+/// "(Tensor, [Tensor, None], {'scale': constant})". A `leaf` is a star.
 [[nodiscard]] std::string to_string(const TreeStructure& structure);
+
+/// The same, with `next_leaf()` for each `leaf` in turn.
+[[nodiscard]] std::string to_string(const TreeStructure& structure,
+                                    const std::function<std::string()>& next_leaf);
 
 namespace detail {
 
@@ -59,6 +78,10 @@ template <class T, template <class...> class Template>
 inline constexpr bool is_instance = false;
 template <template <class...> class Template, class... Args>
 inline constexpr bool is_instance<Template<Args...>, Template> = true;
+
+/// A tree whose structure is known only at run time, so that it walks itself.
+template <class T>
+concept DynamicTree = requires(const T& tree) { tree.typed_structure(); };
 
 template <class T>
 consteval TreeStructure::Kind tree_kind() {
@@ -78,6 +101,31 @@ consteval TreeStructure::Kind tree_kind() {
   } else {
     static_assert(!requires { typename T::hasher; }, "a tree needs an order: use std::map");
     return constant;
+  }
+}
+
+/// Whether `Test<Part>::value` holds for the type of each part of `T`, and for `T` itself.
+template <class T, template <class> class Test>
+consteval bool all_parts() {
+  using enum TreeStructure::Kind;
+  if constexpr (!Test<T>::value) {
+    return false;
+  } else if constexpr (is_instance<T, std::optional> || tree_kind<T>() == list) {
+    return all_parts<typename T::value_type, Test>();
+  } else if constexpr (tree_kind<T>() == map) {
+    return all_parts<typename T::mapped_type, Test>();
+  } else if constexpr (tree_kind<T>() == record) {
+    return std::apply(
+        []<class... Members>(const Field<T, Members>&...) {
+          return (all_parts<Members, Test>() && ...);
+        },
+        T::tree_fields);
+  } else if constexpr (tree_kind<T>() == tuple) {
+    return []<size_t... I>(std::index_sequence<I...>) {
+      return (all_parts<std::tuple_element_t<I, T>, Test>() && ...);
+    }(std::make_index_sequence<std::tuple_size_v<T>>());
+  } else {
+    return true;
   }
 }
 
@@ -102,6 +150,24 @@ void for_each_child(Node& node, const Visit& visit) {
   }
 }
 
+/// Calls `visit` on all that is no container: on constants and undefined tensors too.
+template <class Tree, class Visit>
+void for_each_value(Tree& tree, const Visit& visit) {
+  using enum TreeStructure::Kind;
+  using Plain = std::remove_const_t<Tree>;
+  if constexpr (DynamicTree<Plain>) {
+    tree.for_each_value(visit);
+  } else if constexpr (is_instance<Plain, std::optional>) {
+    if (tree) {
+      for_each_value(*tree, visit);
+    }
+  } else if constexpr (tree_kind<Plain>() == tensor || tree_kind<Plain>() == constant) {
+    visit(tree);
+  } else {
+    for_each_child(tree, [&](std::string_view, auto& child) { for_each_value(child, visit); });
+  }
+}
+
 void check_leaf_count(size_t given, size_t needed);
 void check_same_structure(const TreeStructure& first, const TreeStructure& other);
 
@@ -110,19 +176,13 @@ void check_same_structure(const TreeStructure& first, const TreeStructure& other
 /// Calls `visit` on each tensor, in order. It may assign to those of a mutable tree.
 template <class Tree, class Visit>
 void for_each_leaf(Tree& tree, const Visit& visit) {
-  using Plain = std::remove_const_t<Tree>;
-  if constexpr (std::is_same_v<Plain, Tensor>) {
-    if (tree.defined()) {
-      visit(tree);
+  detail::for_each_value(tree, [&]<class Leaf>(Leaf& leaf) {
+    if constexpr (std::is_same_v<std::remove_const_t<Leaf>, Tensor>) {
+      if (leaf.defined()) {
+        visit(leaf);
+      }
     }
-  } else if constexpr (detail::is_instance<Plain, std::optional>) {
-    if (tree) {
-      for_each_leaf(*tree, visit);
-    }
-  } else {
-    detail::for_each_child(tree,
-                           [&](std::string_view, auto& child) { for_each_leaf(child, visit); });
-  }
+  });
 }
 
 template <class Tree>
@@ -130,6 +190,8 @@ template <class Tree>
   using Kind = TreeStructure::Kind;
   if constexpr (std::is_same_v<Tree, Tensor>) {
     return {.kind = tree.defined() ? Kind::tensor : Kind::none};
+  } else if constexpr (detail::DynamicTree<Tree>) {
+    return tree.typed_structure();
   } else if constexpr (detail::is_instance<Tree, std::optional>) {
     return tree ? tree_structure(*tree) : TreeStructure{};
   } else {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <strata/dispatch/callable.h>
+#include <strata/dispatch/detail/flat_call.h>
 #include <strata/dispatch/detail/signature.h>
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -20,55 +22,49 @@ class ValueTree;
 
 namespace detail {
 
+/// Whether a part of a C++ tree can be put into a `ValueTree`, and made again from there.
 template <class T>
-consteval bool fits_value_tree() {
-  if constexpr (!std::is_default_constructible_v<T>) {
-    return false;
-  } else if constexpr (is_instance<T, std::optional> ||
-                       (is_instance<T, std::vector> && !std::is_same_v<T, std::vector<bool>>)) {
-    return fits_value_tree<typename T::value_type>();
-  } else if constexpr (is_instance<T, std::map>) {
-    return std::is_same_v<typename T::key_type, std::string> &&
-           fits_value_tree<typename T::mapped_type>();
-  } else if constexpr (requires { T::tree_fields; }) {
-    return std::apply(
-        []<class... Members>(const Field<T, Members>&...) {
-          return (fits_value_tree<Members>() && ...);
-        },
-        T::tree_fields);
-  } else if constexpr (requires { std::tuple_size<T>::value; }) {
-    return []<size_t... I>(std::index_sequence<I...>) {
-      return (fits_value_tree<std::tuple_element_t<I, T>>() && ...);
-    }(std::make_index_sequence<std::tuple_size_v<T>>());
-  } else {
-    return std::is_arithmetic_v<T> ||
-           is_any_of<T, ValueTree, Value, Tensor, Scalar, SymInt, DType, Device, MemoryFormat, Dims,
-                     Shape, std::string, const char*>;
-  }
-}
+struct FitsValueTree {
+  static constexpr bool value = [] {
+    if constexpr (!std::is_default_constructible_v<T> || requires { typename T::hasher; }) {
+      return false;
+    } else if constexpr (is_instance<T, std::map>) {
+      return std::is_same_v<typename T::key_type, std::string>;
+    } else {
+      return tree_kind<T>() != TreeStructure::Kind::constant || is_instance<T, std::optional> ||
+             std::is_arithmetic_v<T> ||
+             is_any_of<T, ValueTree, Value, Scalar, SymInt, DType, Device, MemoryFormat, Dims,
+                       Shape, std::string, const char*>;
+    }
+  }();
+};
+
+/// Adds the leaves of `tree` to `leaves`, and gives the structure that a `ValueTree` of it has.
+template <class T>
+TreeStructure box_tree(const T& tree, Values& leaves);
 
 }  // namespace detail
 
 /// A tree (see <strata/core/tree.h>) whose leaves are tensors, numbers, strings and the like.
 template <class T>
-concept TreeOfValues = detail::fits_value_tree<std::decay_t<const T>>();
+concept TreeOfValues = std::is_same_v<std::decay_t<const T>, ValueTree> ||
+                       detail::all_parts<std::decay_t<const T>, detail::FitsValueTree>();
 
 /// A tree whose structure is known only at run time, as the arguments and results of a loaded
-/// model are. It converts from and to the C++ types that make trees.
+/// model are: a `TreeStructure`, and a `Value` for each leaf. It converts from and to the C++ types
+/// that make trees, and `tree_map`, `vmap` and the like take it as they do those.
 ///
 ///     Tensor logits = model(images);
 ///     auto [mean, spread] = encoder(x).as<std::pair<Tensor, Tensor>>();
 ///     Tensor hidden = bert(ids)["last_hidden_state"];
+///
+/// Its copies and subtrees share its contents, which never change.
 class ValueTree {
  public:
-  /// An opted-in struct is a map, with its fields in order.
-  enum class Kind : uint8_t { leaf, tuple, list, map };
-
-  /// What PyTorch calls a container of a type of its own, kept so that it can be saved again.
-  struct Origin {
-    std::string type;
-    std::string context;
-  };
+  /// One of `leaf`, `tuple`, `list` and `map`. An opted-in struct is a map, with its fields in
+  /// order.
+  using Kind = TreeStructure::Kind;
+  using Origin = TreeStructure::Origin;
 
   /// The leaf None.
   ValueTree() = default;
@@ -77,7 +73,9 @@ class ValueTree {
   template <class T>
     requires(!std::is_same_v<T, ValueTree> && TreeOfValues<T>)
   ValueTree(const T& tree) {
-    assign(tree);
+    Values leaves;
+    TreeStructure structure = detail::box_tree(tree, leaves);
+    *this = ValueTree(std::move(structure), std::move(leaves));
   }
   ValueTree(std::nullopt_t /*none*/) {}
   operator Tensor() const { return as<Tensor>(); }
@@ -85,20 +83,28 @@ class ValueTree {
 
   /// A container. A map has a key for each item, and the others none; otherwise this throws
   /// ValueError.
-  ValueTree(Kind kind, std::vector<ValueTree> items, std::vector<std::string> keys = {},
+  ValueTree(Kind kind, const std::vector<ValueTree>& items, std::vector<std::string> keys = {},
             Origin origin = {});
 
-  [[nodiscard]] Kind kind() const { return kind_; }
-  [[nodiscard]] const std::vector<ValueTree>& items() const { return items_; }
-  [[nodiscard]] const std::vector<std::string>& keys() const { return keys_; }
-  [[nodiscard]] const Origin& origin() const { return origin_; }
+  /// Throws ValueError unless `structure` has only the four kinds, no key twice in a map, and that
+  /// many leaves.
+  ValueTree(TreeStructure structure, Values leaves);
+
+  [[nodiscard]] const TreeStructure& structure() const;
+  [[nodiscard]] Kind kind() const { return structure().kind; }
+  [[nodiscard]] const std::vector<std::string>& keys() const { return structure().keys; }
+  [[nodiscard]] const Origin& origin() const { return structure().origin; }
+
+  /// The number of its items, of which a leaf has none.
+  [[nodiscard]] size_t size() const { return structure().children.size(); }
+  [[nodiscard]] std::vector<ValueTree> items() const;
 
   /// Throws TypeError for a container.
   [[nodiscard]] const Value& value() const;
 
   // Both throw IndexError, and show what there is.
-  [[nodiscard]] const ValueTree& operator[](size_t position) const;
-  [[nodiscard]] const ValueTree& operator[](std::string_view key) const;
+  [[nodiscard]] ValueTree operator[](size_t position) const;
+  [[nodiscard]] ValueTree operator[](std::string_view key) const;
 
   /// Throws TypeError if the structure does not fit `T`. A tuple or a vector takes the items of any
   /// container.
@@ -110,24 +116,55 @@ class ValueTree {
   }
 
   /// All of them in order, None included.
-  [[nodiscard]] Values leaves() const;
+  [[nodiscard]] Values leaves() const { return Values(own_leaves()); }
 
   /// One for each leaf: "[0]['mask']".
-  [[nodiscard]] std::vector<std::string> paths() const;
+  [[nodiscard]] std::vector<std::string> paths() const { return structure().paths(); }
 
   /// The same structure with other leaves. Throws ValueError if their count differs.
   [[nodiscard]] ValueTree with_leaves(Arguments leaves) const;
 
   /// The same structure with None for each leaf.
-  [[nodiscard]] ValueTree structure() const;
+  [[nodiscard]] ValueTree without_leaves() const;
 
   /// The leaves in the order in which `model` has them, or nothing unless the two have the same
   /// structure. The order of a map's keys is no part of that.
   [[nodiscard]] std::optional<Values> leaves_as_in(const ValueTree& model) const;
 
+  // What makes it a tree to the functions of <strata/core/tree.h>.
+
+  /// With the kind `tensor`, `none` or `constant` for each leaf.
+  [[nodiscard]] TreeStructure typed_structure() const;
+
+  /// `visit` gets each tensor as a `Tensor`, and each other leaf as a `Value`.
+  template <class Visit>
+  void for_each_value(const Visit& visit) const {
+    for (const Value& leaf : own_leaves()) {
+      leaf.is_tensor() ? visit(leaf.as<Tensor>()) : visit(leaf);
+    }
+  }
+  template <class Visit>
+  void for_each_value(const Visit& visit) {
+    Values changed = leaves();
+    for (Value& leaf : changed) {
+      if (leaf.is_tensor()) {
+        Tensor tensor = leaf.as<Tensor>();
+        visit(tensor);
+        leaf = std::move(tensor);
+      } else {
+        visit(leaf);
+      }
+    }
+    *this = with_leaves(changed);
+  }
+
  private:
-  template <class T>
-  void assign(const T& tree);
+  struct Contents;
+
+  [[nodiscard]] Arguments own_leaves() const;
+  /// The item at `position`, before which this tree has `earlier` leaves.
+  [[nodiscard]] ValueTree subtree(size_t position, size_t earlier) const;
+
   template <class T>
   void read_into(T& tree) const;
 
@@ -135,11 +172,10 @@ class ValueTree {
   void require_items(std::optional<size_t> count = std::nullopt) const;
   void require_keys(std::optional<size_t> count = std::nullopt) const;
 
-  Kind kind_ = Kind::leaf;
-  Value value_;
-  std::vector<ValueTree> items_;
-  std::vector<std::string> keys_;
-  Origin origin_;
+  /// Of the whole tree that this is a part of. Null for the leaf None.
+  std::shared_ptr<const Contents> contents_;
+  const TreeStructure* node_ = nullptr;
+  Arguments leaves_;
 };
 
 struct KeywordInput {
@@ -157,86 +193,89 @@ struct KeywordInput {
 /// The arguments of a call as one tree: a tuple of the positional ones, and a map of the keywords.
 template <class... Args>
 [[nodiscard]] ValueTree call_inputs(const Args&... args) {
-  std::vector<ValueTree> positional;
-  std::vector<ValueTree> named;
-  std::vector<std::string> names;
-  [[maybe_unused]] const auto add = [&]<class Arg>(const Arg& arg) {
-    if constexpr (std::is_same_v<Arg, KeywordInput>) {
-      names.push_back(arg.name);
-      named.push_back(arg.value);
-    } else {
-      positional.emplace_back(arg);
+  using enum ValueTree::Kind;
+  TreeStructure both{.kind = tuple, .children = {{.kind = tuple}, {.kind = map}}};
+  Values leaves;
+  [[maybe_unused]] const auto add_positional = [&]<class Arg>(const Arg& arg) {
+    if constexpr (!std::is_same_v<Arg, KeywordInput>) {
+      both.children[0].children.push_back(detail::box_tree(arg, leaves));
     }
   };
-  (add(args), ...);
-  using enum ValueTree::Kind;
-  return {tuple,
-          {ValueTree(tuple, std::move(positional)),
-           ValueTree(map, std::move(named), std::move(names))}};
+  [[maybe_unused]] const auto add_keyword = [&]<class Arg>(const Arg& arg) {
+    if constexpr (std::is_same_v<Arg, KeywordInput>) {
+      both.children[1].keys.push_back(arg.name);
+      both.children[1].children.push_back(detail::box_tree(arg.value, leaves));
+    }
+  };
+  (add_positional(args), ...);
+  (add_keyword(args), ...);
+  return {std::move(both), std::move(leaves)};
 }
 
 /// "(float32[2], {'scale': 0.5})"
 [[nodiscard]] std::string to_string(const ValueTree& tree);
 
-/// The same with a star for each leaf.
-[[nodiscard]] std::string structure_text(const ValueTree& tree);
-
 template <class T>
-void ValueTree::assign(const T& tree) {
-  using Static = TreeStructure::Kind;
-  constexpr Static kind = detail::tree_kind<T>();
-  if constexpr (detail::is_instance<T, std::optional>) {
-    *this = tree ? ValueTree(*tree) : ValueTree();
-  } else if constexpr (kind == Static::tensor || kind == Static::constant) {
-    value_ = tree;
+TreeStructure detail::box_tree(const T& tree, Values& leaves) {
+  using enum TreeStructure::Kind;
+  constexpr TreeStructure::Kind kind = tree_kind<T>();
+  if constexpr (std::is_same_v<T, ValueTree>) {
+    tree.for_each_value([&](const auto& value) { leaves.emplace_back(value); });
+    return tree.structure();
+  } else if constexpr (is_instance<T, std::optional>) {
+    return tree ? box_tree(*tree, leaves) : box_tree(std::nullopt, leaves);
+  } else if constexpr (kind == tensor || kind == constant) {
+    leaves.emplace_back(tree);
+    return {.kind = leaf};
   } else {
-    kind_ = kind == Static::tuple ? Kind::tuple : kind == Static::list ? Kind::list : Kind::map;
-    detail::for_each_child(tree, [&](std::string_view key, const auto& child) {
-      items_.emplace_back(child);
-      if (kind_ == Kind::map) {
-        keys_.emplace_back(key);
+    TreeStructure structure{.kind = kind == record ? map : kind};
+    for_each_child(tree, [&](std::string_view key, const auto& child) {
+      structure.children.push_back(box_tree(child, leaves));
+      if (structure.kind == map) {
+        structure.keys.emplace_back(key);
       }
     });
+    return structure;
   }
 }
 
 template <class T>
 void ValueTree::read_into(T& tree) const {
-  using Static = TreeStructure::Kind;
-  constexpr Static kind = detail::tree_kind<T>();
+  constexpr Kind wanted = detail::tree_kind<T>();
   if constexpr (std::is_same_v<T, ValueTree>) {
     tree = *this;
-  } else if constexpr (std::is_same_v<T, Value>) {
-    tree = value();
   } else if constexpr (std::is_pointer_v<T>) {
     tree = value().as<std::string>().c_str();
   } else if constexpr (detail::is_instance<T, std::optional>) {
-    if (kind_ == Kind::leaf && value_.is_none()) {
+    if (kind() == Kind::leaf && value().is_none()) {
       tree.reset();
     } else {
       read_into(tree.emplace());
     }
-  } else if constexpr (kind == Static::tensor || kind == Static::constant) {
-    tree = detail::unflatten_values(std::move(tree), {&value(), 1});
+  } else if constexpr (wanted == Kind::tensor || wanted == Kind::constant) {
+    detail::unbox_leaf(tree, value());
   } else {
-    if constexpr (kind == Static::list) {
+    if constexpr (wanted == Kind::list) {
       require_items();
-      tree.resize(items_.size());
-    } else if constexpr (kind == Static::tuple) {
+      tree.resize(size());
+    } else if constexpr (wanted == Kind::tuple) {
       require_items(std::tuple_size_v<T>);
-    } else if constexpr (kind == Static::record) {
+    } else if constexpr (wanted == Kind::record) {
       require_keys(std::tuple_size_v<decltype(T::tree_fields)>);
     } else {
       require_keys();
       tree.clear();
-      for (const std::string& key : keys_) {
+      for (const std::string& key : keys()) {
         tree.try_emplace(key);
       }
     }
     size_t position = 0;
+    size_t earlier = 0;
     detail::for_each_child(tree, [&](std::string_view key, auto& child) {
-      const bool is_keyed = kind == Static::record || kind == Static::map;
-      (is_keyed ? (*this)[key] : items_[position++]).read_into(child);
+      const bool is_keyed = wanted == Kind::record || wanted == Kind::map;
+      const ValueTree item = is_keyed ? (*this)[key] : subtree(position++, earlier);
+      earlier += item.leaves_.size();
+      item.read_into(child);
     });
   }
 }

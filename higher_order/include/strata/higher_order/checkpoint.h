@@ -1,6 +1,6 @@
 #pragma once
 
-#include <strata/higher_order/detail/tree_call.h>
+#include <strata/dispatch/detail/flat_call.h>
 
 #pragma GCC visibility push(default)
 
@@ -21,8 +21,8 @@ namespace detail {
 /// as a plain call, which saves no memory.
 template <class F, class... Args>
 [[nodiscard]] auto checkpoint(F&& f, const Args&... args) {
-  detail::TreeCallOf<F, Args...> call(args...);
-  return call.rebuild(detail::checkpoint_trees(call.bind(f), call.inputs()));
+  detail::FlatCallOf<F, Args...> call(args...);
+  return call.rebuild(detail::checkpoint_trees(call.over_tensors(f), call.flat_inputs()));
 }
 
 }  // namespace strata

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <strata/higher_order/detail/tree_call.h>
+#include <strata/dispatch/detail/flat_call.h>
 
 #include <concepts>
 #include <utility>
@@ -39,9 +39,9 @@ namespace detail {
 template <class OnTrue, class OnFalse, class... Operands>
 [[nodiscard]] auto cond(const Predicate& pred, OnTrue&& on_true, OnFalse&& on_false,
                         const Operands&... operands) {
-  detail::TreeCallOf<OnTrue, Operands...> call(operands...);
-  return call.rebuild(
-      detail::cond_trees(pred, call.bind(on_true), call.bind(on_false), call.inputs()));
+  detail::FlatCallOf<OnTrue, Operands...> call(operands...);
+  return call.rebuild(detail::cond_trees(pred, call.over_tensors(on_true),
+                                         call.over_tensors(on_false), call.flat_inputs()));
 }
 
 }  // namespace strata

@@ -26,9 +26,9 @@ template <class F, class Backward>
       function.vjp = [backward, trees](std::span<const Tensor> leaves,
                                        std::span<const Tensor> grads) {
         const auto given = std::apply(
-            backward, std::tuple_cat(std::make_tuple(tree_unflatten(*trees->result, grads)),
-                                     trees->arguments(leaves)));
-        return detail::leaves_in_place_of(trees->args, std::tuple<Args...>(given));
+            backward,
+            std::tuple_cat(std::make_tuple(trees->call.rebuild(grads)), trees->arguments(leaves)));
+        return detail::leaves_in_place_of(trees->call.inputs(), std::tuple<Args...>(given));
       };
     };
     return detail::call_with_rule("custom_vjp", f, add_rule, args...);
@@ -48,8 +48,8 @@ template <class F, class Forward>
       function.jvp = [forward, trees](std::span<const Tensor> leaves,
                                       std::span<const Tensor> tangents) {
         return detail::leaves_in_place_of(
-            *trees->result, std::apply(forward, std::tuple_cat(trees->arguments(tangents),
-                                                               trees->arguments(leaves))));
+            trees->call.skeleton(), std::apply(forward, std::tuple_cat(trees->arguments(tangents),
+                                                                       trees->arguments(leaves))));
       };
     };
     return detail::call_with_rule("custom_jvp", f, add_rule, args...);

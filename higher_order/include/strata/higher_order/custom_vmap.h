@@ -111,7 +111,7 @@ class CustomVmap<F, detail::TypeList<P...>> {
     *rule_ = [rule = std::move(rule), name = std::move(name)](Trees& trees, SymInt size,
                                                               const detail::Batched& in) {
       std::span<const BatchDim> dims = in.dims;
-      const BatchFlags in_batched(tree_structure(trees.args), dims);
+      const BatchFlags in_batched(tree_structure(trees.call.inputs()), dims);
       const auto [out, out_batched] = std::apply(
           [&](const auto&... args) {
             if constexpr (std::is_invocable_v<const Function&, SymInt, const BatchFlags&, P...>) {
@@ -122,15 +122,16 @@ class CustomVmap<F, detail::TypeList<P...>> {
           },
           trees.arguments(in.tensors));
       if constexpr (std::is_same_v<std::remove_const_t<decltype(out)>, typename Trees::Result>) {
-        if (!trees.result) {  // The function could not be run on fakes.
-          trees.result.emplace(detail::blanked(out));
+        if (!trees.call.has_result()) {  // The function could not be run on fakes.
+          trees.call.remember(out);
         }
       }
       return detail::Batched{
           tree_leaves(out),
-          detail::check_rule_result(
-              name, tree_structure(out), out_batched,
-              trees.result ? std::optional(tree_structure(*trees.result)) : std::nullopt)};
+          detail::check_rule_result(name, tree_structure(out), out_batched,
+                                    trees.call.has_result()
+                                        ? std::optional(tree_structure(trees.call.skeleton()))
+                                        : std::nullopt)};
     };
     return *this;
   }

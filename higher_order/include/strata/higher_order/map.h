@@ -1,6 +1,6 @@
 #pragma once
 
-#include <strata/higher_order/detail/tree_call.h>
+#include <strata/dispatch/detail/flat_call.h>
 
 #include <cstdint>
 #include <optional>
@@ -33,8 +33,8 @@ namespace detail {
 /// Backward recomputes each row, so no row's temporaries are kept.
 template <class F, class Xs, class... Args>
 [[nodiscard]] auto map(const MapOptions& options, F&& f, const Xs& xs, const Args&... args) {
-  detail::TreeCallOf<F, Xs, Args...> call(xs, args...);
-  return call.rebuild(detail::map_trees(call.bind(f), call.inputs(), options));
+  detail::FlatCallOf<F, Xs, Args...> call(xs, args...);
+  return call.rebuild(detail::map_trees(call.over_tensors(f), call.flat_inputs(), options));
 }
 
 template <class F, class Xs, class... Args>

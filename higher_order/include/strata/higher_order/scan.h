@@ -1,6 +1,6 @@
 #pragma once
 
-#include <strata/higher_order/detail/tree_call.h>
+#include <strata/dispatch/detail/flat_call.h>
 
 #include <cstdint>
 
@@ -37,8 +37,8 @@ template <class F, class Carry, class Xs>
 [[nodiscard]] auto scan(F&& f, const Carry& init, const Xs& xs, const ScanOptions& options = {}) {
   static_assert(std::tuple_size_v<std::invoke_result_t<F&, Carry&, Xs&>> == 2,
                 "return a pair of the next carry and the output, which may be an empty tuple");
-  detail::TreeCallOf<F, Carry, Xs> call(init, xs);
-  return call.rebuild(detail::scan_trees(call.bind(f), call.inputs(), options));
+  detail::FlatCallOf<F, Carry, Xs> call(init, xs);
+  return call.rebuild(detail::scan_trees(call.over_tensors(f), call.flat_inputs(), options));
 }
 
 }  // namespace strata

@@ -30,12 +30,9 @@ Values call_functionalized(const BoxedFunction& f, Arguments args,
 template <class F>
 [[nodiscard]] auto functionalize(F f, FunctionalizeOptions options = {}) {
   return [f = std::move(f), options]<class... Args>(const Args&... args) {
-    detail::FlatCall<const F, Args...> call(f, args...);
-    const Values results =
-        detail::call_functionalized(std::ref(call), detail::flatten_values(call.inputs()), options);
-    if constexpr (!std::is_void_v<std::invoke_result_t<const F&, Args&...>>) {
-      return detail::unflatten_values(call.skeleton(), results);
-    }
+    detail::FlatCallOf<const F, Args...> call(args...);
+    return call.rebuild(detail::call_functionalized(
+        call.over_values(f), detail::flatten_values(call.inputs()), options));
   };
 }
 

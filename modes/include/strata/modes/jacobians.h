@@ -30,19 +30,18 @@ auto jacobian(F f, JacobianMethod method) {
   return [f = std::move(f), method]<class... Args>(const Args&... args) {
     const std::tuple<Args...> all(args...);
     const auto of_chosen = Chosen::bind_others(f, all);
-    const auto inputs = std::make_tuple(Chosen::from(all));
-    using Input = std::tuple_element_t<0, std::remove_const_t<decltype(inputs)>>;
-    using Output = ResultTree<const F, Args...>;
-    std::optional<Output> last;
+    using Input = decltype(Chosen::from(all));
+    const Input input = Chosen::from(all);
+    FlatCallOf<decltype(of_chosen), Input> call(input);
+    using Output = typename decltype(call)::Result;
     std::vector<Input> rows;
-    for (const std::vector<Tensor>& row :
-         method(over_tensors(of_chosen, inputs, last), tree_leaves(inputs))) {
-      rows.push_back(tree_unflatten(std::get<0>(inputs), row));
+    for (const std::vector<Tensor>& row : method(call.over_tensors(of_chosen).run, call.leaves())) {
+      rows.push_back(tree_unflatten(input, row));
     }
     if constexpr (std::is_same_v<Output, Tensor>) {
       return rows.at(0);
     } else if constexpr (std::is_same_v<Input, Tensor>) {
-      return tree_unflatten(last.value(), rows);
+      return call.rebuild(rows);
     } else {
       return rows;
     }

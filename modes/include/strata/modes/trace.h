@@ -106,13 +106,13 @@ class Traced : public Graph {
 /// `f` accumulates reach the caller only if it returns them.
 template <class F, class... Args>
 [[nodiscard]] auto trace(const TraceOptions& options, F&& f, const Args&... examples) {
-  detail::FlatCall<std::remove_reference_t<F>, Args...> call(f, examples...);
+  detail::FlatCallOf<F, Args...> call(examples...);
   std::vector<bool> is_size;
   detail::for_each_value(call.inputs(), [&]<class Leaf>(const Leaf&) {
     is_size.push_back(std::is_same_v<Leaf, SymInt>);
   });
-  const Graph graph =
-      detail::trace_boxed(std::ref(call), detail::flatten_values(call.inputs()), is_size, options);
+  const Graph graph = detail::trace_boxed(call.over_values(f),
+                                          detail::flatten_values(call.inputs()), is_size, options);
   return Traced<typename decltype(call)::Result, Args...>(graph, tree_structure(call.inputs()),
                                                           call.skeleton());
 }

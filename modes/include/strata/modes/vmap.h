@@ -69,10 +69,10 @@ struct Batched {
                                             const std::function<TreeStructure()>& outputs,
                                             const VmapOptions& options);
 
+}  // namespace detail
+
 /// How many calls this thread has batched with a loop, for want of a rule.
 [[nodiscard]] int64_t looped_call_count();
-
-}  // namespace detail
 
 /// A function that gives what calling `f` on each slice of its arguments and stacking the results
 /// would, but calls `f` once and each operator once. It takes and returns trees.
@@ -85,14 +85,10 @@ struct Batched {
 template <class F>
 [[nodiscard]] auto vmap(F f, VmapOptions options = {}) {
   return [f = std::move(f), options = std::move(options)]<class... Args>(const Args&... args) {
-    const std::tuple<Args...> inputs(args...);
-    std::optional<detail::ResultTree<const F, Args...>> result;
-    const std::vector<Tensor> leaves = detail::vmap_flat(
-        detail::over_tensors(f, inputs, result), tree_leaves(inputs), tree_structure(inputs),
-        [&] { return tree_structure(*result); }, options);
-    if constexpr (!std::is_void_v<std::invoke_result_t<const F&, Args&...>>) {
-      return tree_unflatten(std::move(*result), leaves);
-    }
+    detail::FlatCallOf<const F, Args...> call(args...);
+    const detail::TreeFunction flat = call.over_tensors(f);
+    return call.rebuild(detail::vmap_flat(flat.run, call.leaves(), tree_structure(call.inputs()),
+                                          flat.result, options));
   };
 }
 

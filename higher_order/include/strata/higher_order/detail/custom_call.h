@@ -36,14 +36,6 @@ struct CustomFunction {
 
 [[nodiscard]] std::vector<Tensor> call_custom(CustomFunction function, std::vector<Tensor> args);
 
-/// What stands in a tree's leaves once its tensors are gone, so that others can be put there later.
-[[nodiscard]] const Tensor& blank_leaf();
-
-template <class Tree>
-[[nodiscard]] Tree blanked(Tree tree) {
-  return tree_map([](const Tensor&) { return blank_leaf(); }, std::move(tree));
-}
-
 /// One entry for each tensor of `model`: the next of `leaves` where `given` has a tensor, and an
 /// undefined one where it has None. Throws ValueError if the structures differ otherwise.
 [[nodiscard]] std::vector<Tensor> align_leaves(const TreeStructure& model,
@@ -55,39 +47,36 @@ template <class Model, class Given>
   return align_leaves(tree_structure(model), tree_structure(given), tree_leaves(given));
 }
 
-/// The trees of one call of `F`. The tape and graphs keep this for as long as they keep the call.
+/// One call of `F`. The tape and graphs keep this for as long as they keep the call.
 template <class F, class... Args>
 struct CustomTrees {
-  using Result = std::remove_cvref_t<std::invoke_result_t<const F&, const Args&...>>;
+  using Call = FlatCallOf<const F, Args...>;
+  using Result = typename Call::Result;
 
-  [[nodiscard]] std::tuple<Args...> arguments(std::span<const Tensor> leaves) const {
-    return tree_unflatten(args, leaves);
+  [[nodiscard]] typename Call::Inputs arguments(std::span<const Tensor> leaves) const {
+    return tree_unflatten(call.inputs(), leaves);
   }
 
+  /// Only the first run changes anything, as later ones may be on several threads.
   std::vector<Tensor> run(std::span<const Tensor> leaves) {
-    const Result output = std::apply(f, arguments(leaves));
-    if (!result) {
-      result.emplace(blanked(output));
-    }
-    return tree_leaves(output);
+    const Result output = Call::invoke(f, arguments(leaves));
+    return tree_leaves(call.has_result() ? output : call.remember(output));
   }
 
   F f;
-  std::tuple<Args...> args;
-  std::optional<Result> result = std::nullopt;
+  Call call;
 };
 
 /// Calls `f(args...)` as a `CustomFunction`, to which `add_rule(function, trees)` gives its rule.
 template <class F, class AddRule, class... Args>
 auto call_with_rule(const char* name, const F& f, const AddRule& add_rule, const Args&... args) {
-  const std::tuple<Args...> inputs(args...);
-  const auto trees =
-      std::make_shared<CustomTrees<F, Args...>>(CustomTrees<F, Args...>{f, blanked(inputs)});
+  using Trees = CustomTrees<F, Args...>;
+  const auto trees = std::make_shared<Trees>(Trees{f, typename Trees::Call(skeleton_of(args)...)});
   CustomFunction function{
       .name = name, .body = [trees](std::span<const Tensor> leaves) { return trees->run(leaves); }};
   add_rule(function, trees);
-  const std::vector<Tensor> outputs = call_custom(std::move(function), tree_leaves(inputs));
-  return tree_unflatten(trees->result.value(), outputs);
+  return trees->call.rebuild(
+      call_custom(std::move(function), tree_leaves(std::tuple<const Args&...>(args...))));
 }
 
 }  // namespace strata::detail

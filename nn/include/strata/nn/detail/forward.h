@@ -25,22 +25,17 @@ concept ForwardsTrees =
                    TreeOfValues<std::remove_cvref_t<decltype(module.forward(args...))>>;
     };
 
-/// `f` as a function of trees, whose positional arguments it takes as `Args`.
-template <class... Args, class F>
-[[nodiscard]] ValueTree apply_to_trees(const F& f, const ValueTree& arguments) {
-  const auto args = arguments.as<std::tuple<std::decay_t<const Args>...>>();
-  if constexpr (std::is_void_v<decltype(std::apply(f, args))>) {
-    std::apply(f, args);
-    return {};
-  } else {
-    return std::apply(f, args);
-  }
-}
-
+/// Calls `forward` with the items of `arguments`, as `Args`.
 template <class... Args, class M>
 [[nodiscard]] ValueTree forward_as(M& module, const ValueTree& arguments) {
-  return apply_to_trees<Args...>([&](const auto&... args) { return module.forward(args...); },
-                                 arguments);
+  const auto args = arguments.as<std::tuple<std::decay_t<const Args>...>>();
+  const auto forward = [&](const auto&... each) { return module.forward(each...); };
+  if constexpr (std::is_void_v<decltype(std::apply(forward, args))>) {
+    std::apply(forward, args);
+    return {};
+  } else {
+    return std::apply(forward, args);
+  }
 }
 
 template <class M, class... Args>
@@ -88,7 +83,7 @@ template <class M, class... Given, class... Rest>
 [[nodiscard]] ValueTree forward_leading(M& module, const ValueTree& arguments,
                                         const std::tuple<Rest...>* /*types*/) {
   if constexpr (ForwardsTrees<M, Given...>) {
-    if (arguments.items().size() == sizeof...(Given)) {
+    if (arguments.size() == sizeof...(Given)) {
       return forward_as<Given...>(module, arguments);
     }
   }
