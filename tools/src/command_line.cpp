@@ -63,7 +63,7 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
   replay->add_option("PATH", options.paths, "Files, or folders to search for .jsonl files")
       ->required();
   replay->add_option("--under", options.under, "How each call is made")
-      ->check(CLI::IsMember(runner_names()))
+      ->check(CLI::IsMember(replay_mode_names()))
       ->capture_default_str();
 
   CheckOptions check_options;

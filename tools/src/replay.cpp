@@ -1,7 +1,8 @@
 #include "replay.h"
 
 #include <fmt/ranges.h>
-#include <strata/modes/vmap.h>
+#include <strata/dispatch/op.h>
+#include <strata/testing/replay.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -9,7 +10,6 @@
 #include <set>
 
 #include "model/text.h"
-#include "pass_rule.h"
 
 namespace strata::tools {
 namespace {
@@ -48,7 +48,7 @@ struct Tally {
 
 class Replay {
  public:
-  Replay(std::string_view under, std::ostream& out) : under_(under), out_(&out) {}
+  Replay(ReplayMode under, std::ostream& out) : under_(under), out_(&out) {}
 
   void run_path(const fs::path& path) {
     try {
@@ -69,7 +69,8 @@ class Replay {
   }
 
   [[nodiscard]] std::string notes() const {
-    return (make_runner(under_)->is_transform() ? looped_.line("took the loop fallback") : "") +
+    const bool may_loop = under_ == ReplayMode::vmap || under_ == ReplayMode::jvp;
+    return (may_loop ? looped_.line("took the loop fallback") : "") +
            (refused_.cases > 0 ? refused_.line("were refused for depending on data") : "");
   }
 
@@ -105,14 +106,11 @@ class Replay {
       unknown_.insert(printable(call.op));
       return;
     }
-    const std::unique_ptr<Runner> runner = make_runner(under_);
-    runner->prepare(call);
-    const int64_t loops = detail::looped_call_count();
-    const std::vector<std::string> mismatches = find_mismatches(call, *op, *runner);
-    if (detail::looped_call_count() != loops) {
+    const auto [mismatches, took_loop, was_refused] = replay_call(call, under_);
+    if (took_loop) {
       looped_.add(*op);
     }
-    if (runner->was_refused()) {
+    if (was_refused) {
       refused_.add(*op);
     }
     if (mismatches.empty()) {
@@ -132,7 +130,7 @@ class Replay {
     out_->flush();
   }
 
-  std::string_view under_;
+  ReplayMode under_;
   std::ostream* out_;
   int64_t passed_ = 0;
   int64_t failed_ = 0;
@@ -144,8 +142,15 @@ class Replay {
 
 }  // namespace
 
+std::vector<std::string> replay_mode_names() {
+  std::vector<std::string> names(all_replay_modes.size());
+  std::ranges::transform(all_replay_modes, names.begin(),
+                         [](ReplayMode mode) { return to_string(mode); });
+  return names;
+}
+
 bool replay_files(const ReplayOptions& options, std::ostream& out, std::ostream& err) {
-  Replay replay(options.under, out);
+  Replay replay(parse_replay_mode(options.under), out);
   for (const std::string& path : options.paths) {
     replay.run_path(path);
   }

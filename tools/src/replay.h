@@ -13,7 +13,7 @@ struct ReplayOptions {
 };
 
 /// The values that `ReplayOptions::under` may have.
-[[nodiscard]] std::vector<std::string> runner_names();
+[[nodiscard]] std::vector<std::string> replay_mode_names();
 
 /// Runs every recorded call, and prints each mismatch and then the totals. A line or a file that
 /// cannot be read counts as one failure. Gives whether a case passed and none failed.

@@ -2,7 +2,6 @@
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>
-#include <strata/kernels/random.h>
 #include <strata/kernels/reductions.h>
 #include <strata/kernels/views.h>
 
@@ -30,16 +29,6 @@ Tensors copies_of(const Tensors& tensors) {
   return tree_map([](const Tensor& tensor) { return copy_as(tensor, tensor.dtype()); }, tensors);
 }
 
-Tensors random_like(const Tensors& models, uint64_t seed) {
-  const Generator generator(seed);
-  const auto draw = [&](const Tensor& model) {
-    return (rand(model.sym_sizes(), DType::float64, generator) + 0.5)
-        .to(model.device())
-        .to(model.dtype());
-  };
-  return tree_map(draw, models);
-}
-
 /// A function of floating tensors to floating tensors, at one point.
 struct Problem {
   TensorFunction f;
@@ -53,7 +42,8 @@ struct Problem {
     return is_precise ? Tolerance{1e-4, 1e-6} : Tolerance{2e-2, 5e-3};
   }
 
-  /// The derivative of each result along `directions`, in float64. Undefined ones stand for zero.
+  /// The derivative of each result along `directions`, in float64 on the host. Undefined ones stand
+  /// for zero.
   [[nodiscard]] Tensors difference(const Tensors& directions) const {
     const auto at = [&](double distance) {
       const Tensors moved = copies_of(inputs);
@@ -62,7 +52,8 @@ struct Problem {
           moved[i].add_(directions[i], distance);
         }
       }
-      return tree_map([](const Tensor& y) { return detach(y).to(DType::float64); }, f(moved));
+      return tree_map([](const Tensor& y) { return on_host(detach(y)).to(DType::float64); },
+                      f(moved));
     };
     const auto slope = [&](const Tensor& a, const Tensor& b) {
       return where(a == b, 0, (a - b) / (2 * step()));  // An infinity that stays one is a constant.
@@ -70,18 +61,6 @@ struct Problem {
     return tree_map(slope, at(step()), at(-step()));
   }
 };
-
-/// Those of `tensors` at which `flags` is set.
-template <class T>
-std::vector<T> chosen(const std::vector<T>& all, const std::vector<bool>& flags) {
-  std::vector<T> some;
-  for (size_t i = 0; i < all.size(); ++i) {
-    if (flags[i]) {
-      some.push_back(all[i]);
-    }
-  }
-  return some;
-}
 
 std::vector<bool> flags_of(const Tensors& tensors, bool (*test)(const Tensor&)) {
   std::vector<bool> flags;
@@ -180,7 +159,7 @@ void compare_gradients(const Problem& problem, std::string_view what) {
   const Tensors weights = random_like(outputs, 1);
   const Tensors found = gradients_of(outputs, leaves, weights, false);
   for (size_t input = 0; input < leaves.size(); ++input) {
-    const std::vector<double> by_rule = found[input].to(Device()).to_vector<double>();
+    const std::vector<double> by_rule = on_host(found[input]).to_vector<double>();
     // Of a large tensor some elements are enough, at a step that meets every row and column.
     constexpr int64_t most = 24;
     const int64_t count = std::ssize(by_rule);
@@ -192,7 +171,7 @@ void compare_gradients(const Problem& problem, std::string_view what) {
       const Tensors slopes = problem.difference(directions);
       double expected = 0;
       for (size_t i = 0; i < slopes.size(); ++i) {
-        expected += sum(slopes[i] * weights[i]).item<double>();
+        expected += sum(slopes[i] * on_host(weights[i])).item<double>();
       }
       const double actual = by_rule[static_cast<size_t>(position)];
       const auto [relative, absolute] = problem.tolerance();
@@ -217,6 +196,46 @@ void if_there_is_a_rule(bool needs_rule, const F& check) {
       throw;
     }
     throw NotApplicable(error.what());
+  }
+}
+
+/// The tangents of the results. Inputs whose tangent is undefined are constants.
+Tensors push_tangents(const Problem& problem, const Tensors& tangents) {
+  const std::vector<bool> is_primal =
+      flags_of(tangents, [](const Tensor& t) { return t.defined(); });
+  const Tensors inputs = copies_of(problem.inputs);
+  const auto of_primals = [&](const Tensors& primals) {
+    Tensors all = inputs;
+    auto next = primals.begin();
+    for (size_t i = 0; i < all.size(); ++i) {
+      all[i] = is_primal[i] ? *next++ : all[i];
+    }
+    return problem.f(all);
+  };
+  return jvp(of_primals, chosen(inputs, is_primal), tree_leaves(tangents)).second;
+}
+
+void compare_tangents(const Problem& problem) {
+  const Tensors all = random_like(problem.inputs, 3);
+  // Each input alone, since a rule must cope with tangents that are missing, and then all of them.
+  for (size_t only = 0; only < all.size() + (all.size() > 1 ? 1 : 0); ++only) {
+    Tensors tangents = all;
+    for (size_t i = 0; i < all.size() && only < all.size(); ++i) {
+      tangents[i] = i == only ? all[i] : Tensor();
+    }
+    const Tensors found = push_tangents(problem, tangents);
+    const Tensors expected = problem.difference(tangents);
+    for (size_t i = 0; i < found.size(); ++i) {
+      const Tensor actual =
+          where(isfinite(expected[i]), on_host(found[i]).to(DType::float64), expected[i]);
+      if (const auto difference = describe_difference(actual, expected[i], problem.tolerance())) {
+        throw Mismatch(
+            "with a tangent for {}, that of floating result {} disagrees with finite "
+            "differences: {}",
+            only < all.size() ? '\'' + problem.names[only] + '\'' : "every argument", i,
+            *difference);
+      }
+    }
   }
 }
 
@@ -249,32 +268,13 @@ void check_second_gradient(const Trial& trial) {
 }
 
 void check_forward_mode(const Trial& trial) {
-  if_there_is_a_rule(trial.options.needs_rules, [&] {
-    const Problem problem = problem_of(trial);
-    const Tensors all = random_like(problem.inputs, 3);
-    // Each input alone, since a rule must cope with tangents that are missing, and then all of
-    // them.
-    for (size_t only = 0; only < all.size() + (all.size() > 1 ? 1 : 0); ++only) {
-      Tensors tangents = all;
-      for (size_t i = 0; i < all.size() && only < all.size(); ++i) {
-        tangents[i] = i == only ? all[i] : Tensor();
-      }
-      const Tensors found =
-          detail::jvp_flat(problem.f, copies_of(problem.inputs), tangents).tangents;
-      const Tensors expected = problem.difference(tangents);
-      for (size_t i = 0; i < found.size(); ++i) {
-        const Tensor actual =
-            where(isfinite(expected[i]), found[i].to(DType::float64), expected[i]);
-        if (const auto difference = describe_difference(actual, expected[i], problem.tolerance())) {
-          throw Mismatch(
-              "with a tangent for {}, that of floating result {} disagrees with finite "
-              "differences: {}",
-              only < all.size() ? '\'' + problem.names[only] + '\'' : "every argument", i,
-              *difference);
-        }
-      }
-    }
-  });
+  // A recording needs no differences, and so may be in half precision or lie on a kink.
+  if (trial.recorded == nullptr) {
+    if_there_is_a_rule(trial.options.needs_rules, [&] { compare_tangents(problem_of(trial)); });
+  }
+  if (trial.recorded != nullptr || trial.reference().gradients) {
+    check_dual_call(trial);
+  }
 }
 
 }  // namespace strata::opchecking

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "trial.h"
+#include "reference.h"
 
 // The checks that need only the kernel.
 namespace strata::opchecking {
@@ -12,7 +12,11 @@ void check_schema(const Trial& trial) {
   const Values args = trial.copies();
   SchemaCheckMode checker;
   const ModeScope scope(checker);
-  (void)trial.run(args);
+  if (trial.recorded != nullptr) {
+    verify(trial, "under schema-check", trial.eager_caller());
+  } else {
+    (void)trial.run(args);
+  }
 }
 
 void check_autograd_registration(const Trial& trial) {
@@ -23,7 +27,7 @@ void check_autograd_registration(const Trial& trial) {
   if (std::ranges::none_of(given, needs_grad)) {
     throw NotApplicable("no argument requires grad");
   }
-  if (trial.op.is_composite() || trial.op.has_kernel(Key::autograd)) {
+  if (is_always_decomposed(trial.op) || trial.op.has_kernel(Key::autograd)) {
     return;
   }
   const Values args = trial.copies();

@@ -1,15 +1,42 @@
 #include <fmt/ranges.h>
+#include <strata/autograd/autograd.h>
+#include <strata/kernels/copy.h>
+#include <strata/kernels/factories.h>
 #include <strata/modes/fake.h>
 
-#include "trial.h"
+#include <array>
+
+#include "reference.h"
 
 namespace strata::opchecking {
 namespace {
 
-/// One run, real or fake, with the tensors that went into it.
+/// One run, real or fake.
 struct Run {
+  Run(Arguments given, const Values& results, const std::vector<std::string>& names)
+      : args(tensors_of(given)) {
+    for (size_t i = 0; i < results.size(); ++i) {
+      outcome.add(fmt::format("output {}", i), results[i]);
+    }
+    for (size_t i = 0; i < args.size(); ++i) {
+      outcome.add(fmt::format("argument '{}'", names[i]), args[i]);
+    }
+  }
+
   Tensors args;
+  /// The results, and then the arguments as the call left them.
   Outcome outcome;
+};
+
+/// Keeps the numbers that calls return. A composite may work its sizes out from them.
+struct NumberLog final : Mode {
+  Values handle(const Op& op, Arguments args) override {
+    Values results = op.call(args);
+    std::ranges::copy_if(results, std::back_inserter(numbers), &Value::is_number);
+    return results;
+  }
+
+  Values numbers;
 };
 
 /// "argument 'x' itself, a view of argument 'y'": how a result relates to the rest of the call.
@@ -26,7 +53,8 @@ std::string aliasing_of(const Run& run, size_t index, const std::vector<std::str
   for (size_t i = 0; i < index; ++i) {
     if (const Value& other = run.outcome.values[i];
         other.is_tensor() && result.shares_storage(other.as<Tensor>())) {
-      parts.push_back("a view of " + run.outcome.names[i]);
+      parts.push_back(result.is_same(other.as<Tensor>()) ? run.outcome.names[i] + " itself"
+                                                         : "a view of " + run.outcome.names[i]);
     }
   }
   return parts.empty() ? "a new tensor" : fmt::format("{}", fmt::join(parts, " and "));
@@ -34,8 +62,12 @@ std::string aliasing_of(const Run& run, size_t index, const std::vector<std::str
 
 class Comparison {
  public:
-  Comparison(const Run& real, const Run& fake, const ShapeEnv& env, std::vector<std::string> names)
-      : real_(real), fake_(fake), symbols_(env), names_(std::move(names)) {}
+  Comparison(const Trial& trial, const Run& real, const Run& fake, Bindings symbols)
+      : real_(real),
+        fake_(fake),
+        symbols_(std::move(symbols)),
+        names_(trial.tensor_names()),
+        is_exact_(trial.recorded != nullptr) {}
 
   void run() {
     if (fake_.outcome.values.size() != real_.outcome.values.size()) {
@@ -70,15 +102,19 @@ class Comparison {
   bool matches(const Scalar& fake, const Scalar& real) { return !symbols_.bind(fake, real); }
 
   void compare(const Tensor& fake, const Tensor& real) {
+    if (!is_fake(fake)) {
+      throw Mismatch("{} is a real tensor even among fakes", real_.outcome.names[index_]);
+    }
     require(fake.dtype() == real.dtype(), "dtype", fake.dtype(), real.dtype());
     require(fake.device() == real.device(), "device", fake.device(), real.device());
     require(std::ranges::equal(fake.sym_sizes(), real.sym_sizes(),
                                [&](SymInt a, SymInt b) { return matches(a, b); }),
             "shape", fake.sym_sizes(), real.sym_sizes());
-    if (real.numel() > 0) {  // Otherwise strides and offset place nothing.
+    if (real.numel() > 0 || is_exact_) {
       for (int64_t d = 0; d < real.dim(); ++d) {
-        require(real.size(d) == 1 || matches(fake.sym_stride(d), real.sym_stride(d)),
-                "list of strides", fake.sym_strides(), real.sym_strides());
+        require(
+            (real.size(d) == 1 && !is_exact_) || matches(fake.sym_stride(d), real.sym_stride(d)),
+            "list of strides", fake.sym_strides(), real.sym_strides());
       }
       require(matches(fake.sym_storage_offset(), real.sym_storage_offset()), "offset",
               fake.sym_storage_offset(), real.sym_storage_offset());
@@ -94,32 +130,113 @@ class Comparison {
   const Run& fake_;
   Bindings symbols_;
   std::vector<std::string> names_;
+  /// Whether even strides and offsets that place no element must agree.
+  bool is_exact_;
   size_t index_ = 0;
 };
+
+/// The engine itself checks each gradient's shape.
+void run_backward(Arguments args, Arguments results) {
+  Tensors inputs = tensors_of(args);
+  Tensors outputs = tensors_of(results);
+  std::erase_if(inputs, std::not_fn(&Tensor::requires_grad));
+  std::erase_if(outputs, std::not_fn(&Tensor::requires_grad));
+  (void)gradients(outputs, inputs, tree_map([](const Tensor& y) { return ones_like(y); }, outputs));
+}
+
+/// Whether the call succeeds with other elements in its tensors, which fakes cannot know of.
+bool error_depends_on_data(const Trial& trial) {
+  return std::ranges::any_of(std::array{0, 1}, [&](int filler) {
+    try {
+      (void)trial.run(map_tensors(trial.copies(), [&](const Tensor& x) {
+        return x.spec().is_number ? x : fill_(x, filler);
+      }));
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  });
+}
+
+/// Gives each number that fakes had a symbol for its real value.
+Bindings bind_numbers(const Trial& trial, const ShapeEnv& env, Arguments fakes) {
+  Bindings bindings(env);
+  NumberLog real;
+  if (!fakes.empty()) {
+    const Values args = trial.copies();
+    const ModeScope scope(real);
+    (void)trial.run(args);
+  }
+  for (size_t i = 0; i < std::min(fakes.size(), real.numbers.size()); ++i) {
+    if (const auto reason = bindings.bind(fakes[i].as<Scalar>(), real.numbers[i].as<Scalar>())) {
+      throw Mismatch("a number differs between fakes and the real call: {}", *reason);
+    }
+  }
+  return bindings;
+}
+
+/// Makes the call on fakes and then for real, and holds the one to the other.
+Values call_beside_fakes(const Trial& trial, Arguments args) {
+  FakeMode fakes;
+  const Values fake_args = with_tensors(args, fakes.from_real(tensors_of(args)));
+  Values fake_results;
+  std::optional<std::string> fake_error;
+  NumberLog log;
+  try {
+    const ModeScope scope(fakes);
+    {
+      const ModeScope logged(log);
+      fake_results = trial.op.call(fake_args);
+    }
+    if (trial.recorded != nullptr) {  // A sample's backward pass meets fakes in the trace check.
+      run_backward(fake_args, fake_results);
+    }
+  } catch (const Error& error) {
+    refuse_if_count_is_unknown(trial.op, error);
+    fake_error = error.what();
+  }
+
+  Values results;
+  try {
+    results = trial.op.call(args);
+  } catch (const Error& error) {
+    if (fake_error ? *fake_error != error.what() : !error_depends_on_data(trial)) {
+      throw Mismatch("the real call fails with \"{}\", but fakes give {}", error.what(),
+                     fake_error.value_or("no error"));
+    }
+    throw;
+  }
+  if (fake_error) {
+    throw Mismatch("only fakes fail: {}", *fake_error);
+  }
+  // A mode may put a view in the place of a constant.
+  const Values compared =
+      trial.op.has_tag(Tag::adopts_constant)
+          ? map_tensors(results, [](const Tensor& x) { return x.shallow_copy(); })
+          : results;
+  const std::vector<std::string> names = trial.tensor_names();
+  Comparison(trial, Run(args, compared, names), Run(fake_args, fake_results, names),
+             bind_numbers(trial, fakes.shape_env(), log.numbers))
+      .run();
+  return results;
+}
 
 }  // namespace
 
 void check_fake(const Trial& trial) {
+  const Caller call = [&](Arguments args) { return call_beside_fakes(trial, args); };
+  if (trial.recorded != nullptr) {
+    verify(trial, "beside fakes", call);
+    return;
+  }
   const Values args = trial.copies();
   const Tensors given = tensors_of(trial.args);
-  Run real{tensors_of(args), {}};
   for (size_t i = 0; i < given.size(); ++i) {
     if (given[i].requires_grad() && !trial.op.schema().is_mutating()) {
-      real.args[i].requires_grad_();
+      tensors_of(args)[i].requires_grad_();
     }
   }
-  FakeMode fakes;
-  Run fake{fakes.from_real(real.args), {}};
-  {
-    const ModeScope scope(fakes);
-    fake.outcome = trial.run(with_tensors(args, fake.args));
-  }
-  real.outcome = trial.run(args);
-  if (trial.op.has_tag(Tag::adopts_constant)) {  // A mode may put a view in the constant's place.
-    real.outcome.values =
-        map_tensors(real.outcome.values, [](const Tensor& x) { return x.shallow_copy(); });
-  }
-  Comparison(real, fake, fakes.shape_env(), trial.tensor_names()).run();
+  (void)trial.run(args, call);
 }
 
 }  // namespace strata::opchecking

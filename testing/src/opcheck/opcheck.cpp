@@ -24,7 +24,11 @@ const CheckInfo& info_of(Check check) {
       {"autograd_registration", check_autograd_registration},
       {"layout", check_layout},
       {"fake", check_fake},
-      {"trace", check_trace},
+      {"trace",
+       [](const Trial& trial) {
+         check_functionalize(trial);
+         check_trace(trial);
+       }},
       {"gradient", check_gradient},
       {"second_gradient", check_second_gradient},
       {"forward_mode", check_forward_mode},

@@ -4,10 +4,56 @@
 #include <strata/modes/functionalize.h>
 #include <strata/modes/trace.h>
 
-#include "trial.h"
+#include "reference.h"
 
 namespace strata::opchecking {
 namespace {
+
+/// Fails at a write, but for the `copy_` that hands a result back to an argument.
+struct WriteFinder final : Mode {
+  Values handle(const Op& op, Arguments args) override {
+    if (op.schema().is_mutating() && is_inside) {
+      throw Mismatch("a write was left in the functionalized call");
+    }
+    return op.call(args);
+  }
+
+  bool is_inside = false;
+};
+
+Values call_without_writes(const Op& op, Arguments args) {
+  WriteFinder finder;
+  const ModeScope scope(finder);
+  const auto call = [&](const Tensors& tensors) {
+    finder.is_inside = true;
+    ValueTree results = as_tree(op.call(with_tensors(args, tensors)));
+    finder.is_inside = false;
+    return results;
+  };
+  return functionalize(call)(tensors_of(args)).leaves();
+}
+
+Values call_through_graph(const Op& op, Arguments args) {
+  const auto call = [&](const Tensors& tensors) {
+    return as_tree(op.call(with_tensors(args, tensors)));
+  };
+  const Tensors inputs = tensors_of(args);
+  try {
+    return trace({.symbolic = true}, call, inputs)(inputs).leaves();
+  } catch (const DataDependentError& error) {
+    refuse_if_count_is_unknown(op, error);
+    throw Mismatch("it cannot be traced: {}", error.what());
+  } catch (const TraceError& error) {
+    throw Mismatch("it cannot be traced: {}", error.what());
+  }
+}
+
+/// A trace holds a composite's parts, so a backend's kernel for it must give what they do.
+void compare_with_decomposition(const Trial& trial) {
+  const Caller decomposed = [&](Arguments args) { return trial.op.decompose(args); };
+  trial.compare("with the backend's kernel in the place of the decomposition",
+                trial.run(trial.copies()), trial.run(trial.copies(), decomposed));
+}
 
 /// The call, and then its backward pass if an argument and a result both require grad.
 Outcome run_with_gradients(const Trial& trial, const Tensors& tensors) {
@@ -37,42 +83,52 @@ Tensors inputs_for(const Trial& trial, bool with_gradients) {
   return tensors;
 }
 
+/// One functionalized graph of the call and its backward pass.
 void compare_with_eager(const Trial& trial, bool with_gradients, bool symbolic) {
   const Tensors eager_inputs = inputs_for(trial, with_gradients);
   const Outcome expected = run_with_gradients(trial, eager_inputs);
 
   Outcome actual;
-  const auto call = [&](Arguments args) {
-    Tensors tensors = tensors_of(args);
+  const auto call = [&](Tensors tensors) {
     // A trace has an input for each argument, but a tensor that is given twice has one gradient.
     for (size_t i = 0; with_gradients && i < tensors.size(); ++i) {
       const auto is_it = [&](const Tensor& other) { return other.is_same(eager_inputs[i]); };
       tensors[i] = tensors[std::ranges::find_if(eager_inputs, is_it) - eager_inputs.begin()];
     }
     actual = run_with_gradients(trial, tensors);
-    return actual.values;
+    return as_tree(actual.values);
   };
-  const auto pure = [&](Arguments args) { return detail::call_functionalized(call, args, {}); };
-  const Graph graph = detail::trace_boxed(pure, Values(inputs_for(trial, with_gradients)), {},
-                                          {.symbolic = symbolic});
-  const SameDraws draws(trial);
-  actual.values = graph.call(Values(inputs_for(trial, false)));
+  const auto graph =
+      trace({.symbolic = symbolic}, functionalize(call), inputs_for(trial, with_gradients));
+  const ForkGenerators draws = trial.same_draws();
+  actual.values = graph(inputs_for(trial, false)).leaves();
   trial.compare(symbolic ? "in a symbolic trace" : "in a static trace", actual, expected);
 }
 
 }  // namespace
 
+void check_functionalize(const Trial& trial) {
+  verify(trial, "functionalized",
+         [&](Arguments args) { return call_without_writes(trial.op, args); });
+}
+
 void check_trace(const Trial& trial) {
-  const bool wants_gradients =
-      std::ranges::find(trial.options.checks, Check::gradient) != trial.options.checks.end() ||
-      std::ranges::any_of(tensors_of(trial.args), &Tensor::requires_grad);
+  if (trial.op.is_composite() && !is_always_decomposed(trial.op) && !trial.expects_error()) {
+    compare_with_decomposition(trial);
+  }
+  verify(trial, "run as a graph",
+         [&](Arguments args) { return call_through_graph(trial.op, args); });
+  if (trial.expects_error()) {
+    return;
+  }
   for (const bool symbolic : {true, false}) {
     if (!symbolic && !trial.options.static_trace) {
       continue;
     }
     try {
       // A leaf cannot be written, and the functional form has the same gradient.
-      compare_with_eager(trial, wants_gradients && !trial.op.schema().is_mutating(), symbolic);
+      compare_with_eager(trial, trial.wants_gradients() && !trial.op.schema().is_mutating(),
+                         symbolic);
     } catch (const MissingRuleError&) {  // That is for the gradient check to judge.
       compare_with_eager(trial, false, symbolic);
     }

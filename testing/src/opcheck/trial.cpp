@@ -2,35 +2,73 @@
 
 #include <fmt/ranges.h>
 #include <strata/kernels/copy.h>
+#include <strata/kernels/pointwise.h>
+#include <strata/kernels/random.h>
 #include <strata/kernels/views.h>
 
 #include <algorithm>
 
 namespace strata::opchecking {
-namespace {
 
-std::vector<detail::DrawMark> marks_for(const Trial& trial) {
-  // The default one too, as a composite or an untagged kernel may draw from it.
-  std::vector<Generator> generators = generators_of(trial.op, trial.args);
-  generators.push_back(default_generator());
-  for (const Value& argument : trial.args) {
-    if (argument.kind() == Value::Kind::generator) {
-      generators.push_back(argument.as<Generator>());
+Values flatten_lists(Arguments values) {
+  Values flat;
+  for (const Value& value : values) {
+    if (value.kind() != Value::Kind::tensor_list) {
+      flat.push_back(value);
+      continue;
+    }
+    for (const Tensor& tensor : value.tensors()) {
+      flat.push_back(tensor);
     }
   }
-  const detail::HeldDraws held(std::move(generators));
-  return {held.marks().begin(), held.marks().end()};
+  return flat;
 }
 
-/// The whole storage of `tensor`, so that what lies around its elements is copied too.
+ValueTree as_tree(Arguments values) {
+  const Values flat = flatten_lists(values);
+  return std::vector<Value>(flat.begin(), flat.end());
+}
+
 Tensor storage_of(const Tensor& tensor) {
   return tensor.make_view(
       {{tensor.storage().bytes() / element_size(tensor.dtype())}, tensor.dtype()});
 }
 
-}  // namespace
+Tensor copy_with_storage(const Tensor& tensor) {
+  return tensor.spec().is_number ? tensor : clone(storage_of(tensor)).make_view(tensor.spec());
+}
 
-SameDraws::SameDraws(const Trial& trial) : replayed_(marks_for(trial)) {}
+Tensor on_host(const Tensor& tensor) {
+  return tensor.device().is_cpu() ? tensor : tensor.shallow_copy().to(Device());
+}
+
+Tensors random_like(const Tensors& models, uint64_t seed) {
+  const Generator generator(seed);
+  const auto draw = [&](const Tensor& model) {
+    return (rand(model.sym_sizes(), DType::float64, generator) + 0.5)
+        .to(model.dtype())
+        .to(model.device());
+  };
+  return tree_map(draw, models);
+}
+
+bool is_always_decomposed(const Op& op) {
+  for (const Key key : backend_keys - Key::fake) {
+    if (op.has_kernel(key)) {
+      return false;
+    }
+  }
+  return op.is_composite();
+}
+
+void refuse_if_count_is_unknown(const Op& op, const Error& error) {
+  if (dynamic_cast<const DataDependentError*>(&error) != nullptr &&
+      op.has_tag(Tag::data_dependent) &&
+      std::ranges::any_of(op.schema().results,
+                          [](const Parameter& result) { return result.type.is_list; })) {
+    throw Refusal("the number of results depends on data");
+  }
+}
 
 void Outcome::add(std::string name, const Value& value) {
   if (value.kind() != Value::Kind::tensor_list) {
@@ -80,9 +118,32 @@ Values Trial::copies() const {
   });
 }
 
-Outcome Trial::run(Arguments given) const {
-  const SameDraws draws(*this);
-  const Values results = op.call(given);
+ForkGenerators Trial::same_draws() const {
+  // The default one too, as a composite or an untagged kernel may draw from it.
+  std::vector<Generator> generators = generators_of(op, args);
+  generators.push_back(default_generator());
+  for (const Value& argument : args) {
+    if (argument.kind() == Value::Kind::generator) {
+      generators.push_back(argument.as<Generator>());
+    }
+  }
+  return ForkGenerators(std::move(generators));
+}
+
+bool Trial::wants_gradients() const {
+  return std::ranges::find(options.checks, Check::gradient) != options.checks.end() ||
+         std::ranges::any_of(tensors_of(args), &Tensor::requires_grad);
+}
+
+Tolerance Trial::tolerance_for(DType dtype) const {
+  const Tolerance own = options.tolerance.value_or(default_tolerance(dtype));
+  const Tolerance least = recorded != nullptr ? recorded->tolerance : own;
+  return {std::max(own.relative, least.relative), std::max(own.absolute, least.absolute)};
+}
+
+Outcome Trial::run(Arguments given, const Caller& call) const {
+  const ForkGenerators draws = same_draws();
+  const Values results = call(given);
   Outcome outcome;
   for (size_t i = 0; i < results.size(); ++i) {
     outcome.add(fmt::format("output {}", i), results[i]);
@@ -101,20 +162,28 @@ void Trial::compare(std::string_view whose, const Outcome& actual, const Outcome
                    fmt::join(actual.values, ", "), fmt::join(expected.values, ", "));
   }
   for (size_t i = 0; i < actual.values.size(); ++i) {
-    const Value& found = actual.values[i];
-    const Value& wanted = expected.values[i];
-    // Printed, a tensor stands as its dtype and shape, and a number is exact.
-    if (strata::to_string(found) != strata::to_string(wanted)) {
-      throw Mismatch("{}, {} is {}, but should be {}", whose, expected.names[i], found, wanted);
-    }
-    if (!found.is_tensor() || op.has_tag(Tag::uninitialized)) {
-      continue;
-    }
-    if (const auto difference =
-            describe_difference(found.as<Tensor>(), wanted.as<Tensor>(), options.tolerance)) {
-      throw Mismatch("{}, {} is wrong: {}", whose, expected.names[i], *difference);
+    if (const auto found =
+            difference(actual.values[i], expected.values[i], !op.has_tag(Tag::uninitialized))) {
+      throw Mismatch("{}, {} is wrong: {}", whose, expected.names[i], *found);
     }
   }
+}
+
+std::optional<std::string> Trial::difference(const Value& actual, const Value& expected,
+                                             bool compares_elements) const {
+  if (compares_elements && actual.is_tensor() && expected.is_tensor()) {
+    const auto& found = actual.as<Tensor>();
+    const auto& wanted = expected.as<Tensor>();
+    if (found.device() != wanted.device()) {
+      return fmt::format("it is on {}, but should be on {}", found.device(), wanted.device());
+    }
+    return describe_difference(on_host(found), on_host(wanted), tolerance_for(wanted.dtype()));
+  }
+  // Printed, a tensor stands as its dtype and shape, and a number is exact.
+  if (strata::to_string(actual) != strata::to_string(expected)) {
+    return fmt::format("it is {}, but should be {}", actual, expected);
+  }
+  return std::nullopt;
 }
 
 std::vector<std::string> Trial::tensor_names() const {
@@ -140,6 +209,21 @@ std::vector<bool> Trial::written() const {
   return flags;
 }
 
+WriteLog::WriteLog(const Trial& trial, Arguments args)
+    : declared_(trial.written()), tensors_(tensors_of(args)) {
+  for (const Tensor& tensor : tensors_) {
+    versions_.push_back(tensor.storage().version());
+  }
+}
+
+std::vector<bool> WriteLog::written() const {
+  std::vector<bool> flags = declared_;
+  for (size_t i = 0; i < flags.size(); ++i) {
+    flags[i] = flags[i] || tensors_[i].storage().version() != versions_[i];
+  }
+  return flags;
+}
+
 std::string to_string(const Trial& trial) {
   std::vector<std::string> shown;
   for (size_t i = 0; i < trial.args.size(); ++i) {
@@ -158,8 +242,8 @@ std::string to_string(const Trial& trial) {
   const std::vector<std::string> names = trial.tensor_names();
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (tensors[i].has_data() && tensors[i].numel() > 0 && tensors[i].numel() <= few) {
-      text +=
-          fmt::format("\n{} = [{:.6}]", names[i], fmt::join(tensors[i].to_vector<double>(), ", "));
+      text += fmt::format("\n{} = [{:.6}]", names[i],
+                          fmt::join(on_host(tensors[i]).to_vector<double>(), ", "));
     }
   }
   return text;

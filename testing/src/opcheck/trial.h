@@ -1,10 +1,13 @@
 #pragma once
 
 #include <strata/core/closeness.h>
-#include <strata/core/detail/draws.h>
+#include <strata/core/fork_generators.h>
+#include <strata/dispatch/value_tree.h>
 #include <strata/higher_order/kernels.h>
+#include <strata/io/recorded_call.h>
 #include <strata/testing/opcheck.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,6 +26,15 @@ class NotApplicable : public Error {
  public:
   using Error::Error;
 };
+
+/// The mode rightly refuses the call, as it depends on data.
+class Refusal : public NotApplicable {
+ public:
+  using NotApplicable::NotApplicable;
+};
+
+/// A way to call a trial's operator, such as through a graph.
+using Caller = std::function<Values(Arguments)>;
 
 /// Values, each with what to call it: "output 0", "argument 'self'".
 struct Outcome {
@@ -45,7 +57,27 @@ struct Trial {
 
   /// Calls the operator, drawing the same random numbers each time. Gives the results, and then the
   /// written arguments.
-  [[nodiscard]] Outcome run(Arguments given) const;
+  [[nodiscard]] Outcome run(Arguments given) const { return run(given, eager_caller()); }
+  [[nodiscard]] Outcome run(Arguments given, const Caller& call) const;
+
+  [[nodiscard]] Caller eager_caller() const {
+    return [this](Arguments given) { return op.call(given); };
+  }
+
+  /// Has the draws that a call makes start from the same state each time, and moves no generator.
+  [[nodiscard]] ForkGenerators same_draws() const;
+
+  /// What every mode must give: the recording, or else what an eager call does.
+  [[nodiscard]] const RecordedCall& reference() const;
+  [[nodiscard]] bool expects_error() const { return recorded != nullptr && recorded->error; }
+  [[nodiscard]] bool wants_gradients() const;
+
+  /// For two runs that should agree.
+  [[nodiscard]] Tolerance tolerance_for(DType dtype) const;
+
+  /// How two values that should be equal differ, if they do.
+  [[nodiscard]] std::optional<std::string> difference(const Value& actual, const Value& expected,
+                                                      bool compares_elements) const;
 
   /// Throws Mismatch unless `actual`, which `whose` introduces, equals `expected`.
   void compare(std::string_view whose, const Outcome& actual, const Outcome& expected) const;
@@ -71,6 +103,10 @@ struct Trial {
   /// Whether derivatives are taken by each of `tensors_of(args)`: by those that require grad in the
   /// sample, or if none does, by all the floating ones.
   std::vector<bool> varies = what_varies(args);
+  /// Set if the call is being replayed.
+  const RecordedCall* recorded = nullptr;
+  /// Made by `reference` when first needed.
+  mutable std::optional<RecordedCall> eager_recording = std::nullopt;
 };
 
 /// "demo::cube(x=float32[4, 3]), transposed", and the elements of small tensors.
@@ -79,6 +115,59 @@ struct Trial {
 [[nodiscard]] inline bool is_differentiable(const Tensor& tensor) {
   return is_floating(tensor.dtype()) && !tensor.spec().is_number;
 }
+
+/// Tells which tensors a call writes to: those that its schema names, and those, such as running
+/// statistics, that a composite writes to without saying so.
+class WriteLog {
+ public:
+  /// Before the call on `args`.
+  WriteLog(const Trial& trial, Arguments args);
+
+  /// After it, for each of `tensors_of(args)`.
+  [[nodiscard]] std::vector<bool> written() const;
+
+ private:
+  std::vector<bool> declared_;
+  Tensors tensors_;
+  std::vector<uint64_t> versions_;
+};
+
+/// Those of `all` at which `flags` is set.
+template <class T>
+[[nodiscard]] std::vector<T> chosen(const std::vector<T>& all, const std::vector<bool>& flags) {
+  std::vector<T> some;
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (flags[i]) {
+      some.push_back(all[i]);
+    }
+  }
+  return some;
+}
+
+/// Each tensor of a list becomes a value of its own.
+[[nodiscard]] Values flatten_lists(Arguments values);
+
+/// The same as a tree, for a function that is transformed to return.
+[[nodiscard]] ValueTree as_tree(Arguments values);
+
+/// The whole storage of `tensor`, as a vector.
+[[nodiscard]] Tensor storage_of(const Tensor& tensor);
+
+/// The same geometry over a copy of the whole storage, since `as_strided` reads beyond the view.
+[[nodiscard]] Tensor copy_with_storage(const Tensor& tensor);
+
+/// Elements are read only from what this gives, since the host may be unable to read a device's.
+[[nodiscard]] Tensor on_host(const Tensor& tensor);
+
+/// Floats between 0.5 and 1.5, with the shape, dtype and device of each model.
+[[nodiscard]] Tensors random_like(const Tensors& models, uint64_t seed);
+
+/// Whether it is a composite that no backend has a kernel for.
+[[nodiscard]] bool is_always_decomposed(const Op& op);
+
+/// Throws Refusal if `error` says that only the data can tell how many results `op` has. Fakes have
+/// symbols for sizes, but not for the length of a list.
+void refuse_if_count_is_unknown(const Op& op, const Error& error);
 
 /// The sample itself, and then each variant of it that the operator accepts.
 [[nodiscard]] std::vector<Trial> with_variants(const Trial& sample);
@@ -96,14 +185,9 @@ void check_gradient(const Trial& trial);
 void check_second_gradient(const Trial& trial);
 void check_forward_mode(const Trial& trial);
 void check_vmap(const Trial& trial);
-
-/// Has the draws that a call makes start from the same state each time, and moves no generator.
-class [[nodiscard]] SameDraws {
- public:
-  explicit SameDraws(const Trial& trial);
-
- private:
-  detail::ReplayedDraws replayed_;
-};
+/// opcheck reports it as a part of the trace check.
+void check_functionalize(const Trial& trial);
+/// The part of the forward-mode check that holds `jvp` to the reference's results and gradients.
+void check_dual_call(const Trial& trial);
 
 }  // namespace strata::opchecking

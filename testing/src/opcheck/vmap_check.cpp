@@ -1,226 +1,298 @@
 #include <fmt/ranges.h>
-#include <strata/kernels/copy.h>
 #include <strata/kernels/indexing.h>
-#include <strata/kernels/pointwise.h>
-#include <strata/kernels/reductions.h>
 #include <strata/kernels/views.h>
 #include <strata/modes/fake.h>
 #include <strata/modes/vmap.h>
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
-#include <set>
-#include <utility>
+#include <map>
 
-#include "trial.h"
+#include "batches.h"
+#include "reference.h"
 
 namespace strata::opchecking {
 namespace {
 
-constexpr int64_t batch_size = 3;
-
-/// Another example that is valid wherever `tensor` is: its rows rotated, unless they are in order
-/// as offsets and boundaries must be, and its floats a little smaller.
-Tensor another_example(const Tensor& tensor, int64_t number) {
-  Tensor example = tensor;
-  if (const int64_t length = tensor.dim() > 0 ? tensor.size(-1) : 0;
-      length > 1 && !all(slice(tensor, -1, 1) >= slice(tensor, -1, 0, -1)).item<bool>()) {
-    example = cat({slice(tensor, -1, number % length), slice(tensor, -1, 0, number % length)}, -1);
+/// Whether the data decide the size of a result, or a number that is one, or what a mask selects.
+bool depends_on_data(const Trial& trial) {
+  const Schema& schema = trial.op.schema();
+  if (const std::optional<size_t> indices = schema.find_argument("indices");
+      indices && schema.arguments[*indices].type.is_list) {
+    return std::ranges::any_of(trial.args[*indices].tensors(), [](const Tensor& x) {
+      return x.defined() && (x.dtype() == DType::boolean || x.dtype() == DType::uint8);
+    });
   }
-  return is_floating(tensor.dtype()) ? example * (1 - (0.03 * static_cast<double>(number)))
-                                     : example;
-}
-
-/// All the examples, along `dim`. Each keeps the order in which the tensor's dimensions lie.
-Tensor batch_of(const Tensor& tensor, int64_t dim, bool keeps_layout) {
-  Tensors examples;
-  for (int64_t number = 0; number < batch_size; ++number) {
-    examples.push_back(another_example(tensor, number));
-  }
-  if (!keeps_layout) {
-    return stack(examples, dim);
-  }
-  // Each example gets a copy of the tensor's whole storage.
-  const int64_t span = tensor.storage().bytes() / element_size(tensor.dtype());
-  TensorSpec spec = tensor.spec();
-  spec.shape.insert(spec.shape.begin() + dim, batch_size);
-  spec.strides.insert(spec.strides.begin() + dim, span);
-  const Tensor batch =
-      repeat(tensor.make_view({{span}, tensor.dtype()}), {batch_size}).make_view(spec);
-  return tensor.spec().may_self_overlap() ? batch : batch.copy_(stack(examples, dim));
-}
-
-/// The sets of tensors to batch, as bits: all of them for a few tensors, otherwise each alone, all
-/// but each, and all.
-std::vector<uint64_t> combinations(size_t count) {
-  const uint64_t every = (uint64_t{1} << std::min<size_t>(count, 63)) - 1;
-  std::vector<uint64_t> sets = {every};
-  for (uint64_t set = 1; set < every && count <= 4; ++set) {
-    sets.push_back(set);
-  }
-  for (uint64_t one = 1; one < every && count > 4; one <<= 1) {
-    sets.insert(sets.end(), {one, every - one});
-  }
-  return sets;
-}
-
-/// Whether the sizes of the results are known without the data, as for an index that is no mask.
-bool has_fixed_sizes(const Trial& trial) {
   try {
     FakeMode fakes;
     const Values args = with_tensors(trial.args, fakes.from_real(tensors_of(trial.copies())));
     const ModeScope scope(fakes);
-    return std::ranges::all_of(trial.run(args).values, [](const Value& result) {
-      return result.is_tensor() &&
-             std::ranges::none_of(result.as<Tensor>().sym_sizes(), &SymInt::is_symbolic);
+    return std::ranges::any_of(trial.run(args).values, [](const Value& result) {
+      return result.is_number() ||
+             (result.is_tensor() &&
+              std::ranges::any_of(result.as<Tensor>().sym_sizes(), &SymInt::is_symbolic));
     });
   } catch (const Error&) {
-    return false;
+    return trial.op.has_tag(Tag::data_dependent);
   }
 }
 
-class BatchTrial {
- public:
-  BatchTrial(const Trial& trial, std::vector<BatchDim> dims)
-      : trial_(trial), dims_(std::move(dims)), batches_(make_batches()) {}
+/// The results, and then every tensor among the arguments as the call leaves it.
+Values results_and_inputs(const Trial& trial, const Tensors& inputs) {
+  const ForkGenerators draws = trial.same_draws();
+  Values outcome = flatten_lists(trial.op.call(with_tensors(trial.args, inputs)));
+  std::ranges::copy(inputs, std::back_inserter(outcome));
+  return outcome;
+}
 
-  void run() const {
-    std::vector<Outcome> rows;
-    try {
-      for (int64_t number = 0; number < batch_size; ++number) {
-        rows.push_back(trial_.run(with_tensors(trial_.args, examples(number))));
+/// The same for each example, from one call under `vmap`.
+std::vector<Values> run_under_vmap(const Trial& trial, const Tensors& inputs,
+                                   const std::vector<BatchDim>& dims, Randomness randomness) {
+  Values outcome;
+  // What is the same for all examples does not pass through vmap, which would copy it.
+  const auto is_batched = [](const Value& value) {
+    return value.is_tensor() && value.as<Tensor>().keys().has(Key::vmap);
+  };
+  // The second argument gives the batch its size where the call has no tensor.
+  const auto call = [&](const Tensors& tensors, const Tensor& /*size*/) {
+    outcome = results_and_inputs(trial, tensors);
+    Values batched;
+    std::ranges::copy_if(outcome, std::back_inserter(batched), is_batched);
+    return tensors_of(batched);
+  };
+  const DimTree in_dims{std::vector<DimTree>(dims.begin(), dims.end()), 0};
+  const Tensors batches = vmap(call, {.in_dims = in_dims, .randomness = randomness})(
+      inputs, Tensor::allocate({{batch_size, 0}, default_dtype}));
+  std::vector<Values> examples(batch_size, outcome);
+  auto next = batches.begin();
+  for (size_t i = 0; i < outcome.size(); ++i) {
+    if (is_batched(outcome[i])) {
+      for (int64_t example = 0; example < batch_size; ++example) {
+        examples[example][i] = select(*next, 0, example);
       }
-    } catch (const Error& error) {
-      throw NotApplicable("the operator refuses the other examples: {}", error.what());
+      ++next;
     }
-    Outcome expected = rows[0];
-    for (size_t i = 0; i < expected.values.size(); ++i) {
-      if (expected.values[i].is_tensor()) {
-        Tensors column;
-        for (const Outcome& row : rows) {
-          column.push_back(row.values.size() > i ? row.values[i].as<Tensor>() : Tensor());
-        }
-        expected.values[i] = stack(column);
-      }
-    }
+  }
+  return examples;
+}
+
+class VmapCheck {
+ public:
+  explicit VmapCheck(const Trial& trial)
+      : trial_(trial), tensors_(tensors_of(trial.args)), names_(trial.tensor_names()) {}
+
+  void require_error(const Arrangement& how) {
     try {
-      trial_.compare(describe(), batched(Randomness::same), expected);
+      (void)run_under_vmap(trial_, batches(how, Variety::nothing), how.dims, Randomness::same);
+    } catch (const Error&) {
+      return;
+    }
+    throw Mismatch("{}, the call reports no error, but a plain one does", describe(how));
+  }
+
+  /// Gives false if vmap rightly refuses.
+  bool compare_with_loop(const Arrangement& how) {
+    const auto& [variety, expected] = loop(how);
+    try {
+      compare(describe(how),
+              run_under_vmap(trial_, batches(how, variety), how.dims, Randomness::same), expected,
+              !trial_.op.has_tag(Tag::uninitialized));
       if (!generators_of(trial_.op, trial_.args).empty()) {
-        const OpcheckOptions shapes_only{.tolerance = Tolerance{.absolute = INFINITY}};
-        const auto as_floats = [](Outcome outcome) {
-          outcome.values =
-              map_tensors(outcome.values, [](const Tensor& x) { return x.to(DType::float64); });
-          return outcome;
-        };
-        Trial{trial_.op, {}, shapes_only}.compare(describe() + " and different draws",
-                                                  as_floats(batched(Randomness::different)),
-                                                  as_floats(expected));
+        compare(describe(how) + " and different draws",
+                run_under_vmap(trial_, batches(how, variety), how.dims, Randomness::different),
+                expected, false);
       }
+      return true;
     } catch (const Mismatch&) {
       throw;
     } catch (const Error& error) {
-      throw Mismatch("{}, the call throws: {}", describe(), error.what());
+      if (std::string_view(error.what()).find("vmap cannot") == std::string_view::npos ||
+          !depends_on_data(trial_)) {
+        throw Mismatch("{}, the call throws: {}", describe(how), error.what());
+      }
+      return false;
     }
   }
 
- private:
-  [[nodiscard]] Tensors make_batches() const {
-    Tensors tensors = tensors_of(trial_.copies());
-    // Whether a view exists, and what raw strides read, depends on the layout of an example.
-    const bool keeps_layout = trial_.op.schema().returns_views() ||
-                              trial_.op.has_tag(Tag::addresses_storage) ||
-                              trial_.op.has_tag(Tag::changes_metadata) || trial_.equivalent;
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      if (const BatchDim dim = dims_[i]) {
-        tensors[i] = batch_of(tensors[i], *dim, keeps_layout);
+  /// Makes the call as one example of a batch, and leaves it as if it had been made by itself.
+  Values call_as_example(Arguments args) {
+    const Tensors given = tensors_of(args);
+    Arrangement how;
+    for (const Tensor& tensor : given) {
+      how.dims.push_back(tensor.spec().is_number ? none : BatchDim(0));
+    }
+    Tensors inputs = batches(how, loop(how).variety);
+    for (size_t i = 0; i < given.size(); ++i) {
+      if (given[i].requires_grad()) {
+        inputs[i] = with_gradient_for(given[i], inputs[i]);
       }
     }
-    return tensors;
-  }
-
-  /// Each has the offset that the sample has, as it does under `vmap`.
-  [[nodiscard]] Tensors examples(int64_t number) const {
-    Tensors tensors = batches_;
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      if (const BatchDim dim = dims_[i]) {
-        const Tensor batch = tensors[i];
-        tensors[i] = select(batch, *dim, 0);
-        const int64_t start = number * batch.stride(*dim);
-        const int64_t rest = (batch.storage().bytes() / element_size(batch.dtype())) - start;
-        if (batch.numel() > 0) {
-          tensors[i] = clone(batch.make_view({{rest}, {1}, batch.dtype(), start}))
-                           .make_view(tensors[i].spec());
+    Values outcome = run_under_vmap(trial_, inputs, how.dims, Randomness::same)[own_example];
+    if (std::ranges::none_of(given, &Tensor::requires_grad)) {
+      for (size_t i = 0; i < given.size(); ++i) {
+        if (how.dims[i]) {
+          move_to_argument(given[i], inputs[i], outcome);
+          given[i].rebind(outcome[outcome.size() - given.size() + i].as<Tensor>().spec(),
+                          given[i].storage());
         }
       }
     }
-    return tensors;
-  }
-
-  [[nodiscard]] Outcome batched(Randomness randomness) const {
-    Outcome outcome;
-    const auto call = [&](const Tensors& tensors) {
-      outcome = trial_.run(with_tensors(trial_.args, tensors));
-      return tensors_of(outcome.values);
-    };
-    const std::vector<DimTree> of_the_list(1, std::vector<DimTree>(dims_.begin(), dims_.end()));
-    const Tensors results =
-        vmap(call, {.in_dims = of_the_list, .randomness = randomness})(batches_);
-    outcome.values = with_tensors(outcome.values, results);
+    outcome.resize(outcome.size() - given.size());
     return outcome;
   }
 
-  [[nodiscard]] std::string describe() const {
-    const std::vector<std::string> names = trial_.tensor_names();
-    std::vector<std::string> parts;
-    for (size_t i = 0; i < dims_.size(); ++i) {
-      if (const BatchDim dim = dims_[i]) {
-        parts.push_back(fmt::format("'{}' along dim {}", names[i], *dim));
+ private:
+  struct Loop {
+    Variety variety = Variety::all;
+    std::vector<Values> outcomes;
+  };
+
+  /// `batch`, with its own example tied to `example` for the tape.
+  [[nodiscard]] Tensor with_gradient_for(const Tensor& example, const Tensor& batch) const {
+    if (!example.spec().may_self_overlap()) {
+      batch[own_example].copy_(example);
+      return batch;
+    }
+    // Elements that repeat cannot be written. Stacking them loses the layout.
+    return trial_.op.has_tag(Tag::addresses_storage) ? expand_as(example, batch)
+                                                     : stack({batch[0], example, batch[2]});
+  }
+
+  /// Writes the own example's part of the storage back, and has what views it view `argument`.
+  static void move_to_argument(const Tensor& argument, const Tensor& batch, Values& outcome) {
+    const Tensor elements = storage_of(argument);
+    const int64_t start = own_example * elements.numel();
+    elements.copy_(narrow(storage_of(batch), 0, start, elements.numel()));
+    outcome = map_tensors(outcome, [&](const Tensor& tensor) {
+      if (!tensor.shares_storage(batch) || tensor.numel() == 0) {
+        return tensor;
+      }
+      TensorSpec spec = tensor.spec();
+      spec.offset -= start;
+      return argument.make_view(std::move(spec));
+    });
+  }
+
+  const std::vector<Tensors>& examples(Variety variety) {
+    std::vector<Tensors>& all = examples_[variety];
+    while (all.size() < tensors_.size()) {
+      all.push_back(examples_of(trial_, tensors_[all.size()], variety));
+    }
+    return all;
+  }
+
+  [[nodiscard]] Tensors batches(const Arrangement& how, Variety variety) {
+    Tensors inputs = tensors_of(trial_.copies());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (const BatchDim dim = how.dims[i]) {
+        inputs[i] = batch_of(examples(variety)[i], *dim, how.placement);
       }
     }
-    return fmt::format("under vmap over {}", fmt::join(parts, ", "));
+    return inputs;
+  }
+
+  /// With as much variety as the operator accepts.
+  const Loop& loop(const Arrangement& how) {
+    std::vector<bool> is_batched;
+    std::ranges::transform(how.dims, std::back_inserter(is_batched), &BatchDim::has_value);
+    Loop& found = loops_[is_batched];
+    while (std::ssize(found.outcomes) < batch_size) {
+      Tensors inputs;
+      for (const Tensors& each : examples(found.variety)) {
+        inputs.push_back(copy_with_storage(
+            each[is_batched[inputs.size()] ? found.outcomes.size() : size_t{own_example}]));
+      }
+      try {
+        found.outcomes.push_back(results_and_inputs(trial_, inputs));
+      } catch (const Error&) {
+        if (found.variety == Variety::nothing) {
+          throw;
+        }
+        found = {found.variety == Variety::all ? Variety::floating : Variety::nothing, {}};
+      }
+    }
+    return found;
+  }
+
+  void compare(std::string_view whose, const std::vector<Values>& actual,
+               const std::vector<Values>& expected, bool has_elements) const {
+    for (int64_t example = 0; example < batch_size; ++example) {
+      const Values& found = actual[example];
+      const Values& wanted = expected[example];
+      const size_t results = wanted.size() - tensors_.size();
+      if (found.size() != wanted.size()) {
+        throw Mismatch("{}, the call gives {} results, but a loop gives {}", whose,
+                       found.size() - tensors_.size(), results);
+      }
+      for (size_t i = 0; i < wanted.size(); ++i) {
+        if (const auto difference = trial_.difference(found[i], wanted[i], has_elements)) {
+          throw Mismatch("{}, {} of example {} differs from a loop's: {}", whose,
+                         i < results ? fmt::format("result {}", i)
+                                     : fmt::format("argument '{}'", names_[i - results]),
+                         example, *difference);
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] std::string describe(const Arrangement& how) const {
+    std::vector<std::string> parts;
+    for (size_t i = 0; i < how.dims.size(); ++i) {
+      if (const BatchDim dim = how.dims[i]) {
+        parts.push_back(fmt::format("'{}' along dim {}", names_[i], *dim));
+      }
+    }
+    return fmt::format("under vmap over {}{}", fmt::join(parts, ", "),
+                       how.placement == Placement::interleaved ? ", interleaved" : "");
   }
 
   const Trial& trial_;
-  std::vector<BatchDim> dims_;
-  Tensors batches_;
+  Tensors tensors_;
+  std::vector<std::string> names_;
+  std::map<Variety, std::vector<Tensors>> examples_;
+  /// By which tensors are batched.
+  std::map<std::vector<bool>, Loop> loops_;
 };
+
+/// A batch gives each tensor a storage of its own, in which no example can grow.
+bool can_be_an_example(const Trial& trial) {
+  const Tensors tensors = tensors_of(trial.args);
+  for (auto tensor = tensors.begin(); tensor != tensors.end(); ++tensor) {
+    if (std::any_of(tensors.begin(), tensor,
+                    [&](const Tensor& other) { return other.shares_storage(*tensor); })) {
+      return false;
+    }
+  }
+  return trial.recorded != nullptr || !trial.op.has_tag(Tag::changes_metadata);
+}
 
 }  // namespace
 
 void check_vmap(const Trial& trial) {
-  if (trial.op.has_tag(Tag::data_dependent) && !has_fixed_sizes(trial)) {
-    throw NotApplicable("the sizes of the results depend on data");
-  }
-  const Tensors tensors = tensors_of(trial.args);
-  const std::vector<bool> written = trial.written();
-  int64_t positions = 1;
-  for (const Tensor& tensor : tensors) {
-    positions = std::max(positions, tensor.dim() + 1);
-  }
-  std::set<std::vector<BatchDim>> tried;
-  for (const uint64_t set : combinations(tensors.size())) {
-    // Each tensor goes through all its positions: first in step with the others, then out of step.
-    const int64_t turns = (std::has_single_bit(set) ? 1 : 2) * positions;
-    for (int64_t turn = 0; turn < turns; ++turn) {
-      if (!trial.is_exhaustive && std::cmp_not_equal(turn, set % static_cast<uint64_t>(turns))) {
-        continue;
-      }
-      std::vector<BatchDim> dims(tensors.size());
-      for (size_t i = 0; i < tensors.size(); ++i) {
-        if (!tensors[i].spec().is_number &&
-            (written[i] || ((set >> std::min<size_t>(i, 62)) & 1) != 0)) {
-          dims[i] = ((turn % positions) + (turn < positions ? 0 : static_cast<int64_t>(i))) %
-                    (tensors[i].dim() + 1);
-        }
-      }
-      if (std::ranges::any_of(dims, &BatchDim::has_value) && tried.insert(dims).second) {
-        BatchTrial(trial, std::move(dims)).run();
-      }
+  VmapCheck check(trial);
+  if (trial.expects_error()) {
+    for (const Arrangement& how : arrangements_of(trial, trial.written())) {
+      check.require_error(how);
     }
+    verify(trial, "outside vmap", trial.eager_caller());
+    return;
   }
-  if (tried.empty()) {
+  const Values args = trial.copies();
+  const WriteLog writes(trial, args);
+  (void)trial.run(args);
+  const std::vector<Arrangement> arrangements = arrangements_of(trial, writes.written());
+  if (arrangements.empty() && trial.recorded == nullptr) {
     throw NotApplicable("there is no tensor to batch");
+  }
+  bool is_refused = false;
+  for (const Arrangement& how : arrangements) {
+    is_refused = (!check.compare_with_loop(how) && &how == arrangements.data()) || is_refused;
+  }
+  if (is_refused) {
+    throw Refusal("the sizes of the results depend on data");
+  }
+  if (trial.is_exhaustive && trial.variant.empty() && can_be_an_example(trial)) {
+    verify(trial, "as an example under vmap",
+           [&](Arguments given) { return check.call_as_example(given); });
   }
 }
 

@@ -1,14 +1,13 @@
-#include "pass_rule.h"
-
 #include <strata/dispatch/key_scope.h>
 #include <strata/dispatch/library.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/testing/matchers.h>
+#include <strata/testing/replay.h>
 
 #include <cmath>
 #include <stdexcept>
 
-namespace strata::tools {
+namespace strata {
 namespace {
 
 using ::testing::ElementsAre;
@@ -37,15 +36,11 @@ class PassRule : public ::testing::Test {
     lib.define(fmt::format("f{}", signature)).kernel(Key::cpu, kernel);
   }
 
-  static std::vector<std::string> judge(std::string_view outcome, Runner& runner) {
-    const RecordedCall call = RecordedCall::parse(
-        fmt::format(R"({{"id":"a","op":"replay::f","args":[{}],{}}})", argument, outcome));
-    return find_mismatches(call, get_op(call.op), runner);
-  }
-
   static std::vector<std::string> judge(std::string_view outcome,
                                         std::string_view under = "eager") {
-    return judge(outcome, *make_runner(under));
+    const RecordedCall call = RecordedCall::parse(
+        fmt::format(R"({{"id":"a","op":"replay::f","args":[{}],{}}})", argument, outcome));
+    return replay_call(call, parse_replay_mode(under)).mismatches;
   }
 
   Library lib{"replay"};
@@ -197,8 +192,8 @@ TEST_F(PassRule, UnderFakeAShapeRuleMustAgreeWithItsKernel) {
     EXPECT_THAT(judge(same, under), IsEmpty()) << under;
   }
   op.shape([](const TensorSpec& x) { return TensorSpec(x.shape, {2}, x.dtype); });
-  EXPECT_THAT(judge(same, "fake"), HasOnly("strides [2]"));
+  EXPECT_THAT(judge(same, "fake"), HasOnly("strides of output 0 is [2] when fake"));
 }
 
 }  // namespace
-}  // namespace strata::tools
+}  // namespace strata

@@ -1,20 +1,16 @@
-#include "pass_rule.h"
+#include "reference.h"
 
+#include <fmt/ranges.h>
 #include <strata/autograd/autograd.h>
+#include <strata/kernels/factories.h>
+#include <strata/modes/schema_check.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 
-namespace strata::tools {
+namespace strata::opchecking {
 namespace {
-
-/// What stands for a gradient that never arrives. No mode sees it being made.
-Tensor zeros_for(const Tensor& input) {
-  Tensor zeros = Tensor::allocate(TensorSpec(input.sym_sizes(), input.dtype()));
-  std::fill_n(zeros.storage().data(), zeros.storage().bytes(), std::byte{0});
-  return zeros;
-}
 
 bool same_scalar(const Scalar& a, const Scalar& b) {
   if (a.kind() != b.kind()) {
@@ -42,18 +38,24 @@ std::vector<int64_t> storage_positions(const Tensor& tensor) {
   return positions;
 }
 
-/// The first element of the storage of `before` whose bits are others in `now`, leaving out those
-/// of `written` if it is defined.
-std::optional<int64_t> first_change(const Tensor& before, const Storage& now,
-                                    const Tensor& written) {
-  const int64_t width = element_size(before.dtype());
+/// The first element of the storage of `before` whose bits are others in that of `now`, leaving out
+/// those of the `written` tensors.
+std::optional<int64_t> first_change(const Tensor& before, const Tensor& now,
+                                    const Tensors& written) {
   std::vector<int64_t> allowed;
-  if (written.defined() && written.storage() == now) {
-    allowed = storage_positions(written);
-    std::ranges::sort(allowed);
+  for (const Tensor& tensor : written) {
+    if (tensor.shares_storage(now)) {
+      std::ranges::copy(storage_positions(tensor), std::back_inserter(allowed));
+    }
   }
-  for (int64_t i = 0; i < before.storage().bytes() / width; ++i) {
-    const bool same = std::memcmp(before.storage().data() + (i * width), now.data() + (i * width),
+  std::ranges::sort(allowed);
+  const Tensor old_elements = on_host(storage_of(before));
+  const Tensor new_elements = on_host(storage_of(now));
+  const std::byte* const old_bytes = old_elements.storage().borrowed_data();
+  const std::byte* const new_bytes = new_elements.storage().borrowed_data();
+  const int64_t width = element_size(before.dtype());
+  for (int64_t i = 0; i < old_elements.numel(); ++i) {
+    const bool same = std::memcmp(old_bytes + (i * width), new_bytes + (i * width),
                                   static_cast<size_t>(width)) == 0;
     if (!same && !std::ranges::binary_search(allowed, i)) {
       return i;
@@ -62,36 +64,57 @@ std::optional<int64_t> first_change(const Tensor& before, const Storage& now,
   return std::nullopt;
 }
 
-/// One case being judged.
-class Trial {
- public:
-  Trial(const RecordedCall& call, const Op& op, Runner& runner)
-      : call_(call), op_(op), runner_(runner) {}
+bool shares_with(const Tensor& tensor, const Value& argument) {
+  return std::ranges::any_of(argument.tensors(), [&](const Tensor& other) {
+    return other.defined() && tensor.shares_storage(other);
+  });
+}
 
-  std::vector<std::string> run() && {
+/// Whether `error` is the operator's about its arguments. A missing kernel or rule says nothing of
+/// them, and neither does a check's complaint.
+bool is_about_arguments(const Error& error) {
+  return dynamic_cast<const DispatchError*>(&error) == nullptr &&
+         dynamic_cast<const SchemaViolation*>(&error) == nullptr &&
+         dynamic_cast<const Mismatch*>(&error) == nullptr;
+}
+
+class Verifier {
+ public:
+  Verifier(const Trial& trial, const Caller& caller, bool is_thorough)
+      : trial_(trial),
+        op_(trial.op),
+        call_(trial.reference()),
+        caller_(caller),
+        is_thorough_(is_thorough) {}
+
+  void run(std::string_view whose) && {
     try {
       check_call();
+    } catch (const NotApplicable&) {
+      throw;
     } catch (const Error& error) {
-      // A missing kernel or rule says nothing about the arguments.
-      const bool is_from_operator =
-          has_arguments_ && dynamic_cast<const DispatchError*>(&error) == nullptr;
-      if (!call_.error || !is_from_operator || runner_.is_finding(error)) {
+      if (!call_.error || !is_about_arguments(error)) {
         note(stage_, "failed: {}", error.what());
       }
     } catch (const std::exception& error) {
       note(stage_, "threw an exception that is no strata::Error: {}", error.what());
     }
-    return std::move(mismatches_);
+    if (!mismatches_.empty()) {
+      throw Mismatches(whose, std::move(mismatches_));
+    }
   }
 
  private:
+  [[nodiscard]] Values results_of(Arguments args) const {
+    const ForkGenerators draws = trial_.same_draws();
+    return flatten_lists(caller_(args));
+  }
+
   void check_call() {
-    const Values recorded = op_.schema().bind(call_.args, call_.kwargs);
-    Values args = map_tensors(recorded, fresh_copy);
+    const Values args = trial_.copies();
     // These keep hold of each storage, even if the call gives its argument another.
     const Values given = map_tensors(args, [](const Tensor& x) { return x.shallow_copy(); });
-    has_arguments_ = true;
-    const Values results = flatten_lists(runner_.call(op_, args));
+    const Values results = results_of(args);
     if (call_.error) {
       note(stage_, "succeeded but should report an error ({})", *call_.error);
       return;
@@ -99,36 +122,26 @@ class Trial {
 
     stage_ = "the comparison";
     check_results(results, args);
-    for (const RecordedForArgument& written : call_.after) {
-      check_contents(name_of(written.argument, written.item), tensor_at(args, written),
-                     written.tensor);
+    if (!is_thorough_) {
+      return;
     }
-    check_nothing_else_changed(recorded, given, args);
+    Tensors written;
+    for (const RecordedForArgument& place : call_.after) {
+      written.push_back(tensor_at(args, place));
+      check_contents(name_of(place.argument, place.item), written.back(), place.tensor);
+    }
+    check_nothing_else_changed(given, written);
     if (call_.gradients && results.size() == call_.results.size()) {
       stage_ = "differentiation";
-      check_gradients(recorded, *call_.gradients);
+      check_gradients(*call_.gradients);
     }
   }
 
-  void check_gradients(const Values& recorded, const RecordedGradients& expected) {
-    Values args = map_tensors(recorded, fresh_copy);
-    std::vector<Tensor> leaves;
-    leaves.reserve(expected.inputs.size());
-    for (const RecordedForArgument& input : expected.inputs) {
-      leaves.push_back(tensor_at(args, input).requires_grad_());
-    }
-    // A leaf may not be written to, so the call gets a copy that is laid out alike.
-    for (size_t i = 0; i < args.size(); ++i) {
-      if (op_.schema().arguments[i].is_written()) {
-        args[i] = map_tensors(args[i], [](const Tensor& x) {
-          return x.requires_grad() ? fresh_copy(x).copy_(x) : x;
-        });
-      }
-    }
-
-    const Values results = flatten_lists(runner_.call(op_, args));
-    std::vector<Tensor> outputs;
-    std::vector<Tensor> cotangents;
+  void check_gradients(const RecordedGradients& expected) {
+    const auto [args, leaves] = with_leaves_at(trial_, expected.inputs);
+    const Values results = results_of(args);
+    Tensors outputs;
+    Tensors cotangents;
     for (size_t i = 0; i < results.size(); ++i) {
       if (const Tensor& cotangent = expected.cotangents.at(i); cotangent.defined()) {
         outputs.push_back(results[i].as<Tensor>());
@@ -136,11 +149,11 @@ class Trial {
       }
     }
 
-    const std::vector<Tensor> actual = gradients(outputs, leaves, cotangents);
+    const Tensors actual = gradients(outputs, leaves, cotangents);
     for (size_t i = 0; i < leaves.size(); ++i) {
       const RecordedForArgument& input = expected.inputs[i];
       check_contents(fmt::format("the gradient of {}", name_of(input.argument, input.item)),
-                     actual[i].defined() ? actual[i] : zeros_for(leaves[i]), input.tensor);
+                     actual[i].defined() ? actual[i] : zeros_like(leaves[i]), input.tensor);
     }
   }
 
@@ -160,7 +173,7 @@ class Trial {
       } else if (const auto* const tensor = std::get_if<RecordedTensor>(&call_.results[i])) {
         if (!result.is_tensor()) {
           note(subject, "is {} but should be a tensor", result);
-        } else if (check_contents(subject, result.as<Tensor>(), *tensor) &&
+        } else if (check_contents(subject, result.as<Tensor>(), *tensor) && is_thorough_ &&
                    result.as<Tensor>().numel() > 0) {
           check_geometry(subject, result.as<Tensor>(), *tensor);
           check_aliasing(subject, result.as<Tensor>(), tensor->alias_of, args);
@@ -178,7 +191,10 @@ class Trial {
       return false;
     }
     if (expected.values.defined()) {
-      if (const auto difference = describe_difference(actual, expected.values, call_.tolerance)) {
+      const std::optional<Tolerance> tolerance =
+          trial_.recorded != nullptr ? call_.tolerance : trial_.options.tolerance;
+      if (const auto difference =
+              describe_difference(on_host(actual), expected.values, tolerance)) {
         note(subject, "is wrong: {}", *difference);
       }
     }
@@ -204,27 +220,27 @@ class Trial {
       require_argument(*alias_of);
     }
     for (size_t i = 0; i < args.size(); ++i) {
-      const bool shares = std::ranges::any_of(
-          args[i].tensors(), [&](const Tensor& input) { return actual.shares_storage(input); });
-      if (shares != (alias_of == i)) {
+      const bool shares = shares_with(actual, args[i]);
+      // Two arguments may share their storage.
+      const auto aliases_this = [&](const Tensor& x) {
+        return x.defined() && shares_with(x, args[i]);
+      };
+      if (shares != (alias_of == i ||
+                     (alias_of && std::ranges::any_of(args[*alias_of].tensors(), aliases_this)))) {
         note(subject, "{} share storage with argument '{}'", shares ? "should not" : "should",
              op_.schema().arguments[i].name);
       }
     }
   }
 
-  void check_nothing_else_changed(const Values& recorded, const Values& given, const Values& args) {
-    for (size_t i = 0; i < recorded.size(); ++i) {
-      for (size_t item = 0; item < recorded[i].tensors().size(); ++item) {
-        const Tensor& before = recorded[i].tensors()[item];
+  void check_nothing_else_changed(const Values& given, const Tensors& written) {
+    for (size_t i = 0; i < given.size(); ++i) {
+      for (size_t item = 0; item < given[i].tensors().size(); ++item) {
+        const Tensor& before = trial_.args[i].tensors()[item];
         if (!before.defined()) {
           continue;
         }
-        const bool is_written = std::ranges::any_of(call_.after, [&](const auto& written) {
-          return written.argument == i && written.item == item;
-        });
-        if (const auto position = first_change(before, given[i].tensors()[item].storage(),
-                                               is_written ? args[i].tensors()[item] : Tensor())) {
+        if (const auto position = first_change(before, given[i].tensors()[item], written)) {
           note(name_of(i, item), "had element {} of its storage changed", *position);
         }
       }
@@ -244,27 +260,17 @@ class Trial {
                                   : fmt::format("argument '{}'", parameter.name);
   }
 
-  [[nodiscard]] Tensor tensor_at(const Values& args, const RecordedForArgument& place) const {
-    require_argument(place.argument);
-    const std::span<const Tensor> tensors = args[place.argument].tensors();
-    if (place.item >= tensors.size() || !tensors[place.item].defined()) {
-      throw IndexError("the case refers to item {} of argument {}, which is no tensor", place.item,
-                       place.argument);
-    }
-    return tensors[place.item];
-  }
-
   template <class... Args>
   void note(std::string_view subject, fmt::format_string<Args...> format, Args&&... args) {
     mismatches_.push_back(
         fmt::format("{} {}", subject, fmt::format(format, std::forward<Args>(args)...)));
   }
 
-  const RecordedCall& call_;
+  const Trial& trial_;
   const Op& op_;
-  Runner& runner_;
-  /// Whether the recorded arguments were found to fit the schema.
-  bool has_arguments_ = false;
+  const RecordedCall& call_;
+  const Caller& caller_;
+  bool is_thorough_;
   /// What to blame for an exception.
   std::string_view stage_ = "the call";
   std::vector<std::string> mismatches_;
@@ -272,8 +278,43 @@ class Trial {
 
 }  // namespace
 
-std::vector<std::string> find_mismatches(const RecordedCall& call, const Op& op, Runner& runner) {
-  return Trial(call, op, runner).run();
+Mismatches::Mismatches(std::string_view whose, std::vector<std::string> sentences)
+    : Mismatch("{}, {}", whose, fmt::join(sentences, "\n")), all(std::move(sentences)) {}
+
+void verify(const Trial& trial, std::string_view whose, const Caller& call) {
+  Verifier(trial, call, true).run(whose);
 }
 
-}  // namespace strata::tools
+void verify_results(const Trial& trial, std::string_view whose, const Caller& call) {
+  Verifier(trial, call, false).run(whose);
+}
+
+Tensor tensor_at(Arguments args, const RecordedForArgument& place) {
+  const std::span<const Tensor> tensors =
+      place.argument < args.size() ? args[place.argument].tensors() : std::span<const Tensor>();
+  if (place.item >= tensors.size() || !tensors[place.item].defined()) {
+    throw IndexError("the case refers to item {} of argument {}, which is no tensor", place.item,
+                     place.argument);
+  }
+  return tensors[place.item];
+}
+
+std::pair<Values, Tensors> with_leaves_at(const Trial& trial,
+                                          const std::vector<RecordedForArgument>& places) {
+  Values args = trial.copies();
+  Tensors leaves;
+  for (const RecordedForArgument& place : places) {
+    leaves.push_back(tensor_at(args, place).requires_grad_());
+  }
+  // A leaf may not be written to, so the call gets a copy with the same layout.
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (trial.op.schema().arguments[i].is_written()) {
+      args[i] = map_tensors(args[i], [](const Tensor& x) {
+        return x.requires_grad() ? copy_with_storage(x).copy_(x) : x;
+      });
+    }
+  }
+  return {std::move(args), std::move(leaves)};
+}
+
+}  // namespace strata::opchecking

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <strata/dispatch/batch_rule.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "trial.h"
+
+// The examples that the vmap check derives from a call, and the ways in which it batches them.
+namespace strata::opchecking {
+
+inline constexpr int64_t batch_size = 3;
+/// The example that is the call itself.
+inline constexpr int64_t own_example = 1;
+
+/// Which tensors hold other elements in the other examples.
+enum class Variety : uint8_t { all, floating, nothing };
+
+/// Where the examples of a batch lie in memory.
+enum class Placement : uint8_t {
+  /// In one contiguous tensor.
+  stacked,
+  /// Each in a copy of its whole storage, one after another.
+  apart,
+  /// The same, but element by element.
+  interleaved,
+};
+
+/// How the tensors of a call are batched.
+struct Arrangement {
+  friend bool operator==(const Arrangement&, const Arrangement&) = default;
+
+  std::vector<BatchDim> dims;
+  Placement placement = Placement::apart;
+};
+
+/// One tensor in each example, with the same geometry over a storage of its own.
+[[nodiscard]] Tensors examples_of(const Trial& trial, const Tensor& tensor, Variety variety);
+
+[[nodiscard]] Tensor batch_of(const Tensors& examples, int64_t dim, Placement placement);
+
+/// Those to try, in all of which the `written` tensors are batched. The first of a sample has every
+/// tensor batched in front.
+[[nodiscard]] std::vector<Arrangement> arrangements_of(const Trial& trial,
+                                                       const std::vector<bool>& written);
+
+}  // namespace strata::opchecking
