@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <strata/core/device.h>
 #include <strata/core/error.h>
+#include <strata/core/fork_generators.h>
 #include <strata/core/generator.h>
 #include <strata/core/log.h>
 
@@ -67,6 +68,17 @@ TEST(Generator, SeedingRestartsTheDefaultOne) {
   (void)default_generator().reserve(5);
   manual_seed(9);
   EXPECT_EQ(default_generator().state(), (Generator::State{.seed = 9}));
+}
+
+TEST(Generator, AForkMovesOnlyForItsOwnThreadAndScope) {
+  const Generator generator(3);
+  {
+    const ForkGenerators fork({generator});
+    (void)generator.reserve(5);
+    std::thread([&] { EXPECT_EQ(generator.reserve(2).counter, 0); }).join();
+    EXPECT_EQ(generator.state().counter, 5);
+  }
+  EXPECT_EQ(generator.state().counter, 2);
 }
 
 TEST(Log, PassesMessagesAtOrAboveItsLevelToTheSink) {

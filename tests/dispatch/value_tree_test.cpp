@@ -1,5 +1,6 @@
 #include <strata/dispatch/value_tree.h>
 #include <strata/kernels/factories.h>
+#include <strata/kernels/pointwise.h>
 
 #include "support.h"
 
@@ -49,6 +50,24 @@ TEST(ValueTree, ShowsItselfWhenItDoesNotFit) {
   EXPECT_THAT([&] { return tree.with_leaves({}); }, Fails<ValueError>("2"));
   EXPECT_THAT(([] { return call_inputs(keyword("a", 1), keyword("a", 2)); }),
               Fails<ValueError>("twice"));
+}
+
+TEST(ValueTree, IsATreeLikeAnyOther) {
+  const ValueTree tree = std::pair(Batch{ones({2}), 3}, std::vector{Tensor(), full({1}, 4.0)});
+  EXPECT_EQ(to_string(tree_structure(tree)), "({'x': Tensor, 'count': constant}, [None, Tensor])");
+  EXPECT_EQ(to_string(tree.structure()), "({'x': *, 'count': *}, [*, *])");
+  const ValueTree sums =
+      tree_map([](const Tensor& a, const Tensor& b) { return a + b; }, tree, tree);
+  EXPECT_THAT(tree_leaves(sums), ElementsAre(HasValues({2, 2}), HasValues({8})));
+  EXPECT_EQ(sums[0]["count"].as<int>(), 3);
+  EXPECT_THAT(tree_leaves(std::pair(tree[1], tree[0])),
+              ElementsAre(HasValues({4}), HasValues({1, 1})));
+}
+
+TEST(ValueTree, ASubtreeOutlivesItsTree) {
+  const ValueTree inner = ValueTree(std::tuple(1, std::pair(2, "three")))[1];
+  EXPECT_EQ(to_string(inner), R"((2, "three"))");
+  EXPECT_STREQ((inner.as<std::pair<int, const char*>>().second), "three");
 }
 
 }  // namespace

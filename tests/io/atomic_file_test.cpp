@@ -1,5 +1,6 @@
 #include <strata/io/numpy.h>
 #include <strata/io/safetensors.h>
+#include <strata/io/text_file.h>
 #include <strata/nn/checkpoint.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -63,6 +64,7 @@ constexpr auto writers = std::to_array<Writer>({
     {"npz", [](auto& path, auto& value) { save_npz(path, {{"x", value}}); }},
     {"checkpoint", save_checkpoint},
     {"pt2", save_pt2},
+    {"text", [](auto& path, auto& value) { save_text(path, std::string(value.numel(), 'x')); }},
 });
 
 class AtomicSave : public ::testing::TestWithParam<Writer> {

@@ -153,6 +153,12 @@ const std::vector<Broken> rule_faults = {
        });
      },
      of_two},
+    {"TheBatchRuleDropsTheGradient", Check::vmap, batch([](const BatchCall& call) {
+       return BatchResult{{doubled(detach(batch_first(call, 0)))}};
+     })},
+    {"TheBatchRuleWritesToItsArgument", Check::vmap, batch([](const BatchCall& call) {
+       return BatchResult{{detach(batch_first(call, 0)).mul_(2).clone()}};
+     })},
     {"TheBatchIsTakenToBeFirst", Check::vmap,
      batch([](const BatchCall& call) { return BatchResult{call.op.call(call.args)}; })},
     {"BothArgumentsAreTakenToBeBatched", Check::vmap, batch([](const BatchCall& call) {

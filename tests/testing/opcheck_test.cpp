@@ -126,5 +126,32 @@ TEST_F(Opcheck, TheDatabaseListsAnEntryWhileItsOperatorIsDefined) {
               Fails<ValueError>("checked::cube", ".samples"));
 }
 
+TEST_F(Opcheck, ATangentMustAgreeWithTheGradientMoreCloselyThanDifferencesTell) {
+  add_gradient();
+  cube_.jvp([](const Tensor& tangent, const Tensor& x) { return 3.003 * x * x * tangent; });
+  const OpcheckReport report = opcheck(cube_, x_);
+  EXPECT_THAT(report, FailsAt(Check::forward_mode));
+  EXPECT_THAT(report[Check::forward_mode].detail, HasSubstr("the cotangents times the jvp"));
+}
+
+TEST_F(Opcheck, AViewMustStayOneUnderVmap) {
+  const auto same = lib_.define("same(Tensor(a) x) -> Tensor(a)").composite([](const Tensor& x) {
+    return x.keys().has(Key::vmap) ? x.clone() : alias(x);
+  });
+  const OpcheckReport report = opcheck(same, x_);
+  EXPECT_THAT(report, FailsAt(Check::vmap));
+  EXPECT_THAT(report[Check::vmap].detail, HasSubstr("should share storage with argument 'x'"));
+}
+
+TEST_F(Opcheck, AKernelForACompositeMustGiveWhatTheDecompositionDoes) {
+  const auto twice = lib_.define("twice(Tensor x) -> Tensor")
+                         .composite([](const Tensor& x) { return x + x; })
+                         .kernel(Key::cpu, [](const Tensor& x) { return x * 2; });
+  EXPECT_THAT(opcheck(twice, x_), Passes());
+  twice.kernel(Key::cpu, [](const Tensor& x) { return x * 3; });
+  EXPECT_THAT(opcheck(twice, Sample{x_}, {.checks = {Check::trace}})[Check::trace].detail,
+              HasSubstr("in the place of the decomposition, output 0 is wrong"));
+}
+
 }  // namespace
 }  // namespace strata

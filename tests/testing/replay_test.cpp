@@ -195,5 +195,59 @@ TEST_F(PassRule, UnderFakeAShapeRuleMustAgreeWithItsKernel) {
   EXPECT_THAT(judge(same, "fake"), HasOnly("strides of output 0 is [2] when fake"));
 }
 
+TEST_F(PassRule, UnderFakeAnErrorMustComeFromTheShapeRuleUnlessItDependsOnData) {
+  const auto op = lib.define("f(Tensor x) -> Tensor").shape(same_as_input);
+  op.kernel(Key::cpu, [](const Tensor&) -> Tensor { throw ShapeError("too short"); });
+  EXPECT_THAT(judge(R"("error":"value")", "fake"), HasOnly("but fakes give no error"));
+  op.kernel(Key::cpu, [](const Tensor& x) {
+    return x[0].item<double>() > 1 ? throw ValueError("too large") : x.clone();
+  });
+  EXPECT_THAT(judge(R"("error":"value")", "fake"), IsEmpty());
+}
+
+TEST_F(PassRule, UnderFakeTheBackwardPassRunsOnFakes) {
+  lib.define("f(Tensor x) -> Tensor")
+      .shape(same_as_input)
+      .kernel(Key::cpu, [](const Tensor& x) { return x.contiguous(); })
+      .vjp([](const Tensor& grad) { return tensor(grad.to_vector<float>()); });
+  EXPECT_THAT(judge(with_gradient("[1,10]")), IsEmpty());
+  EXPECT_THAT(judge(with_gradient("[1,10]"), "fake"), HasOnly("only fakes fail"));
+}
+
+TEST_F(PassRule, UnderVmapAnErrorMustStillBeReported) {
+  const auto op = lib.define("f(Tensor x) -> Tensor").kernel(Key::cpu, [](const Tensor&) -> Tensor {
+    throw ShapeError("too short");
+  });
+  EXPECT_THAT(judge(R"("error":"value")", "vmap"), IsEmpty());
+  op.batch([](const BatchCall& call) { return BatchResult{{batch_first(call, 0) * 2}}; });
+  EXPECT_THAT(judge(R"("error":"value")", "vmap"), HasOnly("reports no error"));
+}
+
+TEST_F(PassRule, EveryModeIsHeldToTheRecording) {
+  lib.define("f(Tensor x) -> Tensor").composite([](const Tensor& x) { return x * x; });
+  for (const ReplayMode mode : all_replay_modes) {
+    const std::string_view under = to_string(mode);
+    EXPECT_THAT(judge(out(pair_of("[4,16]")), under), IsEmpty()) << under;
+    EXPECT_THAT(judge(out(pair_of("[4,17]")), under), HasOnly("is 16 but should be 17")) << under;
+    EXPECT_THAT(judge(out(pair_of("[4,16]", R"(,"strides":[3])")), under), HasOnly("has strides"))
+        << under;
+    EXPECT_THAT(judge(with_gradient("[4,80]"), under), IsEmpty()) << under;
+    EXPECT_THAT(judge(with_gradient("[4,8]"), under), HasOnly("gradient")) << under;
+  }
+  EXPECT_THROW((void)parse_replay_mode("water"), ValueError);
+}
+
+TEST_F(PassRule, UnderVmapASizeThatDependsOnDataIsRefusedAndCalledPlainly) {
+  const auto nonzero_giving = [](std::string_view values) {
+    return replay_call(
+        RecordedCall::parse(fmt::format(
+            R"({{"id":"a","op":"aten::nonzero","args":[{}],"out":[{{"dtype":"int64","shape":[2,1],"values":{}}}]}})",
+            argument, values)),
+        ReplayMode::vmap);
+  };
+  EXPECT_THAT(nonzero_giving("[0,1]"), ::testing::FieldsAre(IsEmpty(), false, true));
+  EXPECT_THAT(nonzero_giving("[0,0]").mismatches, HasOnly("result 0 is wrong"));
+}
+
 }  // namespace
 }  // namespace strata

@@ -49,7 +49,7 @@ std::vector<bool> recorded_leaves(Arguments args, const RecordedGradients& gradi
 
 /// Gives whether the mode refused the call.
 bool run_recorded(const Op& op, const RecordedCall& call, ReplayMode mode) {
-  OpcheckOptions options{.checks = {}};
+  OpcheckOptions options{.checks = {}, .static_trace = true};
   opchecking::Trial trial{.op = op,
                           .args = op.schema().bind(call.args, call.kwargs),
                           .options = options,

@@ -122,7 +122,9 @@ void check_trace(const Trial& trial) {
     return;
   }
   for (const bool symbolic : {true, false}) {
-    if (!symbolic && !trial.options.static_trace) {
+    // A recording has just met symbols, which for its backward pass too would double a replay's
+    // time.
+    if (symbolic ? trial.recorded != nullptr : !trial.options.static_trace) {
       continue;
     }
     try {
