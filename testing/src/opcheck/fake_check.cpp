@@ -149,7 +149,7 @@ bool error_depends_on_data(const Trial& trial) {
   return std::ranges::any_of(std::array{0, 1}, [&](int filler) {
     try {
       (void)trial.run(map_tensors(trial.copies(), [&](const Tensor& x) {
-        return x.spec().is_number ? x : fill_(x, filler);
+        return x.spec().is_number ? Tensor::from_number(filler) : fill_(x, filler);
       }));
       return true;
     } catch (const Error&) {

@@ -143,7 +143,10 @@ class Verifier {
     Tensors outputs;
     Tensors cotangents;
     for (size_t i = 0; i < results.size(); ++i) {
-      if (const Tensor& cotangent = expected.cotangents.at(i); cotangent.defined()) {
+      const Tensor& cotangent = expected.cotangents.at(i);
+      // Where eager tracks a result whose gradient is zero, a mode need not.
+      if (cotangent.defined() &&
+          (trial_.recorded != nullptr || results[i].as<Tensor>().requires_grad())) {
         outputs.push_back(results[i].as<Tensor>());
         cotangents.push_back(cotangent);
       }

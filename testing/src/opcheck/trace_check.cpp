@@ -12,7 +12,9 @@ namespace {
 /// Fails at a write, but for the `copy_` that hands a result back to an argument.
 struct WriteFinder final : Mode {
   Values handle(const Op& op, Arguments args) override {
-    if (op.schema().is_mutating() && is_inside) {
+    // A storage that must grow does so at once, through a tensor without elements.
+    const bool only_grows = op.has_tag(Tag::changes_metadata) && args[0].as<Tensor>().numel() == 0;
+    if (is_inside && op.schema().is_mutating() && !only_grows) {
       throw Mismatch("a write was left in the functionalized call");
     }
     return op.call(args);

@@ -22,6 +22,10 @@ bool depends_on_data(const Trial& trial) {
       return x.defined() && (x.dtype() == DType::boolean || x.dtype() == DType::uint8);
     });
   }
+  const bool is_tagged = trial.op.has_tag(Tag::data_dependent);
+  if (is_tagged && trial.recorded != nullptr) {
+    return true;  // It may read an element that this one call's results do not depend on.
+  }
   try {
     FakeMode fakes;
     const Values args = with_tensors(trial.args, fakes.from_real(tensors_of(trial.copies())));
@@ -29,10 +33,11 @@ bool depends_on_data(const Trial& trial) {
     return std::ranges::any_of(trial.run(args).values, [](const Value& result) {
       return result.is_number() ||
              (result.is_tensor() &&
-              std::ranges::any_of(result.as<Tensor>().sym_sizes(), &SymInt::is_symbolic));
+              (result.as<Tensor>().sym_storage_offset().is_symbolic() ||
+               std::ranges::any_of(result.as<Tensor>().sym_sizes(), &SymInt::is_symbolic)));
     });
   } catch (const Error&) {
-    return trial.op.has_tag(Tag::data_dependent);
+    return is_tagged;
   }
 }
 
