@@ -39,7 +39,13 @@ Tensor copy_with_storage(const Tensor& tensor) {
 }
 
 Tensor on_host(const Tensor& tensor) {
-  return tensor.device().is_cpu() ? tensor : tensor.shallow_copy().to(Device());
+  if (tensor.device().is_cpu()) {
+    return tensor;
+  }
+  // Not `to`, which trusts the backend's `copy_` to return its destination.
+  Tensor host = Tensor::allocate({tensor.sym_sizes(), tensor.dtype()});
+  host.copy_(tensor.shallow_copy());
+  return host;
 }
 
 Tensors random_like(const Tensors& models, uint64_t seed) {
