@@ -15,6 +15,11 @@
 
 namespace strata {
 
+class BatchFlags;
+
+/// "(True, (False, None))"
+[[nodiscard]] std::string to_string(const BatchFlags& flags);
+
 /// A tree of bools that says which tensors of another tree are batched. It is written as a bool, in
 /// braces, or as a C++ tree of bools, and read as `in_batched[0]` or `in_batched[1]["bias"]`.
 class BatchFlags {
@@ -63,7 +68,6 @@ class BatchFlags {
   /// A dim of 0 or none for each tensor of `tree`, or nothing if the structures differ.
   [[nodiscard]] std::optional<std::vector<BatchDim>> dims_for(const TreeStructure& tree) const;
 
-  /// "(True, (False, None))"
   friend std::string to_string(const BatchFlags& flags);
 
  private:
