@@ -16,8 +16,10 @@
 #include <strata/core/device_memory.h>
 #include <strata/core/device_runtime.h>
 #include <strata/core/dim_list.h>
+#include <strata/core/dropout_stream.h>
 #include <strata/core/dtype.h>
 #include <strata/core/error.h>
+#include <strata/core/fork_generators.h>
 #include <strata/core/generator.h>
 #include <strata/core/half.h>
 #include <strata/core/key.h>
@@ -60,6 +62,7 @@
 #include <strata/graph/graph.h>
 #include <strata/graph/node.h>
 #include <strata/graph/passes.h>
+#include <strata/graph/printable.h>
 #include <strata/graph/subgraph.h>
 #include <strata/higher_order/body.h>
 #include <strata/higher_order/checkpoint.h>
