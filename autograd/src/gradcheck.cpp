@@ -3,6 +3,7 @@
 #include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>
 
+#include <algorithm>
 #include <cmath>
 
 namespace strata::detail {
@@ -17,6 +18,13 @@ std::vector<Tensor> clones_of(const std::vector<Tensor>& inputs) {
   return tree_map([](const Tensor& input) { return input.clone(); }, inputs);
 }
 
+/// A float64 tensor with the shape and the device of `model`.
+Tensor float64_like(const Tensor& model, const Vector& elements) {
+  const Tensor on_host = Tensor::allocate({model.sym_sizes(), DType::float64});
+  std::ranges::copy(elements, on_host.borrowed_data<double>());
+  return on_host.to(model.device());
+}
+
 /// `jacobian[i][o]` holds the derivatives of output `o` by input `i`, one row for each output
 /// element.
 using Jacobian = std::vector<std::vector<Vector>>;
@@ -26,8 +34,9 @@ Jacobian jacobian_by_backward(const std::vector<Tensor>& outputs,
   Jacobian jacobian(inputs.size(), std::vector<Vector>(outputs.size()));
   for (size_t o = 0; o < outputs.size(); ++o) {
     for (int64_t element = 0; element < outputs[o].numel(); ++element) {
-      const Tensor one_hot = zeros(outputs[o].sym_sizes(), DType::float64);
-      one_hot.borrowed_span<double>()[element] = 1;
+      Vector weights(static_cast<size_t>(outputs[o].numel()));
+      weights[element] = 1;
+      const Tensor one_hot = float64_like(outputs[o], weights);
       const std::vector<Tensor> grads =
           outputs[o].requires_grad()
               ? gradients(outputs[o], inputs, one_hot, {.retain_graph = true})
@@ -80,9 +89,9 @@ class Check {
     std::vector<Tensor> arguments = inputs_;
     double phase = 0;
     for (const Tensor& output : evaluate(inputs_)) {
-      arguments.push_back(empty(output.sym_sizes(), DType::float64));
-      std::ranges::generate(arguments.back().borrowed_span<double>(),
-                            [&] { return std::sin(++phase); });
+      Vector weights(static_cast<size_t>(output.numel()));
+      std::ranges::generate(weights, [&] { return std::sin(++phase); });
+      arguments.push_back(float64_like(output, weights));
     }
     const FlatFunction backward = [this](std::span<const Tensor> all) {
       return input_gradients({all.begin(), all.begin() + std::ssize(inputs_)},
@@ -122,13 +131,14 @@ class Check {
   }
 
   [[nodiscard]] std::vector<Vector> evaluate_nudged(size_t i, int64_t element, double by) const {
-    double& nudged = variables_[i].borrowed_span<double>()[element];
-    const double original = std::exchange(nudged, nudged + by);
+    Vector elements = variables_[i].to_vector<double>();
+    elements[element] += by;
+    std::vector<Tensor> inputs = inputs_;
+    inputs[positions_[i]] = float64_like(variables_[i], elements).requires_grad_();
     std::vector<Vector> values;
-    for (const Tensor& output : evaluate(inputs_)) {
+    for (const Tensor& output : evaluate(inputs)) {
       values.push_back(output.to_vector<double>());
     }
-    nudged = original;
     return values;
   }
 

@@ -1,4 +1,5 @@
 #include <strata/core/detail/content_stamp.h>
+#include <strata/core/detail/host_copy.h>
 #include <strata/core/detail/thread_state.h>
 
 #include <algorithm>
@@ -12,13 +13,9 @@ using Exposure = detail::StorageImpl::Exposure;
 
 constexpr uint64_t stamp_mask = UINT64_MAX >> 1;
 
-bool is_host_memory(const Storage& storage) {
-  return storage.has_data() && storage.device().is_cpu();
-}
-
 bool is_with_user(const Storage& storage) {
   return storage.impl()->exposure.load(std::memory_order_acquire) == Exposure::to_user &&
-         is_host_memory(storage);
+         storage.has_data();
 }
 
 uint64_t fingerprint(const std::byte* first, int64_t bytes) {
@@ -27,7 +24,9 @@ uint64_t fingerprint(const std::byte* first, int64_t bytes) {
 }
 
 uint64_t fingerprint(const Storage& storage) {
-  return fingerprint(storage.borrowed_data(), storage.bytes());
+  const Storage on_host =
+      storage.device().is_cpu() ? storage : detail::copy_to_host(storage, 0, storage.bytes());
+  return fingerprint(on_host.borrowed_data(), on_host.bytes());
 }
 
 /// Of the elements alone: the gaps between them may be another tensor's, which is free to change.
@@ -55,7 +54,8 @@ uint64_t fingerprint(const Tensor& tensor) {
       self(self, first + (i * steps[depth].first), depth + 1);
     }
   };
-  add(add, tensor.borrowed_raw_data(), 0);
+  const Tensor on_host = detail::readable_on_host(tensor);
+  add(add, on_host.borrowed_raw_data(), 0);
   return hash;
 }
 
@@ -69,7 +69,7 @@ void Storage::raise_exposure() const {
     }
     return;
   }
-  if (impl_->is_stamped.load(std::memory_order_relaxed) && is_host_memory(*this)) {
+  if (impl_->is_stamped.load(std::memory_order_relaxed) && has_data()) {
     impl_->fingerprint_at_exposure.store(fingerprint(*this), std::memory_order_relaxed);
   }
   impl_->exposure.store(Exposure::to_user, std::memory_order_release);

@@ -1,3 +1,4 @@
+#include <strata/core/detail/host_copy.h>
 #include <strata/core/tensor.h>
 
 #include <algorithm>
@@ -135,11 +136,14 @@ class ElementPrinter {
 };
 
 std::string elements_text(const Tensor& tensor, const detail::NumberFormat& format) {
-  if (!tensor.has_data() || !tensor.device().is_cpu()) {
+  if (!tensor.has_data()) {
     return fmt::format("{}...", opening);
   }
-  return tensor.numel() == 0 ? fmt::format("{}[]", opening)
-                             : ElementPrinter(tensor, format).print();
+  if (tensor.numel() == 0) {
+    return fmt::format("{}[]", opening);
+  }
+  const Tensor on_host = detail::readable_on_host(tensor);
+  return ElementPrinter(on_host, format).print();
 }
 
 }  // namespace

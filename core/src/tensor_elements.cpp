@@ -1,3 +1,4 @@
+#include <strata/core/detail/host_copy.h>
 #include <strata/core/tensor.h>
 
 namespace strata {
@@ -19,7 +20,8 @@ void append_elements(const From* first, std::span<const SymInt> sizes,
 
 template <Element T>
 std::vector<T> Tensor::to_vector() const {
-  const std::byte* const first = borrowed_raw_data();
+  const Tensor on_host = detail::readable_on_host(*this);
+  const std::byte* const first = on_host.borrowed_raw_data();
   std::vector<T> elements;
   if (numel() > 0) {
     elements.reserve(static_cast<size_t>(numel()));

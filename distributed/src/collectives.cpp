@@ -172,7 +172,7 @@ Tensor broadcast_transfer(Communicator& ranks, const Tensor& x, Arguments args) 
 
 /// The others' zeros stay tied to `grad`, so that all ranks take part in a second derivative.
 Tensor broadcast_vjp(const Tensor& grad, Unused, int64_t root) {
-  const Tensor is_root = full({}, Communicator::current().rank() == root);
+  const Tensor is_root = full({}, Communicator::current().rank() == root, grad.device());
   return where(is_root, all_reduce(grad), 0);
 }
 

@@ -1,51 +1,32 @@
 #include "tensors.h"
 
 #include <strata/autograd/grad_mode.h>
+#include <strata/core/detail/host_copy.h>
 #include <strata/dispatch/key_scope.h>
-#include <strata/kernels/views.h>
+#include <strata/nn/any_module.h>
+#include <strata/ops/detail/copies_with_layout.h>
 
 #include <algorithm>
-#include <map>
 #include <unordered_map>
 
 namespace strata::detail {
-namespace {
-
-/// Copies of distinct tensors of one dtype that lie in one storage.
-std::vector<Tensor> copy_together(const std::vector<Tensor>& tensors) {
-  const Tensor& first = tensors[0];
-  if (tensors.size() == 1 && first.spec().is_dense() && first.storage_offset() == 0) {
-    return {first.clone()};
-  }
-  SymInt extent = 0;
-  for (const Tensor& tensor : tensors) {
-    extent = sym_max(extent, tensor.spec().extent());
-  }
-  const Tensor memory = as_strided(first, {extent}, {1}, 0).clone();
-  return tree_map([&](const Tensor& tensor) { return memory.make_view(tensor.spec()); }, tensors);
-}
-
-}  // namespace
 
 void copy_tensors(ExportedProgram& program) {
   const CleanStateScope clean;
   const NoGradScope no_grad;
   auto all = std::tie(program.state, program.constants);
-  std::map<std::pair<const void*, DType>, std::vector<Tensor>> groups;
-  std::unordered_map<const void*, Tensor> copies;
+  std::vector<Tensor> originals;
+  std::unordered_map<const void*, size_t> positions;
   for_each_leaf(all, [&](const Tensor& tensor) {
-    if (copies.try_emplace(tensor.impl_or_null()).second) {
-      groups[{tensor.storage().impl(), tensor.dtype()}].push_back(tensor);
+    if (positions.try_emplace(tensor.impl_or_null(), originals.size()).second) {
+      originals.push_back(tensor);
     }
   });
-  for (const auto& [memory, originals] : groups) {
-    const std::vector<Tensor> made = copy_together(originals);
-    for (size_t i = 0; i < made.size(); ++i) {
-      copies[originals[i].impl_or_null()] =
-          made[i].requires_grad_(originals[i].requires_grad() && originals[i].is_leaf());
-    }
+  const std::vector<Tensor> copies = copies_with_layout(originals, std::nullopt);
+  for (size_t i = 0; i < copies.size(); ++i) {
+    copies[i].requires_grad_(originals[i].requires_grad() && originals[i].is_leaf());
   }
-  for_each_leaf(all, [&](Tensor& tensor) { tensor = copies.at(tensor.impl_or_null()); });
+  for_each_leaf(all, [&](Tensor& tensor) { tensor = copies[positions.at(tensor.impl_or_null())]; });
 }
 
 bool is_store(const Node& node) {
@@ -78,9 +59,35 @@ std::string constant_key(const Tensor& constant) {
       constant.requires_grad()) {
     return fmt::format("{}", static_cast<const void*>(constant.impl_or_null()));
   }
-  const std::string_view bytes(reinterpret_cast<const char*>(constant.borrowed_raw_data()),
+  const Tensor on_host = readable_on_host(constant);
+  const std::string_view bytes(reinterpret_cast<const char*>(on_host.borrowed_raw_data()),
                                constant.numel() * element_size(constant.dtype()));
-  return fmt::format("{}{}{}", constant.spec(), constant.spec().is_number, bytes);
+  return fmt::format("{}{}{}{}", constant.spec(), constant.device(), constant.spec().is_number,
+                     bytes);
 }
 
 }  // namespace strata::detail
+
+namespace strata {
+
+void ExportedProgram::to(Device device) {
+  verify();
+  nn::AnyModule holder;
+  int count = 0;
+  auto all = std::tie(state, constants);
+  for_each_leaf(all, [&](const Tensor& tensor) {
+    if (!tensor.spec().is_number) {
+      holder.add_buffer(std::to_string(count++), tensor);
+    }
+  });
+  holder.to(device);
+  count = 0;
+  for_each_leaf(all, [&](Tensor& tensor) {
+    if (!tensor.spec().is_number) {
+      tensor = holder.buffer(std::to_string(count++));
+    }
+  });
+  graph.move_to(device);
+}
+
+}  // namespace strata

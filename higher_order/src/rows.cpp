@@ -41,6 +41,15 @@ Tensors last_carry(std::span<const Tensor> carry, std::span<const Tensor> init) 
   return results;
 }
 
+Tensors scalars_on(Device device, Tensors carry) {
+  for (Tensor& tensor : carry) {
+    if (!device.is_cpu() && tensor.device().is_cpu() && tensor.dim() == 0) {
+      tensor = tensor.to(device);
+    }
+  }
+  return carry;
+}
+
 Tensors rows_at(std::span<const Tensor> xs, int64_t index) {
   Tensors rows(xs.size());
   std::ranges::transform(xs, rows.begin(), [&](const Tensor& x) { return select(x, 0, index); });

@@ -19,6 +19,10 @@ namespace strata::detail {
 /// `carry` as a loop returns it: contiguous, and a copy if it is still `init`.
 [[nodiscard]] Tensors last_carry(std::span<const Tensor> carry, std::span<const Tensor> init);
 
+/// Moves each CPU tensor of rank 0 to `device`. Operators take such a counter beside a device's
+/// tensors, but the results of a loop are all on one device.
+[[nodiscard]] Tensors scalars_on(Device device, Tensors carry);
+
 [[nodiscard]] Tensors rows_at(std::span<const Tensor> xs, int64_t index);
 
 /// The argument `xs` of a batched call. Its examples are at dim 1, so those of a row are at dim 0.

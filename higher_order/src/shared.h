@@ -30,6 +30,11 @@ namespace strata::detail {
   return {part.begin(), part.end()};
 }
 
+/// The device on which an operator with these operands gives its results.
+[[nodiscard]] inline Device device_of(std::span<const Tensor> operands) {
+  return device_of_call(Values(operands));
+}
+
 /// Runs `f`, and has its errors name the operator.
 template <class F>
 auto as_operator(std::string_view name, const F& f) {

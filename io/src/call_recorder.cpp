@@ -18,12 +18,11 @@ bool is_readable(const Value& value) {
   if (value.kind() == Value::Kind::sym_int_list) {
     return std::ranges::none_of(value.as<Shape>(), &SymInt::is_symbolic);
   }
-  return std::ranges::all_of(value.tensors(), [](const Tensor& tensor) {
-    return !tensor.defined() || (tensor.has_data() && tensor.device().is_cpu());
-  });
+  return std::ranges::all_of(
+      value.tensors(), [](const Tensor& tensor) { return !tensor.defined() || tensor.has_data(); });
 }
 
-constexpr std::string_view unreadable = "a value is fake, symbolic or not on the CPU";
+constexpr std::string_view unreadable = "a value is fake or symbolic";
 
 bool may_overlap(const Tensor& a, const Tensor& b) {
   const auto begins_before_end = [](const Tensor& x, const Tensor& y) {
@@ -94,6 +93,8 @@ class Capture {
       keeps_layout_.push_back(keeps_layout);
       if (copy.kind() == Value::Kind::generator) {
         copy = {};  // What it draws is not checked, so any generator will do.
+      } else if (copy.kind() == Value::Kind::device) {
+        copy = Device();  // Where the tensors of a recorded call are.
       }
       if (const Parameter& parameter = schema_.arguments[i]; parameter.is_keyword_only) {
         call_.kwargs.emplace_back(parameter.name, std::move(copy));

@@ -1,5 +1,6 @@
 #include "snapshot.h"
 
+#include <strata/core/detail/host_copy.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/kernels/copy.h>
 
@@ -42,16 +43,14 @@ Tensor unexpanded(const Tensor& tensor) {
 
 Tensor snapshot_whole(const Tensor& tensor) {
   const Storage& from = tensor.storage();
-  Storage storage = Storage::allocate(from.bytes());
-  std::copy_n(from.borrowed_data(), from.bytes(), storage.borrowed_data());
-  return {tensor.spec(), std::move(storage)};
+  return {tensor.spec(), detail::copy_to_host(from, 0, from.bytes())};
 }
 
 Tensor snapshot_packed(const Tensor& tensor) {
   Tensor packed = Tensor::allocate(packed_spec(tensor));
   std::fill_n(packed.storage().borrowed_data(), packed.storage().bytes(), std::byte{0});
   const CleanStateScope unseen;
-  copy_(unexpanded(packed), unexpanded(tensor));
+  copy_(unexpanded(packed), unexpanded(detail::readable_on_host(tensor)));
   return packed;
 }
 

@@ -2,7 +2,7 @@
 
 #include <strata/core/tensor.h>
 
-// Copies of a call's arguments, each over a storage of its own. No mode sees them being made.
+// Copies of a call's arguments, each over a CPU storage of its own. No mode sees them being made.
 namespace strata {
 
 /// The same geometry over a copy of the whole storage.

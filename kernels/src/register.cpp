@@ -28,7 +28,7 @@ const detail::Kernel* detail::builtin_kernel(const Op& op) {
   return builtin_kernels().contains(kernel) ? kernel : nullptr;
 }
 
-void detail::register_cpu_kernels(Library& lib) {
+void detail::register_cpu_kernels([[maybe_unused]] Library& lib) {
   cpu::apply_instruction_set_limit();
   // Pointwise.
 

@@ -19,6 +19,21 @@ int thread_number() {
   return number;
 }
 
+/// A device's kernel may only have been queued when its call returns.
+void wait_for_devices(Arguments args) {
+  SmallVector<Device, 2> devices;
+  const auto add = [&](Device device) {
+    if (!device.is_cpu() && std::ranges::count(devices, device) == 0) {
+      devices.push_back(device);
+    }
+  };
+  add(detail::device_of_call(args));
+  for_each_tensor(args, [&](const Tensor& tensor) { add(tensor.device()); });
+  for (const Device device : devices) {
+    synchronize(device);
+  }
+}
+
 }  // namespace
 
 class Profiler::Timeline {
@@ -64,10 +79,12 @@ Profiler::Profiler(Key key) : Mode(key), timeline_(std::make_unique<Timeline>())
 Profiler::~Profiler() = default;
 
 Values Profiler::handle(const Op& op, Arguments args) {
+  wait_for_devices(args);  // Earlier work is not this call's.
   const double start = timeline_->now();
   Values results;
   try {
     results = op.call(args);
+    wait_for_devices(args);
   } catch (...) {
     timeline_->record(op, start);
     throw;

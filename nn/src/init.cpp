@@ -91,7 +91,8 @@ Tensor trunc_normal_(const Tensor& tensor, double mean, double std, double a, do
   const double from = normal_cdf((a - mean) / scale);
   const double to = normal_cdf((b - mean) / scale);
   const NoGradScope no_grad;
-  const Tensor draws = rand(tensor.sym_sizes(), DType::float64, generator);
+  const Tensor draws =
+      rand(tensor.sym_sizes(), {DType::float64, tensor.device()}, generator).to(Device());
   if (!draws.keys().has(Key::fake)) {
     const std::span<double> values = draws.borrowed_span<double>();
     parallel_for(draws.numel(), 1024, [&](int64_t begin, int64_t end) {
@@ -145,8 +146,8 @@ Tensor orthogonal_(const Tensor& tensor, double gain, const MaybeGenerator& gene
   const int64_t columns = fans(tensor).in;
   const int64_t rows = tensor.size(0);
   const NoGradScope no_grad;
-  const Tensor basis =
-      randn({std::min(rows, columns), std::max(rows, columns)}, DType::float64, generator);
+  const Tensor basis = randn({std::min(rows, columns), std::max(rows, columns)},
+                             {DType::float64, tensor.device()}, generator);
   for (int64_t i = 0; i < basis.size(0); ++i) {
     const Tensor row = basis[i];
     const Tensor earlier = basis.slice(0, 0, i);

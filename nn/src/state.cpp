@@ -5,6 +5,7 @@
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/reductions.h>
 #include <strata/nn/module.h>
+#include <strata/ops/detail/copies_with_layout.h>
 
 #include <unordered_map>
 #include <unordered_set>
@@ -37,7 +38,8 @@ TensorMap by_path(const std::vector<Slot>& slots) {
   return tensors;
 }
 
-bool have_same_values(const Tensor& a, const Tensor& b) {
+bool have_same_values(const Tensor& a, const Tensor& other) {
+  const Tensor b = other.to(a.device());
   return (a.shares_storage(b) && identical(a.spec(), b.spec())) ||
          all(logical_or(eq(a, b), logical_and(ne(a, a), ne(b, b)))).item<bool>();
 }
@@ -64,6 +66,25 @@ std::vector<std::pair<Tensor*, Tensor>> substitutions(const AnyModule& module,
     }
   }
   return pairs;
+}
+
+/// Makes `leaf` itself show the elements of `copy`, so that handles on it stay valid.
+void rebind_leaf(const Tensor& leaf, const Tensor& copy, const Tensor& grad) {
+  const bool required_grad = leaf.requires_grad();
+  // The tape remembers a leaf's dtype and device, so it must become one anew.
+  leaf.requires_grad_(false);
+  strata::detail::TensorImpl& impl = leaf.impl();
+  impl.keys = (impl.keys - leaf.device().key()) | copy.device().key();
+  impl.storage = copy.storage();  // `rebind` alone keeps a tensor on its device.
+  leaf.rebind(copy.spec(), copy.storage());
+  leaf.requires_grad_(required_grad);
+  leaf.set_grad(grad);
+}
+
+/// Not for a wrapper whose copy is a plain tensor, say.
+bool can_rebind(const Tensor& tensor, const Tensor& copy) {
+  const auto kind = [](const Tensor& x) { return x.keys() - x.device().key() - Key::autograd; };
+  return tensor.is_leaf() && kind(tensor) == kind(copy);
 }
 
 /// Pairs the tensors of a state dictionary with a module's, and notes what does not fit.
@@ -192,13 +213,7 @@ void AnyModule::to(DType dtype) {
       *slot.tensor = converted;
       continue;
     }
-    const bool required_grad = tensor.requires_grad();
-    const Tensor grad = tensor.grad().defined() ? tensor.grad().to(dtype) : Tensor();
-    // The tape remembers a leaf's dtype, so it must become one anew.
-    tensor.requires_grad_(false);
-    tensor.rebind(converted.spec(), converted.storage());
-    tensor.requires_grad_(required_grad);
-    tensor.set_grad(grad);
+    rebind_leaf(tensor, converted, tensor.grad().defined() ? tensor.grad().to(dtype) : Tensor());
   }
   note_conversion(dtype);
   for (const auto& [path, module] : descendants()) {
@@ -208,14 +223,30 @@ void AnyModule::to(DType dtype) {
 
 void AnyModule::to(Device device) {
   const NoGradScope no_grad;
-  TensorMap moved;
-  for (const Slot& slot : distinct(*this)) {
-    if (const Tensor& tensor = *slot.tensor; tensor.device() != device) {
-      moved[slot.path] = tensor.to(device).requires_grad_(tensor.requires_grad());
+  std::vector<Slot> slots = distinct(*this);
+  std::erase_if(slots, [&](const Slot& slot) { return slot.tensor->device() == device; });
+  // Everything is copied before anything changes, since the device may run out of memory.
+  std::vector<Tensor> tensors;
+  std::vector<Tensor> grads;
+  for (const Slot& slot : slots) {
+    const Tensor& tensor = tensors.emplace_back(*slot.tensor);
+    grads.push_back(tensor.grad().defined() ? tensor.grad().to(device) : Tensor());
+  }
+  const std::vector<Tensor> copies = strata::detail::copies_with_layout(tensors, device);
+  TensorMap replaced;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (can_rebind(tensors[i], copies[i])) {
+      rebind_leaf(tensors[i], copies[i], grads[i]);
+    } else {
+      replaced[slots[i].path] = copies[i].requires_grad_(tensors[i].requires_grad());
     }
   }
-  for (const auto& [slot, tensor] : substitutions(*this, moved)) {
+  for (const auto& [slot, tensor] : substitutions(*this, replaced)) {
     *slot = tensor;
+  }
+  note_move(device);
+  for (const auto& [path, module] : descendants()) {
+    module->note_move(device);
   }
 }
 

@@ -3,10 +3,9 @@
 
 #include <gmock/gmock.h>
 #include <strata/testing/op_database.h>
+#include <strata/testing/schema_samples.h>
 
 #include <map>
-
-#include "testing/schema_samples.h"
 
 namespace strata::sweep {
 namespace {
@@ -86,9 +85,9 @@ std::vector<Values> samples_of(const Op& op) {
   } else if (calls.empty()) {
     // Each option is another way through the formula.
     const size_t count = op.has_tag(Tag::autocast_wide) ? op.schema().arguments.size() + 2 : 2;
-    calls = SchemaSampler(op, DType::float64).calls(count);
+    calls = samples_from_schema(op, DType::float64, count);
     if (calls.empty()) {
-      calls = SchemaSampler(op, DType::int64).calls(1);
+      calls = samples_from_schema(op, DType::int64, 1);
     }
   }
   std::ranges::transform(calls, calls.begin(), with_leaves);

@@ -1,6 +1,9 @@
 #include "check.h"
 
+#include <fmt/ranges.h>
+#include <strata/testing/backend_check.h>
 #include <strata/testing/op_database.h>
+#include <strata/testing/test_device.h>
 
 #include <algorithm>
 #include <ostream>
@@ -49,6 +52,28 @@ std::string failure_of(const OpEntry& entry, const OpcheckOptions& options) {
   }
 }
 
+Device find_device(const std::string& name) {
+  if (name == "test" || name.starts_with("test:")) {
+    (void)test_device();  // Its first use registers it.
+  }
+  const std::optional<Device> device = parse_device(name);
+  if (!device) {
+    throw ValueError(
+        "there is no device '{}'; load the plugin that provides it with --load, or use 'test'",
+        name);
+  }
+  return *device;
+}
+
+DType find_dtype(const std::string& name) {
+  const std::optional<DType> found = parse_dtype(name);
+  if (!found) {
+    throw ValueError("there is no dtype '{}'; the dtypes are {}", name,
+                     fmt::join(all_dtypes, ", "));
+  }
+  return *found;
+}
+
 }  // namespace
 
 std::vector<std::string> check_names() {
@@ -87,6 +112,24 @@ bool check_ops(const CheckOptions& options, std::span<const Plugin> plugins, std
     err << "strata: there was nothing to check; a composite is checked only if it has an entry\n";
   }
   return passed > 0 && failed == 0;
+}
+
+bool check_device(const CheckOptions& options, std::ostream& out) {
+  BackendReport report{.device = find_device(options.device)};
+  BackendCheckOptions chosen;
+  if (!options.dtypes.empty()) {
+    chosen.dtypes.resize(options.dtypes.size());
+    std::ranges::transform(options.dtypes, chosen.dtypes.begin(), find_dtype);
+  }
+  for (const Op& op : options.names.empty() ? all_ops() : chosen_ops(options.names, {}, {})) {
+    chosen.ops = {op};
+    // Flushed, so that the last line tells where a kernel crashed.
+    out << to_string(report.ops.emplace_back(check_backend(report.device, chosen).ops[0]))
+        << std::flush;
+  }
+  out << report.summary();
+  return report && std::ranges::any_of(
+                       report.ops, [](const OpConformance& result) { return result.calls > 0; });
 }
 
 }  // namespace strata::tools

@@ -75,6 +75,16 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
       ->delimiter(',')
       ->allow_extra_args(false)
       ->check(CLI::IsMember(check_names()));
+  CLI::Option* const device =
+      check
+          ->add_option("--device", check_options.device,
+                       "Instead compare each operator on this backend with the CPU")
+          ->type_name("NAME")
+          ->excludes("--checks");
+  check->add_option("--dtypes", check_options.dtypes, "Only these dtypes, with commas between")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->needs(device);
 
   std::vector<std::string> plugin_files;
   const auto add_plugins = [&](const std::vector<std::string>& files) {
@@ -99,6 +109,9 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
     if (inspect->parsed()) {
       inspect_model(inspect_options, out);
       return 0;
+    }
+    if (device->count() > 0) {
+      return check_device(check_options, out) ? 0 : 1;
     }
     if (check->parsed()) {
       return check_ops(check_options, plugins, out, err) ? 0 : 1;

@@ -86,7 +86,7 @@ Tensor Conversion::constant(const Tensor& tensor, DType dtype) const {
   if (tensor.dim() == 0 && tensor.has_data()) {
     if (const auto value = tensor.item<double>();
         std::abs(value) == largest_number(tensor.dtype())) {
-      return full({}, std::copysign(largest_number(to), value), widened(dtype));
+      return full({}, std::copysign(largest_number(to), value), {widened(dtype), tensor.device()});
     }
   }
   return tensor.to(widened(dtype));

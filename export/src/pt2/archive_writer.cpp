@@ -1,3 +1,4 @@
+#include <strata/core/detail/host_copy.h>
 #include <strata/io/detail/elements.h>
 
 #include "archive.h"
@@ -29,16 +30,18 @@ void ArchiveWriter::add_program(const Json& program) {
 }
 
 Json ArchiveWriter::add_tensor(const std::string& folder, const Tensor& tensor, bool is_parameter) {
-  const bool is_here = tensor.device().is_cpu() && tensor.has_data();
-  const Tensor stored = is_here ? tensor : detail::row_major_on_host(tensor);
-  const void* const identity = is_here ? static_cast<const void*>(tensor.storage().impl())
-                                       : static_cast<const void*>(tensor.impl_or_null());
+  const Tensor stored = tensor.has_data() ? tensor : detail::row_major_on_host(tensor);
+  const void* const identity = tensor.has_data() ? static_cast<const void*>(tensor.storage().impl())
+                                                 : static_cast<const void*>(tensor.impl_or_null());
   std::map<std::string, std::string>& places = payloads_[{identity, tensor.dtype()}];
   const auto [place, is_new] = places.emplace(
       folder, fmt::format("{}_{}", folder == "weights" ? "weight" : "tensor", payload_count_));
   if (is_new) {
     ++payload_count_;
-    const Storage& storage = stored.storage();
+    const Storage storage =
+        stored.device().is_cpu()
+            ? stored.storage()
+            : detail::copy_to_host(stored.storage(), 0, stored.storage().bytes());
     const int64_t bytes = storage.bytes() - (storage.bytes() % element_size(stored.dtype()));
     zip_.add(fmt::format("{}data/{}/{}", top, folder, place->second), "",
              {storage.borrowed_data(), static_cast<size_t>(bytes)}, storage);

@@ -245,6 +245,15 @@ void GraphModule::note_conversion(DType dtype) {
   }
 }
 
+void GraphModule::note_move(Device device) {
+  for (const auto& routine : body_->routines) {
+    Graph(routine->graph).move_to(device);
+  }
+  if (body_->owner) {
+    body_->owner->to(device);
+  }
+}
+
 void GraphModule::check_replaceable(std::string_view path) const {
   const auto is_called = [](const nn::AnyModule& module) {
     const auto* const own = dynamic_cast<const GraphModule*>(&module);

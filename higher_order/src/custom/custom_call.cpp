@@ -111,7 +111,7 @@ Tensors backward(const Custom& custom, const Tensors& operands, std::span<const 
   // Results that are not floating have no gradient, but a tree needs a tensor in each place.
   Tensors cotangents(grads.begin(), grads.end());
   for (Tensor& cotangent : cotangents) {
-    cotangent = cotangent.defined() ? cotangent : zeros({});
+    cotangent = cotangent.defined() ? cotangent : zeros({}, device_of(operands));
   }
   if (custom.function.vmap) {
     if (!custom.drawn_from.empty()) {

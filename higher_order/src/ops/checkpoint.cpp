@@ -89,7 +89,8 @@ Values run(const Op& /*op*/, Arguments args) {
     return {call.body(call.operands)};
   }
   const HeldDraws held(call.body.generators());
-  return {joined(call.body(call.operands), Tensors{to_tensor(held.marks())})};
+  return {
+      joined(call.body(call.operands), Tensors{to_tensor(held.marks()).to(device_of_call(args))})};
 }
 
 Tensors backward(Arguments args, std::span<const Tensor> grads, std::span<const bool> needs) {

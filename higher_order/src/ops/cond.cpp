@@ -227,8 +227,9 @@ Tensors cond_trees(const Predicate& pred, const TreeFunction& on_true, const Tre
     if (truth != nullptr && (is_known(*truth) || is_known(!*truth))) {
       return run_as_it_is(is_known(*truth));
     }
-    const Tensor flag =
-        truth != nullptr ? scalar_tensor(*truth, DType::boolean) : std::get<Tensor>(pred.value);
+    const Tensor flag = truth != nullptr
+                            ? scalar_tensor(*truth, {DType::boolean, device_of(inputs.leaves)})
+                            : std::get<Tensor>(pred.value);
     check_pred(flag);
     const std::optional<Captured> captured = try_capture(branches, inputs.leaves, names);
     if (!captured) {

@@ -222,7 +222,8 @@ Tensors scan_trees(const TreeFunction& f, const FlatTrees& inputs, const ScanOpt
     const TreeStructure& sliced = inputs.structure.children[1];
     require_tensors("init", carry);
     require_tensors("xs", sliced);
-    const Tensors init = slice_of(inputs.leaves, 0, leaf_count(carry));
+    const Tensors init =
+        scalars_on(device_of(inputs.leaves), slice_of(inputs.leaves, 0, leaf_count(carry)));
     if (init.empty()) {
       throw ValueError("init holds no tensor; for a loop that carries nothing, use map()");
     }

@@ -86,7 +86,8 @@ Tensors count_iterations(const LoopCall& call) {
   const auto body = [&](const Tensor& count, const Tensors& carry) {
     return std::pair(count + 1, call.body(joined(carry, call.operands)));
   };
-  return {while_loop(test, body, std::pair(zeros({}, DType::int64), call.carried)).first};
+  const Tensor start = zeros({}, {DType::int64, device_of(call.carried)});
+  return {while_loop(test, body, std::pair(start, call.carried)).first};
 }
 
 /// Once the number of iterations is known, the loop is a scan, and has that one's gradient.
@@ -104,7 +105,7 @@ Tensors backward(Arguments args, std::span<const Tensor> grads, std::span<const 
       return std::pair(call.step(state, shared), std::tuple());
     };
     const State start(call.test(all)[0], slice_of(all, 0, call.carried.size()));
-    return scan(step, start, zeros({length}, DType::boolean)).first.second;
+    return scan(step, start, zeros({length}, {DType::boolean, device_of(all)})).first.second;
   };
   return replay_draws(counted.draws,
                       [&] { return pull_back(as_scan, tensors_of(args), grads, needs); });
@@ -157,13 +158,13 @@ Batched batch(const BatchCall& batch_call) {
 }
 
 /// The operator carries tensors alone, so a number travels in one of rank 0.
-Tensors as_tensors(Arguments leaves, const OperandNames& names) {
+Tensors as_tensors(Arguments leaves, const OperandNames& names, Device device) {
   Tensors tensors;
   for (const Value& leaf : leaves) {
     if (leaf.is_number()) {
       const auto& number = leaf.as<Scalar>();
       tensors.push_back(
-          scalar_tensor(number, number.is_floating() ? DType::float64 : number.dtype()));
+          scalar_tensor(number, {number.is_floating() ? DType::float64 : number.dtype(), device}));
     } else if (leaf.is_tensor()) {
       tensors.push_back(leaf.as<Tensor>());
     } else if (!leaf.is_none()) {
@@ -171,7 +172,7 @@ Tensors as_tensors(Arguments leaves, const OperandNames& names) {
                       names(tensors.size()), leaf);
     }
   }
-  return tensors;
+  return scalars_on(device, std::move(tensors));
 }
 
 Values as_leaves(std::span<const Tensor> tensors, Values like) {
@@ -216,18 +217,20 @@ Values loop_trees(const std::function<Value(Arguments)>& test,
                   const std::function<FlatValues(Arguments)>& body, const FlatValues& carried) {
   return as_operator(name, [&] {
     const OperandNames names = leaf_names("carried", with_all_leaves(carried.structure));
+    const Device device = device_of_call(carried.leaves);
     const auto flat_test = [&](std::span<const Tensor> carry) {
-      return Tensors{as_flag(test(as_leaves(carry, carried.leaves)))};
+      return scalars_on(device, {as_flag(test(as_leaves(carry, carried.leaves)))});
     };
     const auto flat_body = [&](std::span<const Tensor> carry) {
       const FlatValues next = body(as_leaves(carry, carried.leaves));
       check_carry("carried", carried.structure, next.structure);
-      Tensors tensors = as_tensors(next.leaves, names);
+      Tensors tensors = as_tensors(next.leaves, names, device);
       check_carry(carry, tensors, names);
       return tensors;
     };
-    return as_leaves(loop_tensors(flat_test, flat_body, as_tensors(carried.leaves, names), names),
-                     carried.leaves);
+    return as_leaves(
+        loop_tensors(flat_test, flat_body, as_tensors(carried.leaves, names, device), names),
+        carried.leaves);
   });
 }
 

@@ -40,6 +40,7 @@ void ArgumentWatch::compare() {
     compare_metadata(watched);
   }
   for (uint32_t storage = 0; storage < storages_.size(); ++storage) {
+    storages_[storage].refresh();
     if (storages_[storage].first_difference()) {
       compare_bytes(storage);
     }

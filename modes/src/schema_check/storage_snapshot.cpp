@@ -1,5 +1,7 @@
 #include "schema_check/storage_snapshot.h"
 
+#include <strata/core/detail/host_copy.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -49,7 +51,7 @@ StorageSnapshot::StorageSnapshot(Storage storage)
     : storage_(std::move(storage)), size_(storage_.sym_bytes()), version_(storage_.version()) {}
 
 void StorageSnapshot::watch(const TensorSpec& view, const SchemaCheckOptions& options) {
-  if (!storage_.has_data() || !storage_.device().is_cpu()) {
+  if (!storage_.has_data()) {
     return;
   }
   const int64_t size = size_.guard();
@@ -81,10 +83,19 @@ void StorageSnapshot::take() {
     range.position = std::exchange(total, total + range.end - range.begin);
   }
   copy_ = Storage::allocate(total);
+  refresh();
   for (const Range& range : ranges_) {
-    std::copy(storage_.borrowed_data() + range.begin, storage_.borrowed_data() + range.end,
-              copy_.data() + range.position);
+    std::copy(live_at(range.begin), live_at(range.end), copy_.data() + range.position);
   }
+}
+
+void StorageSnapshot::refresh() {
+  if (storage_.device().is_cpu() || ranges_.empty()) {
+    live_ = storage_;
+    return;
+  }
+  live_begin_ = ranges_.front().begin;
+  live_ = detail::copy_to_host(storage_, live_begin_, ranges_.back().end);
 }
 
 /// Calls `visit(live bytes, their copy, count)` for what lies between `begin` and `end`.
@@ -93,7 +104,7 @@ void StorageSnapshot::for_each_copied_part(int64_t begin, int64_t end, const Vis
   for (const auto* range = std::ranges::upper_bound(ranges_, begin, {}, &Range::end);
        range != ranges_.end() && range->begin < end; ++range) {
     const int64_t from = std::max(begin, range->begin);
-    visit(storage_.borrowed_data() + from, copy_.data() + range->position + (from - range->begin),
+    visit(live_at(from), copy_.data() + range->position + (from - range->begin),
           static_cast<size_t>(std::min(end, range->end) - from));
   }
 }
@@ -102,7 +113,7 @@ std::optional<int64_t> StorageSnapshot::first_difference(int64_t begin, int64_t 
   std::optional<int64_t> first;
   for_each_copied_part(begin, end, [&](const std::byte* live, const std::byte* copy, size_t count) {
     if (!first && std::memcmp(live, copy, count) != 0) {
-      first = std::mismatch(live, live + count, copy).first - storage_.borrowed_data();
+      first = std::mismatch(live, live + count, copy).first - live_at(live_begin_) + live_begin_;
     }
   });
   return first;

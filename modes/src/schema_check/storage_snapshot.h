@@ -10,7 +10,7 @@
 namespace strata {
 
 /// A copy of the bytes of a storage, or of the parts of a large one that a call can be expected to
-/// touch. A storage whose bytes cannot be read here never differs.
+/// touch. A storage without data never differs.
 class StorageSnapshot {
  public:
   explicit StorageSnapshot(Storage storage);
@@ -18,6 +18,8 @@ class StorageSnapshot {
   /// Adds the part that holds `view` to what `take` will copy.
   void watch(const TensorSpec& view, const SchemaCheckOptions& options);
   void take();
+  /// Call once the kernel has run, before asking what differs.
+  void refresh();
 
   [[nodiscard]] const Storage& storage() const { return storage_; }
   [[nodiscard]] bool was_resized() const { return storage_.sym_bytes().word() != size_.word(); }
@@ -38,6 +40,9 @@ class StorageSnapshot {
     int64_t position = 0;
   };
 
+  [[nodiscard]] const std::byte* live_at(int64_t offset) const {
+    return live_.borrowed_data() + (offset - live_begin_);
+  }
   template <class Visit>
   void for_each_copied_part(int64_t begin, int64_t end, const Visit& visit) const;
   [[nodiscard]] std::optional<int64_t> first_difference(int64_t begin, int64_t end) const;
@@ -48,6 +53,9 @@ class StorageSnapshot {
   /// Sorted and disjoint once taken.
   SmallVector<Range, 2> ranges_;
   Storage copy_;
+  /// The bytes as they now are, from `live_begin_` on: the storage itself, or a copy of a device's.
+  Storage live_;
+  int64_t live_begin_ = 0;
 };
 
 }  // namespace strata

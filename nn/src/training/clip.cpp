@@ -1,5 +1,7 @@
 #include <strata/autograd/grad_mode.h>
-#include <strata/kernels/factories.h>
+#include <strata/core/promotion.h>
+#include <strata/kernels/copy.h>
+#include <strata/kernels/indexing.h>
 #include <strata/kernels/norms.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/nn/clip.h>
@@ -26,17 +28,31 @@ std::vector<Tensor> gradients(const std::vector<Tensor>& parameters) {
   return grads;
 }
 
-double norm_of(const Tensor& grad, double order) {
-  const auto in = [&](DType dtype) {
-    return linalg_vector_norm(grad, order, {}, false, dtype).item<double>();
-  };
-  if (grad.dtype() != DType::float64) {
-    // The norm of an exploding gradient overflows before its elements do.
-    if (const double norm = in(DType::float32); !std::isinf(norm)) {
-      return norm;
+/// The norm of each gradient, in `dtype` at least, as a float64 vector on the host. They are
+/// gathered on a device first, so that the host waits for it once.
+Tensor norms_on_host(const std::vector<Tensor>& grads, double order, DType dtype) {
+  std::vector<Tensor> norms;
+  for (const Tensor& grad : grads) {
+    if (grad.defined()) {
+      const Tensor norm =
+          linalg_vector_norm(grad, order, {}, false, promote_types(grad.dtype(), dtype));
+      norms.push_back(norms.empty() ? norm : norm.to(norms[0].device()));
     }
   }
-  return in(DType::float64);
+  return to(stack(norms), Device(), DType::float64);
+}
+
+[[noreturn]] void throw_nonfinite(const std::vector<Tensor>& grads, const Tensor& defined_norms) {
+  std::vector<double> norms(grads.size());
+  for (size_t i = 0, next = 0; i < grads.size(); ++i) {
+    norms[i] = grads[i].defined() ? defined_norms[next++].item<double>() : 0;
+  }
+  const auto worst = std::ranges::max_element(
+      norms, {}, [](double norm) { return std::isnan(norm) ? INFINITY : norm; });
+  throw ValueError(
+      "clip_grad_norm_: the gradient of parameter {} has norm {}, so nothing was clipped; to skip "
+      "such steps, turn off 'error_if_nonfinite' and test the result",
+      worst - norms.begin(), *worst);
 }
 
 }  // namespace
@@ -48,24 +64,24 @@ double clip_grad_norm_(const std::vector<Tensor>& parameters, double max_norm,
   checks.require(options.norm_type > 0, "norm_type", options.norm_type, "be greater than 0");
   const InferenceScope no_autograd;
   const std::vector<Tensor> grads = gradients(parameters);
-  std::vector<double> norms;
-  norms.reserve(grads.size());
-  for (const Tensor& grad : grads) {
-    norms.push_back(grad.defined() ? norm_of(grad, options.norm_type) : 0);
+  if (std::ranges::none_of(grads, &Tensor::defined)) {
+    return 0;
   }
-  const double total =
-      norms.empty() ? 0 : norm_of(tensor(norms, DType::float64), options.norm_type);
-  if (!std::isfinite(total)) {
-    if (!options.error_if_nonfinite) {
-      return total;
+  Tensor norms;
+  double total = 0;
+  // The norm of an exploding gradient overflows float32 before its elements do.
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    norms = norms_on_host(grads, options.norm_type, dtype);
+    total = linalg_vector_norm(norms, options.norm_type).item<double>();
+    if (std::isfinite(total)) {
+      break;
     }
-    const auto worst = std::ranges::max_element(
-        norms, {}, [](double norm) { return std::isnan(norm) ? INFINITY : norm; });
-    throw ValueError(
-        "clip_grad_norm_: the gradient of parameter {} has norm {}, so nothing was clipped; to "
-        "skip "
-        "such steps, turn off 'error_if_nonfinite' and test the result",
-        worst - norms.begin(), *worst);
+  }
+  if (!std::isfinite(total)) {
+    if (options.error_if_nonfinite) {
+      throw_nonfinite(grads, norms);
+    }
+    return total;
   }
   const double factor = max_norm / (total + 1e-6);
   for (const Tensor& grad : grads) {

@@ -1,4 +1,5 @@
 #include <strata/autograd/grad_mode.h>
+#include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/nn/any_module.h>
 #include <strata/nn/optimizers.h>
@@ -22,14 +23,15 @@ Tensor new_buffer(const Tensor& parameter) {
   return zeros_like(parameter, buffer_dtype(parameter));
 }
 
-/// Gives a parameter `count` buffers, keeping those that it has. It may have changed its dtype.
+/// Gives a parameter `count` buffers, keeping those that it has. It may have changed its dtype or
+/// its device.
 void fit_buffers(std::vector<Tensor>& buffers, size_t count, const Tensor& parameter) {
   buffers.resize(count);
   for (Tensor& buffer : buffers) {
     if (!buffer.defined()) {
       buffer = new_buffer(parameter);
-    } else if (buffer.dtype() != buffer_dtype(parameter)) {
-      buffer = buffer.to(buffer_dtype(parameter));
+    } else if (buffer.dtype() != buffer_dtype(parameter) || buffer.device() != parameter.device()) {
+      buffer = to(buffer, parameter.device(), buffer_dtype(parameter));
     }
   }
 }

@@ -31,7 +31,7 @@ class StateReader {
   bool read(const std::string& key, T& value) {
     const Tensor saved = find(key, {}, dtype_of<T>);
     if (saved.defined()) {
-      value = saved.to(Device()).to_vector<T>()[0];
+      value = saved.to_vector<T>()[0];
     }
     return saved.defined();
   }

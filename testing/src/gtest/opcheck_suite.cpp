@@ -40,6 +40,21 @@ void add_test(const std::string& suite, const std::string& name, SourceLocation 
       [body = std::move(body)]() -> ::testing::Test* { return new FunctionTest(body); });
 }
 
+/// Gathers what the tests of one backend find, and prints the summary after the last.
+class BackendSummary final : public ::testing::Environment {
+ public:
+  explicit BackendSummary(Device device) : report{.device = device} {}
+
+  void TearDown() override {
+    if (!report.ops.empty()) {
+      fmt::print("{}", report.summary());
+      report.ops.clear();  // The tests may be repeated.
+    }
+  }
+
+  BackendReport report;
+};
+
 }  // namespace
 
 size_t register_opcheck_tests(const std::string& suite, std::vector<OpEntry> entries,
@@ -60,6 +75,39 @@ size_t register_opcheck_tests(const std::string& suite, std::vector<OpEntry> ent
     });
   }
   return entries.size();
+}
+
+size_t register_backend_tests(const std::string& suite, Device device,
+                              const BackendCheckOptions& options, SourceLocation where) {
+  auto* const summary = new BackendSummary(device);
+  ::testing::AddGlobalTestEnvironment(summary);  // It takes ownership.
+  const auto check = [=](std::vector<Op> ops) {
+    BackendCheckOptions these = options;
+    these.ops = std::move(ops);
+    for (OpConformance& result : check_backend(device, these).ops) {
+      if (result.has_failed()) {
+        ADD_FAILURE_AT(where.file, where.line) << to_string(result);
+      }
+      summary->report.ops.push_back(std::move(result));
+    }
+  };
+  std::set<std::string> covered;
+  for (const OpEntry& entry : op_entries()) {
+    if (const Op op = get_op(entry.op);
+        options.ops.empty() || std::ranges::count(options.ops, op) > 0) {
+      covered.insert(op.full_name());
+      add_test(suite, as_identifier(entry.op), where, [check, op] { check({op}); });
+    }
+  }
+  // Listed only when it runs, so that it also has the operators that are defined later.
+  add_test(suite, "Composites", where, [check, covered, chosen = options.ops] {
+    std::vector<Op> rest = chosen.empty() ? all_ops() : chosen;
+    std::erase_if(rest, [&](const Op& op) { return covered.contains(op.full_name()); });
+    if (!rest.empty()) {
+      check(std::move(rest));
+    }
+  });
+  return covered.size() + 1;
 }
 
 }  // namespace strata

@@ -148,6 +148,10 @@ struct ExportedProgram {
   /// unflatten it and export that.
   void to(DType dtype);
 
+  /// Moves its state and constants, as `AnyModule::to` does, and edits the graph and its bodies so
+  /// that each factory makes its result on `device`. The program then takes tensors that are there.
+  void to(Device device);
+
   /// The values that each dynamic size may take, by name.
   [[nodiscard]] std::map<std::string, SymRange> ranges() const;
 

@@ -52,6 +52,7 @@ class GraphModule final : public nn::AnyModule {
   void check_mode(bool is_training, bool with_parent) const override;
   void set_mode(bool is_training) override;
   void note_conversion(DType dtype) override;
+  void note_move(Device device) override;
 
  private:
   std::unique_ptr<detail::GraphModuleBody> body_;

@@ -129,6 +129,10 @@ class Graph : public Callable {
   /// Runs the graph on arguments that the caller has checked, and whose symbols it has bound.
   [[nodiscard]] Values run(Values args, Bindings& bindings, detail::GraphHost* host) const;
 
+  /// Has its factories make their results on `device`, and gives it copies of its constants there.
+  /// The same goes for its subgraphs.
+  void move_to(Device device);
+
   /// Setting one counts as an edit. A clone has none.
   void set_executor(std::shared_ptr<detail::Executor> executor);
   [[nodiscard]] const detail::Executor* executor() const;

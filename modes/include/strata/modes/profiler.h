@@ -12,6 +12,7 @@
 namespace strata {
 
 /// Times each call, those that throw included. A time covers the modes beneath the profiler too.
+/// It waits for the devices of a call before and after it, so a time is that of the kernel itself.
 /// Several threads may enter one profiler, and it may be read meanwhile.
 class Profiler final : public Mode {
  public:

@@ -148,7 +148,8 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
   /// Converts the floating parameters, their gradients and the floating buffers. Handles on them,
   /// such as an optimiser's, stay valid.
   void to(DType dtype);
-  /// Replaces each tensor by a copy on `device`, so make the optimiser afterwards.
+  /// Moves the parameters, their gradients and the buffers. Handles on them stay valid, and an
+  /// optimiser moves its state at its next step.
   void to(Device device);
 
   /// Drops the parameters' gradients.
@@ -181,6 +182,8 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
 
   /// Called on every module that `to(dtype)` has reached.
   virtual void note_conversion(DType /*dtype*/) {}
+  /// Called on every module that `to(device)` has reached.
+  virtual void note_move(Device /*device*/) {}
 
   /// A module that was given by value or by reference, as `add_module` takes it.
   template <class M>

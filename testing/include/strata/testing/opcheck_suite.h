@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/core/source_location.h>
+#include <strata/testing/backend_check.h>
 #include <strata/testing/op_database.h>
 
 #include <cstddef>
@@ -19,6 +20,14 @@ namespace strata {
 ///     const size_t tests = register_opcheck_tests("Demo", {scale_entry, cube_entry});
 size_t register_opcheck_tests(const std::string& suite, std::vector<OpEntry> entries,
                               const OpcheckOptions& options = {}, SourceLocation where = {});
+
+/// Adds tests to `suite` that pass if `check_backend(device, options)` does, and gives their
+/// number: one for each entry, named as above, and `Composites` for the operators without one. The
+/// report's summary is printed after the last test.
+///
+///     const size_t tests = register_backend_tests("Npu", Device(npu));
+size_t register_backend_tests(const std::string& suite, Device device,
+                              const BackendCheckOptions& options = {}, SourceLocation where = {});
 
 }  // namespace strata
 

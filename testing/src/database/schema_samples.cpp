@@ -1,7 +1,8 @@
-#pragma once
-
-#include <strata/strata.h>
+#include <strata/kernels/factories.h>
+#include <strata/kernels/pointwise.h>
+#include <strata/kernels/reductions.h>
 #include <strata/testing/op_database.h>
+#include <strata/testing/schema_samples.h>
 
 #include <algorithm>
 #include <random>
@@ -10,6 +11,7 @@
 
 // Finds calls that an operator accepts, by drawing arguments that suit its schema.
 namespace strata {
+namespace {
 
 class SchemaSampler {
  public:
@@ -105,5 +107,11 @@ class SchemaSampler {
   int64_t rank_ = 0;
   int64_t size_ = 0;
 };
+
+}  // namespace
+
+std::vector<Values> samples_from_schema(const Op& op, DType dtype, size_t count) {
+  return SchemaSampler(op, dtype).calls(count);
+}
 
 }  // namespace strata
