@@ -1,3 +1,4 @@
+#include <strata/core/stream.h>
 #include <strata/core/detail/json.h>
 #include <strata/core/detail/mutex.h>
 #include <strata/modes/profiler.h>

@@ -1,3 +1,4 @@
+#include <strata/backend/cpu_fallback.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/testing/backend_check.h>
 
@@ -29,7 +30,11 @@ OpConformance check_on_device(const Op& op, const OpEntry* entry, Device device,
     probes = backend_checking::probes_for(op, entry, result.coverage, options.dtypes);
     for (const backend_checking::Probe& probe : probes) {
       current = &probe;
+      const FallbackCounter fallbacks;
       result.calls += compare_with_cpu(op, probe, device, options.tolerance, reached) ? 1 : 0;
+      if (result.coverage == Coverage::native && fallbacks.counts().contains(op.full_name())) {
+        ++result.calls_fallen_back;
+      }
     }
   } catch (const std::exception& error) {
     result.input = current != nullptr ? describe_probe(op, *current) : "its samples";
@@ -115,8 +120,14 @@ std::string to_string(const OpConformance& result) {
     return fmt::format("{}: FAILED\n    input: {}\n    fault: {}\n", head, result.input,
                        result.fault);
   }
-  return result.calls == 0 ? head + ": skipped, as it has no samples\n"
-                           : fmt::format("{}: passed {} calls\n", head, result.calls);
+  if (result.calls == 0) {
+    return head + ": skipped, as it has no samples\n";
+  }
+  const std::string fallen_back =
+      result.calls_fallen_back == 0
+          ? ""
+          : fmt::format(", of which {} fell back", result.calls_fallen_back);
+  return fmt::format("{}: passed {} calls{}\n", head, result.calls, fallen_back);
 }
 
 std::string to_string(const BackendReport& report) {

@@ -1,4 +1,5 @@
 #include <fmt/ranges.h>
+#include <strata/core/stream.h>
 #include <strata/autograd/autograd.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/graph/subgraph.h>

@@ -49,6 +49,8 @@ struct OpConformance {
   Coverage coverage = Coverage::missing;
   /// How many calls were compared with the CPU's. None if the operator has no samples.
   int64_t calls = 0;
+  /// How many of those a native kernel handed to `cpu_fallback`.
+  int64_t calls_fallen_back = 0;
   /// For a failure, the first call that showed it, and what was wrong.
   std::string input = {};
   std::string fault = {};
