@@ -1,7 +1,7 @@
 # opcheck and the op database. It needs no test framework, and is a shared library wherever Strata
 # is, so that a program and its plugins have one database.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/opcheck/*.cpp src/database/*.cpp src/sample_ops/*.cpp
-     src/test_device/*.cpp)
+     src/test_device/*.cpp src/backend_check/*.cpp)
 strata_add_library(opcheck ${sources})
 strata_batch_sources(strata_opcheck)
 target_link_libraries(strata_opcheck PUBLIC strata::strata)

@@ -1,6 +1,6 @@
-#include <strata/core/stream.h>
 #include <strata/core/detail/json.h>
 #include <strata/core/detail/mutex.h>
+#include <strata/core/stream.h>
 #include <strata/modes/profiler.h>
 
 #include <algorithm>

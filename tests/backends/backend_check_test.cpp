@@ -36,9 +36,12 @@ class BackendCheck : public ::testing::Test {
 
   /// The fault that is found if `change` is applied to the right result of `neg`.
   static std::string fault_of_neg(Tensor (*change)(const Tensor& result, const Tensor& self)) {
-    return with_kernel("neg", [=](const Op& op, Arguments args) {
-             return Values{change(cpu_fallback(op, args)[0].as<Tensor>(), args[0].as<Tensor>())};
-           }).fault;
+    return with_kernel("neg",
+                       [=](const Op& op, Arguments args) {
+                         return Values{
+                             change(cpu_fallback(op, args)[0].as<Tensor>(), args[0].as<Tensor>())};
+                       })
+        .fault;
   }
 };
 
@@ -46,7 +49,8 @@ TEST_F(BackendCheck, CatchesWrongValuesAndShowsTheCall) {
   const OpConformance result = with_kernel(
       "tanh", [](const Op&, Arguments args) { return Values{sigmoid(args[0].as<Tensor>())}; });
   EXPECT_THAT(result.fault, HasSubstr("output 0 is wrong"));
-  EXPECT_THAT(to_string(result), HasSubstr("aten::tanh: FAILED\n    input: aten::tanh(self=float32"));
+  EXPECT_THAT(to_string(result),
+              HasSubstr("aten::tanh: FAILED\n    input: aten::tanh(self=float32"));
   EXPECT_FALSE((BackendReport{.device = test_device(), .ops = {result}}));
   EXPECT_THAT(check("aten::tanh").fault, IsEmpty());
 }

@@ -63,7 +63,8 @@ class HostReads : public ::testing::TestWithParam<bool> {
 };
 
 TEST_P(HostReads, PrintingShowsTheValuesAndTheDevice) {
-  EXPECT_EQ(to_string(grid.select(1, 2)), fmt::format("tensor([ 6., 12.], float32[2], {})", device));
+  EXPECT_EQ(to_string(grid.select(1, 2)),
+            fmt::format("tensor([ 6., 12.], float32[2], {})", device));
   EXPECT_EQ(to_string(grid.slice(0, 2)), fmt::format("tensor([], float32[0, 3], {})", device));
 }
 
@@ -100,7 +101,8 @@ TEST_P(HostReads, GradcheckTellsARightGradientFromAWrongOne) {
 TEST_P(HostReads, NanFinderNamesTheElement) {
   NanFinder finder;
   const ModeScope scope(finder);
-  EXPECT_THAT([&] { return (grid - 6) / (grid - 6); }, Fails<NonFiniteError>("nan at index [0, 2]"));
+  EXPECT_THAT([&] { return (grid - 6) / (grid - 6); },
+              Fails<NonFiniteError>("nan at index [0, 2]"));
 }
 
 TEST_P(HostReads, SchemaCheckCatchesAnUndeclaredWriteByADevicesKernel) {
@@ -162,7 +164,8 @@ TEST_P(HostReads, FilesGetTheValuesAndDLPackRefuses) {
   const ScratchFolder folder;
   for (const char* const name : {"/grid.safetensors", "/grid.npz"}) {
     save_tensors(folder.path() + name, {{"grid", grid.t()}});
-    EXPECT_THAT(load_tensors(folder.path() + name).at("grid"), HasValues({{2, 8}, {4, 10}, {6, 12}}));
+    EXPECT_THAT(load_tensors(folder.path() + name).at("grid"),
+                HasValues({{2, 8}, {4, 10}, {6, 12}}));
   }
   EXPECT_THAT([&] { return to_dlpack(grid); }, Fails<ValueError>("move it to the CPU first"));
 }

@@ -15,10 +15,11 @@ TEST(CheckDevice, ReportsWhatRunsEachOperatorOnTheTestDevice) {
   const CommandOutcome outcome =
       run({"check", "--device", "test", "--dtypes", "float32", "aten::mm", "aten::tanh", "linear"});
   EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
-  EXPECT_THAT(outcome.out, AllOf(HasSubstr("native      aten::mm: passed"),
-                                 HasSubstr("fallback    aten::tanh: passed"),
-                                 HasSubstr("decomposed  aten::linear: passed"),
-                                 HasSubstr("most wanted kernels"), EndsWith(" 0 failed, 0 skipped\n")));
+  EXPECT_THAT(
+      outcome.out,
+      AllOf(HasSubstr("native      aten::mm: passed"), HasSubstr("fallback    aten::tanh: passed"),
+            HasSubstr("decomposed  aten::linear: passed"), HasSubstr("most wanted kernels"),
+            EndsWith(" 0 failed, 0 skipped\n")));
 }
 
 TEST(CheckDevice, FailsForAWrongKernel) {

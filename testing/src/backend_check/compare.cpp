@@ -1,6 +1,6 @@
 #include <fmt/ranges.h>
-#include <strata/core/stream.h>
 #include <strata/autograd/autograd.h>
+#include <strata/core/stream.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/graph/subgraph.h>
 #include <strata/kernels/copy.h>

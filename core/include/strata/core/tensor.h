@@ -157,7 +157,7 @@ class Tensor {
     return {first, sizes, strides};
   }
 
-  /// A copy of the elements in row-major order, converted from any dtype and read from any device.
+  /// A copy of the elements in row-major order, from any dtype and any device.
   template <Element T>
   [[nodiscard]] std::vector<T> to_vector() const;
 
