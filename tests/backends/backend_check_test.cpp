@@ -70,7 +70,9 @@ TEST_F(BackendCheck, CatchesAliasingAndStrayWrites) {
   EXPECT_THAT(fault_of_neg([](const Tensor& y, const Tensor& x) { return x.fill_(0), y; }),
               HasSubstr("argument 'self' is wrong"));
   const auto clears_what_lies_before = [](const Tensor& y, const Tensor& x) {
-    x.make_view({{x.storage_offset()}, x.dtype()}).fill_(0);
+    if (x.storage_offset() > 0) {
+      x.make_view({{1}, x.dtype()}).fill_(0);
+    }
     return y;
   };
   EXPECT_THAT(fault_of_neg(clears_what_lies_before),
@@ -154,11 +156,11 @@ TEST_F(BackendCheck, SaysWhatRunsEachOperator) {
 TEST_F(BackendCheck, RanksPrimitivesByTheOperatorsThatReachThem) {
   Library lib("ranking");
   lib.define("twice(Tensor x) -> Tensor").composite([](const Tensor& x) { return sin(sin(x)); });
-  lib.define("scaled(Tensor x) -> Tensor").composite([](const Tensor& x) {
-    return floor(sin(x.detach()) * 2);
+  lib.define("floored(Tensor x) -> Tensor").composite([](const Tensor& x) {
+    return floor(relu(sin(x.detach())));
   });
   const BackendReport report =
-      check_backend(test_device(), {.ops = {get_op("ranking::twice"), get_op("ranking::scaled")}});
+      check_backend(test_device(), {.ops = {get_op("ranking::twice"), get_op("ranking::floored")}});
   EXPECT_TRUE(report) << to_string(report);
   EXPECT_THAT(report.ops[0].reached, Contains("aten::cos"));  // In backward.
   EXPECT_THAT(report.ops[1].reached, ElementsAre("aten::floor", "aten::sin"));
