@@ -138,6 +138,17 @@ TEST_F(BackendCheck, ChecksABackendsOwnKernelForAComposite) {
   EXPECT_THAT(result.fault, HasSubstr("output 0 is wrong"));
 }
 
+TEST_F(BackendCheck, HasValidSamplesForCompositesThatASchemaCannotGive) {
+  for (const char* const name :
+       {"lstm.input", "gru.input", "rnn_relu.input", "rnn_tanh.input", "lstm_cell", "gru_cell",
+        "_native_multi_head_attention", "convolution_backward", "native_layer_norm_backward",
+        "native_group_norm_backward", "affine_grid_generator", "grid_sampler_3d", "to.device"}) {
+    const OpConformance result = check(fmt::format("aten::{}", name));
+    EXPECT_GT(result.calls, 0) << name;
+    EXPECT_THAT(result.fault, IsEmpty()) << name;
+  }
+}
+
 TEST_F(BackendCheck, SaysWhatRunsEachOperator) {
   EXPECT_EQ(coverage_of(get_op("aten::mm"), test_device()), Coverage::native);
   EXPECT_EQ(coverage_of(get_op("aten::view"), test_device()), Coverage::generic);

@@ -150,6 +150,9 @@ BackendReport check_backend(Device device, const BackendCheckOptions& options) {
   for (OpEntry& entry : op_entries()) {
     entries.emplace(get_op(entry.op).full_name(), std::move(entry));
   }
+  for (OpEntry& entry : backend_checking::composite_entries()) {
+    entries.try_emplace(std::string(entry.op), std::move(entry));
+  }
   BackendReport report{.device = device};
   for (const Op& op : options.ops.empty() ? all_ops() : options.ops) {
     const auto entry = entries.find(op.full_name());

@@ -22,6 +22,10 @@ struct PrimitiveLog final : Mode {
   explicit PrimitiveLog(Device watched) : device(watched) {}
 
   Values handle(const Op& op, Arguments args) override {
+    if (op.is_composite() && !op.has_kernel(device.key())) {  // It came whole for a rule's sake.
+      const ModeScope again(*this);
+      return op.decompose(args);
+    }
     if (detail::device_of_call(args) == device) {
       calls.push_back(op);
     }
@@ -163,6 +167,9 @@ class CpuComparison {
     const Observation expected = forward(Device(), op_.is_composite());
     if (probe_.is_spoilt && expected.error_type == nullptr) {
       return false;
+    }
+    if (probe_.variant.empty() && expected.error_type != nullptr) {
+      throw Divergence("the CPU refuses the sample: {}", expected.error);
     }
     const Observation actual = forward(device_, coverage_of(op_, device_) == Coverage::decomposed);
     note_reached(actual);

@@ -19,6 +19,9 @@ struct Probe {
   bool checks_gradient = false;
 };
 
+/// For composites that neither the op database nor `samples_from_schema` has samples of.
+[[nodiscard]] std::vector<OpEntry> composite_entries();
+
 /// The calls with which to check `op`, whose `entry` may be null.
 [[nodiscard]] std::vector<Probe> probes_for(const Op& op, const OpEntry* entry, Coverage coverage,
                                             const DTypes& dtypes);

@@ -97,6 +97,7 @@ class SchemaSampler {
         return pick({"floor", "mean", "prod", "add", "multiply", "fro", "ij", "ij,jk", "same",
                      "lower", "midpoint"});
       case Type::Base::dtype: return make_.dtype();
+      case Type::Base::device: return type.is_optional ? Value() : Value(Device());
       default: return {};
     }
   }
