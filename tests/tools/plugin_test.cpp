@@ -37,6 +37,14 @@ TEST_F(WithPlugins, ReplayCallsTheirOperators) {
   EXPECT_EQ(run({"replay", "--load", demo, calls}).out, "1 passed, 0 failed, 0 skipped\n");
 }
 
+TEST_F(WithPlugins, CheckComparesTheirBackendWithTheCpu) {
+  const CommandOutcome outcome = run({"check", "--load", plugin_path("wrong_backend"), "--device",
+                                      "wrong", "aten::neg.default", "aten::abs.default"});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr("native      aten::neg: FAILED"),
+                                 EndsWith("1 passed, 1 failed, 0 skipped\n")));
+}
+
 TEST_F(WithPlugins, OneThatWillNotLoadStopsTheCommand) {
   const CommandOutcome outcome = run({"check", "--load", demo, "--load", demo});
   EXPECT_EQ(outcome.status, 1);

@@ -17,6 +17,14 @@ bool lacks_kernel(Coverage coverage) {
   return coverage == Coverage::fallback || coverage == Coverage::missing;
 }
 
+/// Aligns the later lines of `text` with its first, which follows "    input: ".
+std::string under_label(std::string text) {
+  for (size_t at = text.find('\n'); at != std::string::npos; at = text.find('\n', at + 1)) {
+    text.insert(at + 1, 11, ' ');
+  }
+  return text;
+}
+
 OpConformance check_on_device(const Op& op, const OpEntry* entry, Device device,
                               const BackendCheckOptions& options) {
   OpConformance result{.op = op.full_name(), .coverage = coverage_of(op, device)};
@@ -117,8 +125,8 @@ std::string BackendReport::summary() const {
 std::string to_string(const OpConformance& result) {
   const std::string head = fmt::format("{:<10}  {}", to_string(result.coverage), result.op);
   if (result.has_failed()) {
-    return fmt::format("{}: FAILED\n    input: {}\n    fault: {}\n", head, result.input,
-                       result.fault);
+    return fmt::format("{}: FAILED\n    input: {}\n    fault: {}\n", head,
+                       under_label(result.input), under_label(result.fault));
   }
   if (result.calls == 0) {
     return head + ": skipped, as it has no samples\n";
