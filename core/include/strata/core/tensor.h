@@ -163,7 +163,7 @@ class Tensor {
     return {first, sizes, strides};
   }
 
-  /// A copy of the elements in row-major order, converted from any dtype.
+  /// A copy of the elements in row-major order, from any dtype and any device.
   template <Element T>
   [[nodiscard]] std::vector<T> to_vector() const;
 
