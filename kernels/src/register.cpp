@@ -28,9 +28,10 @@ const detail::Kernel* detail::builtin_kernel(const Op& op) {
   return builtin_kernels().contains(kernel) ? kernel : nullptr;
 }
 
-void detail::register_cpu_kernels(Library& lib) {
+void detail::register_cpu_kernels([[maybe_unused]] Library& lib) {
   cpu::apply_instruction_set_limit();
   // Pointwise.
+  cpu::register_pointwise_kernels(lib);
 
   // Reductions, indexing, copies and random numbers.
 

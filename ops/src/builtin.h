@@ -98,5 +98,6 @@ void define_special_function_ops(Builtins& libs);
 void define_statistics_ops(Builtins& libs);
 void define_view_composite_ops(Builtins& libs);
 void define_synonym_ops(Builtins& libs);
+void define_pointwise_out_forms(Builtins& libs);
 
 }  // namespace strata

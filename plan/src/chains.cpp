@@ -112,8 +112,9 @@ void install(Draft& draft, std::span<Node* const> nodes) {
     links.push_back(std::move(link));
   }
   const TensorSpec result = *Port(*nodes.back()).spec();
+  Chain chain(links, specs, result);
   draft.fuse(nodes, std::move(inputs), result,
-             routine_for(Chain(links, result.dtype), std::move(specs), result));
+             routine_for(std::move(chain), std::move(specs), result));
 }
 
 }  // namespace

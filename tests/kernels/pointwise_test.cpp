@@ -26,7 +26,7 @@ constexpr double inf = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 constexpr Tolerance exactly{};
 
-/// The same elements with a gap after each, which only the engine can walk.
+/// The same elements with a gap after each, so that a loop must gather them.
 Tensor with_gaps(const Tensor& x) {
   Shape strides = contiguous_strides(x.sym_sizes());
   for (SymInt& stride : strides) {
@@ -88,7 +88,7 @@ TEST(Pointwise, MatchesAPlainLoopInOddLayouts) {
   }
 }
 
-RC_GTEST_PROP(Pointwise, ShortcutAgreesWithTheShapeRuleAndTheEngine, ()) {
+RC_GTEST_PROP(Pointwise, OneBlockAgreesWithTheShapeRuleAndWithGatheredTiles, ()) {
   const Op op = get_op(*rc::gen::element<std::string>(
       "aten::add.Tensor", "aten::add_.Tensor", "aten::sub.out", "aten::mul.Scalar", "aten::tanh",
       "aten::relu_", "aten::gelu", "aten::lerp_.Scalar", "aten::addcdiv_", "aten::ge_.Tensor",
@@ -121,12 +121,12 @@ RC_GTEST_PROP(Pointwise, ShortcutAgreesWithTheShapeRuleAndTheEngine, ()) {
       plain.push_back(*parameter.default_value);
     }
   }
-  const Tensor by_engine = op.call(map_tensors(plain, with_gaps))[0].as<Tensor>();
+  const Tensor gathered = op.call(map_tensors(plain, with_gaps))[0].as<Tensor>();
   ShapeContext context(op);
   const auto by_rule = std::get<TensorSpec>(op.result_specs(context, plain)[0]);
   const Tensor result = op.call(plain)[0].as<Tensor>();
   RC_ASSERT(identical(result.spec(), by_rule));
-  RC_ASSERT(describe_difference(result, by_engine, exactly).value_or("").empty());
+  RC_ASSERT(describe_difference(result, gathered, exactly).value_or("").empty());
 }
 
 TEST(Pointwise, ARepeatedOperandIsReadBeforeItIsOverwritten) {
@@ -274,7 +274,7 @@ TEST(Pointwise, EveryGradientMatchesFiniteDifferencesToSecondOrder) {
   for (const Op& op : all_ops()) {
     if (!op.has_tag(Tag::pointwise) || op.has_tag(Tag::non_differentiable) ||
         op.name().starts_with("aten::bitwise") || op.name().starts_with("aten::__") ||
-        op.schema().find_argument("out")) {
+        op.schema().find_argument("out") || op.schema().find_argument("grad_input")) {
       continue;
     }
     std::vector<Tensor> inputs;

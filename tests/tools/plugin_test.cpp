@@ -63,7 +63,7 @@ TEST_F(WithPlugins, CheckReportsEachFailureAndGoesOn) {
 }
 
 TEST_F(WithPlugins, CheckNarrowsToNamesAndChecks) {
-  EXPECT_EQ(run({"check", "--load", sloppy, "right", "sloppy::right", "aten::neg"}).out,
+  EXPECT_EQ(run({"check", "--load", sloppy, "right", "sloppy::right", "aten::neg.default"}).out,
             "2 passed, 0 failed, 0 skipped\n");
   EXPECT_EQ(run({"check", "--load", sloppy, "--checks", "schema,fake", "wrong"}).status, 0);
   EXPECT_EQ(run({"check", "--load", sloppy, "--checks", "schema,gradient", "wrong"}).status, 1);

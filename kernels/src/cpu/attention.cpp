@@ -12,7 +12,6 @@
 
 #include "cpu/gemm.h"
 #include "cpu/matrix_stack.h"
-#include "cpu/sweep.h"
 #include "cpu/transfer.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -305,7 +304,7 @@ void forward_as(const cpu::Attention& call, const Tensor& out, const Tensor& shi
       }
     }
   };
-  cpu::sweep(total.numel() / length * blocks, in.grain(std::min(length, block_queries)), run);
+  parallel_for(total.numel() / length * blocks, in.grain(std::min(length, block_queries)), run);
 }
 
 /// Turns a tile of scores into their powers, and one of the powers' gradients into the scores'.

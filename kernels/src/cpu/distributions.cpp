@@ -1,5 +1,7 @@
 #include "cpu/distributions.h"
 
+#include <strata/kernels/parallel.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -8,7 +10,6 @@
 #include <limits>
 
 #include "cpu/elementwise.h"
-#include "cpu/sweep.h"
 #include "cpu/transfer.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -198,7 +199,7 @@ void fill_from_stream(const Tensor& out, const Generator& generator, int64_t cos
   start.seed ^= stream * 0x9E3779B97F4A7C15;  // Far from the seeds that people choose.
   std::byte* const data = packed.borrowed_raw_data();
   const DType dtype = out.dtype();
-  cpu::sweep((count + per_chunk - 1) / per_chunk, chunk_grain, [&](int64_t begin, int64_t end) {
+  parallel_for((count + per_chunk - 1) / per_chunk, chunk_grain, [&](int64_t begin, int64_t end) {
     // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init)
     alignas(64) std::array<uint64_t, chunk_bytes / sizeof(uint64_t)> bits;
     for (int64_t chunk = begin; chunk != end; ++chunk) {

@@ -2,6 +2,7 @@
 
 #include <strata/core/detail/stack.h>
 #include <strata/core/promotion.h>
+#include <strata/kernels/parallel.h>
 
 #include <algorithm>
 #include <array>
@@ -11,7 +12,6 @@
 #include "cpu/fold.h"
 #include "cpu/geometry.h"
 #include "cpu/staging.h"
-#include "cpu/sweep.h"
 #include "cpu/transfer.h"
 
 // The engine takes the results a *tile* at a time: neighbours along one axis that is kept. It cuts
@@ -300,7 +300,7 @@ void reduce(const Tensor& self, const ReducedDims& dims, const Reducer& reducer)
   };
   if (plan.pieces == 1) {
     const int64_t grain = divide_up(elements_per_thread, plan.count * plan.tile_width);
-    sweep(plan.tiles, grain, [&](int64_t begin, int64_t end) {
+    parallel_for(plan.tiles, grain, [&](int64_t begin, int64_t end) {
       const detail::Scratch<std::array<State, max_tile_width>> states;
       for (int64_t index = begin; index < end; ++index) {
         const TilePlace tile(plan, index);
@@ -313,7 +313,7 @@ void reduce(const Tensor& self, const ReducedDims& dims, const Reducer& reducer)
   const int64_t bytes = plan.tiles * plan.pieces * plan.tile_width * int64_t{sizeof(State)};
   const Tensor room = Tensor::allocate({{bytes}, DType::uint8});
   auto* const partial = reinterpret_cast<State*>(room.borrowed_raw_data());
-  sweep(plan.tiles * plan.pieces, 1, [&](int64_t begin, int64_t end) {
+  parallel_for(plan.tiles * plan.pieces, 1, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
       fold_piece(plan, reducer, TilePlace(plan, task / plan.pieces), task % plan.pieces,
                  &partial[task * plan.tile_width]);

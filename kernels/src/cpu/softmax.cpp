@@ -1,10 +1,11 @@
 #include "cpu/softmax.h"
 
+#include <strata/kernels/parallel.h>
+
 #include <algorithm>
 #include <limits>
 
 #include "cpu/staging.h"
-#include "cpu/sweep.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/softmax.cpp"
@@ -178,18 +179,18 @@ void for_each_line(const Tensor& model, int64_t dim, const Visit& visit) {
   const int64_t width = std::min(inner, vec::lanes<D>);
   const int64_t groups = (inner + width - 1) / width;
   const int64_t lines = model.numel() / (length * inner) * groups;
-  cpu::sweep(lines, 1 + (elements_per_thread / (length * width)),
-             [&](int64_t begin, int64_t end) HWY_ATTR {
-               for (int64_t line = begin; line < end; ++line) {
-                 if (inner == 1) {
-                   visit(Row<D>{line * length, length, vec::lookahead(length, line, lines)});
-                 } else {
-                   const int64_t column = line % groups * width;
-                   visit(Columns<D>{(line / groups * length * inner) + column, length, inner,
-                                    std::min(width, inner - column)});
+  parallel_for(lines, 1 + (elements_per_thread / (length * width)),
+               [&](int64_t begin, int64_t end) HWY_ATTR {
+                 for (int64_t line = begin; line < end; ++line) {
+                   if (inner == 1) {
+                     visit(Row<D>{line * length, length, vec::lookahead(length, line, lines)});
+                   } else {
+                     const int64_t column = line % groups * width;
+                     visit(Columns<D>{(line / groups * length * inner) + column, length, inner,
+                                      std::min(width, inner - column)});
+                   }
                  }
-               }
-             });
+               });
 }
 
 /// The forward pass if `grad` is undefined. The tensors are contiguous, and of one dtype.

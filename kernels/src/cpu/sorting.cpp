@@ -14,7 +14,6 @@
 
 #include "cpu/elementwise.h"
 #include "cpu/staging.h"
-#include "cpu/sweep.h"
 
 // Each element becomes an unsigned key, with its position in the bits below. Sorting these records
 // as plain integers is then stable, brings the positions along, and suits a vectorised quicksort.
@@ -130,7 +129,7 @@ void sort_rows(const Tensor& rows, bool descending, const Tensor& values, const 
       }
     }
   };
-  sweep(rows.numel() / length, 1 + (elementwise_grain / 4 / length), sort_some);
+  parallel_for(rows.numel() / length, 1 + (elementwise_grain / 4 / length), sort_some);
 }
 
 Tensor with_dim_last(const Tensor& x, int64_t dim) {

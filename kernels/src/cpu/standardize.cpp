@@ -13,7 +13,6 @@
 #include <span>
 
 #include "cpu/safe_range.h"
-#include "cpu/sweep.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/standardize.cpp"
@@ -277,12 +276,12 @@ void forward_as(const Tensor& input, const Tensor& weight, const Tensor& bias, b
                         out.borrowed_data<T>(),
                         mean.borrowed_data<T>(),
                         rstd.borrowed_data<T>()};
-  cpu::sweep(mean.numel(), 1 + (elements_per_thread / sizes.length),
-             [&](int64_t begin, int64_t end) HWY_ATTR {
-               for (int64_t row = begin; row < end; ++row) {
-                 task.run_row(row);
-               }
-             });
+  parallel_for(mean.numel(), 1 + (elements_per_thread / sizes.length),
+               [&](int64_t begin, int64_t end) HWY_ATTR {
+                 for (int64_t row = begin; row < end; ++row) {
+                   task.run_row(row);
+                 }
+               });
 }
 
 template <class T>

@@ -211,6 +211,9 @@ void cpu::convert(void* to, DType to_dtype, const void* from, DType from_dtype, 
   const int64_t done = count < worth_vectors ? 0
                                              : HWY_DYNAMIC_DISPATCH(convert_vectors)(
                                                    to, to_dtype, from, from_dtype, count);
+  if (done == count) {
+    return;
+  }
   visit_dtype(to_dtype, [&]<class To>(std::type_identity<To>) {
     visit_dtype(from_dtype, [&]<class From>(std::type_identity<From>) {
       for (int64_t i = done; i < count; ++i) {

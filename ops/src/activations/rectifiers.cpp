@@ -4,86 +4,16 @@
 
 #include "families/pointwise.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "activations/rectifiers.cpp"
-#include "cpu/simd.h"
-// These are compiled for each target.
-#include "cpu/block_loop-inl.h"
-
-HWY_BEFORE_NAMESPACE();
-namespace strata::HWY_NAMESPACE {
-namespace {
-
-void relu_loop(const Block& block) {
-  map_numbers<1>(block, [](auto x) HWY_ATTR { return vec::no_less_than(x, vec::splat(x, 0)); });
-}
-
-void threshold_backward_loop(const Block& block) {
-  map_numbers<3>(block, [](auto grad, auto x, auto threshold) HWY_ATTR {
-    return hn::IfThenZeroElse(vec::at_most(x, threshold), grad);
-  });
-}
-
-void leaky_relu_loop(const Block& block) {
-  map_floats<2>(block, [](auto x, auto slope)
-                           HWY_ATTR { return hn::IfThenElse(x > vec::splat(x, 0), x, x * slope); });
-}
-
-void leaky_relu_backward_loop(const Block& block) {
-  map_floats<3>(block, [](auto grad, auto x, auto slope) HWY_ATTR {
-    return hn::IfThenElse(x > vec::splat(x, 0), grad, grad * slope);
-  });
-}
-
-void hardtanh_loop(const Block& block) {
-  map_numbers<3>(block, [](auto x, auto low, auto high)
-                            HWY_ATTR { return vec::minimum(vec::maximum(x, low), high); });
-}
-
-void hardtanh_backward_loop(const Block& block) {
-  map_floats<4>(block, [](auto grad, auto x, auto low, auto high) HWY_ATTR {
-    return hn::IfThenZeroElse(hn::Or(x <= low, x >= high), grad);
-  });
-}
-
-template <class V>
-HWY_INLINE V hard_gate(V x) {
-  const V six = vec::splat(x, 6);
-  return vec::no_more_than(vec::no_less_than(x + vec::splat(x, 3), vec::splat(x, 0)), six) / six;
-}
-
-void hardsigmoid_loop(const Block& block) {
-  map_floats<1>(block, [](auto x) HWY_ATTR { return hard_gate(x); });
-}
-
-void hardswish_loop(const Block& block) {
-  map_floats<1>(block, [](auto x) HWY_ATTR { return x * hard_gate(x); });
-}
-
-void hardswish_backward_loop(const Block& block) {
-  map_floats<2>(block, [](auto grad, auto x) HWY_ATTR {
-    const auto three = vec::splat(x, 3);
-    const auto between = grad * ((x / three) + vec::splat(x, 0.5));
-    return hn::IfThenZeroElse(x <= hn::Neg(three), hn::IfThenElse(x < three, between, grad));
-  });
-}
-
-}  // namespace
-}  // namespace strata::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
 namespace strata {
 namespace {
 
 void define_relu(Library& lib) {
-  define_pointwise(lib, "relu(Tensor self) -> Tensor",
-                   {.loop = STRATA_LOOP(relu_loop), .dtype = not_bool, .in_place = true})
+  define_pointwise(lib, "relu(Tensor self) -> Tensor", {.dtype = not_bool, .in_place = true})
       .vjp([](const Tensor& grad, const Result& y) { return threshold_backward(grad, y, 0); });
 
   define_pointwise(
       lib, "threshold_backward(Tensor grad_output, Tensor self, Scalar threshold) -> Tensor",
-      {.loop = STRATA_LOOP(threshold_backward_loop), .dtype = not_bool, .operands = 2, .exact = 2})
+      {.dtype = not_bool, .operands = 2, .exact = 2})
       .vjp(per_argument(
           [](const Tensor& grad, Unused, const Tensor& x, const Scalar& threshold) {
             return threshold_backward(grad, x, threshold);
@@ -109,20 +39,13 @@ DType leaky_relu_backward_dtype(const PointwiseCall& call) {
 
 void define_leaky_relu(Library& lib) {
   define_pointwise(lib, "leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor",
-                   {.loop = STRATA_LOOP(leaky_relu_loop),
-                    .dtype = only_floating,
-                    .operands = 1,
-                    .exact = 1,
-                    .in_place = true})
+                   {.dtype = only_floating, .operands = 1, .exact = 1, .in_place = true})
       .vjp(leaky_relu_backward);
 
   define_pointwise(lib,
                    "leaky_relu_backward(Tensor grad_output, Tensor self, Scalar negative_slope, "
                    "bool self_is_result) -> Tensor",
-                   {.loop = STRATA_LOOP(leaky_relu_backward_loop),
-                    .dtype = leaky_relu_backward_dtype,
-                    .operands = 2,
-                    .exact = 2})
+                   {.dtype = leaky_relu_backward_dtype, .operands = 2, .exact = 2})
       .vjp(per_argument([](const Tensor& grad, Unused, const Tensor& x,
                            const Scalar& slope) { return leaky_relu_backward(grad, x, slope); },
                         zero_gradient));
@@ -148,19 +71,13 @@ Tensor hardtanh_backward(const Tensor& grad_output, const Tensor& self, const Sc
 
 void define_hardtanh(Library& lib) {
   define_pointwise(lib, "hardtanh(Tensor self, Scalar min_val=-1, Scalar max_val=1) -> Tensor",
-                   {.loop = STRATA_LOOP(hardtanh_loop),
-                    .dtype = hardtanh_dtype,
-                    .operands = 1,
-                    .in_place = true})
+                   {.dtype = hardtanh_dtype, .operands = 1, .in_place = true})
       .vjp(hardtanh_backward);
 
   define_pointwise(lib,
                    "hardtanh_backward(Tensor grad_output, Tensor self, Scalar min_val, Scalar "
                    "max_val) -> Tensor",
-                   {.loop = STRATA_LOOP(hardtanh_backward_loop),
-                    .dtype = only_floating,
-                    .operands = 2,
-                    .exact = 2})
+                   {.dtype = only_floating, .operands = 2, .exact = 2})
       .vjp(per_argument([](const Tensor& grad, Unused, const Tensor& x, const Scalar& low,
                            const Scalar& high) { return hardtanh_backward(grad, x, low, high); },
                         zero_gradient));
@@ -178,19 +95,18 @@ Tensor hardswish_backward(const Tensor& grad_output, const Tensor& self) {
 }
 
 void define_hard_gates(Library& lib) {
-  define_pointwise(
-      lib, "hardsigmoid(Tensor self) -> Tensor",
-      {.loop = STRATA_LOOP(hardsigmoid_loop), .dtype = only_floating, .in_place = true})
+  define_pointwise(lib, "hardsigmoid(Tensor self) -> Tensor",
+                   {.dtype = only_floating, .in_place = true})
       .vjp([](const Tensor& grad, const Tensor& x) {
         // As in ATen, the slope is the float32 nearest to a sixth, for doubles too.
         return hardtanh_backward(grad, x, -3, 3) * (1.0F / 6);
       });
 
   define_pointwise(lib, "hardswish(Tensor self) -> Tensor",
-                   {.loop = STRATA_LOOP(hardswish_loop), .dtype = only_floating, .in_place = true})
+                   {.dtype = only_floating, .in_place = true})
       .vjp(hardswish_backward);
   define_pointwise(lib, "hardswish_backward(Tensor grad_output, Tensor self) -> Tensor",
-                   {.loop = STRATA_LOOP(hardswish_backward_loop), .dtype = only_floating})
+                   {.dtype = only_floating})
       .vjp(per_argument(
           [](const Tensor& grad, Unused, const Tensor& x) { return hardswish_backward(grad, x); },
           [](const Tensor& grad, const Tensor& outer, const Tensor& x) {
@@ -208,4 +124,3 @@ void define_rectifier_ops(Builtins& libs) {
 }
 
 }  // namespace strata
-#endif

@@ -4,17 +4,26 @@
 #include <strata/kernels/copy.h>
 
 #include <functional>
+#include <map>
+#include <string>
 
-#include "cpu/chain.h"
 #include "families/in_place.h"
-#include "families/pointwise_form.h"
+#include "pointwise/out_forms.h"
 
 namespace strata {
 namespace {
 
-void add_kernel_and_tag(const OpBuilder<Op>& op, const pointwise::Form& form,
-                        SourceLocation where) {
-  op.kernel(Key::cpu, pointwise::cpu_kernel(op.schema(), form), where).tag(Tag::pointwise, where);
+struct PointwiseOverload {
+  PointwiseRule rule;
+  std::vector<PointwiseForm> forms;
+};
+
+/// By name and then by overload name. Written only while the built-ins are being defined.
+auto& pointwise_overloads() {
+  // Never destroyed, so that it serves static destructors too.
+  static auto* const all =
+      new std::map<std::string, std::map<std::string, PointwiseOverload>, std::less<>>;
+  return *all;
 }
 
 /// Blames the first argument that has a dtype that `is_wrong`.
@@ -100,40 +109,62 @@ DType not_bool(const PointwiseCall& call) {
       call, [](DType dtype) { return dtype == DType::boolean; }, "an integer or floating");
 }
 
-OpBuilder<Op> define_pointwise(Library& lib, std::string_view schema, const Pointwise& how,
+OpBuilder<Op> define_pointwise(Library& lib, std::string_view schema, const PointwiseRule& rule,
                                SourceLocation where) {
   OpBuilder<Op> functional = lib.define(schema, where);
-  const size_t arguments = functional.schema().arguments.size();
-  const pointwise::Form form{how, arguments};
-  cpu::offer_to_chains(functional, how.loop);
+  const std::string& overload_name = functional.schema().overload;
+  PointwiseOverload& overload =
+      pointwise_overloads()[functional.name()][overload_name.empty() ? "default" : overload_name];
+  overload = {rule, {}};
+  const auto add_form = [&](const OpBuilder<Op>& op) {
+    overload.forms.emplace_back(op.tag(Tag::pointwise, where), overload.rule,
+                                functional.schema().arguments.size());
+  };
+
+  add_form(functional);
   functional.shape(
-      [form](ShapeContext& context, Arguments args) {
+      [form = overload.forms[0]](ShapeContext& /*context*/, Arguments args) {
         ResultSpecs results;
-        results.emplace_back(pointwise::plan_call(form, context.op().schema(), args).result);
+        results.emplace_back(form.resolve(args).result);
         return results;
       },
       where);
-  add_kernel_and_tag(functional, form, where);
   functional.batch(
-      [exact = how.exact](const BatchCall& call) { return batch_rounded(call, exact); }, where);
-  if (how.is_predicate) {
+      [exact = rule.exact](const BatchCall& call) { return batch_rounded(call, exact); }, where);
+  if (rule.is_predicate) {
     functional.tag(Tag::non_differentiable, where);
   }
-  const auto derive = [&](Schema derived, size_t destination) {
-    add_kernel_and_tag(define_written_form(lib, std::move(derived), functional, where),
-                       {how, arguments, destination}, where);
-  };
-  if (how.in_place) {
+  if (rule.in_place) {
     Schema derived = in_place_schema(functional.schema());
-    if (how.in_place_overload != nullptr) {
-      derived.overload = how.in_place_overload;
+    if (rule.in_place_overload != nullptr) {
+      derived.overload = rule.in_place_overload;
     }
-    derive(std::move(derived), 0);
+    add_form(define_written_form(lib, std::move(derived), functional, where));
   }
-  if (how.out) {
-    derive(out_schema(functional.schema()), arguments);
-  }
+  add_form(define_written_form(lib, pointwise_out_schema(functional.schema()), functional, where));
   return functional;
+}
+
+std::vector<PointwiseForm> pointwise_forms(std::string_view name) {
+  (void)find_op(name);  // The first use of the registry defines the built-ins.
+  const size_t dot = name.find('.');
+  std::vector<PointwiseForm> forms;
+  if (const auto found = pointwise_overloads().find(name.substr(0, dot));
+      found != pointwise_overloads().end()) {
+    for (const auto& [overload_name, overload] : found->second) {
+      if (dot == std::string_view::npos || overload_name == name.substr(dot + 1)) {
+        forms.insert(forms.end(), overload.forms.begin(), overload.forms.end());
+      }
+    }
+  }
+  if (forms.empty()) {
+    throw DispatchError(
+        "pointwise_forms: '{}' names no built-in pointwise primitive; give the name of a "
+        "functional "
+        "form, such as 'aten::add' or 'aten::add.Tensor'",
+        name);
+  }
+  return forms;
 }
 
 }  // namespace strata

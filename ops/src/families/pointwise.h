@@ -1,23 +1,19 @@
 #pragma once
 
 #include <strata/kernels/factories.h>
+#include <strata/ops/pointwise_form.h>
 
 #include <cstdint>
 #include <limits>
 #include <string_view>
 
 #include "builtin.h"
-#include "cpu/elementwise.h"
 
-// The family of operators that work element by element. One is defined by its schema, its loop (see
-// "cpu/block_loop-inl.h") and its vjp:
+// The family of operators that work element by element. One is defined by its schema, its dtype
+// rule and its vjp, and each backend adds a loop (see <strata/ops/pointwise_form.h>):
 //
-//     define_pointwise(lib, "sin(Tensor self) -> Tensor",
-//                      {.loop = STRATA_LOOP(sin_loop), .dtype = to_floating, .in_place = true})
+//     define_pointwise(lib, "sin(Tensor self) -> Tensor", {.dtype = to_floating, .in_place = true})
 //         .vjp([](const Tensor& grad, const Tensor& self) { return grad * cos(self); });
-//
-// Argument i of the schema, a tensor or a number and possibly optional, is input i of the loop. A
-// last argument that is a string reaches it as the block's `option`.
 namespace strata {
 
 /// What a dtype rule sees of a call.
@@ -43,7 +39,9 @@ struct PointwiseCall {
   DType promoted;
 };
 
-/// Validates what is particular to an operator, and gives the dtype that it works in.
+/// Validates what is particular to an operator, and gives the dtype that it works in. Backends keep
+/// its answer, so it may read nothing but the numbers, the string and the tensors' dtypes and
+/// sizes.
 using DTypeRule = DType (*)(const PointwiseCall&);
 
 [[nodiscard]] DType any_dtype(const PointwiseCall& call);
@@ -53,34 +51,28 @@ using DTypeRule = DType (*)(const PointwiseCall&);
 [[nodiscard]] DType not_floating(const PointwiseCall& call);
 [[nodiscard]] DType not_bool(const PointwiseCall& call);
 
-struct Pointwise {
-  cpu::BlockFunction loop = nullptr;
+struct PointwiseRule {
   DTypeRule dtype = any_dtype;
   /// How many leading arguments are promoted. The rest, such as `alpha`, only follow.
-  size_t operands = cpu::max_inputs;
+  size_t operands = PointwiseForm::max_inputs;
   /// From this argument on, any that is one element keeps float32's precision beside half-precision
   /// tensors.
   size_t exact = std::numeric_limits<size_t>::max();
   /// The result is bool, and the loop gives ones and zeros.
   bool is_predicate = false;
-  /// The loop may throw on integers, so a destination is written only once it has finished.
-  bool can_fail = false;
 
-  // The forms to derive.
+  /// Whether it has an in-place form. Every one has an `out` form.
   bool in_place = false;
-  bool out = false;
   /// For an in-place form whose overload ATen names differently.
   const char* in_place_overload = nullptr;
 };
 
-/// For a function of real numbers, with all its forms.
-[[nodiscard]] inline Pointwise real_function(cpu::BlockFunction loop) {
-  return {.loop = loop, .dtype = to_floating, .in_place = true, .out = true};
-}
+/// For a function of real numbers.
+inline constexpr PointwiseRule real_function{.dtype = to_floating, .in_place = true};
 
-/// Defines the operator, and the forms that `how` asks for, with shape rules, CPU kernels and tags.
-/// Returns the functional form, to be given its vjp.
-OpBuilder<Op> define_pointwise(Library& lib, std::string_view schema, const Pointwise& how,
+/// Defines the operator and its forms, with shape rules, batch rules and tags. Returns the
+/// functional form, to be given its vjp.
+OpBuilder<Op> define_pointwise(Library& lib, std::string_view schema, const PointwiseRule& rule,
                                SourceLocation where = {});
 
 /// The vjp of an operator that is constant but for its jumps.

@@ -1,22 +1,23 @@
 #include <strata/core/promotion.h>
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <optional>
 
 #include "families/in_place.h"
-#include "families/pointwise_form.h"
+#include "families/pointwise.h"
 #include "families/shortcuts.h"
 
 // The dtype, the shape and the strides of a pointwise call's result.
-namespace strata::pointwise {
+namespace strata {
 namespace {
 
-using InputSpecs = SmallVector<const TensorSpec*, cpu::max_inputs>;
+using InputSpecs = SmallVector<const TensorSpec*, PointwiseForm::max_inputs>;
 
 /// Which of two dimensions, counted from the end, lies further out in memory, according to the
 /// first operand that steps along both: 1 for `a`, -1 for `b`, and 0 if none does.
-int compare_dims(const InputSpecs& operands, int64_t a, int64_t b) {
+int compare_in_memory(const InputSpecs& operands, int64_t a, int64_t b) {
   for (const TensorSpec* spec : operands) {
     const auto stride_along = [&](int64_t dim) -> std::optional<SymInt> {
       const int64_t d = dim + spec->dim();
@@ -42,7 +43,7 @@ Dims merged_dim_order(const InputSpecs& operands, int64_t rank) {
   for (int64_t start = 1; start < rank; ++start) {
     int64_t moving = start;
     for (int64_t other = start - 1; other >= 0; --other) {
-      const int verdict = compare_dims(operands, order[moving] - rank, order[other] - rank);
+      const int verdict = compare_in_memory(operands, order[moving] - rank, order[other] - rank);
       if (verdict < 0) {
         break;
       }
@@ -67,19 +68,14 @@ void blame_a_pair(const Schema& schema, Arguments args) {
   }
 }
 
-DType working_dtype(const Pointwise& how, const Schema& schema, Arguments args) {
-  Promotion promotion;
-  for (const Value& operand : args.first(std::min(how.operands, args.size()))) {
-    if (operand.is_tensor()) {
-      promotion.add(operand.as<Tensor>().spec());
-    } else if (operand.is_number()) {
-      promotion.add(operand.as<Scalar>());
-    }
-  }
-  return how.dtype({schema, args, promotion.result()});
+/// Whether `part` is the last few sizes of `whole`, down to their expressions.
+bool is_shape_suffix(const Shape& whole, const Shape& part) {
+  return part.size() <= whole.size() &&
+         std::equal(part.begin(), part.end(), whole.end() - part.size(),
+                    [](SymInt a, SymInt b) { return a.word() == b.word(); });
 }
 
-[[gnu::noinline]] Shape broadcast_shape(const Schema& schema, Arguments args) {
+[[gnu::noinline]] Shape broadcast_operands(const Schema& schema, Arguments args) {
   Shape shape;
   try {
     for_each_tensor(
@@ -97,7 +93,7 @@ DType working_dtype(const Pointwise& how, const Schema& schema, Arguments args) 
   return dense_strides(shape, merged_dim_order(operands, std::ssize(shape)));
 }
 
-TensorSpec result_spec(const Schema& schema, Arguments args, DType dtype) {
+TensorSpec broadcast_result(const Schema& schema, Arguments args, DType dtype) {
   // Usually one operand has the result's shape, and the others have the end of it.
   const Shape* longest = nullptr;
   bool all_nest = true;
@@ -107,7 +103,7 @@ TensorSpec result_spec(const Schema& schema, Arguments args, DType dtype) {
     if (longest == nullptr || other->size() > longest->size()) {
       std::swap(longest, other);
     }
-    all_nest = all_nest && (other == nullptr || ends_with(*longest, *other));
+    all_nest = all_nest && (other == nullptr || is_shape_suffix(*longest, *other));
     all_contiguous = all_contiguous && tensor.impl().is_contiguous;
   });
   TensorSpec result;
@@ -115,7 +111,7 @@ TensorSpec result_spec(const Schema& schema, Arguments args, DType dtype) {
   if (all_nest) {
     result.shape = *longest;
   } else {
-    result.shape = broadcast_shape(schema, args);
+    result.shape = broadcast_operands(schema, args);
   }
   result.strides =
       all_contiguous ? contiguous_strides(result.shape) : merged_strides(result.shape, args);
@@ -124,15 +120,39 @@ TensorSpec result_spec(const Schema& schema, Arguments args, DType dtype) {
 
 }  // namespace
 
-[[gnu::flatten]] Plan plan_call(const Form& form, const Schema& schema, Arguments args) {
-  const Arguments own = args.first(form.arguments);
-  const DType dtype = working_dtype(form.how, schema, own);
-  Plan plan{dtype, result_spec(schema, own, form.how.is_predicate ? DType::boolean : dtype)};
-  if (form.destination != no_destination) {
-    check_destination(args[form.destination].as<Tensor>().spec(), plan.result,
-                      schema.arguments[form.destination].name);
-  }
-  return plan;
+std::optional<size_t> PointwiseForm::destination() const {
+  const uint64_t written = op_.record().written;
+  return written != 0 ? std::optional<size_t>(std::countr_zero(written)) : std::nullopt;
 }
 
-}  // namespace strata::pointwise
+DType PointwiseForm::working_dtype(Arguments args) const {
+  Promotion promotion;
+  for (const Value& operand : args.first(std::min(rule_->operands, inputs_))) {
+    if (operand.is_tensor()) {
+      promotion.add(operand.as<Tensor>().spec());
+    } else if (operand.is_number()) {
+      promotion.add(operand.as<Scalar>());
+    }
+  }
+  return rule_->dtype({op_.schema(), args.first(inputs_), promotion.result()});
+}
+
+DType PointwiseForm::input_dtype(Arguments args, size_t input, DType working_dtype) const {
+  const bool is_exact = input >= rule_->exact && is_floating(working_dtype) &&
+                        (!args[input].is_tensor() || args[input].as<Tensor>().numel() == 1);
+  return is_exact ? accumulation_dtype(working_dtype) : working_dtype;
+}
+
+[[gnu::flatten]] PointwiseSpec PointwiseForm::resolve(Arguments args) const {
+  const Schema& schema = op_.schema();
+  const DType dtype = working_dtype(args);
+  PointwiseSpec call{dtype, broadcast_result(schema, args.first(inputs_),
+                                             rule_->is_predicate ? DType::boolean : dtype)};
+  if (const std::optional<size_t> written = destination()) {
+    check_destination(args[*written].as<Tensor>().spec(), call.result,
+                      schema.arguments[*written].name);
+  }
+  return call;
+}
+
+}  // namespace strata

@@ -23,8 +23,8 @@ int64_t span_of(const Subscript& subscript) {
 }
 
 /// The view that all subscripts but the tensors give, and the indices to apply to that.
-struct Selection {
-  Selection(const Tensor& self, std::span<const Subscript> subscripts) : part(self) {
+struct Subscripted {
+  Subscripted(const Tensor& self, std::span<const Subscript> subscripts) : part(self) {
     int64_t left = self.dim();
     int64_t ellipses = 0;
     for (const Subscript& subscript : subscripts) {
@@ -81,7 +81,7 @@ struct Selection {
 };
 
 Tensor read(const Tensor& self, std::span<const Subscript> subscripts) {
-  const Selection selection(self, subscripts);
+  const Subscripted selection(self, subscripts);
   return selection.indices.empty() ? selection.part : index(selection.part, selection.indices);
 }
 
@@ -101,7 +101,7 @@ Tensor subscript(const Tensor& self, const std::vector<Subscript>& subscripts) {
 }
 
 Tensor assign_(const Tensor& self, const std::vector<Subscript>& subscripts, const Tensor& value) {
-  const Selection selection(self, subscripts);
+  const Subscripted selection(self, subscripts);
   if (!selection.indices.empty()) {
     index_put_(selection.part, selection.indices, to(value, self.dtype()));
     return self;

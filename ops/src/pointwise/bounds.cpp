@@ -1,72 +1,8 @@
 // Keeping elements within bounds.
 #include <strata/kernels/pointwise.h>
 
-#include <cmath>
-#include <limits>
-
 #include "families/pointwise.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "pointwise/bounds.cpp"
-#include "cpu/simd.h"
-// These are compiled for each target.
-#include "cpu/block_loop-inl.h"
-
-HWY_BEFORE_NAMESPACE();
-namespace strata::HWY_NAMESPACE {
-namespace {
-
-void maximum_loop(const Block& block) {
-  map_numbers<2>(block, [](auto a, auto b) HWY_ATTR { return vec::maximum(a, b); });
-}
-
-void minimum_loop(const Block& block) {
-  map_numbers<2>(block, [](auto a, auto b) HWY_ATTR { return vec::minimum(a, b); });
-}
-
-void clamp_loop(const Block& block) {
-  if (block.in[2] == nullptr) {
-    maximum_loop(block);
-  } else if (block.in[1] == nullptr) {
-    Block upper = block;
-    upper.in[1] = block.in[2];
-    upper.repeated = (block.repeats(0) ? 1U : 0U) | (block.repeats(2) ? 2U : 0U);
-    minimum_loop(upper);
-  } else {
-    map_numbers<3>(block, [](auto x, auto low, auto high)
-                              HWY_ATTR { return vec::minimum(vec::maximum(x, low), high); });
-  }
-}
-
-double largest_finite(DType dtype) {
-  switch (dtype) {
-    case DType::float16: return 0x1.ffcp15;
-    case DType::bfloat16: return 0x1.fep127;
-    case DType::float32: return std::numeric_limits<float>::max();
-    default: return std::numeric_limits<double>::max();
-  }
-}
-
-void nan_to_num_loop(const Block& block) {
-  if (!is_floating(block.dtype)) {
-    map_integers<1>(block, [](auto x) HWY_ATTR { return x; });
-    return;
-  }
-  const double for_nan = number_at(block, 1, 0);
-  const double highest = number_at(block, 2, largest_finite(block.dtype));
-  const double lowest = number_at(block, 3, -largest_finite(block.dtype));
-  map_floats<1>(block, [=](auto x) HWY_ATTR {
-    auto y = hn::IfThenElse(vec::differs(x, x), vec::splat(x, for_nan), x);
-    y = hn::IfThenElse(x == vec::splat(x, INFINITY), vec::splat(x, highest), y);
-    return hn::IfThenElse(x == vec::splat(x, -INFINITY), vec::splat(x, lowest), y);
-  });
-}
-
-}  // namespace
-}  // namespace strata::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
 namespace strata {
 namespace {
 
@@ -81,11 +17,9 @@ Tensor if_smaller(const Tensor& grad, const Tensor& self, const Tensor& other) {
 }
 
 void define_maximum_and_minimum(Library& lib) {
-  define_pointwise(lib, "maximum(Tensor self, Tensor other) -> Tensor",
-                   {.loop = STRATA_LOOP(maximum_loop)})
+  define_pointwise(lib, "maximum(Tensor self, Tensor other) -> Tensor", {})
       .vjp(per_argument(if_larger, if_smaller));
-  define_pointwise(lib, "minimum(Tensor self, Tensor other) -> Tensor",
-                   {.loop = STRATA_LOOP(minimum_loop)})
+  define_pointwise(lib, "minimum(Tensor self, Tensor other) -> Tensor", {})
       .vjp(per_argument(if_smaller, if_larger));
   lib.define("max.other(Tensor self, Tensor other) -> Tensor")
       .composite([](const Tensor& self, const Tensor& other) { return maximum(self, other); })
@@ -117,12 +51,12 @@ Tensor clamp_vjp(const Tensor& grad, const Tensor& self, const std::optional<Sca
 
 // With tensors for bounds, the gradients are those of `minimum(maximum(self, min), max)`.
 
-Tensor raised(const Tensor& self, const Tensor& min) {
+Tensor at_least_min(const Tensor& self, const Tensor& min) {
   return min.defined() ? maximum(self, min) : self;
 }
 
 Tensor if_not_capped(const Tensor& grad, const Tensor& self, const Tensor& min, const Tensor& max) {
-  return max.defined() ? if_smaller(grad, raised(self, min), max) : grad;
+  return max.defined() ? if_smaller(grad, at_least_min(self, min), max) : grad;
 }
 
 Tensor clamped_vjp(const Tensor& grad, const Tensor& self, const Tensor& min, const Tensor& max) {
@@ -130,22 +64,23 @@ Tensor clamped_vjp(const Tensor& grad, const Tensor& self, const Tensor& min, co
   return min.defined() ? if_larger(rest, self, min) : rest;
 }
 
-Tensor min_vjp(const Tensor& grad, const Tensor& self, const Tensor& min, const Tensor& max) {
+Tensor lower_bound_vjp(const Tensor& grad, const Tensor& self, const Tensor& min,
+                       const Tensor& max) {
   return if_smaller(if_not_capped(grad, self, min, max), self, min);
 }
 
-Tensor max_vjp(const Tensor& grad, const Tensor& self, const Tensor& min, const Tensor& max) {
-  return if_larger(grad, raised(self, min), max);
+Tensor upper_bound_vjp(const Tensor& grad, const Tensor& self, const Tensor& min,
+                       const Tensor& max) {
+  return if_larger(grad, at_least_min(self, min), max);
 }
 
 void define_clamp(Library& lib) {
-  const cpu::BlockFunction loop = STRATA_LOOP(clamp_loop);
   define_pointwise(lib, "clamp(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor",
-                   {.loop = loop, .dtype = clamp_dtype, .in_place = true})
+                   {.dtype = clamp_dtype, .in_place = true})
       .vjp(clamp_vjp);
   define_pointwise(lib, "clamp.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor",
-                   {.loop = loop, .dtype = clamp_by_tensors_dtype, .in_place = true})
-      .vjp(per_argument(clamped_vjp, min_vjp, max_vjp));
+                   {.dtype = clamp_by_tensors_dtype, .in_place = true})
+      .vjp(per_argument(clamped_vjp, lower_bound_vjp, upper_bound_vjp));
 }
 
 void define_one_sided_clamps(Library& lib) {
@@ -187,9 +122,8 @@ void define_bound_ops(Builtins& libs) {
   define_pointwise(
       lib,
       "nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor",
-      {.loop = STRATA_LOOP(nan_to_num_loop), .operands = 1, .in_place = true})
+      {.operands = 1, .in_place = true})
       .vjp([](const Tensor& grad, const Tensor& self) { return where(isfinite(self), grad, 0); });
 }
 
 }  // namespace strata
-#endif

@@ -9,105 +9,6 @@
 #include "families/pointwise.h"
 #include "support/precision.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "pointwise/elementary.cpp"
-#include "cpu/simd.h"
-// These are compiled for each target.
-#include "cpu/block_loop-inl.h"
-#include "cpu/vector_math-inl.h"
-
-HWY_BEFORE_NAMESPACE();
-namespace strata::HWY_NAMESPACE {
-namespace {
-
-void reciprocal_loop(const Block& block) {
-  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::splat(x, 1) / x; });
-}
-
-void sqrt_loop(const Block& block) {
-  map_floats<1>(block, [](auto x) HWY_ATTR { return hn::Sqrt(x); });
-}
-
-void rsqrt_loop(const Block& block) {
-  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::splat(x, 1) / hn::Sqrt(x); });
-}
-
-void exp_loop(const Block& block) {
-  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::exp(x); });
-}
-
-void log_loop(const Block& block) {
-  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::log(x); });
-}
-
-void expm1_loop(const Block& block) {
-  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::expm1(x); });
-}
-
-void log1p_loop(const Block& block) {
-  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::log1p(x); });
-}
-
-void log2_loop(const Block& block) {
-  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::log2(x); });
-}
-
-void log10_loop(const Block& block) {
-  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::log10(x); });
-}
-
-void erf_loop(const Block& block) {
-  map_floats<1>(block, [](auto x) HWY_ATTR { return vec::erf(x); });
-}
-
-int64_t integer_power(int64_t base, int64_t exponent) {
-  if (exponent < 0) {  // A fraction, which truncates to 0, but for two bases.
-    if (base != 1 && base != -1) {
-      return 0;
-    }
-    exponent &= 1;
-  }
-  uint64_t result = 1;
-  for (auto square = static_cast<uint64_t>(base); exponent != 0; exponent /= 2, square *= square) {
-    result *= exponent % 2 == 1 ? square : 1;
-  }
-  return static_cast<int64_t>(result);
-}
-
-void pow_loop(const Block& block) {
-  if (is_floating(block.dtype)) {
-    map_floats<2>(block,
-                  [](auto base, auto exponent) HWY_ATTR { return vec::pow(base, exponent); });
-  } else {
-    map_pairs<int64_t>(block, integer_power);
-  }
-}
-
-// The usual exponents are many times cheaper than the general case.
-void pow_of_number_loop(const Block& block) {
-  const double exponent = number_at(block, 1);
-  if (exponent == 1) {
-    map_numbers<1>(block, [](auto x) HWY_ATTR { return x; });
-  } else if (exponent == 2) {
-    map_numbers<1>(block, [](auto x) HWY_ATTR { return x * x; });
-  } else if (exponent == 3) {
-    map_numbers<1>(block, [](auto x) HWY_ATTR { return x * x * x; });
-  } else if (exponent == 0.5) {
-    sqrt_loop(block);
-  } else if (exponent == -0.5) {
-    rsqrt_loop(block);
-  } else if (exponent == -1 && is_floating(block.dtype)) {
-    reciprocal_loop(block);
-  } else {
-    pow_loop(block);
-  }
-}
-
-}  // namespace
-}  // namespace strata::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
 namespace strata {
 namespace {
 
@@ -150,21 +51,15 @@ Tensor exponent_of_number_vjp(const Tensor& grad, const Result& result, const Sc
 }
 
 void define_powers(Library& lib) {
-  const cpu::BlockFunction general = STRATA_LOOP(pow_loop);
-  define_pointwise(
-      lib, "pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor",
-      {.loop = general, .dtype = not_bool, .in_place = true, .in_place_overload = "Tensor"})
+  define_pointwise(lib, "pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor",
+                   {.dtype = not_bool, .in_place = true, .in_place_overload = "Tensor"})
       .tag(Tag::autocast_wide)
       .vjp(per_argument(base_vjp, exponent_vjp));
   define_pointwise(lib, "pow.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor",
-                   {.loop = STRATA_LOOP(pow_of_number_loop),
-                    .dtype = pow_of_number_dtype,
-                    .in_place = true,
-                    .in_place_overload = "Scalar"})
+                   {.dtype = pow_of_number_dtype, .in_place = true, .in_place_overload = "Scalar"})
       .tag(Tag::autocast_wide)
       .vjp(base_of_number_vjp);
-  define_pointwise(lib, "pow.Scalar(Scalar self, Tensor exponent) -> Tensor",
-                   {.loop = general, .dtype = not_bool})
+  define_pointwise(lib, "pow.Scalar(Scalar self, Tensor exponent) -> Tensor", {.dtype = not_bool})
       .tag(Tag::autocast_wide)
       .vjp(exponent_of_number_vjp);
 
@@ -182,39 +77,37 @@ void define_elementary_ops(Builtins& libs) {
   Library& lib = libs.aten;
   define_powers(lib);
 
-  define_pointwise(lib, "reciprocal(Tensor self) -> Tensor",
-                   real_function(STRATA_LOOP(reciprocal_loop)))
+  define_pointwise(lib, "reciprocal(Tensor self) -> Tensor", real_function)
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Result& y) { return -widen(grad) * y * y; });
-  define_pointwise(lib, "sqrt(Tensor self) -> Tensor", real_function(STRATA_LOOP(sqrt_loop)))
+  define_pointwise(lib, "sqrt(Tensor self) -> Tensor", real_function)
       .vjp([](const Tensor& grad, const Result& y) { return grad / (2 * y); });
-  define_pointwise(lib, "rsqrt(Tensor self) -> Tensor", real_function(STRATA_LOOP(rsqrt_loop)))
+  define_pointwise(lib, "rsqrt(Tensor self) -> Tensor", real_function)
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Result& y) { return -0.5 * widen(grad) * y * y * y; });
-  define_pointwise(lib, "exp(Tensor self) -> Tensor", real_function(STRATA_LOOP(exp_loop)))
+  define_pointwise(lib, "exp(Tensor self) -> Tensor", real_function)
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Result& y) { return grad * y; });
-  define_pointwise(lib, "log(Tensor self) -> Tensor", real_function(STRATA_LOOP(log_loop)))
+  define_pointwise(lib, "log(Tensor self) -> Tensor", real_function)
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Tensor& x) { return grad / x; });
-  define_pointwise(lib, "expm1(Tensor self) -> Tensor", real_function(STRATA_LOOP(expm1_loop)))
+  define_pointwise(lib, "expm1(Tensor self) -> Tensor", real_function)
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Tensor& x) { return grad * exp(widen(x)); });
-  define_pointwise(lib, "log1p(Tensor self) -> Tensor", real_function(STRATA_LOOP(log1p_loop)))
+  define_pointwise(lib, "log1p(Tensor self) -> Tensor", real_function)
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Tensor& x) { return grad / (widen(x) + 1); });
-  define_pointwise(lib, "log2(Tensor self) -> Tensor", real_function(STRATA_LOOP(log2_loop)))
+  define_pointwise(lib, "log2(Tensor self) -> Tensor", real_function)
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Tensor& x) { return widen(grad) / std::numbers::ln2 / x; });
-  define_pointwise(lib, "log10(Tensor self) -> Tensor", real_function(STRATA_LOOP(log10_loop)))
+  define_pointwise(lib, "log10(Tensor self) -> Tensor", real_function)
       .tag(Tag::autocast_wide)
       .vjp(
           [](const Tensor& grad, const Tensor& x) { return widen(grad) / std::numbers::ln10 / x; });
-  define_pointwise(lib, "erf(Tensor self) -> Tensor", real_function(STRATA_LOOP(erf_loop)))
+  define_pointwise(lib, "erf(Tensor self) -> Tensor", real_function)
       .vjp([](const Tensor& grad, const Tensor& x) {
         return 2 * std::numbers::inv_sqrtpi * exp(-square(widen(x))) * grad;
       });
 }
 
 }  // namespace strata
-#endif

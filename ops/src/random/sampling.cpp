@@ -16,39 +16,6 @@
 #include "random/probability.h"
 #include "support/checks.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "random/sampling.cpp"
-#include "cpu/simd.h"
-// These are compiled for each target.
-#include "cpu/block_loop-inl.h"
-
-HWY_BEFORE_NAMESPACE();
-namespace strata::HWY_NAMESPACE {
-namespace {
-
-void checked_loop(const Block& block) {
-  map_floats<3>(block, [&](auto x, auto low, auto high) HWY_ATTR {
-    const hn::DFromV<decltype(x)> d;
-    // The lanes past the end of a block hold zeros, in the bounds too.
-    if (const intptr_t lane = hn::FindFirstTrue(d, hn::Not(hn::And(low <= x, x <= high)));
-        lane >= 0) {
-      throw ValueError("argument '{}' holds {}, but its elements must lie between {} and {}",
-                       block.option, hn::ExtractLane(x, static_cast<size_t>(lane)),
-                       number_at(block, 1), number_at(block, 2));
-    }
-    return x;
-  });
-}
-
-void masked_scale_loop(const Block& block) {
-  map_floats<3>(block, [](auto x, auto mask, auto scale) HWY_ATTR { return x * (mask * scale); });
-}
-
-}  // namespace
-}  // namespace strata::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
 namespace strata {
 namespace {
 
@@ -212,13 +179,10 @@ Tensor dropout_in_place_composite(const Tensor& self, double p, bool train) {
   return train && p != 0 ? copy_(self, dropout(self, p)) : self;
 }
 
-void define_dropout(Library& lib) {
+void define_native_dropout(Library& lib) {
   define_pointwise(
       lib, "native_dropout_backward(Tensor grad_output, Tensor mask, float scale) -> Tensor",
-      {.loop = STRATA_LOOP(masked_scale_loop),
-       .dtype = masked_scale_dtype,
-       .operands = 1,
-       .exact = 2})
+      {.dtype = masked_scale_dtype, .operands = 1, .exact = 2})
       .vjp(per_argument([](const Tensor& grad, Unused, const Tensor& mask, double scale) {
         return masked_scale(grad, mask, scale);
       }));
@@ -242,12 +206,12 @@ Tensor checked(const Tensor& x, std::string_view name, double low, double high) 
 
 void define_sampling_ops(Builtins& libs) {
   define_pointwise(libs.strata, "checked(Tensor self, Scalar low, Scalar high, str name) -> Tensor",
-                   {.loop = STRATA_LOOP(checked_loop), .dtype = only_floating, .operands = 1})
+                   {.dtype = only_floating, .operands = 1})
       .tag(Tag::non_differentiable);
   define_bernoulli(libs.aten);
   define_normal(libs.aten);
   define_multinomial(libs);
-  define_dropout(libs.aten);
+  define_native_dropout(libs.aten);
 }
 
 Tensor bernoulli(const Tensor& self, const MaybeGenerator& generator) {
@@ -293,4 +257,3 @@ std::tuple<Tensor, Tensor> native_dropout(const Tensor& input, double p,
 }
 
 }  // namespace strata
-#endif

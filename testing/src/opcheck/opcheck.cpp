@@ -62,6 +62,12 @@ std::vector<Trial> trials_for(const Trial& sample) {
 Op find_overload(const std::string& name) {
   std::vector<Op> overloads = all_ops();
   std::erase_if(overloads, [&](const Op& op) { return op.name() != name; });
+  // An `out` form makes no name ambiguous.
+  std::erase_if(overloads, [](const Op& op) {
+    const auto& arguments = op.schema().arguments;
+    return !op.schema().overload.empty() && !arguments.empty() &&
+           arguments.back().is_keyword_only && arguments.back().is_written();
+  });
   if (overloads.size() > 1) {
     throw DispatchError(
         "opcheck: {} has several overloads; choose one of {}, adding '.default' to one without an "

@@ -102,5 +102,6 @@
 #include <strata/modes/schema_check.h>
 #include <strata/modes/trace.h>
 #include <strata/modes/vmap.h>
+#include <strata/ops/pointwise_form.h>
 #include <strata/plan/plan.h>
 // IWYU pragma: end_exports

@@ -31,11 +31,13 @@ class PointwiseChain {
 
   [[nodiscard]] static bool can_link(const Op& op);
 
-  /// `dtype` is float32 or float64, and is that of every tensor and result.
-  PointwiseChain(std::span<const Link> links, DType dtype);
+  /// Every tensor and result has the dtype of `result`, which is float32 or float64. The `inputs`
+  /// broadcast to it.
+  PointwiseChain(std::span<const Link> links, std::span<const TensorSpec> inputs,
+                 const TensorSpec& result);
 
-  /// Fills the dense `out` with the result of the last link. Each input has one element, or lies in
-  /// memory as `out` does, and may then be `out` itself.
+  /// Fills `out` with the result of the last link. The tensors have the layouts that the chain was
+  /// made for. An input may be `out` itself.
   void run(std::span<const Tensor> inputs, const Tensor& out) const;
 
  private:

@@ -1,4 +1,4 @@
-#include "cpu/special_math.h"
+#include "pointwise/special_math.h"
 
 #include <algorithm>
 #include <array>

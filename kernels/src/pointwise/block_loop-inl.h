@@ -5,18 +5,18 @@
 //     }
 //
 // Include it after "cpu/simd.h".
-#if defined(STRATA_CPU_BLOCK_LOOP_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef STRATA_CPU_BLOCK_LOOP_INL_H
-#undef STRATA_CPU_BLOCK_LOOP_INL_H
+#if defined(STRATA_POINTWISE_BLOCK_LOOP_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef STRATA_POINTWISE_BLOCK_LOOP_INL_H
+#undef STRATA_POINTWISE_BLOCK_LOOP_INL_H
 #else
-#define STRATA_CPU_BLOCK_LOOP_INL_H
+#define STRATA_POINTWISE_BLOCK_LOOP_INL_H
 #endif
 
 #include <array>
 #include <utility>
 
-#include "cpu/elementwise.h"
 #include "cpu/vector-inl.h"
+#include "pointwise/block.h"
 
 #ifndef STRATA_LOOP
 /// The `BlockFunction` that runs `name` as compiled for this processor.
