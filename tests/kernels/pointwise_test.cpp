@@ -12,6 +12,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 
 #include "kernels/instruction_sets.h"
 
@@ -86,6 +87,36 @@ TEST(Pointwise, MatchesAPlainLoopInOddLayouts) {
       }
     }
   }
+}
+
+RC_GTEST_PROP(Pointwise, MatchesAPlainLoopInAnyOrderOfDimensions, ()) {
+  const auto any = [](auto generator) { return *rc::gen::resize(100, generator); };
+  const Shape shape = {any(rc::gen::element(1, 2, 3)), any(rc::gen::element(1, 5, 37)),
+                       any(rc::gen::element(1, 3, 40)), any(rc::gen::element(1, 2, 33))};
+  const auto draw = [&](DType dtype, bool may_broadcast) {
+    Shape sizes = shape;
+    Dims order(sizes.size());
+    std::iota(order.begin(), order.end(), 0);
+    for (size_t d = 0; d != sizes.size(); ++d) {
+      sizes[d] = may_broadcast && any(rc::gen::inRange(0, 4)) == 0 ? 1 : sizes[d];
+      std::swap(order[d], order[any(rc::gen::inRange<size_t>(0, d + 1))]);
+    }
+    Shape strides = dense_strides(sizes, order);
+    const int gap = any(rc::gen::element(1, 1, 2));
+    for (SymInt& stride : strides) {
+      stride *= gap;
+    }
+    const Tensor values = randint(-50, 50, sizes, int64);
+    Tensor x = copy_(empty_strided(sizes, strides, dtype), values);
+    RC_ASSERT(x.to_vector<int64_t>() == values.to_vector<int64_t>());
+    return x;
+  };
+  const Tensor a = draw(float32, false);
+  const Tensor b = draw(any(rc::gen::element(float32, int8)), true);
+  const std::vector<float> expected = difference(a, b, float32).to_vector<float>();
+  RC_ASSERT((a - b).to_vector<float>() == expected);
+  const Tensor out = draw(any(rc::gen::element(float32, bfloat16)), false);
+  RC_ASSERT(sub_out(out, a, b).to_vector<float>() == expected);
 }
 
 RC_GTEST_PROP(Pointwise, OneBlockAgreesWithTheShapeRuleAndWithGatheredTiles, ()) {

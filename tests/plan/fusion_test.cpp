@@ -47,6 +47,21 @@ TEST_F(Fusion, MakesTwoStepsOfAResidualBlock) {
                   "convolution + _native_batch_norm_legit_no_training + add + relu", "mean"));
 }
 
+TEST_F(Fusion, MakesOneLoopOfAChainWithManyValuesAlive) {
+  const auto series = [](const Tensor& x) {
+    std::vector<Tensor> terms;
+    for (int k = 1; k != 40; ++k) {
+      terms.push_back(sin(x * k));
+    }
+    Tensor total = x;
+    for (const Tensor& term : terms) {
+      total = total + term;
+    }
+    return total;
+  };
+  EXPECT_EQ(checked_steps(series, randn({90, 101}).t()).size(), 1);
+}
+
 TEST_F(Fusion, KeepsChannelsLastUntilTheLayoutWouldShow) {
   const auto net = [a = conv(3, 8), b = conv(8, 5, 2)](const Tensor& x) {
     const Tensor y = a(x);

@@ -29,7 +29,8 @@ bool is_packed(const Tile& tile, Extent extent, DType dtype) {
 
 }  // namespace
 
-Tiling::Tiling(std::span<const TensorSpec* const> operands) : operands_(operands.size()) {
+[[gnu::flatten]] Tiling::Tiling(std::span<const TensorSpec* const> operands)
+    : operands_(operands.size()) {
   const TensorSpec* const out = operands[0];
   const bool is_empty =
       std::ranges::any_of(out->shape, [](SymInt size) { return size.word() == 0; });
@@ -47,8 +48,12 @@ Tiling::Tiling(std::span<const TensorSpec* const> operands) : operands_(operands
   for (const size_t from_end : order) {
     add_axis(operands, from_end);
   }
-  sizes_.resize(std::max<size_t>(sizes_.size(), 2), 1);
-  strides_.resize(sizes_.size() * operands_, 0);
+  while (sizes_.size() < 2) {
+    sizes_.push_back(1);
+    for (size_t i = 0; i != operands_; ++i) {
+      strides_.push_back(0);
+    }
+  }
 
   const bool is_transposed = bring_transposed_axis_in();
   const int64_t least_rows = is_transposed ? std::min(sizes_[1], square_side) : 1;
@@ -99,10 +104,14 @@ bool Tiling::bring_transposed_axis_in() {
   return false;
 }
 
+int64_t Tiling::tiles_along(size_t axis) const {
+  return sizes_[axis] == step(axis) ? 1 : (sizes_[axis] + step(axis) - 1) / step(axis);
+}
+
 void Tiling::count_tiles() {
   count_ = 1;
   for (size_t axis = 0; axis != sizes_.size(); ++axis) {
-    count_ *= (sizes_[axis] + step(axis) - 1) / step(axis);
+    count_ *= tiles_along(axis);
   }
 }
 
@@ -123,7 +132,7 @@ bool Tiling::is_run(size_t operand, DType dtype) const {
 Tiling::Position Tiling::position(std::byte* const* origins, int64_t tile) const {
   Position at{Dims(sizes_.size(), 0), Addresses(origins, origins + operands_)};
   for (size_t axis = 0; tile != 0; ++axis) {
-    const int64_t tiles = (sizes_[axis] + step(axis) - 1) / step(axis);
+    const int64_t tiles = tiles_along(axis);
     shift(at, axis, tile % tiles * step(axis));
     tile /= tiles;
   }

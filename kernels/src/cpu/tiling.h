@@ -81,6 +81,7 @@ class Tiling {
 
   void add_axis(std::span<const TensorSpec* const> operands, size_t from_end);
   [[nodiscard]] bool bring_transposed_axis_in();
+  [[nodiscard]] int64_t tiles_along(size_t axis) const;
   void count_tiles();
   [[nodiscard]] Position position(std::byte* const* origins, int64_t tile) const;
   void advance(Position& at) const;

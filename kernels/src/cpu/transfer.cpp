@@ -202,6 +202,22 @@ namespace strata {
 HWY_EXPORT(convert_vectors);
 HWY_EXPORT(copy_any_tile);
 
+namespace {
+
+/// Out of line, so that whole vectors do not pay for saving its registers.
+[[gnu::noinline]] void convert_each(void* to, DType to_dtype, const void* from, DType from_dtype,
+                                    int64_t begin, int64_t end) {
+  visit_dtype(to_dtype, [&]<class To>(std::type_identity<To>) {
+    visit_dtype(from_dtype, [&]<class From>(std::type_identity<From>) {
+      for (int64_t i = begin; i < end; ++i) {
+        static_cast<To*>(to)[i] = convert_element<To>(static_cast<const From*>(from)[i]);
+      }
+    });
+  });
+}
+
+}  // namespace
+
 void cpu::convert(void* to, DType to_dtype, const void* from, DType from_dtype, int64_t count) {
   if (to_dtype == from_dtype && count > 0) {
     std::memmove(to, from, static_cast<size_t>(count * element_size(to_dtype)));
@@ -211,16 +227,9 @@ void cpu::convert(void* to, DType to_dtype, const void* from, DType from_dtype, 
   const int64_t done = count < worth_vectors ? 0
                                              : HWY_DYNAMIC_DISPATCH(convert_vectors)(
                                                    to, to_dtype, from, from_dtype, count);
-  if (done == count) {
-    return;
+  if (done != count) {
+    convert_each(to, to_dtype, from, from_dtype, done, count);
   }
-  visit_dtype(to_dtype, [&]<class To>(std::type_identity<To>) {
-    visit_dtype(from_dtype, [&]<class From>(std::type_identity<From>) {
-      for (int64_t i = done; i < count; ++i) {
-        static_cast<To*>(to)[i] = convert_element<To>(static_cast<const From*>(from)[i]);
-      }
-    });
-  });
 }
 
 void cpu::copy_tile(const Tile& to, const Tile& from, Extent extent, int64_t element_bytes) {

@@ -12,12 +12,8 @@ namespace strata::HWY_NAMESPACE {
 namespace {
 
 void add_loop(const Block& block) {
-  if (number_at(block, 2) == 1) [[likely]] {
-    map_numbers<2>(block, [](auto a, auto b) HWY_ATTR { return a + b; });
-  } else {
-    map_numbers<3>(block,
-                   [](auto a, auto b, auto alpha) HWY_ATTR { return vec::mul_add(alpha, b, a); });
-  }
+  map_numbers<3>(block,
+                 [](auto a, auto b, auto alpha) HWY_ATTR { return vec::mul_add(alpha, b, a); });
 }
 
 void sub_loop(const Block& block) {

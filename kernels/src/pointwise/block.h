@@ -13,12 +13,14 @@ namespace strata::cpu {
 
 inline constexpr size_t max_inputs = 4;
 
-/// One piece of work for an operator: arrays of `count` elements of `accumulation_dtype(dtype)`.
+/// One piece of work for an operator: arrays of `count` elements of `compute_dtype`.
 struct Block {
   [[nodiscard]] bool repeats(size_t input) const { return ((repeated >> input) & 1U) != 0; }
 
   /// The dtype that the call's operands are promoted to.
   DType dtype = default_dtype;
+  /// Its `accumulation_dtype`.
+  DType compute_dtype = default_dtype;
   /// Bit i is set if input i is one element that stands for all.
   uint32_t repeated = 0;
   int64_t count = 0;

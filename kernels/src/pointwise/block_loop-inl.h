@@ -33,7 +33,7 @@ namespace strata::HWY_NAMESPACE {
 using cpu::Block;
 
 /// Reads an input of a block, whether it is an array or one repeated element, without a branch: the
-/// element is spread over one vector, and a mask keeps every index at its start.
+/// element is spread over one vector, which the reader never leaves.
 template <class D>
 class InputReader {
  public:
@@ -44,17 +44,19 @@ class InputReader {
     if (block.repeats(input)) {
       hn::Store(hn::Set(D(), *data_), D(), spread);
       data_ = spread;
-      index_mask_ = 0;
+      step_ = 0;
     }
   }
 
-  [[nodiscard]] HWY_INLINE const T* at(int64_t index) const {
-    return data_ + (index & index_mask_);
+  [[nodiscard]] HWY_INLINE const T* data() const { return data_; }
+  HWY_INLINE void advance() {
+    data_ = reinterpret_cast<const T*>(reinterpret_cast<const char*>(data_) + step_);
   }
 
  private:
   const T* data_;
-  int64_t index_mask_ = -1;
+  /// In bytes.
+  size_t step_ = vec::lanes<D> * sizeof(T);
 };
 
 /// A formula may give a mask, which stands for ones and zeros.
@@ -73,23 +75,23 @@ HWY_INLINE void map_vectors(const Block& block, F formula, std::index_sequence<I
   const D d;
   constexpr int64_t lanes = vec::lanes<D>;
   HWY_ALIGN std::array<std::array<T, lanes>, sizeof...(I)> spread;
-  const std::array inputs = {InputReader<D>(block, I, spread[I].data())...};
-  T* const out = static_cast<T*>(block.out);
-  const int64_t count = block.count;
-  int64_t i = 0;
-  for (; i + lanes <= count; i += lanes) {
+  std::array inputs = {InputReader<D>(block, I, spread[I].data())...};
+  const int64_t rest = block.count & (lanes - 1);
+  T* out = static_cast<T*>(block.out);
+  for (const T* const end = out + (block.count - rest); out != end; out += lanes) {
     // A long formula would leave too few loads under way, and hardware stops at each page's end.
     if constexpr (lanes * sizeof(T) >= 32) {
       constexpr int64_t ahead = 1024 / sizeof(T);
-      __builtin_prefetch(inputs[0].at(i) + ahead);
-      __builtin_prefetch(out + i + ahead);
+      __builtin_prefetch(inputs[0].data() + ahead);
+      __builtin_prefetch(out + ahead);
     }
-    hn::StoreU(as_vector(d, formula(hn::LoadU(d, inputs[I].at(i))...)), d, out + i);
+    hn::StoreU(as_vector(d, formula(hn::LoadU(d, inputs[I].data())...)), d, out);
+    (inputs[I].advance(), ...);
   }
   if constexpr (lanes > 1) {
-    if (const int64_t rest = count - i; rest != 0) {
-      vec::store_first(as_vector(d, formula(vec::load_first(d, inputs[I].at(i), rest)...)), d,
-                       out + i, rest);
+    if (rest != 0) {
+      vec::store_first(as_vector(d, formula(vec::load_first(d, inputs[I].data(), rest)...)), d, out,
+                       rest);
     }
   }
 }
@@ -98,7 +100,7 @@ HWY_INLINE void map_vectors(const Block& block, F formula, std::index_sequence<I
 
 template <size_t N, class F>
 HWY_INLINE void map_floats(const Block& block, F formula) {
-  if (block.dtype == DType::float64) {
+  if (block.compute_dtype == DType::float64) {
     map_vectors<double>(block, formula, std::make_index_sequence<N>());
   } else {
     map_vectors<float>(block, formula, std::make_index_sequence<N>());
@@ -112,7 +114,7 @@ HWY_INLINE void map_integers(const Block& block, F formula) {
 
 template <size_t N, class F>
 HWY_INLINE void map_numbers(const Block& block, F formula) {
-  if (is_floating(block.dtype)) {
+  if (block.compute_dtype != DType::int64) {
     map_floats<N>(block, formula);
   } else {
     map_integers<N>(block, formula);
@@ -125,7 +127,7 @@ inline double number_at(const Block& block, size_t input, double otherwise = 0) 
   if (number == nullptr) {
     return otherwise;
   }
-  switch (accumulation_dtype(block.dtype)) {
+  switch (block.compute_dtype) {
     case DType::float32: return *static_cast<const float*>(number);
     case DType::float64: return *static_cast<const double*>(number);
     default: return static_cast<double>(*static_cast<const int64_t*>(number));

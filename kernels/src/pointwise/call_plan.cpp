@@ -8,35 +8,38 @@ namespace strata::cpu {
 
 static_assert(max_inputs == PointwiseForm::max_inputs);
 
-void CallPlan::assign(const PointwiseKernel& kernel, Arguments args) {
+[[gnu::flatten, gnu::noinline]] void CallPlan::assign(const PointwiseKernel& kernel,
+                                                      Arguments args) {
   kernel_ = nullptr;
   const PointwiseForm& form = kernel.form;
   PointwiseSpec call = form.resolve(args);
   working_dtype_ = call.working_dtype;
   result_ = std::move(call.result);
-  write_key(args);
+  const bool is_reusable = describe_arguments(args);
   choose_output(kernel, args);
   store_numbers(form, args);
 
   const TensorSpec& out =
       output_ == Output::destination ? args[target_].as<Tensor>().spec() : result_;
-  std::array<LoopProgram::Operand, max_arguments> operands;
+  std::array<LoopProgram::Operand, max_inputs + 1> operands;
   // Only a predicate puts other results than bools into a bool tensor, and 0 and 1 need no
   // rounding.
   operands[0] = {&out, out.dtype == DType::boolean ? out.dtype : working_dtype_};
-  LoopProgram::Step step{.loop = kernel.loop, .option = option_};
+  LoopProgram::Step step{.loop = kernel.loop};
   for (size_t i = 0; i != form.inputs(); ++i) {
     if (args[i].is_tensor()) {
       operands[i + 1] = {&args[i].as<Tensor>().spec(), form.input_dtype(args, i, working_dtype_)};
+    } else if (args[i].kind() == Value::Kind::string) {
+      step.option = arguments_[i].text;
     }
-    step.inputs.push_back(i + 1);
+    step.inputs[i] = static_cast<int32_t>(i + 1);
   }
   program_.emplace(working_dtype_, std::span(operands).first(form.inputs() + 1),
                    std::span(&step, 1));
-  kernel_ = &kernel;
+  kernel_ = is_reusable ? &kernel : nullptr;
 }
 
-void CallPlan::update_numbers(Arguments args) {
+[[gnu::flatten]] void CallPlan::update_numbers(Arguments args) {
   if (kernel_->form.working_dtype(args) == working_dtype_) {
     store_numbers(kernel_->form, args);
   } else {
@@ -44,29 +47,32 @@ void CallPlan::update_numbers(Arguments args) {
   }
 }
 
-void CallPlan::write_key(Arguments args) {
-  key_.clear();
-  option_.clear();
-  for (const Value& argument : args) {
-    if (argument.is_tensor()) {
-      const auto& tensor = argument.as<Tensor>();
+bool CallPlan::describe_arguments(Arguments args) {
+  bool is_complete = true;
+  for (size_t i = 0; i != args.size(); ++i) {
+    PlannedArgument& planned = arguments_[i];
+    planned.kind = args[i].kind();
+    if (args[i].is_tensor()) {
+      const auto& tensor = args[i].as<Tensor>();
       // Throws for a tensor without data, whose sizes may be symbolic.
       (void)tensor.borrowed_raw_data();
       const TensorSpec& spec = tensor.spec();
-      key_.push_back(header(spec));
-      for (size_t d = 0; d != spec.shape.size(); ++d) {
-        key_.push_back(spec.shape[d].word());
-        key_.push_back(spec.strides[d].word());
+      planned.dtype = spec.dtype;
+      planned.is_number = spec.is_number;
+      planned.rank = spec.shape.size();
+      planned.item_size = tensor.numel() == 0 ? 0 : element_size(spec.dtype);
+      is_complete = is_complete && planned.rank <= PlannedArgument::most_dims;
+      for (size_t d = 0; is_complete && d != planned.rank; ++d) {
+        planned.sizes[d] = spec.shape[d].word();
+        planned.strides[d] = spec.strides[d].word();
       }
-    } else if (argument.is_number()) {
-      key_.push_back(header(argument.as<Scalar>()));
-    } else if (argument.is_none()) {
-      key_.push_back(none_header);
-    } else {
-      key_.push_back(string_header);
-      option_ = argument.as<std::string>();
+    } else if (args[i].is_number()) {
+      is_complete = is_complete && !args[i].as<Scalar>().is_symbolic();
+    } else if (!args[i].is_none()) {
+      planned.text = args[i].as<std::string>();
     }
   }
+  return is_complete;
 }
 
 void CallPlan::choose_output(const PointwiseKernel& kernel, Arguments args) {
@@ -93,8 +99,8 @@ void CallPlan::choose_output(const PointwiseKernel& kernel, Arguments args) {
   for (size_t i = 0; i != args.size(); ++i) {
     if (args[i].is_tensor()) {
       const TensorSpec& spec = args[i].as<Tensor>().spec();
-      spans_[i] = spanned_bytes(spec);
-      is_in_step_[i] = result_.numel().word() == 0 || has_matching_strides(out, spec);
+      arguments_[i].span = spanned_bytes(spec);
+      arguments_[i].is_in_step = result_.numel().word() == 0 || has_matching_strides(out, spec);
     }
   }
 }
@@ -103,8 +109,8 @@ void CallPlan::store_numbers(const PointwiseForm& form, Arguments args) {
   for (size_t i = 0; i != form.inputs(); ++i) {
     if (args[i].is_number()) {
       const auto& number = args[i].as<Scalar>();
-      numbers_[i] = {number, form.input_dtype(args, i, working_dtype_), working_dtype_};
-      number_words_[i] = number.word();
+      arguments_[i].constant = {number, form.input_dtype(args, i, working_dtype_), working_dtype_};
+      arguments_[i].number = number;
     }
   }
 }
@@ -121,23 +127,20 @@ CallPlanCache::CallPlanCache() { current_ = this; }
 CallPlanCache::~CallPlanCache() {
   current_ = nullptr;
   has_dropped_plans = true;
-  std::destroy_n(std::launder(reinterpret_cast<CallPlan*>(plans_.data())), used_);
+  std::destroy_n(plans(), std::min(assigned_, capacity));
 }
 
-CallPlan* CallPlanCache::make_room(uint64_t hash) {
+CallPlanCache* CallPlanCache::acquire() {
   if (current_ == nullptr && !has_dropped_plans) {
     thread_local std::unique_ptr<CallPlanCache> owner;
     owner.reset(new (std::nothrow) CallPlanCache);
   }
-  if (current_ == nullptr) {
-    return nullptr;
-  }
-  Set& set = current_->set_of(hash);
-  std::ranges::rotate(set, set.end() - 1);
-  if (set[0] == nullptr) {
-    set[0] = new (&current_->plans_[current_->used_++ * sizeof(CallPlan)]) CallPlan;
-  }
-  return set[0];
+  return current_;
+}
+
+CallPlan& CallPlanCache::recycle() {
+  CallPlan* const plan = plans() + (assigned_ % capacity);
+  return assigned_++ < capacity ? *new (plan) CallPlan : *plan;
 }
 
 }  // namespace strata::cpu

@@ -3,15 +3,18 @@
 #include <strata/kernels/detail/register.h>
 
 #include <optional>
+#include <string>
 
 #include "pointwise/kernel.h"
 #include "pointwise/loop_program.h"
 
 namespace strata::detail {
 
-/// Its operands are the output, the inputs, one that stands for absent arguments, and the numbers.
+/// Its operands are the output, the inputs and the numbers.
 struct PointwiseChain::Program {
   std::vector<cpu::LoopConstant> numbers;
+  /// Each step's string argument.
+  std::vector<std::string> options;
   std::optional<cpu::LoopProgram> loop;
 };
 
@@ -26,35 +29,26 @@ PointwiseChain::PointwiseChain(std::span<const Link> links, std::span<const Tens
   for (const TensorSpec& input : inputs) {
     operands.push_back({&input, dtype});
   }
-  const size_t absent = operands.size();
-  operands.emplace_back();
-  for (const Link& link : links) {
-    for (const Source& source : link.sources) {
-      if (const auto* const value = std::get_if<Value>(&source);
-          value != nullptr && value->is_number()) {
-        operands.emplace_back();
-      }
-    }
-  }
-
   auto program = std::make_shared<Program>();
-  std::vector<cpu::LoopProgram::Step> steps;
-  for (const Link& link : links) {
-    cpu::LoopProgram::Step& step = steps.emplace_back();
-    step.loop = cpu::find_loop(link.op);
-    for (const Source& source : link.sources) {
+  program->options.resize(links.size());
+  std::vector<cpu::LoopProgram::Step> steps(links.size());
+  for (size_t i = 0; i != links.size(); ++i) {
+    for (size_t k = 0; k != links[i].sources.size(); ++k) {
+      const Source& source = links[i].sources[k];
       if (const auto* const input = std::get_if<Input>(&source)) {
-        step.inputs.push_back(1 + input->index);
+        steps[i].inputs[k] = static_cast<int32_t>(1 + input->index);
       } else if (const auto* const earlier = std::get_if<Earlier>(&source)) {
-        step.inputs.push_back(operands.size() + earlier->index);
+        steps[i].inputs[k] = cpu::LoopProgram::result_of(earlier->index);
       } else if (const auto& value = std::get<Value>(source); value.is_number()) {
+        steps[i].inputs[k] = static_cast<int32_t>(operands.size());
+        operands.emplace_back();
         program->numbers.emplace_back(value.as<Scalar>(), dtype, dtype);
-        step.inputs.push_back(absent + program->numbers.size());
-      } else {
-        step.inputs.push_back(absent);
-        step.option = value.is_none() ? step.option : value.as<std::string>();
+      } else if (!value.is_none()) {
+        program->options[i] = value.as<std::string>();
       }
     }
+    steps[i].loop = cpu::find_loop(links[i].op);
+    steps[i].option = program->options[i];
   }
   program->loop.emplace(dtype, operands, steps);
   program_ = std::move(program);
@@ -65,10 +59,10 @@ void PointwiseChain::run(std::span<const Tensor> inputs, const Tensor& out) cons
   for (const Tensor& input : inputs) {
     operands.push_back(input.borrowed_raw_data());
   }
-  operands.push_back(nullptr);
   for (const cpu::LoopConstant& number : program_->numbers) {
     operands.push_back(number.address());
   }
+  operands.push_back(nullptr);
   program_->loop->run(operands.data());
 }
 

@@ -14,15 +14,48 @@ namespace {
 
 Tensor run_boxed(const PointwiseKernel& kernel, Arguments args);
 
-const Tensor* tensor_in(const Tensor& tensor) { return &tensor; }
-const Tensor* tensor_in(const Scalar& /*number*/) { return nullptr; }
-const Tensor* tensor_in(const std::string& /*option*/) { return nullptr; }
-const Tensor* tensor_in(const Value& value) {
-  return value.is_tensor() ? &value.as<Tensor>() : nullptr;
+/// A tensor argument whose handle has been followed once and for all.
+struct OpenTensor {
+  const Tensor& handle;
+  const detail::TensorImpl& impl;
+};
+
+// The forms of an argument: as this file holds it, as a plan reads it, and as the caller gave it.
+
+OpenTensor opened(const Tensor& tensor) { return {tensor, tensor.impl()}; }
+const detail::TensorImpl& for_plan(const OpenTensor& tensor) { return tensor.impl; }
+const Tensor& as_given(const OpenTensor& tensor) { return tensor.handle; }
+
+// NOLINTBEGIN(bugprone-return-const-ref-from-parameter): all are the caller's own arguments.
+template <class T>
+const T& opened(const T& argument) {
+  return argument;
+}
+template <class T>
+const T& for_plan(const T& argument) {
+  return argument;
+}
+template <class T>
+const T& as_given(const T& argument) {
+  return argument;
+}
+// NOLINTEND(bugprone-return-const-ref-from-parameter)
+
+/// Null unless the argument is a tensor.
+template <class T>
+const Tensor* tensor_in(const T& argument) {
+  if constexpr (std::is_same_v<T, OpenTensor>) {
+    return &argument.handle;
+  } else if constexpr (std::is_same_v<T, Value>) {
+    return argument.is_tensor() ? &argument.template as<Tensor>() : nullptr;
+  } else {
+    return nullptr;
+  }
 }
 
 /// For a call whose destination overlaps inputs: makes it again on copies of those.
-Tensor run_on_snapshots(const PointwiseKernel& kernel, const CallPlan& plan, Arguments args) {
+[[gnu::noinline]] Tensor run_on_snapshots(const PointwiseKernel& kernel, const CallPlan& plan,
+                                          Arguments args) {
   const std::byte* const out = args[plan.target()].as<Tensor>().borrowed_raw_data();
   Values apart(args.begin(), args.end());
   for (size_t i = 0; i != args.size(); ++i) {
@@ -34,7 +67,8 @@ Tensor run_on_snapshots(const PointwiseKernel& kernel, const CallPlan& plan, Arg
   return run_boxed(kernel, apart);
 }
 
-Tensor run_and_copy(const CallPlan& plan, std::byte** operands, const Tensor& destination) {
+[[gnu::noinline]] Tensor run_and_copy(const CallPlan& plan, std::byte** operands,
+                                      const Tensor& destination) {
   const Tensor result = Tensor::allocate(plan.result());
   operands[0] = result.borrowed_raw_data();
   plan.program().run(operands);
@@ -45,35 +79,48 @@ Tensor run_and_copy(const CallPlan& plan, std::byte** operands, const Tensor& de
 /// Calls `f` with the arguments boxed, out of line, so that the usual call does not pay for that.
 template <class F, class... Args>
 [[gnu::noinline]] auto with_boxed(F f, const Args&... args) {
-  return f(detail::borrow_all(args...));
+  if constexpr ((std::is_same_v<Args, Value> && ...)) {
+    return f(std::array{args...});
+  } else {
+    return f(detail::borrow_all(args...));
+  }
+}
+
+Tensor run_into_new(const CallPlan& plan, std::byte** operands, const Tensor* const* tensors) {
+  Tensor result = plan.output() == CallPlan::Output::like_argument
+                      ? Tensor::allocate_like(*tensors[plan.target()])
+                      : Tensor::allocate(plan.result());
+  operands[0] = result.storage().borrowed_data();
+  plan.program().run(operands);
+  return result;
 }
 
 template <class... Args>
-[[gnu::always_inline]] inline Tensor run_planned(const PointwiseKernel& kernel,
-                                                 const CallPlan& plan, const Args&... args) {
+Tensor run_planned(const PointwiseKernel& kernel, const CallPlan& plan, const Args&... args) {
+  std::array<std::byte*, sizeof...(Args) + 2> operands;
   size_t index = 0;
-  std::array<std::byte*, sizeof...(Args) + 1> operands = {nullptr, plan.address(index++, args)...};
+  ((operands[index + 1] = plan.argument(index).address(for_plan(args)), ++index), ...);
+  operands.back() = nullptr;
   const std::array tensors = {tensor_in(args)...};
   if (plan.output() == CallPlan::Output::like_argument ||
       plan.output() == CallPlan::Output::allocated) {
-    Tensor result = plan.output() == CallPlan::Output::like_argument
-                        ? Tensor::allocate_like(*tensors[plan.target()])
-                        : Tensor::allocate(plan.result());
-    operands[0] = result.storage().borrowed_data();
-    plan.program().run(operands.data());
-    return result;
+    return run_into_new(plan, operands.data(), tensors.data());
   }
   const Tensor& destination = *tensors[plan.target()];
+  operands[0] = operands[plan.target() + 1];
+  if (plan.target() != 0) {
+    operands[sizeof...(Args)] = nullptr;  // `out` is no input, so the operands end here.
+  }
   if (plan.output() == CallPlan::Output::copied) [[unlikely]] {
     return run_and_copy(plan, operands.data(), destination);
   }
-  operands[0] = operands[plan.target() + 1];
 #pragma GCC unroll 5
   for (size_t i = 0; i != sizeof...(Args); ++i) {
-    if (tensors[i] != nullptr && plan.is_clobbered(i, operands[i + 1], operands[0])) [[unlikely]] {
+    if (tensors[i] != nullptr && i != plan.target() &&
+        plan.is_clobbered(i, operands[i + 1], operands[0])) [[unlikely]] {
       return with_boxed(
           [&kernel, &plan](Arguments boxed) { return run_on_snapshots(kernel, plan, boxed); },
-          args...);
+          as_given(args)...);
     }
   }
   plan.program().run(operands.data());
@@ -93,48 +140,84 @@ Tensor spread_values(Arguments args, const F& f) {
   }(std::make_index_sequence<N>());
 }
 
-[[gnu::noinline]] Tensor run_boxed_plan(const PointwiseKernel& kernel, const CallPlan& plan,
-                                        Arguments args) {
+/// For a thread that has no cache.
+[[gnu::noinline]] Tensor run_uncached(const PointwiseKernel& kernel, Arguments args) {
+  CallPlan plan;
+  plan.assign(kernel, args);
   return spread_values(args,
                        [&](const auto&... each) { return run_planned(kernel, plan, each...); });
 }
 
-[[gnu::noinline]] Tensor run_uncached(const PointwiseKernel& kernel, Arguments args) {
-  CallPlan plan;
-  plan.assign(kernel, args);
-  return run_boxed_plan(kernel, plan, args);
-}
-
-/// For a call that has no plan yet, or whose numbers are not those of the plan that it `found`.
-Tensor plan_and_run(const PointwiseKernel& kernel, uint64_t hash, CallPlan* found, Arguments args) {
-  if (found != nullptr) {
-    found->update_numbers(args);
-    return run_boxed_plan(kernel, *found, args);
+/// Finds or makes the plan of a call, with its numbers, and puts it first in its bucket. Null for a
+/// thread that can have no cache.
+template <class... Args>
+[[gnu::noinline, gnu::flatten]] CallPlan* prepare_plan(const PointwiseKernel& kernel,
+                                                       const Args&... args) {
+  CallPlanCache* const cache = CallPlanCache::acquire();
+  if (cache == nullptr) {
+    return nullptr;
   }
-  CallPlan* const plan = CallPlanCache::make_room(hash);
-  if (plan == nullptr) {
-    return run_uncached(kernel, args);
+  CallPlanCache::Bucket& bucket = cache->bucket(kernel, for_plan(opened(args))...);
+  // Each that is passed over moves one place back.
+  CallPlan* plan = nullptr;
+  for (CallPlan*& place : bucket) {
+    std::swap(plan, place);
+    if (plan != nullptr && plan->matches(kernel, for_plan(opened(args))...)) {
+      bucket[0] = plan;
+      if (!plan->has_numbers(args...)) {
+        with_boxed([plan](Arguments boxed) { plan->update_numbers(boxed); }, args...);
+      }
+      return plan;
+    }
   }
-  plan->assign(kernel, args);
-  return run_boxed_plan(kernel, *plan, args);
+  plan = bucket[0] = &cache->recycle();
+  with_boxed([&kernel, plan](Arguments boxed) { plan->assign(kernel, boxed); }, args...);
+  return plan;
 }
 
 template <class... Args>
-[[gnu::always_inline]] inline Tensor run_pointwise(const PointwiseKernel& kernel,
-                                                   const Args&... args) {
-  const uint64_t hash = CallPlan::hash(kernel, args...);
-  CallPlan* const plan = CallPlanCache::find(hash, kernel, args...);
-  if (plan == nullptr || !plan->has_numbers(args...)) [[unlikely]] {
-    return with_boxed(
-        [&kernel, hash, plan](Arguments boxed) { return plan_and_run(kernel, hash, plan, boxed); },
-        args...);
+Tensor run_pointwise(const PointwiseKernel& kernel, const Args&... args) {
+  CallPlanCache* const cache = CallPlanCache::current();
+  const CallPlan* plan = cache != nullptr ? cache->bucket(kernel, for_plan(args)...)[0] : nullptr;
+  if (plan == nullptr || !plan->matches(kernel, for_plan(args)...) || !plan->has_numbers(args...))
+      [[unlikely]] {
+    plan = prepare_plan(kernel, as_given(args)...);
+    if (plan == nullptr) {
+      return with_boxed([&kernel](Arguments boxed) { return run_uncached(kernel, boxed); },
+                        as_given(args)...);
+    }
   }
   return run_planned(kernel, *plan, args...);
 }
 
-Tensor run_boxed(const PointwiseKernel& kernel, Arguments args) {
+[[gnu::flatten]] Tensor run_boxed(const PointwiseKernel& kernel, Arguments args) {
   return spread_values(args, [&](const auto&... each) { return run_pointwise(kernel, each...); });
 }
+
+/// Not a `detail::TypedKernel`, whose entry would be one more call.
+template <class... Args>
+class TypedPointwiseKernel final : public detail::Kernel {
+ public:
+  explicit TypedPointwiseKernel(const PointwiseKernel& kernel) : kernel_(kernel) {
+    typed_entry = reinterpret_cast<void (*)()>(&enter);
+    signature = &detail::signature_tag<Tensor, Args...>;
+  }
+
+  Values call(const Op& op, Arguments args, Mode* /*mode*/) const override {
+    return detail::collect_results<Values>([&] {
+      return detail::with_unboxed<Args...>(
+          args, [&](const auto&... each) { return enter(*this, op, each...); });
+    });
+  }
+
+ private:
+  [[gnu::flatten, gnu::noinline]] static Tensor enter(const Kernel& self, const Op& /*op*/,
+                                                      const Args&... args) {
+    return run_pointwise(static_cast<const TypedPointwiseKernel&>(self).kernel_, opened(args)...);
+  }
+
+  PointwiseKernel kernel_;
+};
 
 /// A kernel that typed calls reach without boxing, or null if the schema has other arguments.
 template <class... Args>
@@ -146,9 +229,7 @@ detail::KernelPtr typed_pointwise_kernel(const PointwiseKernel& kernel) {
   if (!std::ranges::equal(detail::cpp_types<Args...>, schema.arguments, is_type_of)) {
     return nullptr;
   }
-  return detail::make_typed_kernel<Tensor, Args...>(
-      schema,
-      [kernel](const Op& /*op*/, const Args&... args) { return run_pointwise(kernel, args...); });
+  return detail::KernelPtr(new TypedPointwiseKernel<Args...>(kernel));
 }
 
 detail::KernelPtr make_pointwise_kernel(const PointwiseKernel& kernel) {

@@ -61,148 +61,183 @@ LoopConstant::LoopConstant(const Scalar& number, DType via, DType dtype) {
   });
 }
 
-LoopProgram::LoopProgram(DType dtype, std::span<const Operand> operands,
-                         std::span<const Step> steps)
-    : dtype_(dtype), operands_(operands.size()), tiling_(tiling_of(operands)) {
+[[gnu::flatten]] LoopProgram::LoopProgram(DType dtype, std::span<const Operand> operands,
+                                          std::span<const Step> steps)
+    : compute_dtype_(accumulation_dtype(dtype)),
+      operands_(operands.size()),
+      tiling_(tiling_of(operands)) {
   choose_transfers(operands);
-  choose_registers(steps);
-  if (temporaries_ == 0 && std::ranges::all_of(transfers_, &Transfer::repeats)) {
+  if (steps.size() == 1 && std::ranges::all_of(transfers_, &Transfer::repeats)) {
     tiling_.lengthen_tiles();
   }
-  if (tiling_.count() == 1 && steps.size() == 1 && transfers_.empty()) {
-    direct_count_ = tiling_.extent().rows * tiling_.extent().columns;
-  }
+  choose_registers(dtype, steps);
+  needs_worker_ = tiling_.count() != 1 || steps.size() != 1 || !transfers_.empty();
 }
 
 void LoopProgram::choose_transfers(std::span<const Operand> operands) {
-  const DType type = accumulation_dtype(dtype_);
   for (uint32_t i = 0; i != operands_; ++i) {
-    if (const auto [spec, via] = operands[i]; spec != nullptr) {
-      const bool repeats = i != 0 && tiling_.is_repeat(i);
-      if (spec->dtype != type || via != type || !(repeats || tiling_.is_run(i, type))) {
-        transfers_.push_back({i, spec->dtype, via, repeats});
-      }
+    const auto [spec, via] = operands[i];
+    if (spec == nullptr) {
+      continue;
+    }
+    const bool repeats = i != 0 && tiling_.is_repeat(i);
+    const bool is_adjacent = repeats || tiling_.is_run(i, spec->dtype);
+    if (spec->dtype != compute_dtype_ || via != compute_dtype_ || !is_adjacent) {
+      transfers_.push_back({i, spec->dtype, via, repeats,
+                            is_adjacent && (via == spec->dtype || via == compute_dtype_)});
     }
   }
 }
 
-void LoopProgram::choose_registers(std::span<const Step> steps) {
-  SmallVector<size_t, 8> last_reader(steps.size(), 0);
-  for (size_t i = 0; i != steps.size(); ++i) {
-    for (const size_t input : steps[i].inputs) {
-      if (input >= operands_) {
-        last_reader[input - operands_] = i;
+void LoopProgram::choose_registers(DType dtype, std::span<const Step> steps) {
+  const auto step_of = [](int32_t input) { return static_cast<size_t>(result_of(0) - input); };
+  // For each step but the last, the last one that reads its result.
+  SmallVector<size_t, 8> last_reader(steps.size() - 1, 0);
+  for (size_t i = 1; i != steps.size(); ++i) {
+    for (const int32_t input : steps[i].inputs) {
+      if (input < absent) {
+        last_reader[step_of(input)] = i;
       }
     }
   }
   // For each temporary, the last step that needs what it holds.
   SmallVector<size_t, 8> needed_until;
+  const int64_t count = tiling_.extent().rows * tiling_.extent().columns;
   for (size_t i = 0; i != steps.size(); ++i) {
-    Instruction instruction{.loop = steps[i].loop, .option = steps[i].option};
-    for (const size_t input : steps[i].inputs) {
-      const bool is_operand = input < operands_;
-      instruction.repeated |= is_operand && tiling_.is_repeat(input) ? 1U << instruction.arity : 0;
-      instruction.in[instruction.arity++] =
-          is_operand ? input : instructions_[input - operands_].out;
+    Instruction& instruction =
+        instructions_.emplace_back(Instruction{steps[i].loop,
+                                               {.dtype = dtype,
+                                                .compute_dtype = compute_dtype_,
+                                                .count = count,
+                                                .option = steps[i].option}});
+    for (size_t k = 0; k != max_inputs; ++k) {
+      if (const int32_t input = steps[i].inputs[k]; input >= 0) {
+        instruction.in[k] = input;
+        instruction.block.repeated |= static_cast<uint32_t>(tiling_.is_repeat(input)) << k;
+      } else {
+        instruction.in[k] = input == absent ? operands_ : instructions_[step_of(input)].out;
+      }
     }
     if (i + 1 != steps.size()) {
       size_t* free = std::ranges::find_if(needed_until, [&](size_t last) { return last <= i; });
       free = free != needed_until.end() ? free : &needed_until.emplace_back();
       *free = last_reader[i];
-      instruction.out = operands_ + (free - needed_until.begin());
+      instruction.out = operands_ + 1 + (free - needed_until.begin());
     }
-    instructions_.push_back(std::move(instruction));
   }
   temporaries_ = needed_until.size();
 }
 
-/// One thread's registers and buffers.
+/// One thread's registers and buffers. Its memory holds the room for staging, a buffer for each
+/// transfer and each temporary, and the registers.
 class LoopProgram::Worker {
  public:
-  explicit Worker(const LoopProgram& program)
-      : program_(program),
-        type_(accumulation_dtype(program.dtype_)),
-        buffer_bytes_(buffer_elements * element_size(type_)),
-        memory_(staging_bytes +
-                ((program.transfers_.size() + program.temporaries_) * buffer_bytes_)),
-        registers_(program.operands_) {
-    for (size_t i = 0; i != program.temporaries_; ++i) {
-      registers_.push_back(buffer(program.transfers_.size() + i));
-    }
-  }
-
-  void run(std::byte* const* corners, Extent extent) {
-    for (size_t i = 0; i != program_.operands_; ++i) {
-      registers_[i] = corners[i];
-    }
-    const auto& transfers = program_.transfers_;
-    for (size_t i = 0; i != transfers.size(); ++i) {
-      const Transfer& transfer = transfers[i];
-      registers_[transfer.operand] = buffer(i);
-      if (transfer.operand != 0) {
-        load(i, corners[transfer.operand], transfer.repeats ? Extent{1, 1} : extent);
-      }
-    }
-    for (const Instruction& instruction : program_.instructions_) {
-      program_.execute(instruction, registers_.data(), extent.rows * extent.columns);
-    }
-    if (!transfers.empty() && transfers[0].operand == 0) {
-      convert_tile(program_.tiling_.tile(0, corners[0]), transfers[0].dtype,
-                   packed_tile(buffer(0), extent, type_), type_, transfers[0].via, extent,
-                   memory_.data());
-    }
-  }
-
-  /// Has it keep track of what its buffers hold, since a broadcast operand shows the same tile over
-  /// and over.
-  void expect_many_tiles() { contents_.resize(program_.transfers_.size()); }
-
- private:
+  /// What a transfer's buffer holds.
   struct Contents {
     const std::byte* corner = nullptr;
     Extent extent{};
   };
 
-  [[nodiscard]] std::byte* buffer(size_t index) const {
-    return memory_.data() + staging_bytes + (index * buffer_bytes_);
+  explicit Worker(const LoopProgram& program)
+      : program_(program),
+        buffer_bytes_(buffer_elements * element_size(program.compute_dtype_)),
+        memory_(offset_of(program.transfers_.size() + program.temporaries_) +
+                ((program.operands_ + 1 + program.temporaries_) * sizeof(std::byte*))),
+        registers_(reinterpret_cast<std::byte**>(
+            buffer(program.transfers_.size() + program.temporaries_))) {
+    registers_[program.operands_] = nullptr;
+    for (size_t i = 0; i != program.temporaries_; ++i) {
+      registers_[program.operands_ + 1 + i] = buffer(program.transfers_.size() + i);
+    }
   }
 
-  void load(size_t index, std::byte* corner, Extent extent) {
-    if (!contents_.empty()) {
-      Contents& held = contents_[index];
-      if (held.corner == corner && held.extent.columns == extent.columns &&
-          held.extent.rows >= extent.rows) {
-        return;
-      }
-      held = {corner, extent};
+  /// Runs the program on one tile. A broadcast operand shows the same tile over and over, so it is
+  /// not loaded again if `contents`, which is null or has an entry for each transfer, says so.
+  void run(std::byte* const* corners, Extent extent, Contents* contents) const {
+    for (size_t i = 0; i != program_.operands_; ++i) {
+      registers_[i] = corners[i];
     }
-    const Transfer& transfer = program_.transfers_[index];
-    convert_tile(packed_tile(buffer(index), extent, type_), type_,
-                 program_.tiling_.tile(transfer.operand, corner), transfer.dtype, transfer.via,
-                 extent, memory_.data());
+    const std::span<const Transfer> transfers(program_.transfers_.begin(),
+                                              program_.transfers_.end());
+    for (size_t i = 0; i != transfers.size(); ++i) {
+      const Transfer& transfer = transfers[i];
+      std::byte* const corner = corners[transfer.operand];
+      const Extent wanted = transfer.repeats ? Extent{1, 1} : extent;
+      registers_[transfer.operand] = buffer(i);
+      if (transfer.operand != 0 && (contents == nullptr || replace(contents[i], corner, wanted))) {
+        load(transfer, corner, wanted);
+      }
+    }
+    for (const Instruction& instruction : program_.instructions_) {
+      instruction.execute(registers_, extent.rows * extent.columns);
+    }
+    if (!transfers.empty() && transfers[0].operand == 0) {
+      store(transfers[0], corners[0], extent);
+    }
+  }
+
+ private:
+  [[nodiscard]] size_t offset_of(size_t buffer) const {
+    return staging_bytes + (buffer * buffer_bytes_);
+  }
+  [[nodiscard]] std::byte* buffer(size_t index) const { return memory_.data() + offset_of(index); }
+
+  /// Notes that a buffer is to hold this tile. False if it does already.
+  static bool replace(Contents& held, const std::byte* corner, Extent extent) {
+    if (held.corner == corner && held.extent.columns == extent.columns &&
+        held.extent.rows >= extent.rows) {
+      return false;
+    }
+    held = {corner, extent};
+    return true;
+  }
+
+  void load(const Transfer& transfer, std::byte* corner, Extent extent) const {
+    const DType type = program_.compute_dtype_;
+    std::byte* const to = registers_[transfer.operand];
+    if (transfer.only_converts) {
+      convert(to, type, corner, transfer.dtype, extent.rows * extent.columns);
+    } else {
+      convert_tile(packed_tile(to, extent, type), type,
+                   program_.tiling_.tile(transfer.operand, corner), transfer.dtype, transfer.via,
+                   extent, memory_.data());
+    }
+  }
+
+  void store(const Transfer& transfer, std::byte* corner, Extent extent) const {
+    const DType type = program_.compute_dtype_;
+    if (transfer.only_converts) {
+      convert(corner, transfer.dtype, registers_[0], type, extent.rows * extent.columns);
+    } else {
+      convert_tile(program_.tiling_.tile(0, corner), transfer.dtype,
+                   packed_tile(registers_[0], extent, type), type, transfer.via, extent,
+                   memory_.data());
+    }
   }
 
   const LoopProgram& program_;
-  DType type_;
   size_t buffer_bytes_;
   LoopMemory memory_;
-  Addresses registers_;
-  SmallVector<Contents, max_inputs + 1> contents_;
+  std::byte** registers_;
 };
 
-void LoopProgram::run_tiles(std::byte* const* operands) const {
+[[gnu::flatten, gnu::noinline]] void LoopProgram::run_on_workers(std::byte* const* operands) const {
   if (tiling_.count() == 1) {
-    Worker(*this).run(operands, tiling_.extent());
-    return;
+    Worker(*this).run(operands, tiling_.extent(), nullptr);
+  } else {
+    share_tiles(operands);
   }
+}
+
+[[gnu::noinline]] void LoopProgram::share_tiles(std::byte* const* operands) const {
   // Each step adds to the work that an element is.
   const int64_t grain =
       std::max(elementwise_grain / std::ssize(instructions_), 4 * buffer_elements);
   parallel_for(tiling_.count(), tiling_.tiles_in(grain), [&](int64_t begin, int64_t end) {
-    Worker worker(*this);
-    worker.expect_many_tiles();
+    const Worker worker(*this);
+    SmallVector<Worker::Contents, max_inputs + 1> contents(transfers_.size());
     tiling_.for_each(operands, begin, end, [&](std::byte* const* corners, Extent extent) {
-      worker.run(corners, extent);
+      worker.run(corners, extent, contents.data());
     });
   });
 }

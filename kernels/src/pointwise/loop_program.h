@@ -3,7 +3,7 @@
 #include <strata/core/scalar.h>
 
 #include <span>
-#include <string>
+#include <string_view>
 
 #include "cpu/tiling.h"
 #include "pointwise/block.h"
@@ -35,7 +35,7 @@ class LoopConstant {
 class LoopProgram {
  public:
   struct Operand {
-    /// Null for a `LoopConstant` or an absent argument.
+    /// Null for a `LoopConstant`.
     const TensorSpec* spec = nullptr;
     /// What the elements are rounded to on their way in or out.
     DType via = default_dtype;
@@ -43,35 +43,47 @@ class LoopProgram {
 
   struct Step {
     BlockFunction loop = nullptr;
-    /// Each is the number of an operand, or the count of operands plus that of an earlier step.
-    SmallVector<size_t, max_inputs> inputs = {};
-    std::string option = {};
+    /// Each is the number of an operand, or `absent`, or the `result_of` an earlier step.
+    std::array<int32_t, max_inputs> inputs = {absent, absent, absent, absent};
+    /// It must outlive the program.
+    std::string_view option = {};
   };
+
+  static constexpr int32_t absent = -1;
+  [[nodiscard]] static int32_t result_of(size_t step) { return -2 - static_cast<int32_t>(step); }
 
   /// Operand 0 takes the result of the last step, and the others broadcast to it. All steps work in
   /// `dtype`.
   LoopProgram(DType dtype, std::span<const Operand> operands, std::span<const Step> steps);
 
-  /// Takes the address of each operand's first element. An input may lie exactly where the output
-  /// does, but may not overlap it otherwise.
+  /// Takes the address of each operand's first element, and then a null. An input may lie exactly
+  /// where the output does, but may not overlap it otherwise.
   void run(std::byte* const* operands) const {
-    if (direct_count_ != 0) [[likely]] {
-      execute(instructions_[0], operands, direct_count_);
+    if (needs_worker_) {
+      run_on_workers(operands);
     } else {
-      run_tiles(operands);
+      instructions_[0].execute(operands, instructions_[0].block.count);
     }
   }
 
  private:
-  /// A step with its registers chosen. The operands' come first, and then the temporaries.
+  /// A step with its registers chosen. The operands' come first, then a null, then the temporaries.
   struct Instruction {
+    void execute(std::byte* const* registers, int64_t count) const {
+      loop({block.dtype,
+            block.compute_dtype,
+            block.repeated,
+            count,
+            registers[out],
+            {registers[in[0]], registers[in[1]], registers[in[2]], registers[in[3]]},
+            block.option});
+    }
+
     BlockFunction loop;
-    /// See `Block::repeated`.
-    uint32_t repeated = 0;
-    uint32_t arity = 0;
+    /// That of a whole tile, without its addresses.
+    Block block;
     uint32_t out = 0;
     std::array<uint32_t, max_inputs> in{};
-    std::string option;
   };
 
   /// An operand that passes through a buffer.
@@ -80,34 +92,21 @@ class LoopProgram {
     DType dtype;
     DType via;
     bool repeats;
+    /// Its tiles are runs or repeats, and one conversion is all that they need.
+    bool only_converts;
   };
 
   class Worker;
 
-  void execute(const Instruction& instruction, std::byte* const* registers, int64_t count) const {
-    Block block{.dtype = dtype_,
-                .repeated = instruction.repeated,
-                .count = count,
-                .out = registers[instruction.out],
-                .option = instruction.option};
-#pragma GCC unroll 4
-    for (size_t i = 0; i != max_inputs; ++i) {
-      if (i == instruction.arity) {
-        break;
-      }
-      block.in[i] = registers[instruction.in[i]];
-    }
-    instruction.loop(block);
-  }
-
   void choose_transfers(std::span<const Operand> operands);
-  void choose_registers(std::span<const Step> steps);
-  void run_tiles(std::byte* const* operands) const;
+  void choose_registers(DType dtype, std::span<const Step> steps);
+  void run_on_workers(std::byte* const* operands) const;
+  void share_tiles(std::byte* const* operands) const;
 
-  /// The number of elements if the whole program is one instruction on one block, with no buffers.
-  /// Otherwise 0.
-  int64_t direct_count_ = 0;
-  DType dtype_;
+  /// False for one step on one tile that has nothing to load or store. The operands' addresses are
+  /// then all the registers that it needs.
+  bool needs_worker_ = true;
+  DType compute_dtype_;
   uint32_t operands_;
   uint32_t temporaries_ = 0;
   SmallVector<Instruction, 1> instructions_;
