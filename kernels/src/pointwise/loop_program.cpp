@@ -54,9 +54,9 @@ LoopConstant::LoopConstant(const Scalar& number, DType via, DType dtype) {
       std::memcpy(bytes_.data(), &value, sizeof(T));
     };
     switch (accumulation_dtype(dtype)) {
-      case DType::float32: return store(std::type_identity<float>());
-      case DType::float64: return store(std::type_identity<double>());
-      default: return store(std::type_identity<int64_t>());
+      case DType::float32: store(std::type_identity<float>()); break;
+      case DType::float64: store(std::type_identity<double>()); break;
+      default: store(std::type_identity<int64_t>()); break;
     }
   });
 }

@@ -41,6 +41,9 @@ class LoopProgram {
     DType via = default_dtype;
   };
 
+  static constexpr int32_t absent = -1;
+  [[nodiscard]] static int32_t result_of(size_t step) { return -2 - static_cast<int32_t>(step); }
+
   struct Step {
     BlockFunction loop = nullptr;
     /// Each is the number of an operand, or `absent`, or the `result_of` an earlier step.
@@ -48,9 +51,6 @@ class LoopProgram {
     /// It must outlive the program.
     std::string_view option = {};
   };
-
-  static constexpr int32_t absent = -1;
-  [[nodiscard]] static int32_t result_of(size_t step) { return -2 - static_cast<int32_t>(step); }
 
   /// Operand 0 takes the result of the last step, and the others broadcast to it. All steps work in
   /// `dtype`.

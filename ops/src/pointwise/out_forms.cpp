@@ -44,7 +44,7 @@ constexpr auto irregular_out_overloads =
     });
 
 /// Calls `functional` and copies its result.
-void define_copying_out_form(Library& lib, const Op& functional, Schema schema) {
+void define_composite_out_form(Library& lib, const Op& functional, Schema schema) {
   const auto call_and_copy = [functional](const Op& op, Arguments args) {
     const auto& out = args.back().as<Tensor>();
     // Backward may need the elements that are about to be overwritten.
@@ -106,7 +106,7 @@ void define_pointwise_out_forms(Builtins& libs) {
         continue;
       }
       if (Schema schema = pointwise_out_schema(op.schema()); !find_op(schema.full_name())) {
-        define_copying_out_form(*lib, op, std::move(schema));
+        define_composite_out_form(*lib, op, std::move(schema));
       }
     }
   }

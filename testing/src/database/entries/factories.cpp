@@ -74,7 +74,8 @@ Entries factories() {
       {"aten::normal.float_float",
        with_generator(with_dtype(fixed({{1.0, 2.0, Dims{2, 3}}, {0.0, 0.5, Dims{}}}))),
        floating_dtypes},
-      {"strata::checked", checked, floating_dtypes},
+      // Like `detach`, it passes values on but no gradient.
+      {"strata::checked", checked, floating_dtypes, {.gradient = false}},
       {"strata::pick_categories", weights_and_fractions, floating_dtypes},
       {"aten::native_dropout_backward", with_mask, floating_dtypes},
       {"aten::normal_functional",
