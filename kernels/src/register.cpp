@@ -9,6 +9,7 @@ namespace strata {
 void detail::register_cpu_kernels([[maybe_unused]] Library& lib) {
   cpu::apply_instruction_set_limit();
   // Pointwise.
+  cpu::register_pointwise_kernels(lib);
 
   // Reductions, indexing, copies and random numbers.
   cpu::register_copy_kernels(lib);

@@ -106,5 +106,6 @@ void define_reduction_out_forms(Builtins& libs);
 void define_view_composite_ops(Builtins& libs);
 void define_synonym_ops(Builtins& libs);
 void define_equality_ops(Builtins& libs);
+void define_pointwise_out_forms(Builtins& libs);
 
 }  // namespace strata

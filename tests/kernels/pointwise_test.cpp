@@ -12,6 +12,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 
 #include "kernels/instruction_sets.h"
 
@@ -26,7 +27,7 @@ constexpr double inf = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 constexpr Tolerance exactly{};
 
-/// The same elements with a gap after each, which only the engine can walk.
+/// The same elements with a gap after each, so that a loop must gather them.
 Tensor with_gaps(const Tensor& x) {
   Shape strides = contiguous_strides(x.sym_sizes());
   for (SymInt& stride : strides) {
@@ -88,7 +89,37 @@ TEST(Pointwise, MatchesAPlainLoopInOddLayouts) {
   }
 }
 
-RC_GTEST_PROP(Pointwise, ShortcutAgreesWithTheShapeRuleAndTheEngine, ()) {
+RC_GTEST_PROP(Pointwise, MatchesAPlainLoopInAnyOrderOfDimensions, ()) {
+  const auto any = [](auto generator) { return *rc::gen::resize(100, generator); };
+  const Shape shape = {any(rc::gen::element(1, 2, 3)), any(rc::gen::element(1, 5, 37)),
+                       any(rc::gen::element(1, 3, 40)), any(rc::gen::element(1, 2, 33))};
+  const auto draw = [&](DType dtype, bool may_broadcast) {
+    Shape sizes = shape;
+    Dims order(sizes.size());
+    std::iota(order.begin(), order.end(), 0);
+    for (size_t d = 0; d != sizes.size(); ++d) {
+      sizes[d] = may_broadcast && any(rc::gen::inRange(0, 4)) == 0 ? 1 : sizes[d];
+      std::swap(order[d], order[any(rc::gen::inRange<size_t>(0, d + 1))]);
+    }
+    Shape strides = dense_strides(sizes, order);
+    const int gap = any(rc::gen::element(1, 1, 2));
+    for (SymInt& stride : strides) {
+      stride *= gap;
+    }
+    const Tensor values = randint(-50, 50, sizes, int64);
+    Tensor x = copy_(empty_strided(sizes, strides, dtype), values);
+    RC_ASSERT(x.to_vector<int64_t>() == values.to_vector<int64_t>());
+    return x;
+  };
+  const Tensor a = draw(float32, false);
+  const Tensor b = draw(any(rc::gen::element(float32, int8)), true);
+  const std::vector<float> expected = difference(a, b, float32).to_vector<float>();
+  RC_ASSERT((a - b).to_vector<float>() == expected);
+  const Tensor out = draw(any(rc::gen::element(float32, bfloat16)), false);
+  RC_ASSERT(sub_out(out, a, b).to_vector<float>() == expected);
+}
+
+RC_GTEST_PROP(Pointwise, OneBlockAgreesWithTheShapeRuleAndWithGatheredTiles, ()) {
   const Op op = get_op(*rc::gen::element<std::string>(
       "aten::add.Tensor", "aten::add_.Tensor", "aten::sub.out", "aten::mul.Scalar", "aten::tanh",
       "aten::relu_", "aten::gelu", "aten::lerp_.Scalar", "aten::addcdiv_", "aten::ge_.Tensor",
@@ -121,12 +152,12 @@ RC_GTEST_PROP(Pointwise, ShortcutAgreesWithTheShapeRuleAndTheEngine, ()) {
       plain.push_back(*parameter.default_value);
     }
   }
-  const Tensor by_engine = op.call(map_tensors(plain, with_gaps))[0].as<Tensor>();
+  const Tensor gathered = op.call(map_tensors(plain, with_gaps))[0].as<Tensor>();
   ShapeContext context(op);
   const auto by_rule = std::get<TensorSpec>(op.result_specs(context, plain)[0]);
   const Tensor result = op.call(plain)[0].as<Tensor>();
   RC_ASSERT(identical(result.spec(), by_rule));
-  RC_ASSERT(describe_difference(result, by_engine, exactly).value_or("").empty());
+  RC_ASSERT(describe_difference(result, gathered, exactly).value_or("").empty());
 }
 
 TEST(Pointwise, ARepeatedOperandIsReadBeforeItIsOverwritten) {
@@ -274,7 +305,7 @@ TEST(Pointwise, EveryGradientMatchesFiniteDifferencesToSecondOrder) {
   for (const Op& op : all_ops()) {
     if (!op.has_tag(Tag::pointwise) || op.has_tag(Tag::non_differentiable) ||
         op.name().starts_with("aten::bitwise") || op.name().starts_with("aten::__") ||
-        op.schema().find_argument("out")) {
+        op.schema().find_argument("out") || op.schema().find_argument("grad_input")) {
       continue;
     }
     std::vector<Tensor> inputs;
