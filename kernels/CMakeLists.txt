@@ -15,6 +15,3 @@ foreach(source IN LISTS sources)
     endif()
   endif()
 endforeach()
-
-# The loops still share helpers with the definitions.
-target_include_directories(strata_kernels PRIVATE ../ops/src)

@@ -24,7 +24,8 @@ bool any_requires_grad(Arguments args) {
 }
 
 bool is_shared(const Tensor& tensor) {
-  return tensor.defined() && (!tensor.impl().is_unique() || tensor.impl().autograd || tensor.impl().base);
+  return tensor.defined() &&
+         (!tensor.impl().is_unique() || tensor.impl().autograd || tensor.impl().base);
 }
 
 [[gnu::noinline]] void copy_handles(Value& result) {

@@ -103,8 +103,7 @@ bool OverwriteScope::covers(const Tensor& tensor) {
 void forget_history(const Tensor& tensor) {
   // Under functionalize the write is yet to come, and a view's history is that of its base.
   if (is_grad_enabled() && current_mode(Key::functionalize) == nullptr &&
-      autograd::find_edge(tensor) != nullptr && !tensor.is_leaf() &&
-      !tensor.impl().base) {
+      autograd::find_edge(tensor) != nullptr && !tensor.is_leaf() && !tensor.impl().base) {
     autograd::set_edge(tensor, {});
   }
 }

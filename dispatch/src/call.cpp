@@ -322,7 +322,8 @@ detail::KernelPtr detail::make_any_mode_kernel(
   return Tensor::allocate(rule->spec(context, args), device_of_call(args));
 }
 
-[[gnu::noinline]] void detail::allocate_results(const Op& op, Arguments args, std::span<Tensor> results) {
+[[gnu::noinline]] void detail::allocate_results(const Op& op, Arguments args,
+                                                std::span<Tensor> results) {
   ShapeContext context(op);
   const ResultSpecs specs = op.result_specs(context, args);
   if (specs.size() != results.size()) [[unlikely]] {

@@ -2,40 +2,34 @@
 
 #include <strata/kernels/detail/register.h>
 
-#include "cpu/instruction_set.h"
+#include "simd/instruction_set.h"
 
 namespace strata {
 
-void detail::register_cpu_kernels([[maybe_unused]] Library& lib) {
+void detail::register_cpu_kernels(Library& lib) {
   cpu::apply_instruction_set_limit();
-  // Pointwise.
-  cpu::register_pointwise_kernels(lib);
-
-  // Reductions, indexing, copies and random numbers.
-  cpu::register_copy_kernels(lib);
-  cpu::register_factory_kernels(lib);
-  cpu::register_random_kernels(lib);
   cpu::register_advanced_indexing_kernels(lib);
-  cpu::register_embedding_kernels(lib);
-  cpu::register_flip_kernel(lib);
-  cpu::register_gather_kernels(lib);
-  cpu::register_indexing_kernels(lib);
-  cpu::register_norm_kernels(lib);
-  cpu::register_optimizer_kernels(lib);
-  cpu::register_scan_kernels(lib);
-  cpu::register_sorting_kernels(lib);
-  cpu::register_reduction_kernels(lib);
-
-  // Layers.
   cpu::register_attention_kernels(lib);
   cpu::register_batch_norm_kernels(lib);
   cpu::register_convolution_kernels(lib);
+  cpu::register_copy_kernels(lib);
+  cpu::register_embedding_kernels(lib);
+  cpu::register_factory_kernels(lib);
+  cpu::register_flip_kernel(lib);
+  cpu::register_gather_kernels(lib);
+  cpu::register_indexing_kernels(lib);
   cpu::register_layer_norm_kernels(lib);
   cpu::register_loss_kernels(lib);
   cpu::register_matmul_kernels(lib);
+  cpu::register_norm_kernels(lib);
+  cpu::register_optimizer_kernels(lib);
+  cpu::register_pointwise_kernels(lib);
   cpu::register_pooling_kernels(lib);
+  cpu::register_random_kernels(lib);
+  cpu::register_reduction_kernels(lib);
+  cpu::register_scan_kernels(lib);
   cpu::register_softmax_kernels(lib);
-
+  cpu::register_sorting_kernels(lib);
   mark_builtin_kernels();
 }
 

@@ -114,7 +114,7 @@ void install(PlanBuilder& builder, std::span<Node* const> nodes) {
   const TensorSpec result = *Port(*nodes.back()).spec();
   Chain chain(links, specs, result);
   builder.fuse(nodes, std::move(inputs), result,
-             routine_for(std::move(chain), std::move(specs), result));
+               routine_for(std::move(chain), std::move(specs), result));
 }
 
 }  // namespace

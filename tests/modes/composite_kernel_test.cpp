@@ -111,15 +111,13 @@ TEST_F(CompositeKernel, ARuleAloneIsHonouredUnderVmapAndInAGraph) {
   EXPECT_THAT(grad([&](const Tensor& v) { return vmap(f)(v).sum(); })(x),
               HasValues({100.0, 100.0}));
   EXPECT_THAT(grad(trace(loss, x))(x), HasValues({100.0, 100.0}));
-  EXPECT_THAT(grad([&](const Tensor& v) { return map(f, v).sum(); })(x),
-              HasValues({100.0, 100.0}));
+  EXPECT_THAT(grad([&](const Tensor& v) { return map(f, v).sum(); })(x), HasValues({100.0, 100.0}));
 }
 
 TEST_F(CompositeKernel, ABatchRuleKeepsItWholeUnderVmap) {
   add_kernel();
-  extra.extend(op).batch([this](const BatchCall& call) -> BatchResult {
-    return {{op(batch_first(call, 0))}};
-  });
+  extra.extend(op).batch(
+      [this](const BatchCall& call) -> BatchResult { return {{op(batch_first(call, 0))}}; });
   EXPECT_THAT(vmap(f)(x), HasValues({2.0, 8.0}));
   EXPECT_EQ(calls, 1);
 }

@@ -4,7 +4,7 @@
 //       map_numbers<2>(block, [](auto a, auto b) HWY_ATTR { return a * b; });
 //     }
 //
-// Include it after "cpu/simd.h".
+// Include it after "simd/simd.h".
 #if defined(STRATA_POINTWISE_BLOCK_LOOP_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef STRATA_POINTWISE_BLOCK_LOOP_INL_H
 #undef STRATA_POINTWISE_BLOCK_LOOP_INL_H
@@ -15,8 +15,8 @@
 #include <array>
 #include <utility>
 
-#include "cpu/vector-inl.h"
 #include "pointwise/block.h"
+#include "simd/vector-inl.h"
 
 #ifndef STRATA_LOOP
 /// The `BlockFunction` that runs `name` as compiled for this processor.

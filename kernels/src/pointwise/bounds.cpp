@@ -6,7 +6,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "pointwise/bounds.cpp"
-#include "cpu/simd.h"
+#include "simd/simd.h"
 // These are compiled for each target.
 #include "pointwise/block_loop-inl.h"
 

@@ -6,9 +6,9 @@
 #include <optional>
 #include <string>
 
-#include "cpu/elementwise.h"
 #include "pointwise/kernel.h"
 #include "pointwise/loop_program.h"
+#include "support/elementwise.h"
 
 namespace strata::cpu {
 

@@ -3,10 +3,10 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "pointwise/elementary.cpp"
-#include "cpu/simd.h"
+#include "simd/simd.h"
 // These are compiled for each target.
-#include "cpu/vector_math-inl.h"
 #include "pointwise/block_loop-inl.h"
+#include "simd/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace strata::HWY_NAMESPACE {

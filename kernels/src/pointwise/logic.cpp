@@ -3,7 +3,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "pointwise/logic.cpp"
-#include "cpu/simd.h"
+#include "simd/simd.h"
 // These are compiled for each target.
 #include "pointwise/block_loop-inl.h"
 

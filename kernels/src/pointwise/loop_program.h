@@ -5,8 +5,8 @@
 #include <span>
 #include <string_view>
 
-#include "cpu/tiling.h"
 #include "pointwise/block.h"
+#include "support/tiling.h"
 
 namespace strata::cpu {
 

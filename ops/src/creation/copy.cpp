@@ -77,10 +77,11 @@ Tensor to_copy_anywhere(const Tensor& self, std::optional<DType> dtype,
   const TensorSpec spec = copy_spec(self.spec(), dtype, format);
   const Device target = device.value_or(self.device());
   // A device can write only to pinned memory while the host goes on.
-  return copy_(non_blocking && target.is_cpu()
-                   ? allocate_pinned(spec, self.device())
-                   : empty_strided(spec.shape, spec.strides, {spec.dtype, target}),
-               self, non_blocking);
+  const Tensor result = non_blocking && target.is_cpu()
+                            ? allocate_pinned(spec, self.device())
+                            : empty_strided(spec.shape, spec.strides, {spec.dtype, target});
+  copy_(result, self, non_blocking);
+  return result;
 }
 
 void define_clones(Library& lib) {

@@ -48,7 +48,8 @@ Tensor call_formatted_factory(const TensorOptions& options, MaybeFormat format,
 }
 
 void check_size(const Shape& size) {
-  if (!std::ranges::all_of(size, [](SymInt each) { return each.word() >= 0 || expect(each >= 0); })) {
+  if (!std::ranges::all_of(size,
+                           [](SymInt each) { return each.word() >= 0 || expect(each >= 0); })) {
     throw ShapeError("argument 'size' is {}, but no size may be negative", size);
   }
 }

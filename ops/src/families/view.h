@@ -8,11 +8,11 @@
 
 namespace strata {
 
-inline std::vector<Tensor> views_of(const Tensor& self, std::vector<TensorSpec> specs) {
+inline std::vector<Tensor> views_of(const Tensor& self, const std::vector<TensorSpec>& specs) {
   std::vector<Tensor> views;
   views.reserve(specs.size());
-  for (TensorSpec& spec : specs) {
-    views.push_back(self.make_view(std::move(spec)));
+  for (const TensorSpec& spec : specs) {
+    views.push_back(self.make_view(spec));
   }
   return views;
 }

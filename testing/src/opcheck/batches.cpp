@@ -158,7 +158,7 @@ Tensor batch_of(const Tensors& examples, int64_t dim, Placement placement) {
   }
   spec.shape.insert(spec.shape.begin() + dim, batch_size);
   spec.strides.insert(spec.strides.begin() + dim, is_interleaved ? 1 : storages[0].numel());
-  return stack(storages, is_interleaved ? 1 : 0).make_view(std::move(spec));
+  return stack(storages, is_interleaved ? 1 : 0).make_view(spec);
 }
 
 std::vector<Arrangement> arrangements_of(const Trial& trial, const std::vector<bool>& written) {

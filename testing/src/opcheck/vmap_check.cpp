@@ -173,7 +173,7 @@ class VmapCheck {
       }
       TensorSpec spec = tensor.spec();
       spec.offset -= start;
-      return argument.make_view(std::move(spec));
+      return argument.make_view(spec);
     });
   }
 

@@ -357,7 +357,8 @@ class TypedOp<R(P...)>
     return result;
   }
 
-  [[gnu::always_inline]] R run(const detail::Kernel& kernel, const detail::Plain<P>&... args) const {
+  [[gnu::always_inline]] R run(const detail::Kernel& kernel,
+                               const detail::Plain<P>&... args) const {
     using Entry = R (*)(const detail::Kernel&, const Op&, const detail::Plain<P>&...);
     try {
       return reinterpret_cast<Entry>(kernel.typed_entry)(kernel, *this, args...);

@@ -64,7 +64,8 @@ struct TensorImpl final : RefCounted {
   Storage storage;
   TensorSpec spec;
 
-  /// For a floating view, the first tensor in its chain. It is all that most views need of the tape.
+  /// For a floating view, the first tensor in its chain. It is all that most views need of the
+  /// tape.
   Ref<TensorImpl> base;
   /// How often the history has changed. For a view, that of its base when its own was worked out.
   std::atomic<uint64_t> history_version{0};

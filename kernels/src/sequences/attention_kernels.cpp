@@ -1,0 +1,48 @@
+#include <strata/kernels/views.h>
+
+#include "register.h"
+#include "sequences/attention.h"
+#include "support/staging.h"
+
+namespace strata::cpu {
+namespace {
+
+/// Keys or values as the loops take them: never of a half type, and with a matrix for each one of
+/// `query`. Shared matrices are converted only once.
+Tensor attention_operand(const Tensor& x, const Tensor& query) {
+  Shape shape = query.sym_sizes();
+  std::copy(x.sym_sizes().end() - 2, x.sym_sizes().end(), shape.end() - 2);
+  const Tensor wide = is_half_precision(x.dtype()) ? staged<float>(x) : x;
+  return identical(shape, x.sym_sizes()) ? wide : expand(wide, shape);
+}
+
+void attention_cpu(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,
+                   bool is_causal, double scale, Tensor& out, Tensor& shift, Tensor& total) {
+  const auto run = [&](const Tensor& queries, const Tensor& result) {
+    attention({queries, attention_operand(key, query), attention_operand(value, query), mask,
+               is_causal, scale},
+              result, shift, total);
+  };
+  if (is_half_precision(query.dtype())) {
+    fill_staged<float>(out, [&](const Tensor& stage) { run(staged<float>(query), stage); });
+  } else {
+    run(query, out);
+  }
+}
+
+void attention_backward_cpu(const Tensor& query, const Tensor& key, const Tensor& value,
+                            const Tensor& mask, bool is_causal, double scale, const Tensor& shift,
+                            const Tensor& grad, const Tensor& baseline, Tensor& of_query,
+                            Tensor& of_key, Tensor& of_value) {
+  attention_backward({query, key, value, mask, is_causal, scale}, grad, baseline, shift, of_query,
+                     of_key, of_value);
+}
+
+}  // namespace
+
+void register_attention_kernels(Library& lib) {
+  lib.extend("strata::attention").kernel(Key::cpu, attention_cpu);
+  lib.extend("strata::attention_backward").kernel(Key::cpu, attention_backward_cpu);
+}
+
+}  // namespace strata::cpu
