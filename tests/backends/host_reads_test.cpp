@@ -106,6 +106,7 @@ TEST_P(HostReads, NanFinderNamesTheElement) {
 }
 
 TEST_P(HostReads, SchemaCheckCatchesAnUndeclaredWriteByADevicesKernel) {
+  const CleanStateScope only_this_checker;
   Library lib("scribbling");
   lib.define("copy_of(Tensor x, int element) -> Tensor")
       .kernel(device.key(), [&](const Tensor& x, int64_t element) {

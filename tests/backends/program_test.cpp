@@ -122,6 +122,7 @@ TEST(ProgramOnDevice, AModuleIsExportedWhereItIs) {
 }
 
 TEST(ProgramOnDevice, APlannedProgramIsInterpretedOnceItHasMoved) {
+  const CleanStateScope no_modes;  // Under any mode a program is interpreted.
   models::Scale module;
   ExportedProgram program = export_program(module, ones({2}));
   use_plans(program);
