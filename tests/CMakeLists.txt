@@ -19,7 +19,7 @@ function(strata_add_limited_tests name)
   endforeach()
 endfunction()
 
-set(folders ${STRATA_LAYERS} backends testing tools faults threads compatibility)
+set(folders ${STRATA_LAYERS} devices testing tools faults threads compatibility)
 if(STRATA_SANITIZE STREQUAL "thread")
   list(REMOVE_ITEM folders faults) # They replace operator new, as that sanitizer does.
 endif()

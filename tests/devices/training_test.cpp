@@ -1,5 +1,5 @@
 // Modules, optimisers and checkpoints on the test device.
-#include "backends/on_device.h"
+#include "devices/on_device.h"
 #include "scratch_folder.h"
 
 namespace strata {

@@ -1,5 +1,5 @@
 // Control flow on the test device, under each transform.
-#include "backends/on_device.h"
+#include "devices/on_device.h"
 
 namespace strata {
 namespace {

@@ -2,7 +2,7 @@
 #include <fstream>
 #include <new>
 
-#include "backends/on_device.h"
+#include "devices/on_device.h"
 #include "scratch_folder.h"
 
 namespace strata {

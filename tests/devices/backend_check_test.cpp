@@ -2,7 +2,7 @@
 #include <strata/testing/backend_check.h>
 #include <strata/testing/opcheck_suite.h>
 
-#include "backends/on_device.h"
+#include "devices/on_device.h"
 
 namespace strata {
 namespace {

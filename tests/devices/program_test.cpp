@@ -1,5 +1,5 @@
 // Exported and loaded programs on the test device.
-#include "backends/on_device.h"
+#include "devices/on_device.h"
 #include "export/models.h"
 
 namespace strata {
