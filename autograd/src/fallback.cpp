@@ -23,9 +23,12 @@ bool any_requires_grad(Arguments args) {
   return false;
 }
 
-bool is_shared(const Tensor& tensor) {
-  return tensor.defined() &&
-         (!tensor.impl().is_unique() || tensor.impl().autograd || tensor.impl().base);
+bool is_shared(const detail::TensorImpl& impl) {
+  return !impl.is_unique() || impl.autograd || impl.base;
+}
+
+[[gnu::noinline]] const Tensor& copy_handle(Tensor& tensor) {
+  return tensor = tensor.shallow_copy();
 }
 
 [[gnu::noinline]] void copy_handles(Value& result) {
@@ -36,8 +39,11 @@ bool is_shared(const Tensor& tensor) {
 /// kernel passed back or a tensor that it caches, is swapped for a handle that is the caller's
 /// alone.
 void make_private(Value& result) {
-  if (std::ranges::any_of(result.tensors(), is_shared)) [[unlikely]] {
-    copy_handles(result);
+  for (const Tensor& tensor : result.tensors()) {
+    if (tensor.defined() && is_shared(tensor.impl())) [[unlikely]] {
+      copy_handles(result);
+      return;
+    }
   }
 }
 
@@ -110,15 +116,17 @@ void note_views(Arguments args, Arguments results, bool is_tracked) {
 }
 
 /// `record_pure` for a view of a tensor that needs no gradient yet.
-[[gnu::flatten]] void record_view(const detail::Table& table, const Tensor& source, Tensor& view) {
-  if (table.has_tag(Tag::non_differentiable) || !has_gradient(view)) {
+[[gnu::flatten]] void record_view(const detail::Table& table, detail::TensorImpl& source,
+                                  Tensor& view) {
+  detail::TensorImpl* impl = view.impl_or_null();
+  if (table.has_tag(Tag::non_differentiable) || impl == nullptr || !is_floating(impl->spec.dtype)) {
     return;
   }
-  if (is_shared(view)) [[unlikely]] {
-    view = view.shallow_copy();
+  if (is_shared(*impl)) [[unlikely]] {
+    impl = &copy_handle(view).impl();
   }
-  if (view.storage() == source.storage()) {
-    note_view(view.impl(), source.impl(), detail::thread_state.grad_enabled);
+  if (impl->storage == source.storage) {
+    note_view(*impl, source, detail::thread_state.grad_enabled);
   }
 }
 

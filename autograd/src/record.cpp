@@ -16,22 +16,33 @@ namespace strata::autograd {
 Recording::Recording(const Op& op, Arguments args, Tensor overwritten)
     : overwritten_(std::move(overwritten)) {
   const detail::TableGuard guard;
-  begin(op, args, guard.load(op.record()).vjp);
+  const detail::Table& table = guard.load(op.record());
+  begin(op, table, args, table.vjp);
 }
 
-Recording::Recording(const Op& op, Arguments args, const VjpRule& rule) { begin(op, args, &rule); }
+Recording::Recording(const Op& op, Arguments args, const VjpRule& rule) {
+  const detail::TableGuard guard;
+  begin(op, guard.load(op.record()), args, &rule);
+}
 
-[[gnu::flatten]] void Recording::begin(const Op& op, Arguments args, const VjpRule* rule) {
+[[gnu::flatten]] void Recording::begin(const Op& op, const detail::Table& table, Arguments args,
+                                       const VjpRule* rule) {
   node_->record = &op.record();
+  bool needs_any = false;
   // A call that is not differentiable gets no inputs: its node is where gradients end.
-  if (!op.has_tag(Tag::non_differentiable)) {
+  if (!table.has_tag(Tag::non_differentiable)) {
     for_each_slot(op.schema().arguments, args, [&](const Tensor& tensor) {
       const Edge* const edge = find_edge(tensor);
-      node_->inputs.push_back(edge != nullptr ? *edge : Edge());
+      if (edge != nullptr) {
+        node_->inputs.emplace_back(*edge);
+        needs_any = true;
+      } else {
+        node_->inputs.emplace_back();
+      }
       needs_.push_back(edge != nullptr);
     });
   }
-  if (rule != nullptr && std::ranges::any_of(needs_, std::identity())) {
+  if (rule != nullptr && needs_any) {
     // What the rule computes now must be recorded too, or second derivatives would miss it.
     const GradScope recorded(true);
     node_->pullback = (*rule)(*this, args);
@@ -39,7 +50,7 @@ Recording::Recording(const Op& op, Arguments args, const VjpRule& rule) { begin(
   node_->take_sequence_number();
 }
 
-Edge Recording::add_output(const Tensor& value, bool is_differentiable) {
+[[gnu::flatten]] Edge Recording::add_output(const Tensor& value, bool is_differentiable) {
   const auto index = static_cast<uint32_t>(node_->outputs.size());
   node_->outputs.emplace_back(value);
   for (const auto& each : awaited_) {

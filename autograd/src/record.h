@@ -20,7 +20,7 @@ class Recording final : VjpContext {
   Edge add_output(const Tensor& value, bool is_differentiable = true);
 
  private:
-  void begin(const Op& op, Arguments args, const VjpRule* rule);
+  void begin(const Op& op, const detail::Table& table, Arguments args, const VjpRule* rule);
 
   Saved save(const Tensor& tensor) override;
   Saved save_result(size_t index) override;

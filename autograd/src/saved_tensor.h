@@ -52,11 +52,24 @@ class SavedTensor final : public detail::SavedTensor {
   Node* owner = nullptr;
 
  private:
-  [[nodiscard]] Tensor held() const {
+  [[nodiscard, gnu::flatten]] Tensor held() const {
     if (!storage_.defined()) {
       return whole_;
     }
-    return {TensorSpec(Shape(sizes_.begin(), sizes_.begin() + rank_), dtype_), storage_};
+    const auto row_major = [&] {
+      TensorSpec spec;
+      spec.dtype = dtype_;
+      for (size_t d = 0; d != rank_; ++d) {
+        spec.shape.push_back(sizes_[d]);
+        spec.strides.push_back(d + 1 < rank_ ? sizes_[1] : 1);
+      }
+      return spec;
+    };
+    // `hold` has seen it as a tensor, so it needs no checks.
+    auto impl = detail::make_ref<detail::TensorImpl>(row_major, storage_, Key::cpu);
+    impl->is_contiguous = true;
+    impl->numel = SymInt::from_word(sizes_[0].word() * sizes_[1].word());
+    return Tensor(std::move(impl));
   }
 
   /// Whether the storage, the sizes and the dtype say all that there is to say.
@@ -72,7 +85,7 @@ class SavedTensor final : public detail::SavedTensor {
   detail::ContentStamp stamp_;
   Tensor whole_;
   Storage storage_;
-  std::array<SymInt, 2> sizes_;
+  std::array<SymInt, 2> sizes_ = {1, 1};
   uint8_t rank_ = 0;
   DType dtype_ = default_dtype;
 };

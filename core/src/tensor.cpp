@@ -114,6 +114,16 @@ void record(const Measures& measures, TensorImpl& impl) {
   impl.is_contiguous = measures.is_contiguous;
 }
 
+bool is_short(const TensorSpec& spec) { return spec.shape.size() <= Shape::inline_capacity; }
+
+void assign_short(TensorSpec& to, const TensorSpec& from) {
+  to.shape.assign_short(from.shape);
+  to.strides.assign_short(from.strides);
+  to.offset = from.offset;
+  to.dtype = from.dtype;
+  to.is_number = from.is_number;
+}
+
 [[gnu::noinline, gnu::flatten]] Tensor allocate_afresh(const TensorSpec& spec, Device device) {
   const Measures measures = measure(spec);
   auto impl = make_ref<TensorImpl>([&] { return spec; },
@@ -127,10 +137,16 @@ void record(const Measures& measures, TensorImpl& impl) {
                           device);
 }
 
-[[gnu::noinline]] Tensor allocate_dense(const TensorImpl& model) {
-  const TensorSpec& spec = model.spec;
-  return Tensor::allocate(model.is_contiguous ? TensorSpec(spec.shape, spec.strides, spec.dtype)
-                                              : spec.like(spec.dtype));
+[[gnu::noinline, gnu::flatten]] Tensor allocate_afresh_like(const TensorImpl& model,
+                                                            int64_t bytes) {
+  auto impl = make_ref<TensorImpl>(model, Storage::allocate(bytes), Key::cpu);
+  impl->spec.offset = 0;
+  impl->spec.is_number = false;
+  return Tensor(std::move(impl));
+}
+
+[[gnu::noinline]] Tensor allocate_dense(const TensorSpec& spec) {
+  return Tensor::allocate(spec.like(spec.dtype));
 }
 
 [[gnu::noinline, gnu::flatten]] void destroy_in_full(TensorImpl* impl) noexcept {
@@ -182,29 +198,27 @@ void TensorImpl::operator delete(void* block, size_t bytes) noexcept {
   if (measures.is_symbolic) [[unlikely]] {
     return allocate_guarded(spec, device);
   }
-  TensorImpl* const spare = device.is_cpu() ? detail::take_spare(measures.bytes.word()) : nullptr;
+  TensorImpl* const spare =
+      device.is_cpu() && is_short(spec) ? detail::take_spare(measures.bytes.word()) : nullptr;
   if (spare == nullptr) {
     return allocate_afresh(spec, device);
   }
-  Tensor tensor(detail::Ref<TensorImpl>::adopt(spare));
   record(measures, *spare);
-  spare->spec = spec;
-  return tensor;
+  assign_short(spare->spec, spec);
+  return Tensor(detail::Ref<TensorImpl>::adopt(spare));
 }
 
 [[gnu::flatten]] Tensor Tensor::allocate_like(const Tensor& model) {
   const TensorImpl& source = model.impl();
   const int64_t bytes = source.numel.word() * element_size(source.spec.dtype);
-  const bool is_usual = source.is_contiguous && source.spec.shape.size() <= Shape::inline_capacity;
+  const bool is_usual = source.is_contiguous && is_short(source.spec);
   TensorImpl* const spare = is_usual ? detail::take_spare(bytes) : nullptr;
   if (spare == nullptr) {
-    return allocate_dense(source);
+    return source.is_contiguous ? allocate_afresh_like(source, bytes) : allocate_dense(source.spec);
   }
   record({.numel = source.numel, .bytes = {}}, *spare);
-  spare->spec.shape.assign_short(source.spec.shape);
-  spare->spec.strides.assign_short(source.spec.strides);
+  assign_short(spare->spec, source.spec);
   spare->spec.offset = 0;
-  spare->spec.dtype = source.spec.dtype;
   spare->spec.is_number = false;
   return Tensor(detail::Ref<TensorImpl>::adopt(spare));
 }

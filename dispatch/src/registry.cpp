@@ -310,6 +310,10 @@ void Registry::rebuild(Operator& op) const {
   if (op.schema.returns_views() && !table->always_decomposes()) {
     // A view is recorded even where nothing requires grad yet: a later write may change that.
     table->implied |= Key::autograd;
+    if (const Kernel* const tape = table->kernel(Key::autograd);
+        tape != nullptr && op.written == 0) {
+      table->observe_view = tape->observe_view;
+    }
   }
   if (const Kernel* const kernel = table->kernel(Key::cpu)) {
     table->cpu_signature = kernel->signature;

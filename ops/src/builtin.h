@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <string_view>
 
@@ -19,18 +20,23 @@ struct OpName {
   std::array<char, N> text{};
 };
 
-/// Out of line, so that the calls after the first save no registers for it.
-template <class R, class... Args>
-[[gnu::noinline, gnu::cold]] TypedOp<R(Args...)> find_builtin(std::string_view name) {
-  return TypedOp<R(Args...)>(get_op(name));
+template <OpName Name, class R, class... Args>
+inline constinit std::atomic<const TypedOp<R(Args...)>*> found_builtin = nullptr;
+
+/// Out of line, so that the calls after it save no registers for the lookup.
+template <OpName Name, class R, class... Args>
+[[gnu::noinline, gnu::cold]] R call_first(const Args&... args) {
+  static const TypedOp<R(Args...)> op(get_op(Name.view()));
+  found_builtin<Name, R, Args...>.store(&op, std::memory_order_release);
+  return op(args...);
 }
 
 /// Calls a built-in operator, which is looked up and checked against these types on first use. The
 /// call stays unboxed where they are the kernel's own types.
 template <OpName Name, class R = Tensor, class... Args>
 R call(const Args&... args) {
-  static const TypedOp<R(Args...)> op = find_builtin<R, Args...>(Name.view());
-  return op(args...);
+  const auto* const op = found_builtin<Name, R, Args...>.load(std::memory_order_acquire);
+  return op != nullptr ? (*op)(args...) : call_first<Name, R>(args...);
 }
 
 /// The two namespaces of the built-in operators.

@@ -351,8 +351,42 @@ void multiply_by_dots(const Part<T>& task) {
   }
 }
 
+/// The columns from `column` on that fill whole vectors of `d`. Gives the first that is left.
+template <class D, class T>
+HWY_INLINE int64_t multiply_columns(D d, const Gemm<T>& task, int64_t column) {
+  for (; column + vec::lanes<D> <= task.n; column += vec::lanes<D>) {
+    for (int64_t row = 0; row < task.m; ++row) {
+      auto sum = hn::Zero(d);
+      for (int64_t p = 0; p < task.k; ++p) {
+        sum = vec::mul_add(hn::Set(d, *task.a.at(row, p)), hn::LoadU(d, task.b.at(p, column)), sum);
+      }
+      sum = sum * hn::Set(d, task.alpha);
+      if (task.addend.data != nullptr) {
+        sum = vec::mul_add(hn::LoadU(d, task.addend.at(row, column)), hn::Set(d, task.beta), sum);
+      }
+      hn::StoreU(sum, d, task.c + (row * task.n) + column);
+    }
+  }
+  return column;
+}
+
+/// For a product so small that padding it to a tile would cost more than the arithmetic.
+template <class T>
+void multiply_untiled(const Gemm<T>& task) {
+  constexpr size_t short_vector = 16 / sizeof(T);
+  const int64_t done =
+      task.b.column_stride == 1 ? multiply_columns(hn::CappedTag<T, short_vector>(), task, 0) : 0;
+  multiply_columns(hn::CappedTag<T, 1>(), task, done);
+}
+
 template <class T>
 void multiply(const Gemm<T>& whole) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (whole.work() <= 128 && whole.k <= 8) {
+      multiply_untiled(whole);
+      return;
+    }
+  }
   const Part<T> task{whole, whole.n};
   const bool by_dots =
       std::min(task.m, task.n) == 1 && task.a.column_stride == 1 && task.b.row_stride == 1;

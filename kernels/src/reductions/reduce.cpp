@@ -343,16 +343,17 @@ bool cast_can_wait(DType from, DType to) {
 
 void reduce_by_adding(const ReductionRule& rule, const Tensor& self, const ReducedDims& dims,
                       DType element, const Tensor& out) {
-  const int64_t divisor = rule.finish == Finish::mean ? self.numel() / out.numel() : 1;
+  const int64_t count = self.impl().numel.word();
+  const int64_t divisor = rule.finish == Finish::mean ? count / out.numel() : 1;
   visit_accumulator(rule.accumulator(element), [&]<class T>(std::type_identity<T>) {
     using Reducer = TotalReducer<T>;
     const FoldLoops<T>& loops = fold_loops<T>(Combine::add);
     const auto wide_divisor = static_cast<typename Reducer::State>(divisor);
     // A single block needs no plan, which would cost more than the sum.
     if (self.dtype() == element && element == dtype_of<T> && out.dtype() == dtype_of<T> &&
-        out.numel() == 1 && self.numel() <= max_block_elements && self.is_contiguous()) {
+        out.impl().numel.word() == 1 && count <= max_block_elements && self.impl().is_contiguous) {
       const Reducer reducer{loops, out.borrowed_data<T>(), wide_divisor};
-      const Slice<T> all{self.borrowed_data<T>(), self.numel(), 1, 0};
+      const Slice<T> all{self.borrowed_data<T>(), count, 1, 0};
       auto state = reducer.start();
       reducer.add(state, loops.run(all.data, all.count), all);
       reducer.finish(state, 0);

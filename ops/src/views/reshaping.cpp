@@ -114,11 +114,14 @@ bool has_rows(const TensorSpec& self, int64_t count) {
 
 [[gnu::flatten]] TensorSpec view_spec(const TensorSpec& self, const Shape& size) {
   TensorSpec result;
-  result.shape = size;
-  result.strides = size;
+  const bool is_short = size.size() <= Shape::inline_capacity;
+  if (is_short) {
+    result.shape.assign_short(size);
+    result.strides.assign_short(size);
+  }
   result.offset = self.offset;
   result.dtype = self.dtype;
-  if (!has_rows(self, lay_out_rows(size, result.strides))) [[unlikely]] {
+  if (!is_short || !has_rows(self, lay_out_rows(size, result.strides))) [[unlikely]] {
     result = any_view_spec(self, size);
   }
   return result;

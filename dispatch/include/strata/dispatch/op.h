@@ -299,19 +299,37 @@ class TypedOp<R(P...)>
   [[gnu::noinline]] R enter(KeySet argument_keys, const detail::Plain<P>&... args) const {
     const detail::TableGuard guard;
     const detail::Table& table = guard.load(record());
-    if (!is_direct(table, detail::keys_of_call(table, argument_keys))) {
-      return enter_above(table, argument_keys, args...);
+    const KeySet keys = detail::keys_of_call(table, argument_keys);
+    if (is_direct(table, keys)) [[likely]] {
+      const detail::RestoreKeys restore;
+      detail::hide_from(Key::cpu);
+      if (record().written == 0) [[likely]] {
+        return run(*table.kernel(Key::cpu), args...);
+      }
+      return run_writing(*table.kernel(Key::cpu), args...);
     }
-    const detail::RestoreKeys restore;
-    detail::hide_from(Key::cpu);
-    if (record().written == 0) [[likely]] {
-      return run(*table.kernel(Key::cpu), args...);
+    if constexpr (std::is_same_v<R, Tensor> && detail::has_one_tensor<detail::Plain<P>...>) {
+      if (table.observe_view != nullptr && !argument_keys.has(Key::autograd) &&
+          is_direct(table, keys - Key::autograd) &&
+          !detail::thread_state.keys.modes.has(Key::autograd)) {
+        return make_view(table, args...);
+      }
     }
-    return run_writing(*table.kernel(Key::cpu), args...);
+    return enter_above(argument_keys, args...);
   }
 
-  [[gnu::noinline]] R enter_above(const detail::Table& table, KeySet argument_keys,
-                                  const detail::Plain<P>&... args) const {
+  /// A view that needs no gradient yet goes straight to its kernel, and is then given its base.
+  [[gnu::always_inline]] Tensor make_view(const detail::Table& table,
+                                          const detail::Plain<P>&... args) const {
+    const detail::RestoreKeys restore;
+    detail::hide_from(Key::cpu);
+    Tensor view = run(*table.kernel(Key::cpu), args...);
+    table.observe_view(table, detail::first_of(args...).impl(), view);
+    return view;
+  }
+
+  [[gnu::noinline]] R enter_above(KeySet argument_keys, const detail::Plain<P>&... args) const {
+    const detail::Table& table = *record().table.load();  // `enter` holds the guard.
     const KeySet keys = detail::keys_of_call(table, argument_keys);
     const Key key = keys.highest();
     const detail::Kernel* const kernel = table.kernel(key);
@@ -345,12 +363,6 @@ class TypedOp<R(P...)>
     const bool is_last = is_direct(table, keys - key);
     detail::hide_from(is_last ? Key::cpu : key);
     Tensor result = is_last ? run(*table.kernel(Key::cpu), args...) : enter(argument_keys, args...);
-    if constexpr (detail::has_one_tensor<detail::Plain<P>...>) {
-      if ((table.implied - argument_keys).has(key)) {
-        table.kernel(key)->observe_view(table, detail::first_of(args...), result);
-        return result;
-      }
-    }
     detail::thread_state.keys = outer;
     detail::hide_from(key);
     detail::observe_call(*this, table, key, detail::borrow_all(args...), result);

@@ -148,7 +148,7 @@ class Value {
   // The handle takes no reference, and `reset` never destroys it.
   Value(Borrowed /*tag*/, const Tensor& tensor) noexcept
       : tensor_(detail::Ref<detail::TensorImpl>::adopt(tensor.impl_or_null())),
-        kind_(tensor.defined() ? Kind::tensor : Kind::none),
+        kind_(tensor_.is_plain() ? Kind::tensor : Kind::none),
         borrowed_(true) {}
 
   template <class T>

@@ -24,7 +24,9 @@ struct Edge {
 struct GradientSpec {
   explicit GradientSpec(const Tensor& value) {
     if (value.defined()) {
-      shape = value.sym_sizes();
+      for (const SymInt size : value.sym_sizes()) {
+        shape.push_back(size);
+      }
       dtype = value.dtype();
       device = value.device();
     }

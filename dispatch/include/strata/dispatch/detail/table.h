@@ -49,7 +49,7 @@ class Kernel {
   void (*observe)(const Op& op, const Table& table, Arguments args,
                   std::span<Value> results) = nullptr;
   /// The same, unboxed, for one view of one tensor that does not carry the kernel's key.
-  void (*observe_view)(const Table& table, const Tensor& source, Tensor& view) = nullptr;
+  void (*observe_view)(const Table& table, TensorImpl& source, Tensor& view) = nullptr;
 
   bool falls_through = false;
 };
@@ -77,6 +77,8 @@ struct Table {
   bool is_defined = false;
   /// The CPU kernel's `signature`, so that one test finds a kernel that is there and fits.
   const void* cpu_signature = nullptr;
+  /// For a pure view, that of its Autograd kernel.
+  decltype(Kernel::observe_view) observe_view = nullptr;
 
   const ShapeRule* shape = nullptr;
   /// Set if the shape rule describes one tensor.

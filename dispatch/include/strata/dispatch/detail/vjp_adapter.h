@@ -168,7 +168,10 @@ std::unique_ptr<Pullback> make_pullback(F function) {
 
 /// The slots of one tensor argument.
 struct SlotRange {
-  [[nodiscard]] bool any(const Needs& needs) const {
+  [[nodiscard, gnu::always_inline]] bool any(const Needs& needs) const {
+    return end == first + 1 ? needs[first] : any_in_list(needs);
+  }
+  [[nodiscard]] bool any_in_list(const Needs& needs) const {
     return std::any_of(needs.begin() + first, needs.begin() + end, std::identity());
   }
 
