@@ -93,6 +93,9 @@ add_test(NAME example.fine_tune COMMAND fine_tune ${classifier}.pt2 head ${class
 add_subdirectory(fuzz)
 
 if(BUILD_SHARED_LIBS)
+  add_test(NAME exported_symbols
+           COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:strata_strata>
+                   -P ${PROJECT_SOURCE_DIR}/cmake/CheckExportedSymbols.cmake)
   add_subdirectory(plugins)
   add_dependencies(dispatch_test test_plugins)
   add_dependencies(tools_test test_plugins demo_plugin)
