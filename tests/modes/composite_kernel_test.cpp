@@ -142,6 +142,7 @@ TEST_F(CompositeKernel, ATraceHoldsItWholeAndFakesRunItsParts) {
 
 TEST_F(CompositeKernel, SchemaCheckChecksTheKernel) {
   extra.extend(op).kernel(Key::cpu, [](const Tensor& v) { return v.mul_(v).mul_(2).clone(); });
+  const ExcludeKeys suite_off(Key::schema_check);
   SchemaCheckMode checker;
   const ModeScope scope(checker);
   EXPECT_THAT([&] { (void)op(x); }, Fails<Error>("fused::twice_squared", "'x'"));
