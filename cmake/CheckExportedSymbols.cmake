@@ -5,6 +5,6 @@ execute_process(COMMAND ${NM} --dynamic --demangle --defined-only ${LIBRARY}
 if(NOT symbols MATCHES " strata::tanh\\(")
   message(FATAL_ERROR "The public function strata::tanh is not among the symbols of ${LIBRARY}")
 endif()
-if(symbols MATCHES " [A-Za-z] (strata::(autograd|cpu|planning|N_[A-Z0-9]+)::[^\n]*)")
+if(symbols MATCHES " [A-Za-z] (strata::(autograd|cpu|planning|symbolic|N_[A-Z0-9]+)::[^\n]*)")
   message(FATAL_ERROR "A private symbol is exported: ${CMAKE_MATCH_1}")
 endif()

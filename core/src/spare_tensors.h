@@ -13,7 +13,8 @@ namespace strata::detail {
 /// A spare's bytes hold the link of the free list, and after it the tensor's address.
 inline TensorImpl* tensor_of_spare(void* block) {
   TensorImpl* tensor = nullptr;
-  std::memcpy(static_cast<void*>(&tensor), static_cast<void**>(block) + 1, sizeof(void*));
+  std::memcpy(static_cast<void*>(&tensor), static_cast<std::byte*>(block) + sizeof(void*),
+              sizeof(void*));
   return tensor;
 }
 

@@ -2,6 +2,8 @@
 
 #include <strata/dispatch/mode.h>
 
+#include <optional>
+
 #include "mode_stack.h"
 #include "schema_syntax.h"
 
@@ -23,87 +25,125 @@ enum class Verdict : uint8_t {
   open,
 };
 
-/// An in-place or `out` form takes the rules of its functional form.
-const Table& rules_of(const Table& table) {
-  return table.functional != nullptr ? detail::TableGuard().load(*table.functional) : table;
-}
-
 bool has_derivative(const Table& table) { return table.vjp != nullptr || table.jvp != nullptr; }
 
 bool has_rule(const Table& table) { return has_derivative(table) || table.batch != nullptr; }
 
-Verdict ask_transform(Key level, const Op& op, const Table& table) {
-  const Table& rules = rules_of(table);
-  const auto whole_if = [](bool has_rule) { return has_rule ? Verdict::whole : Verdict::parts; };
-  switch (level) {
-    case Key::grad: return whole_if(rules.vjp != nullptr);
-    case Key::jvp: return whole_if(has_derivative(rules));
-    // vmap's loop is slow, but the parts would lose a derivative that was written for the whole.
-    case Key::vmap: return whole_if(has_rule(rules));
-    default: {
-      const bool may_alias = op.schema().is_mutating() || op.schema().returns_views() ||
-                             table.has_tag(Tag::hides_view);
-      return may_alias && !has_rule(rules) ? Verdict::parts : Verdict::open;
-    }
+/// Asks the handlers of one call, from the highest down, until one has a verdict.
+class CompositeCall {
+ public:
+  CompositeCall(const Op& op, const Table& table, Arguments args)
+      : op_(op),
+        table_(table),
+        // An in-place or `out` form takes the rules of its functional form.
+        rules_(table.functional != nullptr ? detail::TableGuard().load(*table.functional) : table),
+        args_(args) {
+    for_each_tensor(args, [&](const Tensor& tensor) { argument_keys_ |= tensor.keys(); });
   }
-}
 
-/// Asks the modes on the stack of `key`, innermost first.
-Verdict ask_modes(Key key, const Op& op, const Table& table, KeySet argument_keys) {
-  for (const ModeFrame* frame = detail::visible_frame(key); frame != nullptr;
-       frame = frame->outer) {
-    const Key own = frame->mode->key();
-    Verdict verdict = Verdict::open;
-    if (own < Key::composite && table.own.has(own) && table.kernel(own)->serves(frame->mode)) {
-      verdict = Verdict::whole;
-    } else if (!transform_keys.has(own)) {
-      verdict = frame->mode->needs_parts(op) ? Verdict::parts : Verdict::open;
-    } else if (!(argument_keys & transform_keys).empty()) {
-      verdict = ask_transform(own, op, table);
+  [[nodiscard]] bool stays_whole() {
+    const Key backend = detail::device_of_call(args_).key();
+    const bool has_kernel = table_.kernel(backend) != table_.decomposition;
+    const KeySet keys = detail::keys_of_call(table_, argument_keys_ | backend);
+    const KeySet handlers = keys - backend_keys - Key::composite;
+    if (!has_kernel && !has_rule(rules_) && (table_.own & (handlers | Key::fake)).empty()) {
+      return false;
     }
-    if (verdict != Verdict::open) {
+    for (const Key key : handlers) {
+      if (const Verdict verdict = ask(key); verdict != Verdict::open) {
+        return verdict == Verdict::whole;
+      }
+    }
+    if (handlers.empty() && keys.has(Key::fake)) {
+      return table_.own.has(Key::fake) || (has_kernel && table_.shape != nullptr);
+    }
+    // A graph holds a call whole if it has a rule, which a later transform of the graph may want.
+    return has_kernel || (!handlers.empty() && has_rule(rules_));
+  }
+
+ private:
+  Verdict ask(Key key) {
+    if (key > Key::composite && has_derivative(rules_)) {
+      return Verdict::open;  // The parts would reach the tape without the rule.
+    }
+    if (const ModeFrame* frame = detail::visible_frame(key)) {
+      Verdict verdict = Verdict::open;
+      for (; frame != nullptr && verdict == Verdict::open; frame = frame->outer) {
+        verdict = ask(*frame->mode);
+      }
       return verdict;
     }
+    if (key > Key::composite) {
+      return Verdict::open;
+    }
+    if (table_.own.has(key)) {
+      return table_.kernel(key)->serves(nullptr) ? Verdict::whole : Verdict::open;
+    }
+    const detail::Kernel* const fallback = table_.kernel(key);
+    if (fallback != nullptr && !fallback->looks_into(args_)) {
+      return Verdict::open;
+    }
+    return key == Key::autograd && rules_.vjp != nullptr ? Verdict::whole : Verdict::parts;
   }
-  return Verdict::open;
-}
 
-Verdict ask(Key key, const Op& op, const Table& table, Arguments args, KeySet argument_keys) {
-  if (detail::visible_frame(key) != nullptr) {
-    return ask_modes(key, op, table, argument_keys);
-  }
-  if (key >= Key::composite) {
-    return Verdict::open;
-  }
-  if (table.own.has(key)) {
-    return table.kernel(key)->serves(nullptr) ? Verdict::whole : Verdict::open;
-  }
-  const detail::Kernel* const fallback = table.kernel(key);
-  if (fallback != nullptr && !fallback->looks_into(args)) {
-    return Verdict::open;
-  }
-  return key == Key::autograd && rules_of(table).vjp != nullptr ? Verdict::whole : Verdict::parts;
-}
-
-bool stays_whole(const Op& op, const Table& table, Arguments args) {
-  KeySet argument_keys;
-  for_each_tensor(args, [&](const Tensor& tensor) { argument_keys |= tensor.keys(); });
-  const Key backend = detail::device_of_call(args).key();
-  const KeySet keys = detail::keys_of_call(table, argument_keys | backend);
-  const KeySet handlers = keys - backend_keys - Key::composite;
-  for (const Key key : handlers) {
-    if (const Verdict verdict = ask(key, op, table, args, argument_keys);
-        verdict != Verdict::open) {
-      return verdict == Verdict::whole;
+  Verdict ask(Mode& mode) {
+    const Key key = mode.key();
+    if (key < Key::composite && table_.own.has(key) && table_.kernel(key)->serves(&mode)) {
+      return Verdict::whole;
+    }
+    if (mode.needs_parts(op_)) {
+      return Verdict::parts;
+    }
+    if (transform_keys.has(key) && (argument_keys_ & transform_keys).empty()) {
+      return key == Key::functionalize ? ask_recorder() : Verdict::open;
+    }
+    const auto whole_if = [](bool has_rule) { return has_rule ? Verdict::whole : Verdict::parts; };
+    switch (key) {
+      case Key::grad: return whole_if(rules_.vjp != nullptr);
+      case Key::jvp: return whole_if(rules_.jvp != nullptr);
+      case Key::vmap:
+        // Its loop is slow, but the parts would lose a derivative that was written for the whole.
+        return whole_if(rules_.batch != nullptr ||
+                        (has_derivative(rules_) && ask_recorder() == Verdict::open));
+      case Key::functionalize:
+        return op_.schema().is_mutating() && table_.functional == nullptr ? Verdict::parts
+                                                                          : ask_recorder();
+      case Key::proxy: return ask_recorder();
+      case Key::schema_check: return hides_effects() ? Verdict::parts : Verdict::open;
+      default: return Verdict::open;
     }
   }
-  const bool has_kernel = table.kernel(backend) != table.decomposition;
-  if (handlers.empty() && keys.has(Key::fake)) {
-    return table.own.has(Key::fake) || (has_kernel && table.shape != nullptr);
+
+  /// For a handler that knows a call only by its schema and its tags.
+  Verdict ask_recorder() {
+    if (!hides_effects()) {
+      return Verdict::open;
+    }
+    if (has_derivative(table_)) {
+      throw DispatchError(
+          "it has a rule for its derivative, so a trace or a transform must take it whole; but its "
+          "decomposition returns a view, writes to an argument, draws random numbers or reads "
+          "data, which the schema and the tags of a whole call would not show. Give the rule to "
+          "one of its parts");
+    }
+    return Verdict::parts;
   }
-  // A graph holds a call whole if it has a rule, which a later transform of the graph may want.
-  return has_kernel || (!handlers.empty() && has_rule(rules_of(table)));
-}
+
+  bool hides_effects() {
+    if (!hides_effects_) {
+      hides_effects_ = op_.schema().returns_views() ||
+                       table_.kernel(Key::fake)->finds_hidden_effects(op_, args_);
+    }
+    return *hides_effects_;
+  }
+
+  const Op& op_;
+  const Table& table_;
+  const Table& rules_;
+  Arguments args_;
+  KeySet argument_keys_;
+  std::optional<bool> hides_effects_;
+};
 
 class CompositeChooser final : public detail::Kernel {
  public:
@@ -113,8 +153,9 @@ class CompositeChooser final : public detail::Kernel {
     if (table.decomposition == nullptr) {  // Its Library has gone since the call began.
       return op.call(args);
     }
-    return stays_whole(op, table, args) ? op.redispatch(Key::composite, args)
-                                        : table.decomposition->call(op, args, nullptr);
+    return CompositeCall(op, table, args).stays_whole()
+               ? op.redispatch(Key::composite, args)
+               : table.decomposition->call(op, args, nullptr);
   }
 };
 

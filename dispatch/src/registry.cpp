@@ -307,11 +307,14 @@ void Registry::rebuild(Operator& op) const {
   if (decomposition_in(op.entries) != nullptr) {
     place_decomposition(*table);
   }
-  if (op.schema.returns_views() && !table->always_decomposes()) {
+  // A composite's kernel may return a view as its decomposition does, without a word in the schema.
+  const bool may_return_view =
+      op.schema.returns_views() || (table->decomposition != nullptr && op.written == 0);
+  if (may_return_view && !table->always_decomposes()) {
     // A view is recorded even where nothing requires grad yet: a later write may change that.
     table->implied |= Key::autograd;
     if (const Kernel* const tape = table->kernel(Key::autograd);
-        tape != nullptr && op.written == 0) {
+        tape != nullptr && op.written == 0 && table->decomposition == nullptr) {
       table->observe_view = tape->observe_view;
     }
   }

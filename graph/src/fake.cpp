@@ -109,9 +109,17 @@ ResultSpecs describe_results(ShapeContext& context, Arguments args) {
   return ResultSpecs(declared.size());
 }
 
-Values call_without_mode(const Op& op, Arguments args) {
-  return FakeMode(detail::shape_env_of_fakes(args)).handle(op, args);
-}
+/// For fakes that meet no `FakeMode`.
+class FakeFallback final : public detail::Kernel {
+ public:
+  Values call(const Op& op, Arguments args, Mode* /*mode*/) const override {
+    return FakeMode(detail::shape_env_of_fakes(args)).handle(op, args);
+  }
+
+  [[nodiscard]] bool finds_hidden_effects(const Op& op, Arguments args) const override {
+    return detail::decomposition_hides_effects(op, args);
+  }
+};
 
 }  // namespace
 
@@ -204,6 +212,8 @@ Tensor FakeMode::convert(const Tensor& real) {
   return fake;
 }
 
-void detail::register_fake(Library& lib) { lib.fallback(Key::fake, call_without_mode); }
+void detail::register_fake(Library& lib) {
+  lib.add_fallback(Key::fake, std::make_shared<FakeFallback>());
+}
 
 }  // namespace strata

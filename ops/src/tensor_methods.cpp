@@ -32,6 +32,9 @@ Tensor Tensor::slice(int64_t dim, std::optional<SymInt> start, std::optional<Sym
 Tensor Tensor::narrow(int64_t dim, SymInt start, SymInt length) const {
   return strata::narrow(*this, dim, start, length);
 }
+std::vector<Tensor> Tensor::split(std::initializer_list<SymInt> sizes, int64_t dim) const {
+  return strata::split(*this, sizes, dim);
+}
 std::vector<Tensor> Tensor::split(SymInt split_size, int64_t dim) const {
   return strata::split(*this, split_size, dim);
 }
@@ -43,13 +46,13 @@ Tensor Tensor::to(DType dtype) const { return strata::to(*this, dtype); }
 Tensor Tensor::to(Device device) const { return strata::to(*this, device); }
 
 Tensor Tensor::sum() const { return strata::sum(*this); }
-Tensor Tensor::sum(const Dims& dim, bool keepdim) const { return strata::sum(*this, dim, keepdim); }
-Tensor Tensor::sum(int64_t dim, bool keepdim) const { return sum(Dims{dim}, keepdim); }
+Tensor Tensor::sum(const DimList& dim, bool keepdim) const {
+  return strata::sum(*this, dim, keepdim);
+}
 Tensor Tensor::mean() const { return strata::mean(*this); }
-Tensor Tensor::mean(const Dims& dim, bool keepdim) const {
+Tensor Tensor::mean(const DimList& dim, bool keepdim) const {
   return strata::mean(*this, dim, keepdim);
 }
-Tensor Tensor::mean(int64_t dim, bool keepdim) const { return mean(Dims{dim}, keepdim); }
 Tensor Tensor::argmax(std::optional<int64_t> dim, bool keepdim) const {
   return strata::argmax(*this, dim, keepdim);
 }

@@ -90,7 +90,7 @@ TEST(Pointwise, MatchesAPlainLoopInOddLayouts) {
 }
 
 RC_GTEST_PROP(Pointwise, MatchesAPlainLoopInAnyOrderOfDimensions, ()) {
-  const auto any = [](auto generator) { return *rc::gen::resize(100, generator); };
+  const auto any = [](const auto& generator) { return *rc::gen::resize(100, generator); };
   const Shape shape = {any(rc::gen::element(1, 2, 3)), any(rc::gen::element(1, 5, 37)),
                        any(rc::gen::element(1, 3, 40)), any(rc::gen::element(1, 2, 33))};
   const auto draw = [&](DType dtype, bool may_broadcast) {

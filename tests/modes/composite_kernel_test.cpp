@@ -24,6 +24,11 @@ class CompositeKernel : public ::testing::Test {
     extra.extend(op).vjp([](const Tensor& grad) { return grad * 100; });
   }
 
+  void pass_through(std::string_view name) {
+    extra.extend(name).kernel(
+        Key::cpu, [](const Op& whole, Arguments args) { return whole.decompose(args); });
+  }
+
   Tensor gradient_on_tape() {
     const Tensor leaf = x.clone().requires_grad_();
     op(leaf).sum().backward();
@@ -149,13 +154,73 @@ TEST_F(CompositeKernel, SchemaCheckChecksTheKernel) {
 }
 
 TEST_F(CompositeKernel, TheFlopCounterStillCountsItsParts) {
-  extra.extend("aten::linear").kernel(Key::cpu, [](const Op& whole, Arguments args) {
-    return whole.decompose(args);
-  });
+  pass_through("aten::linear");
   FlopCounter counter;
   const ModeScope scope(counter);
   (void)linear(ones({2, 3}), ones({4, 3}));
   EXPECT_EQ(counter.total(), 2 * 2 * 3 * 4);
+}
+
+TEST_F(CompositeKernel, AVjpRuleLeavesForwardModeThePartsAndSurvivesAutocast) {
+  add_rule();
+  EXPECT_THAT(jvp(f, x, ones({2})).second, HasValues({4.0, 8.0}));
+  Autocast autocast;
+  const ModeScope scope(autocast);
+  EXPECT_THAT(gradient_on_tape(), HasValues({100.0, 100.0}));
+}
+
+TEST_F(CompositeKernel, AResultThatIsAViewStaysOne) {
+  pass_through("aten::dropout");
+  pass_through("aten::einsum");
+  pass_through("aten::reshape");
+  const auto doubled = [](const Tensor& v) {
+    const Tensor y = v.clone();
+    dropout(y, 0.5, false).mul_(2);
+    einsum("i->i", {y}).mul_(2);
+    reshape(y, {1, 2}).mul_(2);
+    return y;
+  };
+  SchemaCheckMode checker;
+  const ModeScope scope(checker);
+  EXPECT_THAT(functionalize(doubled)(x), HasValues({8.0, 16.0}));
+  EXPECT_THAT(trace(functionalize(doubled), x)(x), HasValues({8.0, 16.0}));
+  EXPECT_THAT(grad([&](const Tensor& v) { return doubled(v).sum(); })(x), HasValues({8.0, 8.0}));
+  EXPECT_THAT(reshape(ones({2, 2}).t(), {4}), HasValues({1.0, 1.0, 1.0, 1.0}));
+}
+
+TEST_F(CompositeKernel, TheTapeFollowsAViewThatTheKernelReturned) {
+  pass_through("aten::einsum");
+  const Tensor base = zeros({2, 1});
+  einsum("ij->ji", {base}).copy_(x.requires_grad_() * 3);
+  base.sum().backward();
+  EXPECT_THAT(x.grad(), HasValues({3.0, 3.0}));
+}
+
+TEST_F(CompositeKernel, AWriteThatTheSchemaHidesSurvivesInAGraph) {
+  pass_through("aten::batch_norm");
+  const auto running_mean = [](const Tensor& v) {
+    const Tensor mean = zeros({1});
+    (void)batch_norm(v.view({2, 1}), {}, {}, mean, ones({1}), true, 0.5, 1e-5);
+    return mean;
+  };
+  auto graph = trace(running_mean, x);
+  eliminate_dead_code(graph);
+  EXPECT_THAT(graph(x), HasValues({0.75}));
+}
+
+TEST_F(CompositeKernel, DrawsThatNoTagDeclaresAreNotMerged) {
+  const auto noise =
+      lib.define<Tensor(const Tensor&)>("noise(Tensor x) -> Tensor").composite([](const Tensor& v) {
+        return v * rand_like(v);
+      });
+  pass_through("fused::noise");
+  const auto difference = [&](const Tensor& v) { return noise(v) - noise(v); };
+  auto graph = trace(difference, x);
+  eliminate_common_subexpressions(graph);
+  EXPECT_NE(graph(x).abs().sum().item<float>(), 0);
+
+  extra.extend(noise).vjp([](const Tensor& grad) { return grad; });
+  EXPECT_THAT([&] { (void)trace(difference, x); }, Fails<DispatchError>("fused::noise", "whole"));
 }
 
 TEST_F(CompositeKernel, AWrapperKeyWithOnlyAFallbackGetsTheParts) {

@@ -25,8 +25,8 @@ Tensor counting_matrix() { return arange(12.0).view({3, 4}); }
 
 TEST(ToEigen, ReadsAnyStridesInEitherOrder) {
   const Tensor x = counting_matrix();
-  for (const Tensor& view : {x, x.t(), x.slice(1, 1, 4, 2), x[1].expand({2, 4}),
-                             x.narrow(1, 2, 1).expand({3, 2}), x.narrow(0, 0, 0)}) {
+  for (const Tensor& view :
+       {x, x.t(), x.slice(1, 1, 4, 2), as_strided(x, {3, 2}, {1, 1}), x.narrow(0, 0, 0)}) {
     const auto by_columns = to_eigen<const Eigen::MatrixXf>(view);
     const auto by_rows = to_eigen<const RowMajorXf>(view);
     ASSERT_EQ(by_columns.rows(), view.size(0));
@@ -80,8 +80,10 @@ TEST(ToEigen, SaysWhatDoesNotFit) {
               ThrowsMessage<ShapeError>(HasSubstr("[3, 4], but an Eigen vector has one")));
   EXPECT_THAT([&] { (void)to_eigen<const Eigen::Matrix3f>(x); },
               ThrowsMessage<ShapeError>(HasSubstr("has size 3 along dim 1")));
-  EXPECT_THAT([&] { (void)to_eigen<Eigen::MatrixXf>(x[0].expand({2, 4})); },
+  EXPECT_THAT([&] { (void)to_eigen<Eigen::MatrixXf>(as_strided(x, {3, 2}, {1, 1})); },
               ThrowsMessage<ShapeError>(HasSubstr("map it as a const type")));
+  EXPECT_THAT([&] { (void)to_eigen<const Eigen::MatrixXf>(x[0].expand({2, 4})); },
+              ThrowsMessage<ShapeError>(HasSubstr("is expanded")));
 
   const Tensor no_data(x.spec(), Storage::placeholder(48));
   EXPECT_THROW((void)to_eigen<const Eigen::MatrixXf>(no_data), DataAccessError);

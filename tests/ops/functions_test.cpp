@@ -20,7 +20,7 @@ Tensor two_by_two() { return tensor({{1.0, -2.0}, {2.0, 4.0}}); }
 
 TEST(Functions, TraceTakesAMatrixOrAFunction) {
   Tensor matrix = two_by_two();
-  const Tensor fixed = matrix;
+  const Tensor fixed = two_by_two();
   EXPECT_THAT(trace(matrix), IsClose(tensor(5.0)));
   EXPECT_THAT(trace(fixed), IsClose(tensor(5.0)));
   EXPECT_THAT(trace(matrix * 2), IsClose(tensor(10.0)));
@@ -38,6 +38,30 @@ TEST(Functions, NoDimensionsStandForAll) {
   EXPECT_THAT(all_out(empty({}, DType::boolean), x), IsClose(tensor(false)));
   EXPECT_THAT(norm(two_by_two()), IsClose(tensor(5.0)));
   EXPECT_THAT(linalg_norm(two_by_two()), IsClose(tensor(5.0)));
+}
+
+template <class... Args>
+concept Sortable = requires(Tensor x, Args... args) { sort(x, args...); } ||
+                   requires(Tensor x, Args... args) { argsort(x, args...); } ||
+                   requires(Tensor x, Args... args) { x.sort(args...); };
+template <class T>
+concept NamesADim = requires(Tensor x, T dim) { max(x, dim); } || requires(Tensor x, T dim) {
+  x.min(dim);
+} || requires(Tensor x, T dim) { x.sum(dim); };
+template <class T>
+concept KeepsDim = requires(Tensor x, T keepdim) { quantile(x, 0.5, 1, keepdim); };
+
+static_assert(Sortable<int, bool> && !Sortable<bool, int>);
+static_assert(NamesADim<int> && !NamesADim<double>);
+static_assert(KeepsDim<bool> && !KeepsDim<const char*>);
+
+TEST(Functions, BracesAreAListAndNeverOneNumber) {
+  const Tensor x = tensor({{1.0, 2.0, 4.0}, {3.0, 7.0, 4.0}});
+  EXPECT_THAT(x.sum({}), IsClose(tensor(21.0)));
+  EXPECT_THAT(x.mean({}), IsClose(tensor(3.5)));
+  EXPECT_THAT(x.sum(std::vector<int64_t>{1}), IsClose(tensor({7.0, 14.0})));
+  EXPECT_THAT(x.split({2, 1}, 1), SizeIs(2));
+  EXPECT_THROW((void)x.split({1}), ShapeError);
 }
 
 TEST(Functions, ANormsOrderIsANumberOrAName) {

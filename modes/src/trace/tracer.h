@@ -20,10 +20,6 @@ class Tracer final : public Mode {
   Tracer(Graph graph, const Decompositions& decompositions);
 
   Values handle(const Op& op, Arguments args) override;
-  /// A node must show which of its results are views.
-  [[nodiscard]] bool needs_parts(const Op& composite) const override {
-    return composite.has_tag(Tag::hides_view) || composite.schema().returns_views();
-  }
 
   /// If set, gives the stand-in for each tensor from outside, which otherwise becomes a constant.
   std::function<Tensor(const Tensor&)> lift;

@@ -119,12 +119,12 @@ TensorSpec bag_argmax_spec(const TensorSpec& weight, const TensorSpec& indices,
 
 TensorSpec bag_sum_spec(const TensorSpec& weight, const TensorSpec& indices, const TensorSpec& bags,
                         SymInt num_bags, const std::optional<TensorSpec>& factors) {
-  const Shape shape = bag_argmax_spec(weight, indices, bags, num_bags).shape;
+  const TensorSpec bagged = bag_argmax_spec(weight, indices, bags, num_bags);
   if (factors) {
     require_same_dtype({"weight", weight}, {"per_sample_weights", *factors});
     require_shape({"per_sample_weights", *factors}, indices.shape);
   }
-  return {shape, weight.dtype};
+  return {bagged.shape, weight.dtype};
 }
 
 Tensor bag_sum(const Tensor& weight, const Tensor& indices, const Tensor& bags, SymInt num_bags,

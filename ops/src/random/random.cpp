@@ -118,7 +118,7 @@ TensorSpec integer_draw_spec(const NamedArguments& call) {
     throw ValueError("argument 'dtype' is {}, which cannot hold every integer from {} to {}", dtype,
                      low, high - 1);
   }
-  return TensorSpec(call.get<Shape>("size"), dtype);
+  return {call.get<Shape>("size"), dtype};
 }
 
 TensorSpec permutation_draw_spec(const NamedArguments& call) {
@@ -134,7 +134,7 @@ TensorSpec permutation_draw_spec(const NamedArguments& call) {
   if (!counts_to(sym_max(n - 1, 0), dtype)) {
     throw ValueError("argument 'dtype' is {}, which cannot hold every integer below {}", dtype, n);
   }
-  return TensorSpec(size, dtype);
+  return {size, dtype};
 }
 
 BatchResult draw_batch(const BatchCall& call) {

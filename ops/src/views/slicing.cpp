@@ -265,6 +265,9 @@ Tensor narrow(const Tensor& self, int64_t dim, SymInt start, SymInt length) {
   return call<"aten::narrow">(self, dim, start, length);
 }
 
+std::vector<Tensor> split(const Tensor& self, std::initializer_list<SymInt> sizes, int64_t dim) {
+  return split_with_sizes(self, sizes, dim);
+}
 std::vector<Tensor> split(const Tensor& self, SymInt split_size, int64_t dim) {
   return call<"aten::split.Tensor", std::vector<Tensor>>(self, split_size, dim);
 }

@@ -98,7 +98,9 @@ std::vector<BackendReport::Demand> BackendReport::most_wanted() const {
   for (const auto& [primitive, count] : counts) {
     demands.push_back({primitive, count});
   }
-  std::ranges::stable_sort(demands, std::greater(), &Demand::operators);
+  std::ranges::sort(demands, [](const Demand& a, const Demand& b) {
+    return a.operators != b.operators ? a.operators > b.operators : a.primitive < b.primitive;
+  });
   return demands;
 }
 

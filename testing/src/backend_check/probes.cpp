@@ -26,8 +26,9 @@ bool keeps_to_dtypes(Arguments args, const DTypes& dtypes) {
 /// if it can be.
 DTypes dtypes_to_try(DTypes dtypes, const DTypes& allowed) {
   std::erase_if(dtypes, [&](DType dtype) { return !is_among(dtype, allowed); });
-  std::ranges::stable_sort(dtypes, std::greater(), [](DType dtype) {
-    return std::tuple(dtype == DType::float32, is_floating(dtype), element_size(dtype));
+  std::ranges::sort(dtypes, std::greater(), [](DType dtype) {
+    return std::tuple(dtype == DType::float32, is_floating(dtype), element_size(dtype),
+                      -static_cast<int>(dtype));
   });
   return dtypes;
 }

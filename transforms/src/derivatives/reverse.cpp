@@ -106,7 +106,7 @@ class GradLevel final : public DerivativeLevel {
   }
 
   Values record(const Op& op, Arguments args, Arguments values, const Values& results,
-                const VjpRule* rule) {
+                const VjpRule* rule) const {
     const auto node = make_ref<autograd::Node>();
     node->record = &op.record();
     Needs needs;

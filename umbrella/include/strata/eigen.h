@@ -58,6 +58,14 @@ void check_mappable(const Tensor& self) {
   if constexpr (!is_vector) {
     require_size(1, Dense::ColsAtCompileTime);
   }
+  for (int64_t dim = 0; dim < self.dim(); ++dim) {
+    if (self.stride(dim) == 0 && self.size(dim) > 1 && self.numel() > 0) {
+      throw ShapeError(
+          "to_eigen: argument 'self' is {}, which is expanded, and Eigen's Ref takes a stride of 0 "
+          "for a dense one; call contiguous()",
+          self.spec());
+    }
+  }
   if (!std::is_const_v<Dense> && self.spec().may_self_overlap()) {
     throw ShapeError(
         "to_eigen: argument 'self' is {}, whose elements may share an address, so it cannot be "
@@ -121,9 +129,10 @@ class EigenMap : public Eigen::Map<Dense, Eigen::Unaligned, detail::EigenStride>
   Storage storage_;
 };
 
-/// The elements of `self`, of any strides, as the Eigen type `Dense`: a tensor of rank 1 for a
-/// vector type, and otherwise of rank 2. The map stays valid until `resize_` grows the storage.
-/// Blocks and expressions of it own nothing, so they must not outlive both it and the tensor.
+/// The elements of `self`, which may be any view but an expanded one, as the Eigen type `Dense`: a
+/// tensor of rank 1 for a vector type, and otherwise of rank 2. The map stays valid until `resize_`
+/// grows the storage. Blocks and expressions of it own nothing, so they must not outlive both it
+/// and the tensor.
 ///
 /// Make `Dense` const if you only read: a map that can write leaves the storage exposed, as
 /// `data<T>()` does. Throws TypeError for another dtype, ShapeError for another rank or fixed size,

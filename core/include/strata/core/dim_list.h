@@ -20,6 +20,10 @@ struct DimList {
   DimList(T dim) : dims{static_cast<int64_t>(dim)} {}
   DimList(std::initializer_list<int64_t> list) : dims(list) {}
   DimList(Dims list) : dims(std::move(list)) {}
+  template <class Range>
+    requires(std::is_class_v<Range> && !std::same_as<Range, Dims> &&
+             std::convertible_to<const Range&, Dims>)
+  DimList(const Range& list) : dims(list) {}
   // NOLINTEND(google-explicit-constructor)
 
   Dims dims;

@@ -11,13 +11,13 @@
 #include <string_view>
 #include <vector>
 
+namespace strata::symbolic {
+class Env;
+}
+
 #pragma GCC visibility push(default)
 
 namespace strata {
-
-namespace symbolic {
-class Env;
-}
 
 /// The integers from `min` to `max`, inclusive. An end at the limit of int64 is no bound at all.
 /// The default suits a size.

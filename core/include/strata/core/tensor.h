@@ -195,6 +195,8 @@ class Tensor {
                              std::optional<SymInt> end = std::nullopt, SymInt step = 1) const;
   [[nodiscard]] Tensor narrow(int64_t dim, SymInt start, SymInt length) const;
   [[nodiscard]] std::vector<Tensor> split(SymInt split_size, int64_t dim = 0) const;
+  [[nodiscard]] std::vector<Tensor> split(std::initializer_list<SymInt> sizes,
+                                          int64_t dim = 0) const;
   [[nodiscard]] Tensor detach() const;
 
   [[nodiscard]] Tensor clone(MemoryFormat format = MemoryFormat::preserve) const;
@@ -209,11 +211,9 @@ class Tensor {
   [[nodiscard]] bool is_pinned() const;
 
   [[nodiscard]] Tensor sum() const;
-  [[nodiscard]] Tensor sum(const Dims& dim, bool keepdim = false) const;
-  [[nodiscard]] Tensor sum(int64_t dim, bool keepdim = false) const;
+  [[nodiscard]] Tensor sum(const DimList& dim, bool keepdim = false) const;
   [[nodiscard]] Tensor mean() const;
-  [[nodiscard]] Tensor mean(const Dims& dim, bool keepdim = false) const;
-  [[nodiscard]] Tensor mean(int64_t dim, bool keepdim = false) const;
+  [[nodiscard]] Tensor mean(const DimList& dim, bool keepdim = false) const;
   [[nodiscard]] Tensor argmax(std::optional<int64_t> dim = std::nullopt,
                               bool keepdim = false) const;
 
@@ -315,9 +315,11 @@ class Tensor {
   [[nodiscard]] Tensor max(const Tensor& other) const;
   [[nodiscard]] Tensor max() const;
   [[nodiscard]] std::tuple<Tensor, Tensor> max(int64_t dim, bool keepdim = false) const;
+  void max(std::floating_point auto bound) const = delete;  // It is no dim. Use clamp.
   [[nodiscard]] Tensor min(const Tensor& other) const;
   [[nodiscard]] Tensor min() const;
   [[nodiscard]] std::tuple<Tensor, Tensor> min(int64_t dim, bool keepdim = false) const;
+  void min(std::floating_point auto bound) const = delete;  // It is no dim. Use clamp.
   [[nodiscard]] Tensor amax(const DimList& dim = {}, bool keepdim = false) const;
   [[nodiscard]] Tensor amin(const DimList& dim = {}, bool keepdim = false) const;
   [[nodiscard]] Tensor argmin(std::optional<int64_t> dim = std::nullopt,
@@ -330,6 +332,9 @@ class Tensor {
   [[nodiscard]] Tensor log_softmax(int64_t dim, std::optional<DType> dtype = std::nullopt) const;
   [[nodiscard]] std::tuple<Tensor, Tensor> sort(int64_t dim = -1, bool descending = false) const;
   [[nodiscard]] Tensor argsort(int64_t dim = -1, bool descending = false) const;
+  // Every sort is stable, and a leading `true` is no dim.
+  void sort(std::same_as<bool> auto stable, auto... rest) const = delete;
+  void argsort(std::same_as<bool> auto stable, auto... rest) const = delete;
   [[nodiscard]] std::tuple<Tensor, Tensor> topk(SymInt k, int64_t dim = -1,
                                                 bool largest = true) const;
 

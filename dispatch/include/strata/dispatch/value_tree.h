@@ -116,7 +116,7 @@ class ValueTree {
   }
 
   /// All of them in order, None included.
-  [[nodiscard]] Values leaves() const { return Values(own_leaves()); }
+  [[nodiscard]] Values leaves() const { return {own_leaves().begin(), own_leaves().end()}; }
 
   /// One for each leaf: "[0]['mask']".
   [[nodiscard]] std::vector<std::string> paths() const { return structure().paths(); }

@@ -53,6 +53,9 @@ namespace detail {
 
 /// Pieces of `split_size`, of which the last may be shorter.
 [[nodiscard]] std::vector<Tensor> split(const Tensor& self, SymInt split_size, int64_t dim = 0);
+/// Pieces of these sizes.
+[[nodiscard]] std::vector<Tensor> split(const Tensor& self, std::initializer_list<SymInt> sizes,
+                                        int64_t dim = 0);
 [[nodiscard]] std::vector<Tensor> split_with_sizes(const Tensor& self, const Shape& split_sizes,
                                                    int64_t dim = 0);
 [[nodiscard]] std::vector<Tensor> unbind(const Tensor& self, int64_t dim = 0);

@@ -60,6 +60,9 @@ namespace strata {
 /// the gradient.
 [[nodiscard]] std::tuple<Tensor, Tensor> max(const Tensor& self, int64_t dim, bool keepdim = false);
 [[nodiscard]] std::tuple<Tensor, Tensor> min(const Tensor& self, int64_t dim, bool keepdim = false);
+// A bound is no dim. Use clamp.
+void max(const Tensor& self, std::floating_point auto bound) = delete;
+void min(const Tensor& self, std::floating_point auto bound) = delete;
 
 /// The index of the first extreme or NaN. With no `dim`, it counts all elements in row-major order.
 [[nodiscard]] Tensor argmax(const Tensor& self, std::optional<int64_t> dim = std::nullopt,

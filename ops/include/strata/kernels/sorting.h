@@ -23,6 +23,10 @@ namespace strata {
 /// The positions alone.
 [[nodiscard]] Tensor argsort(const Tensor& self, int64_t dim = -1, bool descending = false);
 
+// Every sort is stable, and a leading `true` is no dim.
+void sort(const Tensor& self, std::same_as<bool> auto stable, auto... rest) = delete;
+void argsort(const Tensor& self, std::same_as<bool> auto stable, auto... rest) = delete;
+
 /// The values alone, along dimension 0.
 [[nodiscard]] Tensor msort(const Tensor& self);
 
@@ -82,6 +86,12 @@ struct SearchOptions {
 [[nodiscard]] Tensor nanquantile(const Tensor& self, double q,
                                  std::optional<int64_t> dim = std::nullopt, bool keepdim = false,
                                  std::string_view interpolation = "linear");
+
+// `keepdim` comes before the interpolation.
+void quantile(const Tensor& self, const auto& q, std::optional<int64_t> dim,
+              const char* how) = delete;
+void nanquantile(const Tensor& self, const auto& q, std::optional<int64_t> dim,
+                 const char* how) = delete;
 
 /// Whether each element of `elements` equals one of `test_elements`, or with `invert` none.
 [[nodiscard]] Tensor isin(const Tensor& elements, const Tensor& test_elements);

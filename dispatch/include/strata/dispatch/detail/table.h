@@ -39,6 +39,12 @@ class Kernel {
   /// For a fallback: false if it would only pass this call on, so that a composite may stay whole.
   [[nodiscard]] virtual bool looks_into(Arguments /*args*/) const { return true; }
 
+  /// For the fallback of Fake: whether the decomposition of this call does what the operator's
+  /// schema and tags do not declare.
+  [[nodiscard]] virtual bool finds_hidden_effects(const Op& /*op*/, Arguments /*args*/) const {
+    return false;
+  }
+
   /// The unboxed entry, an `R (*)(const Kernel&, const Op&, const Args&...)`, and the
   /// `signature_tag` of its types. Both are null for a boxed kernel.
   void (*typed_entry)() = nullptr;
