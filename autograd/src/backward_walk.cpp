@@ -32,6 +32,11 @@ void BackwardWalk::run() {
   while (!pending_.empty()) {
     auto entry = pending_.extract(pending_.begin());
     Node& node = *entry.key();
+    for (const GradientSpec& output : node.outputs) {
+      if (!output.device.is_cpu() && !node.is_leaf()) [[unlikely]] {
+        wait_for_forward(output.stream());
+      }
+    }
     arrive(node, entry.mapped());
     Needs needs;
     for (const Edge& input : node.inputs) {
@@ -46,6 +51,18 @@ void BackwardWalk::run() {
       error.attribute_to(fmt::format("{} (backward)", node.op()));
       throw;
     }
+  }
+  // Their later work may overwrite what the pullbacks read.
+  for (const Stream stream : std::exchange(forward_streams_, {})) {
+    stream.wait_stream(current_stream(stream.device()));
+  }
+}
+
+void BackwardWalk::wait_for_forward(Stream stream) {
+  const Stream current = current_stream(stream.device());
+  if (stream != current && std::ranges::count(forward_streams_, stream) == 0) {
+    current.wait_stream(stream);
+    forward_streams_.push_back(stream);
   }
 }
 

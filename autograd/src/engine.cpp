@@ -192,12 +192,12 @@ class BackwardPass final : BackwardWalk {
     }
     const auto lock = lock_gradients();
     for (auto& [slot, grad] : arrivals_) {
-      if (slot->grad.defined()) {
-        grad = accumulate(grad, slot->grad);
+      if (const Tensor& earlier = slot->read(); earlier.defined()) {
+        grad = accumulate(grad, earlier);
       }
     }
     for (auto& [slot, grad] : arrivals_) {
-      std::swap(slot->grad, grad);
+      slot->swap(grad);
     }
   }
 

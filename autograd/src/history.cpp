@@ -1,6 +1,8 @@
 #include "history.h"
 
+#include <strata/autograd/detail/move_leaf.h>
 #include <strata/core/detail/unexpanded.h>
+#include <strata/core/device_memory.h>
 
 #include "record_region.h"
 
@@ -108,6 +110,21 @@ void make_leaf(const Tensor& tensor) {
   }
 }
 
+void move_leaf(const Tensor& from, const Tensor& to) {
+  if (!is_leaf_requiring_grad(from)) {
+    return;
+  }
+  History& history = *find_history(from);
+  history.edge.node->outputs[0] = GradientSpec(to);
+  if (!to.is_same(from)) {
+    to.impl().base = {};
+    set_edge(to, history.edge);
+    history_of(to).grad = std::move(history.grad);
+    make_leaf(from);
+  }
+  keep_gradient(to);
+}
+
 void keep_gradient(const Tensor& tensor) {
   History& history = history_of(tensor);
   if (!history.grad) {
@@ -116,11 +133,29 @@ void keep_gradient(const Tensor& tensor) {
   GradSlot& slot = *history.grad;
   slot.is_real = tensor.has_data();
   slot.layout = tensor.spec().like(tensor.dtype());
-  if (slot.grad.defined() && slot.grad.sym_sizes() != tensor.sym_sizes()) {
-    slot.grad = Tensor();
+  if (const Tensor& grad = slot.read(); grad.defined() && grad.sym_sizes() != tensor.sym_sizes()) {
+    Tensor none;
+    slot.swap(none);
   }
   remove_sink(history);
   add_sink(history);
+}
+
+const Tensor& GradSlot::read() const {
+  if (grad_.defined() && !grad_.device().is_cpu()) {
+    if (const Stream reader = current_stream(grad_.device()); reader != writer_) {
+      reader.wait_stream(writer_);
+      record_stream(grad_, reader);
+    }
+  }
+  return grad_;
+}
+
+void GradSlot::swap(Tensor& grad) {
+  if (grad.defined() && !grad.device().is_cpu()) {
+    writer_ = current_stream(grad.device());
+  }
+  std::swap(grad_, grad);
 }
 
 std::unique_lock<detail::RecursiveMutex> lock_gradients() {

@@ -79,8 +79,8 @@ void make_leaf(const Tensor& tensor);
 /// Has backward accumulate the gradient that arrives at the tensor's edge.
 void keep_gradient(const Tensor& tensor);
 
-/// Guards the `grad` of every `GradSlot`, and the hooks of every node. One lock lets a pass change
-/// all of its leaves, or none.
+/// Guards the gradient in every `GradSlot`, and the hooks of every node. One lock lets a pass
+/// change all of its leaves, or none.
 [[nodiscard]] std::unique_lock<detail::RecursiveMutex> lock_gradients();
 
 }  // namespace strata::autograd

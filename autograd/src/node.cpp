@@ -1,8 +1,43 @@
 #include <strata/autograd/detail/node.h>
+#include <strata/core/detail/mutex.h>
 
 #include <algorithm>
 
 namespace strata::autograd {
+namespace {
+
+/// The handles of the streams that calls were recorded on, which last as long as the process.
+struct StreamNumbers {
+  detail::Mutex mutex;
+  std::vector<void*> handles = {nullptr};
+};
+
+StreamNumbers& stream_numbers() {
+  static StreamNumbers& numbers = *new StreamNumbers;  // Never destroyed, so usable at exit.
+  return numbers;
+}
+
+}  // namespace
+
+void GradientSpec::note_current_stream() {
+  if (void* const handle = current_stream(device).handle()) {
+    auto& [mutex, handles] = stream_numbers();
+    const std::scoped_lock lock(mutex);
+    stream_number_ = static_cast<uint32_t>(std::ranges::find(handles, handle) - handles.begin());
+    if (stream_number_ == handles.size()) {
+      handles.push_back(handle);
+    }
+  }
+}
+
+Stream GradientSpec::stream() const {
+  if (stream_number_ == 0) {
+    return default_stream(device);
+  }
+  auto& [mutex, handles] = stream_numbers();
+  const std::scoped_lock lock(mutex);
+  return {device, handles[stream_number_]};
+}
 
 // NOLINTNEXTLINE(misc-use-internal-linkage): the variable below would get that linkage too.
 struct ThreadTape {

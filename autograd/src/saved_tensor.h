@@ -2,6 +2,7 @@
 
 #include <strata/autograd/detail/slots.h>
 #include <strata/autograd/grad_mode.h>
+#include <strata/core/device_memory.h>
 
 #include <array>
 #include <cstdint>
@@ -37,6 +38,10 @@ class SavedTensor final : public detail::SavedTensor {
     Tensor value = held();
     if (!value.defined()) {
       return value;
+    }
+    if (whole_.defined() && !value.device().is_cpu()) {
+      // Another thread may allocate on the forward stream as soon as the node is freed.
+      record_stream(value, current_stream(value.device()));
     }
     check_unchanged(value, stamp_);
     if (!is_grad_enabled() || (!edge && owner == nullptr) || !is_floating(value.dtype())) {

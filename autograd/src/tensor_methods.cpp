@@ -71,7 +71,7 @@ Tensor Tensor::grad() const {
     return {};
   }
   const auto lock = autograd::lock_gradients();
-  return history->grad->grad;
+  return history->grad->read();
 }
 
 void Tensor::set_grad(Tensor grad) const {
@@ -92,7 +92,7 @@ void Tensor::set_grad(Tensor grad) const {
   }
   grad = autograd::unwrap(std::move(grad), autograd::Purpose::differentiating);
   const auto lock = autograd::lock_gradients();
-  std::swap(history->grad->grad, grad);
+  history->grad->swap(grad);
 }
 
 void Tensor::retain_grad() const { autograd::keep_gradient(requiring_grad(*this, "retain_grad")); }

@@ -1,3 +1,4 @@
+#include <strata/core/detail/device_generators.h>
 #include <strata/core/detail/draws.h>
 #include <strata/core/detail/mask_stream.h>
 #include <strata/core/detail/mutex.h>
@@ -15,12 +16,33 @@ namespace {
 
 std::atomic<uint64_t> generators_made{0};
 thread_local detail::ReplayedDraws* innermost_replay = nullptr;
-std::atomic<uint64_t> seed_of_defaults{0};
 constinit thread_local const Generator* default_in_scope = nullptr;
 
 const Generator& cpu_generator() {
   static const Generator& generator = *new Generator(0);  // Never destroyed, so usable at exit.
   return generator;
+}
+
+/// What the devices' generators were last set to, for the backends that register later.
+struct StartingStates {
+  detail::Mutex mutex;
+  detail::DeviceGeneratorStates states;
+  uint64_t seed = 0;
+};
+
+StartingStates& starting_states() {
+  static StartingStates& starting = *new StartingStates;
+  return starting;
+}
+
+template <class Visit>
+void for_each_device_generator(const Visit& visit) {
+  for (const Key backend : KeySet::below(Key::fake)) {
+    const detail::RuntimeRecord* const record = detail::runtime_record(backend);
+    for (size_t i = 0; record != nullptr && i < record->generators.size(); ++i) {
+      visit(Device(backend, static_cast<int>(i)), record->generators[i]);
+    }
+  }
 }
 
 }  // namespace
@@ -78,15 +100,42 @@ std::vector<Generator> default_generators() {
 }
 
 void manual_seed(uint64_t seed) {
-  seed_of_defaults = seed;
-  for (const Generator& generator : default_generators()) {
-    generator.set_state({.seed = seed});
-  }
+  cpu_generator().set_state({.seed = seed});
+  detail::set_device_generator_states({}, seed);
 }
 
 namespace detail {
 
-uint64_t latest_manual_seed() { return seed_of_defaults; }
+Generator::State starting_state(Device device) {
+  const std::string name = to_string(device);
+  auto& [mutex, states, seed] = starting_states();
+  const std::scoped_lock lock(mutex);
+  const auto found = states.find(name);
+  return found != states.end() ? found->second : Generator::State{.seed = seed};
+}
+
+DeviceGeneratorStates device_generator_states() {
+  DeviceGeneratorStates states = [] {
+    const std::scoped_lock lock(starting_states().mutex);
+    return starting_states().states;
+  }();
+  for_each_device_generator([&](Device device, const Generator& generator) {
+    states[to_string(device)] = generator.state();
+  });
+  return states;
+}
+
+void set_device_generator_states(DeviceGeneratorStates states, uint64_t seed) {
+  {
+    StartingStates& starting = starting_states();
+    const std::scoped_lock lock(starting.mutex);
+    starting.states = std::move(states);
+    starting.seed = seed;
+  }
+  for_each_device_generator([](Device device, const Generator& generator) {
+    generator.set_state(starting_state(device));
+  });
+}
 
 DefaultGeneratorScope::DefaultGeneratorScope(Device device)
     : outer_(std::exchange(default_in_scope, &default_generator(device))) {}

@@ -1,6 +1,6 @@
 #include <strata/autograd/grad_mode.h>
 #include <strata/dispatch/key_scope.h>
-#include <strata/graph/subgraph.h>
+#include <strata/graph/detail/body_holder.h>
 #include <strata/ops/detail/copies_with_layout.h>
 
 #include <algorithm>
@@ -19,10 +19,12 @@ bool has_tensor_operand(const Node& node) {
 
 Operand placed_operand(const Node& node, size_t index, Device device) {
   const Value& literal = *node.operands()[index].literal();
-  if (const Subgraph* const body = Subgraph::find(literal)) {
-    Graph graph = body->graph().clone();  // Other graphs may share it.
-    graph.move_to(device);
-    return body->with_graph(std::move(graph)).share();
+  if (literal.kind() == Value::Kind::callable) {
+    return detail::edit_body(literal, [&](const Subgraph& body) {
+      Graph graph = body.graph().clone();  // Other graphs may share it.
+      graph.move_to(device);
+      return body.with_graph(std::move(graph));
+    });
   }
   const bool is_device = node.op()->schema().arguments[index].type.base == Type::Base::device;
   return is_device && !(literal.is_none() && has_tensor_operand(node)) ? Value(device) : literal;

@@ -1,4 +1,5 @@
 #include <fmt/ranges.h>
+#include <strata/autograd/detail/move_leaf.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/core/detail/tensor_slot.h>
 #include <strata/kernels/copy.h>
@@ -70,14 +71,11 @@ std::vector<std::pair<Tensor*, Tensor>> substitutions(const AnyModule& module,
 
 /// Makes `leaf` itself show the elements of `copy`, so that handles on it stay valid.
 void rebind_leaf(const Tensor& leaf, const Tensor& copy, const Tensor& grad) {
-  const bool required_grad = leaf.requires_grad();
-  // The tape remembers a leaf's dtype and device, so it must become one anew.
-  leaf.requires_grad_(false);
   strata::detail::TensorImpl& impl = leaf.impl();
   impl.keys = (impl.keys - leaf.device().key()) | copy.device().key();
   impl.storage = copy.storage();  // `rebind` alone keeps a tensor on its device.
   leaf.rebind(copy.spec(), copy.storage());
-  leaf.requires_grad_(required_grad);
+  autograd::move_leaf(leaf, leaf);
   leaf.set_grad(grad);
 }
 
@@ -238,7 +236,9 @@ void AnyModule::to(Device device) {
     if (can_rebind(tensors[i], copies[i])) {
       rebind_leaf(tensors[i], copies[i], grads[i]);
     } else {
+      autograd::move_leaf(tensors[i], copies[i]);
       replaced[slots[i].path] = copies[i].requires_grad_(tensors[i].requires_grad());
+      copies[i].set_grad(copies[i].requires_grad() ? grads[i] : Tensor());
     }
   }
   for (const auto& [slot, tensor] : substitutions(*this, replaced)) {

@@ -68,5 +68,33 @@ TEST_F(DeviceGenerators, ATrainingCheckpointResumesThem) {
   EXPECT_THAT(host(rand({8}, peer)), IsClose(on_peer));
 }
 
+TEST_F(DeviceGenerators, ACheckpointWaitsForABackendThatRegistersLater) {
+  struct TwoDevices final : SynchronousRuntime {
+    [[nodiscard]] int device_count() const override { return 2; }
+    void* allocate(size_t /*bytes*/, Device /*device*/) override { return nullptr; }
+    void free(void* /*buffer*/, size_t /*bytes*/, Device /*device*/) noexcept override {}
+    void copy(void* /*to*/, Device /*to_device*/, const void* /*from*/, Device /*from_device*/,
+              size_t /*bytes*/, Stream /*stream*/) override {}
+  };
+  const nn::Checkpoint progress{{"random", default_generator()}};
+  manual_seed(9);
+  TensorMap saved = progress.state_dict();
+  saved["random.late:0.seed"] = tensor(int64_t{4});
+  saved["random.late:0.counter"] = tensor(int64_t{50});
+  manual_seed(1);
+  progress.load_state_dict(saved);
+  EXPECT_EQ(progress.state_dict().at("random.late:0.counter").item<int64_t>(), 50);
+  // A backend stays for good, and would then serve the pinned memory of later tests.
+  const auto resumes = [] {
+    const Key late = claim_key("late", KeyPlace::backend);
+    const Library lib = register_backend(late, std::make_unique<TwoDevices>());
+    return default_generator(Device(late, 0)).state() == Generator::State{4, 50} &&
+           default_generator(Device(late, 1)).state() == Generator::State{9, 0};
+  };
+  EXPECT_EXIT(std::_Exit(resumes() ? 0 : 1), ::testing::ExitedWithCode(0), "");
+  manual_seed(1);
+  EXPECT_FALSE(progress.state_dict().contains("random.late:0.counter"));
+}
+
 }  // namespace
 }  // namespace strata

@@ -131,6 +131,55 @@ TEST_F(Streams, TheHostWaitsForAnEventThatACpuStreamWaitsFor) {
   EXPECT_THAT(out, HasValues({1, 1}));
 }
 
+TEST_F(Streams, ThreadsWithAStreamEachAccumulateIntoOneLeaf) {
+  const Tensor w = ones({4}, gpu).requires_grad_();
+  synchronize(gpu);
+  const auto add_three = [&] {
+    const StreamScope scope{Stream(gpu)};
+    (w * 3).backward(ones({4}, gpu));
+    (void)full({4}, 100.0, gpu);  // It takes any block that was freed too early.
+  };
+  std::thread(add_three).join();
+  std::thread(add_three).join();
+  EXPECT_THAT(host(w.grad()), HasValues({6, 6, 6, 6}));
+  std::thread first(add_three);
+  std::thread(add_three).join();
+  first.join();
+  EXPECT_THAT(host(w.grad()), HasValues({12, 12, 12, 12}));
+}
+
+TEST_F(Streams, BackwardIsOrderedWithTheStreamOfTheForwardPass) {
+  const Tensor w = full({2}, 3.0, gpu).requires_grad_();
+  const Tensor seed = ones({2}, gpu);
+  const Stream side(gpu);
+  side.wait_stream(current_stream(gpu));
+  Tensor x;
+  Tensor y;
+  {
+    const StreamScope scope(side);
+    x = full({2}, 2.0, gpu);
+    y = (w * x) * w;
+  }
+  EXPECT_EQ(waits_in([&] { y.backward(seed); }), 0);
+  {
+    const StreamScope scope(side);
+    x.fill_(100);
+  }
+  side.synchronize();
+  EXPECT_THAT(host(w.grad()), HasValues({12, 12}));
+}
+
+TEST_F(Streams, APullbackWaitsForTheStreamOfItsForwardPass) {
+  const Tensor x = full({2}, 3.0, gpu);
+  const Stream side(gpu);
+  side.wait_stream(current_stream(gpu));
+  const auto [y, pullback] = [&] {
+    const StreamScope scope(side);
+    return vjp([](const Tensor& v) { return (v * 2) * v; }, x);
+  }();
+  EXPECT_THAT(host(tree_leaves(pullback(ones({2}, gpu)))[0]), HasValues({12, 12}));
+}
+
 TEST_F(CurrentDevice, IsThatOfTheOperandsWhileAKernelRuns) {
   Library lib("seam_probe");
   const auto where =

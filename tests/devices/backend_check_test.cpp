@@ -129,6 +129,30 @@ TEST_F(BackendCheck, HoldsRandomOperatorsToTheirSeedButNotToTheCpusNumbers) {
   EXPECT_EQ(default_generator(test_device()).state(), before);
 }
 
+TEST_F(BackendCheck, HoldsRandomKernelsToTheCpusDistribution) {
+  const auto fault_of = [](const std::string& name, Tensor (*change)(const Tensor&)) {
+    return with_kernel(name,
+                       [=](const Op& op, Arguments args) {
+                         const Tensor drawn = cpu_fallback(op, args)[0].as<Tensor>();
+                         return Values{drawn.copy_(change(drawn))};
+                       })
+        .fault;
+  };
+  const auto is_caught = HasSubstr("output 0 has the wrong distribution");
+  EXPECT_THAT(fault_of("uniform_", [](const Tensor& x) { return x * 0; }), is_caught);
+  EXPECT_THAT(fault_of("rand", [](const Tensor& x) { return x * x; }), is_caught);
+  EXPECT_THAT(fault_of("rand", [](const Tensor& x) { return (x * 1.2) - 0.1; }), is_caught);
+  EXPECT_THAT(fault_of("randn", [](const Tensor& x) { return x * 1.5; }), is_caught);
+  EXPECT_THAT(fault_of("randperm", [](const Tensor& x) { return std::get<0>(sort(x)); }),
+              is_caught);
+  EXPECT_THAT(fault_of("randn", [](const Tensor& x) { return -x; }), IsEmpty());
+  for (const char* const name : {"uniform_", "exponential", "bernoulli.p", "randint", "randperm"}) {
+    const OpConformance result = with_kernel(name, cpu_fallback, {DType::float32, DType::bfloat16});
+    EXPECT_GT(result.calls, 0) << name;
+    EXPECT_THAT(result.fault, IsEmpty()) << name;
+  }
+}
+
 TEST_F(BackendCheck, ChecksABackendsOwnKernelForAComposite) {
   const auto only_copies = [](const Op&, Arguments args) {
     return Values{args[0].as<Tensor>().clone()};

@@ -107,6 +107,42 @@ TEST(ProgramOnDevice, FactoriesAndConstantsInBodiesMoveToo) {
   }
 }
 
+TEST(ProgramOnDevice, FunctionsWithHandWrittenRulesMoveAndConvertToo) {
+  using Function = std::function<Tensor(const Tensor&)>;
+  const auto ramped = [](const Tensor& x) { return x * arange(3, x.options()); };
+  const auto rule = [=](const Tensor& carried, const Tensor& /*x*/) { return ramped(carried); };
+  auto with_vmap_rule = custom_vmap(ramped);
+  with_vmap_rule.def_vmap([=](SymInt /*size*/, const BatchFlags& is_batched, const Tensor& x) {
+    return std::pair(ramped(x), is_batched[0]);
+  });
+  const Function with_vjp_rule = custom_vjp(ramped, rule);
+  const std::vector<Function> functions = {
+      with_vjp_rule,
+      custom_jvp(ramped, rule),
+      with_vmap_rule,
+      sequential_vmap(ramped),
+      vmap(with_vjp_rule),
+      [&](const Tensor& x) { return map(with_vjp_rule, x); },
+      [&](const Tensor& x) { return jvp(with_vmap_rule, x, x).second; }};
+  for (size_t i = 0; i < functions.size(); ++i) {
+    models::Custom module([&](models::Custom&, const Tensor& x) { return functions[i](x); });
+    for (const DType dtype : {DType::float32, DType::float64, DType::bfloat16}) {
+      SCOPED_TRACE(fmt::format("function {} in {}", i, dtype));
+      ExportedProgram program = export_program(module, ones({2, 3}));
+      program.to(test_device());
+      program.to(dtype);
+      const Tensor x = ones({2, 3}, {dtype, test_device()}).requires_grad_();
+      const Tensor expected = tensor({{0.0, 1.0, 2.0}, {0.0, 1.0, 2.0}}, dtype);
+      const Tensor y = program(x);
+      EXPECT_THAT(y, IsOnDeviceAndClose(expected));
+      y.sum().backward();
+      EXPECT_THAT(x.grad(), IsOnDeviceAndClose(expected));
+      const auto run = [&](const Tensor& each) { return Tensor(program(each)); };
+      EXPECT_THAT(vmap(run)(x.detach().unsqueeze(0))[0], IsOnDeviceAndClose(expected));
+    }
+  }
+}
+
 TEST(ProgramOnDevice, AModuleIsExportedWhereItIs) {
   const Tensor outside = tensor({5.0, 7.0}, test_device());
   models::Custom module([&](models::Custom& self, const Tensor& x) {

@@ -34,6 +34,28 @@ Tensor training_step(nn::Sequential& model, nn::Adam& optimizer,
   return loss.detach();
 }
 
+TEST(TrainingOnDevice, HooksSurviveAMoveAndAConversion) {
+  nn::Linear layer(2, 1);
+  HookHandle hook = layer.weight.register_hook([](const Tensor& grad) { return grad * 5; });
+  layer.to(test_device());
+  layer.to(DType::float64);
+  const Tensor x = ones({1, 2}, {DType::float64, test_device()});
+  layer(x).sum().backward();
+  EXPECT_THAT(layer.weight.grad(), HasValues({{5, 5}}));
+  hook.remove();
+  layer(x).sum().backward();
+  EXPECT_THAT(layer.weight.grad(), HasValues({{6, 6}}));
+}
+
+TEST(TrainingOnDevice, AGradientFollowsAParameterThatMovesBeforeBackward) {
+  nn::Linear layer(2, 1);
+  const Tensor loss = layer(tensor({{2.0, 3.0}})).sum();
+  layer.to(test_device());
+  layer.to(DType::float64);
+  loss.backward();
+  EXPECT_THAT(layer.weight.grad(), IsOnDeviceAndClose(tensor({{2.0, 3.0}}, DType::float64)));
+}
+
 TEST(TrainingOnDevice, ACnnLearnsAsItDoesOnTheCpu) {
   expect_cpu_results(
       [](Device device) {

@@ -67,7 +67,7 @@ void add_runtime(Key backend, std::unique_ptr<DeviceRuntime> runtime) {
   auto record = std::make_unique<RuntimeRecord>();
   record->pools.resize(static_cast<size_t>(count));
   for (int i = 0; i < count; ++i) {
-    record->generators.emplace_back(latest_manual_seed());
+    record->generators.emplace_back(0).set_state(starting_state(Device(backend, i)));
   }
   record->pinned_memory = make_ref<DeviceMemory>(std::make_shared<CachingAllocator>(*runtime, 1));
   auto allocator = std::make_shared<CachingAllocator>(*runtime, record->pools.size());

@@ -34,7 +34,7 @@ struct RuntimeRecord {
 /// Null if `backend` has no runtime.
 [[nodiscard]] RuntimeRecord* runtime_record(Key backend);
 
-/// The seed of the latest `manual_seed`, from which a new device's generator starts.
-[[nodiscard]] uint64_t latest_manual_seed();
+/// Where the generator of a new device starts: as `manual_seed` or a checkpoint last left it.
+[[nodiscard]] Generator::State starting_state(Device device);
 
 }  // namespace strata::detail

@@ -2,6 +2,7 @@
 
 #include <strata/core/promotion.h>
 #include <strata/dispatch/key_scope.h>
+#include <strata/graph/detail/body_holder.h>
 #include <strata/graph/detail/precision_note.h>
 #include <strata/kernels/copy.h>
 
@@ -48,6 +49,20 @@ void cast_for_body(const Subgraph& body, Values& args) {
   }
 }
 
+/// A body that is out of sight takes the dtypes that its node was recorded with, widened as it is.
+void cast_as_recorded(const Node& node, const Conversion& conversion, Values& args) {
+  for (size_t i = 0; i < args.size(); ++i) {
+    const auto ports = node.operands()[i].ports();
+    size_t next = 0;
+    args[i] = map_tensors(args[i], [&](const Tensor& operand) {
+      const TensorSpec* const spec = next < ports.size() ? ports[next++].spec() : nullptr;
+      return spec != nullptr && is_floating(spec->dtype) && has_precision(operand)
+                 ? operand.to(conversion.widened(spec->dtype))
+                 : operand;
+    });
+  }
+}
+
 }  // namespace
 
 Values AdaptingHost::call(const Node& node, Values& args) {
@@ -74,7 +89,7 @@ Values AdaptingHost::call(const Node& node, Values& args) {
   }
 
   const bool is_named = note == PrecisionNote::named_dtype || note == PrecisionNote::autocast_cast;
-  bool is_widened = !is_named && convert_arguments(args);
+  bool is_widened = !is_named && convert_arguments(node, args);
   for_each_tensor(args, [&](const Tensor& tensor) {
     is_widened = is_widened || (!is_named && widened_.contains(tensor.impl_or_null()));
   });
@@ -106,20 +121,22 @@ Values AdaptingHost::settled(Values values) const {
   });
 }
 
-bool AdaptingHost::convert_arguments(Values& args) const {
+bool AdaptingHost::convert_arguments(const Node& node, Values& args) const {
   const Conversion& conversion = conversion_.value();
   bool has_widened = false;
   for (Value& argument : args) {
     if (argument.kind() == Value::Kind::dtype && conversion.may_follow(argument.as<DType>())) {
       has_widened = has_widened || argument.as<DType>() == conversion.from;
       argument = conversion.widened(argument.as<DType>());
-    } else if (const Subgraph* const body = Subgraph::find(argument)) {
+    } else if (Subgraph::find(argument) != nullptr || BodyHolder::find(argument) != nullptr) {
       has_widened = true;
-      argument = conversion.body(*body).share();
+      argument = edit_body(argument, std::bind_front(&Conversion::body, conversion));
     }
   }
   if (const auto* const body = std::ranges::find_if(args, Subgraph::find); body != args.end()) {
     cast_for_body(Subgraph::of(*body), args);
+  } else if (std::ranges::any_of(args, BodyHolder::find)) {
+    cast_as_recorded(node, conversion, args);
   }
   return has_widened;
 }

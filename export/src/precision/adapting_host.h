@@ -31,7 +31,7 @@ class AdaptingHost : public GraphHost {
 
  private:
   /// Whether it has widened a dtype among them.
-  bool convert_arguments(Values& args) const;
+  bool convert_arguments(const Node& node, Values& args) const;
   void replace_extremes(const Node& node, Values& args) const;
   [[nodiscard]] Values call_unmixed(const Node& node, Arguments args) const;
 

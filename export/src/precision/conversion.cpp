@@ -3,6 +3,7 @@
 #include <strata/core/promotion.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/graph/detail/admission.h>
+#include <strata/graph/detail/body_holder.h>
 #include <strata/graph/detail/ports.h>
 #include <strata/higher_order/body.h>
 #include <strata/kernels/copy.h>
@@ -43,8 +44,8 @@ Node& copy_widened(const Conversion& conversion, Graph& graph, const Node& node,
     const Value* const literal = operand.literal();
     if (literal != nullptr && literal->kind() == Value::Kind::dtype) {
       operand = conversion.widened(literal->as<DType>());
-    } else if (literal != nullptr && Subgraph::find(*literal) != nullptr) {
-      operand = conversion.body(Subgraph::of(*literal)).share();
+    } else if (literal != nullptr && literal->kind() == Value::Kind::callable) {
+      operand = edit_body(*literal, std::bind_front(&Conversion::body, conversion));
     }
   }
   std::vector<ResultSpec> results;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/graph/detail/body_holder.h>
 #include <strata/higher_order/detail/custom_call.h>
 
 #include "shared.h"
@@ -9,7 +10,7 @@ namespace strata::detail {
 /// The callable argument of `higher_order::custom_call`. The operands are the function's arguments,
 /// and then the tensors that it captures. The body and the vmap rule take them all; the other rules
 /// take the arguments.
-struct Custom final : Callable {
+struct Custom final : BodyHolder {
   explicit Custom(CustomFunction parts, std::vector<Generator> used = {}, size_t captured_count = 0)
       : function(std::move(parts)), drawn_from(std::move(used)), captured(captured_count) {}
 
@@ -19,6 +20,19 @@ struct Custom final : Callable {
   [[nodiscard]] std::string describe() const override { return '<' + function.name + '>'; }
   [[nodiscard]] std::vector<Generator> generators() const override { return drawn_from; }
 
+  [[nodiscard]] CallablePtr with_body(const BodyEdit& edit) const override {
+    return std::make_shared<const Custom>(edited(edit));
+  }
+
+  [[nodiscard]] Custom edited(const BodyEdit& edit) const { return remake ? remake(edit) : *this; }
+
+  /// Notes that this is `derive(base)`, so that an edit of the body of `base` reaches it.
+  template <class Derive>
+  [[nodiscard]] Custom derived_from(const Custom& base, Derive derive) && {
+    remake = [base, derive](const BodyEdit& edit) { return derive(base.edited(edit)); };
+    return std::move(*this);
+  }
+
   [[nodiscard]] std::span<const Tensor> arguments(std::span<const Tensor> operands) const {
     return operands.first(operands.size() - captured);
   }
@@ -27,13 +41,15 @@ struct Custom final : Callable {
   /// The generators that the body is known to use.
   std::vector<Generator> drawn_from;
   size_t captured;
+  /// Builds it again around an edited body, which its rules hold too. Empty if that is no graph.
+  std::function<Custom(const BodyEdit&)> remake;
 };
 
 [[nodiscard]] std::vector<Tensor> call_operator(const Custom& custom,
                                                 const std::vector<Tensor>& operands);
 
-/// `body`, with the vmap rule that loops over the examples.
-[[nodiscard]] Custom sequential(const FlatFunction& body, const std::vector<Generator>& drawn_from);
+/// The body of `plain`, with the vmap rule that loops over the examples.
+[[nodiscard]] Custom sequential(const Custom& plain);
 
 // A derivative of a function with a vmap rule is again one, whose rule is that derivative of the
 // first. So batching it never goes round the rule. Neither rule can run if `by_captured`.

@@ -220,7 +220,8 @@ Custom batched(const Custom& custom, Randomness randomness) {
                  .body = body,
                  .vjp = batch_rule(custom.function.vjp, true),
                  .jvp = batch_rule(custom.function.jvp, false)},
-                custom.drawn_from, custom.captured);
+                custom.drawn_from, custom.captured)
+      .derived_from(custom, [=](const Custom& other) { return batched(other, randomness); });
 }
 
 /// A call of which `vmap` batches nothing comes here only for its random draws.

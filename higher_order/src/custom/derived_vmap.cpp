@@ -67,7 +67,7 @@ std::vector<Tensor> with_tangents(const FlatFunction& f, std::span<const Tensor>
 
 }  // namespace
 
-Custom sequential(const FlatFunction& body, const std::vector<Generator>& drawn_from) {
+Custom sequential(const Custom& plain) {
   const auto loop = [=](SymInt /*size*/, const Batched& in) {
     Tensors rows = in.tensors;
     for (size_t i = 0; i < rows.size(); ++i) {
@@ -78,14 +78,16 @@ Custom sequential(const FlatFunction& body, const std::vector<Generator>& drawn_
       for (size_t i = 0; i < operands.size(); ++i) {
         operands[i] = in.dims[i] ? operands[i] : in.tensors[i];
       }
-      return call_operator(sequential(body, drawn_from), operands);
+      return call_operator(sequential(plain), operands);
     };
     // A derivative calls the rule with nothing batched if only a tangent or a gradient is.
     const bool is_batched = std::ranges::any_of(in.dims, &Dim::has_value);
-    const Tensors results = is_batched ? map(of_row, rows) : body(in.tensors);
+    const Tensors results = is_batched ? map(of_row, rows) : plain.function.body(in.tensors);
     return Batched{results, std::vector(results.size(), is_batched ? Dim(0) : std::nullopt)};
   };
-  return Custom({.name = "sequential_vmap", .body = body, .vmap = loop}, drawn_from);
+  return Custom({.name = "sequential_vmap", .body = plain.function.body, .vmap = loop},
+                plain.drawn_from)
+      .derived_from(plain, &sequential);
 }
 
 Custom custom_vmap_jvp(const Custom& base, bool by_captured) {
@@ -121,7 +123,8 @@ Custom custom_vmap_jvp(const Custom& base, bool by_captured) {
                  .body = [body = base.function.body](
                              std::span<const Tensor> all) { return with_tangents(body, all); },
                  .vmap = vmap},
-                base.drawn_from);
+                base.drawn_from)
+      .derived_from(base, [=](const Custom& other) { return custom_vmap_jvp(other, by_captured); });
 }
 
 Custom custom_vmap_vjp(const Custom& base, size_t operand_count, bool by_captured) {
@@ -161,7 +164,9 @@ Custom custom_vmap_vjp(const Custom& base, size_t operand_count, bool by_capture
     return vjp_flat(f, all.first(count)).pullback(all.subspan(count));
   };
   return Custom({.name = "vjp of " + base.function.name, .body = body, .vmap = vmap},
-                base.drawn_from);
+                base.drawn_from)
+      .derived_from(
+          base, [=](const Custom& other) { return custom_vmap_vjp(other, count, by_captured); });
 }
 
 }  // namespace strata::detail

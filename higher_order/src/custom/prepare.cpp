@@ -15,7 +15,7 @@ void check_against_body(const FlatFunction& body, SymInt size, const Batched& in
   for (const Tensor& operand : in.tensors) {
     const Shape& shape = operand.sym_sizes();
     const Shape one(shape.begin() + (in.dims[examples.size()] ? 1 : 0), shape.end());
-    examples.push_back(example_tensor({one, operand.dtype()}));
+    examples.push_back(example_tensor({one, operand.dtype()}, operand.device()));
   }
   const CleanStateScope clean;
   FakeMode fakes;
@@ -81,6 +81,20 @@ FlatDerivative without_stale_sizes(FlatDerivative rule, const ShapeEnv& env) {
       };
 }
 
+/// `function` with its captured `body`, which takes so many arguments and then captured tensors.
+Custom around_body(const CustomFunction& function, const Subgraph& body, size_t arguments,
+                   size_t captured) {
+  Custom custom(function, body.generators(), captured);
+  custom.function.body = body;
+  if (function.vmap) {
+    custom.function.vmap = hiding_captured(custom.function, arguments);
+  }
+  custom.remake = [=](const BodyEdit& edit) {
+    return around_body(function, edit(body), arguments, captured);
+  };
+  return custom;
+}
+
 }  // namespace
 
 std::vector<Tensor> call_custom(CustomFunction function, std::vector<Tensor> args) {
@@ -98,23 +112,18 @@ std::vector<Tensor> call_custom(CustomFunction function, std::vector<Tensor> arg
     function.body = [body = function.body](std::span<const Tensor> operands) {
       return call_uncaptured(body, operands);
     };
-    return call_operator(function.is_sequential ? sequential(function.body, {}) : Custom(function),
+    return call_operator(function.is_sequential ? sequential(Custom(function)) : Custom(function),
                          args);
   }
   // The rules hold the body where no graph can give its numbers new values, so those are fixed.
   const Value body = map_numbers(captured->bodies[0], [](const Scalar& number) {
     return number.is_bool() ? Scalar(number.to<bool>()) : Scalar(number.to<int64_t>());
   });
-  const std::vector<Generator> drawn_from = Subgraph::of(body).generators();
-  const Tensors operands = joined(args, captured->outside);
-  function.body = Subgraph::of(body);
-  if (function.is_sequential) {
-    return call_operator(sequential(function.body, drawn_from), operands);
-  }
-  if (function.vmap) {
-    function.vmap = hiding_captured(function, args.size());
-  }
-  return call_operator(Custom(std::move(function), drawn_from, captured->outside.size()), operands);
+  function.body = nullptr;  // The graph stands for it from now on.
+  const Custom custom =
+      around_body(function, Subgraph::of(body), args.size(), captured->outside.size());
+  return call_operator(function.is_sequential ? sequential(custom) : custom,
+                       joined(args, captured->outside));
 }
 
 }  // namespace strata::detail

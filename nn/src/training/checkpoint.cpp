@@ -1,5 +1,5 @@
 #include <fmt/ranges.h>
-#include <strata/core/device_runtime.h>
+#include <strata/core/detail/device_generators.h>
 #include <strata/io/safetensors.h>
 #include <strata/nn/checkpoint.h>
 
@@ -29,18 +29,8 @@ auto number_setter(T& number) {
   };
 }
 
-/// The generators that are saved with `generator`, by the prefix of their keys. For the default one
-/// they are the devices', so that a program resumes on whichever it runs.
-std::map<std::string, Generator> companions_of(const Generator& generator) {
-  std::map<std::string, Generator> companions;
-  for (const Key key : generator == default_generator() ? backend_keys : KeySet()) {
-    for (int i = 0; find_runtime(key) != nullptr && i < device_count(key); ++i) {
-      companions.emplace(fmt::format("{}.", Device(key, i)), default_generator(Device(key, i)));
-    }
-  }
-  return companions;
-}
-
+/// The devices' generators are saved with the default one, so that a program resumes on whichever
+/// it runs.
 TensorMap generator_state(const Generator& generator) {
   TensorMap saved;
   const auto add = [&](const std::string& prefix, Generator::State state) {
@@ -48,10 +38,13 @@ TensorMap generator_state(const Generator& generator) {
     saved[prefix + "counter"] = saved_number(static_cast<int64_t>(state.counter));
   };
   add("", generator.state());
-  for (const auto& [prefix, companion] : companions_of(generator)) {
+  if (generator != default_generator()) {
+    return saved;
+  }
+  for (const auto& [device, state] : strata::detail::device_generator_states()) {
     // One that stands where `manual_seed` left it needs no entry.
-    if (companion.state() != Generator::State{.seed = generator.state().seed}) {
-      add(prefix, companion.state());
+    if (state != Generator::State{.seed = generator.state().seed}) {
+      add(device + '.', state);
     }
   }
   return saved;
@@ -67,18 +60,17 @@ void load_generator_state(const Generator& generator, const TensorMap& saved) {
     return Generator::State{static_cast<uint64_t>(seed), static_cast<uint64_t>(counter)};
   };
   const Generator::State own = read("");
-  std::map<std::string, Generator::State> of_devices;  // Also of those that this process lacks.
+  strata::detail::DeviceGeneratorStates of_devices;
   for (const auto& [key, tensor] : saved) {
     if (key.find(':') != std::string::npos && key.ends_with(".seed")) {
-      const std::string prefix = key.substr(0, key.rfind('.') + 1);
-      of_devices[prefix] = read(prefix);
+      const std::string device = key.substr(0, key.rfind('.'));
+      of_devices[device] = read(device + '.');
     }
   }
   reader.finish("Generator");
   generator.set_state(own);
-  for (const auto& [prefix, companion] : companions_of(generator)) {
-    companion.set_state(
-        of_devices.try_emplace(prefix, Generator::State{.seed = own.seed}).first->second);
+  if (generator == default_generator()) {
+    strata::detail::set_device_generator_states(std::move(of_devices), own.seed);
   }
 }
 

@@ -2,6 +2,7 @@
 #include <strata/autograd/autograd.h>
 #include <strata/core/stream.h>
 #include <strata/dispatch/key_scope.h>
+#include <strata/dispatch/result_device.h>
 #include <strata/graph/subgraph.h>
 #include <strata/kernels/copy.h>
 
@@ -21,12 +22,12 @@ using TensorList = std::vector<Tensor>;
 struct PrimitiveLog final : Mode {
   explicit PrimitiveLog(Device watched) : device(watched) {}
 
+  [[nodiscard]] bool needs_parts(const Op& composite) const override {
+    return !composite.has_kernel(device.key());
+  }
+
   Values handle(const Op& op, Arguments args) override {
-    if (op.is_composite() && !op.has_kernel(device.key())) {  // It came whole for a rule's sake.
-      const ModeScope again(*this);
-      return op.decompose(args);
-    }
-    if (detail::device_of_call(args) == device) {
+    if (result_device(op, args) == device) {
       calls.push_back(op);
     }
     return op.call(args);
@@ -187,6 +188,9 @@ class CpuComparison {
       // A backend may draw other numbers than the CPU, but the same ones from the same seed.
       compare_values(forward(device_, false), actual, "output", "when it is run again, ",
                      Tolerance());
+      if (coverage_of(op_, device_) == Coverage::native) {  // Others draw through such kernels.
+        compare_draws();
+      }
       return true;
     }
     compare_values(actual, expected, "output", "", tolerance_);
@@ -224,6 +228,23 @@ class CpuComparison {
         }
       });
       return outputs.empty() ? Values() : Values(gradients(outputs, inputs, weights));
+    });
+  }
+
+  void compare_draws() const {
+    const GeneratorRestorer restorer(device_);
+    const Generator on_cpu(1);
+    const Generator on_device(2);
+    default_generator().set_state({.seed = 3});
+    default_generator(device_).set_state({.seed = 4});
+    compare_distributions(device_, [&](Device device) {
+      Values args = place_arguments(op_, probe_.args, device);
+      for (Value& argument : args) {
+        if (argument.kind() == Value::Kind::generator) {
+          argument = device.is_cpu() ? on_cpu : on_device;
+        }
+      }
+      return op_.call(args);
     });
   }
 
@@ -304,7 +325,7 @@ class CpuComparison {
         throw Divergence("{} {}, but on the CPU it {}", found.names[i], found.aliasing(i),
                          wanted.aliasing(i));
       }
-      if (!tensor.spec().is_number && tensor.device() != detail::device_of_call(actual.args)) {
+      if (!tensor.spec().is_number && tensor.device() != result_device(op_, actual.args)) {
         throw Divergence("{} is on {}", found.names[i], tensor.device());
       }
     }

@@ -2,6 +2,7 @@
 
 #include <strata/testing/backend_check.h>
 
+#include <functional>
 #include <set>
 #include <string>
 #include <vector>
@@ -47,6 +48,10 @@ class [[nodiscard]] GeneratorRestorer {
  private:
   std::vector<std::pair<Generator, Generator::State>> saved_;
 };
+
+/// Makes a random call many times on the CPU and on `device`, and throws Divergence if its results
+/// are distributed otherwise there.
+void compare_distributions(Device device, const std::function<Values(Device)>& call);
 
 /// Makes the call in both places, and throws Divergence if they differ. Gives whether it counted.
 /// Adds the names of the primitives that the device was asked for to `reached`.

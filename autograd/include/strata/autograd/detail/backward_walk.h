@@ -19,7 +19,8 @@ class BackwardWalk {
   /// Adds `grad` to what arrives at `edge`. Errors call it by the number `slot`.
   void send(const Edge& edge, Tensor grad, size_t slot);
 
-  /// Visits each node that is sent a gradient.
+  /// Visits each node that is sent a gradient. It works on the current streams, after the work that
+  /// the nodes' own streams have now and before what those are given later.
   void run();
 
  protected:
@@ -42,9 +43,12 @@ class BackwardWalk {
   /// Whether the walk goes on along `edge`, which is not null.
   [[nodiscard]] virtual bool follows(const Edge& /*edge*/) const { return true; }
 
+  void wait_for_forward(Stream stream);
   void pull_back(Node& node, std::span<Tensor> grads, const Needs& needs);
 
   bool retains_graph_;
+  /// Those that nodes were recorded on, but for the current ones.
+  std::vector<Stream> forward_streams_;
   std::map<Node*, OutputGrads, Later, detail::PoolAllocator<std::pair<Node* const, OutputGrads>>>
       pending_;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/core/stream.h>
 #include <strata/dispatch/op.h>
 
 #include <algorithm>
@@ -29,6 +30,9 @@ struct GradientSpec {
       }
       dtype = value.dtype();
       device = value.device();
+      if (!device.is_cpu()) [[unlikely]] {
+        note_current_stream();
+      }
     }
   }
 
@@ -36,19 +40,36 @@ struct GradientSpec {
     return std::ranges::equal(shape, other, {}, &SymInt::word, &SymInt::word);
   }
 
+  /// The one that was current on `device` when the output was computed.
+  [[nodiscard]] Stream stream() const;
+
   /// With less room inline than a `Shape`: long tapes are those of small tensors.
   SmallVector<SymInt, 2> shape;
   /// Not floating for an output that has no gradient.
   DType dtype = DType::boolean;
   Device device;
+
+ private:
+  void note_current_stream();
+
+  /// A number fits in the padding, where a handle would make every node larger. 0 is the default.
+  uint32_t stream_number_ = 0;
 };
 
 /// A tensor's `grad()`.
 struct GradSlot {
+  /// The gradient, which the current stream may then use, whichever stream computed it.
+  [[nodiscard]] const Tensor& read() const;
+  /// Takes a gradient that is ready on the current stream, and gives back the old one.
+  void swap(Tensor& grad);
+
   TensorSpec layout;
   /// Whether the tensor has data, which its gradient then needs too.
   bool is_real = true;
-  Tensor grad;
+
+ private:
+  Tensor grad_;
+  Stream writer_;
 };
 
 /// Who wants to see the gradients that arrive at a node. See `lock_gradients`.
