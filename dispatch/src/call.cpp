@@ -148,8 +148,16 @@ bool is_argument_error() {
 [[gnu::always_inline]] inline Values run(const Op& op, Arguments args, const Target& target) {
   const auto [key, kernel, frame, mode] = target;
   const detail::HandlerScope scope(key, frame);
+  // Autocast only changes arguments. Any other mode may read the results.
+  const detail::BlockingCopies blocking(mode != nullptr && key != Key::autocast);
   std::optional<DeviceScope> device;
+  std::unique_ptr<Values> changed;
   if ((backend_keys - Key::cpu).has(key)) {
+    if (const std::optional<size_t> refused = detail::refused_non_blocking(op, args, key)) {
+      changed = std::make_unique<Values>(args);
+      (*changed)[*refused] = false;
+      args = *changed;
+    }
     detail::enter_device(op, args, key, device);
   }
   const bool writes = op.record().written != 0 && backend_keys.has(key);

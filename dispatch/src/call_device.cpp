@@ -1,5 +1,7 @@
 #include "call_device.h"
 
+#include <strata/core/device_memory.h>
+#include <strata/dispatch/mode.h>
 #include <strata/dispatch/result_device.h>
 
 #include <algorithm>
@@ -86,11 +88,42 @@ std::optional<Device> device_to_run_on(Arguments args, Key backend) {
   return found;
 }
 
+bool is_under_transform() {
+  const detail::ModeFrame* frame = detail::thread_state.frames;
+  while (frame != nullptr && !transform_keys.has(frame->mode->key())) {
+    frame = frame->next;
+  }
+  return frame != nullptr;
+}
+
+/// A transform makes tensors that its user cannot name, such as the new value that stands for a
+/// write, so it is not left to them to say which streams use those.
+void record_current_streams(Arguments args) {
+  for_each_tensor(args, [](const Tensor& tensor) {
+    if (!tensor.device().is_cpu() && tensor.has_data()) {
+      record_stream(tensor, current_stream(tensor.device()));
+    }
+  });
+}
+
 }  // namespace
+
+std::optional<size_t> detail::refused_non_blocking(const Op& op, Arguments args, Key key) {
+  for (size_t i = 0; thread_state.copies_block && key != Key::fake && i < args.size(); ++i) {
+    if (args[i].kind() == Value::Kind::boolean && op.schema().arguments[i].name == "non_blocking" &&
+        args[i].as<bool>()) {
+      return i;
+    }
+  }
+  return std::nullopt;
+}
 
 void detail::enter_device(const Op& op, Arguments args, Key key,
                           std::optional<DeviceScope>& scope) {
   check_devices(op, args);
+  if (is_under_transform()) {
+    record_current_streams(args);
+  }
   if (const std::optional<Device> device = device_to_run_on(args, key)) {
     scope.emplace(*device);
   }

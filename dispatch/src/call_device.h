@@ -11,4 +11,8 @@ namespace strata::detail {
 /// and has `scope` make the backend's device current.
 void enter_device(const Op& op, Arguments args, Key key, std::optional<DeviceScope>& scope);
 
+/// The position of the argument `non_blocking`, if it is true and the call, which ends at `key`,
+/// must block all the same. See `BlockingCopies`.
+[[nodiscard]] std::optional<size_t> refused_non_blocking(const Op& op, Arguments args, Key key);
+
 }  // namespace strata::detail

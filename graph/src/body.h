@@ -29,6 +29,13 @@ struct CallEdge {
   CallOperands::Side side;
 };
 
+/// Where the argument for an input must lie.
+struct InputPlace {
+  Device device;
+  /// `move_to` cannot tell whether an input of rank 0 stands for a number, and so stays on CPU.
+  bool may_be_cpu_scalar = false;
+};
+
 /// What the handles of one graph share. It owns the nodes, in a doubly linked list.
 struct GraphBody {
   explicit GraphBody(ShapeEnv shape_env);
@@ -58,6 +65,12 @@ struct GraphBody {
   [[nodiscard]] std::vector<std::shared_ptr<CallEdge>> edges_at(const Node& node) const;
   void redirect_edges(const Node& source, const std::function<Port(const CallEdge&, Port)>& change);
 
+  // In placement.cpp.
+
+  [[nodiscard]] std::optional<InputPlace>& place_of(const Node& input);
+  /// Throws GuardError for a tensor that is not where its input wants it.
+  void check_places(Arguments args) const;
+
   // In inheritance.cpp.
 
   /// Counts a new node among the `newcomers`, and places it in a module if it has none.
@@ -85,6 +98,9 @@ struct GraphBody {
   Node* first = nullptr;
   Node* output = nullptr;
   std::vector<Node*> inputs;
+  /// One for each input. Those of a body or of a graph built by hand have none, and take any
+  /// device.
+  std::vector<std::optional<InputPlace>> input_places;
   /// Every name given so far, with how often it was asked for.
   std::unordered_map<std::string, int> name_counts;
 

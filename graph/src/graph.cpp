@@ -166,6 +166,7 @@ void Graph::set_executor(std::shared_ptr<detail::Executor> executor) {
 const detail::Executor* Graph::executor() const { return body_->executor.get(); }
 
 Values Graph::call(Arguments args) const {
+  body_->check_places(args);
   const auto interpret = [plain = interpreter()](Arguments given) { return plain->call(given); };
   return body_->executor ? body_->executor->run(*this, args, std::ref(interpret)) : interpret(args);
 }
@@ -174,6 +175,7 @@ Values Graph::run(Values args, Bindings& bindings, detail::GraphHost* host) cons
   if (args.size() != inputs().size()) {
     throw GuardError("the graph has {} inputs, but was given {}", inputs().size(), args.size());
   }
+  body_->check_places(args);
   const auto plain = interpreter();
   if (!body_->executor || (host != nullptr && !host->is_repeatable())) {
     return plain->run(std::move(args), bindings, host);
@@ -189,6 +191,7 @@ Node& Graph::add_input(ResultSpec example, std::string_view name) {
   Node& node = body_->insert(position, Node::Kind::input, name, {});
   node.results_.push_back(std::move(example));
   body_->inputs.push_back(&node);
+  body_->input_places.emplace_back();
   return node;
 }
 
@@ -270,6 +273,9 @@ Node& Graph::insert_copy(Node& position, const Node& original, std::vector<Opera
   Node& node = original.kind_ == Node::Kind::input
                    ? add_input(original.results_[0], original.name_)
                    : body_->insert(position, original.kind_, original.name_, std::move(operands));
+  if (original.kind_ == Node::Kind::input) {
+    body_->input_places.back() = detail::GraphBody::of(original).place_of(original);
+  }
   node.op_ = original.op_;
   node.target_ = original.target_;
   node.results_ = original.results_;

@@ -1,6 +1,7 @@
 #include "interpreter.h"
 
 #include <strata/autograd/grad_mode.h>
+#include <strata/core/detail/thread_state.h>
 
 #include <unordered_map>
 
@@ -202,6 +203,7 @@ Values Interpreter::call(Arguments args) const {
 }
 
 Values Interpreter::run(Values args, Bindings& bindings, GraphHost* host) const {
+  const BlockingCopies blocking;  // A graph holds no waits.
   GraphHost plain;
   Run run(*this, args, bindings, host != nullptr ? *host : plain);
   for (const Step& step : std::span(steps_).first(steps_.size() - 1)) {

@@ -30,6 +30,37 @@ Operand placed_operand(const Node& node, size_t index, Device device) {
 
 }  // namespace
 
+std::optional<detail::InputPlace>& detail::GraphBody::place_of(const Node& input) {
+  // From the back, as inputs are mostly asked about while they are added.
+  const auto found = std::find(inputs.rbegin(), inputs.rend(), &input);
+  if (found == inputs.rend()) {
+    throw GraphError("'{}' is no input of this graph", input.name());
+  }
+  return input_places[static_cast<size_t>(inputs.rend() - found) - 1];
+}
+
+// A trace fixes the devices that its function read, and holds no call for a `to` that did nothing.
+void detail::GraphBody::check_places(Arguments args) const {
+  for (size_t i = 0; i < std::min(args.size(), inputs.size()); ++i) {
+    const std::optional<InputPlace>& place = input_places[i];
+    if (!place || !args[i].is_tensor() || !args[i].as<Tensor>().defined()) {
+      continue;
+    }
+    const auto& given = args[i].as<Tensor>();
+    if (given.device() != place->device &&
+        !(place->may_be_cpu_scalar && given.device().is_cpu() && given.dim() == 0)) {
+      throw GuardError(
+          "the graph takes its input '{0}' on {1}, but it is on {2}; move the input to {1}, trace "
+          "the graph again, or move it to {2} with graph.move_to() or program.to()",
+          inputs[i]->name(), place->device, given.device());
+    }
+  }
+}
+
+void Graph::set_input_device(const Node& input, Device device) {
+  body_->place_of(input) = {.device = device};
+}
+
 // No spec names a device, so the recorded results stay true and nothing is marked for checking.
 void Graph::move_to(Device device) {
   verify();
@@ -51,6 +82,11 @@ void Graph::move_to(Device device) {
       if (node->operands_[i].literal() != nullptr) {
         node->operands_[i] = placed_operand(*node, i, device);
       }
+    }
+  }
+  for (std::optional<detail::InputPlace>& place : body_->input_places) {
+    if (place) {
+      place = {.device = device, .may_be_cpu_scalar = true};
     }
   }
   const std::scoped_lock lock(body_->interpreter_mutex);

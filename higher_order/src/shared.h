@@ -38,6 +38,7 @@ namespace strata::detail {
 /// Runs `f`, and has its errors name the operator.
 template <class F>
 auto as_operator(std::string_view name, const F& f) {
+  const BlockingCopies blocking;  // The results of a body are read even if it is not captured.
   try {
     return f();
   } catch (Error& error) {

@@ -1,3 +1,5 @@
+#include <strata/core/detail/fake_storage.h>
+#include <strata/core/detail/tensor_holder.h>
 #include <strata/core/device_memory.h>
 
 #include "device_memory.h"
@@ -18,7 +20,21 @@ DeviceAllocator* detail::allocator_of(const Storage& storage) {
 }
 
 void record_stream(const Tensor& tensor, Stream stream) {
+  if (const detail::TensorHolder* const holder = detail::TensorHolder::of(tensor)) {
+    for (const Tensor& held : holder->held()) {
+      if (held.defined()) {
+        record_stream(held, stream);
+      }
+    }
+    return;
+  }
   const Storage& storage = tensor.storage();
+  if (!tensor.has_data() && !tensor.device().is_cpu() && as_fake(storage) == nullptr) {
+    throw ValueError(
+        "record_stream: argument 'tensor' has no memory of its own on {}; if it is a wrapper, pass "
+        "the tensors of its state",
+        tensor.device());
+  }
   if (DeviceAllocator* const allocator = detail::allocator_of(storage);
       allocator != nullptr && storage.bytes() > 0) {
     allocator->record_stream(storage.borrowed_data(), storage.device(), stream);
@@ -51,6 +67,10 @@ void empty_cache(Device device) {
 }
 
 bool is_pinned(const Tensor& tensor) {
+  if (const detail::TensorHolder* const holder = detail::TensorHolder::of(tensor)) {
+    const Tensor home = holder->home();
+    return home.defined() && is_pinned(home);
+  }
   return tensor.device().is_cpu() && detail::allocator_of(tensor.storage()) != nullptr;
 }
 

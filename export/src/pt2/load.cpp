@@ -92,6 +92,7 @@ class ProgramReader {
           concerning("input", name,
                      [&] { return sizes_.example(member_or(spec, "strata_value", inputs[i])); }),
           checked_name(member_or(spec, "strata_name", name).string()));
+      program_.graph.set_input_device(node, Device());
       if (const auto* const number = std::get_if<Value>(node.results().data()); own != nullptr) {
         reader_.define(name, number != nullptr ? Operand(*number) : Operand(node));
       }

@@ -152,11 +152,11 @@ Batched batch_operands(const BatchCall& batch_call, const CondCall& call, const 
   return {cond(call.pred, batched(call.on_true), batched(call.on_false), operands.tensors), dims};
 }
 
-/// `where`, with a condition for each index of dim 0.
+/// `where`, with a condition for each index of dim 0, which may lie on another device.
 Tensor choose_rows(const Tensor& takes, const Tensor& a, const Tensor& b) {
   Shape shape(static_cast<size_t>(a.dim()), 1);
   shape[0] = takes.sym_size(0);
-  return where(reshape(takes, shape), a, b);
+  return where(reshape(to(takes, a.device()), shape), a, b);
 }
 
 /// Runs `branch` on the whole batch. Each example that does not take it borrows the operands of one
@@ -169,7 +169,7 @@ Tensors run_borrowing(const BatchCall& call, const Subgraph& branch, const Tenso
   for (size_t i = 0; i < operands.tensors.size(); ++i) {
     if (Tensor& own = operands.tensors[i];
         operands.dims[i] && !branch.graph().inputs()[i]->users().empty()) {
-      own = choose_rows(takes, own, index_select(detach(own), 0, sources));
+      own = choose_rows(takes, own, index_select(detach(own), 0, to(sources, own.device())));
     }
   }
   const std::vector<BatchDim> all(branch.graph().output().operands().size(), 0);

@@ -22,6 +22,7 @@ class Inputs {
     values_.push_back(example.is_tensor() ? stand_in(input, example.as<Tensor>())
                                           : std::get<Value>(input.results()[0]));
     if (example.is_tensor()) {
+      graph_.set_input_device(input, example.as<Tensor>().device());
       first_in_storage_.emplace(example.as<Tensor>().storage().impl(), position);
     }
   }

@@ -285,13 +285,16 @@ Tensor pin_memory(const Tensor& self, std::optional<Device> device) {
                      self.device());
   }
   const Device user = device.value_or(detail::latest_runtime_device());
-  // Pinning only makes copies quicker, so a trace or a transform can do without it.
-  const KeySet involved = self.keys() | detail::thread_state.keys.modes;
-  if (is_pinned(self) || find_runtime(user.key()) == nullptr || !self.has_data() ||
-      !(involved & (transform_keys | Key::fake | Key::proxy)).empty()) {
+  if (is_pinned(self) || find_runtime(user.key()) == nullptr) {
     return self;
   }
-  return copy_(allocate_pinned(like_self(self.spec()), user), self);
+  // Pinning only makes copies quicker, so a trace or a transform can do without it. It is still a
+  // copy there, or a write to it would reach `self`.
+  const KeySet involved = self.keys() | detail::thread_state.keys.modes;
+  if (!(involved & (transform_keys | Key::fake | Key::proxy)).empty()) {
+    return clone(self);
+  }
+  return self.has_data() ? copy_(allocate_pinned(like_self(self.spec()), user), self) : self;
 }
 
 Tensor Tensor::copy_(const Tensor& src, bool non_blocking) const {

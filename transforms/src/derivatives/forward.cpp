@@ -37,6 +37,12 @@ std::unique_ptr<Pullback> pullback_of(const DualCall& call) {
   return pullback;
 }
 
+/// The tangent of a CPU tensor of rank 0 must move to the device of a result before it is
+/// broadcast.
+Tensor on_device_of(const Tensor& primal, Tensor tangent) {
+  return tangent.device() == primal.device() ? std::move(tangent) : tangent.to(primal.device());
+}
+
 /// The operator applied to the tangents. A view's other arguments are only there for their shapes.
 Gradients apply_to_tangents(const DualCall& call) {
   const Tensor* next = call.tangents.begin();
@@ -72,6 +78,7 @@ Gradients sum_diagonal_parts(const DualCall& call) {
   Tensor total;
   for (size_t slot = 0; slot < call.tangents.size(); ++slot) {
     if (Tensor tangent = call.tangents[slot]; tangent.defined()) {
+      tangent = on_device_of(output, std::move(tangent));
       if (!identical(tangent.sym_sizes(), output.sym_sizes())) {
         tangent = tangent.expand(output.sym_sizes());
       }
@@ -147,6 +154,8 @@ Gradients push_forward(const DualCall& call) {
 }  // namespace
 
 struct JvpLevel::DualState final : DerivativeState {
+  [[nodiscard]] std::vector<Tensor> held() const override { return {value, tangent}; }
+
   Tensor tangent;
 };
 
@@ -154,6 +163,7 @@ Tensor JvpLevel::make_dual(const Tensor& primal, Tensor tangent, Arguments relat
   if (!has_gradient(primal) || !tangent.defined()) {
     return primal;
   }
+  tangent = on_device_of(primal, std::move(tangent));
   if (!identical(tangent.sym_sizes(), primal.sym_sizes())) {
     if (!broadcasts_to(tangent.sym_sizes(), primal.sym_sizes())) {
       throw ShapeError("a tangent has shape {}, but its tensor has shape {}", tangent.sym_sizes(),

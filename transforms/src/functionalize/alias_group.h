@@ -51,6 +51,13 @@ class AliasGroup final : public Attachment {
     return std::ranges::any_of(sources_, &Tensor::requires_grad);
   }
 
+  /// The tensors from which reads are made. One may be undefined.
+  [[nodiscard]] std::vector<Tensor> held() const {
+    std::vector<Tensor> all(sources_.begin(), sources_.end());
+    all.push_back(contents_);
+    return all;
+  }
+
   /// A tensor with the elements and the strides of `view`.
   [[nodiscard]] Tensor read(const TensorSpec& view, const ViewBase& base);
 

@@ -30,6 +30,11 @@ struct FunctionalizeLevel::AliasState final : State {
   }
   [[nodiscard]] Tensor former_leaf() const override { return leaf; }
   [[nodiscard]] Tensor written_through() const override { return base ? base->origin : Tensor(); }
+  [[nodiscard]] std::vector<Tensor> held() const override {
+    std::vector<Tensor> all = group->held();
+    all.push_back(value);
+    return all;
+  }
 
   [[nodiscard]] bool is_stale() const {
     return !value.defined() || generation != group->generation();

@@ -65,6 +65,33 @@ const TensorSpec* tensor_at(std::span<const ResultSpec> results, size_t position
   return nullptr;
 }
 
+/// A call on a device may read a CPU tensor of rank 0, but not the vector that is a batch of them,
+/// nor the one to which a rule expands it. So this moves those among `values`, the unwrapped
+/// `args`.
+void move_cpu_scalars(const Op& op, Arguments args, Values& values) {
+  Device device;
+  for_each_tensor(args, [&](const Tensor& tensor) {
+    device = tensor.device().is_cpu() ? device : tensor.device();
+  });
+  if (device.is_cpu() || op.has_tag(Tag::crosses_devices) || op.has_tag(Tag::view) ||
+      std::ranges::find(args, Value::Kind::callable, &Value::kind) != args.end()) {
+    return;
+  }
+  for (size_t i = 0; i < args.size(); ++i) {
+    auto example = args[i].tensors().begin();
+    const auto moved = [&](const Tensor& value) {
+      example = std::find_if(example, args[i].tensors().end(), std::mem_fn(&Tensor::defined));
+      const bool is_scalar = (example++)->dim() == 0 && value.device().is_cpu();
+      // Pointwise rules broadcast, so they leave a scalar without a batch as it is.
+      const bool stays = value.dim() == 0 && (value.spec().is_number || op.has_tag(Tag::pointwise));
+      return is_scalar && !stays ? to(value, device) : value;
+    };
+    if (!op.schema().arguments[i].is_written() && !args[i].tensors().empty()) {
+      values[i] = map_tensors(values[i], moved);
+    }
+  }
+}
+
 [[noreturn]] void refuse_write(const Parameter& argument) {
   throw ValueError(
       "vmap cannot write batched values into argument '{}', which is not batched; use the operator "
@@ -206,7 +233,8 @@ Values VmapLevel::handle(const Op& op, Arguments args, const BatchRule& rule, bo
 
 Values VmapLevel::apply(const BatchRule& rule, const Op& op, Arguments args,
                         std::span<const ResultSpec> example_results) {
-  const Values values = values_of(args);
+  Values values = values_of(args);
+  move_cpu_scalars(op, args, values);
   SmallVector<BatchDims, 6> dims;
   for (const Value& argument : args) {
     BatchDims& own = dims.emplace_back();

@@ -9,7 +9,9 @@
 namespace strata {
 
 /// Says that work on `stream` uses the memory of `tensor`, which another stream allocated. Once it
-/// is freed, it is not reused until the work that `stream` has by then is done.
+/// is freed, it is not reused until the work that `stream` has by then is done. For a transform's
+/// tensor that goes for all the memory behind it. Throws ValueError for another wrapper on a
+/// device.
 void record_stream(const Tensor& tensor, Stream stream);
 
 /// Of the allocator of `device`. For CPU they are `memory_stats()` and `reset_peak_memory()`.

@@ -56,9 +56,9 @@ class Graph : public Callable {
   [[nodiscard]] std::vector<Node*> calls_of(std::string_view op_name) const;
 
   /// Runs the graph on one value for each input. Throws GuardError, before any call is made, unless
-  /// each tensor has its example's dtype and rank, sizes that meet the guards, and each other input
-  /// equals its example. A tensor with other strides is copied first, unless the graph can tell the
-  /// difference.
+  /// each tensor has its example's dtype, rank and device, sizes that meet the guards, and each
+  /// other input equals its example. A tensor with other strides is copied first, unless the graph
+  /// can tell the difference.
   Values call(Arguments args) const override;  // NOLINT(modernize-use-nodiscard)
 
   /// `call` on the leaves of `args`, giving the tensors among the results.
@@ -129,8 +129,11 @@ class Graph : public Callable {
   /// Runs the graph on arguments that the caller has checked, and whose symbols it has bound.
   [[nodiscard]] Values run(Values args, Bindings& bindings, detail::GraphHost* host) const;
 
-  /// Has its factories make their results on `device`, and gives it copies of its constants there.
-  /// The same goes for its subgraphs.
+  /// Has runs refuse a tensor for `input` that is not on `device`.
+  void set_input_device(const Node& input, Device device);
+
+  /// Has its factories make their results on `device`, gives it copies of its constants there, and
+  /// has it take its inputs there. The same goes for its subgraphs.
   void move_to(Device device);
 
   /// Setting one counts as an edit. A clone has none.

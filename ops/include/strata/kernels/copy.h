@@ -16,7 +16,7 @@ Tensor copy_(const Tensor& self, const Tensor& src);
 /// With `non_blocking`, a copy between the host and a device is only enqueued on the device's
 /// current stream. Synchronize before you read a pinned `self`, or write to a pinned `src`. A `src`
 /// that is not pinned has been read on return, and a `self` on CPU that is not pinned has been
-/// written.
+/// written. In a graph, in control flow, and under a transform or a mode, the copy always blocks.
 Tensor copy_(const Tensor& self, const Tensor& src, bool non_blocking);
 
 /// What `copy_` would leave in `self`, as a new tensor.
@@ -40,8 +40,8 @@ Tensor copy_(const Tensor& self, const Tensor& src, bool non_blocking);
 [[nodiscard]] Tensor to(const Tensor& self, Device device, bool non_blocking);
 
 /// A copy of a CPU tensor in memory that is pinned for `device`, by default for the backend that
-/// was registered last. It is `self` if that is pinned already, if there is no such backend, and
-/// under fakes, tracing and transforms.
+/// was registered last. It is `self` if that is pinned already or there is no such backend. Under
+/// fakes, tracing and transforms the copy is not pinned.
 [[nodiscard]] Tensor pin_memory(const Tensor& self, std::optional<Device> device = std::nullopt);
 
 /// `to` the device and dtype of `other`.

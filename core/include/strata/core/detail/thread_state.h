@@ -38,8 +38,11 @@ struct ThreadState {
   Substitutes* substitutes = nullptr;
   bool grad_enabled = true;
 
-  // See `TableGuard`.
+  /// See `TableGuard`.
   bool is_fenced_by_writers = false;
+  /// See `BlockingCopies`.
+  bool copies_block = false;
+  /// See `TableGuard`.
   std::atomic<uint64_t> reading_since{0};
 };
 
@@ -56,6 +59,19 @@ class RestoreKeys {
 
  private:
   ThreadKeys saved_ = thread_state.keys;
+};
+
+/// Has this thread's calls ignore `non_blocking` while it lives. It is for code that goes on after
+/// a user's copy without giving them the chance to wait for it: graphs, loops and modes.
+class [[nodiscard]] BlockingCopies {
+ public:
+  explicit BlockingCopies(bool enabled = true) { thread_state.copies_block = outer_ || enabled; }
+  BlockingCopies(const BlockingCopies&) = delete;
+  BlockingCopies& operator=(const BlockingCopies&) = delete;
+  ~BlockingCopies() { thread_state.copies_block = outer_; }
+
+ private:
+  bool outer_ = thread_state.copies_block;
 };
 
 /// Hides `key` and all that stands above it, so that calls go on beneath it. Composites must always

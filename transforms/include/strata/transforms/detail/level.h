@@ -2,6 +2,7 @@
 
 #include <strata/autograd/detail/stand_in.h>
 #include <strata/autograd/grad_mode.h>
+#include <strata/core/detail/tensor_holder.h>
 #include <strata/dispatch/mode.h>
 
 #include <cstdint>
@@ -21,7 +22,7 @@ class Level : public Mode {
 
  protected:
   /// What a wrapper holds. Each transform adds its own part, such as a tangent.
-  struct State : TransformWrapper {
+  struct State : TransformWrapper, TensorHolder {
     [[nodiscard]] std::string why_no_data() const override;
     [[nodiscard]] std::string describe() const override { return "under " + to_string(key); }
     [[nodiscard]] bool requires_grad(const Tensor& /*wrapper*/) override {
@@ -29,6 +30,8 @@ class Level : public Mode {
     }
     [[nodiscard]] Tensor written_through() const override { return value; }
     [[nodiscard]] Tensor current(const Tensor& /*wrapper*/) override { return value; }
+    [[nodiscard]] std::vector<Tensor> held() const override { return {value}; }
+    [[nodiscard]] Tensor home() const final { return written_through(); }
 
     uint64_t level = 0;
     Key key = Key::cpu;
