@@ -2,48 +2,55 @@
 
 #include <strata/core/detail/tensor_impl.h>
 
-#include <cstring>
-
 #include "host_storage.h"
 
 // A small tensor that dies with its storage is kept whole, for the thread's next result of that
 // size. Taking it apart and building it again would cost more than most small kernels do.
 namespace strata::detail {
 
-/// A spare's bytes hold the link of the free list, and after it the tensor's address.
-inline TensorImpl* tensor_of_spare(void* block) {
-  TensorImpl* tensor = nullptr;
-  std::memcpy(static_cast<void*>(&tensor), static_cast<std::byte*>(block) + sizeof(void*),
-              sizeof(void*));
-  return tensor;
-}
+inline void delete_spare(void* tensor) noexcept { delete static_cast<TensorImpl*>(tensor); }
 
-inline void delete_spare(void* block) noexcept { delete tensor_of_spare(block); }
-
+/// By the size of the storage's block. The link of a list takes the place of the reference count.
 using SpareTensors =
     ThreadCache<storage_alignment, block_size_for(2048), storage_alignment, 1 << 20, delete_spare>;
 
 /// For a tensor that has no attachments left. False if it cannot be kept.
 inline bool keep_as_spare(TensorImpl* tensor) noexcept {
   const StorageImpl& storage = *tensor->storage.impl();
-  if (!storage.is_unique() || !is_bare_block(storage)) {
+  if (!storage.is_unique() || !is_bare_block(storage) || !tensor->spec.shape.is_inline() ||
+      !tensor->spec.strides.is_inline()) {
     return false;
   }
-  std::memcpy(storage.data + sizeof(void*), static_cast<void*>(&tensor), sizeof(void*));
-  SpareTensors::free(storage.data, storage.block_size);
+  SpareTensors::free(tensor, storage.block_size);
   return true;
 }
 
-/// A CPU tensor over `bytes` of new storage, whose geometry is yet to be set, or null.
+/// A CPU tensor over `bytes` of new storage, or null. Its sizes and strides are inline, and they
+/// and the facts about them are yet to be set.
 inline TensorImpl* take_spare(int64_t bytes) noexcept {
-  void* const block = fits_in_block(bytes) ? SpareTensors::reuse(block_size_for(bytes)) : nullptr;
-  if (block == nullptr) {
+  constexpr size_t smallest = block_size_for(1);
+  void* spare = nullptr;
+  // The same list either way, but a branch lets the processor fetch it before it knows `bytes`.
+  if (bytes > 0 && block_size_for(bytes) == smallest) {
+    spare = SpareTensors::reuse(smallest);
+  } else if (fits_in_block(bytes)) {
+    spare = SpareTensors::reuse(block_size_for(bytes));
+  }
+  if (spare == nullptr) {
     return nullptr;
   }
-  place_storage(block, bytes);
-  TensorImpl* const tensor = tensor_of_spare(block);
+  auto* const tensor = static_cast<TensorImpl*>(spare);
+  StorageImpl& storage = *tensor->storage.impl();
   tensor->revive();
+  tensor->is_untracked_view = false;
   tensor->keys = Key::cpu;
+  storage.memory = StorageImpl::Memory::owned;
+  storage.exposure.store(StorageImpl::Exposure::none, std::memory_order_relaxed);
+  storage.is_stamped.store(false, std::memory_order_relaxed);
+  storage.bytes = SymInt::from_word(bytes);
+  storage.version.store(0, std::memory_order_relaxed);
+  storage.last_writer.store(nullptr, std::memory_order_relaxed);
+  storage.fingerprint_at_exposure.store(0, std::memory_order_relaxed);
   return tensor;
 }
 

@@ -59,7 +59,8 @@ class ThreadCache {
   static constexpr size_t classes = (Largest + Step - 1) / Step;
   static constexpr size_t shortfall = (classes * Step) - Largest;
 
-  struct Block {
+  // A block may be a whole object, whose first word it stands in for.
+  struct [[gnu::may_alias]] Block {
     Block* next;
   };
 

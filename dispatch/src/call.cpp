@@ -85,6 +85,8 @@ struct Target {
   const Kernel* kernel;
   const detail::ModeFrame* frame;
   Mode* mode;
+  /// Whether it ends here with tensors on a device, which may be fakes.
+  bool ends_on_device;
 };
 
 [[gnu::always_inline]] inline Target find_target(const Op& op, const Table& table, KeySet keys) {
@@ -105,7 +107,8 @@ struct Target {
   if (!table.is_defined || (kernel == nullptr && mode == nullptr)) [[unlikely]] {
     throw_no_kernel(table, key);
   }
-  return {key, kernel, frame, mode};
+  const bool has_device = !(keys & (backend_keys - Key::cpu - Key::fake)).empty();
+  return {key, kernel, frame, mode, has_device && backend_keys.has(key)};
 }
 
 template <class F>
@@ -145,23 +148,27 @@ bool is_argument_error() {
   }
 }
 
+[[gnu::noinline]] Values enter_on_device(const Op& op, Arguments args, const Target& target) {
+  Values changed;
+  if (const std::optional<size_t> refused = detail::refused_non_blocking(op, args, target.key)) {
+    changed = args;
+    changed[*refused] = false;
+    args = changed;
+  }
+  std::optional<DeviceScope> device;
+  detail::enter_device(op, args, target.key, device);
+  return op.record().written != 0 ? enter_writing(op, args, target) : enter(op, args, target);
+}
+
 [[gnu::always_inline]] inline Values run(const Op& op, Arguments args, const Target& target) {
-  const auto [key, kernel, frame, mode] = target;
+  const auto [key, kernel, frame, mode, ends_on_device] = target;
   const detail::HandlerScope scope(key, frame);
   // Autocast only changes arguments. Any other mode may read the results.
   const detail::BlockingCopies blocking(mode != nullptr && key != Key::autocast);
-  std::optional<DeviceScope> device;
-  std::unique_ptr<Values> changed;
-  if ((backend_keys - Key::cpu).has(key)) {
-    if (const std::optional<size_t> refused = detail::refused_non_blocking(op, args, key)) {
-      changed = std::make_unique<Values>(args);
-      (*changed)[*refused] = false;
-      args = *changed;
-    }
-    detail::enter_device(op, args, key, device);
-  }
   const bool writes = op.record().written != 0 && backend_keys.has(key);
-  Values results = writes ? enter_writing(op, args, target) : enter(op, args, target);
+  Values results = ends_on_device ? enter_on_device(op, args, target)
+                   : writes       ? enter_writing(op, args, target)
+                                  : enter(op, args, target);
   if (!have_kinds(results, op.record().result_kinds)) [[unlikely]] {
     throw_bad_results(op, key, kernel == nullptr, results);
   }

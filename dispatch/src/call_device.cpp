@@ -130,10 +130,11 @@ void detail::enter_device(const Op& op, Arguments args, Key key,
 }
 
 Device result_device(const Op& op, Arguments args) {
+  const Device highest = detail::device_of_call(args);
   const bool follows_first =
-      op.has_tag(Tag::crosses_devices) && !args.empty() && args[0].is_tensor() &&
+      !highest.is_cpu() && op.has_tag(Tag::crosses_devices) && args[0].is_tensor() &&
       std::ranges::find(args, Value::Kind::device, &Value::kind) == args.end();
-  return follows_first ? args[0].as<Tensor>().device() : detail::device_of_call(args);
+  return follows_first ? args[0].as<Tensor>().device() : highest;
 }
 
 }  // namespace strata

@@ -292,7 +292,14 @@ void Registry::rebuild(Operator& op) const {
       case Slot::definition: break;
     }
   }
-  for (const Key key : table->is_defined ? KeySet::all() : KeySet()) {
+  KeySet served = table->own;
+  for (const Entry& fallback : fallbacks_) {
+    served |= fallback.key;
+  }
+  if (table->own.has(Key::composite) || latest(op.entries, Slot::default_kernel) != nullptr) {
+    served |= KeySet::below(Key::fake);
+  }
+  for (const Key key : table->is_defined ? served : KeySet()) {
     if (const Entry* const entry = kernel_entry(op, key)) {
       table->kernels[static_cast<size_t>(key)] = &kernel_of(*entry);
       if (table->owners.back() != entry->payload) {

@@ -72,7 +72,7 @@ std::optional<size_t> Schema::aliased_argument(size_t result) const {
   return std::nullopt;
 }
 
-bool Schema::returns_views() const {
+[[gnu::flatten]] bool Schema::returns_views() const {
   return std::ranges::any_of(results, [&](const Parameter& result) {
     return !result.is_written() && std::ranges::any_of(arguments, [&](const Parameter& argument) {
       return may_alias(result, argument);

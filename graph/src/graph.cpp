@@ -213,23 +213,30 @@ Node& Graph::insert_call(Node& position, const Op& op, std::vector<Operand> oper
   return node;
 }
 
-Node& Graph::insert_call(Node& position, const Op& op, std::vector<Operand> operands,
-                         std::vector<ResultSpec> results, std::vector<Scalar> defined_symbols) {
+Node& Graph::place_call(Node& position, const Op& op, std::vector<Operand> operands,
+                        std::vector<ResultSpec> results, std::vector<Scalar> defined_symbols) {
   fill_defaults(op, operands);
   name_subgraphs(*body_, op, operands);
   Node& node = body_->insert(position, Node::Kind::call, node_name_for(op), std::move(operands));
   node.op_ = op;
   node.results_ = std::move(results);
   node.defined_symbols_ = std::move(defined_symbols);
-  body_->changes[&node].is_layout_only = false;
   body_->welcome(node);
+  return node;
+}
+
+Node& Graph::insert_call(Node& position, const Op& op, std::vector<Operand> operands,
+                         std::vector<ResultSpec> results, std::vector<Scalar> defined_symbols) {
+  Node& node =
+      place_call(position, op, std::move(operands), std::move(results), std::move(defined_symbols));
+  body_->changes[&node].is_layout_only = false;
   return node;
 }
 
 Node& Graph::record_call(const Op& op, std::vector<Operand> operands,
                          std::vector<ResultSpec> results, std::vector<Scalar> defined_symbols) {
-  Node& node = insert_call(output(), op, std::move(operands), std::move(results),
-                           std::move(defined_symbols));
+  Node& node =
+      place_call(output(), op, std::move(operands), std::move(results), std::move(defined_symbols));
   body_->changes.erase(&node);
   body_->newcomers.erase(&node);
   return node;

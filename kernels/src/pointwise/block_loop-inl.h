@@ -78,12 +78,14 @@ HWY_INLINE void map_vectors(const Block& block, F formula, std::index_sequence<I
   std::array inputs = {InputReader<D>(block, I, spread[I].data())...};
   const int64_t rest = block.count & (lanes - 1);
   T* out = static_cast<T*>(block.out);
+  // Hardware stops fetching ahead at each page's end.
+  constexpr int64_t ahead = lanes * sizeof(T) >= 32 ? 1024 / sizeof(T) : 0;
   for (const T* const end = out + (block.count - rest); out != end; out += lanes) {
-    // A long formula would leave too few loads under way, and hardware stops at each page's end.
-    if constexpr (lanes * sizeof(T) >= 32) {
-      constexpr int64_t ahead = 1024 / sizeof(T);
-      __builtin_prefetch(inputs[0].data() + ahead);
+    if constexpr (ahead > 0) {
       __builtin_prefetch(out + ahead);
+      if constexpr (sizeof...(I) == 1) {  // A long formula would leave too few loads under way.
+        __builtin_prefetch(inputs[0].data() + ahead);
+      }
     }
     hn::StoreU(as_vector(d, formula(hn::LoadU(d, inputs[I].data())...)), d, out);
     (inputs[I].advance(), ...);

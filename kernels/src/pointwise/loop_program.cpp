@@ -234,6 +234,12 @@ class LoopProgram::Worker {
   const int64_t grain =
       std::max(elementwise_grain / std::ssize(instructions_), 4 * buffer_elements);
   parallel_for(tiling_.count(), tiling_.tiles_in(grain), [&](int64_t begin, int64_t end) {
+    if (transfers_.empty() && instructions_.size() == 1) {
+      tiling_.for_each(operands, begin, end, [&](std::byte* const* corners, Extent extent) {
+        instructions_[0].execute(corners, extent.rows * extent.columns);
+      });
+      return;
+    }
     const Worker worker(*this);
     SmallVector<Worker::Contents, max_inputs + 1> contents(transfers_.size());
     tiling_.for_each(operands, begin, end, [&](std::byte* const* corners, Extent extent) {

@@ -131,6 +131,7 @@ bool Tiling::is_run(size_t operand, DType dtype) const {
 
 Tiling::Position Tiling::position(std::byte* const* origins, int64_t tile) const {
   Position at{Dims(sizes_.size(), 0), Addresses(origins, origins + operands_)};
+  at.corners.push_back(nullptr);
   for (size_t axis = 0; tile != 0; ++axis) {
     const int64_t tiles = tiles_along(axis);
     shift(at, axis, tile % tiles * step(axis));
@@ -147,14 +148,6 @@ void Tiling::advance(Position& at) const {
     }
   }
   shift(at, axis, step(axis));
-}
-
-void Tiling::shift(Position& at, size_t axis, int64_t distance) const {
-  at.indices[axis] += distance;
-  const int64_t* stride = &strides_[axis * operands_];
-  for (std::byte*& corner : at.corners) {
-    corner += distance * *stride++;
-  }
 }
 
 void convert_tile(const Tile& to, DType to_dtype, const Tile& from, DType from_dtype, DType via,

@@ -52,16 +52,19 @@ class Tiling {
   }
 
   /// Calls `visit(corners, extent)` for each tile from `begin` to `end`, given the address of each
-  /// operand's first element.
+  /// operand's first element. A null follows the corners, for a loop's absent inputs.
   template <class Visit>
   void for_each(std::byte* const* origins, int64_t begin, int64_t end, const Visit& visit) const {
     Position at = position(origins, begin);
     for (int64_t tile = begin; tile != end; ++tile) {
-      if (tile != begin) {
+      const int64_t rows_left = sizes_[1] - at.indices[1];
+      visit(at.corners.data(), Extent{std::min(extent_.rows, rows_left),
+                                      std::min(extent_.columns, sizes_[0] - at.indices[0])});
+      if (extent_.columns >= sizes_[0] && extent_.rows < rows_left) {
+        shift(at, 1, extent_.rows);
+      } else if (tile + 1 != end) {
         advance(at);
       }
-      visit(at.corners.data(), Extent{std::min(extent_.rows, sizes_[1] - at.indices[1]),
-                                      std::min(extent_.columns, sizes_[0] - at.indices[0])});
     }
   }
 
@@ -85,7 +88,13 @@ class Tiling {
   void count_tiles();
   [[nodiscard]] Position position(std::byte* const* origins, int64_t tile) const;
   void advance(Position& at) const;
-  void shift(Position& at, size_t axis, int64_t distance) const;
+  void shift(Position& at, size_t axis, int64_t distance) const {
+    at.indices[axis] += distance;
+    const int64_t* stride = &strides_[axis * operands_];
+    for (std::byte*& corner : std::span(at.corners.data(), operands_)) {
+      corner += distance * *stride++;
+    }
+  }
 
   int64_t count_ = 0;
   Extent extent_{1, 1};

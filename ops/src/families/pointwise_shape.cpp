@@ -93,6 +93,30 @@ bool is_shape_suffix(const Shape& whole, const Shape& part) {
   return dense_strides(shape, merged_dim_order(operands, std::ssize(shape)));
 }
 
+[[gnu::noinline]] DType promote_mixed_operands(Arguments operands) {
+  Promotion promotion;
+  for (const Value& operand : operands) {
+    if (operand.is_tensor()) {
+      promotion.add(operand.as<Tensor>().spec());
+    } else if (operand.is_number()) {
+      promotion.add(operand.as<Scalar>());
+    }
+  }
+  return promotion.result();
+}
+
+DType promote_operands(Arguments operands) {
+  std::optional<DType> shared;
+  for (const Value& operand : operands) {
+    const TensorSpec* const spec = operand.is_tensor() ? &operand.as<Tensor>().spec() : nullptr;
+    if (spec == nullptr || spec->is_number || spec->dtype != shared.value_or(spec->dtype)) {
+      return promote_mixed_operands(operands);
+    }
+    shared = spec->dtype;
+  }
+  return shared.value_or(DType::boolean);
+}
+
 TensorSpec broadcast_result(const Schema& schema, Arguments args, DType dtype) {
   // Usually one operand has the result's shape, and the others have the end of it.
   const Shape* longest = nullptr;
@@ -126,15 +150,8 @@ std::optional<size_t> PointwiseForm::destination() const {
 }
 
 DType PointwiseForm::working_dtype(Arguments args) const {
-  Promotion promotion;
-  for (const Value& operand : args.first(std::min(rule_->operands, inputs_))) {
-    if (operand.is_tensor()) {
-      promotion.add(operand.as<Tensor>().spec());
-    } else if (operand.is_number()) {
-      promotion.add(operand.as<Scalar>());
-    }
-  }
-  return rule_->dtype({op_.schema(), args.first(inputs_), promotion.result()});
+  return rule_->dtype({op_.schema(), args.first(inputs_),
+                       promote_operands(args.first(std::min(rule_->operands, inputs_)))});
 }
 
 DType PointwiseForm::input_dtype(Arguments args, size_t input, DType working_dtype) const {

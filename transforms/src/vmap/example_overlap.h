@@ -22,9 +22,6 @@ class ExampleOverlap {
 
   /// `all` holds every example, at `dim`, or is used by each if there is none.
   void note_use(const Tensor& all, BatchDim dim, bool is_written) {
-    if (dim && !is_written) {
-      return;  // Its input counts as read whole.
-    }
     const auto found = std::ranges::find(watched_, all.storage(), &Watched::storage);
     if (found != watched_.end()) {
       found->add({all.spec(), dim, is_written});

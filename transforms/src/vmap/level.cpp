@@ -165,13 +165,17 @@ detail::Batched VmapLevel::run(const detail::FlatFunction& f, const detail::Batc
 }
 
 void VmapLevel::note_uses(const Op& op, Arguments args) {
-  if (op.has_tag(Tag::view) || op.has_tag(Tag::changes_metadata)) {
-    return;
-  }
   for (size_t i = 0; i < args.size(); ++i) {
-    for_each_tensor(args.subspan(i, 1), [&](const Tensor& tensor) {
-      overlap_.note_use(value_of(tensor), dim_of(tensor), op.schema().arguments[i].is_written());
-    });
+    const bool is_written = ((op.record().written >> i) & 1) != 0;
+    for (const Tensor& tensor : args[i].tensors()) {
+      // A batched input counts as read whole.
+      if (!tensor.defined() || (!is_written && dim_of(tensor))) {
+        continue;
+      }
+      if (!op.has_tag(Tag::view) && !op.has_tag(Tag::changes_metadata)) {
+        overlap_.note_use(value_of(tensor), dim_of(tensor), is_written);
+      }
+    }
   }
 }
 

@@ -85,6 +85,7 @@ class SmallVector {
 
   [[nodiscard]] size_t size() const noexcept { return size_; }
   [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
+  [[nodiscard]] bool is_inline() const noexcept { return capacity_ == N; }
   [[nodiscard]] T* data() noexcept { return data_; }
   [[nodiscard]] const T* data() const noexcept { return data_; }
   [[nodiscard]] T* begin() noexcept { return data_; }
@@ -148,11 +149,12 @@ class SmallVector {
     }
   }
 
-  /// Assigns a vector of at most `N` elements. A fixed length compiles to a few vector moves.
+  /// Assigns a vector of at most `N` elements to one that is inline. A fixed length compiles to a
+  /// few vector moves.
   void assign_short(const SmallVector& other) noexcept
     requires std::is_trivially_copyable_v<T>
   {
-    std::memcpy(static_cast<void*>(data_), other.data_, sizeof(inline_));
+    std::memcpy(inline_, other.data_, sizeof(inline_));
     size_ = other.size_;
   }
 
@@ -165,7 +167,6 @@ class SmallVector {
 
  private:
   T* inline_data() noexcept { return reinterpret_cast<T*>(inline_); }
-  [[nodiscard]] bool is_inline() const noexcept { return capacity_ == N; }
 
   // Expects `*this` to own nothing.
   void become_empty() noexcept {
@@ -217,7 +218,7 @@ class SmallVector {
   // Expects `*this` to be empty.
   void copy_from(const SmallVector& other) {
     if constexpr (std::is_trivially_copyable_v<T>) {
-      if (other.size_ <= N) [[likely]] {
+      if (other.size_ <= N && is_inline()) [[likely]] {
         assign_short(other);
         return;
       }

@@ -142,6 +142,9 @@ class Graph : public Callable {
 
  private:
   [[nodiscard]] std::shared_ptr<const detail::Interpreter> interpreter() const;
+  /// `insert_call`, without the mark that has `verify` check the call.
+  Node& place_call(Node& position, const Op& op, std::vector<Operand> operands,
+                   std::vector<ResultSpec> results, std::vector<Scalar> defined_symbols);
 
   std::shared_ptr<detail::GraphBody> body_;
 };
