@@ -72,7 +72,9 @@ void check_writes(const Op& op, Arguments args) {
 
 /// The argument whose storage the result shares, if any.
 const Value* source_of(const Op& op, Arguments args, size_t result) {
-  if (op.has_tag(Tag::view) || op.has_tag(Tag::hides_view)) {
+  const detail::TableGuard guard;
+  if (const detail::Table& table = guard.load(op.record());
+      table.has_tag(Tag::view) || table.has_tag(Tag::hides_view)) {
     return args.data();
   }
   const auto index =
@@ -80,7 +82,7 @@ const Value* source_of(const Op& op, Arguments args, size_t result) {
   return index && !args[*index].tensors().empty() ? &args[*index] : nullptr;
 }
 
-Tensor make_fresh(TensorSpec spec, const ShapeEnv& env, Device device) {
+Tensor make_fresh(TensorSpec&& spec, const ShapeEnv& env, Device device) {
   // The tensor first, so that a bad spec gives the error that it gives a real call.
   Tensor fresh(std::move(spec), make_fake_storage(env, INT64_MAX, device), Key::fake);
   const SymInt extent = fresh.impl().is_contiguous && fresh.sym_storage_offset().word() == 0
@@ -151,12 +153,12 @@ Values FakeMode::handle(const Op& op, Arguments args, const ShapeRule& rule) {
   }
   Values results;
   for (size_t i = 0; i < specs.size(); ++i) {
-    results.push_back(make_result(op, args, i, std::move(specs[i])));
+    results.push_back(make_result(op, args, i, specs[i]));
   }
   return results;
 }
 
-Value FakeMode::make_result(const Op& op, Arguments args, size_t index, ResultSpec spec) {
+Value FakeMode::make_result(const Op& op, Arguments args, size_t index, ResultSpec& spec) {
   const Value* source = source_of(op, args, index);
   if (source != nullptr && op.schema().results[index].is_written()) {
     if (op.has_tag(Tag::changes_metadata)) {

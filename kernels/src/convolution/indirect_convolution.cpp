@@ -69,53 +69,47 @@ struct Product {
     return fits(0) && fits(1) && fits(2);
   }
 
-  /// The pixel at `corner + step`, which lies in `sample`.
-  [[nodiscard]] HWY_INLINE const float* pixel(int64_t sample, const Point& corner,
-                                              const Point& step) const {
-    const int64_t plane = (sample * axes[0].size) + corner[0] + step[0];
-    const int64_t row = (plane * axes[1].size) + corner[1] + step[1];
-    return pixels + (((row * axes[2].size) + corner[2] + step[2]) * channels);
+  /// How many elements lie before the pixel at `corner` of `sample`, which may be in the padding.
+  [[nodiscard]] HWY_INLINE int64_t offset_of(int64_t sample, const Point& corner) const {
+    const int64_t row = (((sample * axes[0].size) + corner[0]) * axes[1].size) + corner[1];
+    return ((row * axes[2].size) + corner[2]) * channels;
   }
 
   /// Lists the taps that meet the image in some window of the tile that starts at window `first`.
   [[nodiscard]] std::span<const Tap> find_taps(int64_t first, std::span<Tap> room) const {
-    std::array<int64_t, tile_windows> samples{};
-    std::array<Point, tile_windows> corners{};
-    bool is_interior = true;
+    Point corner{};
+    int64_t start = 0;
     int64_t column = 0;
+    bool has_interior = false;
     for (int64_t w = 0; w < tile_windows; ++w) {
       if (w > 0 && ++column < axes[2].count) {  // Most windows are the right neighbour of the last.
-        samples[w] = samples[w - 1];
-        corners[w] = {corners[w - 1][0], corners[w - 1][1], corners[w - 1][2] + axes[2].stride};
+        corner[2] += axes[2].stride;
+        start += axes[2].stride * channels;
       } else {
         int64_t rest = std::min(first + w, windows - 1);  // Spare windows repeat the last.
         column = rest % axes[2].count;
         for (int64_t d = 2; d >= 0; --d) {
-          corners[w][d] = (rest % axes[d].count * axes[d].stride) - axes[d].padding;
+          corner[d] = (rest % axes[d].count * axes[d].stride) - axes[d].padding;
           rest /= axes[d].count;
         }
-        samples[w] = rest;
+        start = offset_of(rest, corner);
       }
-      is_interior =
-          is_interior && is_inside(corners[w], {}) && is_inside(corners[w], positions.back());
+      const bool is_interior = is_inside(corner, {}) && is_inside(corner, positions.back());
+      has_interior = has_interior || is_interior;
+      for (size_t t = 0; t < shifts.size(); ++t) {
+        room[t].pixels[w] =
+            is_interior || is_inside(corner, positions[t]) ? pixels + (start + shifts[t]) : padding;
+      }
     }
     size_t count = 0;
-    for (size_t t = 0; t < positions.size(); ++t) {
-      Tap& tap = room[count];
-      tap.offset = static_cast<int64_t>(t) * channels * panel_filters;
-      bool meets_image = is_interior;
-      if (is_interior && t > 0) {
-        const int64_t shift = pixel(samples[0], corners[0], positions[t]) - room[0].pixels[0];
-        std::ranges::transform(room[0].pixels, tap.pixels.begin(),
-                               [shift](const float* from) { return from + shift; });
-      } else {
-        for (int64_t w = 0; w < tile_windows; ++w) {
-          const bool meets = is_inside(corners[w], positions[t]);
-          tap.pixels[w] = meets ? pixel(samples[w], corners[w], positions[t]) : padding;
-          meets_image = meets_image || meets;
+    for (size_t t = 0; t < shifts.size(); ++t) {
+      if (has_interior || std::ranges::count(room[t].pixels, padding) != tile_windows) {
+        room[t].offset = static_cast<int64_t>(t) * channels * panel_filters;
+        if (count != t) {
+          room[count] = room[t];
         }
+        ++count;
       }
-      count += meets_image ? 1 : 0;
     }
     return room.first(count);
   }
@@ -155,6 +149,8 @@ struct Product {
 
   cpu::Windows axes;
   std::vector<Point> positions;
+  /// The same, in elements.
+  std::vector<int64_t> shifts{};
   /// In all the samples.
   int64_t windows;
   int64_t channels;
@@ -181,17 +177,20 @@ bool convolve_indirectly(const cpu::Convolution& task) {
   }
   const Tensor bias = task.bias.defined() ? contiguous(task.bias) : Tensor();
   const std::vector<float> padding(channels);
-  const Product product{.axes = task.windows,
-                        .positions = tap_positions(task.windows),
-                        .windows = task[features].numel() / filters,
-                        .channels = channels,
-                        .filters = filters,
-                        .panel_size = packed.numel() / panels,
-                        .pixels = task[image].borrowed_data<float>(),
-                        .padding = padding.data(),
-                        .weights = packed.borrowed_data<float>(),
-                        .bias = bias.defined() ? bias.borrowed_data<float>() : nullptr,
-                        .out = task[features].borrowed_data<float>()};
+  Product product{.axes = task.windows,
+                  .positions = tap_positions(task.windows),
+                  .windows = task[features].numel() / filters,
+                  .channels = channels,
+                  .filters = filters,
+                  .panel_size = packed.numel() / panels,
+                  .pixels = task[image].borrowed_data<float>(),
+                  .padding = padding.data(),
+                  .weights = packed.borrowed_data<float>(),
+                  .bias = bias.defined() ? bias.borrowed_data<float>() : nullptr,
+                  .out = task[features].borrowed_data<float>()};
+  for (const Point& position : product.positions) {
+    product.shifts.push_back(product.offset_of(0, position));
+  }
   // Blocks of equal size, so that the threads get equal work.
   int64_t block = std::clamp<int64_t>(block_weights / product.panel_size, 1, panels);
   while (panels % block != 0) {

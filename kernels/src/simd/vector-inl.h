@@ -7,6 +7,7 @@
 #endif
 
 #include <hwy/highway.h>
+#include <strata/core/detail/sanitizers.h>
 
 #include <algorithm>
 #include <array>
@@ -32,16 +33,36 @@ HWY_INLINE V splat(V /*model*/, double value) {
   return hn::Set(hn::DFromV<V>(), static_cast<Lane<V>>(value));
 }
 
+/// Whether a masked access of the vector at `address` is safe. Highway does not promise that on
+/// AVX2, as AMD allows a fault in a lane that is masked off; but within one page there can be none.
+template <class D>
+HWY_INLINE bool can_mask(const hn::TFromD<D>* address, int64_t count) {
+  constexpr uintptr_t page = 4096;
+  constexpr uintptr_t bytes = 32;
+  return HWY_MEM_OPS_MIGHT_FAULT == 0 ||
+         (HWY_TARGET == HWY_AVX2 && sizeof(*address) >= 4 &&
+          !::strata::detail::has_address_sanitizer && count > 0 &&
+          reinterpret_cast<uintptr_t>(address) % page <= page - bytes);
+}
+
+/// Not `memcpy`: around a call, however rare, GCC keeps the sums of a loop in memory.
+template <class D>
+HWY_INLINE void copy_lanes(const hn::TFromD<D>* from, int64_t count, hn::TFromD<D>* to) {
+  for (int64_t i = 0; i < std::min(count, lanes<D>); ++i) {
+    to[i] = from[i];
+    asm("" : : : "memory");
+  }
+}
+
 /// Reads no more than the first `count` lanes, and gives zero for the rest.
 template <class D>
 HWY_INLINE hn::Vec<D> load_first(D d, const hn::TFromD<D>* from, int64_t count) {
-#if HWY_MEM_OPS_MIGHT_FAULT
+  if (can_mask<D>(from, count)) [[likely]] {
+    return hn::MaskedLoad(hn::FirstN(d, static_cast<size_t>(count)), d, from);
+  }
   std::array<hn::TFromD<D>, lanes<D>> padded{};
-  std::copy_n(from, std::min(count, lanes<D>), padded.data());
+  copy_lanes<D>(from, count, padded.data());
   return hn::LoadU(d, padded.data());
-#else
-  return hn::MaskedLoad(hn::FirstN(d, static_cast<size_t>(count)), d, from);
-#endif
 }
 
 /// `load_first`, but with the lanes of `padding` for the rest.
@@ -55,13 +76,13 @@ HWY_INLINE hn::Vec<D> load_first_or(hn::Vec<D> padding, D d, const hn::TFromD<D>
 /// Writes no more than the first `count` lanes.
 template <class D>
 HWY_INLINE void store_first(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count) {
-#if HWY_MEM_OPS_MIGHT_FAULT
+  if (can_mask<D>(to, count)) [[likely]] {
+    hn::BlendedStore(v, hn::FirstN(d, static_cast<size_t>(count)), d, to);
+    return;
+  }
   std::array<hn::TFromD<D>, lanes<D>> padded{};
   hn::StoreU(v, d, padded.data());
-  std::copy_n(padded.data(), std::min(count, lanes<D>), to);
-#else
-  hn::BlendedStore(v, hn::FirstN(d, static_cast<size_t>(count)), d, to);
-#endif
+  copy_lanes<D>(padded.data(), count, to);
 }
 
 /// True for NaN, which Highway's own `!=` is not on x86.

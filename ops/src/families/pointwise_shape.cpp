@@ -75,7 +75,7 @@ bool is_shape_suffix(const Shape& whole, const Shape& part) {
                     [](SymInt a, SymInt b) { return a.word() == b.word(); });
 }
 
-[[gnu::noinline]] Shape broadcast_operands(const Schema& schema, Arguments args) {
+Shape broadcast_operands(const Schema& schema, Arguments args) {
   Shape shape;
   try {
     for_each_tensor(
@@ -87,7 +87,7 @@ bool is_shape_suffix(const Shape& whole, const Shape& part) {
   return shape;
 }
 
-[[gnu::noinline]] Shape merged_strides(const Shape& shape, Arguments args) {
+Shape merged_strides(const Shape& shape, Arguments args) {
   InputSpecs operands;
   for_each_tensor(args, [&](const Tensor& tensor) { operands.push_back(&tensor.spec()); });
   return dense_strides(shape, merged_dim_order(operands, std::ssize(shape)));
@@ -117,6 +117,14 @@ DType promote_operands(Arguments operands) {
   return shared.value_or(DType::boolean);
 }
 
+/// `known` is the result's shape, or null.
+[[gnu::noinline]] TensorSpec general_result(const Schema& schema, Arguments args,
+                                            const Shape* known, bool all_contiguous, DType dtype) {
+  Shape shape = known != nullptr ? *known : broadcast_operands(schema, args);
+  Shape strides = all_contiguous ? contiguous_strides(shape) : merged_strides(shape, args);
+  return {std::move(shape), std::move(strides), dtype};
+}
+
 TensorSpec broadcast_result(const Schema& schema, Arguments args, DType dtype) {
   // Usually one operand has the result's shape, and the others have the end of it.
   const Shape* longest = nullptr;
@@ -130,16 +138,10 @@ TensorSpec broadcast_result(const Schema& schema, Arguments args, DType dtype) {
     all_nest = all_nest && (other == nullptr || is_shape_suffix(*longest, *other));
     all_contiguous = all_contiguous && tensor.impl().is_contiguous;
   });
-  TensorSpec result;
-  result.dtype = dtype;
-  if (all_nest) {
-    result.shape = *longest;
-  } else {
-    result.shape = broadcast_operands(schema, args);
+  if (all_nest && all_contiguous) {
+    return {*longest, dtype};
   }
-  result.strides =
-      all_contiguous ? contiguous_strides(result.shape) : merged_strides(result.shape, args);
-  return result;
+  return general_result(schema, args, all_nest ? longest : nullptr, all_contiguous, dtype);
 }
 
 }  // namespace

@@ -51,7 +51,7 @@ class FakeMode final : public Mode {
  private:
   [[nodiscard]] Tensor convert(const Tensor& real);
   [[nodiscard]] Storage fake_storage_of(const Tensor& tensor);
-  [[nodiscard]] Value make_result(const Op& op, Arguments args, size_t index, ResultSpec spec);
+  [[nodiscard]] Value make_result(const Op& op, Arguments args, size_t index, ResultSpec& spec);
 
   ShapeEnv env_;
   FakeOptions options_;
