@@ -149,7 +149,7 @@ void AtomicFile::commit() {
 }  // namespace strata::detail
 
 void strata::save_text(const std::string& path, std::string_view text) {
-  detail::with_file("write", path, [&] {
+  detail::with_file("save", path, [&] {
     detail::AtomicFile file(path);
     file.write(text);
     file.commit();
