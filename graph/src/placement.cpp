@@ -34,7 +34,7 @@ Operand placed_operand(const Node& node, size_t index, Device device) {
 
 std::optional<detail::InputPlace>& detail::GraphBody::place_of(const Node& input) {
   // From the back, as inputs are mostly asked about while they are added.
-  const auto found = std::find(inputs.rbegin(), inputs.rend(), &input);
+  const auto found = std::ranges::find(inputs.rbegin(), inputs.rend(), &input);
   if (found == inputs.rend()) {
     throw GraphError("'{}' is no input of this graph", input.name());
   }
@@ -49,8 +49,8 @@ void detail::GraphBody::check_places(Arguments args) const {
       continue;
     }
     const auto& given = args[i].as<Tensor>();
-    if (given.device() != place->device &&
-        !(place->may_be_cpu_scalar && given.device().is_cpu() && given.dim() == 0)) {
+    const bool is_number = place->may_be_cpu_scalar && given.device().is_cpu() && given.dim() == 0;
+    if (given.device() != place->device && !is_number) {
       throw GuardError(
           "the graph takes its input '{0}' on {1}, but it is on {2}; move the input to {1}, trace "
           "the graph again, or move it to {2} with graph.move_to() or program.to()",

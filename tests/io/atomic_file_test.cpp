@@ -64,7 +64,8 @@ constexpr auto writers = std::to_array<Writer>({
     {"npz", [](auto& path, auto& value) { save_npz(path, {{"x", value}}); }},
     {"checkpoint", save_checkpoint},
     {"pt2", save_pt2},
-    {"text", [](auto& path, auto& value) { save_text(path, std::string(value.storage().bytes() + 1, 'x')); }},
+    {"text", [](auto& path,
+                auto& value) { save_text(path, std::string(value.storage().bytes() + 1, 'x')); }},
 });
 
 class AtomicSave : public ::testing::TestWithParam<Writer> {

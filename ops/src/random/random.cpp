@@ -134,7 +134,7 @@ TensorSpec permutation_draw_spec(const NamedArguments& call) {
   if (!counts_to(sym_max(n - 1, 0), dtype)) {
     throw ValueError("argument 'dtype' is {}, which cannot hold every integer below {}", dtype, n);
   }
-  return {size, dtype};
+  return {std::move(size), dtype};
 }
 
 BatchResult draw_batch(const BatchCall& call) {
