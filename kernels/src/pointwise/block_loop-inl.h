@@ -80,15 +80,30 @@ HWY_INLINE void map_vectors(const Block& block, F formula, std::index_sequence<I
   T* out = static_cast<T*>(block.out);
   // Hardware stops fetching ahead at each page's end.
   constexpr int64_t ahead = lanes * sizeof(T) >= 32 ? 1024 / sizeof(T) : 0;
-  for (const T* const end = out + (block.count - rest); out != end; out += lanes) {
-    if constexpr (ahead > 0) {
-      __builtin_prefetch(out + ahead);
-      if constexpr (sizeof...(I) == 1) {  // A long formula would leave too few loads under way.
-        __builtin_prefetch(inputs[0].data() + ahead);
-      }
-    }
+  const auto step = [&]() HWY_ATTR __attribute__((always_inline)) {
     hn::StoreU(as_vector(d, formula(hn::LoadU(d, inputs[I].data())...)), d, out);
     (inputs[I].advance(), ...);
+    out += lanes;
+  };
+  const T* const end = out + (block.count - rest);
+  // Formulas of several inputs are mostly short, so they take a whole cache line in each round.
+  if constexpr (sizeof...(I) > 1 && lanes * sizeof(T) == 32) {
+    for (int64_t left = block.count; left >= 2 * lanes; left -= 2 * lanes) {
+      __builtin_prefetch(out + ahead);
+      step();
+      step();
+    }
+    if (out != end) {
+      step();
+    }
+  } else {
+    while (out != end) {
+      if constexpr (ahead > 0) {  // A long formula would leave too few loads under way.
+        __builtin_prefetch(inputs[0].data() + ahead);
+        __builtin_prefetch(out + ahead);
+      }
+      step();
+    }
   }
   if constexpr (lanes > 1) {
     if (rest != 0) {

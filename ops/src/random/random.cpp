@@ -122,7 +122,7 @@ TensorSpec integer_draw_spec(const NamedArguments& call) {
 }
 
 TensorSpec permutation_draw_spec(const NamedArguments& call) {
-  const auto size = call.get("size", Shape{call.get<SymInt>("n")});
+  auto size = call.get("size", Shape{call.get<SymInt>("n")});
   if (size.empty()) {
     throw ShapeError("argument 'size' is [], but needs a last dimension to shuffle along");
   }
