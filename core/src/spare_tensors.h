@@ -42,7 +42,6 @@ inline TensorImpl* take_spare(int64_t bytes) noexcept {
   auto* const tensor = static_cast<TensorImpl*>(spare);
   StorageImpl& storage = *tensor->storage.impl();
   tensor->revive();
-  tensor->is_untracked_view = false;
   tensor->keys = Key::cpu;
   storage.memory = StorageImpl::Memory::owned;
   storage.exposure.store(StorageImpl::Exposure::none, std::memory_order_relaxed);

@@ -150,7 +150,8 @@ void assign_short(TensorSpec& to, const TensorSpec& from) {
 }
 
 [[gnu::noinline, gnu::flatten]] void destroy_in_full(TensorImpl* impl) noexcept {
-  if (impl->base || impl->wrapper) {
+  // Only a tensor that was held back for its history may yet be a spare.
+  if (!impl->autograd || impl->base || impl->wrapper) {
     delete impl;
     return;
   }
@@ -210,11 +211,13 @@ void TensorImpl::operator delete(void* block, size_t bytes) noexcept {
 
 [[gnu::flatten]] Tensor Tensor::allocate_like(const Tensor& model) {
   const TensorImpl& source = model.impl();
+  if (!source.is_contiguous) [[unlikely]] {
+    return allocate_dense(source.spec);
+  }
   const int64_t bytes = source.numel.word() * element_size(source.spec.dtype);
-  const bool is_usual = source.is_contiguous && is_short(source.spec);
-  TensorImpl* const spare = is_usual ? detail::take_spare(bytes) : nullptr;
+  TensorImpl* const spare = is_short(source.spec) ? detail::take_spare(bytes) : nullptr;
   if (spare == nullptr) {
-    return source.is_contiguous ? allocate_afresh_like(source, bytes) : allocate_dense(source.spec);
+    return allocate_afresh_like(source, bytes);
   }
   record({.numel = source.numel, .bytes = {}}, *spare);
   assign_short(spare->spec, source.spec);

@@ -1,3 +1,4 @@
+#include <strata/core/detail/row_major.h>
 #include <strata/core/tensor_spec.h>
 
 #include <algorithm>
@@ -24,18 +25,6 @@ bool has_strides(const TensorSpec& spec, const Shape& wanted) {
   return true;
 }
 
-/// The usual case, told from the words alone: symbols are negative words, and so fail it.
-bool is_plainly_row_major(const TensorSpec& spec) {
-  int64_t stride = 1;
-  for (size_t d = spec.shape.size(); d-- > 0;) {
-    if (spec.strides[d].word() != stride || spec.shape[d].word() < 1 ||
-        __builtin_mul_overflow(stride, spec.shape[d].word(), &stride)) {
-      return false;
-    }
-  }
-  return true;
-}
-
 }  // namespace
 
 SymInt TensorSpec::extent() const {
@@ -51,7 +40,7 @@ SymInt TensorSpec::extent() const {
 }
 
 bool TensorSpec::is_contiguous(MemoryFormat format) const {
-  if (format == MemoryFormat::contiguous && is_plainly_row_major(*this)) {
+  if (format == MemoryFormat::contiguous && detail::row_major_count(*this) != 0) {
     return true;
   }
   if ((format == MemoryFormat::channels_last && dim() != 4) ||
@@ -66,12 +55,12 @@ bool TensorSpec::is_contiguous(MemoryFormat format) const {
 }
 
 bool TensorSpec::is_dense() const {
-  return is_plainly_row_major(*this) || is_empty(*this) ||
+  return detail::row_major_count(*this) != 0 || is_empty(*this) ||
          has_strides(*this, dense_strides(shape, dim_order()));
 }
 
 bool TensorSpec::may_self_overlap() const {
-  if (is_plainly_row_major(*this) || is_empty(*this)) {
+  if (detail::row_major_count(*this) != 0 || is_empty(*this)) {
     return false;
   }
   // No overlap if each dimension, from the innermost outward, steps past all that lie inside it.
@@ -112,7 +101,7 @@ Dims TensorSpec::dim_order() const {
 
 TensorSpec TensorSpec::like(DType type, MemoryFormat format) const {
   const bool keeps_order = format == MemoryFormat::preserve;
-  if (keeps_order && is_plainly_row_major(*this)) {
+  if (keeps_order && detail::row_major_count(*this) != 0) {
     return {shape, strides, type};
   }
   return {shape,

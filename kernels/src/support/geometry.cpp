@@ -12,24 +12,6 @@ bool continues(const Axis& inner, const Axis& outer) {
 
 }  // namespace
 
-Axes broadcast_axes(std::span<const Tensor* const> operands) {
-  Axes axes(operands[0]->sym_sizes().size());
-  for (size_t i = 0; i != operands.size(); ++i) {
-    if (operands[i] == nullptr) {
-      continue;
-    }
-    const TensorSpec& spec = operands[i]->spec();
-    const size_t rank = spec.shape.size();
-    for (size_t a = 0; a != rank; ++a) {
-      if (const int64_t size = spec.shape[rank - 1 - a].word(); size != 1) {
-        axes[a].size = size;
-        axes[a].strides[i] = spec.strides[rank - 1 - a].word() * element_size(spec.dtype);
-      }
-    }
-  }
-  return axes;
-}
-
 void simplify(Axes& axes, size_t leader) {
   axes.erase(std::ranges::remove(axes, 1, &Axis::size).begin(), axes.end());
   if (axes.empty()) {

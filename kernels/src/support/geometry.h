@@ -24,9 +24,6 @@ struct Axis {
 /// A loop nest, innermost level first.
 using Axes = SmallVector<Axis, 6>;
 
-/// The axes of `operands[0]`, along which the others are broadcast. A null operand stands still.
-[[nodiscard]] Axes broadcast_axes(std::span<const Tensor* const> operands);
-
 /// Makes the nest as shallow as it can be: drops axes of size 1, orders the rest by the strides of
 /// operand `leader`, and merges neighbours that every operand crosses in equal steps. Leaves at
 /// least one axis.

@@ -23,7 +23,7 @@ class LazyOp {
   [[nodiscard]] Values call(Arguments args, std::span<const detail::CppType> results);
 
   /// Writes the results to the tensors that `args` starts with, and gives those. It calls the `out`
-  /// overload that matches this operator's schema. Where there is none, it copies the results.
+  /// overload that matches this operator's schema. Throws DispatchError if there is none.
   [[nodiscard]] Values call_out(Values& args, std::span<const detail::CppType> results);
 
  private:

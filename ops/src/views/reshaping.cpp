@@ -1,3 +1,4 @@
+#include <strata/core/detail/row_major.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/views.h>
@@ -100,18 +101,6 @@ int64_t lay_out_rows(const Shape& shape, Shape& strides) {
   return count;
 }
 
-/// Whether `self` is plainly row-major, with `count` elements.
-bool has_rows(const TensorSpec& self, int64_t count) {
-  int64_t stride = 1;
-  for (size_t d = self.shape.size(); d-- != 0;) {
-    if (self.strides[d].word() != stride || self.shape[d].word() <= 0 ||
-        __builtin_mul_overflow(stride, self.shape[d].word(), &stride)) {
-      return false;
-    }
-  }
-  return stride == count;
-}
-
 [[gnu::flatten]] TensorSpec view_spec(const TensorSpec& self, const Shape& size) {
   TensorSpec result;
   const bool is_short = size.size() <= Shape::inline_capacity;
@@ -121,7 +110,8 @@ bool has_rows(const TensorSpec& self, int64_t count) {
   }
   result.offset = self.offset;
   result.dtype = self.dtype;
-  if (!is_short || !has_rows(self, lay_out_rows(size, result.strides))) [[unlikely]] {
+  const int64_t count = is_short ? lay_out_rows(size, result.strides) : 0;
+  if (count == 0 || count != detail::row_major_count(self)) [[unlikely]] {
     result = any_view_spec(self, size);
   }
   return result;
