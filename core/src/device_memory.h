@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/core/allocator_scope.h>
 #include <strata/core/device_allocator.h>
 #include <strata/core/storage.h>
 
@@ -8,10 +9,16 @@ namespace strata::detail {
 /// The attachment of a storage whose memory is a `DeviceAllocator`'s. That slot is free, since only
 /// storages without data have another use for it.
 struct DeviceMemory final : Attachment {
-  explicit DeviceMemory(std::shared_ptr<DeviceAllocator> source) : allocator(std::move(source)) {}
+  explicit DeviceMemory(std::shared_ptr<DeviceAllocator> source, bool pins = false)
+      : allocator(std::move(source)), is_pinned(pins) {}
 
   std::shared_ptr<DeviceAllocator> allocator;
+  bool is_pinned;
 };
+
+/// This thread's innermost.
+[[gnu::tls_model(
+    "initial-exec")]] inline constinit thread_local const AllocatorScope* allocator_scope = nullptr;
 
 /// For a new storage on `device`. Null if that takes host memory.
 [[nodiscard]] Ref<Attachment> device_memory_for(Device device);

@@ -51,7 +51,8 @@ void release_memory(const StorageImpl& storage) noexcept {
 
 [[gnu::noinline]] Storage allocate_anywhere(int64_t bytes, Device device) {
   Storage storage = Storage::placeholder(bytes, device);
-  if (!device.is_cpu()) {
+  storage.impl()->attachment = AllocatorScope::memory_for(device.key());
+  if (!device.is_cpu() && !storage.impl()->attachment) {
     storage.impl()->attachment = detail::device_memory_for(device);
   }
   acquire_memory(*storage.impl());
@@ -98,7 +99,7 @@ Storage Storage::placeholder(SymInt bytes, Device device) {
 }
 
 Storage Storage::allocate(int64_t bytes, Device device) {
-  if (bytes < 0 || device != Device()) [[unlikely]] {
+  if (bytes < 0 || device != Device() || detail::allocator_scope != nullptr) [[unlikely]] {
     return allocate_anywhere(bytes, device);
   }
   if (detail::fits_in_block(bytes)) {

@@ -54,6 +54,19 @@ class ThreadCache {
     }
   }
 
+  /// Until the matching `resume`, this thread neither reuses blocks nor keeps them.
+  static void suspend() noexcept {
+    if (closed_++ == 0) {
+      suspended_ = std::exchange(lists_, &no_lists_);
+    }
+  }
+
+  static void resume() noexcept {
+    if (--closed_ == 0) {
+      lists_ = suspended_;
+    }
+  }
+
  private:
   static constexpr std::align_val_t alignment{Alignment};
   static constexpr size_t classes = (Largest + Step - 1) / Step;
@@ -76,7 +89,7 @@ class ThreadCache {
     OwnLists& operator=(const OwnLists&) = delete;
     ~OwnLists() {
       lists_ = &no_lists_;
-      closed_ = true;
+      ++closed_;
       for (Block* block : this->heads) {
         while (block != nullptr) {
           Release(std::exchange(block, block->next));
@@ -100,7 +113,7 @@ class ThreadCache {
 
   [[gnu::noinline]] static void free_without_room(void* block, size_t index) noexcept {
     // Other thread-local objects may still free blocks once the thread has begun to exit.
-    if (!closed_ && threads_keep_blocks.load(std::memory_order_relaxed)) {
+    if (closed_ == 0 && threads_keep_blocks.load(std::memory_order_relaxed)) {
       thread_local const std::unique_ptr<OwnLists> owner(new (std::nothrow) OwnLists);
     }
     if (!keep(block, index)) {
@@ -112,7 +125,8 @@ class ThreadCache {
   static Lists no_lists_;
   [[gnu::tls_model("initial-exec")]] static inline constinit thread_local Lists* lists_ =
       &no_lists_;
-  static inline constinit thread_local bool closed_ = false;
+  static inline constinit thread_local int closed_ = 0;
+  static inline constinit thread_local Lists* suspended_ = nullptr;
 };
 
 template <size_t Step, size_t Largest, size_t Alignment, size_t Limit,

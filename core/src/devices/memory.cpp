@@ -71,7 +71,9 @@ bool is_pinned(const Tensor& tensor) {
     const Tensor home = holder->home();
     return home.defined() && is_pinned(home);
   }
-  return tensor.device().is_cpu() && detail::allocator_of(tensor.storage()) != nullptr;
+  const auto* const memory =
+      dynamic_cast<const detail::DeviceMemory*>(tensor.storage().impl()->attachment.get());
+  return memory != nullptr && memory->is_pinned;
 }
 
 Tensor allocate_pinned(const TensorSpec& spec, Device device) {

@@ -64,13 +64,14 @@ bool cpu::is_in_parallel_loop() { return omp_get_level() > 0 || StandIn::is_acti
 void detail::run_in_parallel(int64_t count, int64_t grain, RangeFunction function,
                              const void* body) {
   const int threads = num_threads();
-  const int64_t wanted = std::min<int64_t>(threads, count / std::max<int64_t>(grain, 1));
+  const int64_t wanted =
+      std::min<int64_t>(threads, ignores_grain ? count : count / std::max<int64_t>(grain, 1));
   if (wanted <= 1) {
     function(body, 0, count);
     return;
   }
   thread_local TeamAccount account;
-  if (account.is_suspended(omp_get_wtime())) {
+  if (!ignores_grain && account.is_suspended(omp_get_wtime())) {
     const StandIn stand_in;
     function(body, 0, count);
     return;

@@ -61,4 +61,20 @@ void set_num_threads(int count) {
   omp_set_num_threads(count);
 }
 
+constinit thread_local bool detail::ignores_grain = false;
+
+ForceThreads::ForceThreads(int count)
+    : outer_count_(omp_get_max_threads()),
+      had_chosen_(has_chosen_thread_count),
+      ignored_grain_(detail::ignores_grain) {
+  set_num_threads(count);
+  detail::ignores_grain = true;
+}
+
+ForceThreads::~ForceThreads() {
+  detail::ignores_grain = ignored_grain_;
+  has_chosen_thread_count = had_chosen_;
+  omp_set_num_threads(outer_count_);
+}
+
 }  // namespace strata

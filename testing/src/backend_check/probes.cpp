@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "../opcheck/trial.h"
+#include "../opcheck/variants.h"
 #include "probe.h"
 
 // Choosing the calls with which an operator is checked on a backend.

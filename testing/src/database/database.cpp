@@ -9,7 +9,7 @@
 #include <map>
 #include <mutex>
 
-#include "../opcheck/trial.h"
+#include "../opcheck/runner.h"
 #include "../sample_ops/entries.h"
 #include "builtin_entries.h"
 
@@ -63,11 +63,6 @@ bool is_supported(Check check, const Support& supports) {
     case Check::vmap: return supports.vmap;
     default: return true;
   }
-}
-
-bool is_derivative(Check check) {
-  return check == Check::gradient || check == Check::second_gradient ||
-         check == Check::forward_mode;
 }
 
 }  // namespace
@@ -127,25 +122,34 @@ OpcheckReport opcheck(const OpEntry& entry, OpcheckOptions options) {
   std::erase_if(options.checks, [&](Check check) { return !is_supported(check, entry.supports); });
   options.needs_rules = true;
 
+  options.widens = options.widens && entry.supports.widening;
+  options.reference = options.reference ? options.reference : entry.reference;
+
   const DType widest = entry.widest_dtype();
-  for (const DType dtype : entry.dtypes) {
-    OpcheckOptions these = options;
-    these.variants = options.variants && (dtype == widest || dtype == DType::float32);
-    std::erase_if(these.checks,
-                  [&](Check check) { return dtype != widest && is_derivative(check); });
+  const DType usual =
+      std::ranges::count(entry.dtypes, DType::float32) > 0 ? DType::float32 : widest;
+  std::vector<opchecking::Assignment> assignments;
+  for (size_t d = 0; d < entry.dtypes.size(); ++d) {
+    const DType dtype = entry.dtypes[d];
     Sampler sampler(dtype);
     const Samples samples = entry.samples(sampler);
     if (samples.empty()) {
       throw ValueError("the entry for {} gives no sample for {}", op, dtype);
     }
-    for (const Sample& sample : samples) {
-      report.merge(
-          run_checks(opchecking::Trial{.op = op,
-                                       .args = opchecking::arguments_of(op.schema(), sample),
-                                       .options = these,
-                                       .is_exhaustive = dtype == widest}));
+    // Of many samples in many dtypes, each sample and each dtype still gets other sizes.
+    const bool are_few = samples.size() * entry.dtypes.size() <= 12;
+    for (size_t i = 0; i < samples.size(); ++i) {
+      const bool has_turn = are_few || i == d % samples.size();
+      assignments.push_back({.sample = {.op = op,
+                                        .args = opchecking::arguments_of(op.schema(), samples[i]),
+                                        .options = options,
+                                        .is_exhaustive = dtype == widest},
+                             .varies_modes = dtype == widest || dtype == usual,
+                             .resizes = has_turn || dtype == usual,
+                             .goes_large = has_turn && (is_floating(dtype) || dtype == usual)});
     }
   }
+  report.merge(run_checks(assignments));
   return report;
 }
 

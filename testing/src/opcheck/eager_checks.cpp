@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "agreement.h"
+#include "guarded_call.h"
 #include "reference.h"
 
 // The checks that need only the kernel.
@@ -10,12 +12,17 @@ namespace strata::opchecking {
 
 void check_schema(const Trial& trial) {
   const Values args = trial.copies();
+  const Values others = trial.copies();
   SchemaCheckMode checker;
   const ModeScope scope(checker);
   if (trial.recorded != nullptr) {
     verify(trial, "under schema-check", trial.eager_caller());
   } else {
-    (void)trial.run(args);
+    // While one call's results live, the mode sees whether another's share their memory.
+    const Outcome first = trial.run(args);
+    if (trial.origin == Origin::sample) {
+      (void)trial.run(others);
+    }
   }
 }
 
@@ -56,9 +63,14 @@ void check_layout(const Trial& trial) {
   if (!trial.equivalent) {
     throw NotApplicable("the operator takes the sample in no other layout");
   }
-  const Trial plain{trial.op, *trial.equivalent, trial.options};
-  trial.compare("against separate contiguous arguments", trial.run(trial.copies()),
-                plain.run(plain.copies()));
+  Oracle plain = same_operator(trial, "against separate contiguous arguments", *trial.equivalent);
+  plain.is_same_kernel = !trial.op.has_tag(Tag::nondeterministic);
+  const Outcome expected = plain.call(plain.args);
+  require_agreement(trial, run_guarded(trial), expected, plain);
+  if (!trial.op.has_tag(Tag::effectful)) {
+    plain.whose = "on four threads, against separate contiguous arguments";
+    require_agreement(trial, run_on_team(trial, /*interrupts=*/false), expected, plain);
+  }
 }
 
 }  // namespace strata::opchecking

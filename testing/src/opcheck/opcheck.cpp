@@ -1,67 +1,15 @@
 #include <fmt/ranges.h>
-#include <strata/dispatch/key_scope.h>
 #include <strata/testing/opcheck.h>
 
 #include <algorithm>
 
-#include "trial.h"
+#include "checks.h"
+#include "runner.h"
 
 namespace strata {
 namespace {
 
-using opchecking::Trial;
 using Status = CheckResult::Status;
-
-struct CheckInfo {
-  std::string_view name;
-  void (*run)(const Trial&);
-};
-
-const CheckInfo& info_of(Check check) {
-  using namespace opchecking;  // NOLINT(google-build-using-namespace): they are all listed here.
-  static constexpr std::array<CheckInfo, all_checks.size()> infos = {{
-      {"schema", check_schema},
-      {"autograd_registration", check_autograd_registration},
-      {"layout", check_layout},
-      {"fake", check_fake},
-      {"trace",
-       [](const Trial& trial) {
-         check_functionalize(trial);
-         check_trace(trial);
-       }},
-      {"gradient", check_gradient},
-      {"second_gradient", check_second_gradient},
-      {"forward_mode", check_forward_mode},
-      {"vmap", check_vmap},
-  }};
-  return infos.at(static_cast<size_t>(check));
-}
-
-CheckResult run_check(Check check, const std::vector<Trial>& trials) {
-  CheckResult result{.check = check};
-  for (const Trial& trial : trials) {
-    try {
-      info_of(check).run(trial);
-      result = {.check = check, .status = Status::passed};
-    } catch (const opchecking::NotApplicable& reason) {
-      if (&trial == trials.data()) {
-        result.detail = reason.what();
-      }
-    } catch (const std::exception& error) {
-      return {check, Status::failed, to_string(trial), error.what()};
-    }
-  }
-  return result;
-}
-
-std::vector<Trial> trials_for(const Trial& sample) {
-  try {
-    (void)sample.run(sample.copies());
-    return sample.options.variants ? with_variants(sample) : std::vector{sample};
-  } catch (const std::exception&) {
-    return {sample};  // The checks will meet the error again, and report it.
-  }
-}
 
 Op find_overload(const std::string& name) {
   std::vector<Op> overloads = all_ops();
@@ -81,17 +29,17 @@ Op find_overload(const std::string& name) {
   return overloads.empty() ? get_op(name) : overloads[0];
 }
 
-std::string indented(std::string_view text) {
+std::string indented(std::string_view text, size_t width) {
   std::string result;
   for (const char c : text) {
-    result += c == '\n' ? "\n           " : std::string(1, c);
+    result += c == '\n' ? c + std::string(width, ' ') : std::string(1, c);
   }
   return result;
 }
 
 }  // namespace
 
-std::string_view to_string(Check check) { return info_of(check).name; }
+std::string_view to_string(Check check) { return opchecking::info_of(check).name; }
 
 Check parse_check(std::string_view name) {
   const auto* const found =
@@ -134,13 +82,24 @@ void OpcheckReport::merge(const OpcheckReport& other) {
 
 std::string to_string(const OpcheckReport& report) {
   std::string text = fmt::format("opcheck of {} {}\n", report.op, report ? "passed" : "failed");
-  for (const auto& [check, status, input, detail] : report.results) {
+  const std::vector<CheckResult>& results = report.results;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const auto& [check, status, input, detail, reproducer] = results[i];
     if (status == Status::failed) {
-      text += fmt::format("  {}: FAILED\n    input: {}\n    fault: {}\n", check, indented(input),
-                          indented(detail));
+      text += fmt::format("  {}: FAILED\n    input: {}\n    fault: {}\n", check,
+                          indented(input, 11), indented(detail, 11));
+      text += reproducer.empty()
+                  ? ""
+                  : fmt::format("    as a test:\n      {}\n", indented(reproducer, 6));
+    } else if (status == Status::passed) {
+      text += fmt::format("  {}: passed\n", check);
     } else {
-      text += fmt::format("  {}: {}\n", check,
-                          status == Status::passed ? "passed" : "skipped, as " + detail);
+      text += fmt::format("  {}", check);
+      while (i + 1 < results.size() && results[i + 1].status == status &&
+             results[i + 1].detail == detail) {
+        text += fmt::format(", {}", results[++i].check);
+      }
+      text += fmt::format(": skipped, as {}\n", detail);
     }
   }
   return text;
@@ -148,25 +107,19 @@ std::string to_string(const OpcheckReport& report) {
 
 OpOrName::OpOrName(const std::string& name) : op(find_overload(name)) {}
 
-OpcheckReport opcheck(const OpOrName& op, const Sample& sample, const OpcheckOptions& options) {
-  return run_checks(Trial{op.op, opchecking::arguments_of(op.op.schema(), sample), options});
+std::function<Values(Arguments)> Reference::bind(const Op& op) const {
+  try {
+    return [op, kernel = adapt_(op.schema())](Arguments args) {
+      return kernel->call(op, args, nullptr);
+    };
+  } catch (const SchemaError& error) {
+    throw SchemaError("the reference must have a signature that a kernel could: {}", error.what());
+  }
 }
 
-OpcheckReport opchecking::run_checks(const Trial& sample) {
-  const OpcheckOptions& options = sample.options;
-  const CleanStateScope clean;
-  const std::vector<Trial> trials = trials_for(sample);
-  OpcheckReport report{.op = sample.op.full_name(), .results = {}};
-  for (const Check check : all_checks) {
-    if (std::ranges::find(options.checks, check) == options.checks.end()) {
-      continue;
-    }
-    const CheckResult& result = report.results.emplace_back(run_check(check, trials));
-    if (options.throws && result.status == Status::failed) {
-      throw OpcheckError(to_string(OpcheckReport{report.op, {result}}));
-    }
-  }
-  return report;
+OpcheckReport opcheck(const OpOrName& op, const Sample& sample, const OpcheckOptions& options) {
+  const opchecking::Trial trial{op.op, opchecking::arguments_of(op.op.schema(), sample), options};
+  return opchecking::run_checks({{.sample = trial}});
 }
 
 }  // namespace strata

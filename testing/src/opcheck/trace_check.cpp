@@ -50,13 +50,6 @@ Values call_through_graph(const Op& op, Arguments args) {
   }
 }
 
-/// A trace holds a composite's parts, so a backend's kernel for it must give what they do.
-void compare_with_decomposition(const Trial& trial) {
-  const Caller decomposed = [&](Arguments args) { return trial.op.decompose(args); };
-  trial.compare("with the backend's kernel in the place of the decomposition",
-                trial.run(trial.copies()), trial.run(trial.copies(), decomposed));
-}
-
 /// The call, and then its backward pass if an argument and a result both require grad.
 Outcome run_with_gradients(const Trial& trial, const Tensors& tensors) {
   Outcome outcome = trial.run(with_tensors(trial.args, tensors));
@@ -115,9 +108,6 @@ void check_functionalize(const Trial& trial) {
 }
 
 void check_trace(const Trial& trial) {
-  if (trial.op.is_composite() && !is_always_decomposed(trial.op) && !trial.expects_error()) {
-    compare_with_decomposition(trial);
-  }
   verify(trial, "run as a graph",
          [&](Arguments args) { return call_through_graph(trial.op, args); });
   if (trial.expects_error()) {

@@ -106,6 +106,20 @@ std::vector<bool> what_varies(Arguments args) {
   return flags;
 }
 
+bool is_named_as_dim(const Parameter& parameter) {
+  return parameter.name.find("dim") != std::string::npos || parameter.name.starts_with("ax");
+}
+
+Trial Trial::derive(Origin how, std::string name, Values other) const {
+  return {.op = op,
+          .args = std::move(other),
+          .options = options,
+          .variant = std::move(name),
+          .origin = how,
+          .is_exhaustive = false,
+          .varies = varies};
+}
+
 Values Trial::copies() const {
   std::vector<std::pair<Tensor, Tensor>> made;
   return map_tensors(args, [&](const Tensor& original) {

@@ -10,6 +10,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 // One call that the checks are run on, and what they share.
@@ -50,7 +51,27 @@ struct Outcome {
 
 [[nodiscard]] std::vector<bool> what_varies(Arguments args);
 
+/// How a trial comes from the sample, which decides the checks that it is worth running through.
+enum class Origin : uint8_t {
+  sample,
+  /// With other strides, or one tensor in two places.
+  layout,
+  /// Without elements, or with dimensions counted from the end.
+  corner,
+  // With sizes of up to about a vector, of up to a few tiles, and as large as is still quick.
+  resized,
+  enlarged,
+  largest,
+  /// With elements of another magnitude.
+  rescaled,
+};
+
+[[nodiscard]] bool is_named_as_dim(const Parameter& parameter);
+
 struct Trial {
+  /// A trial of the same operator, with the same options, on `other` arguments.
+  [[nodiscard]] Trial derive(Origin how, std::string name, Values other) const;
+
   /// New arguments like `args`, with the same elements, strides, offsets and aliasing. None
   /// requires grad.
   [[nodiscard]] Values copies() const;
@@ -93,6 +114,11 @@ struct Trial {
   const OpcheckOptions& options;
   /// How it was derived from the sample. Empty for the sample itself.
   std::string variant = {};
+  Origin origin = Origin::sample;
+  /// Whether a tensor has been made all zeros.
+  bool has_only_zeros = false;
+  /// Whether indices that were distinct in the sample now repeat.
+  bool repeats_indices = false;
   /// Plain arguments that must give the same results, if there are such.
   std::optional<Values> equivalent = std::nullopt;
   /// Whether it may lie on a kink, as a tie does, where finite differences say nothing.
@@ -107,6 +133,25 @@ struct Trial {
   const RecordedCall* recorded = nullptr;
   /// Made by `reference` when first needed.
   mutable std::optional<RecordedCall> eager_recording = std::nullopt;
+};
+
+/// While it lives, a crash is reported as one of `trial`, called in that `manner`.
+class [[nodiscard]] Attempt {
+ public:
+  explicit Attempt(const Trial& tried, std::string_view how = {})
+      : trial(tried), manner(how), outer_(std::exchange(latest, this)) {}
+  Attempt(const Attempt&) = delete;
+  Attempt& operator=(const Attempt&) = delete;
+  ~Attempt() { latest = outer_; }
+
+  /// Only the one sandbox makes attempts. After a crash it is on the stack that was left behind.
+  static inline const Attempt* latest = nullptr;
+
+  const Trial& trial;
+  std::string_view manner;
+
+ private:
+  const Attempt* outer_;
 };
 
 /// "demo::cube(x=float32[4, 3]), transposed", and the elements of small tensors.
@@ -169,13 +214,12 @@ template <class T>
 /// symbols for sizes, but not for the length of a list.
 void refuse_if_count_is_unknown(const Op& op, const Error& error);
 
-/// The sample itself, and then each variant of it that the operator accepts.
-[[nodiscard]] std::vector<Trial> with_variants(const Trial& sample);
-
-/// Runs the checks that its options ask for on the sample and its variants.
-[[nodiscard]] OpcheckReport run_checks(const Trial& sample);
-
 // Each returns if the operator passes.
+void check_memory(const Trial& trial);
+void check_threads(const Trial& trial);
+void check_repeatability(const Trial& trial);
+void check_index_width(const Trial& trial);
+void check_values(const Trial& trial);
 void check_schema(const Trial& trial);
 void check_autograd_registration(const Trial& trial);
 void check_layout(const Trial& trial);

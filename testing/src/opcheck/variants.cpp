@@ -1,4 +1,7 @@
+#include "variants.h"
+
 #include <fmt/ranges.h>
+#include <strata/autograd/grad_mode.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/views.h>
@@ -7,9 +10,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "trial.h"
-
-// Further calls that are derived from a sample.
 namespace strata::opchecking {
 namespace {
 
@@ -43,6 +43,10 @@ bool have_one_layout(Arguments a, Arguments b) {
   });
 }
 
+bool has_shape_rule(const Op& op) {
+  return op.has_shape_rule() || op.is_composite() || op.has_kernel(Key::fake);
+}
+
 class Variants {
  public:
   explicit Variants(const Trial& sample) : sample_(sample), trials_{sample} {
@@ -60,48 +64,31 @@ class Variants {
   [[nodiscard]] std::vector<Trial> all() && { return std::move(trials_); }
 
  private:
-  [[nodiscard]] Trial derive(std::string variant, Values args) const {
-    return {.op = sample_.op,
-            .args = std::move(args),
-            .options = sample_.options,
-            .variant = std::move(variant),
-            .is_exhaustive = false,
-            .varies = sample_.varies};
-  }
-
-  /// Whether the shape rule takes the call. Only then is it safe to try the kernel on it.
-  [[nodiscard]] static bool is_valid(const Trial& trial) {
-    if (!trial.op.has_shape_rule() && !trial.op.is_composite() && !trial.op.has_kernel(Key::fake)) {
-      return true;
-    }
-    try {
-      FakeMode fakes;
-      const Values args =
-          map_tensors(trial.copies(), [&](const Tensor& x) { return fakes.from_real(x); });
-      const ModeScope scope(fakes);
-      trial.op.call(args);
-      return true;
-    } catch (const Error&) {
-      return false;
-    }
-  }
-
-  /// The outcome, unless the operator refuses the call, as it may for the sake of its elements.
   [[nodiscard]] static std::optional<Outcome> try_call(const Trial& trial) {
+    return is_valid(trial) ? try_kernel(trial) : std::nullopt;
+  }
+
+  /// A shape rule promises that a call works, and Strata's own errors then come from a kernel that
+  /// has overlooked the layout. Any other exception is one that the kernel throws on purpose.
+  [[nodiscard]] static bool refuses_layout(const Trial& trial) {
     try {
-      return is_valid(trial) ? std::optional(trial.run(trial.copies())) : std::nullopt;
+      const Attempt attempt(trial);
+      (void)trial.run(trial.copies());
+      return false;
     } catch (const Error&) {
-      return std::nullopt;
+      return !has_shape_rule(trial.op);
+    } catch (...) {
+      return true;
     }
   }
 
   /// Adds a variant that must give what contiguous copies of its tensors do.
   void add_with_equivalent(Trial trial) {
-    const Trial plain =
-        derive({}, map_tensors(trial.args, [](const Tensor& tensor) {
-                 return tensor.spec().is_number ? tensor : clone(tensor, MemoryFormat::contiguous);
-               }));
-    if (is_valid(trial) && try_call(plain)) {
+    const Trial plain = sample_.derive(
+        Origin::corner, trial.variant, map_tensors(trial.args, [](const Tensor& tensor) {
+          return tensor.spec().is_number ? tensor : clone(tensor, MemoryFormat::contiguous);
+        }));
+    if (is_valid(trial) && try_call(plain) && !refuses_layout(trial)) {
       trial.equivalent = plain.args;
       trials_.push_back(std::move(trial));
     }
@@ -116,11 +103,23 @@ class Variants {
         tensors[i] = change(tensors[i].detach());
       }
     }
-    Trial trial = derive(std::move(name), with_tensors(sample_.args, tensors));
+    Trial trial =
+        sample_.derive(Origin::layout, std::move(name), with_tensors(sample_.args, tensors));
     trial.has_ties = repeats;
     if (!have_one_layout(trial.args, sample_.args)) {
       add_with_equivalent(std::move(trial));
     }
+  }
+
+  /// Whether indices are left that may point at rows which are gone. Kernels often trust them.
+  [[nodiscard]] static bool strands_indices(const Trial& trial) {
+    const Tensors tensors = tensors_of(trial.args);
+    const auto is_index = [](const Tensor& x) {
+      return (x.dtype() == DType::int64 || x.dtype() == DType::int32) && x.numel() > 0 &&
+             !x.spec().is_number;
+    };
+    const auto lacks_rows = [](const Tensor& x) { return x.dim() > 0 && x.size(0) == 0; };
+    return std::ranges::any_of(tensors, is_index) && std::ranges::any_of(tensors, lacks_rows);
   }
 
   /// Dimensions that are equally long are taken to belong together, and are emptied together.
@@ -137,8 +136,9 @@ class Variants {
         std::ranges::replace(shape, size, 0);
         return shape == tensor.sizes() ? tensor : new_zeros(tensor, shape);
       };
-      Trial trial = derive("without elements", map_tensors(sample_.args, emptied));
-      if (size > 0 && try_call(trial)) {
+      Trial trial =
+          sample_.derive(Origin::corner, "without elements", map_tensors(sample_.args, emptied));
+      if (size > 0 && !strands_indices(trial) && try_call(trial)) {
         trials_.push_back(std::move(trial));
       }
     }
@@ -158,8 +158,9 @@ class Variants {
         Tensors changed = tensors;
         changed[second] = tensors[first];
         Trial trial =
-            derive(fmt::format("with '{}' also given as '{}'", names[first], names[second]),
-                   with_tensors(sample_.args, changed));
+            sample_.derive(Origin::layout,
+                           fmt::format("with '{}' also given as '{}'", names[first], names[second]),
+                           with_tensors(sample_.args, changed));
         trial.has_ties = true;
         trial.varies[first] = trial.varies[second] = trial.varies[first] && trial.varies[second];
         if (try_call(trial)) {  // An operator is free to refuse an overlap.
@@ -180,11 +181,11 @@ class Variants {
       };
       Values args = sample_.args;
       for (size_t i = 0; i < args.size(); ++i) {
-        const std::string& name = sample_.op.schema().arguments[i].name;
-        if (name.find("dim") == std::string::npos && !name.starts_with("ax")) {
+        if (!is_named_as_dim(sample_.op.schema().arguments[i])) {
           continue;
         }
-        if (args[i].kind() == Value::Kind::integer) {
+        // One that is past the rank is a size, such as `head_dim`.
+        if (args[i].kind() == Value::Kind::integer && args[i].as<int64_t>() <= tensors[0].dim()) {
           args[i] = from_the_end(args[i].as<int64_t>());
         } else if (args[i].kind() == Value::Kind::int_list) {
           auto dims = args[i].as<Dims>();
@@ -192,7 +193,8 @@ class Variants {
           args[i] = dims;
         }
       }
-      Trial trial = derive("with its dimensions counted from the end", std::move(args));
+      Trial trial = sample_.derive(Origin::corner, "with its dimensions counted from the end",
+                                   std::move(args));
       trial.is_exhaustive = sample_.is_exhaustive;
       if (fmt::format("{}", fmt::join(trial.args, ",")) !=
               fmt::format("{}", fmt::join(sample_.args, ",")) &&
@@ -217,6 +219,34 @@ class Variants {
 };
 
 }  // namespace
+
+bool is_valid(const Trial& trial, double most_elements) {
+  if (!has_shape_rule(trial.op)) {
+    return true;
+  }
+  try {
+    const Attempt attempt(trial, on_fakes);
+    FakeMode fakes;
+    const Values args = with_tensors(trial.args, fakes.from_real(tensors_of(trial.args)));
+    const ModeScope scope(fakes);
+    const NoGradScope untracked;
+    return std::ranges::all_of(tensors_of(trial.op.call(args)), [&](const Tensor& result) {
+      const SymInt count = result.sym_numel();
+      return count.is_symbolic() || static_cast<double>(count.guard()) <= most_elements;
+    });
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+std::optional<Outcome> try_kernel(const Trial& trial) {
+  try {
+    const Attempt attempt(trial);
+    return trial.run(trial.copies());
+  } catch (...) {
+    return std::nullopt;
+  }
+}
 
 std::vector<Trial> with_variants(const Trial& sample) { return Variants(sample).all(); }
 

@@ -248,7 +248,7 @@ Op twin_of(const Op& op, TwinKind kind) {
                         .default_kernel(kernel)
                         .kernel(Key::fake, kernel);
   for (const Tag tag : {Tag::random, Tag::data_dependent, Tag::non_differentiable, Tag::effectful,
-                        Tag::crosses_devices, Tag::cpu_indices}) {
+                        Tag::crosses_devices, Tag::cpu_indices, Tag::nondeterministic}) {
     if (op.has_tag(tag)) {
       twin.tag(tag);
     }

@@ -14,7 +14,24 @@ namespace strata {
 /// Sets that number for calls from this thread, oneDNN's included. Throws ValueError below 1.
 void set_num_threads(int count);
 
+/// While it lives, this thread has `count` threads, and `parallel_for` ignores its grain. So a test
+/// reaches a kernel's threaded code with small tensors. Throws ValueError below 1.
+class [[nodiscard]] ForceThreads {
+ public:
+  explicit ForceThreads(int count);
+  ForceThreads(const ForceThreads&) = delete;
+  ForceThreads& operator=(const ForceThreads&) = delete;
+  ~ForceThreads();
+
+ private:
+  int outer_count_;
+  bool had_chosen_;
+  bool ignored_grain_;
+};
+
 namespace detail {
+
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local bool ignores_grain;
 
 using RangeFunction = void (*)(const void* body, int64_t begin, int64_t end);
 void run_in_parallel(int64_t count, int64_t grain, RangeFunction function, const void* body);
@@ -27,7 +44,7 @@ void run_in_parallel(int64_t count, int64_t grain, RangeFunction function, const
 /// `body` should work on pointers rather than call operators.
 template <class Body>
 void parallel_for(int64_t count, int64_t grain, const Body& body) {
-  if (count / 2 >= grain) {
+  if (count / 2 >= grain || (detail::ignores_grain && count > 1)) {
     detail::run_in_parallel(
         count, grain,
         [](const void* erased, int64_t begin, int64_t end) {

@@ -58,6 +58,8 @@ struct Support {
   bool second_gradient = true;
   bool forward_mode = true;
   bool vmap = true;
+  /// Whether a call means the same in a wider dtype. See `OpcheckOptions::widens`.
+  bool widening = true;
 };
 
 struct OpEntry {
@@ -69,10 +71,11 @@ struct OpEntry {
   std::function<Samples(Sampler&)> samples;
   DTypes dtypes = every_dtype;
   Support supports = {};
+  Reference reference = {};
 };
 
 /// Checks each sample in each dtype, and needs a rule for each derivative that the entry supports.
-/// Variants are tried in its widest dtype and in float32, and derivatives in the widest.
+/// The kernel meets variants in every dtype, and the modes in the widest one and in float32.
 [[nodiscard]] OpcheckReport opcheck(const OpEntry& entry, OpcheckOptions options = {});
 
 /// Adds to the process's database, replacing any entry for that operator. Throws ValueError if the

@@ -1,0 +1,171 @@
+#include <strata/kernels/factories.h>
+#include <strata/kernels/pointwise.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+
+#include "sizes.h"
+#include "variants.h"
+
+// Samples of other sizes and magnitudes, which reach the code that a small, tame one does not.
+namespace strata::opchecking {
+namespace {
+
+/// Less than a vector, one and a bit, several exactly, and then a bit more than each usual tile or
+/// buffer. Made even, they are still no multiples of 4.
+constexpr std::array<int64_t, 10> ladder = {1, 5, 17, 64, 133, 521, 2057, 8201, 32777, 131081};
+constexpr int64_t last_small_rung = 17;
+constexpr int64_t last_kept_rung = 133;
+
+double thread_seconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) + (1e-9 * static_cast<double>(now.tv_nsec));
+}
+
+bool has_distinct_indices(const Trial& trial) {
+  return std::ranges::any_of(tensors_of(trial.args), [](const Tensor& tensor) {
+    if (is_floating(tensor.dtype())) {
+      return false;
+    }
+    std::vector<int64_t> indices = on_host(tensor).to_vector<int64_t>();
+    std::ranges::sort(indices);
+    return std::ranges::adjacent_find(indices) == indices.end();
+  });
+}
+
+class OtherSizes {
+ public:
+  OtherSizes(const Trial& sample, bool goes_large)
+      : sample_(sample),
+        most_elements_(
+            std::max(goes_large ? 140'000.0 : 6000.0, 2 * elements_after(sample.args, {}))) {
+    Dims sizes = sizes_of(sample.args);
+    sizes.resize(std::min<size_t>(sizes.size(), 4));
+    Resizing all_at_once;
+    for (const int64_t size : sizes) {
+      const int64_t target =
+          all_at_once.sizes.empty() ? 65 : 33 + (4 * std::ssize(all_at_once.sizes));
+      if (const std::optional<Resizing> way = climb(size); way && size < target) {
+        for (const Resizing& other : resizings_of(sample, size, target)) {
+          if (other.sizes.size() == way->sizes.size()) {
+            all_at_once.sizes.insert(other.sizes.begin(), other.sizes.end());
+          }
+        }
+        all_at_once.moves_integers = all_at_once.moves_integers || way->moves_integers;
+      }
+    }
+    // Tiles have two dimensions.
+    if (std::optional<Trial> trial =
+            all_at_once.sizes.size() > 1 ? attempt(all_at_once, Origin::enlarged) : std::nullopt) {
+      trials_.push_back(std::move(*trial));
+    }
+  }
+
+  [[nodiscard]] std::vector<Trial> all() && { return std::move(trials_); }
+
+ private:
+  /// Of the rungs above `last_kept_rung`, keeps only the highest: it has the faults of those below.
+  /// Gives a way of growing that the operator takes.
+  std::optional<Resizing> climb(int64_t size) {
+    std::optional<Resizing> growth;
+    std::optional<Trial> highest;
+    for (const int64_t rung : ladder) {
+      if (rung < size && has_positions(sample_)) {
+        continue;
+      }
+      const Origin origin = rung <= last_small_rung  ? Origin::resized
+                            : rung <= last_kept_rung ? Origin::enlarged
+                                                     : Origin::largest;
+      for (const Resizing& way : resizings_of(sample_, size, rung)) {
+        if (std::optional<Trial> trial = attempt(way, origin)) {
+          growth = rung > size ? way : growth;
+          if (origin == Origin::largest) {
+            highest.emplace(std::move(*trial));
+          } else {
+            trials_.push_back(std::move(*trial));
+          }
+          break;
+        }
+      }
+      // Nothing but time tells that a kernel's work grows with the square of a size.
+      if (constexpr double long_call = 0.004; rung >= last_kept_rung && last_seconds_ > long_call) {
+        break;
+      }
+    }
+    if (highest) {
+      trials_.push_back(std::move(*highest));
+    }
+    return growth;
+  }
+
+  std::optional<Trial> attempt(const Resizing& way, Origin origin) {
+    last_seconds_ = 0;
+    if (elements_after(sample_.args, way) > most_elements_) {
+      return std::nullopt;
+    }
+    std::string name;
+    bool stretches = false;
+    for (const auto& [from, to] : way.sizes) {
+      name += fmt::format("{} size {} made {}", name.empty() ? "with" : ",", from, to);
+      stretches = stretches || (to > from && has_indices_along(sample_.args, from));
+    }
+    Trial trial = sample_.derive(origin, std::move(name), resized(sample_, way));
+    trial.has_ties = stretches;
+    trial.repeats_indices =
+        stretches && sample_.op.schema().is_mutating() && has_distinct_indices(sample_);
+    if (!is_valid(trial, 4 * most_elements_)) {
+      return std::nullopt;
+    }
+    const double start = thread_seconds();
+    const bool is_taken = try_kernel(trial).has_value();
+    last_seconds_ = thread_seconds() - start;
+    return is_taken ? std::optional(std::move(trial)) : std::nullopt;
+  }
+
+  const Trial& sample_;
+  double most_elements_;
+  double last_seconds_ = 0;
+  std::vector<Trial> trials_;
+};
+
+}  // namespace
+
+std::vector<Trial> with_other_sizes(const Trial& sample, bool goes_large) {
+  // Each process must make the same calls of a collective, and a graph is made for its sizes.
+  if (sample.op.has_tag(Tag::effectful) || sample.op.has_tag(Tag::addresses_storage) ||
+      std::ranges::count(sample.args, Value::Kind::callable, &Value::kind) > 0) {
+    return {};
+  }
+  return OtherSizes(sample, goes_large).all();
+}
+
+std::vector<Trial> with_other_magnitudes(const Trial& sample) {
+  const Tensors tensors = tensors_of(sample.args);
+  const std::vector<std::string> names = sample.tensor_names();
+  std::vector<Trial> trials;
+  constexpr size_t most_trials = 9;
+  for (size_t i = 0; i < tensors.size() && trials.size() < most_trials; ++i) {
+    if (!is_differentiable(tensors[i]) || sample.op.has_tag(Tag::effectful)) {
+      continue;
+    }
+    // Squares near a usual epsilon, squares beyond float16 and exponentials beyond float32, and
+    // 0/0.
+    for (const double factor : {1.0 / 1024, 256.0, 0.0}) {
+      const Tensor scaled = copy_with_storage(tensors[i].shallow_copy());
+      storage_of(scaled).mul_(factor);
+      const auto replace = [&](const Tensor& x) { return x.is_same(tensors[i]) ? scaled : x; };
+      trials.push_back(sample.derive(Origin::rescaled,
+                                     fmt::format("with '{}' {}", names[i],
+                                                 factor == 0  ? "all zeros"
+                                                 : factor < 1 ? "divided by 1024"
+                                                              : "times 256"),
+                                     map_tensors(sample.args, replace)));
+      trials.back().has_only_zeros = factor == 0;
+    }
+  }
+  return trials;
+}
+
+}  // namespace strata::opchecking

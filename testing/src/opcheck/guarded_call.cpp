@@ -1,0 +1,213 @@
+#include "guarded_call.h"
+
+#include <strata/kernels/copy.h>
+#include <strata/kernels/parallel.h>
+#include <strata/kernels/views.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "interruptions.h"
+
+namespace strata::opchecking {
+namespace {
+
+std::string describe_access(const MemoryFault& fault, const Outcome& suspects) {
+  const std::string_view verb = fault.is_write ? "writes" : "reads";
+  if (fault.was_freed) {
+    return fmt::format(
+        "the kernel {} a tensor of {} bytes that has been freed, as a temporary such as "
+        "`x.contiguous()` is at the end of its statement",
+        verb, fault.bytes);
+  }
+  const std::string_view where = fault.offset < 0 ? "before the start" : "past the end";
+  for (size_t i = 0; i < suspects.values.size(); ++i) {
+    for (const Tensor& tensor : suspects.values[i].tensors()) {
+      if (tensor.has_data() && tensor.storage().borrowed_data() == fault.buffer) {
+        const int64_t width = element_size(tensor.dtype());
+        const int64_t element = (fault.offset - (fault.offset < 0 ? width - 1 : 0)) / width;
+        return fmt::format("the kernel {} {} of {} ({}): element {} of a storage that has {}", verb,
+                           where, suspects.names[i], tensor.spec(), element, fault.bytes / width);
+      }
+    }
+  }
+  return fmt::format("the kernel {} {} of a tensor that was made during the call: byte {} of {}",
+                     verb, where, fault.offset, fault.bytes);
+}
+
+void throw_if_strayed(const Trial& trial, Arguments args, Outcome suspects) {
+  if (const std::optional<MemoryFault> fault = take_memory_fault()) {
+    for (size_t i = 0; i < args.size(); ++i) {
+      suspects.add(fmt::format("argument '{}'", trial.op.schema().arguments[i].name), args[i]);
+    }
+    throw StrayAccess(describe_access(*fault, suspects));
+  }
+}
+
+/// Puts the default settings back.
+struct UsualMemory {
+  UsualMemory() = default;
+  UsualMemory(const UsualMemory&) = delete;
+  UsualMemory& operator=(const UsualMemory&) = delete;
+  ~UsualMemory() { set_memory_settings({}); }
+};
+
+}  // namespace
+
+Outcome run_guarded_in_place(const Trial& trial, const GuardedCall& how) {
+  const UsualMemory afterwards;
+  set_memory_settings({.poison = how.poison, .fit = how.fit});
+  const Values args = how.arguments ? how.arguments() : trimmed_copies(trial);
+  set_memory_settings({.poison = how.poison,
+                       .fit = how.fit == Fit::start ? Fit::start : Fit::aligned_end,
+                       .quarantines = true});
+  Outcome outcome;
+  try {
+    outcome = trial.run(args);
+  } catch (...) {
+    throw_if_strayed(trial, args, {});
+    throw;
+  }
+  throw_if_strayed(trial, args, outcome);
+  // Only now, since a result may wrap memory that has been freed.
+  if (how.fit != Fit::sparse &&
+      std::ranges::any_of(tensors_of(outcome.values), [](const Tensor& x) {
+        return x.has_data() && x.storage().is_exposed() && x.numel() < int64_t{1} << 24;
+      })) {
+    (void)snapshot(outcome);
+    if (take_memory_fault()) {
+      throw StrayAccess(
+          "a result wraps the memory of a tensor that has been freed, or lies past its end");
+    }
+  }
+  return outcome;
+}
+
+Outcome run_guarded(const Trial& trial, const GuardedCall& how) {
+  return snapshot(run_guarded_in_place(trial, how));
+}
+
+Outcome run_on_team(const Trial& trial, bool interrupts) {
+  const Attempt attempt(trial, "on four threads");
+  Outcome outcome;
+  {
+    // Copies are made on one thread, so that only the kernel is held up.
+    std::optional<ForceThreads> team;
+    std::optional<Interruptions> interruptions;
+    const auto prepare = [&] {
+      Values args = trimmed_copies(trial);
+      team.emplace(team_size);
+      if (interrupts) {
+        interruptions.emplace();
+      }
+      return args;
+    };
+    outcome = run_guarded_in_place(trial, {.arguments = prepare});
+  }
+  return snapshot(std::move(outcome));
+}
+
+void require_no_stray_access() {
+  if (const std::optional<MemoryFault> fault = take_memory_fault()) {
+    throw StrayAccess(describe_access(*fault, {}));
+  }
+}
+
+Values trimmed_copies(const Trial& trial) {
+  if (trial.op.has_tag(Tag::addresses_storage)) {
+    return trial.copies();
+  }
+  // A view keeps its offset, which its kernel may get wrong. Only the end of its storage moves.
+  const Tensors tensors = tensors_of(trial.args);
+  Tensors copies = tensors;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (tensors[i].spec().is_number || !copies[i].is_same(tensors[i])) {
+      continue;
+    }
+    int64_t bytes = 0;
+    for (const Tensor& other : tensors) {
+      if (other.shares_storage(tensors[i])) {
+        bytes = std::max(bytes, other.spec().extent().guard() * element_size(other.dtype()));
+      }
+    }
+    const int64_t width = element_size(tensors[i].dtype());
+    const Tensor all = storage_of(tensors[i].shallow_copy());
+    const Tensor memory =
+        clone(narrow(all, 0, 0, std::min((bytes + width - 1) / width, all.numel())));
+    for (size_t j = i; j < tensors.size(); ++j) {
+      if (tensors[j].shares_storage(tensors[i])) {
+        const auto same =
+            std::ranges::find_if(tensors, [&](auto& x) { return x.is_same(tensors[j]); });
+        const auto first = static_cast<size_t>(same - tensors.begin());
+        copies[j] = first < j ? copies[first] : Tensor(tensors[j].spec(), memory.storage());
+      }
+    }
+  }
+  return with_tensors(trial.args, copies);
+}
+
+Tensor bits_of(const Tensor& tensor) {
+  TensorSpec spec = tensor.spec();
+  const int64_t width = element_size(spec.dtype);
+  spec.dtype = width == 1   ? DType::int8
+               : width == 2 ? DType::int16
+               : width == 4 ? DType::int32
+                            : DType::int64;
+  spec.is_number = false;
+  return {spec, tensor.storage()};
+}
+
+int64_t poison_bits(uint8_t poison, DType dtype) {
+  return static_cast<int64_t>(poison * 0x0101010101010101U) >> (64 - (8 * element_size(dtype)));
+}
+
+Outcome snapshot(Outcome outcome) {
+  outcome.values = map_tensors(outcome.values, [](const Tensor& tensor) {
+    const Tensor copy = Tensor::allocate({tensor.sym_sizes(), tensor.dtype()});
+    if (tensor.device().is_cpu()) {
+      bits_of(copy).copy_(bits_of(tensor));
+    } else {
+      copy.copy_(tensor.shallow_copy());  // A backend need not copy integers of every width.
+    }
+    return copy;
+  });
+  return outcome;
+}
+
+std::optional<std::string> difference_in_bits(const Outcome& first, const Outcome& second) {
+  if (first.values.size() != second.values.size()) {
+    return fmt::format("the number of results is {} and then {}", first.values.size(),
+                       second.values.size());
+  }
+  for (size_t i = 0; i < first.values.size(); ++i) {
+    // Printed, a tensor stands as its dtype and shape, and a number is exact.
+    if (strata::to_string(first.values[i]) != strata::to_string(second.values[i])) {
+      return fmt::format("{} is {} and then {}", first.names[i], first.values[i], second.values[i]);
+    }
+    if (!first.values[i].is_tensor()) {
+      continue;
+    }
+    const auto& a = first.values[i].as<Tensor>();
+    const auto& b = second.values[i].as<Tensor>();
+    const std::byte* const x = a.storage().borrowed_data();
+    const std::byte* const y = b.storage().borrowed_data();
+    const int64_t bytes = a.storage().bytes();
+    if (bytes > 0 && std::memcmp(x, y, bytes) != 0) {
+      const int64_t at = (std::mismatch(x, x + bytes, y).first - x) / element_size(a.dtype());
+      return fmt::format("{} at {} is {} and then {}", first.names[i],
+                         index_of_element(at, a.sizes()), a.view({-1})[at].item<double>(),
+                         b.view({-1})[at].item<double>());
+    }
+  }
+  return std::nullopt;
+}
+
+Dims index_of_element(int64_t position, const Dims& shape) {
+  Dims index(shape.size());
+  for (size_t d = shape.size(); d-- > 0; position /= shape[d]) {
+    index[d] = position % shape[d];
+  }
+  return index;
+}
+
+}  // namespace strata::opchecking

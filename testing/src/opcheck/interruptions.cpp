@@ -1,0 +1,73 @@
+#include "interruptions.h"
+
+#include <strata/kernels/parallel.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <optional>
+
+namespace strata::opchecking {
+namespace {
+
+/// Programs ignore it by default, and so do debuggers.
+constexpr int interruption = SIGURG;
+
+thread_local timer_t own_timer{};
+std::atomic<bool> is_interrupting = false;
+
+/// It fires once, so a thread gets to run between two pauses however slow signals are.
+void start_timer() {
+  const itimerspec once{.it_interval = {}, .it_value = {.tv_sec = 0, .tv_nsec = 30'000}};
+  timer_settime(own_timer, 0, &once, nullptr);
+}
+
+void pause_briefly(int /*signal*/, siginfo_t* info, void* /*context*/) {
+  if (info->si_code == SI_TIMER && is_interrupting) {
+    const int error = errno;
+    const timespec moment{.tv_sec = 0, .tv_nsec = 1000};
+    nanosleep(&moment, nullptr);
+    start_timer();
+    errno = error;
+  }
+}
+
+}  // namespace
+
+Interruptions::Interruptions() {
+  struct sigaction action{};
+  action.sa_sigaction = pause_briefly;
+  action.sa_flags = SA_SIGINFO | SA_RESTART;
+  sigaction(interruption, &action, &earlier_);
+  is_interrupting = true;
+
+  const int threads = num_threads();
+  std::vector<std::optional<timer_t>> made(threads);
+  parallel_for(threads, 1, [&](int64_t thread, int64_t /*end*/) {
+    sigevent event{};
+    event.sigev_notify = SIGEV_THREAD_ID;
+    event.sigev_signo = interruption;
+    event._sigev_un._tid = gettid();
+    if (timer_create(CLOCK_MONOTONIC, &event, &own_timer) == 0) {
+      made[thread] = own_timer;
+      start_timer();
+    }
+  });
+  for (const std::optional<timer_t>& timer : made) {
+    if (timer) {
+      timers_.push_back(*timer);
+    }
+  }
+}
+
+void Interruptions::stop() { is_interrupting = false; }
+
+Interruptions::~Interruptions() {
+  stop();
+  for (timer_t timer : timers_) {
+    timer_delete(timer);
+  }
+  sigaction(interruption, &earlier_, nullptr);
+}
+
+}  // namespace strata::opchecking

@@ -1,0 +1,256 @@
+#include "sizes.h"
+
+#include <strata/kernels/copy.h>
+#include <strata/kernels/factories.h>
+#include <strata/kernels/indexing.h>
+#include <strata/kernels/pointwise.h>
+#include <strata/kernels/random.h>
+#include <strata/kernels/reductions.h>
+#include <strata/kernels/views.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace strata::opchecking {
+namespace {
+
+bool is_integral(const Tensor& tensor) {
+  return !is_floating(tensor.dtype()) && tensor.dtype() != DType::boolean &&
+         !tensor.spec().is_number;
+}
+
+/// A size of 1 is a batch only in front. Elsewhere it broadcasts.
+bool is_resizable(const Tensor& tensor, int64_t dim) {
+  return tensor.size(dim) > 1 || (tensor.size(dim) == 1 && dim == 0 && tensor.numel() > 1);
+}
+
+Dims shape_after(const Tensor& tensor, const Resizing& resizing) {
+  Dims shape = tensor.sizes();
+  for (int64_t d = 0; d < tensor.dim(); ++d) {
+    if (const auto found = resizing.sizes.find(shape[d]);
+        found != resizing.sizes.end() && is_resizable(tensor, d)) {
+      shape[d] = found->second;
+    }
+  }
+  return shape;
+}
+
+/// The integers of argument `i`, unless they seem to name dimensions.
+Dims counts_in(const Trial& trial, size_t i) {
+  const Value& value = trial.args[i];
+  const bool is_list =
+      value.kind() == Value::Kind::int_list || value.kind() == Value::Kind::sym_int_list;
+  if ((!is_list && value.kind() != Value::Kind::integer) ||
+      trial.op.schema().arguments[i].type.base == Type::Base::scalar) {
+    return {};
+  }
+  Dims counts = is_list ? value.as<Dims>() : Dims{value.as<int64_t>()};
+  int64_t rank = 0;
+  for_each_tensor(trial.args, [&](const Tensor& tensor) { rank = std::max(rank, tensor.dim()); });
+  const bool names_dims = is_named_as_dim(trial.op.schema().arguments[i]) &&
+                          std::ranges::all_of(counts, [&](int64_t dim) { return dim < rank; });
+  return names_dims ? Dims() : counts;
+}
+
+Dims all_counts(const Trial& trial) {
+  Dims counts;
+  for (size_t i = 0; i < trial.args.size(); ++i) {
+    std::ranges::copy(counts_in(trial, i), std::back_inserter(counts));
+  }
+  return counts;
+}
+
+/// The last sizes of the floating tensors.
+Dims widths_of(Arguments args) {
+  Dims widths;
+  for_each_tensor(args, [&](const Tensor& tensor) {
+    if (is_differentiable(tensor) && tensor.dim() > 0 && tensor.size(-1) > 1) {
+      widths.push_back(tensor.size(-1));
+    }
+  });
+  return widths;
+}
+
+int64_t next_multiple(int64_t value, int64_t step) { return (value + step - 1) / step * step; }
+
+/// Offsets into a dimension, such as those at which sequences start, rise to its size.
+Tensor with_offsets_scaled(const Tensor& tensor, const Resizing& resizing) {
+  if (!is_integral(tensor) || tensor.dim() != 1 || tensor.numel() < 2) {
+    return tensor;
+  }
+  const std::vector<int64_t> offsets = tensor.to_vector<int64_t>();
+  const auto found = resizing.sizes.find(offsets.back());
+  if (found == resizing.sizes.end() || offsets[0] != 0 || !std::ranges::is_sorted(offsets)) {
+    return tensor;
+  }
+  return floor_divide(tensor.to(DType::int64) * found->second, found->first).to(tensor.dtype());
+}
+
+class Resizer {
+ public:
+  Resizer(Arguments args, const Resizing& resizing) : args_(args), resizing_(resizing) {}
+
+  Tensor operator()(const Tensor& tensor) const {
+    for (const auto& [original, result] : made_) {
+      if (original.is_same(tensor)) {
+        return result;
+      }
+    }
+    return made_.emplace_back(tensor, resize(tensor)).second;
+  }
+
+ private:
+  [[nodiscard]] Tensor resize(const Tensor& tensor) const {
+    if (tensor.spec().is_number) {
+      return tensor;
+    }
+    const Dims shape = shape_after(tensor, resizing_);
+    Tensor elements = with_offsets_scaled(on_host(tensor).detach(), resizing_);
+    bool has_repeats = false;
+    for (int64_t d = 0; d < tensor.dim(); ++d) {
+      const int64_t size = tensor.size(d);
+      if (shape[d] < size) {
+        elements = narrow(elements, d, resizing_.keeps_end ? size - shape[d] : 0, shape[d]);
+      } else if (shape[d] > size) {
+        // Rows with one index are equal, so it does not matter which of them is written last.
+        const bool stretches = has_indices_along(args_, size);
+        has_repeats = has_repeats || !stretches;
+        elements =
+            index_select(elements, d,
+                         stretches ? floor_divide(arange(shape[d]) * size, shape[d])
+                                   : randint(size, {shape[d]}, DType::int64, Generator(size)));
+      }
+    }
+    // Whole numbers may be masks or positions.
+    if (has_repeats && is_floating(tensor.dtype()) &&
+        !all(elements == floor(elements)).item<bool>()) {
+      elements = elements * (1 - (0.05 * jitter(tensor, shape)));
+    }
+    const TensorSpec spec =
+        TensorSpec(Shape(shape), tensor.sym_strides(), tensor.dtype()).like(tensor.dtype());
+    const Tensor result =
+        Tensor::allocate(spec, tensor.device()).copy_(elements.to(tensor.dtype()));
+    return tensor.requires_grad() ? result.requires_grad_() : result;
+  }
+
+  /// It does not vary along a dimension that was stretched.
+  [[nodiscard]] Tensor jitter(const Tensor& tensor, Dims shape) const {
+    for (int64_t d = 0; d < tensor.dim(); ++d) {
+      shape[d] =
+          shape[d] > tensor.size(d) && has_indices_along(args_, tensor.size(d)) ? 1 : shape[d];
+    }
+    return rand(shape, DType::float64, generator_);
+  }
+
+  Arguments args_;
+  const Resizing& resizing_;
+  Generator generator_{1};
+  mutable std::vector<std::pair<Tensor, Tensor>> made_;
+};
+
+}  // namespace
+
+Dims sizes_of(Arguments args) {
+  Dims sizes;
+  const auto add = [&](const Tensor& tensor, int64_t dim) {
+    if (is_resizable(tensor, dim) && std::ranges::count(sizes, tensor.size(dim)) == 0) {
+      sizes.push_back(tensor.size(dim));
+    }
+  };
+  for_each_tensor(args, [&](const Tensor& tensor) {
+    for (int64_t d = -1; d < tensor.dim() - 1; ++d) {
+      add(tensor, d < 0 ? tensor.dim() - 1 : d);
+    }
+  });
+  return sizes;
+}
+
+std::vector<Resizing> resizings_of(const Trial& trial, int64_t size, int64_t target) {
+  const Dims widths = widths_of(trial.args);
+  const Dims counts = all_counts(trial);
+  const bool is_width = std::ranges::count(widths, size) > 0;
+  std::vector<Resizing> ways;
+  const auto add = [&](std::map<int64_t, int64_t> sizes) {
+    if (sizes.at(size) == size) {
+      return;
+    }
+    if (std::ranges::any_of(counts, [&](int64_t count) { return sizes.contains(count); })) {
+      ways.push_back({.sizes = sizes, .moves_integers = true});
+    }
+    ways.push_back({.sizes = std::move(sizes)});
+  };
+
+  // Widths keep their ratios, as those of a vector and of its table of rotations must.
+  int64_t unit = size;
+  std::map<int64_t, int64_t> related = {{size, 0}};
+  for (const int64_t width : widths) {
+    if (is_width && (width % size == 0 || size % width == 0)) {
+      related[width] = 0;
+      unit = std::gcd(unit, width);
+    }
+  }
+  if (related.size() > 1) {
+    for (auto& [old_size, new_size] : related) {
+      new_size = old_size / unit * next_multiple(target, size / unit) / (size / unit);
+    }
+    add(related);
+  }
+
+  // A width stays a whole number of pairs, and of heads or groups.
+  int64_t step = is_width && size % 2 == 0 ? 2 : 1;
+  for (const int64_t count : counts) {
+    step = count > 1 && count < size && size % count == 0 ? std::lcm(step, count) : step;
+  }
+  add({{size, next_multiple(target, step)}});
+  return ways;
+}
+
+int64_t least_size(const Trial& trial, int64_t size) {
+  int64_t least = 1;
+  Dims positions = all_counts(trial);
+  for_each_tensor(trial.args, [&](const Tensor& tensor) {
+    if (is_integral(tensor) && tensor.numel() > 0) {
+      positions.push_back(max(on_host(tensor)).item<int64_t>());
+    }
+  });
+  for (const int64_t position : positions) {
+    least = position < size ? std::max(least, position + 1) : least;
+  }
+  return least;
+}
+
+bool has_positions(const Trial& trial) {
+  return !all_counts(trial).empty() || std::ranges::any_of(tensors_of(trial.args), is_integral);
+}
+
+bool has_indices_along(Arguments args, int64_t size) {
+  const Tensors tensors = tensors_of(args);
+  return tensors.size() > 1 && std::ranges::any_of(tensors, [&](const Tensor& tensor) {
+           return is_integral(tensor) && std::ranges::count(tensor.sizes(), size) > 0;
+         });
+}
+
+double elements_after(Arguments args, const Resizing& resizing) {
+  double total = 0;
+  for_each_tensor(args, [&](const Tensor& tensor) {
+    const Dims shape = shape_after(tensor, resizing);
+    total += std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies());
+  });
+  return total;
+}
+
+Values resized(const Trial& trial, const Resizing& resizing) {
+  Values args = map_tensors(trial.args, Resizer(trial.args, resizing));
+  for (size_t i = 0; i < args.size() && resizing.moves_integers; ++i) {
+    Dims counts = counts_in(trial, i);
+    for (int64_t& count : counts) {
+      count = resizing.sizes.contains(count) ? resizing.sizes.at(count) : count;
+    }
+    if (!counts.empty()) {
+      args[i] = args[i].kind() == Value::Kind::integer ? Value(counts[0]) : Value(counts);
+    }
+  }
+  return arguments_of(trial.op.schema(), Sample(args));
+}
+
+}  // namespace strata::opchecking
