@@ -5,8 +5,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/opcheck/*.cpp src/database/*.cpp
 strata_add_library(opcheck ${sources})
 strata_batch_sources(strata_opcheck)
 target_link_libraries(strata_opcheck PUBLIC strata::strata)
-# The library does the heavy work; optimising this would only triple its build time.
-target_compile_options(strata_opcheck PRIVATE -O0)
+# The library does the heavy work. Optimising more than this would only add to the build time.
+target_compile_options(strata_opcheck PRIVATE -Og)
 
 # A project that adds Strata as a subdirectory may have brought its own Google Test.
 if(NOT TARGET GTest::gmock)

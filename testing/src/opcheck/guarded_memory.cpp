@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -40,6 +39,7 @@ struct Block {
   /// Of the bytes around the buffer, if they hold any.
   std::optional<uint8_t> poison;
   bool is_freed = false;
+  bool is_recent = false;
   std::atomic<bool> was_opened = false;
 };
 
@@ -70,6 +70,9 @@ class GuardedAllocator final : public DeviceAllocator {
       std::memset(block->pages(), *block->poison, block->room);
     }
     live_.emplace(block->buffer, block);
+    if (!std::exchange(block->is_recent, true)) {
+      recent_.push_back(block);
+    }
     return block->buffer;
   }
 
@@ -107,9 +110,13 @@ class GuardedAllocator final : public DeviceAllocator {
 
   std::optional<MemoryFault> take_fault() {
     const std::scoped_lock lock(mutex_);
-    for (const auto& [buffer, block] : live_) {
-      check_surroundings(*block);
+    // Older buffers are no part of the call that has just been made.
+    for (Block* const block : recent_) {
+      if (std::exchange(block->is_recent, false) && !block->is_freed) {
+        check_surroundings(*block);
+      }
     }
+    recent_.clear();
     if (!has_fault_) {
       return std::nullopt;
     }
@@ -150,8 +157,7 @@ class GuardedAllocator final : public DeviceAllocator {
   static constexpr size_t most_opened = 1024;
 
   Block* take_block(size_t bytes) {
-    const size_t room = bytes <= most_pooled_bytes ? std::bit_ceil(std::max(bytes, page_bytes))
-                                                   : round_up(bytes, page_bytes);
+    const size_t room = round_up(bytes, page_bytes);
     if (const auto kept = pool_.find(room); kept != pool_.end() && !kept->second.empty()) {
       Block* const block = kept->second.back();
       kept->second.pop_back();
@@ -173,6 +179,7 @@ class GuardedAllocator final : public DeviceAllocator {
     block.guard_bytes = guard_bytes;
     block.room = room;
     block.was_opened = false;
+    block.is_freed = true;
     block.start = static_cast<std::byte*>(start);
     if (mprotect(block.pages(), room, PROT_READ | PROT_WRITE) != 0) {
       unmap(block);
@@ -231,6 +238,8 @@ class GuardedAllocator final : public DeviceAllocator {
   std::vector<Block*> unmapped_;
   std::map<size_t, std::vector<Block*>> pool_;
   std::vector<Block*> quarantined_;
+  /// Those that have been given out since `take_fault`.
+  std::vector<Block*> recent_;
   std::unordered_map<const void*, Block*> live_;
   std::atomic<bool> has_fault_ = false;
   MemoryFault fault_;
