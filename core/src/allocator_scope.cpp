@@ -11,7 +11,9 @@ AllocatorScope::AllocatorScope(Key backend, std::shared_ptr<DeviceAllocator> all
   if (!allocator) {
     throw ValueError("AllocatorScope: argument 'allocator' is null");
   }
-  memory_ = detail::make_ref<detail::DeviceMemory>(std::move(allocator));
+  using Place = detail::DeviceMemory::Place;
+  memory_ = detail::make_ref<detail::DeviceMemory>(
+      std::move(allocator), backend == Key::cpu ? Place::host : Place::device);
   detail::allocator_scope = this;
   detail::SpareTensors::suspend();  // A spare comes with its memory.
 }

@@ -9,11 +9,13 @@ namespace strata::detail {
 /// The attachment of a storage whose memory is a `DeviceAllocator`'s. That slot is free, since only
 /// storages without data have another use for it.
 struct DeviceMemory final : Attachment {
-  explicit DeviceMemory(std::shared_ptr<DeviceAllocator> source, bool pins = false)
-      : allocator(std::move(source)), is_pinned(pins) {}
+  enum class Place : uint8_t { device, host, pinned };
+
+  explicit DeviceMemory(std::shared_ptr<DeviceAllocator> source, Place where = Place::device)
+      : allocator(std::move(source)), place(where) {}
 
   std::shared_ptr<DeviceAllocator> allocator;
-  bool is_pinned;
+  Place place;
 };
 
 /// This thread's innermost.

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "device_memory.h"
+
 namespace strata {
 namespace {
 
@@ -21,8 +23,11 @@ class HostCopyScope {
 /// A backend without an allocator takes host memory, and need have no `copy_`.
 bool lies_on_host(const Storage& storage) {
   const detail::StorageImpl& impl = *storage.impl();
-  return impl.device.is_cpu() ||
-         (impl.memory == detail::StorageImpl::Memory::owned && !impl.attachment);
+  if (impl.device.is_cpu() || impl.memory != detail::StorageImpl::Memory::owned) {
+    return impl.device.is_cpu();
+  }
+  const auto* const memory = static_cast<const detail::DeviceMemory*>(impl.attachment.get());
+  return memory == nullptr || memory->place != detail::DeviceMemory::Place::device;
 }
 
 }  // namespace

@@ -51,10 +51,12 @@ void release_memory(const StorageImpl& storage) noexcept {
 
 [[gnu::noinline]] Storage allocate_anywhere(int64_t bytes, Device device) {
   Storage storage = Storage::placeholder(bytes, device);
-  storage.impl()->attachment = AllocatorScope::memory_for(device.key());
-  if (!device.is_cpu() && !storage.impl()->attachment) {
-    storage.impl()->attachment = detail::device_memory_for(device);
+  detail::Ref<Attachment>& memory = storage.impl()->attachment;
+  if (!device.is_cpu()) {
+    memory = AllocatorScope::memory_for(device.key());
+    memory = memory ? memory : detail::device_memory_for(device);
   }
+  memory = memory ? memory : AllocatorScope::memory_for(Key::cpu);
   acquire_memory(*storage.impl());
   return storage;
 }

@@ -73,7 +73,7 @@ bool is_pinned(const Tensor& tensor) {
   }
   const auto* const memory =
       dynamic_cast<const detail::DeviceMemory*>(tensor.storage().impl()->attachment.get());
-  return memory != nullptr && memory->is_pinned;
+  return memory != nullptr && memory->place == detail::DeviceMemory::Place::pinned;
 }
 
 Tensor allocate_pinned(const TensorSpec& spec, Device device) {

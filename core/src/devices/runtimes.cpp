@@ -69,8 +69,8 @@ void add_runtime(Key backend, std::unique_ptr<DeviceRuntime> runtime) {
   for (int i = 0; i < count; ++i) {
     record->generators.emplace_back(0).set_state(starting_state(Device(backend, i)));
   }
-  record->pinned_memory =
-      make_ref<DeviceMemory>(std::make_shared<CachingAllocator>(*runtime, 1), /*pins=*/true);
+  record->pinned_memory = make_ref<DeviceMemory>(std::make_shared<CachingAllocator>(*runtime, 1),
+                                                 DeviceMemory::Place::pinned);
   auto allocator = std::make_shared<CachingAllocator>(*runtime, record->pools.size());
   record->runtime = std::move(runtime);
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "device_guards.h"
 #include "interruptions.h"
 
 namespace strata::opchecking {
@@ -35,8 +36,11 @@ std::string describe_access(const MemoryFault& fault, const Outcome& suspects) {
                      verb, where, fault.offset, fault.bytes);
 }
 
-void throw_if_strayed(const Trial& trial, Arguments args, Outcome suspects) {
-  if (const std::optional<MemoryFault> fault = take_memory_fault()) {
+void throw_if_strayed(const Trial& trial, Arguments args, Outcome suspects,
+                      const DeviceGuards& guards) {
+  std::optional<MemoryFault> fault = take_memory_fault();
+  fault = fault ? fault : guards.find_fault();
+  if (fault) {
     for (size_t i = 0; i < args.size(); ++i) {
       suspects.add(fmt::format("argument '{}'", trial.op.schema().arguments[i].name), args[i]);
     }
@@ -52,10 +56,9 @@ struct UsualMemory {
   ~UsualMemory() { set_memory_settings({}); }
 };
 
-}  // namespace
-
-Outcome run_guarded_in_place(const Trial& trial, const GuardedCall& how) {
-  const UsualMemory afterwards;
+/// Leaves what was freed during the call in quarantine.
+Outcome call_between_guards(const Trial& trial, const GuardedCall& how) {
+  const DeviceGuards guards(devices_of(trial.args), how.poison);
   set_memory_settings({.poison = how.poison, .fit = how.fit});
   const Values args = how.arguments ? how.arguments() : trimmed_copies(trial);
   set_memory_settings({.poison = how.poison,
@@ -65,26 +68,28 @@ Outcome run_guarded_in_place(const Trial& trial, const GuardedCall& how) {
   try {
     outcome = trial.run(args);
   } catch (...) {
-    throw_if_strayed(trial, args, {});
+    throw_if_strayed(trial, args, {}, guards);
     throw;
   }
-  throw_if_strayed(trial, args, outcome);
-  // Only now, since a result may wrap memory that has been freed.
-  if (how.fit != Fit::sparse &&
-      std::ranges::any_of(tensors_of(outcome.values), [](const Tensor& x) {
-        return x.has_data() && x.storage().is_exposed() && x.numel() < int64_t{1} << 24;
-      })) {
-    (void)snapshot(outcome);
-    if (take_memory_fault()) {
-      throw StrayAccess(
-          "a result wraps the memory of a tensor that has been freed, or lies past its end");
-    }
-  }
+  throw_if_strayed(trial, args, outcome, guards);
   return outcome;
 }
 
+}  // namespace
+
+Outcome run_guarded_in_place(const Trial& trial, const GuardedCall& how) {
+  const UsualMemory afterwards;
+  return call_between_guards(trial, how);
+}
+
 Outcome run_guarded(const Trial& trial, const GuardedCall& how) {
-  return snapshot(run_guarded_in_place(trial, how));
+  const UsualMemory afterwards;
+  Outcome outcome = snapshot(call_between_guards(trial, how));
+  if (const std::optional<MemoryFault> fault = take_memory_fault()) {
+    throw StrayAccess(fault->was_freed ? "a result wraps the memory of a tensor that has been freed"
+                                       : "a result wraps more memory than its buffer has");
+  }
+  return outcome;
 }
 
 Outcome run_on_team(const Trial& trial, bool interrupts) {

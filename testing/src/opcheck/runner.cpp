@@ -15,16 +15,12 @@ namespace {
 
 using Status = CheckResult::Status;
 
-std::vector<Device> devices_of(const std::vector<Assignment>& assignments) {
-  std::vector<Device> devices;
+Values all_arguments(const std::vector<Assignment>& assignments) {
+  Values all;
   for (const Assignment& assignment : assignments) {
-    for_each_tensor(assignment.sample.args, [&](const Tensor& tensor) {
-      if (!tensor.device().is_cpu() && std::ranges::count(devices, tensor.device()) == 0) {
-        devices.push_back(tensor.device());
-      }
-    });
+    std::ranges::copy(assignment.sample.args, std::back_inserter(all));
   }
-  return devices;
+  return all;
 }
 
 bool is_of_derivatives(Check check) {
@@ -39,7 +35,7 @@ class Runner {
         op_(assignments[0].sample.op),
         options_(assignments[0].sample.options),
         // What talks to the world outside may be tied to its thread, as MPI can be.
-        sandbox_(devices_of(assignments), op_.has_tag(Tag::effectful), [this] {
+        sandbox_(devices_of(all_arguments(assignments)), op_.has_tag(Tag::effectful), [this] {
           return fmt::format("opcheck: the check '{}' crashed on {}", current_,
                              to_string(Attempt::latest->trial));
         }) {

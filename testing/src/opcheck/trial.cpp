@@ -110,6 +110,20 @@ bool is_named_as_dim(const Parameter& parameter) {
   return parameter.name.find("dim") != std::string::npos || parameter.name.starts_with("ax");
 }
 
+std::vector<Device> devices_of(Arguments args) {
+  std::vector<Device> devices;
+  const auto add = [&](Device device) {
+    if (!device.is_cpu() && std::ranges::count(devices, device) == 0) {
+      devices.push_back(device);
+    }
+  };
+  for_each_tensor(args, [&](const Tensor& tensor) { add(tensor.device()); });
+  for (const Value& argument : args) {
+    add(argument.kind() == Value::Kind::device ? argument.as<Device>() : Device());
+  }
+  return devices;
+}
+
 Trial Trial::derive(Origin how, std::string name, Values other) const {
   return {.op = op,
           .args = std::move(other),

@@ -68,6 +68,9 @@ enum class Origin : uint8_t {
 
 [[nodiscard]] bool is_named_as_dim(const Parameter& parameter);
 
+/// Those other than CPU that the tensors are on or that an argument names, each once.
+[[nodiscard]] std::vector<Device> devices_of(Arguments args);
+
 struct Trial {
   /// A trial of the same operator, with the same options, on `other` arguments.
   [[nodiscard]] Trial derive(Origin how, std::string name, Values other) const;

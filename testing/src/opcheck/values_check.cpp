@@ -97,8 +97,7 @@ class ValuesCheck {
     // Draws differ between devices and dtypes, and a view computes nothing.
     if (generators_of(op_, trial_.args).empty() && !op_.has_tag(Tag::random) &&
         !op_.has_tag(Tag::effectful) && !op_.has_tag(Tag::uninitialized)) {
-      if (std::ranges::any_of(tensors_of(trial_.args),
-                              [](auto& x) { return !x.device().is_cpu(); })) {
+      if (!devices_of(trial_.args).empty()) {
         compare(same_operator(trial_, "against the call on CPU", moved_to_cpu(trial_.args)));
       }
       if (trial_.options.widens && !op_.has_tag(Tag::view)) {

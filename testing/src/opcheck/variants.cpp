@@ -10,6 +10,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "device_guards.h"
+
 namespace strata::opchecking {
 namespace {
 
@@ -73,6 +75,7 @@ class Variants {
   [[nodiscard]] static bool refuses_layout(const Trial& trial) {
     try {
       const Attempt attempt(trial);
+      const DeviceGuards guards(devices_of(trial.args), MemorySettings().poison);
       (void)trial.run(trial.copies());
       return false;
     } catch (const Error&) {
@@ -242,6 +245,7 @@ bool is_valid(const Trial& trial, double most_elements) {
 std::optional<Outcome> try_kernel(const Trial& trial) {
   try {
     const Attempt attempt(trial);
+    const DeviceGuards guards(devices_of(trial.args), MemorySettings().poison);
     return trial.run(trial.copies());
   } catch (...) {
     return std::nullopt;

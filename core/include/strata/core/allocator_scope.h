@@ -10,7 +10,8 @@
 namespace strata {
 
 /// While it lives, the storages that this thread makes on `backend`, which may be CPU, take their
-/// memory from `allocator`. They stay with it afterwards. Scopes nest.
+/// memory from `allocator`. They stay with it afterwards. Scopes nest. One for CPU also serves the
+/// backends that take host memory.
 class [[nodiscard]] AllocatorScope {
  public:
   /// Throws ValueError if `allocator` is null.
