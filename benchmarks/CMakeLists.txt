@@ -2,7 +2,7 @@ find_package(benchmark REQUIRED)
 
 strata_add_program(strata_bench main.cpp shared_rows.cpp strata/onednn_rows.cpp strata/own_rows.cpp)
 target_include_directories(strata_bench PRIVATE . strata)
-target_link_libraries(strata_bench PRIVATE benchmark::benchmark DNNL::dnnl)
+target_link_libraries(strata_bench PRIVATE strata::opcheck benchmark::benchmark DNNL::dnnl)
 
 strata_add_program(map_memory map_memory.cpp)
 

@@ -86,6 +86,31 @@ def export_and_unflatten() -> Step:
     return lambda: torch.export.unflatten(torch.export.export(mlp, (x,)))
 
 
+def inverse_rms(x: Tensor) -> Tensor:
+    return torch.rsqrt((x * x).mean(-1, keepdim=True) + 1e-6)
+
+
+def checked_operator() -> Step:
+    def kernel(x: Tensor, weight: Tensor) -> Tensor:
+        return x * inverse_rms(x) * weight
+
+    def save(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
+        ctx.save_for_backward(*inputs)
+
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+        x, weight = ctx.saved_tensors
+        scale = inverse_rms(x)
+        unit = x * scale
+        inner = grad * weight
+        return scale * (inner - unit * (inner * unit).mean(-1, keepdim=True)), (grad * unit).sum(0)
+
+    op = torch.library.custom_op("bench::rms_norm", kernel, mutates_args=())
+    op.register_fake(lambda x, weight: torch.empty_like(x))
+    op.register_autograd(backward, setup_context=save)
+    sample = (torch.randn(4, 8, requires_grad=True), torch.randn(8, requires_grad=True))
+    return partial(torch.library.opcheck, op, sample)
+
+
 ROWS = {
     "user_mode_per_op": per_op(partial(under, PassOn)),
     "schema_check_per_op": per_op(partial(under, SchemaCheckMode)),
@@ -96,4 +121,5 @@ ROWS = {
     "map_1000_fwd_bwd": Row(map_forward_and_backward),
     "per_sample_grads": Row(per_sample_grads),
     "export_unflatten_mlp": Row(export_and_unflatten),
+    "opcheck_rms_norm": Row(checked_operator),
 }

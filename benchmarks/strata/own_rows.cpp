@@ -1,6 +1,7 @@
 #include <strata/export/export.h>
 #include <strata/export/unflatten.h>
 #include <strata/nn.h>
+#include <strata/testing/opcheck.h>
 
 #include <memory>
 
@@ -94,6 +95,33 @@ auto export_and_unflatten() {
           x = randn({32, 16})] { return unflatten(export_program(*mlp, x)); };
 }
 
+/// The default checks of an operator with a kernel, a shape rule and a gradient.
+class CheckedOperator {
+ public:
+  void operator()() const { (void)opcheck(op_, strata::Sample{x_, weight_}, {.throws = true}); }
+
+ private:
+  static Tensor inverse_rms(const Tensor& x) { return rsqrt(mean(x * x, -1, true) + 1e-6); }
+
+  strata::Library library_{"bench"};
+  strata::Op op_ =
+      library_.define("rms_norm(Tensor x, Tensor weight) -> Tensor")
+          .shape([](const strata::TensorSpec& x, const strata::TensorSpec&) {
+            return same_as_input(x);
+          })
+          .kernel(strata::Key::cpu, [](const Tensor& x, const Tensor& weight,
+                                       Tensor& out) { out.copy_(x * inverse_rms(x) * weight); })
+          .vjp([](const Tensor& grad, const Tensor& x, const Tensor& weight) {
+            const Tensor scale = inverse_rms(x);
+            const Tensor unit = x * scale;
+            const Tensor inner = grad * weight;
+            return std::pair(scale * (inner - (unit * mean(inner * unit, -1, true))),
+                             sum(grad * unit, 0));
+          });
+  Tensor x_ = randn({4, 8}).requires_grad_();
+  Tensor weight_ = randn({8}).requires_grad_();
+};
+
 }  // namespace
 
 void add_own_rows() {
@@ -117,6 +145,7 @@ void add_own_rows() {
   modes.row("map_1000_in_chunks", [] { return map_forward_and_backward({.batch_size = 100}); });
   modes.row("per_sample_grads", &per_sample_grads);
   modes.row("export_unflatten_mlp", &export_and_unflatten);
+  modes.row("opcheck_rms_norm", [] { return CheckedOperator(); });
   add_onednn_rows();
 }
 

@@ -39,6 +39,21 @@ TEST(Threads, WriteEachElementOnce) {
   }
 }
 
+TEST(Threads, CanBeForcedOnAShortLoop) {
+  const auto ranges = [] {
+    std::atomic<int> count = 0;
+    parallel_for(7, 1000, [&](int64_t, int64_t) { ++count; });
+    return count.load();
+  };
+  const int threads = num_threads();
+  {
+    const ForceThreads team(3);
+    EXPECT_EQ(ranges(), 3);
+  }
+  EXPECT_EQ(ranges(), 1);
+  EXPECT_EQ(num_threads(), threads);
+}
+
 // Far more threads than cores wait on each other, so that some of these loops go without them.
 TEST(Threads, ALoopIsCoveredWhileTheCoresAreBusy) {
   std::atomic<int64_t> items = 0;
