@@ -13,26 +13,39 @@
 namespace strata::opchecking {
 namespace {
 
-/// `tensor` rolled along the last dimension that is longer than 1.
-Tensor rolled(const Tensor& tensor, int64_t shift, bool keeps_order) {
-  int64_t dim = tensor.dim() - 1;
-  while (dim >= 0 && tensor.size(dim) == 1) {
-    --dim;
-  }
-  if (dim < 0 ||
-      (keeps_order && all(slice(tensor, dim, 1) >= slice(tensor, dim, 0, -1)).item<bool>())) {
-    return tensor;
-  }
-  const int64_t cut = shift % tensor.size(dim);
-  return cat({slice(tensor, dim, cut), slice(tensor, dim, 0, cut)}, dim);
+/// The dimension along which a roll is least likely to break up records, such as boxes or pairs of
+/// indices. Those of floats are rows; those of indices may lie either way, and outnumber their
+/// fields.
+std::optional<int64_t> dim_to_roll(const Tensor& tensor) {
+  const Dims sizes = tensor.sizes();
+  const auto* const found = is_floating(tensor.dtype())
+                                ? std::ranges::find_if(sizes, [](int64_t size) { return size > 1; })
+                                : std::ranges::max_element(sizes);
+  return found != sizes.end() && *found > 1 ? std::optional(found - sizes.begin()) : std::nullopt;
 }
 
-/// Gives `example` other elements that are as valid: its rows rolled, and its floats smaller.
-void vary(const Trial& trial, const Tensor& example, int64_t step) {
+bool is_in_order(const Tensor& tensor, int64_t dim) {
+  const Tensor later = slice(tensor, dim, 1);
+  const Tensor earlier = slice(tensor, dim, 0, -1);
+  return all(later >= earlier).item<bool>() || all(later <= earlier).item<bool>();
+}
+
+Tensor rolled(const Tensor& tensor, int64_t shift, bool keeps_order) {
+  const std::optional<int64_t> dim = dim_to_roll(tensor);
+  if (!dim || (keeps_order && is_in_order(tensor, *dim))) {
+    return tensor;
+  }
+  const int64_t cut = shift % tensor.size(*dim);
+  return cat({slice(tensor, *dim, cut), slice(tensor, *dim, 0, cut)}, *dim);
+}
+
+/// Gives `example` other elements that are as valid.
+void vary(const Trial& trial, const Tensor& example, int64_t step, bool rolls) {
   const bool is_raw = example.spec().may_self_overlap() || trial.op.has_tag(Tag::addresses_storage);
   const Tensor elements = is_raw ? storage_of(example) : example;
-  // Offsets and boundaries must be in order, which a kernel in the making may not check.
-  const Tensor moved = rolled(elements, step, /*keeps_order=*/trial.recorded == nullptr);
+  // Offsets, boundaries and scores must be in order, which a kernel in the making may not check.
+  const Tensor moved =
+      rolls ? rolled(elements, step, /*keeps_order=*/trial.recorded == nullptr) : elements;
   if (is_floating(example.dtype())) {
     const double shrink = std::clamp(4 * trial.tolerance_for(example.dtype()).relative, 0.03, 0.25);
     elements.copy_(moved * (1 - (shrink * static_cast<double>(step))));
@@ -129,15 +142,37 @@ class Arrangements {
 
 }  // namespace
 
+Variety first_variety(const Trial& trial) {
+  if (trial.recorded != nullptr) {
+    return Variety::all;
+  }
+  // Variety finds a rule that mixes examples up. vmap's own loop does not.
+  const Op op = trial.op.functional_form().value_or(trial.op);
+  const bool has_rule = std::ranges::count(op.registrations(), "batch", &Registration::subject) > 0;
+  if (!has_rule && !op.is_composite() && !op.has_kernel(Key::vmap)) {
+    return Variety::scaled;
+  }
+  // A table of indices that is padded with -1 goes with lengths, and neither may move alone.
+  const Tensors tensors = tensors_of(trial.args);
+  const auto is_padded_table = [](const Tensor& x) {
+    return !is_floating(x.dtype()) && x.dim() > 1 && any(on_host(x) == -1).item<bool>();
+  };
+  return std::ranges::any_of(tensors, is_differentiable) &&
+                 std::ranges::any_of(tensors, is_padded_table)
+             ? Variety::floating
+             : Variety::all;
+}
+
 Tensors examples_of(const Trial& trial, const Tensor& tensor, Variety variety) {
   const bool varies =
       tensor.numel() > 0 && !tensor.spec().is_number &&
-      (variety == Variety::all || (variety == Variety::floating && is_floating(tensor.dtype())));
+      (variety == Variety::all || (variety != Variety::nothing && is_floating(tensor.dtype())));
   Tensors examples;
   for (int64_t number = 0; number < batch_size; ++number) {
     examples.push_back(copy_with_storage(tensor));
     if (varies && number != own_example) {
-      vary(trial, examples.back(), number < own_example ? number + 1 : number);
+      vary(trial, examples.back(), number < own_example ? number + 1 : number,
+           variety != Variety::scaled);
     }
   }
   return examples;

@@ -14,8 +14,21 @@ inline constexpr int64_t batch_size = 3;
 /// The example that is the call itself.
 inline constexpr int64_t own_example = 1;
 
-/// Which tensors hold other elements in the other examples.
-enum class Variety : uint8_t { all, floating, nothing };
+/// How the other examples differ from the call. Each is more likely to be valid than the one
+/// before.
+enum class Variety : uint8_t {
+  /// Every tensor is rolled, and floats are made smaller.
+  all,
+  /// Only the floating ones are rolled.
+  floating,
+  /// Floats are made smaller, which keeps their order and their signs.
+  scaled,
+  nothing,
+};
+
+/// The most variety that is worth its risk: a kernel may trust its arguments rather than check
+/// them.
+[[nodiscard]] Variety first_variety(const Trial& trial);
 
 /// Where the examples of a batch lie in memory.
 enum class Placement : uint8_t {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "magnitudes.h"
 #include "reference.h"
 
 // Forward mode is the transpose of reverse mode: <cotangents, J t> equals <gradients, t>.
@@ -17,7 +18,7 @@ struct InnerProduct {
       throw Mismatch("shapes {} and {} have no inner product", exact.sizes(), close.sizes());
     }
     // A case that only moves elements allows no error, but tangents and these sums are rounded.
-    Tolerance tolerance = trial.tolerance_for(close.dtype());
+    Tolerance tolerance = tolerance_with_sums(trial, close);
     tolerance.absolute =
         trial.recorded != nullptr ? trial.recorded->tolerance.absolute : tolerance.absolute;
     const std::vector<double> left = on_host(exact).to_vector<double>();

@@ -90,7 +90,7 @@ RecordedCall record_eagerly(const Trial& trial) {
   if (trial.wants_gradients() && trial.is_exhaustive && trial.variant.empty()) {
     try {
       call.gradients = record_gradients(trial);
-    } catch (const Error&) {
+    } catch (const std::exception&) {
       call.gradients.reset();  // That is for the gradient check to judge.
     }
   }

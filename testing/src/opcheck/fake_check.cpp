@@ -152,7 +152,7 @@ bool error_depends_on_data(const Trial& trial) {
         return x.spec().is_number ? Tensor::from_number(filler) : fill_(x, filler);
       }));
       return true;
-    } catch (const Error&) {
+    } catch (const std::exception&) {
       return false;
     }
   });
@@ -193,6 +193,9 @@ Values call_beside_fakes(const Trial& trial, Arguments args) {
     }
   } catch (const Error& error) {
     refuse_if_count_is_unknown(trial.op, error);
+    if (is_excused_from_fakes(trial, error)) {
+      throw NotApplicable(error.what());
+    }
     fake_error = error.what();
   }
 

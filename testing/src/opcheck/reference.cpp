@@ -9,6 +9,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "magnitudes.h"
+
 namespace strata::opchecking {
 namespace {
 
@@ -24,40 +26,43 @@ bool same_scalar(const Scalar& a, const Scalar& b) {
   return x == y || (std::isnan(x) && std::isnan(y));
 }
 
-/// Where in its storage each element of `tensor` lies.
-std::vector<int64_t> storage_positions(const Tensor& tensor) {
-  std::vector<int64_t> positions = {tensor.storage_offset()};
-  for (int64_t d = 0; d < tensor.dim(); ++d) {
-    const std::vector<int64_t> starts = std::exchange(positions, {});
-    for (const int64_t start : starts) {
-      for (int64_t i = 0; i < tensor.size(d); ++i) {
-        positions.push_back(start + (i * tensor.stride(d)));
-      }
-    }
+/// Marks where in its storage the elements of `tensor` lie, from dimension `dim` inwards.
+void mark_elements(const Tensor& tensor, int64_t dim, int64_t start, std::vector<char>& marks) {
+  if (dim == tensor.dim()) {
+    marks.at(static_cast<size_t>(start)) = 1;
+    return;
   }
-  return positions;
+  const int64_t size = tensor.size(dim);
+  const int64_t stride = tensor.stride(dim);
+  for (int64_t i = 0; i < size; ++i) {
+    mark_elements(tensor, dim + 1, start + (i * stride), marks);
+  }
 }
 
 /// The first element of the storage of `before` whose bits are others in that of `now`, leaving out
 /// those of the `written` tensors.
 std::optional<int64_t> first_change(const Tensor& before, const Tensor& now,
                                     const Tensors& written) {
-  std::vector<int64_t> allowed;
-  for (const Tensor& tensor : written) {
-    if (tensor.shares_storage(now)) {
-      std::ranges::copy(storage_positions(tensor), std::back_inserter(allowed));
-    }
-  }
-  std::ranges::sort(allowed);
   const Tensor old_elements = on_host(storage_of(before));
   const Tensor new_elements = on_host(storage_of(now));
   const std::byte* const old_bytes = old_elements.storage().borrowed_data();
   const std::byte* const new_bytes = new_elements.storage().borrowed_data();
   const int64_t width = element_size(before.dtype());
+  const auto are_same = [&](int64_t first, int64_t count) {
+    return count == 0 || std::memcmp(old_bytes + (first * width), new_bytes + (first * width),
+                                     static_cast<size_t>(count * width)) == 0;
+  };
+  if (are_same(0, old_elements.numel())) {
+    return std::nullopt;
+  }
+  std::vector<char> is_allowed(static_cast<size_t>(new_elements.numel()));
+  for (const Tensor& tensor : written) {
+    if (tensor.shares_storage(now)) {
+      mark_elements(tensor, 0, tensor.storage_offset(), is_allowed);
+    }
+  }
   for (int64_t i = 0; i < old_elements.numel(); ++i) {
-    const bool same = std::memcmp(old_bytes + (i * width), new_bytes + (i * width),
-                                  static_cast<size_t>(width)) == 0;
-    if (!same && !std::ranges::binary_search(allowed, i)) {
+    if (is_allowed[i] == 0 && !are_same(i, 1)) {
       return i;
     }
   }
@@ -194,8 +199,9 @@ class Verifier {
       return false;
     }
     if (expected.values.defined()) {
-      const std::optional<Tolerance> tolerance =
-          trial_.recorded != nullptr ? call_.tolerance : trial_.options.tolerance;
+      const Tolerance tolerance = trial_.recorded != nullptr
+                                      ? call_.tolerance
+                                      : tolerance_with_sums(trial_, expected.values);
       if (const auto difference =
               describe_difference(on_host(actual), expected.values, tolerance)) {
         note(subject, "is wrong: {}", *difference);
@@ -290,6 +296,12 @@ void verify(const Trial& trial, std::string_view whose, const Caller& call) {
 
 void verify_results(const Trial& trial, std::string_view whose, const Caller& call) {
   Verifier(trial, call, false).run(whose);
+}
+
+bool is_excused_from_fakes(const Trial& trial, const Error& error) {
+  return !trial.options.needs_rules && trial.recorded == nullptr &&
+         dynamic_cast<const DispatchError*>(&error) != nullptr &&
+         std::string_view(error.what()).find("no shape rule") != std::string_view::npos;
 }
 
 Tensor tensor_at(Arguments args, const RecordedForArgument& place) {

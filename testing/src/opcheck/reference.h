@@ -24,6 +24,9 @@ void verify(const Trial& trial, std::string_view whose, const Caller& call);
 /// The same for the error or the results' elements alone.
 void verify_results(const Trial& trial, std::string_view whose, const Caller& call);
 
+/// Whether `error` only says that an operator has no shape rule, which the trial does not ask for.
+[[nodiscard]] bool is_excused_from_fakes(const Trial& trial, const Error& error);
+
 /// The tensor at `place` among `args`. Throws IndexError if there is none.
 [[nodiscard]] Tensor tensor_at(Arguments args, const RecordedForArgument& place);
 

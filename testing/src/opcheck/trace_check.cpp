@@ -35,7 +35,8 @@ Values call_without_writes(const Op& op, Arguments args) {
   return functionalize(call)(tensors_of(args)).leaves();
 }
 
-Values call_through_graph(const Op& op, Arguments args) {
+Values call_through_graph(const Trial& trial, Arguments args) {
+  const Op& op = trial.op;
   const auto call = [&](const Tensors& tensors) {
     return as_tree(op.call(with_tensors(args, tensors)));
   };
@@ -47,6 +48,11 @@ Values call_through_graph(const Op& op, Arguments args) {
     throw Mismatch("it cannot be traced: {}", error.what());
   } catch (const TraceError& error) {
     throw Mismatch("it cannot be traced: {}", error.what());
+  } catch (const DispatchError& error) {
+    if (is_excused_from_fakes(trial, error)) {
+      throw NotApplicable(error.what());
+    }
+    throw;
   }
 }
 
@@ -85,6 +91,21 @@ Tensors inputs_for(const Trial& trial, bool with_gradients) {
   return tensors;
 }
 
+/// Whether there is an eager backward pass to compare with. Why not is for the gradient check to
+/// say.
+bool has_backward_pass(const Trial& trial) {
+  // A leaf cannot be written, and the functional form has the same gradient.
+  if (!trial.wants_gradients() || trial.op.schema().is_mutating()) {
+    return false;
+  }
+  try {
+    (void)run_with_gradients(trial, inputs_for(trial, true));
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
 /// One functionalized graph of the call and its backward pass.
 void compare_with_eager(const Trial& trial, bool with_gradients, bool symbolic) {
   const Tensors eager_inputs = inputs_for(trial, with_gradients);
@@ -118,8 +139,7 @@ void check_trace(const Trial& trial) {
   if (trial.op.is_composite() && !is_always_decomposed(trial.op) && !trial.expects_error()) {
     compare_with_decomposition(trial);
   }
-  verify(trial, "run as a graph",
-         [&](Arguments args) { return call_through_graph(trial.op, args); });
+  verify(trial, "run as a graph", [&](Arguments args) { return call_through_graph(trial, args); });
   if (trial.expects_error()) {
     return;
   }
@@ -130,11 +150,12 @@ void check_trace(const Trial& trial) {
       continue;
     }
     try {
-      // A leaf cannot be written, and the functional form has the same gradient.
-      compare_with_eager(trial, trial.wants_gradients() && !trial.op.schema().is_mutating(),
-                         symbolic);
-    } catch (const MissingRuleError&) {  // That is for the gradient check to judge.
-      compare_with_eager(trial, false, symbolic);
+      compare_with_eager(trial, has_backward_pass(trial), symbolic);
+    } catch (const DispatchError& error) {
+      if (!is_excused_from_fakes(trial, error)) {
+        throw;
+      }
+      compare_with_eager(trial, false, symbolic);  // It is the backward kernel that has no rule.
     }
   }
 }

@@ -8,6 +8,8 @@
 
 #include <algorithm>
 
+#include "magnitudes.h"
+
 namespace strata::opchecking {
 
 Values flatten_lists(Arguments values) {
@@ -183,7 +185,7 @@ std::optional<std::string> Trial::difference(const Value& actual, const Value& e
     if (found.device() != wanted.device()) {
       return fmt::format("it is on {}, but should be on {}", found.device(), wanted.device());
     }
-    return describe_difference(on_host(found), on_host(wanted), tolerance_for(wanted.dtype()));
+    return describe_difference(on_host(found), on_host(wanted), tolerance_with_sums(*this, wanted));
   }
   // Printed, a tensor stands as its dtype and shape, and a number is exact.
   if (strata::to_string(actual) != strata::to_string(expected)) {

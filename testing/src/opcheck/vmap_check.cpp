@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <map>
+#include <typeinfo>
 
 #include "batches.h"
 #include "reference.h"
@@ -36,9 +37,22 @@ bool depends_on_data(const Trial& trial) {
               (result.as<Tensor>().sym_storage_offset().is_symbolic() ||
                std::ranges::any_of(result.as<Tensor>().sym_sizes(), &SymInt::is_symbolic)));
     });
-  } catch (const Error&) {
+  } catch (const std::exception&) {
     return is_tagged;
   }
+}
+
+bool is_about_sizes(const std::exception& error) {
+  return dynamic_cast<const DataDependentError*>(&error) != nullptr ||
+         std::string_view(error.what()).find("vmap cannot") != std::string_view::npos;
+}
+
+/// Whether the examples' results differ in number or in shape, so that they cannot be stacked.
+bool are_ragged(const std::vector<Values>& examples) {
+  return std::ranges::any_of(examples, [&](const Values& example) {
+    return !std::ranges::equal(tensors_of(example), tensors_of(examples[0]), {}, &Tensor::sizes,
+                               &Tensor::sizes);
+  });
 }
 
 /// The results, and then every tensor among the arguments as the call leaves it.
@@ -83,7 +97,10 @@ std::vector<Values> run_under_vmap(const Trial& trial, const Tensors& inputs,
 class VmapCheck {
  public:
   explicit VmapCheck(const Trial& trial)
-      : trial_(trial), tensors_(tensors_of(trial.args)), names_(trial.tensor_names()) {}
+      : trial_(trial),
+        tensors_(tensors_of(trial.args)),
+        names_(trial.tensor_names()),
+        first_variety_(first_variety(trial)) {}
 
   void require_error(const Arrangement& how) {
     try {
@@ -94,8 +111,8 @@ class VmapCheck {
     throw Mismatch("{}, the call reports no error, but a plain one does", describe(how));
   }
 
-  /// Gives false if vmap rightly refuses.
-  bool compare_with_loop(const Arrangement& how) {
+  /// Gives the reason if vmap or the operator rightly refuses.
+  std::optional<std::string_view> compare_with_loop(const Arrangement& how) {
     const auto& [variety, expected] = loop(how);
     try {
       compare(describe(how),
@@ -106,15 +123,17 @@ class VmapCheck {
                 run_under_vmap(trial_, batches(how, variety), how.dims, Randomness::different),
                 expected, false);
       }
-      return true;
+      return std::nullopt;
     } catch (const Mismatch&) {
       throw;
-    } catch (const Error& error) {
-      if (std::string_view(error.what()).find("vmap cannot") == std::string_view::npos ||
-          !depends_on_data(trial_)) {
-        throw Mismatch("{}, the call throws: {}", describe(how), error.what());
+    } catch (const std::exception& error) {
+      if (are_ragged(expected) || (is_about_sizes(error) && depends_on_data(trial_))) {
+        return "the sizes of the results depend on data";
       }
-      return false;
+      if (trial_.recorded == nullptr && refuses_layout(how, error)) {
+        return "the operator refuses the layout of a batch's examples";
+      }
+      throw Mismatch("{}, the call throws: {}", describe(how), error.what());
     }
   }
 
@@ -150,6 +169,39 @@ class VmapCheck {
     Variety variety = Variety::all;
     std::vector<Values> outcomes;
   };
+
+  /// The type of what the operator throws for the examples as they lie in a batch, without vmap.
+  [[nodiscard]] const std::type_info* error_for_slices(const Arrangement& how) {
+    const Tensors inputs = batches(how, Variety::nothing);
+    try {
+      for (int64_t example = 0; example < batch_size; ++example) {
+        Tensors slices;
+        for (const BatchDim dim : how.dims) {
+          const Tensor& input = inputs[slices.size()];
+          slices.push_back(dim ? select(input, *dim, example) : copy_with_storage(input));
+        }
+        (void)results_and_inputs(trial_, slices);
+      }
+      return nullptr;
+    } catch (const std::exception& error) {
+      return &typeid(error);
+    }
+  }
+
+  /// Whether `error` is the operator's refusal of strides. A batch rule makes some too, when it
+  /// moves a batch to the front or expands an argument that has none.
+  [[nodiscard]] bool refuses_layout(const Arrangement& how, const std::exception& error) {
+    const auto is_same_error = [&](const Arrangement& tried) {
+      const std::type_info* const type = error_for_slices(tried);
+      return type != nullptr && *type == typeid(error);
+    };
+    Arrangement in_front;
+    for (const Tensor& tensor : tensors_) {
+      in_front.dims.push_back(tensor.spec().is_number ? none : BatchDim(0));
+    }
+    return is_same_error(how) || ((how.dims != in_front.dims || !trial_.variant.empty()) &&
+                                  is_same_error({in_front.dims, Placement::interleaved}));
+  }
 
   /// `batch`, with its own example tied to `example` for the tape.
   [[nodiscard]] Tensor with_gradient_for(const Tensor& example, const Tensor& batch) const {
@@ -199,7 +251,7 @@ class VmapCheck {
   const Loop& loop(const Arrangement& how) {
     std::vector<bool> is_batched;
     std::ranges::transform(how.dims, std::back_inserter(is_batched), &BatchDim::has_value);
-    Loop& found = loops_[is_batched];
+    Loop& found = loops_.try_emplace(is_batched, Loop{first_variety_, {}}).first->second;
     while (std::ssize(found.outcomes) < batch_size) {
       Tensors inputs;
       for (const Tensors& each : examples(found.variety)) {
@@ -208,11 +260,11 @@ class VmapCheck {
       }
       try {
         found.outcomes.push_back(results_and_inputs(trial_, inputs));
-      } catch (const Error&) {
+      } catch (const std::exception&) {
         if (found.variety == Variety::nothing) {
           throw;
         }
-        found = {found.variety == Variety::all ? Variety::floating : Variety::nothing, {}};
+        found = {static_cast<Variety>(static_cast<int>(found.variety) + 1), {}};
       }
     }
     return found;
@@ -253,6 +305,7 @@ class VmapCheck {
   const Trial& trial_;
   Tensors tensors_;
   std::vector<std::string> names_;
+  Variety first_variety_;
   std::map<Variety, std::vector<Tensors>> examples_;
   /// By which tensors are batched.
   std::map<std::vector<bool>, Loop> loops_;
@@ -268,6 +321,29 @@ bool can_be_an_example(const Trial& trial) {
     }
   }
   return trial.recorded != nullptr || !trial.op.has_tag(Tag::changes_metadata);
+}
+
+/// Runs `check`, and leaves its failure to `other` if that is being run and fails too.
+template <class F>
+void unless_explained_by(Check other, void (*run_other)(const Trial&), const Trial& trial,
+                         const F& check) {
+  const auto other_fails = [&] {
+    try {
+      run_other(trial);
+      return false;
+    } catch (const std::exception& error) {
+      return dynamic_cast<const NotApplicable*>(&error) == nullptr;
+    }
+  };
+  try {
+    check();
+  } catch (const Mismatch&) {
+    if (trial.recorded == nullptr && std::ranges::count(trial.options.checks, other) > 0 &&
+        other_fails()) {
+      throw NotApplicable("it relies on what the check '{}' found wrong", other);
+    }
+    throw;
+  }
 }
 
 }  // namespace
@@ -288,17 +364,23 @@ void check_vmap(const Trial& trial) {
   if (arrangements.empty() && trial.recorded == nullptr) {
     throw NotApplicable("there is no tensor to batch");
   }
-  bool is_refused = false;
-  for (const Arrangement& how : arrangements) {
-    is_refused = (!check.compare_with_loop(how) && &how == arrangements.data()) || is_refused;
-  }
-  if (is_refused) {
-    throw Refusal("the sizes of the results depend on data");
-  }
-  if (trial.is_exhaustive && trial.variant.empty() && can_be_an_example(trial)) {
-    verify(trial, "as an example under vmap",
-           [&](Arguments given) { return check.call_as_example(given); });
-  }
+  // vmap lays results out by the shape rule, and differentiates a batch by the vjp rule.
+  unless_explained_by(Check::fake, check_fake, trial, [&] {
+    std::optional<std::string_view> refusal;
+    for (const Arrangement& how : arrangements) {
+      const std::optional<std::string_view> reason = check.compare_with_loop(how);
+      refusal = &how == arrangements.data() ? reason : refusal;
+    }
+    if (refusal) {
+      throw Refusal("{}", *refusal);
+    }
+    if (trial.is_exhaustive && trial.variant.empty() && can_be_an_example(trial)) {
+      unless_explained_by(Check::gradient, check_gradient, trial, [&] {
+        verify(trial, "as an example under vmap",
+               [&](Arguments given) { return check.call_as_example(given); });
+      });
+    }
+  });
 }
 
 }  // namespace strata::opchecking
