@@ -46,9 +46,10 @@ class GradientProbe {
 
   void run() const {
     const std::vector<int64_t> tried = positions();
-    const auto blurred = std::ranges::count_if(tried, [&](int64_t at) { return is_blurred(at); });
+    const auto blurred =
+        std::ranges::count_if(tried, [&](int64_t at) { return is_blurred(at, try_element(at)); });
     if (const Tensor is_finite = isfinite(gradient_); !all(is_finite).item<bool>()) {
-      (void)is_blurred(argmin(is_finite.to(DType::int64)).item<int64_t>());
+      (void)try_element(argmin(is_finite.to(DType::int64)).item<int64_t>());
       return;
     }
     // One direction meets all the elements that were not tried.
@@ -86,8 +87,13 @@ class GradientProbe {
             std::max({size, typical_input_, 1.0}) / size};
   }
 
-  /// Tries one element. Gives whether rounding hides an error of a percent or two in it.
-  [[nodiscard]] bool is_blurred(int64_t position) const {
+  /// Whether `blur` hides an error of a percent or two in an element.
+  [[nodiscard]] bool is_blurred(int64_t position, double blur) const {
+    return blur > 0.01 * std::max(std::abs(gradient_[position].item<double>()), typical_gradient_);
+  }
+
+  /// Gives the error in its gradient that rounding would hide.
+  [[nodiscard]] double try_element(int64_t position) const {
     const auto extent = extents_[position].item<double>();
     const double size = extent > 0 ? extent : typical_input_;
     const Tensor direction = zeros({x_.numel()}, x_.dtype());
@@ -100,7 +106,7 @@ class GradientProbe {
                      subject_, unravel(position, x_.sizes()), claimed, verdict.slope / size,
                      verdict.error / size);
     }
-    return verdict.blur / size > 0.01 * std::max(std::abs(claimed), typical_gradient_);
+    return verdict.blur / size;
   }
 
   [[nodiscard]] Tensor uphill() const {
@@ -125,9 +131,16 @@ class GradientProbe {
     const double slack = slope_tolerance(problem_) *
                          (std::abs(claimed) + std::sqrt(sum(terms * terms).item<double>()));
     const SlopeVerdict verdict = along(direction, typical_input_).judge(loss_, claimed, slack);
+    if (!verdict.is_refuted) {
+      return;
+    }
     // Many small jumps, as of floor(), add up to a slope that no element has. So an element must
     // bear the fault out, if one can.
-    if (verdict.is_refuted && is_blurred(most_to_blame(direction, verdict.step))) {
+    const int64_t suspect = most_to_blame(direction, verdict.step);
+    const double blur = try_element(suspect);
+    const double mean_fault =
+        std::abs(claimed - verdict.slope) / sum(abs(direction)).item<double>();
+    if (is_blurred(suspect, blur) && 10 * blur > mean_fault) {
       throw Mismatch(
           "along {}, {} makes a slope of {:.6}, but finite differences give {:.6}, to within "
           "{:.1e}",
