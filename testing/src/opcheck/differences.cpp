@@ -71,10 +71,6 @@ SlopeVerdict best_slope(std::span<const Rung> rungs, double noise) {
 
 }  // namespace
 
-double slope_tolerance(const Problem& problem) {
-  return problem.precision == DType::float64 ? 1e-4 : 4e-3;
-}
-
 Differences::Differences(const Problem& problem, Tensor results, Tensors directions, double reach)
     : problem_(problem),
       results_(std::move(results)),

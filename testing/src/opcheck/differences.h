@@ -41,9 +41,6 @@ struct SlopeVerdict {
   double blur = 0;
 };
 
-/// How far a right rule may be from exact differences, as a fraction of the slope.
-[[nodiscard]] double slope_tolerance(const Problem& problem);
-
 /// A problem's results along a line through its inputs.
 class Differences {
  public:

@@ -82,6 +82,12 @@ Problem problem_of(const Trial& trial, std::optional<DType> least) {
   for (const Tensor& tensor : joined(problem.inputs, compared)) {
     problem.precision = std::ranges::max(problem.precision, tensor.dtype(), {}, epsilon_of);
   }
+  // An argument that was worked out from others, as a saved mean is, keeps the sample's rounding.
+  problem.tolerance = problem.precision == DType::float64 ? 1e-4 : 4e-3;
+  for (const Tensor& tensor : tensors_of(trial.args)) {
+    problem.tolerance =
+        std::max(problem.tolerance, is_differentiable(tensor) ? epsilon_of(tensor.dtype()) : 0);
+  }
   return problem;
 }
 

@@ -20,6 +20,8 @@ struct Problem {
   std::vector<std::string> names;
   /// The coarsest dtype among its inputs and results.
   DType precision = DType::float64;
+  /// How far a right rule may be from exact differences, as a fraction of the slope.
+  double tolerance = 0;
   /// A rounding error that its results may carry however small they are.
   double noise = 0;
   /// Whether it stands for a sample, rather than for one of its many variants.

@@ -99,7 +99,7 @@ class GradientProbe {
     const Tensor direction = zeros({x_.numel()}, x_.dtype());
     direction[position].fill_(size);
     const auto claimed = gradient_[position].item<double>();
-    const double slack = slope_tolerance(problem_) * (std::abs(claimed) + (typical_gradient_ / 8));
+    const double slack = problem_.tolerance * (std::abs(claimed) + (typical_gradient_ / 8));
     const SlopeVerdict verdict = along(direction, size).judge(loss_, claimed * size, slack * size);
     if (verdict.is_refuted) {
       throw Mismatch("{} at {} is {:.6}, but finite differences give {:.6}, to within {:.1e}",
@@ -128,8 +128,8 @@ class GradientProbe {
   void try_direction(const Tensor& direction, std::string_view name) const {
     const Tensor terms = gradient_ * direction;
     const auto claimed = sum(terms).item<double>();
-    const double slack = slope_tolerance(problem_) *
-                         (std::abs(claimed) + std::sqrt(sum(terms * terms).item<double>()));
+    const double slack =
+        problem_.tolerance * (std::abs(claimed) + std::sqrt(sum(terms * terms).item<double>()));
     const SlopeVerdict verdict = along(direction, typical_input_).judge(loss_, claimed, slack);
     if (!verdict.is_refuted) {
       return;
@@ -220,8 +220,7 @@ void compare_tangents_along(const Problem& problem, const Tensor& results, const
   int64_t start = 0;
   for (size_t i = 0; i < found.size(); start += found[i++].numel()) {
     const Tensor claims = as_one_vector({found[i]}, results.dtype());
-    const Tensor slack =
-        slope_tolerance(problem) * (abs(claims) + (typical_magnitude(claims, 0) / 8));
+    const Tensor slack = problem.tolerance * (abs(claims) + (typical_magnitude(claims, 0) / 8));
     const Tensor misses =
         usual ? abs(claims - narrow(*usual, 0, start, claims.numel())) : full_like(claims, NAN);
     for (const int64_t at : suspects_among(where(misses == 0, 0, misses / slack))) {
