@@ -1,7 +1,9 @@
 #include <strata/autograd/autograd.h>
+#include <strata/autograd/detail/overwrite_scope.h>
 #include <strata/autograd/detail/own_rule.h>
 #include <strata/autograd/detail/register.h>
 #include <strata/autograd/detail/slots.h>
+#include <strata/autograd/detail/writing_call.h>
 
 #include <bit>
 
@@ -47,26 +49,33 @@ void make_private(Value& result) {
   }
 }
 
-/// Makes the results, other than written arguments, outputs of the recording.
-void attach_results(const Op& op, const detail::Table& table, std::span<Value> results,
-                    Recording& recording) {
+/// Makes the results, other than written arguments, outputs of the recording. `flows` is asked
+/// once for each slot, in order, with the position of its result.
+template <class Flows>
+void attach_results(const Op& op, std::span<Value> results, Recording& recording,
+                    const Flows& flows) {
   for (size_t i = 0; i < results.size(); ++i) {
     const Parameter& declared = op.schema().results[i];
     if (declared.is_written()) {
       continue;
     }
     if (results[i].is_none() && declared.type.holds_tensors()) {
-      recording.add_output({});
+      recording.add_output({}, flows(i));
     }
     make_private(results[i]);
-    const bool is_differentiable = table.differentiates_result(i);
     for (const Tensor& tensor : results[i].tensors()) {
+      const bool is_differentiable = flows(i);
       if (Edge edge = recording.add_output(tensor, is_differentiable);
           is_differentiable && has_gradient(tensor)) {
         set_edge(tensor, std::move(edge));
       }
     }
   }
+}
+
+void attach_results(const Op& op, const detail::Table& table, std::span<Value> results,
+                    Recording& recording) {
+  attach_results(op, results, recording, [&](size_t i) { return table.differentiates_result(i); });
 }
 
 void note_views(Arguments args, Arguments results, bool is_tracked) {
@@ -152,33 +161,137 @@ void check_write(const Tensor& tensor, const Parameter& argument, bool gains_his
   }
 }
 
-Values call_writing(const Op& op, Arguments args, const detail::Table& table) {
-  const Op recorded = table.functional != nullptr ? Op(*table.functional) : op;
-  const bool gains_history = any_requires_grad(args) && !recorded.has_tag(Tag::non_differentiable);
-  SmallVector<Tensor, 2> written;
-  for (uint64_t bits = op.record().written; bits != 0; bits &= bits - 1) {
-    const auto index = static_cast<size_t>(std::countr_zero(bits));
-    for_each_tensor(args.subspan(index, 1), [&](const Tensor& tensor) {
-      check_write(tensor, op.schema().arguments[index], gains_history && has_gradient(tensor));
-      if (has_gradient(tensor) && (gains_history || find_edge(tensor) != nullptr)) {
-        written.push_back(tensor);
-      }
+/// For a node whose inputs already have the histories of its outputs.
+class IdentityPullback final : public Pullback {
+ public:
+  [[nodiscard]] Gradients run(std::span<const Tensor> grads, const Needs& needs) const override {
+    if (grads.size() != needs.size()) {
+      throw AutogradError("its kernel gave {} tensors, but its pure form gave {}", grads.size(),
+                          needs.size());
+    }
+    return {grads.begin(), grads.end()};
+  }
+  [[nodiscard]] bool skips_unused_results() const override { return true; }
+};
+
+/// Records one call that writes. The kernel gives the values, and the history comes from the
+/// operator's own rule, from that of its pure form, or from the parts of that form.
+class WritingCall {
+ public:
+  WritingCall(const Op& op, const detail::Table& table, Arguments args)
+      : op_(op),
+        table_(table),
+        args_(args),
+        recorded_(table.functional != nullptr ? Op(*table.functional) : op),
+        rules_(detail::TableGuard().load(recorded_.record())),
+        gains_history_(any_requires_grad(args) && !rules_.has_tag(Tag::non_differentiable)) {}
+
+  Values run() {
+    if (!check_written()) {
+      return op_.call(args_);
+    }
+    Recording recording = begin();
+    Values results = op_.call(args_);
+    size_t output = 0;
+    for_each_written(op_, [&](size_t index) {
+      for_each_slot(std::span(op_.schema().arguments).subspan(index), args_.subspan(index, 1),
+                    [&](const Tensor& tensor) {
+                      attach_written(tensor, recording, recorded_ == op_ || flows(output));
+                    });
+      ++output;
     });
+    if (gains_history_) {
+      attach_results(op_, results, recording, [&](size_t i) {
+        const auto earlier = std::span(op_.schema().results).first(i);
+        const size_t position = output + i - std::ranges::count_if(earlier, &Parameter::is_written);
+        return (recorded_ == op_ || flows(position)) && table_.differentiates_result(i);
+      });
+    }
+    return results;
   }
-  if (written.empty() && (!gains_history || table.functional != nullptr)) {
-    return op.call(args);
+
+ private:
+  /// Refuses what cannot be recorded, and says whether there is anything to record.
+  bool check_written() {
+    bool changes_history =
+        gains_history_ && !std::ranges::all_of(op_.schema().results, &Parameter::is_written);
+    for_each_written(op_, [&](size_t index) {
+      for_each_tensor(args_.subspan(index, 1), [&](const Tensor& tensor) {
+        const bool gains = gains_history_ && has_gradient(tensor);
+        check_write(tensor, op_.schema().arguments[index], gains);
+        changes_history = changes_history || gains || find_edge(tensor) != nullptr;
+        written_.push_back(tensor);
+      });
+    });
+    if (written_.size() > 1 && gains_history_ && declares_derivative(op_)) {
+      check_writes_apart(op_, args_);
+    }
+    return changes_history;
   }
-  Recording recording(recorded, args.first(recorded.schema().arguments.size()),
-                      written.empty() ? Tensor() : written[0]);
-  Values results = op.call(args);
-  for (const Tensor& tensor : written) {
-    note_overwrite(tensor, recording.add_output(tensor));
+
+  Recording begin() {
+    const detail::OverwriteScope overwrites(written_);
+    if (recorded_ == op_) {
+      return {op_, args_};
+    }
+    // A second run would not repeat the kernel's draws, and would repeat its effects.
+    if (rules_.decomposition != nullptr && rules_.vjp == nullptr && gains_history_ &&
+        !op_.has_tag(Tag::random) && !op_.has_tag(Tag::effectful) && !is_in_functional_form(op_)) {
+      return begin_from_parts();
+    }
+    if (const uint64_t taken = table_.functional_arguments; (taken & (taken + 1)) == 0) [[likely]] {
+      return {recorded_, args_.first(recorded_.schema().arguments.size())};
+    }
+    return {recorded_, op_.functional_arguments(args_)};
   }
-  if (gains_history) {
-    attach_results(op, table, results, recording);
+
+  /// Only the parts of a composite have rules, so it runs as well, for its history alone.
+  [[gnu::noinline]] Recording begin_from_parts() {
+    const GradScope recorded(true);
+    const Values outputs =
+        call_functional_form(op_, args_, [&](Arguments args) { return recorded_.call(args); });
+    std::vector<Tensor> slots;
+    for_each_slot(recorded_.schema().results, outputs, [&](const Tensor& tensor) {
+      slots.push_back(tensor);
+      tracked_parts_.push_back(find_edge(tensor) != nullptr);
+    });
+    const Value inputs(std::move(slots));
+    return {op_, Arguments(&inputs, 1),
+            [](VjpContext&, Arguments) { return std::make_unique<IdentityPullback>(); }};
   }
-  return results;
-}
+
+  /// Whether the next slot, which belongs to that result of the pure form, has a gradient.
+  bool flows(size_t result) {
+    const size_t slot = next_slot_++;
+    return rules_.differentiates_result(result) &&
+           (slot >= tracked_parts_.size() || tracked_parts_[slot]);
+  }
+
+  void attach_written(const Tensor& tensor, Recording& recording, bool is_differentiable) const {
+    Edge edge = recording.add_output(tensor, is_differentiable);
+    if (!has_gradient(tensor)) {
+      return;
+    }
+    if (gains_history_ && is_differentiable) {
+      note_overwrite(tensor, std::move(edge));
+    } else if (find_edge(tensor) != nullptr) {
+      // A node without inputs, so that no gradient reaches what the tensor held before.
+      note_overwrite(tensor, Recording(op_, {}, VjpRule()).add_output(tensor));
+    }
+  }
+
+  const Op& op_;
+  const detail::Table& table_;
+  Arguments args_;
+  /// The pure form, or else the operator itself.
+  Op recorded_;
+  const detail::Table& rules_;
+  bool gains_history_;
+  SmallVector<Tensor, 2> written_;
+  /// For each slot, whether the parts of a composite form gave it a history.
+  Needs tracked_parts_;
+  size_t next_slot_ = 0;
+};
 
 /// The elements stay as they are, so only the tensor's own history changes, and its base's does
 /// not. Grad mode does not excuse that: a gradient must have its tensor's shape.
@@ -238,7 +351,7 @@ class Recorder final : public detail::Kernel {
     if (table.has_tag(Tag::changes_metadata)) {
       return call_changing_metadata(op, args, table);
     }
-    return detail::thread_state.grad_enabled ? call_writing(op, args, table) : op.call(args);
+    return detail::thread_state.grad_enabled ? WritingCall(op, table, args).run() : op.call(args);
   }
 };
 

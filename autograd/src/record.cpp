@@ -13,8 +13,7 @@
 
 namespace strata::autograd {
 
-Recording::Recording(const Op& op, Arguments args, Tensor overwritten)
-    : overwritten_(std::move(overwritten)) {
+Recording::Recording(const Op& op, Arguments args) {
   const detail::TableGuard guard;
   const detail::Table& table = guard.load(op.record());
   begin(op, table, args, table.vjp);
@@ -55,7 +54,12 @@ Recording::Recording(const Op& op, Arguments args, const VjpRule& rule) {
   node_->outputs.emplace_back(value);
   for (const auto& each : awaited_) {
     if (auto& saved = static_cast<SavedTensor&>(*each); saved.edge.output == index) {
-      saved.hold(value);
+      if (value.defined() && detail::OverwriteScope::covers(value)) [[unlikely]] {
+        const NoGradScope no_grad;
+        saved.hold(clone(value));
+      } else {
+        saved.hold(value);
+      }
       saved.owner = is_differentiable ? saved.owner : nullptr;
     }
   }
@@ -66,7 +70,7 @@ Saved Recording::save(const Tensor& tensor) {
   if (!tensor.defined()) {
     return {};
   }
-  if (tensor.shares_storage(overwritten_) || detail::OverwriteScope::covers(tensor)) {
+  if (detail::OverwriteScope::covers(tensor)) {
     return save(clone(tensor));
   }
   auto saved = detail::Ref<SavedTensor>::adopt(new SavedTensor);

@@ -7,10 +7,10 @@ namespace strata::autograd {
 
 /// Builds the node of one call: it takes the arguments' edges and runs the operator's vjp rule. For
 /// a call that writes to an argument, it is made before the write and finished after it.
+/// Whatever the rule saves of the tensors of an `OverwriteScope` is copied first.
 class Recording final : VjpContext {
  public:
-  /// Whatever the rule saves of the storage of `overwritten` is copied first.
-  Recording(const Op& op, Arguments args, Tensor overwritten = {});
+  Recording(const Op& op, Arguments args);
 
   /// With `rule` in the place of the operator's.
   Recording(const Op& op, Arguments args, const VjpRule& rule);
@@ -26,7 +26,6 @@ class Recording final : VjpContext {
   Saved save_result(size_t index) override;
 
   detail::Ref<Node> node_ = detail::Ref<Node>::adopt(new Node);
-  Tensor overwritten_;
   /// Saved results, which get their tensors from `add_output`.
   SmallVector<detail::Ref<detail::SavedTensor>, 2> awaited_;
 };

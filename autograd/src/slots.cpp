@@ -1,5 +1,6 @@
 #include <strata/autograd/autograd.h>
 #include <strata/autograd/detail/slots.h>
+#include <strata/dispatch/detail/twin_names.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/reductions.h>
 
@@ -39,22 +40,25 @@ Tensor conform(Tensor grad, const GradientSpec& spec, size_t slot) {
 
 void throw_missing_rule(const Op& op, std::string_view advice) {
   // Under a transform, a writing operator arrives as its pure twin.
-  if (op.schema().is_mutating() || op.name().starts_with("functional::") ||
-      op.name().starts_with("functional_aliased::")) {
+  if (op.schema().is_mutating() || detail::is_twin(op)) {
     throw MissingRuleError(
-        "the operator writes to an argument, so it has no vjp rule or jvp rule of its own; give "
-        "the rule to a pure operator and name that in writes_result_of(), make it a composite, or "
-        "detach() its arguments");
+        "{}. Since it writes, a rule takes the new values of the written arguments for its first "
+        "results; or name a pure operator that returns those values in writes_result_of()",
+        advice);
   }
   throw MissingRuleError("{}", advice);
+}
+
+void throw_missing_vjp_rule(const Op& op) {
+  throw_missing_rule(
+      op, "the operator has no vjp rule; add one with .vjp(), or detach() its arguments");
 }
 
 Gradients run_pullback(const Op& op, const Pullback* pullback,
                        std::span<const GradientSpec> outputs, std::span<Tensor> grads,
                        const Needs& needs) {
   if (pullback == nullptr) {
-    throw_missing_rule(
-        op, "the operator has no vjp rule; add one with .vjp(), or detach() its arguments");
+    throw_missing_vjp_rule(op);
   }
   for (size_t i = 0; i < grads.size(); ++i) {
     if (const GradientSpec& spec = outputs[i];

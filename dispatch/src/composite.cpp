@@ -25,9 +25,7 @@ enum class Verdict : uint8_t {
   open,
 };
 
-bool has_derivative(const Table& table) { return table.vjp != nullptr || table.jvp != nullptr; }
-
-bool has_rule(const Table& table) { return has_derivative(table) || table.batch != nullptr; }
+bool has_rule(const Table& table) { return table.has_derivative() || table.batch != nullptr; }
 
 /// Asks the handlers of one call, from the highest down, until one has a verdict.
 class CompositeCall {
@@ -63,7 +61,7 @@ class CompositeCall {
 
  private:
   Verdict ask(Key key) {
-    if (key > Key::composite && has_derivative(rules_)) {
+    if (key > Key::composite && rules_.has_derivative()) {
       return Verdict::open;  // The parts would reach the tape without the rule.
     }
     if (const ModeFrame* frame = detail::visible_frame(key)) {
@@ -104,10 +102,12 @@ class CompositeCall {
       case Key::vmap:
         // Its loop is slow, but the parts would lose a derivative that was written for the whole.
         return whole_if(rules_.batch != nullptr ||
-                        (has_derivative(rules_) && ask_recorder() == Verdict::open));
+                        (rules_.has_derivative() && ask_recorder() == Verdict::open));
       case Key::functionalize:
-        return op_.schema().is_mutating() && table_.functional == nullptr ? Verdict::parts
-                                                                          : ask_recorder();
+        return op_.schema().is_mutating() && table_.functional == nullptr &&
+                       !table_.has_derivative()
+                   ? Verdict::parts
+                   : ask_recorder();
       case Key::proxy: return ask_recorder();
       case Key::schema_check: return hides_effects() ? Verdict::parts : Verdict::open;
       default: return Verdict::open;
@@ -119,7 +119,7 @@ class CompositeCall {
     if (!hides_effects()) {
       return Verdict::open;
     }
-    if (has_derivative(table_)) {
+    if (table_.has_derivative()) {
       throw DispatchError(
           "it has a rule for its derivative, so a trace or a transform must take it whole; but its "
           "decomposition returns a view, writes to an argument, draws random numbers or reads "

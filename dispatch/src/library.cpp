@@ -1,9 +1,10 @@
+#include <strata/dispatch/detail/twin_names.h>
 #include <strata/dispatch/library.h>
 
 #include <algorithm>
-#include <bit>
 #include <cctype>
 
+#include "functional_form.h"
 #include "registry.h"
 
 namespace strata {
@@ -56,6 +57,19 @@ Entry rule_entry(Slot slot, Rule rule, SourceLocation where) {
   return {.slot = slot, .location = where, .payload = std::make_shared<Rule>(std::move(rule))};
 }
 
+/// An operator that writes has one source of derivatives: its own rules, or its pure form.
+void check_own_derivative(const Op& op, std::string_view rule) {
+  if (const std::optional<Op> pure = op.functional_form()) {
+    throw SchemaError(
+        "{0} takes its derivatives from {1}, which it names in writes_result_of(), so it cannot "
+        "have a {2} rule too; give the rule to {1}",
+        op, *pure, rule);
+  }
+  if (op.schema().is_mutating()) {
+    detail::check_outputs_are_separate(op.schema());
+  }
+}
+
 bool is_identifier(std::string_view name) {
   return !name.empty() && std::isdigit(static_cast<unsigned char>(name[0])) == 0 &&
          std::ranges::all_of(name,
@@ -83,14 +97,11 @@ void Registrar::add_shape_rule(ShapeRule rule, SourceLocation where) const {
 }
 
 void Registrar::add_vjp_rule(VjpRule rule, SourceLocation where) const {
-  if (op_.schema().is_mutating()) {
-    throw SchemaError(
-        "{} writes to an argument, so it cannot have a vjp rule; give the rule to a pure operator, "
-        "and name that in writes_result_of()",
-        op_);
-  }
+  check_own_derivative(op_, "vjp");
   for (const Parameter& argument : op_.schema().arguments) {
-    if (argument.is_keyword_only && argument.type.holds_tensors()) {
+    // A twin only passes on the rule of its operator, whose `out` it takes as a plain keyword.
+    if (argument.is_keyword_only && argument.type.holds_tensors() && !argument.is_written() &&
+        !is_twin(op_)) {
       throw SchemaError(
           "{} cannot have a vjp rule, since the tensor '{}' is keyword-only and only positional "
           "arguments have gradients; move it before the *",
@@ -101,6 +112,7 @@ void Registrar::add_vjp_rule(VjpRule rule, SourceLocation where) const {
 }
 
 void Registrar::add_jvp_rule(JvpRule rule, SourceLocation where) const {
+  check_own_derivative(op_, "jvp");
   add_entry(library_, op_, may_override_, rule_entry(Slot::jvp, std::move(rule), where));
 }
 
@@ -113,23 +125,18 @@ void Registrar::add_flop_rule(FlopRule rule, SourceLocation where) const {
 }
 
 void Registrar::add_functional_form(const Op& functional, SourceLocation where) const {
-  const Schema& pure = functional.schema();
-  const std::vector<Parameter>& own = op_.schema().arguments;
-  const bool fits =
-      !pure.is_mutating() && pure.results.size() == 1 && pure.results[0].type == Type{} &&
-      std::has_single_bit(op_.record().written) &&
-      own[static_cast<size_t>(std::countr_zero(op_.record().written))].type == Type{} &&
-      pure.arguments.size() <= own.size() &&
-      std::ranges::equal(pure.arguments, std::span(own).first(pure.arguments.size()), {},
-                         &Parameter::type, &Parameter::type);
-  if (!fits) {
+  const uint64_t arguments = match_functional_form(op_.schema(), functional.schema());
+  if (const TableGuard guard; guard.load(op_.record()).has_derivative()) {
     throw SchemaError(
-        "{} cannot write the result of {}: it must start with the same arguments and write one "
-        "Tensor, and the other must be pure and return one",
-        op_.schema(), pure);
+        "{0} has a vjp or jvp rule of its own, so it cannot also take its derivatives from {1}; "
+        "give the rule to {1}, or leave out writes_result_of()",
+        op_, functional);
   }
   add_entry(library_, op_, may_override_,
-            {.slot = Slot::functional, .location = where, .functional = &functional.record()});
+            {.slot = Slot::functional,
+             .location = where,
+             .functional = &functional.record(),
+             .functional_arguments = arguments});
 }
 
 void Registrar::add_tag(Tag tag, SourceLocation where) const {

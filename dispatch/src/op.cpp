@@ -27,6 +27,17 @@ std::optional<Op> Op::functional_form() const {
   return functional != nullptr ? std::optional(Op(*functional)) : std::nullopt;
 }
 
+Values Op::functional_arguments(Arguments args) const {
+  const uint64_t taken = detail::TableGuard().load(*record_).functional_arguments;
+  Values chosen;
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (((taken >> i) & 1) != 0) {
+      chosen.push_back(args[i]);
+    }
+  }
+  return chosen;
+}
+
 std::vector<Registration> Op::registrations() const { return Registry::instance().describe(*this); }
 
 std::optional<Op> find_op(std::string_view full_name) {

@@ -286,7 +286,10 @@ void Registry::rebuild(Operator& op) const {
       case Slot::jvp: table->jvp = static_cast<const JvpRule*>(entry.payload.get()); break;
       case Slot::batch: table->batch = static_cast<const BatchRule*>(entry.payload.get()); break;
       case Slot::flops: table->flops = static_cast<const FlopRule*>(entry.payload.get()); break;
-      case Slot::functional: table->functional = entry.functional; break;
+      case Slot::functional:
+        table->functional = entry.functional;
+        table->functional_arguments = entry.functional_arguments;
+        break;
       case Slot::kernel: table->own |= entry.key; break;
       case Slot::default_kernel: table->own |= Key::cpu; break;
       case Slot::definition: break;

@@ -37,6 +37,7 @@ struct Entry {
   Tag tag = Tag::pointwise;
   size_t result = 0;
   const OpRecord* functional = nullptr;
+  uint64_t functional_arguments = 0;
   const void* owner = nullptr;
 };
 

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 
+#include "functional_form.h"
+
 namespace strata {
 
 SymInt ShapeContext::new_size(int64_t /*min*/, std::optional<int64_t> /*max*/) {
@@ -74,16 +76,16 @@ void refuse_tensor_results(const Schema& schema) {
 }
 
 void check_one_gradient(const Schema& schema) {
-  if (count_tensors(schema.results).value_or(SIZE_MAX) > 1) {
+  if (count_tensors(outputs_of(schema)).value_or(SIZE_MAX) > 1) {
     throw SchemaError(
-        "the vjp rule takes one gradient, but {} has several tensor results; take all of their "
+        "the vjp rule takes one gradient, but {} has several tensor results{}; take all of their "
         "gradients as one `std::span<const Tensor>`, and then the arguments",
-        schema);
+        schema, schema.is_mutating() ? ", counting its written arguments" : "");
   }
 }
 
 void check_has_result(const Schema& schema, size_t index) {
-  if (count_tensors(schema.results).value_or(SIZE_MAX) <= index) {
+  if (count_tensors(outputs_of(schema)).value_or(SIZE_MAX) <= index) {
     throw SchemaError("the vjp rule takes tensor result {}, but there is none in {}", index,
                       schema);
   }

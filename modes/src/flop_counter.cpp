@@ -9,7 +9,7 @@ namespace {
 std::optional<SymInt> flops_of(const Op& op, Arguments args) {
   const std::optional<SymInt> own = op.flops(args);
   const std::optional<Op> pure = own ? std::nullopt : op.functional_form();
-  return pure ? pure->flops(args.first(pure->schema().arguments.size())) : own;
+  return pure ? pure->flops(op.functional_arguments(args)) : own;
 }
 
 }  // namespace

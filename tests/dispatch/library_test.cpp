@@ -102,9 +102,9 @@ TEST_F(Libraries, RegistrationsSayWhatRunsAndWhereItCameFrom) {
 
 TEST_F(Libraries, AWritingOperatorTakesItsGradientFromItsFunctionalForm) {
   const auto in_place = lib.define("inc_(Tensor(a!) x) -> Tensor(a!)");
-  EXPECT_THROW(in_place.vjp([](const Tensor& grad) { return grad; }), SchemaError);
   EXPECT_THROW(in_place.writes_result_of(lib.define("f(int x) -> Tensor")), SchemaError);
   EXPECT_EQ(in_place.writes_result_of(inc).functional_form(), Op(inc));
+  EXPECT_THROW(in_place.vjp([](const Tensor& grad) { return grad; }), SchemaError);
 }
 
 TEST_F(Libraries, ARunningCallOutlivesItsLibrary) {

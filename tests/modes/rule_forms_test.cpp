@@ -6,9 +6,6 @@
 namespace strata {
 namespace {
 
-using ::testing::HasSubstr;
-using ::testing::Not;
-
 class RuleForm : public ::testing::Test {
  protected:
   Library lib{"demo"};
@@ -64,7 +61,7 @@ TEST_F(RuleForm, AShapeRuleDescribesItsResultsAndDoesNotMakeThem) {
   EXPECT_THAT([&] { one.call({ones({2})}); }, Fails<DispatchError>("must give a TensorSpec"));
 }
 
-TEST_F(RuleForm, IsAdvisedForAWritingOperatorOnlyIfItWouldBeAccepted) {
+TEST_F(RuleForm, IsAdvisedForAWritingOperatorInBothSpellings) {
   const auto store = define_op(lib, {.name = "store", .arguments = {"x", "to"}, .mutates = {"to"}},
                                [](const Tensor& x, const Tensor& to) { to.copy_(x); });
   const auto loss = [&](const Tensor& x) {
@@ -72,11 +69,12 @@ TEST_F(RuleForm, IsAdvisedForAWritingOperatorOnlyIfItWouldBeAccepted) {
     store(x, to);
     return to.sum();
   };
-  const auto advised = ::testing::ThrowsMessage<MissingRuleError>(::testing::AllOf(
-      HasSubstr("writes_result_of"), Not(HasSubstr(".vjp(")), Not(HasSubstr(".jvp("))));
-  EXPECT_THAT([&] { loss(ones({2}).requires_grad_()).backward(); }, advised);
-  EXPECT_THAT([&] { return grad(loss)(ones({2})); }, advised);
-  EXPECT_THAT([&] { return jvp(loss, ones({2}), ones({2})); }, advised);
+  const auto advised = [](const char* rule) {
+    return Fails<MissingRuleError>(rule, "writes_result_of");
+  };
+  EXPECT_THAT([&] { loss(ones({2}).requires_grad_()).backward(); }, advised(".vjp("));
+  EXPECT_THAT([&] { return grad(loss)(ones({2})); }, advised(".vjp("));
+  EXPECT_THAT([&] { return jvp(loss, ones({2}), ones({2})); }, advised(".jvp("));
 }
 
 }  // namespace

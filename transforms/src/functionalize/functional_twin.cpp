@@ -1,6 +1,9 @@
+#include <strata/autograd/detail/writing_call.h>
 #include <strata/core/detail/mutex.h>
 #include <strata/core/detail/unexpanded.h>
+#include <strata/core/shape_env.h>
 #include <strata/dispatch/detail/builtin_kernels.h>
+#include <strata/dispatch/detail/twin_names.h>
 #include <strata/dispatch/library.h>
 #include <strata/dispatch/mode.h>
 #include <strata/kernels/copy.h>
@@ -15,6 +18,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "functionalize/twin_rules.h"
+
 namespace strata::detail {
 namespace {
 
@@ -25,8 +30,6 @@ using MemoryOf = std::function<const void*(const Tensor&)>;
 /// written memory. Otherwise it holds the positions of the first tensor in the same storage and of
 /// the first that is the very same tensor, its offset from the former, and its strides.
 enum class TwinKind : uint8_t { plain, aliased };
-
-constexpr std::array<std::string_view, 2> twin_namespaces{"functional", "functional_aliased"};
 
 std::string twin_name(const Schema& original, TwinKind kind) {
   std::string name = original.name;
@@ -136,31 +139,39 @@ Shape placement_of(std::span<const Use> uses, const MemoryOf& memory_of) {
   return placement;
 }
 
-/// For each of `uses`, a copy that lies where `placement` says. Undefined if that says nothing.
-std::vector<Tensor> placed_copies(std::span<const Use> uses, const Shape& placement) {
-  struct Place {
-    size_t position;
-    size_t same_as;
-    TensorSpec spec;
-  };
+struct Place {
+  size_t position;
+  size_t same_as;
+  TensorSpec spec;
+};
+
+/// Reads a placement: the places in each storage, by the position of its first tensor.
+std::map<int64_t, std::vector<Place>> places_in(std::span<const Use> uses, const Shape& placement) {
   size_t next = 0;
   const auto take = [&](int64_t least = INT64_MIN, int64_t most = INT64_MAX) {
-    if (next == placement.size() || placement[next] < least || placement[next] > most) {
+    if (next == placement.size() ||
+        (!placement[next].is_symbolic() && (placement[next] < least || placement[next] > most))) {
       throw ValueError("argument 'twin_placement' is {}, which does not fit its {} tensors",
                        placement, uses.size());
     }
-    return placement[next++].guard();
+    return placement[next++];
   };
   std::map<int64_t, std::vector<Place>> storages;
   for (int64_t i = 0; i < std::ssize(uses); ++i) {
-    if (const int64_t first = take(-1, i); first >= 0) {
-      Place place{static_cast<size_t>(i), static_cast<size_t>(take(first, i)),
+    if (const int64_t first = take(-1, i).guard(); first >= 0) {
+      Place place{static_cast<size_t>(i), static_cast<size_t>(take(first, i).guard()),
                   uses[i].tensor.spec()};
       place.spec.offset = take();
       std::ranges::generate(place.spec.strides, [&] { return take(0); });
       storages[first].push_back(std::move(place));
     }
   }
+  return storages;
+}
+
+/// For each of `uses`, a copy that lies where `placement` says. Undefined if that says nothing.
+std::vector<Tensor> placed_copies(std::span<const Use> uses, const Shape& placement) {
+  std::map<int64_t, std::vector<Place>> storages = places_in(uses, placement);
   std::vector<Tensor> copies(uses.size());
   for (auto& [first, places] : storages) {
     SymInt begin = 0;
@@ -227,33 +238,59 @@ Values call_on_copies(const Op& op, Arguments twin_args) {
   return results;
 }
 
+/// Throws if a rule of `op` cannot serve this call of its twin.
+void check_differentiable(const Op& op, Arguments twin_args) {
+  const Arguments args = twin_args.first(op.schema().arguments.size());
+  if (twin_args.size() == args.size() || !autograd::declares_derivative(op)) {
+    return;
+  }
+  const std::vector<Use> uses = uses_in(op, args);
+  std::vector<autograd::WrittenPlace> written;
+  std::vector<size_t> arguments;
+  for (size_t i = 0; i < args.size(); ++i) {
+    for_each_tensor(args.subspan(i, 1), [&](const Tensor&) { arguments.push_back(i); });
+  }
+  for (const auto& [first, places] : places_in(uses, twin_args.back().as<Shape>())) {
+    written.clear();
+    for (const Place& place : places) {
+      if (uses[place.position].is_written) {
+        written.push_back({arguments[place.position], place.spec});
+      }
+    }
+    autograd::check_places_apart(op, written);
+  }
+}
+
 Op twin_of(const Op& op, TwinKind kind) {
+  struct Twin {
+    Op op;
+    TwinRules rules = {};
+  };
   struct Twins {
     Mutex mutex;
     std::array<Library, 2> libraries{
         Library(std::string(twin_namespaces[0]), Library::Kind::fragment),
         Library(std::string(twin_namespaces[1]), Library::Kind::fragment)};
-    std::map<std::pair<const OpRecord*, TwinKind>, Op> made;
+    std::map<std::pair<const OpRecord*, TwinKind>, Twin> made;
   };
   static Twins& twins = *new Twins;  // Never destroyed: graphs hold these operators.
 
   const std::scoped_lock lock(twins.mutex);
   const std::pair key(&op.record(), kind);
-  if (const auto found = twins.made.find(key); found != twins.made.end()) {
-    return found->second;
-  }
-  const auto kernel = [op](const Op& /*twin*/, Arguments args) { return call_on_copies(op, args); };
-  const auto twin = twins.libraries.at(static_cast<size_t>(kind))
+  auto found = twins.made.find(key);
+  if (found == twins.made.end()) {
+    const auto kernel = [op](const Op& /*twin*/, Arguments args) {
+      return call_on_copies(op, args);
+    };
+    const Op made = twins.libraries.at(static_cast<size_t>(kind))
                         .define(twin_schema(op.schema(), kind))
                         .default_kernel(kernel)
                         .kernel(Key::fake, kernel);
-  for (const Tag tag : {Tag::random, Tag::data_dependent, Tag::non_differentiable, Tag::effectful,
-                        Tag::crosses_devices, Tag::cpu_indices}) {
-    if (op.has_tag(tag)) {
-      twin.tag(tag);
-    }
+    found = twins.made.emplace(key, Twin{made}).first;
   }
-  return twins.made.emplace(key, twin).first->second;
+  Twin& twin = found->second;
+  twin.rules.refresh(twin.op, op, [op](Arguments args) { check_differentiable(op, args); });
+  return twin.op;
 }
 
 }  // namespace

@@ -57,8 +57,10 @@ class FunctionalizeLevel final : public detail::Level {
   Values call_pure(const Op& op, Arguments args);
   Values call_view(const Op& op, Arguments args);
   Values call_writing(const Op& op, Arguments args);
-  /// What a twin of `op` gives, which for an operator with a functional form is that one's result.
+  /// What a twin of `op` gives, which an operator with a functional form takes from that.
   Values call_without_writing(const Op& op, Arguments args);
+  /// The results of that form, in the order of a twin's.
+  Values call_pure_form(const Op& op, const Op& pure, Arguments args);
   /// A view of `parent` whose elements are read when they are first needed, unless `value` has
   /// them.
   [[nodiscard]] Tensor make_view(const Op& op, const Tensor& parent, const TensorSpec& spec,

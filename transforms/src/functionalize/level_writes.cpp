@@ -1,4 +1,6 @@
 #include <strata/autograd/autograd.h>
+#include <strata/autograd/detail/writing_call.h>
+#include <strata/kernels/copy.h>
 #include <strata/kernels/views.h>
 #include <strata/transforms/detail/functional_twin.h>
 
@@ -78,31 +80,54 @@ Values FunctionalizeLevel::call_without_writing(const Op& op, Arguments args) {
     const auto outside = outside_.find(tensor.storage().impl());
     return (outside != outside_.end() ? outside->second->placeholder() : tensor.storage()).impl();
   };
+  const auto call_twin = [&] { return detail::call_twin(op, args, values_of(args), memory_of); };
   const std::optional<Op> pure = op.functional_form();
-  if (!pure) {
-    return detail::call_twin(op, args, values_of(args), memory_of);
+  if (!pure || (pure->is_composite() && autograd::is_in_functional_form(op))) {
+    return call_twin();
   }
-  const auto call_pure_form = [&] {
-    return pure->call(values_of(args.first(pure->schema().arguments.size())));
-  };
   if (detail::writes_functional_result(op, args, memory_of)) {
-    return call_pure_form();
+    return call_pure_form(op, *pure, args);
   }
-  if (op.has_tag(Tag::random) || op.has_tag(Tag::effectful)) {
-    return detail::call_twin(op, args, values_of(args), memory_of);
+  if (op.has_tag(Tag::random) || op.has_tag(Tag::effectful) || autograd::writes_overlap(op, args)) {
+    return call_twin();
   }
   // As on the tape, the elements are the kernel's and the gradient is the functional form's.
   static const Op with_elements = get_op("strata::with_elements");
-  const Values values = values_of(args);
-  const Values written = [&] {
+  Values outputs = [&] {
     const NoGradScope no_grad;
-    return detail::call_twin(op, args, values, memory_of);
+    return call_twin();
   }();
-  return is_floating(written.back().as<Tensor>().dtype())
-             ? with_elements.call(
-                   {copy(written.back().as<Tensor>(), call_pure_form()[0].as<Tensor>()),
-                    written.back()})
-             : written;
+  const Values histories = call_pure_form(op, *pure, args);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::span<const Tensor> tracked = histories[i].tensors();
+    if (tracked.size() != outputs[i].tensors().size()) {
+      throw DispatchError("its kernel gave {}, but its pure form gave {}", outputs[i],
+                          histories[i]);
+    }
+    auto next = tracked.begin();
+    outputs[i] = map_tensors(outputs[i], [&](const Tensor& elements) {
+      next = std::find_if(next, tracked.end(), std::mem_fn(&Tensor::defined));
+      const Tensor history = next != tracked.end() ? *next++ : Tensor();
+      return history.defined() && is_floating(elements.dtype())
+                 ? with_elements.call({copy(elements, history), elements})[0].as<Tensor>()
+                 : elements;
+    });
+  }
+  return outputs;
+}
+
+Values FunctionalizeLevel::call_pure_form(const Op& op, const Op& pure, Arguments args) {
+  Values outputs = autograd::call_functional_form(op, args, [&](Arguments taken) {
+    if (!pure.is_composite()) {
+      return pure.call(values_of(taken));
+    }
+    // Its parts may write to tensors of their own, which the levels beneath must not see.
+    Values values = values_of(call_inside([&](Arguments own) { return pure.call(own); }, taken));
+    autograd::clone_shared_outputs(values, values_of(args));
+    return values;
+  });
+  std::ranges::rotate(outputs, outputs.begin() + autograd::written_count(op));
+  return outputs;
 }
 
 void FunctionalizeLevel::write(const Tensor& wrapper, const Tensor& elements) {

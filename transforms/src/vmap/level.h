@@ -40,7 +40,10 @@ class VmapLevel final : public detail::Level {
   Values call_pure(const Op& op, Arguments args);
   Values apply(const BatchRule& rule, const Op& op, Arguments args,
                std::span<const ResultSpec> example_results);
-  Values call_writing(const Op& op, Arguments args, const Op& functional);
+  Values call_batched(const Op& op, Arguments args);
+  Values call_writing(const Op& op, Arguments args);
+  Values write_pure_form(const Op& op, Arguments args, const Op& functional);
+  void write(const Tensor& destination, const Tensor& value);
   Values share_draw(const Op& op, Arguments args);
   [[nodiscard]] Values wrap_results(const BatchCall& call, Arguments args,
                                     BatchResult batched) const;

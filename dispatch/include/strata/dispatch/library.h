@@ -115,8 +115,9 @@ class OpBuilder : public Handle {
     return *this;
   }
 
-  /// See <strata/dispatch/vjp_rule.h>. An operator that writes to an argument takes its rule from
-  /// its functional form instead.
+  /// See <strata/dispatch/vjp_rule.h>. For an operator that writes, the results of a rule are the
+  /// new values of the written arguments and then its other results, and the arguments are as they
+  /// were before the call.
   template <class F>
   OpBuilder vjp(F rule, SourceLocation where = {}) const {
     registrar_.add_vjp_rule(detail::make_vjp_rule(this->schema(), std::move(rule)), where);
@@ -153,9 +154,9 @@ class OpBuilder : public Handle {
     return *this;
   }
 
-  /// Declares that this operator writes the result of `functional`, called on its leading
-  /// arguments, into its one written argument. That makes it differentiable wherever `functional`
-  /// is.
+  /// Names the pure form of this operator, which makes it differentiable wherever that is.
+  /// `functional` returns the new value of each written argument, and then this operator's other
+  /// results. It takes the same arguments, but may leave out written ones and the last ones.
   OpBuilder writes_result_of(const Op& functional, SourceLocation where = {}) const {
     registrar_.add_functional_form(functional, where);
     return *this;

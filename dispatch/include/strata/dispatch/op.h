@@ -67,9 +67,11 @@ class Op {
     return detail::TableGuard().load(*record_).shape != nullptr;
   }
 
-  /// For an in-place or `out=` form, the pure operator whose result it writes. That operator's
-  /// arguments are this one's leading arguments.
+  /// For an operator that writes, such as an in-place or `out=` form, the pure operator whose
+  /// results it writes. See `OpBuilder::writes_result_of`.
   [[nodiscard]] std::optional<Op> functional_form() const;
+  /// Those of a call's arguments that its functional form takes.
+  [[nodiscard]] Values functional_arguments(Arguments args) const;
 
   /// The definition, the rules, and what runs at each key from the highest down.
   [[nodiscard]] std::vector<Registration> registrations() const;

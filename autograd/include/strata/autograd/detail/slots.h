@@ -31,8 +31,9 @@ void for_each_slot(std::span<const Parameter> declared, Arguments values, const 
 /// Sums a gradient down from a broadcast shape, and casts it.
 [[nodiscard]] Tensor conform(Tensor grad, const GradientSpec& spec, size_t slot);
 
-/// Throws MissingRuleError with `advice`, or with other advice if `op` would refuse that rule.
+/// Throws MissingRuleError with `advice`, and more for an operator that writes.
 [[noreturn]] void throw_missing_rule(const Op& op, std::string_view advice);
+[[noreturn]] void throw_missing_vjp_rule(const Op& op);
 
 /// Runs `pullback` with zeros for the gradients that never came, and checks that it fills every
 /// slot.

@@ -68,6 +68,7 @@ struct Table {
   [[nodiscard]] bool differentiates_result(size_t index) const {
     return non_differentiable_results.empty() || !lists_as_non_differentiable(index);
   }
+  [[nodiscard]] bool has_derivative() const { return vjp != nullptr || jvp != nullptr; }
   [[nodiscard]] bool always_decomposes() const {
     return decomposition != nullptr && decomposition == kernel(Key::composite);
   }
@@ -96,13 +97,15 @@ struct Table {
   /// A composite's definition. It is the kernel of each backend that has none, and at Composite too
   /// unless a kernel or a rule may beat it.
   const Kernel* decomposition = nullptr;
-  /// The pure operator whose result this one writes into an argument.
+  /// The pure operator whose results this one writes into its arguments.
   const OpRecord* functional = nullptr;
   std::vector<size_t> non_differentiable_results;
 
   std::array<const Kernel*, key_count> kernels{};
   /// Keeps the kernels and rules above alive.
   std::vector<std::shared_ptr<const void>> owners;
+  /// Bit i is set if `functional` takes argument i.
+  uint64_t functional_arguments = 0;
 };
 
 /// An operator's identity. It is never freed, so a handle can outlive the definition.

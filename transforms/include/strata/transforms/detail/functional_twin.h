@@ -8,6 +8,7 @@
 
 // A *twin* is a pure operator, defined on first use, that runs a writing one on copies. It gives
 // the results other than written arguments, and then the new value of each written argument.
+// It has the derivatives that the operator's own rules give.
 // Programs are saved with the names of twins, so their names and schemas are fixed.
 namespace strata::detail {
 
