@@ -94,7 +94,9 @@ Entries builtin() {
   const CleanStateScope clean;
   for (const Op& op : all_ops()) {
     const std::optional<Op> functional = op.functional_form();
-    if (functional && !listed.contains(op.full_name()) &&
+    // The samples of a functional form fit only the forms that the families derive from it.
+    const bool is_builtin = op.name().starts_with("aten::") || op.name().starts_with("strata::");
+    if (is_builtin && functional && !listed.contains(op.full_name()) &&
         listed.contains(functional->full_name())) {
       all.push_back(derived_entry(op, *functional, listed.at(functional->full_name())));
     }
