@@ -13,9 +13,17 @@ using Kind = Value::Kind;
 bool list_accepts(Base base, Kind kind) {
   switch (base) {
     case Base::tensor: return kind == Kind::tensor_list;
-    case Base::floating: return kind == Kind::float_list;
-    case Base::boolean: return kind == Kind::bool_list;
-    default: return kind == Kind::int_list || kind == Kind::sym_int_list;
+    case Base::integer:
+    case Base::sym_int: return kind == Kind::int_list || kind == Kind::sym_int_list;
+    case Base::floating:
+    case Base::sym_float: return kind == Kind::float_list;
+    case Base::boolean:
+    case Base::sym_bool: return kind == Kind::bool_list;
+    case Base::scalar: return kind == Kind::scalar_list;
+    case Base::string: return kind == Kind::string_list;
+    case Base::int_list:
+    case Base::sym_int_list: return kind == Kind::int_lists || kind == Kind::sym_int_lists;
+    default: return false;
   }
 }
 
@@ -24,7 +32,8 @@ bool single_accepts(Base base, Kind kind) {
     case Base::tensor: return kind == Kind::tensor;
     case Base::integer:
     case Base::sym_int: return kind == Kind::integer;
-    case Base::floating: return kind == Kind::floating || kind == Kind::integer;
+    case Base::floating:
+    case Base::sym_float: return kind == Kind::floating || kind == Kind::integer;
     case Base::boolean:
     case Base::sym_bool: return kind == Kind::boolean;
     case Base::scalar: return kind >= Kind::boolean && kind <= Kind::floating;
@@ -34,20 +43,41 @@ bool single_accepts(Base base, Kind kind) {
     case Base::device: return kind == Kind::device;
     case Base::memory_format: return kind == Kind::memory_format;
     case Base::callable: return kind == Kind::callable;
+    case Base::int_list:
+    case Base::sym_int_list: return list_accepts(Base::integer, kind);
     case Base::generator: break;
   }
   return kind == Kind::generator;
 }
 
-/// Integers written where another list is wanted. Any list may be written as an empty one of these.
-std::optional<Value> convert_integers(const Dims& integers, Base base) {
-  if (base == Base::floating) {
-    return Value(std::vector<double>(integers.begin(), integers.end()));
+template <class List>
+std::vector<Value> boxed_elements(const List& list) {
+  return {list.begin(), list.end()};
+}
+
+/// Nothing unless `value` is a list.
+std::optional<std::vector<Value>> elements_of(const Value& value) {
+  switch (value.kind()) {
+    case Kind::int_list:
+    case Kind::sym_int_list:
+    case Kind::float_list:
+    case Kind::bool_list:
+    case Kind::scalar_list: return boxed_elements(detail::numbers_in(value));
+    case Kind::tensor_list: return boxed_elements(value.tensors());
+    case Kind::string_list: return boxed_elements(value.as<std::vector<std::string>>());
+    case Kind::int_lists: return boxed_elements(value.as<std::vector<Dims>>());
+    case Kind::sym_int_lists: return boxed_elements(value.as<std::vector<Shape>>());
+    default: return std::nullopt;
   }
-  if (!integers.empty()) {
-    return std::nullopt;
+}
+
+template <class List>
+Value collect(Arguments items) {
+  List list;
+  for (const Value& item : items) {
+    list.push_back(item.as<typename List::value_type>());
   }
-  return base == Base::tensor ? Value(std::vector<Tensor>()) : Value(std::vector<bool>());
+  return list;
 }
 
 Value converted_argument(const Value& value, const Parameter& argument) {
@@ -78,6 +108,31 @@ bool Type::accepts(Kind kind) const {
   return is_list ? list_accepts(base, kind) : single_accepts(base, kind);
 }
 
+std::optional<Value> detail::make_list(Arguments items, Base base) {
+  bool is_symbolic = false;
+  for (const Value& item : items) {
+    if (!single_accepts(base, item.kind())) {
+      return std::nullopt;
+    }
+    is_symbolic = is_symbolic || std::ranges::any_of(numbers_in(item), &Scalar::is_symbolic);
+  }
+  switch (base) {
+    case Base::tensor: return collect<std::vector<Tensor>>(items);
+    case Base::integer:
+    case Base::sym_int: return is_symbolic ? collect<Shape>(items) : collect<Dims>(items);
+    case Base::floating:
+    case Base::sym_float: return collect<std::vector<double>>(items);
+    case Base::boolean:
+    case Base::sym_bool: return collect<std::vector<bool>>(items);
+    case Base::scalar: return collect<std::vector<Scalar>>(items);
+    case Base::string: return collect<std::vector<std::string>>(items);
+    case Base::int_list:
+    case Base::sym_int_list:
+      return is_symbolic ? collect<std::vector<Shape>>(items) : collect<std::vector<Dims>>(items);
+    default: return std::nullopt;
+  }
+}
+
 std::optional<Value> detail::convert(const Value& value, const Type& type) {
   if (type.accepts(value.kind())) {
     return value;
@@ -91,10 +146,10 @@ std::optional<Value> detail::convert(const Value& value, const Type& type) {
   if (value.kind() == Kind::integer && type.length > 0 && type.accepts(Kind::int_list)) {
     return Value(Shape(static_cast<size_t>(type.length), value.as<SymInt>()));
   }
-  if (value.kind() == Kind::int_list) {
-    return convert_integers(value.as<Dims>(), type.base);
-  }
-  return std::nullopt;
+  const std::optional<std::vector<Value>> items =
+      value.is_number() && type.length > 0 ? std::vector(static_cast<size_t>(type.length), value)
+                                           : elements_of(value);
+  return items ? make_list(*items, type.base) : std::nullopt;
 }
 
 Values detail::complete_arguments(const Schema& schema, Arguments leading,

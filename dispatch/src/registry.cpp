@@ -82,7 +82,7 @@ bool extract(std::list<Entry>& entries, const void* owner, std::list<Entry>& rem
 
 uint32_t accepted_kinds(const Type& type) {
   uint32_t kinds = 0;
-  for (int kind = 0; kind <= static_cast<int>(Value::Kind::tensor_list); ++kind) {
+  for (int kind = 0; kind <= static_cast<int>(Value::Kind::sym_int_lists); ++kind) {
     kinds |= uint32_t{type.accepts(static_cast<Value::Kind>(kind))} << kind;
   }
   return kinds;

@@ -9,9 +9,10 @@
 namespace strata::detail {
 
 /// In the order of `Type::Base`.
-inline constexpr std::array<std::string_view, 14> base_type_names = {
-    "Tensor", "int",        "SymInt", "float",  "bool",         "SymBool",   "Scalar",
-    "str",    "ScalarType", "Layout", "Device", "MemoryFormat", "Generator", "Callable"};
+inline constexpr std::array<std::string_view, 17> base_type_names = {
+    "Tensor",    "int",      "SymInt",     "float",  "bool",    "SymBool",
+    "Scalar",    "str",      "ScalarType", "Layout", "Device",  "MemoryFormat",
+    "Generator", "Callable", "SymFloat",   "int[]",  "SymInt[]"};
 
 /// The dispatcher keeps one bit for each argument.
 inline constexpr size_t max_arguments = 64;

@@ -5,12 +5,15 @@ namespace {
 
 using Base = Type::Base;
 
-/// A plain C++ integer or bool may stand for a symbolic one, and the other way round.
+/// A plain C++ number may stand for a symbolic one, and the other way round.
 Base plain_base(Base base) {
-  if (base == Base::sym_int) {
-    return Base::integer;
+  switch (base) {
+    case Base::sym_int: return Base::integer;
+    case Base::sym_bool: return Base::boolean;
+    case Base::sym_float: return Base::floating;
+    case Base::sym_int_list: return Base::int_list;
+    default: return base;
   }
-  return base == Base::sym_bool ? Base::boolean : base;
 }
 
 bool matches(const Type& cpp, const Type& declared) {
@@ -18,8 +21,11 @@ bool matches(const Type& cpp, const Type& declared) {
   const bool optional_fits =
       cpp.is_optional == declared.is_optional ||
       (declared.is_optional && declared.holds_tensors() && !declared.is_list);
-  return plain_base(cpp.base) == plain_base(declared.base) && cpp.is_list == declared.is_list &&
-         optional_fits;
+  // A symbolic float has no class of its own.
+  const bool base_fits =
+      plain_base(cpp.base) == plain_base(declared.base) ||
+      (cpp.base == Base::scalar && declared.base == Base::sym_float && !declared.is_list);
+  return base_fits && cpp.is_list == declared.is_list && optional_fits;
 }
 
 void check_types(const Schema& schema, std::span<const Parameter> declared,

@@ -163,8 +163,14 @@ class Interpreter::Run {
     for (size_t i = 0; i < results.size(); ++i) {
       const ResultSpec& traced = node.results()[i];
       if (const auto* const value = std::get_if<Value>(&traced)) {
-        if (value->is_number()) {
-          bind(value->as<Scalar>(), results[i].as<Scalar>());
+        const std::vector<Scalar> expected = numbers_in(*value);
+        const std::vector<Scalar> actual = numbers_in(results[i]);
+        if (!value->is_none() && expected.size() != actual.size()) {
+          throw GuardError("the result of '{}' breaks its shape rule: it is {}, but must be {}",
+                           node.name(), results[i], *value);
+        }
+        for (size_t item = 0; item < expected.size(); ++item) {
+          bind(expected[item], actual[item]);
         }
         continue;
       }

@@ -12,11 +12,8 @@ namespace strata {
 namespace {
 
 bool is_readable(const Value& value) {
-  if (value.is_number()) {
-    return !value.as<Scalar>().is_symbolic();
-  }
-  if (value.kind() == Value::Kind::sym_int_list) {
-    return std::ranges::none_of(value.as<Shape>(), &SymInt::is_symbolic);
+  if (std::ranges::any_of(detail::numbers_in(value), &Scalar::is_symbolic)) {
+    return false;
   }
   return std::ranges::all_of(
       value.tensors(), [](const Tensor& tensor) { return !tensor.defined() || tensor.has_data(); });

@@ -194,6 +194,12 @@ Value read_list(const JsonField& field) {
   if (std::ranges::any_of(items, &Json::is_boolean)) {
     return field.list(&JsonField::boolean);
   }
+  if (std::ranges::all_of(items, &Json::is_string)) {
+    return field.list(&JsonField::string);
+  }
+  if (std::ranges::all_of(items, &Json::is_array)) {
+    return field.list(&JsonField::integers);
+  }
   if (std::ranges::any_of(items, [](const Json& item) { return item.contains("float"); })) {
     return field.list([](const JsonField& item) { return read_scalar(item).to<double>(); });
   }
@@ -216,6 +222,9 @@ Value read_argument(const JsonField& field) {
   }
   if (field.has("dtype")) {
     return field.member("dtype").dtype();
+  }
+  if (field.has("scalars")) {
+    return field.member("scalars").list(read_scalar);
   }
   if (field.has("device")) {
     const JsonField name = field.member("device");

@@ -121,6 +121,12 @@ std::string argument_json(const Value& value) {
     case Kind::bool_list:
       return list_json(value.as<std::vector<bool>>(), [](bool flag) { return scalar_json(flag); });
     case Kind::tensor_list: return list_json(value.tensors(), strided_json);
+    case Kind::string_list: return list_json(value.as<std::vector<std::string>>(), json_string);
+    case Kind::scalar_list:  // In a bare list, one float would make floats of the rest.
+      return fmt::format(R"({{"scalars":{}}})",
+                         list_json(value.as<std::vector<Scalar>>(), scalar_json));
+    case Kind::int_lists:
+    case Kind::sym_int_lists: return list_json(value.as<std::vector<Dims>>(), integers_json);
     case Kind::generator:
     case Kind::callable: break;
   }

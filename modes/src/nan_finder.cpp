@@ -26,11 +26,13 @@ std::vector<double> floats_of(const Tensor& tensor) {
 
 /// The floats of a value that is no tensor.
 std::vector<double> floats_of(const Value& value) {
-  if (value.kind() == Value::Kind::floating && !value.as<Scalar>().is_symbolic()) {
-    return {value.as<double>()};
+  std::vector<double> floats;
+  for (const Scalar& number : detail::numbers_in(value)) {
+    if (number.is_floating() && !number.is_symbolic()) {
+      floats.push_back(number.to<double>());
+    }
   }
-  return value.kind() == Value::Kind::float_list ? value.as<std::vector<double>>()
-                                                 : std::vector<double>();
+  return floats;
 }
 
 Badness worst_input(const Schema& schema, Arguments args) {

@@ -16,6 +16,9 @@ TEST(Schema, PrintsAsItWasWritten) {
            R"(f(float eps=1e-05, float[]? scales=None, str mode="a, \"b", int[] d=[]) -> float)",
            "f(ScalarType? t=long, Layout? l=None, Device? d=None, Generator? g=None) -> SymBool",
            "f(MemoryFormat format=contiguous_format, int reduction=Mean) -> Scalar",
+           R"(f(str[] names=["a", 'b'], Scalar[] s=[], int[][] pads=[[0, 1], []]) -> str[])",
+           "f(SymInt[][2]? a, SymFloat b, SymFloat[]? c, SymBool[] d) -> (int[][], Scalar[] s)",
+           R"(f(Tensor!? key, Tensor![] xs, Tensor[]? ys, str? s="auto", int[] after) -> ())",
        }) {
     EXPECT_EQ(to_string(Schema::parse(text)), text);
   }
@@ -45,6 +48,16 @@ TEST(Schema, RefusesWhatIsMalformed) {
                            "f(int x=99999999999999999999) -> ()",
                            "f(int[] x=[1, True]) -> ()",
                            "f(Tensor x=1) -> ()",
+                           "f(Tensor x=No) -> ()",
+                           "f(int x=[]) -> ()",
+                           "f(int[][] x=[1]) -> ()",
+                           "f(int[][] x=[[1.5]]) -> ()",
+                           "f(int[][] x=[[[1]]]) -> ()",
+                           "f(str[] x=[1]) -> ()",
+                           "f(Scalar[] x=[None]) -> ()",
+                           "f(int[]! x) -> ()",
+                           "f(Tensor($0) x) -> ()",
+                           "f(int a=1, int[] b, int c) -> ()",
                            "f(str x=\"open) -> ()",
                            "f(*) -> ()",
                            "f(*, int x, *, int y) -> ()",
@@ -53,6 +66,65 @@ TEST(Schema, RefusesWhatIsMalformed) {
   }
   EXPECT_THAT([] { return Schema::parse("f(Tensr x) -> ()"); },
               ThrowsMessage<SchemaError>(AllOf(HasSubstr("a type"), HasSubstr("column 3"))));
+}
+
+TEST(Schema, TakesTheSpellingsOfExtensionsAndOfLibtorch) {
+  for (const auto& [text, meaning] : std::vector<std::pair<const char*, const char*>>{
+           {"Tensor?! x", "Tensor!? x"},
+           {"Tensor ! ? x", "Tensor!? x"},
+           {"Tensor($0! -> ) a, Tensor($1! -> )? b", "Tensor! a, Tensor!? b"},
+           {"Tensor[]($0! -> ) xs", "Tensor[]! xs"},
+           {"Tensor?(a!)[] xs", "Tensor(a!)?[] xs"},
+           {"int!? a, int($0! -> ) b", "int? a, int b"},
+           {"Tensor x=None", "Tensor? x=None"},
+           {"int [ ] [ ] x", "int[][] x"},
+       }) {
+    EXPECT_EQ(to_string(Schema::parse(fmt::format("f({}) -> ()", text))),
+              fmt::format("f({}) -> ()", meaning));
+  }
+  const Schema two = Schema::parse("f(Tensor! a, Tensor! b) -> ()");
+  EXPECT_TRUE(two.arguments[1].is_written());
+  EXPECT_FALSE(may_alias(two.arguments[0], two.arguments[1]));
+}
+
+TEST(Schema, ReadsDefaults) {
+  for (const auto& [text, value] : std::vector<std::pair<const char*, const char*>>{
+           {R"(str[] x=["a,]", 'b'])", R"(["a,]", "b"])"},
+           {R"(str x="\303\251\t")", R"("é\t")"},
+           {"Scalar[] x=[1, 2., True]", "[1, 2.0, True]"},
+           {"int[][] x=[[0, -1], []]", "[[0, -1], []]"},
+           {"SymFloat x=- 1", "-1.0"},
+           {"SymFloat[] x=[1, 1.0000000000000001e-05]", "[1.0, 1e-05]"},
+           {"float[2] x=1", "[1.0, 1.0]"},
+           {"bool[2] x=True", "[True, True]"},
+           {"bool x=0", "False"},
+           {"ScalarType x=float", "float32"},
+           {"ScalarType? x=15", "bfloat16"},
+           {"Device x=cpu", "cpu"},
+           {R"(Device? x="cpu")", "cpu"},
+       }) {
+    EXPECT_EQ(to_string(Schema::parse(fmt::format("f({}) -> ()", text)).bind({})[0]), value)
+        << text;
+  }
+}
+
+TEST(Schema, SaysWhatToWriteForATypeThatItLacks) {
+  for (const auto& [text, words] : std::vector<std::pair<const char*, const char*>>{
+           {"f(Dict(str, int) x) -> ()", "two lists"},
+           {"f((int, int) x) -> ()", "no tuples"},
+           {"f() -> ((Tensor, Tensor))", "no tuples"},
+           {"f(__torch__.torch.classes.n.Cache x) -> ()", "'__torch__.torch.classes.n.Cache'"},
+           {"f(complex x) -> ()", "two parts"},
+           {"f(Any x) -> ()", "an overload for each type"},
+           {"f(double x) -> ()", "write `float`"},
+           {"f(float[][] x) -> ()", "no lists of float[]"},
+           {"f(int[][][] x) -> ()", "no lists of int[][]"},
+           {"f(Device[] x) -> ()", "no lists of Device"},
+           {"f(...) -> ()", "use a list"},
+           {"f() -> None", "write `-> ()`"},
+       }) {
+    EXPECT_THAT([&] { return Schema::parse(text); }, ThrowsMessage<SchemaError>(HasSubstr(words)));
+  }
 }
 
 TEST(Schema, EveryPrefixOfASchemaParsesOrIsASchemaError) {
@@ -94,6 +166,40 @@ TEST(Bind, NamesTheArgumentAtFault) {
   EXPECT_THAT([] { bound({1, 1, 1.5}); }, fails_with("'a' must be given by name"));
   EXPECT_THAT([] { bound({1}, {{"x", 1}}); }, fails_with("'x' was given twice"));
   EXPECT_THAT([] { bound({1}, {{"b", 1}}); }, fails_with("no argument 'b'"));
+}
+
+Value bound_as(std::string_view type, const Value& value) {
+  return Schema::parse(fmt::format("f({} x) -> ()", type)).bind({&value, 1})[0];
+}
+
+TEST(Bind, ConvertsAListIfEachElementFits) {
+  EXPECT_EQ(to_string(bound_as("Scalar[]", Dims{1, 2}).as<std::vector<Scalar>>()), "[1, 2]");
+  EXPECT_EQ(to_string(bound_as("Scalar[]", std::vector{true}).as<std::vector<Scalar>>()), "[True]");
+  EXPECT_EQ(to_string(bound_as("SymFloat[]", std::vector<Scalar>{1, 0.5})), "[1.0, 0.5]");
+  EXPECT_EQ(bound_as("int[]", std::vector<Scalar>{INT64_MIN}).as<Dims>(), Dims{INT64_MIN});
+  EXPECT_THROW(bound_as("int[]", std::vector<Scalar>{1, 0.5}), TypeError);
+  EXPECT_THROW(bound_as("float[]", std::vector{true}), TypeError);
+  EXPECT_THROW(bound_as("int[][]", Dims{1}), TypeError);
+  EXPECT_THROW(bound_as("int[]", std::vector{Dims{}}), TypeError);
+  EXPECT_THROW(bound_as("str[]", "a"), TypeError);
+}
+
+TEST(Bind, TakesAnyEmptyListForAnyList) {
+  using Kind = Value::Kind;
+  for (const Value& empty : Values{Dims{}, std::vector<Tensor>(), std::vector<std::string>()}) {
+    EXPECT_EQ(bound_as("str[]", empty).kind(), Kind::string_list);
+    EXPECT_EQ(bound_as("Scalar[]?", empty).kind(), Kind::scalar_list);
+    EXPECT_EQ(bound_as("int[][]", empty).kind(), Kind::int_lists);
+    EXPECT_EQ(bound_as("Tensor[]", empty).kind(), Kind::tensor_list);
+  }
+}
+
+TEST(Value, RowsAreReadInAnyOfTheirForms) {
+  const std::vector<std::vector<int64_t>> rows{{1, 2}, {}};
+  EXPECT_EQ(Value(rows).as<std::vector<Shape>>(), (std::vector<Shape>{{1, 2}, {}}));
+  EXPECT_EQ(Value(rows).as<std::vector<Dims>>(), (std::vector<Dims>{{1, 2}, {}}));
+  EXPECT_EQ(Value(std::vector<Shape>{{1, 2}, {}}).as<std::vector<std::vector<int64_t>>>(), rows);
+  EXPECT_THROW((void)Value(Dims{1}).as<std::vector<Dims>>(), TypeError);
 }
 
 TEST(Value, IsReadOnlyAsItsOwnKind) {

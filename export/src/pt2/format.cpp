@@ -88,6 +88,9 @@ Value read_literal(const Json& argument) {
   if (tag == "as_floats") {
     return read_list<std::vector<double>>(value, &Json::number);
   }
+  if (tag == "as_strings") {
+    return read_list<std::vector<std::string>>(value, &Json::string);
+  }
   if (tag == "as_scalar_type") {
     return read_dtype(value);
   }
@@ -124,6 +127,15 @@ Json write_literal(const Value& value) {
     case sym_int_list: return write_list("as_ints", value.as<Dims>());
     case float_list: return write_list("as_floats", value.as<std::vector<double>>());
     case bool_list: return write_list("as_bools", value.as<std::vector<bool>>());
+    case string_list: return write_list("as_strings", value.as<std::vector<std::string>>());
+    case int_lists:
+    case sym_int_lists: {
+      Array rows;
+      for (const Dims& row : value.as<std::vector<Dims>>()) {
+        rows.emplace_back(Array(row.begin(), row.end()));
+      }
+      return tagged("as_int_lists", std::move(rows));
+    }
     case generator: throw IoError("a Generator cannot be saved; draw from the default one instead");
     default: throw IoError("the {} {} cannot be saved", value.kind(), value);
   }

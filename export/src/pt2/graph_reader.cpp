@@ -1,5 +1,6 @@
 #include "graph_reader.h"
 
+#include <fmt/ranges.h>
 #include <strata/graph/detail/ports.h>
 #include <strata/transforms/detail/functional_twin.h>
 
@@ -20,12 +21,25 @@ Operand as_list(const std::vector<Operand>& items, const Type& type) {
     }
     return ports;
   }
+  if (type.base == Type::Base::scalar || type.base == Type::Base::string ||
+      type.accepts(Value::Kind::int_lists)) {
+    Values literals;
+    for (const Operand& item : items) {
+      literals.push_back(item.literal() != nullptr ? *item.literal() : Value());
+    }
+    if (std::optional<Value> list = detail::make_list(literals, type.base)) {
+      return std::move(*list);
+    }
+    throw IoError("[{}] stands where a {} must", fmt::join(items, ", "), type);
+  }
+  const bool takes_floats = type.base == Type::Base::floating || type.base == Type::Base::sym_float;
+  const bool takes_flags = type.base == Type::Base::boolean || type.base == Type::Base::sym_bool;
+  const bool takes_sizes = !takes_floats && !takes_flags;
   Shape sizes;
   std::vector<double> floats;
   std::vector<bool> flags;
   for (const Operand& item : items) {
     const Scalar number = number_in(item);
-    const bool takes_sizes = type.base != Type::Base::floating && type.base != Type::Base::boolean;
     if (takes_sizes && number.is_integer()) {
       sizes.push_back(number.to_sym_int());
     } else if (takes_sizes || number.is_symbolic()) {
@@ -36,9 +50,7 @@ Operand as_list(const std::vector<Operand>& items, const Type& type) {
       flags.push_back(number.to<bool>());
     }
   }
-  return type.base == Type::Base::floating  ? Operand(floats)
-         : type.base == Type::Base::boolean ? Operand(flags)
-                                            : Operand(sizes);
+  return takes_floats ? Operand(floats) : takes_flags ? Operand(flags) : Operand(sizes);
 }
 
 /// Python lets a bool and an integer stand for each other.
@@ -155,7 +167,13 @@ std::vector<Operand> GraphReader::items_of(const Json& list) const {
   const std::string tag = plural.substr(0, plural.size() - 1);
   std::vector<Operand> operands;
   for (const Json& item : items.items()) {
-    operands.push_back(operand(tagged(tag, item)));
+    if (plural != "as_int_lists" && plural != "as_nested_tensors") {
+      operands.push_back(operand(tagged(tag, item)));
+      continue;
+    }
+    // PyTorch writes rows of symbolic sizes, and empty rows, as it does those of tensors.
+    const Json row = tagged(plural == "as_int_lists" ? "as_ints" : "as_tensors", item);
+    operands.push_back(as_list(items_of(row), {.base = Type::Base::sym_int, .is_list = true}));
   }
   return operands;
 }

@@ -152,15 +152,19 @@ Json GraphWriter::argument(const Operand& operand) {
   if (literal->is_number()) {
     return number(literal->as<Scalar>());
   }
-  if (literal->kind() != Value::Kind::sym_int_list ||
-      std::ranges::none_of(literal->as<Shape>(), &SymInt::is_symbolic)) {
+  const std::vector<Scalar> numbers = detail::numbers_in(*literal);
+  if (literal->kind() != Value::Kind::scalar_list &&
+      std::ranges::none_of(numbers, &Scalar::is_symbolic)) {
     return write_literal(*literal);
   }
-  Array sizes;
-  for (const SymInt size : literal->as<Shape>()) {
-    sizes.push_back(size.is_symbolic() ? number(size).choice().second : write_literal(size));
+  if (literal->kind() != Value::Kind::sym_int_lists) {
+    return number_list(numbers);
   }
-  return tagged("as_sym_ints", std::move(sizes));
+  Array rows;
+  for (const Shape& row : literal->as<std::vector<Shape>>()) {
+    rows.emplace_back(named_numbers(detail::numbers_in(row)));
+  }
+  return tagged("as_nested_tensors", std::move(rows));
 }
 
 Json GraphWriter::argument(const Operand& operand, const std::string& call) {

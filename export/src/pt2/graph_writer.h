@@ -83,6 +83,10 @@ class GraphWriter {
 
   [[nodiscard]] Json number(const Scalar& value);
   [[nodiscard]] Json number(const detail::SymTree& tree);
+  [[nodiscard]] Json number_list(std::span<const Scalar> numbers);
+  /// The format has no list for numbers of several kinds, nor for rows of symbolic ones. PyTorch
+  /// writes them as it does tensors, by their names, so each constant gets a node here.
+  [[nodiscard]] Array named_numbers(std::span<const Scalar> numbers);
   [[nodiscard]] Json read_source(const Source& source, const Scalar& value);
   [[nodiscard]] Json add_step(std::string_view target, const Array& operands, Scalar::Kind kind,
                               Json meta);

@@ -92,6 +92,36 @@ Json GraphWriter::number(const SymTree& tree) {
   return numbers[text];
 }
 
+Json GraphWriter::number_list(std::span<const Scalar> numbers) {
+  const Scalar first = numbers.empty() ? Scalar() : numbers[0];
+  if (std::ranges::count(numbers, first.kind(), &Scalar::kind) != std::ssize(numbers)) {
+    return tagged("as_tensors", named_numbers(numbers));
+  }
+  const bool is_symbolic = std::ranges::any_of(numbers, &Scalar::is_symbolic);
+  Array items;
+  for (const Scalar& each : numbers) {
+    const Json item = number(each);
+    items.push_back(each.is_symbolic() == is_symbolic ? item.choice().second : item);
+  }
+  const std::string tag =
+      is_symbolic ? number_tag(first.kind()) : write_literal(first).choice().first;
+  return tagged(tag + 's', std::move(items));
+}
+
+Array GraphWriter::named_numbers(std::span<const Scalar> numbers) {
+  Array names;
+  for (const Scalar& each : numbers) {
+    Json item = number(each);
+    if (name_in(item) == nullptr) {
+      // Python's `+True` is an int.
+      item = add_step(each.is_bool() ? "_operator.and_" : "_operator.pos",
+                      Array(each.is_bool() ? 2 : 1, item), each.kind(), item);
+    }
+    names.push_back(tagged("name", *name_in(item)));
+  }
+  return names;
+}
+
 Json GraphWriter::read_source(const Source& source, const Scalar& value) {
   constexpr Scalar::Kind integer = Scalar::Kind::integer;
   Array inputs(1, node_input("self", source.tensor));

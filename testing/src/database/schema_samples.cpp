@@ -76,6 +76,9 @@ class SchemaSampler {
     if (type.is_optional && pick({true, false, false})) {
       return {};
     }
+    if (type.is_list && !type.holds_tensors() && !type.accepts(Value::Kind::int_list)) {
+      return draw_elements(parameter);
+    }
     switch (type.base) {
       case Type::Base::tensor:
         return type.is_list
@@ -88,11 +91,16 @@ class SchemaSampler {
         return type.is_list ? Value(Dims(static_cast<size_t>(length), number)) : Value(number);
       }
       case Type::Base::floating:
-        return type.is_list ? Value() : Value(pick({0.0, 0.125, 0.5, 1.0, 3.0}));
+      case Type::Base::sym_float: return pick({0.0, 0.125, 0.5, 1.0, 3.0});
       case Type::Base::scalar: return pick<Value>({1, 2, 3, 0.5, -1.5});
       case Type::Base::boolean:
-        return type.is_list ? Value(std::vector<bool>(type.length, true))
-                            : Value(pick({true, false}));
+      case Type::Base::sym_bool: return pick({true, false});
+      case Type::Base::int_list:
+      case Type::Base::sym_int_list: {
+        Dims row(pick<size_t>({2, 2, 1, static_cast<size_t>(rank_)}));
+        std::ranges::generate(row, [&] { return pick<int64_t>({0, 1, 1, 2}); });
+        return row;
+      }
       case Type::Base::string:
         return pick({"floor", "mean", "prod", "add", "multiply", "fro", "ij", "ij,jk", "same",
                      "lower", "midpoint"});
@@ -100,6 +108,18 @@ class SchemaSampler {
       case Type::Base::device: return type.is_optional ? Value() : Value(Device());
       default: return {};
     }
+  }
+
+  /// A list whose elements are drawn one by one. It often has one for each dimension, or for each
+  /// tensor of a list.
+  Value draw_elements(const Parameter& list) {
+    Parameter element = list;
+    element.type = {.base = list.type.base};
+    const int64_t length =
+        list.type.length > 0 ? list.type.length : pick<int64_t>({2, 2, 1, 3, rank_});
+    std::vector<Value> items(static_cast<size_t>(length));
+    std::ranges::generate(items, [&] { return draw(element); });
+    return detail::make_list(items, list.type.base);
   }
 
   Op op_;

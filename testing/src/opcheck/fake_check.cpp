@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 #include <strata/autograd/autograd.h>
+#include <strata/graph/detail/numbers.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/modes/fake.h>
@@ -77,6 +78,10 @@ class Comparison {
     for (index_ = 0; index_ < real_.outcome.values.size(); ++index_) {
       const Value& real = real_.outcome.values[index_];
       const Value& fake = fake_.outcome.values[index_];
+      if (real.kind() >= Value::Kind::int_list) {
+        require(lists_match(fake, real), "value", fake, real);
+        continue;
+      }
       require(fake.kind() == real.kind(), "kind", fake, real);
       if (real.is_tensor()) {
         compare(fake.as<Tensor>(), real.as<Tensor>());
@@ -100,6 +105,16 @@ class Comparison {
 
   /// A symbol for what only the data can tell takes the real value.
   bool matches(const Scalar& fake, const Scalar& real) { return !symbols_.bind(fake, real); }
+
+  /// By text, since sizes are the same whether a `Shape` or a `Dims` holds them.
+  bool lists_match(const Value& fake, const Value& real) {
+    const std::vector<Scalar> numbers = detail::numbers_in(real);
+    auto next = numbers.begin();
+    return std::ranges::equal(detail::numbers_in(fake), numbers,
+                              [&](const Scalar& a, const Scalar& b) { return matches(a, b); }) &&
+           to_string(detail::map_numbers(fake, [&](const Scalar&) { return *next++; })) ==
+               to_string(real);
+  }
 
   void compare(const Tensor& fake, const Tensor& real) {
     if (!is_fake(fake)) {

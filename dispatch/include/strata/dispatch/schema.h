@@ -46,6 +46,10 @@ struct Type {
     memory_format,
     generator,
     callable,
+    sym_float,
+    // The elements of `int[][]` and `SymInt[][]`, so only with `is_list`.
+    int_list,
+    sym_int_list,
   };
 
   [[nodiscard]] bool holds_tensors() const { return base == Base::tensor; }
@@ -113,7 +117,8 @@ struct Schema {
   [[nodiscard]] bool returns_views() const;
 
   /// One value for each argument: matches keywords to names, fills in defaults, and converts where
-  /// a call may (a number for a Tensor, one int for an `int[N]`). Throws TypeError.
+  /// a call may (a number for a Tensor, one int for an `int[N]`, a list of ints for a `float[]` or
+  /// a `Scalar[]`, any empty list for any list). Throws TypeError.
   [[nodiscard]] Values bind(Arguments positional, std::span<const Keyword> keywords = {}) const;
 
   /// With its namespace, if it has one: "aten::add_".
@@ -126,6 +131,14 @@ struct Schema {
 /// Whether a schema lets the two share storage: they have a named set in common, or both are
 /// wildcards, or one is a wildcard and the other a list of tensors.
 [[nodiscard]] bool may_alias(const Parameter& a, const Parameter& b);
+
+namespace detail {
+
+/// The list of `items`, or nothing unless each is a `base`. Floats and bools are held as plain
+/// numbers, so a symbolic one is guarded.
+[[nodiscard]] std::optional<Value> make_list(Arguments items, Type::Base base);
+
+}  // namespace detail
 
 [[nodiscard]] std::string to_string(const Type& type);
 [[nodiscard]] std::string to_string(const Parameter& parameter);

@@ -46,10 +46,15 @@ class Value {
     float_list,
     bool_list,
     tensor_list,
+    string_list,
+    scalar_list,
+    int_lists,
+    sym_int_lists,
   };
 
   using Objects = std::tuple<std::string, Generator, CallablePtr, Dims, Shape, std::vector<double>,
-                             std::vector<bool>, std::vector<Tensor>>;
+                             std::vector<bool>, std::vector<Tensor>, std::vector<std::string>,
+                             std::vector<Scalar>, std::vector<Dims>, std::vector<Shape>>;
 
   /// The kind of a type in `Objects`, otherwise `none`.
   template <class T>
@@ -80,6 +85,8 @@ class Value {
   Value(T object) : plain_{.object = new T(std::move(object))}, kind_(object_kind<T>) {}
   Value(const char* text) : Value(std::string(text)) {}
   Value(const std::vector<int64_t>& integers);
+  template <std::same_as<std::vector<int64_t>> Row>
+  Value(const std::vector<Row>& rows) : Value(std::vector<Dims>(rows.begin(), rows.end())) {}
   template <class T>
   Value(const std::optional<T>& value) : Value(value ? Value(*value) : Value()) {}
   // NOLINTEND(google-explicit-constructor)
@@ -185,6 +192,10 @@ class Value {
                                        : (require(Kind::int_list), Dims(object<Dims>()));
   }
 
+  /// Defined for `Dims`, `Shape` and `std::vector<int64_t>`.
+  template <class Row>
+  [[nodiscard]] std::vector<Row> rows() const;
+
   void copy_from(const Value& other) {
     if (other.kind_ == Kind::tensor) {
       new (&tensor_) Tensor(other.tensor_);
@@ -274,6 +285,10 @@ decltype(auto) Value::as() const {
   } else if constexpr (std::is_same_v<T, std::vector<int64_t>>) {
     const Dims list = integers();
     return T(list.begin(), list.end());
+  } else if constexpr (std::is_same_v<T, std::vector<Dims>> ||
+                       std::is_same_v<T, std::vector<Shape>> ||
+                       std::is_same_v<T, std::vector<std::vector<int64_t>>>) {
+    return rows<typename T::value_type>();
   } else {
     static_assert(object_kind<T> != Kind::none, "no schema type corresponds to this C++ type");
     return require(object_kind<T>), object<T>();
@@ -309,6 +324,13 @@ template <class F>
   }
   return mapped;
 }
+
+namespace detail {
+
+/// The number that `value` is, or those of its list or lists, in order. Symbolic ones stay so.
+[[nodiscard]] std::vector<Scalar> numbers_in(const Value& value);
+
+}  // namespace detail
 
 /// The schema's word for the kind: "Tensor", "int[]".
 [[nodiscard]] std::string_view to_string(Value::Kind kind);

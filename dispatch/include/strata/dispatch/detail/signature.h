@@ -65,6 +65,10 @@ consteval CppType cpp_type() {
     Type type = *cpp_type<typename T::value_type>();
     type.is_optional = true;
     return type;
+  } else if constexpr (is_any_of<T, std::vector<Dims>, std::vector<std::vector<int64_t>>>) {
+    return Type{.base = int_list, .is_list = true};
+  } else if constexpr (std::is_same_v<T, std::vector<Shape>>) {
+    return Type{.base = sym_int_list, .is_list = true};
   } else if constexpr (is_instance<T, std::vector> || is_any_of<T, Dims, Shape>) {
     return Type{.base = cpp_type<typename T::value_type>()->base, .is_list = true};
   } else if constexpr (is_any_of<T, Tensor, TensorSpec>) {

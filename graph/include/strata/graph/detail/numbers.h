@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-// The numbers inside an argument that is no tensor: itself, its sizes, or those of its subgraph.
+// The numbers inside an argument that is no tensor: itself, its elements, or those of its subgraph.
 namespace strata::detail {
 
 /// A copy of `value` with each number replaced by `f(number)`.
@@ -14,12 +14,24 @@ template <class F>
   if (value.is_number()) {
     return f(value.as<Scalar>());
   }
-  if (value.kind() == Value::Kind::sym_int_list) {
-    auto sizes = value.as<Shape>();
+  const auto map_sizes = [&](Shape sizes) {
     for (SymInt& size : sizes) {
       size = f(Scalar(size)).to_sym_int();
     }
     return sizes;
+  };
+  if (value.kind() == Value::Kind::sym_int_list) {
+    return map_sizes(value.as<Shape>());
+  }
+  if (value.kind() == Value::Kind::sym_int_lists) {
+    auto rows = value.as<std::vector<Shape>>();
+    std::ranges::transform(rows, rows.begin(), map_sizes);
+    return rows;
+  }
+  if (value.kind() == Value::Kind::scalar_list) {
+    auto numbers = value.as<std::vector<Scalar>>();
+    std::ranges::transform(numbers, numbers.begin(), f);
+    return numbers;
   }
   if (const Subgraph* const body = Subgraph::find(value);
       body != nullptr && !body->numbers().empty()) {
