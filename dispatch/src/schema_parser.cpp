@@ -143,16 +143,16 @@ class Parser : detail::SchemaScanner {
     if (accept("...")) {
       refuse(start, "operators with any number of arguments or results", "use a list");
     }
-    const std::string_view text = word();
+    const std::string_view text = word(".:");
     const auto names =
         std::span(detail::base_type_names).first(static_cast<size_t>(Base::int_list));
     if (const auto found = std::ranges::find(names, text); found != names.end()) {
       return static_cast<Base>(found - names.begin());
     }
-    if (const auto* const foreign = std::ranges::find(foreign_types, text, &ForeignType::name);
+    const std::string_view root = text.substr(0, text.find_first_of(".:"));
+    if (const auto* const foreign = std::ranges::find(foreign_types, root, &ForeignType::name);
         foreign != foreign_types.end()) {
-      (void)word(".:");
-      refuse(start, fmt::format("type '{}'", since(start)), foreign->fix);
+      refuse(start, fmt::format("type '{}'", text), foreign->fix);
     }
     fail_at(start, fmt::format("a type ({})", fmt::join(names, ", ")));
   }

@@ -115,7 +115,7 @@ TEST(Schema, SaysWhatToWriteForATypeThatItLacks) {
            {"f() -> ((Tensor, Tensor))", "no tuples"},
            {"f(__torch__.torch.classes.n.Cache x) -> ()", "'__torch__.torch.classes.n.Cache'"},
            {"f(complex x) -> ()", "two parts"},
-           {"f(Any x) -> ()", "an overload for each type"},
+           {"f(Any x) -> ()", "no type 'Any'"},
            {"f(double x) -> ()", "write `float`"},
            {"f(float[][] x) -> ()", "no lists of float[]"},
            {"f(int[][][] x) -> ()", "no lists of int[][]"},
@@ -173,8 +173,9 @@ Value bound_as(std::string_view type, const Value& value) {
 }
 
 TEST(Bind, ConvertsAListIfEachElementFits) {
-  EXPECT_EQ(to_string(bound_as("Scalar[]", Dims{1, 2}).as<std::vector<Scalar>>()), "[1, 2]");
-  EXPECT_EQ(to_string(bound_as("Scalar[]", std::vector{true}).as<std::vector<Scalar>>()), "[True]");
+  EXPECT_EQ(bound_as("Scalar[]", Dims{1, 2}).kind(), Value::Kind::scalar_list);
+  EXPECT_EQ(to_string(bound_as("Scalar[]", Dims{1, 2})), "[1, 2]");
+  EXPECT_EQ(to_string(bound_as("Scalar[]", std::vector{true})), "[True]");
   EXPECT_EQ(to_string(bound_as("SymFloat[]", std::vector<Scalar>{1, 0.5})), "[1.0, 0.5]");
   EXPECT_EQ(bound_as("int[]", std::vector<Scalar>{INT64_MIN}).as<Dims>(), Dims{INT64_MIN});
   EXPECT_THROW(bound_as("int[]", std::vector<Scalar>{1, 0.5}), TypeError);

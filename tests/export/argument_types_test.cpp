@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 #include <strata/core/detail/formula.h>
 #include <strata/dispatch/define_op.h>
+#include <strata/dispatch/key_scope.h>
 #include <strata/graph/passes.h>
 #include <strata/io/call_recorder.h>
 #include <strata/io/recorded_call.h>
@@ -33,7 +34,7 @@ Tensor weigh_cpu(const Tensor& x, const Names& names, const Weights& weights, co
       factor += 10.0 * static_cast<double>(item);
     }
   }
-  return x * factor;
+  return x.contiguous() * factor;
 }
 
 Scalar half_of(SymInt size) {
@@ -57,6 +58,9 @@ class ArgumentTypes : public ::testing::Test {
                 const std::vector<Shape>& rows) { return weigh(grad, names, weights, rows); })
         .jvp([](const Tensor& tangent, Unused, const Names& names, const Weights& weights,
                 const std::vector<Shape>& rows) { return weigh(tangent, names, weights, rows); })
+        .batch([](const BatchCall& call) {
+          return BatchResult{call.op.call(call.args), {call.dim_of(0)}};
+        })
         .flops(
             [](const TensorSpec& x, const Names& names) { return x.numel() * std::ssize(names); });
     lib.define("scale(Tensor x, SymFloat by=2, SymFloat[] more=[]) -> Tensor")
@@ -89,7 +93,8 @@ TEST_F(ArgumentTypes, PassOpcheck) {
                                        Weights{1, 0.5}, Rows{{1}, {0, 2}});
   EXPECT_TRUE(report) << to_string(report);
   EXPECT_EQ(report[Check::second_gradient].status, CheckResult::Status::passed);
-  EXPECT_EQ(get_op("lists::weigh").flops(Values{ones({3}), Names{"a", "b"}, Dims{}, Dims{}}), 6);
+  const Values args{ones({3}), Names{"a", "b"}, Dims{}, Dims{}};
+  EXPECT_EQ(get_op("lists::weigh").flops(args).value_or(0).guard(), 6);
 }
 
 TEST_F(ArgumentTypes, AreInferredFromASignature) {
@@ -114,7 +119,7 @@ TEST_F(ArgumentTypes, AreDrawnFromTheSchema) {
 
 TEST_F(ArgumentTypes, SizesInsideThemFollowTheInput) {
   EXPECT_THAT(by_sizes(ones({2})), HasValues({173.5, 173.5}));
-  const auto graph = trace(by_sizes, {.symbolic = true}, ones({3}));
+  const auto graph = trace({.symbolic = true}, by_sizes, ones({3}));
   EXPECT_THAT(to_string(graph), ::testing::HasSubstr("[s0, 0.5, True], [[1, s0], [], [2*s0]]"));
   EXPECT_THAT(graph(ones({4})), HasValues({471, 471, 471, 471}));
 
@@ -122,10 +127,10 @@ TEST_F(ArgumentTypes, SizesInsideThemFollowTheInput) {
     const SymInt n = xs.sym_size(0);
     return map([&](const Tensor& row) { return weigh(row, {}, {n}, {{n}}); }, xs);
   };
-  EXPECT_THAT(trace(in_body, {.symbolic = true}, ones({3}))(ones({2})), HasValues({22, 22}));
+  EXPECT_THAT(trace({.symbolic = true}, in_body, ones({3}))(ones({2})), HasValues({22, 22}));
 
   const auto slope = grad([](const Tensor& x) { return sum(weigh(x, {}, {}, {{x.sym_size(0)}})); });
-  EXPECT_THAT(trace(slope, {.symbolic = true}, ones({3}))(ones({2})), HasValues({20, 20}));
+  EXPECT_THAT(trace({.symbolic = true}, slope, ones({3}))(ones({2})), HasValues({20, 20}));
 }
 
 TEST_F(ArgumentTypes, ANumberFromDataFollowsTheData) {
@@ -140,25 +145,25 @@ TEST_F(ArgumentTypes, ASizeInAListOfFloatsIsGuarded) {
   const auto f = [](const Tensor& x) {
     return get_op("lists::scale").call({x, 1, Weights{half_of(x.sym_size(0))}})[0].as<Tensor>();
   };
-  const auto graph = trace(f, {.symbolic = true}, ones({3}));
+  const auto graph = trace({.symbolic = true}, f, ones({3}));
   EXPECT_THAT(graph(ones({3})), HasValues({1.5, 1.5, 1.5}));
   EXPECT_THROW((void)graph(ones({4})), GuardError);
 }
 
 TEST_F(ArgumentTypes, CallsThatDifferOnlyInThemAreNotMerged) {
   const auto f = [](const Tensor& x) {
-    return std::vector{
-        weigh(x, {"a", "b"}, {1}, {{1}, {2}}),   weigh(x, {"a\", \"b"}, {1}, {{1}, {2}}),
-        weigh(x, {"a", "b"}, {1.0}, {{1}, {2}}), weigh(x, {"a", "b"}, {true}, {{1}, {2}}),
-        weigh(x, {"a", "b"}, {1}, {{1, 2}}),     weigh(x, {"a", "b"}, {1}, {{1}, {2}})};
+    return cat({weigh(x, {"a", "b"}, {1}, {{1}, {2}}), weigh(x, {R"(a", "b)"}, {1}, {{1}, {2}}),
+                weigh(x, {"a", "b"}, {1.0}, {{1}, {2}}), weigh(x, {"a", "b"}, {true}, {{1}, {2}}),
+                weigh(x, {"a", "b"}, {1}, {{1, 2}}), weigh(x, {"a", "b"}, {1}, {{1}, {2}})});
   };
   auto graph = trace(f, ones({1}));
   EXPECT_EQ(eliminate_common_subexpressions(graph), 1);
 }
 
 TEST_F(ArgumentTypes, EachSizeGetsItsOwnPlan) {
-  auto graph = trace(by_sizes, {.symbolic = true}, ones({3}));
+  auto graph = trace({.symbolic = true}, by_sizes, ones({3}));
   use_plans(graph);
+  const CleanStateScope clean;  // Under a mode, the graph would be interpreted.
   EXPECT_THAT(graph(ones({2})), HasValues({173.5, 173.5}));
   EXPECT_THAT(graph(ones({4})), HasValues({471, 471, 471, 471}));
   EXPECT_EQ(plan_report(graph).plans_made, 2);
@@ -190,7 +195,7 @@ TEST_F(ArgumentTypes, ServeAnOperatorThatWrites) {
     add_weighed(a, b, x, {{x.sym_size(0)}});
     return a + b;
   });
-  EXPECT_THAT(trace(f, {.symbolic = true}, ones({3}))(ones({2})), HasValues({25, 25}));
+  EXPECT_THAT(trace({.symbolic = true}, f, ones({3}))(ones({2})), HasValues({25, 25}));
 }
 
 TEST_F(ArgumentTypes, AreResults) {
@@ -211,7 +216,7 @@ TEST_F(ArgumentTypes, AreResults) {
     const auto [names, weights, rows, by] = op(x);
     return scale(weigh(x, names, weights, rows), by);
   };
-  EXPECT_THAT(trace(f, {.symbolic = true}, ones({3}))(ones({2})), HasValues({1098.75, 1098.75}));
+  EXPECT_THAT(trace({.symbolic = true}, f, ones({3}))(ones({2})), HasValues({1098.75, 1098.75}));
 
   const OpcheckOptions only_fake{.checks = {Check::fake}, .variants = false};
   EXPECT_TRUE(opcheck(op, Sample{ones({2})}, only_fake));
@@ -269,6 +274,21 @@ TEST_F(ArgumentTypes, AreSavedExactly) {
   EXPECT_THAT(seen, ElementsAre(R"(["a"] [4, 0.5, True] [[1, 4], [], [8]])", "[] [] []",
                                 R"(["é"] [1, -0.0, False] [[], [3]])", "[] [4, 2] [[]]",
                                 "[] [2.0, 2.0] []", "[] [True] []"));
+}
+
+TEST_F(ArgumentTypes, AreSavedInsideModulesAndBodies) {
+  Custom root([](Custom& self, const Tensor& x) {
+    const SymInt n = x.sym_size(0);
+    const NoGradScope no_grad;
+    const auto turn = [&](const Tensor& row) { return weigh(row, {}, {n, 0.5}, {{1, n}}); };
+    return map(turn, self.run("c", x)) + weigh(x, {}, {1, 0.5}, {{0, n}});
+  });
+  root.add_module("c", Custom([](Custom&, const Tensor& x) { return by_sizes(x); }));
+  const Tensor x = ones({3});
+  const ExportedProgram program =
+      through_file(export_program(root, {.dynamic = {{x, 0, {"n"}}}}, x));
+  EXPECT_THAT(Tensor(program(ones({2}))), HasValues({5660.25, 5660.25}));  // 173.5 * 32.5 + 21.5
+  EXPECT_THAT(Tensor(unflatten(program).child("c")(ones({2}))), HasValues({173.5, 173.5}));
 }
 
 TEST_F(ArgumentTypes, AreLoadedFromPyTorch) {

@@ -113,9 +113,9 @@ Array GraphWriter::named_numbers(std::span<const Scalar> numbers) {
   for (const Scalar& each : numbers) {
     Json item = number(each);
     if (name_in(item) == nullptr) {
-      // Python's `+True` is an int.
-      item = add_step(each.is_bool() ? "_operator.and_" : "_operator.pos",
-                      Array(each.is_bool() ? 2 : 1, item), each.kind(), item);
+      item = each.is_bool()
+                 ? add_step("_operator.and_", {item, item}, each.kind(), item)
+                 : add_step("_operator.mul", {item, write_literal(1)}, each.kind(), item);
     }
     names.push_back(tagged("name", *name_in(item)));
   }
