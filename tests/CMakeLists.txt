@@ -92,6 +92,10 @@ add_test(NAME example.fine_tune COMMAND fine_tune ${classifier}.pt2 head ${class
 
 add_subdirectory(fuzz)
 
+if(NOT STRATA_SANITIZE)
+  add_subdirectory(memory_tools)
+endif()
+
 if(BUILD_SHARED_LIBS)
   add_test(NAME exported_symbols
            COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:strata_strata>

@@ -29,7 +29,8 @@ class BufferCache {
     const size_t size = rounded(bytes);
     const std::scoped_lock lock(mutex_);
     Entry* const entry = same_size_[class_of(size)].newest;
-    void* const buffer = entry != nullptr ? remove(entry) : grow(size);
+    void* const buffer =
+        entry != nullptr ? remove(entry) : grow(detail::may_reuse_memory() ? size : bytes);
     if (buffer != nullptr) {
       stats_.bytes_in_use += size;
       stats_.peak_bytes_in_use = std::max(stats_.peak_bytes_in_use, stats_.bytes_in_use);
@@ -44,7 +45,7 @@ class BufferCache {
     const size_t size = rounded(bytes);
     const std::scoped_lock lock(mutex_);
     stats_.bytes_in_use -= size;
-    if (size > limit_) {
+    if (size > limit_ || !detail::may_reuse_memory()) {
       to_system(buffer, size);
       return;
     }
@@ -121,7 +122,7 @@ class BufferCache {
     return (exponent * steps) + ((size >> (exponent - 3)) % steps);
   }
 
-  static bool is_huge(size_t size) { return size >= 2 * huge_page; }
+  static bool is_huge(size_t size) { return size >= 2 * huge_page && detail::may_reuse_memory(); }
 
   static std::align_val_t alignment_for(size_t size) {
     return std::align_val_t{is_huge(size) ? huge_page : storage_alignment};
@@ -199,7 +200,7 @@ class BufferCache {
   MemoryStats stats_;
   size_t job_size_ = 0;
   size_t bytes_ever_allocated_ = 0;
-  size_t limit_ = detail::may_reuse_memory ? size_t{1} << 30 : 0;
+  size_t limit_ = size_t{1} << 30;
 };
 
 BufferCache& large_buffers() {
@@ -261,7 +262,7 @@ MemoryStats memory_stats() {
 void reset_peak_memory() { large_buffers().reset_peak(); }
 
 size_t set_memory_cache_limit(size_t bytes) {
-  detail::threads_keep_blocks = detail::may_reuse_memory && bytes > 0;
+  detail::threads_keep_blocks = bytes > 0;
   return large_buffers().set_limit(bytes);
 }
 

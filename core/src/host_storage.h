@@ -10,8 +10,7 @@ namespace strata::detail {
 
 using SmallBuffers = ThreadCache<storage_alignment, 4096, storage_alignment>;
 
-/// AddressSanitizer would not see a write that runs from the bytes into the rest of the block.
-inline constexpr int64_t most_bytes_in_block = may_reuse_memory ? 2048 : 0;
+inline constexpr int64_t most_bytes_in_block = 2048;
 
 [[nodiscard]] inline bool fits_in_block(int64_t bytes) {
   return bytes > 0 && bytes <= most_bytes_in_block;

@@ -101,7 +101,7 @@ Storage Storage::allocate(int64_t bytes, Device device) {
   if (bytes < 0 || device != Device()) [[unlikely]] {
     return allocate_anywhere(bytes, device);
   }
-  if (detail::fits_in_block(bytes)) {
+  if (detail::fits_in_block(bytes) && detail::may_reuse_memory()) {
     void* const block = detail::allocate_buffer(detail::block_size_for(bytes));
     return Storage(detail::Ref<StorageImpl>::adopt(detail::place_storage(block, bytes)));
   }

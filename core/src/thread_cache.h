@@ -1,7 +1,5 @@
 #pragma once
 
-#include <strata/core/detail/sanitizers.h>
-
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -9,13 +7,12 @@
 #include <new>
 #include <utility>
 
+#include "memory_reuse.h"
+
 namespace strata::detail {
 
-// Reuse would hide use after free from AddressSanitizer.
-inline constexpr bool may_reuse_memory = !has_address_sanitizer;
-
 /// Whether a thread that has no free lists yet is given some.
-inline constinit std::atomic<bool> threads_keep_blocks{may_reuse_memory};
+inline constinit std::atomic<bool> threads_keep_blocks{true};
 
 template <size_t Alignment>
 void delete_block(void* block) noexcept {
@@ -45,7 +42,8 @@ class ThreadCache {
 
   /// Null if the system has no memory.
   static void* allocate(size_t bytes) noexcept {
-    return ::operator new(size_of(class_of(bytes)), alignment, std::nothrow);
+    const size_t size = may_reuse_memory() ? size_of(class_of(bytes)) : bytes;
+    return ::operator new(size, alignment, std::nothrow);
   }
 
   static void free(void* block, size_t bytes) noexcept {
@@ -100,7 +98,7 @@ class ThreadCache {
 
   [[gnu::noinline]] static void free_without_room(void* block, size_t index) noexcept {
     // Other thread-local objects may still free blocks once the thread has begun to exit.
-    if (!closed_ && threads_keep_blocks.load(std::memory_order_relaxed)) {
+    if (!closed_ && threads_keep_blocks.load(std::memory_order_relaxed) && may_reuse_memory()) {
       thread_local const std::unique_ptr<OwnLists> owner(new (std::nothrow) OwnLists);
     }
     if (!keep(block, index)) {

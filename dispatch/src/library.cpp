@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cctype>
+#include <mutex>
 
 #include "registry.h"
 
@@ -22,8 +23,8 @@ struct detail::LibraryState {
 
   std::string name_space;
   Library::Kind kind;
-  /// Set by `release`, so that the state is never destroyed.
-  std::shared_ptr<LibraryState> self;
+  /// Released states form a list that is never destroyed, where leak checkers can find them.
+  std::shared_ptr<LibraryState> released_before;
 };
 
 namespace {
@@ -226,7 +227,10 @@ std::vector<Op> Library::ops() const { return Registry::instance().all(&state())
 
 void Library::release() && {
   detail::LibraryState& released = state();
-  released.self = std::move(state_);
+  static auto& latest = *new std::shared_ptr<detail::LibraryState>;
+  static detail::Mutex mutex;
+  const std::scoped_lock lock(mutex);
+  released.released_before = std::exchange(latest, std::move(state_));
 }
 
 }  // namespace strata

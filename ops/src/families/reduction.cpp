@@ -158,7 +158,10 @@ ReductionCall::ReductionCall(Arguments args, EmptyDims empty)
 BatchResult batch_reduction(const BatchCall& call) { return reduce_batch(call, {}); }
 
 DType total_dtype(DType self, std::optional<DType> dtype) {
-  return dtype.value_or(is_floating(self) ? self : DType::int64);
+  // GCC would test the flag by shifting the payload out, and Valgrind 3.19 then reports each sum
+  // for depending on a payload that was never set.
+  const volatile bool is_given = dtype.has_value();
+  return is_given ? *dtype : is_floating(self) ? self : DType::int64;
 }
 
 Scalar identity_of(Combine how, DType dtype) {

@@ -28,7 +28,8 @@ void reset_peak_memory();
 
 /// Bounds `bytes_cached`, by 1 GiB at first, and returns the previous bound. Below it, the cache
 /// follows the size of the job, and buffers that are not reused go back to the system. 0 returns
-/// them all, and has threads that start afterwards keep no small blocks either.
+/// them all, and has threads that start afterwards keep no small blocks either. Nothing is kept
+/// under AddressSanitizer or Valgrind's memcheck, whatever the bound.
 size_t set_memory_cache_limit(size_t bytes);
 
 namespace detail {
