@@ -22,7 +22,7 @@ struct StackBounds {
 };
 
 /// Empty if the system does not say.
-StackBounds thread_stack() {
+StackBounds find_thread_stack() {
   void* lowest = nullptr;
   size_t bytes = 0;
   if (pthread_attr_t attributes; pthread_getattr_np(pthread_self(), &attributes) == 0) {
@@ -30,6 +30,11 @@ StackBounds thread_stack() {
     pthread_attr_destroy(&attributes);
   }
   return {reinterpret_cast<uintptr_t>(lowest), bytes};
+}
+
+const StackBounds& thread_stack() {
+  thread_local const StackBounds stack = find_thread_stack();
+  return stack;
 }
 
 struct CallOnNewStack {
@@ -65,10 +70,19 @@ void* allocate_scratch(size_t bytes) {
 void free_scratch(void* block, size_t bytes) noexcept { ScratchBlocks::free(block, bytes); }
 
 bool has_large_stack() {
-  thread_local const StackBounds stack = thread_stack();
+  const StackBounds& stack = thread_stack();
   // A fiber's frames lie outside the thread's stack.
   const uintptr_t room = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) - stack.lowest;
   return room >= large_stack_bytes && room < stack.bytes;
+}
+
+bool is_in_deeper_frame(const void* address, const void* frame) {
+  // The bounds of a stack that has no limit take in the heap.
+  constexpr uintptr_t deepest = uintptr_t{8} << 20;
+  const StackBounds& stack = thread_stack();
+  const uintptr_t room = reinterpret_cast<uintptr_t>(frame) - stack.lowest;
+  const uintptr_t height = reinterpret_cast<uintptr_t>(address) - stack.lowest;
+  return room < stack.bytes && height < room && room - height < deepest;
 }
 
 void call_on_new_stack(const std::function<void()>& function) {

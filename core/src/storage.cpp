@@ -63,11 +63,11 @@ void free_block(StorageImpl* storage, size_t size) noexcept {
 }
 
 [[gnu::noinline]] void destroy_any(StorageImpl* storage) noexcept {
+  if (storage->deleter) {  // First, so that it hears before another thread can have the memory.
+    (*storage->deleter)(storage->data);
+  }
   if (storage->memory == StorageImpl::Memory::owned && !storage->holds_data()) {
     release_memory(*storage);
-  }
-  if (storage->deleter) {
-    (*storage->deleter)(storage->data);
   }
   if (const size_t size = storage->block_size; size != 0) {
     storage->~StorageImpl();

@@ -74,6 +74,27 @@ void ArgumentWatch::compare_metadata(WatchedTensor& watched) const {
   }
 }
 
+/// A write is allowed where a written argument lay on entry, and where a resize has put it. That
+/// goes by address, since two storages may wrap the same memory.
+void ArgumentWatch::accept_declared_writes(StorageSnapshot& snapshot) const {
+  const auto address_of = [](const Storage& storage) {
+    return reinterpret_cast<intptr_t>(storage.borrowed_data());
+  };
+  for (const WatchedTensor& watched : tensors_) {
+    const Storage& written = storages_[watched.storage].storage();
+    if (!watched.is_writable || !written.has_data() ||
+        written.device() != snapshot.storage().device()) {
+      continue;
+    }
+    const int64_t origin = address_of(written) - address_of(snapshot.storage());
+    snapshot.accept(watched.spec, origin);
+    if (const Tensor& now = *watched.tensor;
+        now.storage() == written && !identical(now.spec(), watched.spec)) {
+      snapshot.accept(now.spec(), origin);
+    }
+  }
+}
+
 void ArgumentWatch::compare_bytes(uint32_t storage) {
   StorageSnapshot& snapshot = storages_[storage];
   SmallVector<WatchedTensor*, 4> sharers;
@@ -83,15 +104,7 @@ void ArgumentWatch::compare_bytes(uint32_t storage) {
       watched.has_changed = watched.has_changed || snapshot.first_difference(watched.spec);
     }
   }
-  // A write is allowed where a written argument lay on entry, and where a resize has put it.
-  for (const WatchedTensor* const watched : sharers) {
-    if (const Tensor& now = *watched->tensor; watched->is_writable) {
-      snapshot.accept(watched->spec);
-      if (now.storage() == snapshot.storage() && !identical(now.spec(), watched->spec)) {
-        snapshot.accept(now.spec());
-      }
-    }
-  }
+  accept_declared_writes(snapshot);
   const std::optional<int64_t> stray = snapshot.first_difference();
   if (!stray) {
     return;

@@ -42,6 +42,7 @@ class ArgumentWatch {
  private:
   void compare_metadata(WatchedTensor& watched) const;
   void compare_bytes(uint32_t storage);
+  void accept_declared_writes(StorageSnapshot& snapshot) const;
 
   SmallVector<WatchedTensor, 4> tensors_;
   SmallVector<StorageSnapshot, 4> storages_;

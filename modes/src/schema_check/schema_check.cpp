@@ -5,6 +5,9 @@
 #include <iostream>
 
 #include "schema_check/argument_watch.h"
+#include "schema_check/footprint.h"
+#include "schema_check/freed_memory.h"
+#include "schema_check/live_results.h"
 
 namespace strata {
 namespace {
@@ -25,7 +28,12 @@ class SchemaCheckMode::CallCheck {
   CallCheck(SchemaCheckMode& mode, const Op& op, const ArgumentWatch& watch, Arguments results)
       : mode_(mode), op_(op), schema_(op.schema()), watch_(watch), results_(results) {}
 
-  void run() const {
+  /// `frame` is the stack frame from which the kernel was called.
+  void run(const void* frame) const {
+    for_each_new_result([&](const Tensor& result, size_t output) {
+      check_not_freed(result, output, frame);
+      check_addresses(result, output);
+    });
     for (uint32_t argument = 0; argument < schema_.arguments.size(); ++argument) {
       if (const auto tensors = watch_.tensors(argument); !tensors.empty()) {
         for (uint32_t output = 0; output < results_.size(); ++output) {
@@ -38,6 +46,7 @@ class SchemaCheckMode::CallCheck {
       check_promise(output);
     }
     check_output_pairs();
+    check_earlier_results();
   }
 
  private:
@@ -59,6 +68,60 @@ class SchemaCheckMode::CallCheck {
     return std::ranges::any_of(watch_.tensors(), [&](const WatchedTensor& other) {
       return other.storage == watched.storage && relates(other, output);
     });
+  }
+
+  [[nodiscard]] bool is_view_of_argument(const Tensor& result) const {
+    return std::ranges::any_of(watch_.tensors(), [&](const WatchedTensor& watched) {
+      return result.shares_storage(*watched.tensor);
+    });
+  }
+
+  /// Calls `visit(result, output)` for each result that lies in no argument's storage. The others
+  /// are held against the schema by `check_aliasing`.
+  template <class Visit>
+  void for_each_new_result(const Visit& visit) const {
+    for (size_t output = 0; output < results_.size(); ++output) {
+      for_each_tensor(results_.subspan(output, 1), [&](const Tensor& result) {
+        if (!is_view_of_argument(result)) {
+          visit(result, output);
+        }
+      });
+    }
+  }
+
+  void check_not_freed(const Tensor& result, size_t output, const void* frame) const {
+    if (wraps_freed_memory(result, frame)) {
+      fail(Kind::dangling_result,
+           fmt::format("output {} wraps memory that was freed when the kernel returned; return a "
+                       "clone, or give from_blob a deleter that owns the memory",
+                       output));
+    }
+  }
+
+  /// No schema allows this: version counters and autograd follow storages, and not addresses.
+  void check_addresses(const Tensor& result, size_t output) const {
+    const WatchedTensor* unrelated = nullptr;
+    for (const WatchedTensor& watched : watch_.tensors()) {
+      if (!alias_by_address(result, *watched.tensor)) {
+        continue;
+      }
+      if (!relates(watched, output)) {
+        unrelated = unrelated != nullptr ? unrelated : &watched;
+      } else if (!schema_.results[output].is_written()) {
+        fail(Kind::missing_alias,
+             fmt::format("output {} is declared a view of argument '{}', but wraps its memory in "
+                         "another storage, so autograd would miss a write through either; make it "
+                         "with a view operator, such as as_strided",
+                         output, name_of(watched)));
+      }
+    }
+    if (unrelated != nullptr && !op_.has_tag(Tag::hides_view)) {
+      fail(Kind::undeclared_aliasing,
+           fmt::format("output {} wraps the memory of argument '{}', as from_blob and DLPack do, "
+                       "which the schema does not declare; return a clone, or a view in the "
+                       "argument's alias set",
+                       output, name_of(*unrelated)));
+    }
   }
 
   void check_aliasing(std::span<const WatchedTensor> tensors, uint32_t output) const {
@@ -141,33 +204,54 @@ class SchemaCheckMode::CallCheck {
                     output, name));
   }
 
-  /// Two views of one argument have already been held against the schema, each on its own.
-  [[nodiscard]] bool is_view_of_argument(const Tensor& result) const {
-    return std::ranges::any_of(watch_.tensors(), [&](const WatchedTensor& watched) {
-      return result.shares_storage(*watched.tensor);
+  void check_output_pairs() const {
+    SmallVector<std::pair<const Tensor*, size_t>, 4> earlier;
+    for_each_new_result([&](const Tensor& result, size_t output) {
+      for (const auto& [other, position] : earlier) {
+        const bool has_one_storage = result.shares_storage(*other);
+        if ((has_one_storage || alias_by_address(result, *other)) &&
+            !may_alias(schema_.results[position], schema_.results[output])) {
+          fail(Kind::outputs_alias,
+               fmt::format("{} share {}, which the schema does not declare",
+                           position == output ? fmt::format("two elements of output {}", output)
+                                              : fmt::format("outputs {} and {}", position, output),
+                           has_one_storage ? "storage" : "memory"));
+        }
+      }
+      earlier.emplace_back(&result, output);
     });
   }
 
-  void check_output_pairs() const {
-    SmallVector<std::pair<const Tensor*, size_t>, 4> earlier;
-    for (size_t output = 0; output < results_.size(); ++output) {
-      for_each_tensor(results_.subspan(output, 1), [&](const Tensor& result) {
-        if (is_view_of_argument(result)) {
-          return;
-        }
-        for (const auto& [other, position] : earlier) {
-          if (result.shares_storage(*other) &&
-              !may_alias(schema_.results[position], schema_.results[output])) {
-            fail(Kind::outputs_alias,
-                 fmt::format("{} share storage, which the schema does not declare",
-                             position == output
-                                 ? fmt::format("two elements of output {}", output)
-                                 : fmt::format("outputs {} and {}", position, output)));
-          }
-        }
-        earlier.emplace_back(&result, output);
-      });
+  void check_earlier_results() const {
+    detail::LiveResults& live = *mode_.live_results_;
+    SmallVector<std::pair<const Tensor*, size_t>, 4> reachable;
+    for_each_new_result([&](const Tensor& result, size_t output) {
+      if (!detail::LiveResults::needs_record(result) || may_be_shared(output)) {
+        return;
+      }
+      if (const auto earlier = live.find_overlap(result)) {
+        fail(Kind::shared_between_calls,
+             fmt::format("output {} shares memory with output {} of an earlier call of {}, which "
+                         "is still alive, so a write to one changes the other; return new memory "
+                         "from each call, such as a clone of a static or cached tensor",
+                         output, earlier->output, earlier->op));
+      }
+      reachable.emplace_back(&result, output);
+    });
+    // Only now, since the results of one call have their own check.
+    for (const auto& [result, output] : reachable) {
+      live.record(*result, {op_, output});
     }
+  }
+
+  /// Whether callers have been told not to take this result for their own.
+  [[nodiscard]] bool may_be_shared(size_t output) const {
+    const Parameter& declared = schema_.results[output];
+    const auto is_wildcard = [](const std::optional<AliasInfo>& alias) {
+      return alias && std::ranges::count(alias->before, "*") > 0;
+    };
+    return is_wildcard(declared.alias) || is_wildcard(declared.list_alias) ||
+           op_.has_tag(Tag::hides_view) || op_.has_tag(Tag::adopts_constant);
   }
 
   SchemaCheckMode& mode_;
@@ -178,7 +262,9 @@ class SchemaCheckMode::CallCheck {
 };
 
 SchemaCheckMode::SchemaCheckMode(const SchemaCheckOptions& options)
-    : Mode(Key::schema_check), options_(options) {
+    : Mode(Key::schema_check),
+      options_(options),
+      live_results_(std::make_unique<detail::LiveResults>()) {
   if (options.whole_storage_bytes < 0 || options.margin_bytes < 0) {
     throw ValueError(
         "SchemaCheckMode: the options are {} and {} bytes, but neither may be negative",
@@ -186,12 +272,14 @@ SchemaCheckMode::SchemaCheckMode(const SchemaCheckOptions& options)
   }
 }
 
+SchemaCheckMode::~SchemaCheckMode() = default;
+
 Values SchemaCheckMode::handle(const Op& op, Arguments args) {
   ops_.push_back(op);
   ArgumentWatch watch(op.schema(), args, options_);
   Values results = op.call(args);
   watch.compare();
-  CallCheck(*this, op, watch, results).run();
+  CallCheck(*this, op, watch, results).run(__builtin_frame_address(0));
   return results;
 }
 

@@ -5,47 +5,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "schema_check/footprint.h"
+
 namespace strata {
-namespace {
-
-template <class Visit>
-void for_each_start(std::span<const std::pair<int64_t, int64_t>> outer, int64_t start,
-                    const Visit& visit) {
-  if (outer.empty()) {
-    visit(start);
-    return;
-  }
-  const auto [size, stride] = outer.back();
-  for (int64_t i = 0; i < size; ++i) {
-    for_each_start(outer.first(outer.size() - 1), start + (i * stride), visit);
-  }
-}
-
-/// Calls `visit(begin, end)` with the byte offsets of each stretch that the elements of `view`
-/// fill, joining stretches that lie at most `slack` bytes apart.
-template <class Visit>
-void for_each_stretch(const TensorSpec& view, int64_t slack, const Visit& visit) {
-  if (view.numel() == 0) {
-    return;
-  }
-  const int64_t width = element_size(view.dtype);
-  const Dims order = view.dim_order();
-  int64_t length = width;
-  SmallVector<std::pair<int64_t, int64_t>, 6> outer;
-  for (size_t position = order.size(); position-- > 0;) {
-    const int64_t size = view.shape[order[position]].guard();
-    const int64_t stride = size == 1 ? 0 : view.strides[order[position]].guard() * width;
-    if (stride <= length + slack) {
-      length += (size - 1) * stride;
-    } else {
-      outer.emplace_back(size, stride);
-    }
-  }
-  for_each_start(outer, view.offset.guard() * width,
-                 [&](int64_t start) { visit(start, start + length); });
-}
-
-}  // namespace
 
 StorageSnapshot::StorageSnapshot(Storage storage)
     : storage_(std::move(storage)), size_(storage_.sym_bytes()), version_(storage_.version()) {}
@@ -131,11 +93,12 @@ std::optional<int64_t> StorageSnapshot::first_difference(const TensorSpec& view)
   return first;
 }
 
-void StorageSnapshot::accept(const TensorSpec& view) {
+void StorageSnapshot::accept(const TensorSpec& view, int64_t origin) {
   for_each_stretch(view, 0, [&](int64_t begin, int64_t end) {
-    for_each_copied_part(begin, end, [](const std::byte* live, std::byte* copy, size_t count) {
-      std::memcpy(copy, live, count);
-    });
+    for_each_copied_part(origin + begin, origin + end,
+                         [](const std::byte* live, std::byte* copy, size_t count) {
+                           std::memcpy(copy, live, count);
+                         });
   });
 }
 

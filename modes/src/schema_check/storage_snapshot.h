@@ -29,8 +29,9 @@ class StorageSnapshot {
   [[nodiscard]] std::optional<int64_t> first_difference() const;
   [[nodiscard]] std::optional<int64_t> first_difference(const TensorSpec& view) const;
 
-  /// Takes the elements of `view` as they now are, so that they no longer differ.
-  void accept(const TensorSpec& view);
+  /// Takes the elements of `view` as they now are, so that they no longer differ. Its offset counts
+  /// from byte `origin`, which may lie outside the storage.
+  void accept(const TensorSpec& view, int64_t origin = 0);
 
  private:
   struct Range {

@@ -4,9 +4,14 @@
 
 #include <cstdint>
 #include <iosfwd>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
+
+namespace strata::detail {
+class LiveResults;
+}  // namespace strata::detail
 
 #pragma GCC visibility push(default)
 
@@ -19,16 +24,20 @@ class SchemaViolation : public Error {
     /// Something changed that the schema does not declare written: elements, bytes of the storage
     /// outside a written view, or metadata.
     undeclared_mutation,
-    /// A result shares storage with an argument that the schema does not relate it to.
+    /// A result shares memory with an argument that the schema does not relate it to.
     undeclared_aliasing,
     /// A result is the very tensor that was passed in, rather than a view of it.
     input_returned,
-    /// Two results share storage, and the schema does not relate them.
+    /// Two results share memory, and the schema does not relate them.
     outputs_alias,
     /// A result is declared a view of an argument, but has a storage of its own.
     missing_alias,
     /// A result is declared to be a written argument, but is another tensor.
     written_input_not_returned,
+    /// A result shares memory with a result of an earlier call, which is still alive.
+    shared_between_calls,
+    /// A result wraps memory that was freed when the kernel returned.
+    dangling_result,
   };
 
   SchemaViolation(Kind kind, std::string message) : Error(std::move(message)), kind_(kind) {}
@@ -49,6 +58,7 @@ struct SchemaCheckOptions {
 
 /// Checks every kernel that runs against its schema, and throws SchemaViolation at the first that
 /// mutates or aliases other than it declares. Bytes are compared exactly. Nothing is rolled back.
+/// Aliasing goes by address, and includes the live results of earlier calls.
 ///
 ///     SchemaCheckMode checker;
 ///     ModeScope scope(checker);
@@ -72,6 +82,7 @@ class SchemaCheckMode final : public Mode {
   };
 
   explicit SchemaCheckMode(const SchemaCheckOptions& options = {});
+  ~SchemaCheckMode() override;
 
   Values handle(const Op& op, Arguments args) override;
 
@@ -79,6 +90,7 @@ class SchemaCheckMode final : public Mode {
   [[nodiscard]] std::vector<std::string> ops() const;
   [[nodiscard]] std::vector<Mutation> mutated() const;
   [[nodiscard]] std::vector<Aliasing> aliasing() const;
+  /// Clears the logs. Results that are still alive stay known.
   void reset();
 
   /// Prints `ops()` on one line, joined by commas, to `out` or to standard output.
@@ -99,6 +111,7 @@ class SchemaCheckMode final : public Mode {
   std::vector<Op> ops_;
   std::vector<Event> mutations_;
   std::vector<Event> aliases_;
+  std::unique_ptr<detail::LiveResults> live_results_;
 };
 
 /// "(aten::add_, input)"

@@ -32,6 +32,10 @@ class RefCounted : public Pooled {
     return count_.load(std::memory_order_acquire) == 1;
   }
 
+  [[nodiscard]] uint32_t use_count() const noexcept {
+    return count_.load(std::memory_order_acquire);
+  }
+
  protected:
   RefCounted() = default;
   ~RefCounted() = default;

@@ -42,6 +42,9 @@ class Scratch {
 /// Whether the caller's stack is known to have room for any library that Strata calls.
 [[nodiscard]] bool has_large_stack();
 
+/// Whether `address` is known to lie on this thread's stack, in a call that `frame` has made.
+[[nodiscard]] bool is_in_deeper_frame(const void* address, const void* frame);
+
 /// Calls `function` on this thread, but on a stack from the heap. Exceptions pass through.
 void call_on_new_stack(const std::function<void()>& function);
 

@@ -72,6 +72,7 @@ struct TensorImpl final : RefCounted {
   /// The tape's record of this very tensor.
   Ref<Attachment> autograd;
   /// The state of a fake or wrapper tensor. Shallow copies share it, so it is also their identity.
+  /// Schema-check follows the life of a real tensor and its views by it.
   Ref<Attachment> wrapper;
 };
 
