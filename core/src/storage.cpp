@@ -66,11 +66,11 @@ void free_block(StorageImpl* storage, size_t size) noexcept {
 }
 
 [[gnu::noinline]] void destroy_any(StorageImpl* storage) noexcept {
+  if (storage->deleter) {  // First, so that it hears before another thread can have the memory.
+    (*storage->deleter)(storage->data);
+  }
   if (storage->memory == StorageImpl::Memory::owned && !storage->holds_data()) {
     release_memory(*storage);
-  }
-  if (storage->deleter) {
-    (*storage->deleter)(storage->data);
   }
   if (const size_t size = storage->block_size; size != 0) {
     storage->~StorageImpl();
@@ -104,7 +104,7 @@ Storage Storage::allocate(int64_t bytes, Device device) {
   if (bytes < 0 || device != Device() || detail::allocator_scope != nullptr) [[unlikely]] {
     return allocate_anywhere(bytes, device);
   }
-  if (detail::fits_in_block(bytes)) {
+  if (detail::fits_in_block(bytes) && detail::may_reuse_memory()) {
     void* const block = detail::allocate_buffer(detail::block_size_for(bytes));
     return Storage(detail::Ref<StorageImpl>::adopt(detail::place_storage(block, bytes)));
   }

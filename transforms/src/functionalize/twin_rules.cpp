@@ -87,8 +87,9 @@ void TwinRules::refresh(const Op& twin, const Op& op, const Check& check) {
   }
   Library library("functional", Library::Kind::implementation);
   const auto builder = library.extend(twin);
-  for (const Tag tag : {Tag::random, Tag::data_dependent, Tag::non_differentiable, Tag::linear,
-                        Tag::effectful, Tag::crosses_devices, Tag::cpu_indices}) {
+  for (const Tag tag :
+       {Tag::random, Tag::data_dependent, Tag::non_differentiable, Tag::linear, Tag::effectful,
+        Tag::crosses_devices, Tag::cpu_indices, Tag::nondeterministic}) {
     if (table.has_tag(tag)) {
       builder.tag(tag);
     }
