@@ -51,6 +51,7 @@ foreach(limit IN ITEMS 1 2)
   set_tests_properties(threads.limit_${limit} PROPERTIES ENVIRONMENT OMP_THREAD_LIMIT=${limit})
 endforeach()
 add_subdirectory(docs)
+add_subdirectory(messages)
 
 # Programs with tests that fail on purpose, which testing_test runs.
 add_library(child_suite OBJECT testing_children/suite.cpp)

@@ -3,6 +3,7 @@
 #include <strata/autograd/autograd.h>
 #include <strata/core/closeness.h>
 #include <strata/dispatch/callable.h>
+#include <strata/dispatch/detail/call_checks.h>
 
 #include <functional>
 #include <iosfwd>
@@ -50,8 +51,16 @@ GradcheckResult check_gradients(const FlatFunction& f, std::vector<Tensor> input
 template <class F, class... Inputs>
 [[nodiscard]] GradcheckResult gradcheck(const GradcheckOptions& options, const F& f,
                                         const Inputs&... inputs) {
-  detail::FlatCallOf<const F, Inputs...> call(inputs...);
-  return detail::check_gradients(call.over_tensors(f).run, call.leaves(), options);
+  if constexpr (!detail::CallableWith<const F, Inputs...>) {
+    detail::refuse_arguments<const F, Inputs...>();
+    return {};
+  } else if constexpr (detail::PlainNumber<detail::ResultOf<const F, Inputs...>>) {
+    detail::refuse_number_result<detail::ResultOf<const F, Inputs...>>();
+    return {};
+  } else {
+    detail::FlatCallOf<const F, Inputs...> call(inputs...);
+    return detail::check_gradients(call.over_tensors(f).run, call.leaves(), options);
+  }
 }
 
 template <class F, class... Inputs>

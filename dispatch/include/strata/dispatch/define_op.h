@@ -36,6 +36,16 @@ namespace detail {
                                   std::span<const CppType> arguments,
                                   std::span<const CppType> results);
 
+/// A kernel whose parameters are the operator's: neither a boxed one nor a mode's.
+struct InferredKernelForm {
+  template <class F, class R, class... P>
+  static consteval Mistake check(TypeList<P...> parameters) {
+    return first_mistake(
+        {unless(!(is_any_of<Plain<P>, Op, Arguments> || ...), Mistake::not_inferable),
+         type_mistake<Plain<P>>()..., KernelForm::check<F, R>(parameters)});
+  }
+};
+
 /// The signature by which a kernel's operator is called: the results that it fills are returned.
 template <class R, class... P>
 auto call_signature(TypeList<P...> /*parameters*/) {
@@ -69,15 +79,19 @@ OpBuilder<TypedOp<R(P...)>> define_inferred(Library& lib, const OpDeclaration& d
 ///     auto shift_ = define_op(lib, {.name = "shift_", .arguments = {"x", "by=1.0"}, .mutates =
 ///     {"x"}},
 ///                             shift_cpu);
-template <class F>
+template <class F = detail::WrapOverloadedFunctionInALambda>
 auto define_op(Library& lib, const OpDeclaration& declaration, F kernel,
                SourceLocation where = {}) {
-  using Traits = detail::Traits<F>;
-  const auto signature =
-      detail::call_signature<detail::Plain<typename Traits::Result>>(typename Traits::Parameters());
-  const auto op = detail::define_inferred(lib, declaration, signature, where);
-  return declaration.key ? op.kernel(*declaration.key, std::move(kernel), where)
-                         : op.default_kernel(std::move(kernel), where);
+  if constexpr (!detail::DiagnosisOf<detail::InferredKernelForm, F>::is_sound) {
+    return detail::refused<OpBuilder<detail::RefusedHandle<detail::LikelyResult<F>>>>();
+  } else {
+    using Traits = detail::Traits<F>;
+    const auto signature = detail::call_signature<detail::Plain<typename Traits::Result>>(
+        typename Traits::Parameters());
+    const auto op = detail::define_inferred(lib, declaration, signature, where);
+    return declaration.key ? op.kernel(*declaration.key, std::move(kernel), where)
+                           : op.default_kernel(std::move(kernel), where);
+  }
 }
 
 }  // namespace strata

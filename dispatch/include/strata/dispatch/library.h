@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/core/source_location.h>
+#include <strata/dispatch/detail/form_checks.h>
 #include <strata/dispatch/detail/kernel_adapter.h>
 #include <strata/dispatch/detail/vjp_adapter.h>
 #include <strata/dispatch/op.h>
@@ -80,24 +81,28 @@ class OpBuilder : public Handle {
   ///
   /// For a mode's key, the first and the last may take a `SomeMode&` first. The kernel is then
   /// handed the mode, and applies only to modes of that class.
-  template <class F>
+  template <class F = detail::WrapOverloadedFunctionInALambda>
   OpBuilder kernel(Key key, F function, SourceLocation where = {}) const {
-    registrar_.add_kernel(key, detail::make_kernel(this->schema(), std::move(function)), where);
+    if constexpr (detail::DiagnosisOf<detail::KernelForm, F>::is_sound) {
+      registrar_.add_kernel(key, detail::make_kernel(this->schema(), std::move(function)), where);
+    }
     return *this;
   }
 
   /// The kernel for each real backend that has none of its own.
-  template <class F>
+  template <class F = detail::WrapOverloadedFunctionInALambda>
   OpBuilder default_kernel(F function, SourceLocation where = {}) const {
-    registrar_.add_kernel(std::nullopt, detail::make_kernel(this->schema(), std::move(function)),
-                          where);
+    if constexpr (detail::DiagnosisOf<detail::KernelForm, F>::is_sound) {
+      registrar_.add_kernel(std::nullopt, detail::make_kernel(this->schema(), std::move(function)),
+                            where);
+    }
     return *this;
   }
 
   /// Defines the operator in terms of others. It then needs no rules, and the keys below Composite
   /// see only its parts. A kernel or a rule that is added to it beats the decomposition, wherever
   /// nothing above needs the parts.
-  template <class F>
+  template <class F = detail::WrapOverloadedFunctionInALambda>
   OpBuilder composite(F function, SourceLocation where = {}) const {
     return kernel(Key::composite, std::move(function), where);
   }
@@ -109,24 +114,30 @@ class OpBuilder : public Handle {
   }
 
   /// See <strata/dispatch/shape_rule.h>.
-  template <class F>
+  template <class F = detail::WrapOverloadedFunctionInALambda>
   OpBuilder shape(F rule, SourceLocation where = {}) const {
-    registrar_.add_shape_rule(detail::make_shape_rule(this->schema(), std::move(rule)), where);
+    if constexpr (detail::DiagnosisOf<detail::ShapeForm, F>::is_sound) {
+      registrar_.add_shape_rule(detail::make_shape_rule(this->schema(), std::move(rule)), where);
+    }
     return *this;
   }
 
   /// See <strata/dispatch/vjp_rule.h>. An operator that writes to an argument takes its rule from
   /// its functional form instead.
-  template <class F>
+  template <class F = detail::WrapOverloadedFunctionInALambda>
   OpBuilder vjp(F rule, SourceLocation where = {}) const {
-    registrar_.add_vjp_rule(detail::make_vjp_rule(this->schema(), std::move(rule)), where);
+    if constexpr (detail::DiagnosisOf<detail::VjpForm, F>::is_sound) {
+      registrar_.add_vjp_rule(detail::make_vjp_rule(this->schema(), std::move(rule)), where);
+    }
     return *this;
   }
 
   /// See <strata/dispatch/jvp_rule.h>.
-  template <class F>
+  template <class F = detail::WrapOverloadedFunctionInALambda>
   OpBuilder jvp(F rule, SourceLocation where = {}) const {
-    registrar_.add_jvp_rule(detail::make_jvp_rule(this->schema(), std::move(rule)), where);
+    if constexpr (detail::DiagnosisOf<detail::JvpForm, F>::is_sound) {
+      registrar_.add_jvp_rule(detail::make_jvp_rule(this->schema(), std::move(rule)), where);
+    }
     return *this;
   }
 
@@ -144,12 +155,22 @@ class OpBuilder : public Handle {
     return *this;
   }
 
-  /// See `FlopRule`.
+  /// Only says what is wrong with `F`.
   template <class F>
+    requires(!std::is_convertible_v<F, BatchRule>)
+  OpBuilder batch(F /*rule*/, SourceLocation /*where*/ = {}) const {
+    (void)detail::DiagnosisOf<BatchRule, F>::is_sound;
+    return *this;
+  }
+
+  /// See `FlopRule`.
+  template <class F = detail::WrapOverloadedFunctionInALambda>
   OpBuilder flops(F rule, SourceLocation where = {}) const {
-    const typename detail::Traits<F>::Parameters parameters;
-    registrar_.add_flop_rule(detail::make_flop_rule(this->schema(), std::move(rule), parameters),
-                             where);
+    if constexpr (detail::DiagnosisOf<detail::FlopForm, F>::is_sound) {
+      const typename detail::Traits<F>::Parameters parameters;
+      registrar_.add_flop_rule(detail::make_flop_rule(this->schema(), std::move(rule), parameters),
+                               where);
+    }
     return *this;
   }
 

@@ -2,6 +2,7 @@
 
 #include <strata/core/log.h>
 #include <strata/core/source_location.h>
+#include <strata/dispatch/detail/mistakes.h>
 #include <strata/dispatch/detail/table.h>
 #include <strata/dispatch/detail/typed_arguments.h>
 
@@ -276,6 +277,28 @@ class TypedOp<R(P...)>
     return detail::unbox_results<R>(call(detail::borrow_all(args...)));
   }
   // NOLINTEND(modernize-use-nodiscard)
+};
+
+namespace detail {
+
+/// Stands for a handle that has been refused.
+template <class R>
+struct RefusedHandle : Op, RefusedFunction<R> {
+  explicit RefusedHandle(const Op& op) : Op(op) {}
+};
+
+}  // namespace detail
+
+/// A signature with a mistake in it, which this only reports.
+template <class R, class... P>
+  requires(detail::handle_mistake<R, P...>() != detail::Mistake::none)
+class TypedOp<R(P...)> : public detail::RefusedHandle<R> {
+ public:
+  explicit TypedOp(const Op& op) : detail::RefusedHandle<R>(op) { check(op.schema()); }
+
+  static constexpr void check(const Schema& /*schema*/) {
+    (void)detail::Diagnosis<detail::handle_mistake<R, P...>()>::is_sound;
+  }
 };
 
 }  // namespace strata

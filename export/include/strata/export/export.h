@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/dispatch/detail/call_checks.h>
 #include <strata/export/program.h>
 #include <strata/nn/module.h>
 
@@ -92,15 +93,22 @@ namespace detail {
 template <std::derived_from<nn::AnyModule> M, class... Args>
 [[nodiscard]] ExportedProgram export_program(M& module, const ExportOptions& options,
                                              const Args&... examples) {
-  const auto forward = [&](const ValueTree& inputs) {
-    if constexpr (detail::ForwardsTrees<M, Args...>) {
-      return detail::forward_as<Args...>(module, inputs[0]);
-    } else {
-      return module.call(inputs);
-    }
-  };
-  return detail::export_trees(module, forward, call_inputs(examples...),
-                              {std::is_same_v<Args, SymInt>...}, options);
+  if constexpr (!((std::is_same_v<Args, KeywordInput> ||
+                   detail::has_value_leaves<std::decay_t<const Args>>()) &&
+                  ...)) {
+    detail::refuse_leaf<Args...>();
+    return detail::refused<ExportedProgram>();
+  } else {
+    const auto forward = [&](const ValueTree& inputs) {
+      if constexpr (detail::ForwardsTrees<M, Args...>) {
+        return detail::forward_as<Args...>(module, inputs[0]);
+      } else {
+        return module.call(inputs);
+      }
+    };
+    return detail::export_trees(module, forward, call_inputs(examples...),
+                                {std::is_same_v<Args, SymInt>...}, options);
+  }
 }
 
 template <std::derived_from<nn::AnyModule> M, class... Args>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/dispatch/detail/call_checks.h>
 #include <strata/dispatch/detail/flat_call.h>
 
 #pragma GCC visibility push(default)
@@ -19,10 +20,15 @@ namespace detail {
 ///
 /// `f` takes and returns trees, and is captured as that of `map` is. If it needs real data, it runs
 /// as a plain call, which saves no memory.
-template <class F, class... Args>
+template <class F = detail::WrapOverloadedFunctionInALambda, class... Args>
 [[nodiscard]] auto checkpoint(F&& f, const Args&... args) {
-  detail::FlatCallOf<F, Args...> call(args...);
-  return call.rebuild(detail::checkpoint_trees(call.over_tensors(f), call.flat_inputs()));
+  if constexpr (!detail::CallableWith<F, Args...>) {
+    detail::refuse_arguments<F, Args...>();
+    return detail::refused<detail::LikelyResult<F>>();
+  } else {
+    detail::FlatCallOf<F, Args...> call(args...);
+    return call.rebuild(detail::checkpoint_trees(call.over_tensors(f), call.flat_inputs()));
+  }
 }
 
 }  // namespace strata

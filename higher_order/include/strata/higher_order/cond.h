@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/dispatch/detail/call_checks.h>
 #include <strata/dispatch/detail/flat_call.h>
 
 #include <concepts>
@@ -26,6 +27,13 @@ namespace detail {
 [[nodiscard]] std::vector<Tensor> cond_trees(const Predicate& pred, const TreeFunction& on_true,
                                              const TreeFunction& on_false, const FlatTrees& inputs);
 
+template <class IfTrue, class IfFalse>
+constexpr void refuse_branches() {
+  static_assert(always_false<IfTrue, IfFalse>,
+                "the branches of cond must return the same type: have both return a Tensor, or "
+                "both the same tuple of tensors");
+}
+
 }  // namespace detail
 
 /// `pred ? on_true(operands...) : on_false(operands...)`, in a form that a trace keeps and `vmap`
@@ -39,9 +47,24 @@ namespace detail {
 template <class OnTrue, class OnFalse, class... Operands>
 [[nodiscard]] auto cond(const Predicate& pred, OnTrue&& on_true, OnFalse&& on_false,
                         const Operands&... operands) {
-  detail::FlatCallOf<OnTrue, Operands...> call(operands...);
-  return call.rebuild(detail::cond_trees(pred, call.over_tensors(on_true),
-                                         call.over_tensors(on_false), call.flat_inputs()));
+  if constexpr (!detail::CallableWith<OnTrue, Operands...>) {
+    detail::refuse_arguments<OnTrue, Operands...>();
+    return detail::refused<detail::LikelyResult<OnTrue>>();
+  } else if constexpr (!detail::CallableWith<OnFalse, Operands...>) {
+    detail::refuse_arguments<OnFalse, Operands...>();
+    return detail::refused<detail::LikelyResult<OnTrue>>();
+  } else if constexpr (!std::is_convertible_v<detail::ResultOf<OnFalse, Operands...>,
+                                              detail::ResultOf<OnTrue, Operands...>>) {
+    detail::refuse_branches<detail::ResultOf<OnTrue, Operands...>,
+                            detail::ResultOf<OnFalse, Operands...>>();
+    return detail::refused<
+        std::conditional_t<detail::PlainNumber<detail::ResultOf<OnTrue, Operands...>>, Tensor,
+                           detail::LikelyResult<OnTrue>>>();
+  } else {
+    detail::FlatCallOf<OnTrue, Operands...> call(operands...);
+    return call.rebuild(detail::cond_trees(pred, call.over_tensors(on_true),
+                                           call.over_tensors(on_false), call.flat_inputs()));
+  }
 }
 
 }  // namespace strata

@@ -14,6 +14,32 @@
 // must be an argument: the rule can say nothing of one that `f` captures, so that is an error.
 namespace strata {
 
+namespace detail {
+
+template <class Backward, class Output, class... Args>
+concept CustomVjpRule =
+    std::is_constructible_v<std::tuple<Args...>,
+                            const Plain<std::invoke_result_t<const Backward&, Output, Args...>>&>;
+
+template <class Forward, class... Args>
+concept CustomJvpRule = !std::is_void_v<std::invoke_result_t<const Forward&, Args..., Args...>>;
+
+template <class Backward>
+constexpr void refuse_custom_vjp_rule() {
+  static_assert(always_false<Backward>,
+                "the rule of custom_vjp is called as backward(grad, args...), and returns the "
+                "gradient of the only argument, or a std::tuple with that of each");
+}
+
+template <class Forward>
+constexpr void refuse_custom_jvp_rule() {
+  static_assert(always_false<Forward>,
+                "the rule of custom_jvp is called as forward(tangents..., args...), with a tangent "
+                "for each argument, and returns the tangent of the result");
+}
+
+}  // namespace detail
+
 /// `backward(grad, args...)` gives the gradient of the only argument, or a tuple with that of each.
 /// An undefined tensor stands for zero.
 ///
@@ -22,16 +48,25 @@ namespace strata {
 template <class F, class Backward>
 [[nodiscard]] auto custom_vjp(F f, Backward backward) {
   return [f = std::move(f), backward = std::move(backward)]<class... Args>(const Args&... args) {
-    const auto add_rule = [&](detail::CustomFunction& function, const auto& trees) {
-      function.vjp = [backward, trees](std::span<const Tensor> leaves,
-                                       std::span<const Tensor> grads) {
-        const auto given = std::apply(
-            backward,
-            std::tuple_cat(std::make_tuple(trees->call.rebuild(grads)), trees->arguments(leaves)));
-        return detail::leaves_in_place_of(trees->call.inputs(), std::tuple<Args...>(given));
+    if constexpr (!detail::CallableWith<const F, Args...>) {
+      detail::refuse_arguments<const F, Args...>();
+      return detail::refused<detail::LikelyResult<F>>();
+    } else if constexpr (!detail::CustomVjpRule<Backward, detail::ResultOf<const F, Args...>,
+                                                std::decay_t<const Args>...>) {
+      detail::refuse_custom_vjp_rule<Backward>();
+      return detail::refused<detail::LikelyResult<F>>();
+    } else {
+      const auto add_rule = [&](detail::CustomFunction& function, const auto& trees) {
+        function.vjp = [backward, trees](std::span<const Tensor> leaves,
+                                         std::span<const Tensor> grads) {
+          const auto given =
+              std::apply(backward, std::tuple_cat(std::make_tuple(trees->call.rebuild(grads)),
+                                                  trees->arguments(leaves)));
+          return detail::leaves_in_place_of(trees->call.inputs(), std::tuple<Args...>(given));
+        };
       };
-    };
-    return detail::call_with_rule("custom_vjp", f, add_rule, args...);
+      return detail::call_with_rule("custom_vjp", f, add_rule, args...);
+    }
   };
 }
 
@@ -43,16 +78,25 @@ template <class F, class Backward>
 ///                                sigmoid(x); });
 template <class F, class Forward>
 [[nodiscard]] auto custom_jvp(F f, Forward forward) {
-  return [f = std::move(f), forward = std::move(forward)](const auto&... args) {
-    const auto add_rule = [&](detail::CustomFunction& function, const auto& trees) {
-      function.jvp = [forward, trees](std::span<const Tensor> leaves,
-                                      std::span<const Tensor> tangents) {
-        return detail::leaves_in_place_of(
-            trees->call.skeleton(), std::apply(forward, std::tuple_cat(trees->arguments(tangents),
-                                                                       trees->arguments(leaves))));
+  return [f = std::move(f), forward = std::move(forward)]<class... Args>(const Args&... args) {
+    if constexpr (!detail::CallableWith<const F, Args...>) {
+      detail::refuse_arguments<const F, Args...>();
+      return detail::refused<detail::LikelyResult<F>>();
+    } else if constexpr (!detail::CustomJvpRule<Forward, std::decay_t<const Args>...>) {
+      detail::refuse_custom_jvp_rule<Forward>();
+      return detail::refused<detail::LikelyResult<F>>();
+    } else {
+      const auto add_rule = [&](detail::CustomFunction& function, const auto& trees) {
+        function.jvp = [forward, trees](std::span<const Tensor> leaves,
+                                        std::span<const Tensor> tangents) {
+          return detail::leaves_in_place_of(
+              trees->call.skeleton(),
+              std::apply(forward,
+                         std::tuple_cat(trees->arguments(tangents), trees->arguments(leaves))));
+        };
       };
-    };
-    return detail::call_with_rule("custom_jvp", f, add_rule, args...);
+      return detail::call_with_rule("custom_jvp", f, add_rule, args...);
+    }
   };
 }
 

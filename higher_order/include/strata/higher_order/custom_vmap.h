@@ -89,6 +89,25 @@ namespace detail {
                                                       const std::optional<TreeStructure>& expected);
 [[noreturn]] void throw_no_vmap_rule();
 
+/// A pair, or a struct, of which only the compiler can tell whether it has two fields.
+template <class T>
+concept ResultAndFlags = PairLike<T> || (!TupleLike<T> && std::is_aggregate_v<T>);
+
+template <class Rule, class Size, class... P>
+concept CustomVmapRule = ResultAndFlags<
+    Plain<std::invoke_result_t<const Rule&, Size, const BatchFlags&, const Plain<P>&...>>>;
+
+template <class Rule>
+constexpr void refuse_custom_vmap_rule() {
+  static_assert(always_false<Rule>,
+                "the rule of custom_vmap is called as rule(axis_size, in_batched, args...), and "
+                "returns std::pair(result, out_batched)");
+}
+
+struct RefusedCustomVmap : RefusedFunction<Tensor> {
+  RefusedCustomVmap& def_vmap(const auto&... /*rule*/) { return *this; }
+};
+
 }  // namespace detail
 
 template <class F, class Parameters = typename detail::Traits<F>::Parameters>
@@ -112,31 +131,38 @@ class CustomVmap<F, detail::TypeList<P...>> {
   /// Derivatives under `vmap` are those of the rule, which may then be called with no flag set.
   template <class Function>
   CustomVmap& def_vmap(Function rule, std::string name = "<unnamed>") {
-    *rule_ = [rule = std::move(rule), name = std::move(name)](Trees& trees, SymInt size,
-                                                              const detail::Batched& in) {
-      std::span<const BatchDim> dims = in.dims;
-      const BatchFlags in_batched(tree_structure(trees.call.inputs()), dims);
-      const auto [out, out_batched] = std::apply(
-          [&](const auto&... args) {
-            if constexpr (std::is_invocable_v<const Function&, SymInt, const BatchFlags&, P...>) {
-              return rule(size, in_batched, args...);
-            } else {
-              return rule(size.guard(), in_batched, args...);
-            }
-          },
-          trees.arguments(in.tensors));
-      if constexpr (std::is_same_v<std::remove_const_t<decltype(out)>, typename Trees::Result>) {
-        if (!trees.call.has_result()) {  // The function could not be run on fakes.
-          trees.call.remember(out);
+    if constexpr (!requires {
+                    requires detail::CustomVmapRule<Function, SymInt, P...> ||
+                                 detail::CustomVmapRule<Function, int64_t, P...>;
+                  }) {
+      detail::refuse_custom_vmap_rule<Function>();
+    } else {
+      *rule_ = [rule = std::move(rule), name = std::move(name)](Trees& trees, SymInt size,
+                                                                const detail::Batched& in) {
+        std::span<const BatchDim> dims = in.dims;
+        const BatchFlags in_batched(tree_structure(trees.call.inputs()), dims);
+        const auto [out, out_batched] = std::apply(
+            [&](const auto&... args) {
+              if constexpr (std::is_invocable_v<const Function&, SymInt, const BatchFlags&, P...>) {
+                return rule(size, in_batched, args...);
+              } else {
+                return rule(size.guard(), in_batched, args...);
+              }
+            },
+            trees.arguments(in.tensors));
+        if constexpr (std::is_same_v<std::remove_const_t<decltype(out)>, typename Trees::Result>) {
+          if (!trees.call.has_result()) {  // The function could not be run on fakes.
+            trees.call.remember(out);
+          }
         }
-      }
-      return detail::Batched{
-          tree_leaves(out),
-          detail::check_rule_result(name, tree_structure(out), out_batched,
-                                    trees.call.has_result()
-                                        ? std::optional(tree_structure(trees.call.skeleton()))
-                                        : std::nullopt)};
-    };
+        return detail::Batched{
+            tree_leaves(out),
+            detail::check_rule_result(name, tree_structure(out), out_batched,
+                                      trees.call.has_result()
+                                          ? std::optional(tree_structure(trees.call.skeleton()))
+                                          : std::nullopt)};
+      };
+    }
     return *this;
   }
 
@@ -165,20 +191,30 @@ class CustomVmap<F, detail::TypeList<P...>> {
 ///     square.def_vmap([](SymInt, const BatchFlags& in_batched, const Tensor& x) {
 ///       return std::pair(x * x, in_batched[0]);
 ///     });
-template <class F>
-[[nodiscard]] CustomVmap<F> custom_vmap(F f) {
-  return CustomVmap<F>(std::move(f));
+template <class F = detail::WrapOverloadedFunctionInALambda>
+[[nodiscard]] auto custom_vmap(F f) {
+  if constexpr (detail::Diagnosis<detail::unless(detail::HasSignature<F>,
+                                                 detail::Mistake::no_signature)>::is_sound) {
+    return CustomVmap<F>(std::move(f));
+  } else {
+    return detail::RefusedCustomVmap();
+  }
 }
 
 /// A function like `f` that `vmap` batches with a `map`, so that `f` sees one example at a time. It
 /// suits one that reads its data on the host, or whose temporaries are too large to batch.
 template <class F>
 [[nodiscard]] auto sequential_vmap(F f) {
-  return [f = std::move(f)](const auto&... args) {
-    const auto add_rule = [](detail::CustomFunction& function, const auto& /*trees*/) {
-      function.is_sequential = true;
-    };
-    return detail::call_with_rule("sequential_vmap", f, add_rule, args...);
+  return [f = std::move(f)]<class... Args>(const Args&... args) {
+    if constexpr (!detail::CallableWith<const F, Args...>) {
+      detail::refuse_arguments<const F, Args...>();
+      return detail::refused<detail::LikelyResult<F>>();
+    } else {
+      const auto add_rule = [](detail::CustomFunction& function, const auto& /*trees*/) {
+        function.is_sequential = true;
+      };
+      return detail::call_with_rule("sequential_vmap", f, add_rule, args...);
+    }
   };
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/dispatch/detail/call_checks.h>
 #include <strata/dispatch/detail/flat_call.h>
 
 #include <cstdint>
@@ -33,8 +34,13 @@ namespace detail {
 /// Backward recomputes each row, so no row's temporaries are kept.
 template <class F, class Xs, class... Args>
 [[nodiscard]] auto map(const MapOptions& options, F&& f, const Xs& xs, const Args&... args) {
-  detail::FlatCallOf<F, Xs, Args...> call(xs, args...);
-  return call.rebuild(detail::map_trees(call.over_tensors(f), call.flat_inputs(), options));
+  if constexpr (!detail::CallableWith<F, Xs, Args...>) {
+    detail::refuse_arguments<F, Xs, Args...>();
+    return detail::refused<detail::LikelyResult<F>>();
+  } else {
+    detail::FlatCallOf<F, Xs, Args...> call(xs, args...);
+    return call.rebuild(detail::map_trees(call.over_tensors(f), call.flat_inputs(), options));
+  }
 }
 
 template <class F, class Xs, class... Args>

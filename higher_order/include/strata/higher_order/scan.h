@@ -1,8 +1,10 @@
 #pragma once
 
+#include <strata/dispatch/detail/call_checks.h>
 #include <strata/dispatch/detail/flat_call.h>
 
 #include <cstdint>
+#include <utility>
 
 #pragma GCC visibility push(default)
 
@@ -21,6 +23,23 @@ namespace detail {
 [[nodiscard]] std::vector<Tensor> scan_trees(const TreeFunction& f, const FlatTrees& inputs,
                                              const ScanOptions& options);
 
+template <class F, class Carry, class Xs>
+constexpr void refuse_scan_body() {
+  constexpr bool is_callable = CallableWith<F, Carry, Xs>;
+  static_assert(is_callable,
+                "the body of scan is called as f(carry, slice): give it two parameters, with the "
+                "types of `init` and `xs`");
+  static_assert(!is_callable,
+                "the body of scan must return a pair: write std::pair(next_carry, y), or "
+                "std::pair(next_carry, std::tuple()) if it has no y");
+}
+
+/// Whoever forgot the pair may have forgotten it in the result too.
+template <class Carry>
+struct RefusedScan : std::pair<Carry, Tensor> {
+  operator Carry() const { return this->first; }  // NOLINT(google-explicit-constructor): see above.
+};
+
 }  // namespace detail
 
 /// Carries a state along `xs`. `f(carry, slice)` returns a pair of the next carry and a `y`, and
@@ -35,10 +54,13 @@ namespace detail {
 /// or a shape, dtype or device in it. Backward recomputes the carries, and keeps nothing else.
 template <class F, class Carry, class Xs>
 [[nodiscard]] auto scan(F&& f, const Carry& init, const Xs& xs, const ScanOptions& options = {}) {
-  static_assert(std::tuple_size_v<std::invoke_result_t<F&, Carry&, Xs&>> == 2,
-                "return a pair of the next carry and the output, which may be an empty tuple");
-  detail::FlatCallOf<F, Carry, Xs> call(init, xs);
-  return call.rebuild(detail::scan_trees(call.over_tensors(f), call.flat_inputs(), options));
+  if constexpr (!requires { requires detail::PairLike<detail::ResultOf<F, Carry, Xs>>; }) {
+    detail::refuse_scan_body<F, Carry, Xs>();
+    return detail::refused<detail::RefusedScan<Carry>>();
+  } else {
+    detail::FlatCallOf<F, Carry, Xs> call(init, xs);
+    return call.rebuild(detail::scan_trees(call.over_tensors(f), call.flat_inputs(), options));
+  }
 }
 
 }  // namespace strata

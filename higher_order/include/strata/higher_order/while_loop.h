@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/dispatch/callable.h>
+#include <strata/dispatch/detail/call_checks.h>
 
 #include <functional>
 #include <tuple>
@@ -27,14 +28,27 @@ struct FlatValues {
                                 const std::function<FlatValues(Arguments)>& body,
                                 const FlatValues& carried);
 
-/// `f(tree)`, or for a function that takes no such tuple, `f(its elements...)`.
-template <class F, class Tree>
-decltype(auto) call_or_apply(F& f, Tree&& tree) {
-  if constexpr (std::is_invocable_v<F&, Tree&>) {
-    return f(tree);
-  } else {
-    return std::apply(f, tree);
-  }
+template <class Test, class Carried>
+concept LoopTest = can_call_or_apply<Test, Carried>() &&
+                   std::is_convertible_v<AppliedResult<Test, Carried>, Value>;
+
+template <class Body, class Carried>
+concept LoopBody =
+    can_call_or_apply<Body, Carried>() && !std::is_void_v<AppliedResult<Body, Carried>> &&
+    has_value_leaves<AppliedResult<Body, Carried>>();
+
+template <class Test, class Carried>
+constexpr void refuse_loop_test() {
+  static_assert(always_false<Test, Carried>,
+                "the test of while_loop takes what is carried, whole or element by element, and "
+                "returns a bool or a bool Tensor");
+}
+
+template <class Body, class Carried>
+constexpr void refuse_loop_body() {
+  static_assert(always_false<Body, Carried>,
+                "the body of while_loop takes what is carried, whole or element by element, and "
+                "returns its next value, of the same type");
 }
 
 }  // namespace detail
@@ -53,15 +67,26 @@ decltype(auto) call_or_apply(F& f, Tree&& tree) {
 /// or device in it. Backward runs the loop again.
 template <class Test, class Body, class Carried>
 [[nodiscard]] Carried while_loop(Test&& test, Body&& body, const Carried& carried) {
-  const auto flat_test = [&](Arguments leaves) -> Value {
-    return detail::call_or_apply(test, detail::unflatten_values(carried, leaves));
-  };
-  const auto flat_body = [&](Arguments leaves) {
-    return detail::FlatValues::of(
-        detail::call_or_apply(body, detail::unflatten_values(carried, leaves)));
-  };
-  return detail::unflatten_values(
-      carried, detail::loop_trees(flat_test, flat_body, detail::FlatValues::of(carried)));
+  if constexpr (!detail::has_value_leaves<Carried>()) {
+    detail::refuse_leaf<Carried>();
+    return carried;
+  } else if constexpr (!detail::LoopTest<Test, Carried>) {
+    detail::refuse_loop_test<Test, Carried>();
+    return carried;
+  } else if constexpr (!detail::LoopBody<Body, Carried>) {
+    detail::refuse_loop_body<Body, Carried>();
+    return carried;
+  } else {
+    const auto flat_test = [&](Arguments leaves) -> Value {
+      return detail::call_or_apply(test, detail::unflatten_values(carried, leaves));
+    };
+    const auto flat_body = [&](Arguments leaves) {
+      return detail::FlatValues::of(
+          detail::call_or_apply(body, detail::unflatten_values(carried, leaves)));
+    };
+    return detail::unflatten_values(
+        carried, detail::loop_trees(flat_test, flat_body, detail::FlatValues::of(carried)));
+  }
 }
 
 }  // namespace strata

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <strata/dispatch/callable.h>
-#include <strata/dispatch/detail/kernel_adapter.h>
+#include <strata/dispatch/detail/call_checks.h>
+#include <strata/dispatch/detail/form_checks.h>
 #include <strata/graph/graph.h>
 
 #include <map>
@@ -28,10 +29,12 @@ class Decompositions {
  public:
   /// `function` is written as a kernel is. What it calls is decomposed in turn, except for the
   /// operator itself. Throws TraceError for a composite, which a trace never holds anyway.
-  template <class F>
+  template <class F = detail::WrapOverloadedFunctionInALambda>
   Decompositions& add(std::string_view op_name, F function) {
-    const Op op = get_op(op_name);
-    insert(op, detail::make_kernel(op.schema(), std::move(function)));
+    if constexpr (detail::DiagnosisOf<detail::KernelForm, F>::is_sound) {
+      const Op op = get_op(op_name);
+      insert(op, detail::make_kernel(op.schema(), std::move(function)));
+    }
     return *this;
   }
 
@@ -73,6 +76,11 @@ Graph trace_boxed(const BoxedFunction& f, Arguments examples, const std::vector<
 
 void check_traced_structure(const TreeStructure& given, const TreeStructure& traced);
 
+template <class Result>
+struct RefusedGraph : Graph, RefusedFunction<Result> {
+  using RefusedFunction<Result>::operator();
+};
+
 }  // namespace detail
 
 /// A graph that is called with the C++ types of the function that it was traced from.
@@ -106,15 +114,23 @@ class Traced : public Graph {
 /// `f` accumulates reach the caller only if it returns them.
 template <class F, class... Args>
 [[nodiscard]] auto trace(const TraceOptions& options, F&& f, const Args&... examples) {
-  detail::FlatCallOf<F, Args...> call(examples...);
-  std::vector<bool> is_size;
-  detail::for_each_value(call.inputs(), [&]<class Leaf>(const Leaf&) {
-    is_size.push_back(std::is_same_v<Leaf, SymInt>);
-  });
-  const Graph graph = detail::trace_boxed(call.over_values(f),
-                                          detail::flatten_values(call.inputs()), is_size, options);
-  return Traced<typename decltype(call)::Result, Args...>(graph, tree_structure(call.inputs()),
-                                                          call.skeleton());
+  if constexpr (!detail::CallableWith<F, Args...>) {
+    detail::refuse_arguments<F, Args...>();
+    return detail::refused<detail::RefusedGraph<detail::LikelyResult<F>>>();
+  } else if constexpr (!detail::CallableOverValues<F, Args...>) {
+    detail::refuse_leaf<detail::ResultOf<F, Args...>, Args...>();
+    return detail::refused<detail::RefusedGraph<detail::LikelyResult<F>>>();
+  } else {
+    detail::FlatCallOf<F, Args...> call(examples...);
+    std::vector<bool> is_size;
+    detail::for_each_value(call.inputs(), [&]<class Leaf>(const Leaf&) {
+      is_size.push_back(std::is_same_v<Leaf, SymInt>);
+    });
+    const Graph graph = detail::trace_boxed(
+        call.over_values(f), detail::flatten_values(call.inputs()), is_size, options);
+    return Traced<typename decltype(call)::Result, Args...>(graph, tree_structure(call.inputs()),
+                                                            call.skeleton());
+  }
 }
 
 /// `trace(matrix)` is the sum of its diagonal, from <strata/kernels/matmul.h>.

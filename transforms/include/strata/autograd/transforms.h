@@ -2,6 +2,7 @@
 
 #include <strata/autograd/autograd.h>
 #include <strata/dispatch/callable.h>
+#include <strata/dispatch/detail/call_checks.h>
 
 #include <functional>
 #include <optional>
@@ -47,8 +48,10 @@ struct FlatJvp {
 template <size_t... Positions>
 struct Chosen {
   template <class... Args>
+  static constexpr bool are_among = ((Positions < sizeof...(Args)) && ...);
+
+  template <class... Args>
   static auto from(const std::tuple<Args...>& args) {
-    static_assert(((Positions < sizeof...(Args)) && ...), "the function has no such argument");
     if constexpr (sizeof...(Positions) == 1) {
       return std::get<Positions...>(args);
     } else {
@@ -74,6 +77,64 @@ struct Chosen {
 template <>
 struct Chosen<> : Chosen<0> {};
 
+template <class Chosen, class... Args>
+using ChosenOf = decltype(Chosen::from(std::declval<std::tuple<Args...>>()));
+
+/// Whether `F` can be called with `Args`, and has a derivative by the `Chosen` of them.
+template <class Chosen, class F, class... Args>
+concept DifferentiableBy =
+    CallableWith<F, Args...> && Chosen::template are_among<Args...> &&
+    !PlainNumber<ResultOf<F, Args...>> && !PlainNumber<ChosenOf<Chosen, Args...>>;
+
+template <class Chosen, class... Args>
+constexpr void refuse_chosen() {
+  constexpr bool are_given = Chosen::template are_among<Args...>;
+  static_assert(are_given, "the function has no such argument: positions count from 0");
+  static_assert(!are_given,
+                "a derivative is by a tensor, not a C++ number: pass tensor(2.0), or choose "
+                "another argument, as in grad<1>(f)");
+}
+
+/// Says why `DifferentiableBy` does not hold, and stands for the derivative.
+template <class Chosen, class F, class... Args>
+auto refuse_derivative() {
+  if constexpr (!CallableWith<F, Args...>) {
+    refuse_arguments<F, Args...>();
+  } else if constexpr (PlainNumber<ResultOf<F, Args...>>) {
+    refuse_number_result<ResultOf<F, Args...>>();
+  } else {
+    refuse_chosen<Chosen, Args...>();
+  }
+  if constexpr (Chosen::template are_among<Args...>) {
+    return refused<ChosenOf<Chosen, Args...>>();
+  } else {
+    return refused<Tensor>();
+  }
+}
+
+/// Whether the first leaf of a `Result` may be a tensor, which is then the loss.
+template <class Result>
+consteval bool starts_with_tensor() {
+  if constexpr (!TupleLike<Result>) {
+    return tree_kind<Result>() != TreeStructure::Kind::constant || DynamicTree<Result> ||
+           is_instance<Result, std::optional>;
+  } else if constexpr (std::tuple_size_v<Result> > 0) {
+    return starts_with_tensor<Plain<std::tuple_element_t<0, Result>>>();
+  } else {
+    return false;
+  }
+}
+
+template <class Result, class... Primals>
+using RefusedVjp = std::pair<Result, RefusedFunction<std::tuple<Primals...>>>;
+
+template <class Result>
+constexpr void refuse_loss() {
+  static_assert(always_false<Result>,
+                "the function must return its loss as a Tensor, or std::pair(loss, auxiliary) with "
+                "all else in one tree");
+}
+
 }  // namespace detail
 
 /// `f(primals...)`, and a function from a cotangent of that result to a tuple with the gradient of
@@ -81,38 +142,49 @@ struct Chosen<> : Chosen<0> {};
 ///
 ///     auto [y, pullback] = vjp(f, x, w);
 ///     auto [dx, dw] = pullback(ones_like(y));
-template <class F, class... Primals>
+template <class F = detail::WrapOverloadedFunctionInALambda, class... Primals>
 [[nodiscard]] auto vjp(const F& f, const Primals&... primals) {
-  detail::FlatCallOf<const F, Primals...> call(primals...);
-  detail::FlatVjp flat = detail::vjp_flat(call.over_tensors(f).run, call.leaves());
-  auto result = tree_unflatten(call.skeleton(), flat.outputs);
-  auto pullback = [inputs = call.inputs(), structure = tree_structure(result),
-                   flat = std::move(flat.pullback)](const decltype(result)& cotangent) {
-    detail::check_same_structure(structure, tree_structure(cotangent));
-    return tree_unflatten(inputs, flat(tree_leaves(cotangent)));
-  };
-  return std::pair(std::move(result), std::move(pullback));
+  if constexpr (!detail::CallableWith<const F, Primals...>) {
+    detail::refuse_arguments<const F, Primals...>();
+    return detail::refused<detail::RefusedVjp<detail::LikelyResult<F>, Primals...>>();
+  } else if constexpr (detail::PlainNumber<detail::ResultOf<const F, Primals...>>) {
+    detail::refuse_number_result<detail::ResultOf<const F, Primals...>>();
+    return detail::refused<detail::RefusedVjp<detail::ResultOf<const F, Primals...>, Primals...>>();
+  } else {
+    detail::FlatCallOf<const F, Primals...> call(primals...);
+    detail::FlatVjp flat = detail::vjp_flat(call.over_tensors(f).run, call.leaves());
+    auto result = tree_unflatten(call.skeleton(), flat.outputs);
+    auto pullback = [inputs = call.inputs(), structure = tree_structure(result),
+                     flat = std::move(flat.pullback)](const decltype(result)& cotangent) {
+      detail::check_same_structure(structure, tree_structure(cotangent));
+      return tree_unflatten(inputs, flat(tree_leaves(cotangent)));
+    };
+    return std::pair(std::move(result), std::move(pullback));
+  }
 }
 
 /// `f(primal)`, and its derivative in the direction `tangent`. For a function of several arguments,
 /// give a tuple of each.
 ///
 ///     auto [y, slope] = jvp(f, x, ones_like(x));
-template <class F, class Primal>
+template <class F = detail::WrapOverloadedFunctionInALambda, class Primal>
 [[nodiscard]] auto jvp(const F& f, const Primal& primal, const Primal& tangent) {
-  const auto of_one = [&f](const Primal& argument) {
-    if constexpr (std::is_invocable_v<const F&, const Primal&>) {
-      return f(argument);
-    } else {
-      return std::apply(f, argument);
-    }
-  };
-  detail::check_same_structure(tree_structure(primal), tree_structure(tangent));
-  detail::FlatCallOf<decltype(of_one), Primal> call(primal);
-  const detail::FlatJvp flat =
-      detail::jvp_flat(call.over_tensors(of_one).run, call.leaves(), tree_leaves(tangent));
-  return std::pair(tree_unflatten(call.skeleton(), flat.outputs),
-                   tree_unflatten(call.skeleton(), flat.tangents));
+  if constexpr (!detail::can_call_or_apply<const F, const Primal>()) {
+    detail::refuse_arguments<const F, Primal>();
+    return detail::refused<std::pair<detail::LikelyResult<F>, detail::LikelyResult<F>>>();
+  } else if constexpr (detail::PlainNumber<detail::AppliedResult<const F, const Primal>>) {
+    detail::refuse_number_result<detail::AppliedResult<const F, const Primal>>();
+    return detail::refused<std::pair<detail::AppliedResult<const F, const Primal>,
+                                     detail::AppliedResult<const F, const Primal>>>();
+  } else {
+    const auto of_one = [&f](const Primal& argument) { return detail::call_or_apply(f, argument); };
+    detail::check_same_structure(tree_structure(primal), tree_structure(tangent));
+    detail::FlatCallOf<decltype(of_one), Primal> call(primal);
+    const detail::FlatJvp flat =
+        detail::jvp_flat(call.over_tensors(of_one).run, call.leaves(), tree_leaves(tangent));
+    return std::pair(tree_unflatten(call.skeleton(), flat.outputs),
+                     tree_unflatten(call.skeleton(), flat.tangents));
+  }
 }
 
 /// A function that gives the result of `f` and its gradient. `f` returns a tensor of one element,
@@ -120,33 +192,46 @@ template <class F, class Primal>
 /// those at `Positions`, which for several gives a tuple.
 ///
 ///     auto [loss, grads] = value_and_grad(loss_of)(params, batch);
-template <size_t... Positions, class F>
+template <size_t... Positions, class F = detail::WrapOverloadedFunctionInALambda>
 [[nodiscard]] auto value_and_grad(F f) {
   return [f = std::move(f)]<class... Args>(const Args&... args) {
     using Chosen = detail::Chosen<Positions...>;
-    const std::tuple<Args...> all(args...);
-    const auto of_chosen = Chosen::bind_others(f, all);
-    const auto chosen = Chosen::from(all);
-    detail::FlatCallOf<decltype(of_chosen), decltype(chosen)> call(chosen);
-    const detail::FlatVjp flat = detail::vjp_flat(call.over_tensors(of_chosen).run, call.leaves());
-    auto gradient = tree_unflatten(chosen, detail::gradient_of_first(flat));
-    return std::pair(call.rebuild(flat.outputs), std::move(gradient));
+    if constexpr (!detail::DifferentiableBy<Chosen, const F, Args...>) {
+      return std::pair(detail::refused<detail::LikelyResult<F>>(),
+                       detail::refuse_derivative<Chosen, const F, Args...>());
+    } else if constexpr (!detail::starts_with_tensor<detail::ResultOf<const F, Args...>>()) {
+      detail::refuse_loss<detail::ResultOf<const F, Args...>>();
+      return detail::refused<
+          std::pair<detail::LikelyResult<F>, detail::ChosenOf<Chosen, Args...>>>();
+    } else {
+      const std::tuple<Args...> all(args...);
+      const auto of_chosen = Chosen::bind_others(f, all);
+      const auto chosen = Chosen::from(all);
+      detail::FlatCallOf<decltype(of_chosen), decltype(chosen)> call(chosen);
+      const detail::FlatVjp flat =
+          detail::vjp_flat(call.over_tensors(of_chosen).run, call.leaves());
+      auto gradient = tree_unflatten(chosen, detail::gradient_of_first(flat));
+      return std::pair(call.rebuild(flat.outputs), std::move(gradient));
+    }
   };
 }
 
 /// `value_and_grad` without the value: the gradient, or a pair of it and the auxiliary tree.
 ///
 ///     grad(f)(x)    grad<0, 2>(f)(x, y, z)    grad(grad(f))(x)
-template <size_t... Positions, class F>
+template <size_t... Positions, class F = detail::WrapOverloadedFunctionInALambda>
 [[nodiscard]] auto grad(F f) {
   return [both = value_and_grad<Positions...>(std::move(f))](const auto&... args) {
     auto [value, gradient] = both(args...);
-    if constexpr (std::is_same_v<decltype(value), Tensor>) {
-      return gradient;
-    } else {
-      static_assert(std::tuple_size_v<decltype(value)> == 2,
-                    "return the loss, or the loss and one tree");
+    using Output = decltype(value);
+    if constexpr (detail::PairLike<Output>) {
       return std::pair(std::move(gradient), std::get<1>(std::move(value)));
+    } else if constexpr (std::is_same_v<Output, Tensor> || !detail::starts_with_tensor<Output>()) {
+      return gradient;  // If there is no tensor, `both` has said so.
+    } else {
+      detail::refuse_loss<Output>();
+      return detail::refused<
+          std::conditional_t<detail::TupleLike<Output>, Output, decltype(gradient)>>();
     }
   };
 }

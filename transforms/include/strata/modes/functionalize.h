@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/dispatch/callable.h>
+#include <strata/dispatch/detail/call_checks.h>
 
 #include <type_traits>
 #include <utility>
@@ -27,12 +28,20 @@ Values call_functionalized(const BoxedFunction& f, Arguments args,
 ///
 /// `f` takes and returns trees. Its tensors are wrappers, whose elements can be read only through
 /// operators such as `item`, and which are of no use once it has returned.
-template <class F>
+template <class F = detail::WrapOverloadedFunctionInALambda>
 [[nodiscard]] auto functionalize(F f, FunctionalizeOptions options = {}) {
   return [f = std::move(f), options]<class... Args>(const Args&... args) {
-    detail::FlatCallOf<const F, Args...> call(args...);
-    return call.rebuild(detail::call_functionalized(
-        call.over_values(f), detail::flatten_values(call.inputs()), options));
+    if constexpr (!detail::CallableWith<const F, Args...>) {
+      detail::refuse_arguments<const F, Args...>();
+      return detail::refused<detail::LikelyResult<F>>();
+    } else if constexpr (!detail::CallableOverValues<const F, Args...>) {
+      detail::refuse_leaf<detail::ResultOf<const F, Args...>, Args...>();
+      return detail::refused<detail::LikelyResult<F>>();
+    } else {
+      detail::FlatCallOf<const F, Args...> call(args...);
+      return call.rebuild(detail::call_functionalized(
+          call.over_values(f), detail::flatten_values(call.inputs()), options));
+    }
   };
 }
 

@@ -28,22 +28,27 @@ using JacobianMethod = FlatJacobian (*)(const FlatFunction&, std::span<const Ten
 template <class Chosen, class F>
 auto jacobian(F f, JacobianMethod method) {
   return [f = std::move(f), method]<class... Args>(const Args&... args) {
-    const std::tuple<Args...> all(args...);
-    const auto of_chosen = Chosen::bind_others(f, all);
-    using Input = decltype(Chosen::from(all));
-    const Input input = Chosen::from(all);
-    FlatCallOf<decltype(of_chosen), Input> call(input);
-    using Output = typename decltype(call)::Result;
-    std::vector<Input> rows;
-    for (const std::vector<Tensor>& row : method(call.over_tensors(of_chosen).run, call.leaves())) {
-      rows.push_back(tree_unflatten(input, row));
-    }
-    if constexpr (std::is_same_v<Output, Tensor>) {
-      return rows.at(0);
-    } else if constexpr (std::is_same_v<Input, Tensor>) {
-      return call.rebuild(rows);
+    if constexpr (!DifferentiableBy<Chosen, const F, Args...>) {
+      return refuse_derivative<Chosen, const F, Args...>();
     } else {
-      return rows;
+      const std::tuple<Args...> all(args...);
+      const auto of_chosen = Chosen::bind_others(f, all);
+      using Input = decltype(Chosen::from(all));
+      const Input input = Chosen::from(all);
+      FlatCallOf<decltype(of_chosen), Input> call(input);
+      using Output = typename decltype(call)::Result;
+      std::vector<Input> rows;
+      for (const std::vector<Tensor>& row :
+           method(call.over_tensors(of_chosen).run, call.leaves())) {
+        rows.push_back(tree_unflatten(input, row));
+      }
+      if constexpr (std::is_same_v<Output, Tensor>) {
+        return rows.at(0);
+      } else if constexpr (std::is_same_v<Input, Tensor>) {
+        return call.rebuild(rows);
+      } else {
+        return rows;
+      }
     }
   };
 }
@@ -52,19 +57,19 @@ auto jacobian(F f, JacobianMethod method) {
 
 /// In reverse mode, with one batched pass for each result: the cheaper one where the results are
 /// smaller.
-template <size_t... Positions, class F>
+template <size_t... Positions, class F = detail::WrapOverloadedFunctionInALambda>
 [[nodiscard]] auto jacrev(F f) {
   return detail::jacobian<detail::Chosen<Positions...>>(std::move(f), detail::jacobian_by_rows);
 }
 
 /// In forward mode, with one batched pass for each argument: the cheaper one where those are
 /// smaller.
-template <size_t... Positions, class F>
+template <size_t... Positions, class F = detail::WrapOverloadedFunctionInALambda>
 [[nodiscard]] auto jacfwd(F f) {
   return detail::jacobian<detail::Chosen<Positions...>>(std::move(f), detail::jacobian_by_columns);
 }
 
-template <size_t... Positions, class F>
+template <size_t... Positions, class F = detail::WrapOverloadedFunctionInALambda>
 [[nodiscard]] auto hessian(F f) {
   return jacfwd<Positions...>(jacrev<Positions...>(std::move(f)));
 }

@@ -2,6 +2,7 @@
 
 #include <strata/dispatch/batch_rule.h>
 #include <strata/dispatch/callable.h>
+#include <strata/dispatch/detail/call_checks.h>
 
 #include <concepts>
 #include <cstdint>
@@ -82,13 +83,21 @@ struct Batched {
 /// Inside `f` a batched tensor has one example's shape, and its elements cannot be read. It cannot
 /// be written into a tensor that is not batched, unless `f` is functionalized. An operator without
 /// a batch rule runs in a loop, which is logged once as a warning.
-template <class F>
+template <class F = detail::WrapOverloadedFunctionInALambda>
 [[nodiscard]] auto vmap(F f, VmapOptions options = {}) {
   return [f = std::move(f), options = std::move(options)]<class... Args>(const Args&... args) {
-    detail::FlatCallOf<const F, Args...> call(args...);
-    const detail::TreeFunction flat = call.over_tensors(f);
-    return call.rebuild(detail::vmap_flat(flat.run, call.leaves(), tree_structure(call.inputs()),
-                                          flat.result, options));
+    if constexpr (!detail::CallableWith<const F, Args...>) {
+      detail::refuse_arguments<const F, Args...>();
+      return detail::refused<detail::LikelyResult<F>>();
+    } else if constexpr (std::is_floating_point_v<detail::ResultOf<const F, Args...>>) {
+      detail::refuse_number_result<detail::ResultOf<const F, Args...>>();
+      return detail::refused<Tensor>();
+    } else {
+      detail::FlatCallOf<const F, Args...> call(args...);
+      const detail::TreeFunction flat = call.over_tensors(f);
+      return call.rebuild(detail::vmap_flat(flat.run, call.leaves(), tree_structure(call.inputs()),
+                                            flat.result, options));
+    }
   };
 }
 

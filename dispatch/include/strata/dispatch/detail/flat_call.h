@@ -20,16 +20,26 @@ namespace strata::detail {
 using FlatFunction = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
 using BoxedFunction = std::function<Values(Arguments)>;
 
+template <class... T>
+inline constexpr bool always_false = false;
+
+template <class... Trees>
+constexpr void refuse_leaf() {
+  static_assert(always_false<Trees...>,
+                "an argument or a result has a leaf that is no tensor, number, string or other "
+                "Value: list its `tree_fields`, or capture it instead of passing it");
+}
+
 /// Unlike `tree_leaves` it takes numbers and strings too, and an undefined tensor as None.
 template <class Tree>
 [[nodiscard]] Values flatten_values(const Tree& tree) {
   Values values;
   for_each_value(tree, [&]<class Leaf>(const Leaf& leaf) {
-    static_assert(
-        std::is_convertible_v<Leaf, Value>,
-        "this leaf is no tensor, number, string or other Value; list its `tree_fields`, or "
-        "capture it instead of passing it");
-    values.emplace_back(leaf);
+    if constexpr (std::is_convertible_v<Leaf, Value>) {
+      values.emplace_back(leaf);
+    } else {
+      refuse_leaf<Leaf>();
+    }
   });
   return values;
 }
@@ -41,6 +51,8 @@ void unbox_leaf(Leaf& leaf, const Value& value) {
   } else if constexpr (std::is_arithmetic_v<Leaf>) {
     using Wide = std::conditional_t<std::is_floating_point_v<Leaf>, double, int64_t>;
     leaf = static_cast<Leaf>(value.as<Scalar>().to<Wide>());
+  } else if constexpr (!std::is_convertible_v<Leaf, Value>) {
+    refuse_leaf<Leaf>();
   } else if constexpr (!std::is_pointer_v<Leaf>) {
     leaf = value.as<Leaf>();
   }

@@ -103,10 +103,6 @@ KernelPtr adapt_kernel(const Schema& schema, F function, TypeList<P...> paramete
   if constexpr (std::is_same_v<TypeList<P...>, TypeList<const Op&, Arguments>>) {
     return make_boxed_kernel(std::move(function));
   } else if constexpr (outputs > 0) {
-    static_assert(
-        std::is_void_v<R>,
-        "a `Tensor&` parameter is a result to fill, and such a kernel returns nothing; take "
-        "an argument as `const Tensor&` even to write to it");
     return make_filling_kernel(schema, std::move(function), parameters,
                                std::make_index_sequence<sizeof...(P) - outputs>(),
                                std::make_index_sequence<outputs>());

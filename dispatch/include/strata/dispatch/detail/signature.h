@@ -47,6 +47,15 @@ struct Traits<R (C::*)(P...) const noexcept(Noexcept)> : Traits<R(P...)> {};
 template <class R, class C, class... P, bool Noexcept>
 struct Traits<R (C::*)(P...) noexcept(Noexcept)> : Traits<R(P...)> {};
 
+/// Whether `Traits` can read `F`: it has one call, and that is no template.
+template <class F>
+concept HasSignature = std::is_function_v<std::remove_pointer_t<F>> ||
+                       requires { typename F::FullCall; } || requires { &F::operator(); };
+
+/// The default for the type of a function that is passed in. The name of an overloaded function has
+/// no type, so no `static_assert` can see it; the compiler's own error then quotes this name.
+struct WrapOverloadedFunctionInALambda {};
+
 template <class T>
 using Plain = std::remove_cvref_t<T>;
 
@@ -87,10 +96,8 @@ consteval CppType cpp_type() {
     };
     constexpr auto index = static_cast<size_t>(
         std::ranges::find(matches, true, [](auto match) { return match.first; }) - matches.begin());
-    static_assert(index < matches.size(),
-                  "no schema type corresponds to this C++ type: an int is an int64_t, a float a "
-                  "double, a str a std::string");
-    return Type{.base = matches[index].second};
+    // `type_mistake` refuses a type that has no match.
+    return index < matches.size() ? CppType(Type{.base = matches[index].second}) : std::nullopt;
   }
 }
 

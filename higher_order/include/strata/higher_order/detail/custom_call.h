@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/dispatch/detail/call_checks.h>
 #include <strata/dispatch/library.h>
 #include <strata/modes/vmap.h>
 
