@@ -1,9 +1,9 @@
-# cmake -DCOMPILER=g++ -DSOURCES=files -DINCLUDES=folders -DWORK=folder [-DONLY=regex] -P CheckMessages.cmake
+# cmake -DCOMPILER=g++ -DMOST_LINES=20 -DSOURCES=files -DINCLUDES=folders -DWORK=folder [-DONLY=regex]
+#       -P CheckMessages.cmake
 # Compiles each mistake that a line "#elif defined(NAME)  // words" begins. Fails unless the compiler
 # gives one short error, which has those words and leads back to the source.
 cmake_minimum_required(VERSION 3.25)
 
-set(most_lines 20)
 set(ENV{LC_ALL} C)
 list(FILTER INCLUDES EXCLUDE REGEX "^(/usr/include)?$")
 list(TRANSFORM INCLUDES PREPEND -I)
@@ -34,10 +34,10 @@ foreach(source IN LISTS SOURCES)
     string(FIND "${said}" "${words}" words_at)
     string(FIND "${said}" "${source}:" source_at)
     message(STATUS "${name}: ${lines} lines")
-    if(NOT errors EQUAL 1 OR lines GREATER most_lines OR words_at EQUAL -1 OR source_at EQUAL -1)
+    if(NOT errors EQUAL 1 OR lines GREATER MOST_LINES OR words_at EQUAL -1 OR source_at EQUAL -1)
       message(NOTICE "${output}")
       message(SEND_ERROR "${name} gave ${errors} errors in ${lines} lines. It must give one in at most "
-                         "${most_lines}, which says '${words}' and names the line of the mistake.")
+                         "${MOST_LINES}, which says '${words}' and names the line of the mistake.")
     endif()
     math(EXPR count "${count} + 1")
   endforeach()

@@ -43,5 +43,7 @@ target_include_directories(docs_test PRIVATE . ${PROJECT_SOURCE_DIR}/ops/src ${P
                                              ${PROJECT_SOURCE_DIR}/testing/src/database/entries)
 add_test(NAME docs.examples COMMAND docs_test --gtest_brief=1)
 
+add_test(NAME docs.rules COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P
+                                 ${PROJECT_SOURCE_DIR}/cmake/CheckRuleManual.cmake)
 add_test(NAME docs.links COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P
                                  ${PROJECT_SOURCE_DIR}/cmake/CheckDocLinks.cmake)

@@ -82,7 +82,9 @@ OpBuilder<TypedOp<R(P...)>> define_inferred(Library& lib, const OpDeclaration& d
 template <class F = detail::WrapOverloadedFunctionInALambda>
 auto define_op(Library& lib, const OpDeclaration& declaration, F kernel,
                SourceLocation where = {}) {
-  if constexpr (!detail::DiagnosisOf<detail::InferredKernelForm, F>::is_sound) {
+  if constexpr (constexpr auto mistake = detail::mistake_in<detail::InferredKernelForm, F>;
+                mistake != detail::Mistake::none) {
+    detail::refuse<mistake>();
     return detail::refused<OpBuilder<detail::RefusedHandle<detail::LikelyResult<F>>>>();
   } else {
     using Traits = detail::Traits<F>;

@@ -50,6 +50,8 @@ template <class F>
 JvpRule make_jvp_rule(const Schema& schema, F rule) {
   if constexpr (std::is_same_v<F, FromVjp>) {
     return {};
+  } else if constexpr (std::is_same_v<F, JvpRule>) {
+    return rule;
   } else {
     return box_jvp_rule(schema, std::move(rule), typename Traits<F>::Parameters());
   }

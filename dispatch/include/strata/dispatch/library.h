@@ -83,7 +83,10 @@ class OpBuilder : public Handle {
   /// handed the mode, and applies only to modes of that class.
   template <class F = detail::WrapOverloadedFunctionInALambda>
   OpBuilder kernel(Key key, F function, SourceLocation where = {}) const {
-    if constexpr (detail::DiagnosisOf<detail::KernelForm, F>::is_sound) {
+    if constexpr (constexpr auto mistake = detail::mistake_in<detail::KernelForm, F>;
+                  mistake != detail::Mistake::none) {
+      detail::refuse<mistake>();
+    } else {
       registrar_.add_kernel(key, detail::make_kernel(this->schema(), std::move(function)), where);
     }
     return *this;
@@ -92,7 +95,10 @@ class OpBuilder : public Handle {
   /// The kernel for each real backend that has none of its own.
   template <class F = detail::WrapOverloadedFunctionInALambda>
   OpBuilder default_kernel(F function, SourceLocation where = {}) const {
-    if constexpr (detail::DiagnosisOf<detail::KernelForm, F>::is_sound) {
+    if constexpr (constexpr auto mistake = detail::mistake_in<detail::KernelForm, F>;
+                  mistake != detail::Mistake::none) {
+      detail::refuse<mistake>();
+    } else {
       registrar_.add_kernel(std::nullopt, detail::make_kernel(this->schema(), std::move(function)),
                             where);
     }
@@ -116,7 +122,10 @@ class OpBuilder : public Handle {
   /// See <strata/dispatch/shape_rule.h>.
   template <class F = detail::WrapOverloadedFunctionInALambda>
   OpBuilder shape(F rule, SourceLocation where = {}) const {
-    if constexpr (detail::DiagnosisOf<detail::ShapeForm, F>::is_sound) {
+    if constexpr (constexpr auto mistake = detail::mistake_in<detail::ShapeForm, F>;
+                  mistake != detail::Mistake::none) {
+      detail::refuse<mistake>();
+    } else {
       registrar_.add_shape_rule(detail::make_shape_rule(this->schema(), std::move(rule)), where);
     }
     return *this;
@@ -126,7 +135,10 @@ class OpBuilder : public Handle {
   /// its functional form instead.
   template <class F = detail::WrapOverloadedFunctionInALambda>
   OpBuilder vjp(F rule, SourceLocation where = {}) const {
-    if constexpr (detail::DiagnosisOf<detail::VjpForm, F>::is_sound) {
+    if constexpr (constexpr auto mistake = detail::mistake_in<detail::VjpForm, F>;
+                  mistake != detail::Mistake::none) {
+      detail::refuse<mistake>();
+    } else {
       registrar_.add_vjp_rule(detail::make_vjp_rule(this->schema(), std::move(rule)), where);
     }
     return *this;
@@ -135,7 +147,10 @@ class OpBuilder : public Handle {
   /// See <strata/dispatch/jvp_rule.h>.
   template <class F = detail::WrapOverloadedFunctionInALambda>
   OpBuilder jvp(F rule, SourceLocation where = {}) const {
-    if constexpr (detail::DiagnosisOf<detail::JvpForm, F>::is_sound) {
+    if constexpr (constexpr auto mistake = detail::mistake_in<detail::JvpForm, F>;
+                  mistake != detail::Mistake::none) {
+      detail::refuse<mistake>();
+    } else {
       registrar_.add_jvp_rule(detail::make_jvp_rule(this->schema(), std::move(rule)), where);
     }
     return *this;
@@ -159,14 +174,18 @@ class OpBuilder : public Handle {
   template <class F>
     requires(!std::is_convertible_v<F, BatchRule>)
   OpBuilder batch(F /*rule*/, SourceLocation /*where*/ = {}) const {
-    (void)detail::DiagnosisOf<BatchRule, F>::is_sound;
+    detail::refuse<detail::unless(std::is_convertible_v<F, BatchRule>,
+                                  detail::Mistake::batch_rule)>();
     return *this;
   }
 
   /// See `FlopRule`.
   template <class F = detail::WrapOverloadedFunctionInALambda>
   OpBuilder flops(F rule, SourceLocation where = {}) const {
-    if constexpr (detail::DiagnosisOf<detail::FlopForm, F>::is_sound) {
+    if constexpr (constexpr auto mistake = detail::mistake_in<detail::FlopForm, F>;
+                  mistake != detail::Mistake::none) {
+      detail::refuse<mistake>();
+    } else {
       const typename detail::Traits<F>::Parameters parameters;
       registrar_.add_flop_rule(detail::make_flop_rule(this->schema(), std::move(rule), parameters),
                                where);

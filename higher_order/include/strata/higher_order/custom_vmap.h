@@ -193,10 +193,12 @@ class CustomVmap<F, detail::TypeList<P...>> {
 ///     });
 template <class F = detail::WrapOverloadedFunctionInALambda>
 [[nodiscard]] auto custom_vmap(F f) {
-  if constexpr (detail::Diagnosis<detail::unless(detail::HasSignature<F>,
-                                                 detail::Mistake::no_signature)>::is_sound) {
+  if constexpr (constexpr auto mistake =
+                    detail::unless(detail::HasSignature<F>, detail::Mistake::no_signature);
+                mistake == detail::Mistake::none) {
     return CustomVmap<F>(std::move(f));
   } else {
+    detail::refuse<mistake>();
     return detail::RefusedCustomVmap();
   }
 }

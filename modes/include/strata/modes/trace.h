@@ -31,7 +31,10 @@ class Decompositions {
   /// operator itself. Throws TraceError for a composite, which a trace never holds anyway.
   template <class F = detail::WrapOverloadedFunctionInALambda>
   Decompositions& add(std::string_view op_name, F function) {
-    if constexpr (detail::DiagnosisOf<detail::KernelForm, F>::is_sound) {
+    if constexpr (constexpr auto mistake = detail::mistake_in<detail::KernelForm, F>;
+                  mistake != detail::Mistake::none) {
+      detail::refuse<mistake>();
+    } else {
       const Op op = get_op(op_name);
       insert(op, detail::make_kernel(op.schema(), std::move(function)));
     }

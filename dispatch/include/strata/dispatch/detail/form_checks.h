@@ -1,6 +1,5 @@
 #pragma once
 
-#include <strata/dispatch/batch_rule.h>
 #include <strata/dispatch/detail/kernel_adapter.h>
 #include <strata/dispatch/detail/mistakes.h>
 #include <strata/dispatch/detail/vjp_adapter.h>
@@ -195,15 +194,11 @@ template <>
 inline constexpr Mistake mistake_in<KernelForm, KernelPtr> = Mistake::none;
 template <>
 inline constexpr Mistake mistake_in<JvpForm, FromVjp> = Mistake::none;
+template <>
+inline constexpr Mistake mistake_in<JvpForm, JvpRule> = Mistake::none;
 template <class... F>
 inline constexpr Mistake mistake_in<VjpForm, PerArgument<F...>> =
     first_mistake({form_mistake<ShortVjpForm, F>()...});
-template <class F>
-inline constexpr Mistake mistake_in<BatchRule, F> =
-    unless(std::is_convertible_v<F, BatchRule>, Mistake::batch_rule);
-
-template <class Form, class F>
-using DiagnosisOf = Diagnosis<mistake_in<Form, F>>;
 
 }  // namespace strata::detail
 

@@ -11,10 +11,8 @@
 #pragma GCC visibility push(default)
 
 // Mistakes in the C++ signature of a kernel, a rule or a handle. Finding one never fails to
-// compile. `Diagnosis` then reports it, and the caller discards the code that would trip over it,
-// so that the compiler prints one error:
-//
-//     if constexpr (DiagnosisOf<KernelForm, F>::is_sound) { ... }
+// compile. The public template then calls `refuse` in the place of the code that would trip over
+// it, so that the compiler prints one error.
 namespace strata::detail {
 
 enum class Mistake : uint8_t {
@@ -45,8 +43,9 @@ enum class Mistake : uint8_t {
   batch_rule,
 };
 
+/// It is constexpr so that Clang asserts at once, while it still knows the line of the caller.
 template <Mistake M>
-struct Diagnosis {
+constexpr void refuse() {
   using enum Mistake;
 
   static_assert(M != no_signature,
@@ -116,9 +115,7 @@ struct Diagnosis {
   static_assert(M != batch_rule,
                 "write a batch rule as BatchResult(const BatchCall& call), or pass a ready-made "
                 "one such as batch_pointwise");
-
-  static constexpr bool is_sound = M == none;
-};
+}
 
 constexpr Mistake first_mistake(std::initializer_list<Mistake> mistakes) {
   for (const Mistake mistake : mistakes) {
