@@ -3,13 +3,12 @@
 // gives words of the error.
 #include <strata/strata.h>
 
-namespace mistakes {
+namespace strata {
+namespace {
 
-using namespace strata;
-
-double number(const Tensor& x);
-Tensor total(const Tensor& x);
-Tensor product(const Tensor& a, const Tensor& b);
+[[maybe_unused]] double number(const Tensor& x) { return x.sum().item<double>(); }
+[[maybe_unused]] Tensor total(const Tensor& x) { return x.sum(); }
+[[maybe_unused]] Tensor product(const Tensor& a, const Tensor& b) { return (a * b).sum(); }
 
 struct Unlisted {
   Tensor weight;
@@ -17,14 +16,14 @@ struct Unlisted {
 
 struct Listed {
   Tensor weight;
-  static constexpr std::tuple tree_fields{Field{"weight", &Listed::weight}};
+  [[maybe_unused]] static constexpr std::tuple tree_fields{Field{"weight", &Listed::weight}};
 };
 
 struct Weigher : nn::Module<Weigher> {
-  static Tensor forward(const Listed& layer) { return layer.weight * 2; }
+  [[maybe_unused]] static Tensor forward(const Listed& layer) { return layer.weight * 2; }
 };
 
-void gradients([[maybe_unused]] const Tensor& x) {
+[[maybe_unused]] void gradients([[maybe_unused]] const Tensor& x) {
 #ifndef MISTAKE
   (void)grad(total)(x).sum();
 #elif defined(GRAD_OF_NUMBER)  // must return a Tensor, not a C++ number
@@ -90,7 +89,7 @@ void gradients([[maybe_unused]] const Tensor& x) {
 #endif
 }
 
-void other_transforms([[maybe_unused]] const Tensor& x) {
+[[maybe_unused]] void other_transforms([[maybe_unused]] const Tensor& x) {
 #ifndef MISTAKE
   {
     const auto [y, pullback] = vjp(total, x);
@@ -152,7 +151,7 @@ void other_transforms([[maybe_unused]] const Tensor& x) {
 #endif
 }
 
-void traces([[maybe_unused]] const Tensor& x) {
+[[maybe_unused]] void traces([[maybe_unused]] const Tensor& x) {
 #ifndef MISTAKE
   (void)functionalize(product)(x, x).sum();
 #elif defined(FUNCTIONALIZE_LACKS_ARGUMENT)  // cannot be called with these arguments
@@ -184,7 +183,7 @@ void traces([[maybe_unused]] const Tensor& x) {
 #endif
 }
 
-void control_flow([[maybe_unused]] const Tensor& x) {
+[[maybe_unused]] void control_flow([[maybe_unused]] const Tensor& x) {
 #ifndef MISTAKE
   {
     const auto [last, ys] =
@@ -237,7 +236,7 @@ void control_flow([[maybe_unused]] const Tensor& x) {
 #endif
 }
 
-void custom_rules([[maybe_unused]] const Tensor& x) {
+[[maybe_unused]] void custom_rules([[maybe_unused]] const Tensor& x) {
 #ifndef MISTAKE
   (void)custom_vjp(total, product)(x).sum();
 #elif defined(CUSTOM_VJP_LACKS_ARGUMENT)  // backward(grad, args...)
@@ -261,4 +260,5 @@ void custom_rules([[maybe_unused]] const Tensor& x) {
 #endif
 }
 
-}  // namespace mistakes
+}  // namespace
+}  // namespace strata

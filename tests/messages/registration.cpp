@@ -2,16 +2,15 @@
 // twins, and cmake/CheckMessages.cmake each mistake alone. A comment gives words of the error.
 #include <strata/strata.h>
 
-namespace mistakes {
+namespace strata {
+namespace {
 
-using namespace strata;
-
-Tensor overloaded(const Tensor& x);
-Tensor overloaded(const Tensor& x, int64_t dim);
+[[maybe_unused]] Tensor overloaded(const Tensor& x) { return x.sum(); }
+[[maybe_unused]] Tensor overloaded(const Tensor& x, int64_t dim) { return x.sum(dim); }
 
 struct Counter : Mode {};
 
-void kernel_forms([[maybe_unused]] const OpBuilder<Op>& op) {
+[[maybe_unused]] void kernel_forms([[maybe_unused]] const OpBuilder<Op>& op) {
 #ifndef MISTAKE
   op.kernel(Key::cpu, [](const Tensor& x) { return std::tuple(x, x); });
 #elif defined(KERNEL_RETURNS_PAIR)  // write std::tuple
@@ -59,7 +58,7 @@ void kernel_forms([[maybe_unused]] const OpBuilder<Op>& op) {
 #endif
 }
 
-void kernel_types([[maybe_unused]] const OpBuilder<Op>& op) {
+[[maybe_unused]] void kernel_types([[maybe_unused]] const OpBuilder<Op>& op) {
 #ifndef MISTAKE
   op.kernel(Key::cpu, [](const Tensor& x, int64_t) { return x; });
 #elif defined(KERNEL_TAKES_INT)  // write int64_t
@@ -108,7 +107,7 @@ void kernel_types([[maybe_unused]] const OpBuilder<Op>& op) {
 #endif
 }
 
-void handles([[maybe_unused]] Library& lib, [[maybe_unused]] const Tensor& x) {
+[[maybe_unused]] void handles([[maybe_unused]] Library& lib, [[maybe_unused]] const Tensor& x) {
 #ifndef MISTAKE
   {
     const auto f = lib.define<Tensor(const Tensor&, int64_t)>("f(Tensor x, int n) -> Tensor")
@@ -162,7 +161,7 @@ void handles([[maybe_unused]] Library& lib, [[maybe_unused]] const Tensor& x) {
 #endif
 }
 
-void shape_rules([[maybe_unused]] const OpBuilder<Op>& op) {
+[[maybe_unused]] void shape_rules([[maybe_unused]] const OpBuilder<Op>& op) {
 #ifndef MISTAKE
   op.shape([](const TensorSpec& x) { return std::tuple(x, x); });
 #elif defined(SHAPE_RETURNS_PAIR)  // write std::tuple
@@ -190,7 +189,7 @@ void shape_rules([[maybe_unused]] const OpBuilder<Op>& op) {
 #endif
 }
 
-void derivatives([[maybe_unused]] const OpBuilder<Op>& op) {
+[[maybe_unused]] void derivatives([[maybe_unused]] const OpBuilder<Op>& op) {
 #ifndef MISTAKE
   op.vjp([](const Tensor&, Unused, const Tensor& w) { return w; });
 #elif defined(VJP_LACKS_GRADIENT)  // takes the gradient first
@@ -242,4 +241,5 @@ void derivatives([[maybe_unused]] const OpBuilder<Op>& op) {
 #endif
 }
 
-}  // namespace mistakes
+}  // namespace
+}  // namespace strata

@@ -41,7 +41,7 @@ struct InferredKernelForm {
   template <class F, class R, class... P>
   static consteval Mistake check(TypeList<P...> parameters) {
     return first_mistake(
-        {unless(!(is_any_of<Plain<P>, Op, Arguments> || ...), Mistake::not_inferable),
+        {mistake_unless(!(is_any_of<Plain<P>, Op, Arguments> || ...), Mistake::not_inferable),
          type_mistake<Plain<P>>()..., KernelForm::check<F, R>(parameters)});
   }
 };
@@ -84,8 +84,8 @@ auto define_op(Library& lib, const OpDeclaration& declaration, F kernel,
                SourceLocation where = {}) {
   if constexpr (constexpr auto mistake = detail::mistake_in<detail::InferredKernelForm, F>;
                 mistake != detail::Mistake::none) {
-    detail::refuse<mistake>();
-    return detail::refused<OpBuilder<detail::RefusedHandle<detail::LikelyResult<F>>>>();
+    detail::refuse_signature<mistake>();
+    return detail::refused_result<OpBuilder<detail::RefusedHandle<detail::LikelyResult<F>>>>();
   } else {
     using Traits = detail::Traits<F>;
     const auto signature = detail::call_signature<detail::Plain<typename Traits::Result>>(

@@ -85,7 +85,7 @@ class OpBuilder : public Handle {
   OpBuilder kernel(Key key, F function, SourceLocation where = {}) const {
     if constexpr (constexpr auto mistake = detail::mistake_in<detail::KernelForm, F>;
                   mistake != detail::Mistake::none) {
-      detail::refuse<mistake>();
+      detail::refuse_signature<mistake>();
     } else {
       registrar_.add_kernel(key, detail::make_kernel(this->schema(), std::move(function)), where);
     }
@@ -97,7 +97,7 @@ class OpBuilder : public Handle {
   OpBuilder default_kernel(F function, SourceLocation where = {}) const {
     if constexpr (constexpr auto mistake = detail::mistake_in<detail::KernelForm, F>;
                   mistake != detail::Mistake::none) {
-      detail::refuse<mistake>();
+      detail::refuse_signature<mistake>();
     } else {
       registrar_.add_kernel(std::nullopt, detail::make_kernel(this->schema(), std::move(function)),
                             where);
@@ -124,7 +124,7 @@ class OpBuilder : public Handle {
   OpBuilder shape(F rule, SourceLocation where = {}) const {
     if constexpr (constexpr auto mistake = detail::mistake_in<detail::ShapeForm, F>;
                   mistake != detail::Mistake::none) {
-      detail::refuse<mistake>();
+      detail::refuse_signature<mistake>();
     } else {
       registrar_.add_shape_rule(detail::make_shape_rule(this->schema(), std::move(rule)), where);
     }
@@ -137,7 +137,7 @@ class OpBuilder : public Handle {
   OpBuilder vjp(F rule, SourceLocation where = {}) const {
     if constexpr (constexpr auto mistake = detail::mistake_in<detail::VjpForm, F>;
                   mistake != detail::Mistake::none) {
-      detail::refuse<mistake>();
+      detail::refuse_signature<mistake>();
     } else {
       registrar_.add_vjp_rule(detail::make_vjp_rule(this->schema(), std::move(rule)), where);
     }
@@ -149,7 +149,7 @@ class OpBuilder : public Handle {
   OpBuilder jvp(F rule, SourceLocation where = {}) const {
     if constexpr (constexpr auto mistake = detail::mistake_in<detail::JvpForm, F>;
                   mistake != detail::Mistake::none) {
-      detail::refuse<mistake>();
+      detail::refuse_signature<mistake>();
     } else {
       registrar_.add_jvp_rule(detail::make_jvp_rule(this->schema(), std::move(rule)), where);
     }
@@ -174,8 +174,8 @@ class OpBuilder : public Handle {
   template <class F>
     requires(!std::is_convertible_v<F, BatchRule>)
   OpBuilder batch(F /*rule*/, SourceLocation /*where*/ = {}) const {
-    detail::refuse<detail::unless(std::is_convertible_v<F, BatchRule>,
-                                  detail::Mistake::batch_rule)>();
+    detail::refuse_signature<detail::mistake_unless(std::is_convertible_v<F, BatchRule>,
+                                                    detail::Mistake::batch_rule)>();
     return *this;
   }
 
@@ -184,7 +184,7 @@ class OpBuilder : public Handle {
   OpBuilder flops(F rule, SourceLocation where = {}) const {
     if constexpr (constexpr auto mistake = detail::mistake_in<detail::FlopForm, F>;
                   mistake != detail::Mistake::none) {
-      detail::refuse<mistake>();
+      detail::refuse_signature<mistake>();
     } else {
       const typename detail::Traits<F>::Parameters parameters;
       registrar_.add_flop_rule(detail::make_flop_rule(this->schema(), std::move(rule), parameters),

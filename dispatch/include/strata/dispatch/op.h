@@ -297,7 +297,7 @@ class TypedOp<R(P...)> : public detail::RefusedHandle<R> {
   explicit TypedOp(const Op& op) : detail::RefusedHandle<R>(op) { check(op.schema()); }
 
   static constexpr void check(const Schema& /*schema*/) {
-    detail::refuse<detail::handle_mistake<R, P...>()>();
+    detail::refuse_signature<detail::handle_mistake<R, P...>()>();
   }
 };
 

@@ -97,7 +97,7 @@ template <std::derived_from<nn::AnyModule> M, class... Args>
                    detail::has_value_leaves<std::decay_t<const Args>>()) &&
                   ...)) {
     detail::refuse_leaf<Args...>();
-    return detail::refused<ExportedProgram>();
+    return detail::refused_result<ExportedProgram>();
   } else {
     const auto forward = [&](const ValueTree& inputs) {
       if constexpr (detail::ForwardsTrees<M, Args...>) {

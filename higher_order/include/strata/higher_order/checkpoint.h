@@ -24,7 +24,7 @@ template <class F = detail::WrapOverloadedFunctionInALambda, class... Args>
 [[nodiscard]] auto checkpoint(F&& f, const Args&... args) {
   if constexpr (!detail::CallableWith<F, Args...>) {
     detail::refuse_arguments<F, Args...>();
-    return detail::refused<detail::LikelyResult<F>>();
+    return detail::refused_result<detail::LikelyResult<F>>();
   } else {
     detail::FlatCallOf<F, Args...> call(args...);
     return call.rebuild(detail::checkpoint_trees(call.over_tensors(f), call.flat_inputs()));

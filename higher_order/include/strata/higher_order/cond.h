@@ -49,15 +49,15 @@ template <class OnTrue, class OnFalse, class... Operands>
                         const Operands&... operands) {
   if constexpr (!detail::CallableWith<OnTrue, Operands...>) {
     detail::refuse_arguments<OnTrue, Operands...>();
-    return detail::refused<detail::LikelyResult<OnTrue>>();
+    return detail::refused_result<detail::LikelyResult<OnTrue>>();
   } else if constexpr (!detail::CallableWith<OnFalse, Operands...>) {
     detail::refuse_arguments<OnFalse, Operands...>();
-    return detail::refused<detail::LikelyResult<OnTrue>>();
+    return detail::refused_result<detail::LikelyResult<OnTrue>>();
   } else if constexpr (!std::is_convertible_v<detail::ResultOf<OnFalse, Operands...>,
                                               detail::ResultOf<OnTrue, Operands...>>) {
     detail::refuse_branches<detail::ResultOf<OnTrue, Operands...>,
                             detail::ResultOf<OnFalse, Operands...>>();
-    return detail::refused<
+    return detail::refused_result<
         std::conditional_t<detail::PlainNumber<detail::ResultOf<OnTrue, Operands...>>, Tensor,
                            detail::LikelyResult<OnTrue>>>();
   } else {

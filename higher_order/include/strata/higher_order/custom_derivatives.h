@@ -50,11 +50,11 @@ template <class F, class Backward>
   return [f = std::move(f), backward = std::move(backward)]<class... Args>(const Args&... args) {
     if constexpr (!detail::CallableWith<const F, Args...>) {
       detail::refuse_arguments<const F, Args...>();
-      return detail::refused<detail::LikelyResult<F>>();
+      return detail::refused_result<detail::LikelyResult<F>>();
     } else if constexpr (!detail::CustomVjpRule<Backward, detail::ResultOf<const F, Args...>,
                                                 std::decay_t<const Args>...>) {
       detail::refuse_custom_vjp_rule<Backward>();
-      return detail::refused<detail::LikelyResult<F>>();
+      return detail::refused_result<detail::LikelyResult<F>>();
     } else {
       const auto add_rule = [&](detail::CustomFunction& function, const auto& trees) {
         function.vjp = [backward, trees](std::span<const Tensor> leaves,
@@ -81,10 +81,10 @@ template <class F, class Forward>
   return [f = std::move(f), forward = std::move(forward)]<class... Args>(const Args&... args) {
     if constexpr (!detail::CallableWith<const F, Args...>) {
       detail::refuse_arguments<const F, Args...>();
-      return detail::refused<detail::LikelyResult<F>>();
+      return detail::refused_result<detail::LikelyResult<F>>();
     } else if constexpr (!detail::CustomJvpRule<Forward, std::decay_t<const Args>...>) {
       detail::refuse_custom_jvp_rule<Forward>();
-      return detail::refused<detail::LikelyResult<F>>();
+      return detail::refused_result<detail::LikelyResult<F>>();
     } else {
       const auto add_rule = [&](detail::CustomFunction& function, const auto& trees) {
         function.jvp = [forward, trees](std::span<const Tensor> leaves,

@@ -94,8 +94,11 @@ template <class T>
 concept ResultAndFlags = PairLike<T> || (!TupleLike<T> && std::is_aggregate_v<T>);
 
 template <class Rule, class Size, class... P>
-concept CustomVmapRule = ResultAndFlags<
+concept TakesAxisSize = ResultAndFlags<
     Plain<std::invoke_result_t<const Rule&, Size, const BatchFlags&, const Plain<P>&...>>>;
+
+template <class Rule, class... P>
+concept CustomVmapRule = TakesAxisSize<Rule, SymInt, P...> || TakesAxisSize<Rule, int64_t, P...>;
 
 template <class Rule>
 constexpr void refuse_custom_vmap_rule() {
@@ -131,10 +134,7 @@ class CustomVmap<F, detail::TypeList<P...>> {
   /// Derivatives under `vmap` are those of the rule, which may then be called with no flag set.
   template <class Function>
   CustomVmap& def_vmap(Function rule, std::string name = "<unnamed>") {
-    if constexpr (!requires {
-                    requires detail::CustomVmapRule<Function, SymInt, P...> ||
-                                 detail::CustomVmapRule<Function, int64_t, P...>;
-                  }) {
+    if constexpr (!detail::CustomVmapRule<Function, P...>) {
       detail::refuse_custom_vmap_rule<Function>();
     } else {
       *rule_ = [rule = std::move(rule), name = std::move(name)](Trees& trees, SymInt size,
@@ -194,11 +194,11 @@ class CustomVmap<F, detail::TypeList<P...>> {
 template <class F = detail::WrapOverloadedFunctionInALambda>
 [[nodiscard]] auto custom_vmap(F f) {
   if constexpr (constexpr auto mistake =
-                    detail::unless(detail::HasSignature<F>, detail::Mistake::no_signature);
+                    detail::mistake_unless(detail::HasSignature<F>, detail::Mistake::no_signature);
                 mistake == detail::Mistake::none) {
     return CustomVmap<F>(std::move(f));
   } else {
-    detail::refuse<mistake>();
+    detail::refuse_signature<mistake>();
     return detail::RefusedCustomVmap();
   }
 }
@@ -210,7 +210,7 @@ template <class F>
   return [f = std::move(f)]<class... Args>(const Args&... args) {
     if constexpr (!detail::CallableWith<const F, Args...>) {
       detail::refuse_arguments<const F, Args...>();
-      return detail::refused<detail::LikelyResult<F>>();
+      return detail::refused_result<detail::LikelyResult<F>>();
     } else {
       const auto add_rule = [](detail::CustomFunction& function, const auto& /*trees*/) {
         function.is_sequential = true;

@@ -36,7 +36,7 @@ template <class F, class Xs, class... Args>
 [[nodiscard]] auto map(const MapOptions& options, F&& f, const Xs& xs, const Args&... args) {
   if constexpr (!detail::CallableWith<F, Xs, Args...>) {
     detail::refuse_arguments<F, Xs, Args...>();
-    return detail::refused<detail::LikelyResult<F>>();
+    return detail::refused_result<detail::LikelyResult<F>>();
   } else {
     detail::FlatCallOf<F, Xs, Args...> call(xs, args...);
     return call.rebuild(detail::map_trees(call.over_tensors(f), call.flat_inputs(), options));

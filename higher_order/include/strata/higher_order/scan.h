@@ -24,6 +24,9 @@ namespace detail {
                                              const ScanOptions& options);
 
 template <class F, class Carry, class Xs>
+concept ScanBody = PairLike<ResultOf<F, Carry, Xs>>;
+
+template <class F, class Carry, class Xs>
 constexpr void refuse_scan_body() {
   constexpr bool is_callable = CallableWith<F, Carry, Xs>;
   static_assert(is_callable,
@@ -37,7 +40,8 @@ constexpr void refuse_scan_body() {
 /// Whoever forgot the pair may have forgotten it in the result too.
 template <class Carry>
 struct RefusedScan : std::pair<Carry, Tensor> {
-  operator Carry() const { return this->first; }  // NOLINT(google-explicit-constructor): see above.
+  // NOLINTNEXTLINE(google-explicit-constructor): it stands for either.
+  operator Carry() const { return this->first; }
 };
 
 }  // namespace detail
@@ -54,9 +58,9 @@ struct RefusedScan : std::pair<Carry, Tensor> {
 /// or a shape, dtype or device in it. Backward recomputes the carries, and keeps nothing else.
 template <class F, class Carry, class Xs>
 [[nodiscard]] auto scan(F&& f, const Carry& init, const Xs& xs, const ScanOptions& options = {}) {
-  if constexpr (!requires { requires detail::PairLike<detail::ResultOf<F, Carry, Xs>>; }) {
+  if constexpr (!detail::ScanBody<F, Carry, Xs>) {
     detail::refuse_scan_body<F, Carry, Xs>();
-    return detail::refused<detail::RefusedScan<Carry>>();
+    return detail::refused_result<detail::RefusedScan<Carry>>();
   } else {
     detail::FlatCallOf<F, Carry, Xs> call(init, xs);
     return call.rebuild(detail::scan_trees(call.over_tensors(f), call.flat_inputs(), options));

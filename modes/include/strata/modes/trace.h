@@ -33,7 +33,7 @@ class Decompositions {
   Decompositions& add(std::string_view op_name, F function) {
     if constexpr (constexpr auto mistake = detail::mistake_in<detail::KernelForm, F>;
                   mistake != detail::Mistake::none) {
-      detail::refuse<mistake>();
+      detail::refuse_signature<mistake>();
     } else {
       const Op op = get_op(op_name);
       insert(op, detail::make_kernel(op.schema(), std::move(function)));
@@ -119,10 +119,10 @@ template <class F, class... Args>
 [[nodiscard]] auto trace(const TraceOptions& options, F&& f, const Args&... examples) {
   if constexpr (!detail::CallableWith<F, Args...>) {
     detail::refuse_arguments<F, Args...>();
-    return detail::refused<detail::RefusedGraph<detail::LikelyResult<F>>>();
+    return detail::refused_result<detail::RefusedGraph<detail::LikelyResult<F>>>();
   } else if constexpr (!detail::CallableOverValues<F, Args...>) {
     detail::refuse_leaf<detail::ResultOf<F, Args...>, Args...>();
-    return detail::refused<detail::RefusedGraph<detail::LikelyResult<F>>>();
+    return detail::refused_result<detail::RefusedGraph<detail::LikelyResult<F>>>();
   } else {
     detail::FlatCallOf<F, Args...> call(examples...);
     std::vector<bool> is_size;

@@ -106,9 +106,9 @@ auto refuse_derivative() {
     refuse_chosen<Chosen, Args...>();
   }
   if constexpr (Chosen::template are_among<Args...>) {
-    return refused<ChosenOf<Chosen, Args...>>();
+    return refused_result<ChosenOf<Chosen, Args...>>();
   } else {
-    return refused<Tensor>();
+    return refused_result<Tensor>();
   }
 }
 
@@ -146,10 +146,11 @@ template <class F = detail::WrapOverloadedFunctionInALambda, class... Primals>
 [[nodiscard]] auto vjp(const F& f, const Primals&... primals) {
   if constexpr (!detail::CallableWith<const F, Primals...>) {
     detail::refuse_arguments<const F, Primals...>();
-    return detail::refused<detail::RefusedVjp<detail::LikelyResult<F>, Primals...>>();
+    return detail::refused_result<detail::RefusedVjp<detail::LikelyResult<F>, Primals...>>();
   } else if constexpr (detail::PlainNumber<detail::ResultOf<const F, Primals...>>) {
     detail::refuse_number_result<detail::ResultOf<const F, Primals...>>();
-    return detail::refused<detail::RefusedVjp<detail::ResultOf<const F, Primals...>, Primals...>>();
+    return detail::refused_result<
+        detail::RefusedVjp<detail::ResultOf<const F, Primals...>, Primals...>>();
   } else {
     detail::FlatCallOf<const F, Primals...> call(primals...);
     detail::FlatVjp flat = detail::vjp_flat(call.over_tensors(f).run, call.leaves());
@@ -171,11 +172,11 @@ template <class F = detail::WrapOverloadedFunctionInALambda, class Primal>
 [[nodiscard]] auto jvp(const F& f, const Primal& primal, const Primal& tangent) {
   if constexpr (!detail::can_call_or_apply<const F, const Primal>()) {
     detail::refuse_arguments<const F, Primal>();
-    return detail::refused<std::pair<detail::LikelyResult<F>, detail::LikelyResult<F>>>();
+    return detail::refused_result<std::pair<detail::LikelyResult<F>, detail::LikelyResult<F>>>();
   } else if constexpr (detail::PlainNumber<detail::AppliedResult<const F, const Primal>>) {
     detail::refuse_number_result<detail::AppliedResult<const F, const Primal>>();
-    return detail::refused<std::pair<detail::AppliedResult<const F, const Primal>,
-                                     detail::AppliedResult<const F, const Primal>>>();
+    return detail::refused_result<std::pair<detail::AppliedResult<const F, const Primal>,
+                                            detail::AppliedResult<const F, const Primal>>>();
   } else {
     const auto of_one = [&f](const Primal& argument) { return detail::call_or_apply(f, argument); };
     detail::check_same_structure(tree_structure(primal), tree_structure(tangent));
@@ -197,11 +198,11 @@ template <size_t... Positions, class F = detail::WrapOverloadedFunctionInALambda
   return [f = std::move(f)]<class... Args>(const Args&... args) {
     using Chosen = detail::Chosen<Positions...>;
     if constexpr (!detail::DifferentiableBy<Chosen, const F, Args...>) {
-      return std::pair(detail::refused<detail::LikelyResult<F>>(),
+      return std::pair(detail::refused_result<detail::LikelyResult<F>>(),
                        detail::refuse_derivative<Chosen, const F, Args...>());
     } else if constexpr (!detail::starts_with_tensor<detail::ResultOf<const F, Args...>>()) {
       detail::refuse_loss<detail::ResultOf<const F, Args...>>();
-      return detail::refused<
+      return detail::refused_result<
           std::pair<detail::LikelyResult<F>, detail::ChosenOf<Chosen, Args...>>>();
     } else {
       const std::tuple<Args...> all(args...);
@@ -230,7 +231,7 @@ template <size_t... Positions, class F = detail::WrapOverloadedFunctionInALambda
       return gradient;  // If there is no tensor, `both` has said so.
     } else {
       detail::refuse_loss<Output>();
-      return detail::refused<
+      return detail::refused_result<
           std::conditional_t<detail::TupleLike<Output>, Output, decltype(gradient)>>();
     }
   };

@@ -33,10 +33,10 @@ template <class F = detail::WrapOverloadedFunctionInALambda>
   return [f = std::move(f), options]<class... Args>(const Args&... args) {
     if constexpr (!detail::CallableWith<const F, Args...>) {
       detail::refuse_arguments<const F, Args...>();
-      return detail::refused<detail::LikelyResult<F>>();
+      return detail::refused_result<detail::LikelyResult<F>>();
     } else if constexpr (!detail::CallableOverValues<const F, Args...>) {
       detail::refuse_leaf<detail::ResultOf<const F, Args...>, Args...>();
-      return detail::refused<detail::LikelyResult<F>>();
+      return detail::refused_result<detail::LikelyResult<F>>();
     } else {
       detail::FlatCallOf<const F, Args...> call(args...);
       return call.rebuild(detail::call_functionalized(

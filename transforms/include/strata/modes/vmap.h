@@ -88,10 +88,10 @@ template <class F = detail::WrapOverloadedFunctionInALambda>
   return [f = std::move(f), options = std::move(options)]<class... Args>(const Args&... args) {
     if constexpr (!detail::CallableWith<const F, Args...>) {
       detail::refuse_arguments<const F, Args...>();
-      return detail::refused<detail::LikelyResult<F>>();
+      return detail::refused_result<detail::LikelyResult<F>>();
     } else if constexpr (std::is_floating_point_v<detail::ResultOf<const F, Args...>>) {
       detail::refuse_number_result<detail::ResultOf<const F, Args...>>();
-      return detail::refused<Tensor>();
+      return detail::refused_result<Tensor>();
     } else {
       detail::FlatCallOf<const F, Args...> call(args...);
       const detail::TreeFunction flat = call.over_tensors(f);

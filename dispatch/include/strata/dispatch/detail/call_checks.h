@@ -10,7 +10,7 @@
 #pragma GCC visibility push(default)
 
 // Mistakes in a function over trees. A transform tests for them with `if constexpr` before it does
-// anything else, and answers with a `refuse_...` function and a `refused` result. The assertion has
+// anything else, and answers with a `refuse_...` function and a `refused_result`. The assertion has
 // a function of its own since Clang would discard the transform, whose callers would then fail too.
 namespace strata::detail {
 

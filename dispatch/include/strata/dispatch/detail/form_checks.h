@@ -30,7 +30,7 @@ consteval Mistake form_mistake() {
 
 template <class F, class... P>
 consteval Mistake mutable_mistake() {
-  return unless(std::is_invocable_v<const F&, P...>, Mistake::is_mutable);
+  return mistake_unless(std::is_invocable_v<const F&, P...>, Mistake::is_mutable);
 }
 
 struct KernelForm {
@@ -38,9 +38,9 @@ struct KernelForm {
   static consteval Mistake check(TypeList<P...> /*parameters*/) {
     using enum Mistake;
     if constexpr ((is_any_of<Plain<P>, Op, Arguments> || ...)) {
-      return unless(std::is_same_v<TypeList<P...>, TypeList<const Op&, Arguments>> &&
-                        std::is_convertible_v<R, Values>,
-                    boxed_kernel);
+      return mistake_unless(std::is_same_v<TypeList<P...>, TypeList<const Op&, Arguments>> &&
+                                std::is_convertible_v<R, Values>,
+                            boxed_kernel);
     } else if constexpr ((std::is_same_v<P, Tensor&> || ...)) {
       bool has_filled = false;
       bool fills_last = true;
@@ -49,7 +49,8 @@ struct KernelForm {
         has_filled = has_filled || is_filled;
       }
       return first_mistake(
-          {unless(std::is_void_v<R>, fills_and_returns), unless(fills_last, filled_result_first),
+          {mistake_unless(std::is_void_v<R>, fills_and_returns),
+           mistake_unless(fills_last, filled_result_first),
            parameter_mistake<std::conditional_t<std::is_same_v<P, Tensor&>, Tensor, P>...>()});
     } else {
       return first_mistake(
@@ -78,8 +79,8 @@ struct ShapeForm {
   template <class F, class R, class... P>
   static consteval Mistake check(TypeList<ShapeContext&, P...> /*parameters*/) {
     if constexpr (std::is_same_v<TypeList<P...>, TypeList<Arguments>>) {
-      return unless(std::is_same_v<R, TensorSpec> || std::is_convertible_v<R, ResultSpecs>,
-                    Mistake::boxed_shape_rule);
+      return mistake_unless(std::is_same_v<R, TensorSpec> || std::is_convertible_v<R, ResultSpecs>,
+                            Mistake::boxed_shape_rule);
     } else {
       return first_mistake({check_typed<R, P...>(), mutable_mistake<F, ShapeContext&, P...>()});
     }
@@ -89,9 +90,10 @@ struct ShapeForm {
   static consteval Mistake check_typed() {
     using enum Mistake;
     const Mistake result = result_mistake<ResultSpec>(each_result<R>, shape_result);
-    return first_mistake({unless(!(std::is_same_v<Plain<P>, Arguments> || ...), boxed_shape_rule),
-                          parameter_mistake<P...>(),
-                          result == other_type || result == list_type ? shape_result : result});
+    return first_mistake(
+        {mistake_unless(!(std::is_same_v<Plain<P>, Arguments> || ...), boxed_shape_rule),
+         parameter_mistake<P...>(),
+         result == other_type || result == list_type ? shape_result : result});
   }
 };
 
@@ -99,7 +101,7 @@ struct FlopForm {
   template <class F, class R, class... P>
   static consteval Mistake check(TypeList<P...> /*parameters*/) {
     return first_mistake({parameter_mistake<P...>(),
-                          unless(std::is_convertible_v<R, SymInt>, Mistake::flop_result),
+                          mistake_unless(std::is_convertible_v<R, SymInt>, Mistake::flop_result),
                           mutable_mistake<F, P...>()});
   }
 };
@@ -136,9 +138,10 @@ struct ShortVjpForm {
   template <class F, class R, class Grad, class... P>
   static consteval Mistake check(TypeList<Grad, P...> /*parameters*/) {
     return first_mistake(
-        {unless(takes_gradients<Grad>, Mistake::gradient_parameter),
+        {mistake_unless(takes_gradients<Grad>, Mistake::gradient_parameter),
          parameter_mistake<std::conditional_t<is_result<Plain<P>>, Tensor, P>...>(),
-         unless(holds_gradients<R>(), Mistake::gradient_result), mutable_mistake<F, Grad, P...>()});
+         mistake_unless(holds_gradients<R>(), Mistake::gradient_result),
+         mutable_mistake<F, Grad, P...>()});
   }
 };
 
@@ -152,7 +155,7 @@ struct PullbackForm {
   template <class F, class R, class Grad, class... MaybeNeeds>
     requires((std::is_convertible_v<const Needs&, MaybeNeeds> && ...) && takes_gradients<Grad>)
   static consteval Mistake check(TypeList<Grad, MaybeNeeds...> /*parameters*/) {
-    return first_mistake({unless(holds_gradients<R>(), Mistake::gradient_result),
+    return first_mistake({mistake_unless(holds_gradients<R>(), Mistake::gradient_result),
                           mutable_mistake<F, Grad, MaybeNeeds...>()});
   }
 };
@@ -180,9 +183,9 @@ struct JvpForm {
 
   template <class F, class R, class Tangent, class... P>
   static consteval Mistake check(TypeList<Tangent, P...> /*parameters*/) {
-    return first_mistake({unless(takes_gradients<Tangent>, Mistake::tangent_parameter),
+    return first_mistake({mistake_unless(takes_gradients<Tangent>, Mistake::tangent_parameter),
                           parameter_mistake<P...>(),
-                          unless(holds_gradients<R>(), Mistake::tangent_result),
+                          mistake_unless(holds_gradients<R>(), Mistake::tangent_result),
                           mutable_mistake<F, Tangent, P...>()});
   }
 };

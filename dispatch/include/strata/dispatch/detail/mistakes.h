@@ -11,8 +11,8 @@
 #pragma GCC visibility push(default)
 
 // Mistakes in the C++ signature of a kernel, a rule or a handle. Finding one never fails to
-// compile. The public template then calls `refuse` in the place of the code that would trip over
-// it, so that the compiler prints one error.
+// compile. The public template then calls `refuse_signature` in the place of the code that would
+// trip over it, so that the compiler prints one error.
 namespace strata::detail {
 
 enum class Mistake : uint8_t {
@@ -45,7 +45,7 @@ enum class Mistake : uint8_t {
 
 /// It is constexpr so that Clang asserts at once, while it still knows the line of the caller.
 template <Mistake M>
-constexpr void refuse() {
+constexpr void refuse_signature() {
   using enum Mistake;
 
   static_assert(M != no_signature,
@@ -126,7 +126,7 @@ constexpr Mistake first_mistake(std::initializer_list<Mistake> mistakes) {
   return Mistake::none;
 }
 
-constexpr Mistake unless(bool is_right, Mistake mistake) {
+constexpr Mistake mistake_unless(bool is_right, Mistake mistake) {
   return is_right ? Mistake::none : mistake;
 }
 
@@ -143,7 +143,7 @@ consteval Mistake type_mistake() {
     using Item = typename T::value_type;
     constexpr bool is_held = is_any_of<Item, TensorSpec, std::optional<TensorSpec>> ||
                              std::is_constructible_v<Value, const T&>;
-    return first_mistake({type_mistake<Item>(), unless(is_held, list_type)});
+    return first_mistake({type_mistake<Item>(), mistake_unless(is_held, list_type)});
   } else if constexpr (std::is_same_v<T, Unused> || cpp_type<T>().has_value()) {
     return none;
   } else if constexpr (std::is_arithmetic_v<T>) {
@@ -160,9 +160,9 @@ consteval Mistake type_mistake() {
 /// For parameters that are handed the arguments of a call.
 template <class... P>
 consteval Mistake parameter_mistake() {
-  return first_mistake(
-      {type_mistake<Plain<P>>()...,
-       unless((std::is_convertible_v<const Plain<P>&, P> && ...), Mistake::writable_parameter)});
+  return first_mistake({type_mistake<Plain<P>>()...,
+                        mistake_unless((std::is_convertible_v<const Plain<P>&, P> && ...),
+                                       Mistake::writable_parameter)});
 }
 
 /// The results among `R`, which is as `result_types` takes it.
@@ -176,26 +176,26 @@ inline constexpr auto each_result<std::tuple<T...>> = TypeList<Plain<T>...>();
 template <class Holder, class... T>
 consteval Mistake result_mistake(TypeList<T...> /*results*/, Mistake unfit) {
   return first_mistake({(TupleLike<T> ? Mistake::pair_result : type_mistake<T>())...,
-                        unless((std::is_constructible_v<Holder, T> && ...), unfit)});
+                        mistake_unless((std::is_constructible_v<Holder, T> && ...), unfit)});
 }
 
 template <class R, class... P>
 consteval Mistake handle_mistake() {
   return first_mistake({type_mistake<Plain<P>>()...,
                         result_mistake<Value>(each_result<Plain<R>>, Mistake::spec_result),
-                        unless(!std::is_reference_v<R>, Mistake::reference_result)});
+                        mistake_unless(!std::is_reference_v<R>, Mistake::reference_result)});
 }
 
 /// Stands for the result of a call that has been refused, so that its uses add no further errors.
 template <class T>
-T refused() {
+T refused_result() {
   __builtin_unreachable();
 }
 
 /// The same for a function, which takes any call.
 template <class R>
 struct RefusedFunction {
-  R operator()(const auto&... /*args*/) const { return refused<R>(); }
+  R operator()(const auto&... /*args*/) const { return refused_result<R>(); }
 };
 
 template <class F>
