@@ -6,9 +6,13 @@ target_link_libraries(corrected_mistakes PRIVATE strata::strata)
 target_compile_options(corrected_mistakes PRIVATE -O0)
 
 # Clang quotes the source at each step of an instantiation, which takes three lines for GCC's one.
+set(most_lines 45)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set(most_lines 20)
+endif()
 add_test(NAME messages
          COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER} "-DSOURCES=${sources}"
                  "-DINCLUDES=$<TARGET_PROPERTY:corrected_mistakes,INCLUDE_DIRECTORIES>"
-                 -DMOST_LINES=$<IF:$<CXX_COMPILER_ID:GNU>,20,45>
+                 -DMOST_LINES=${most_lines}
                  -DWORK=${CMAKE_CURRENT_BINARY_DIR}/precompiled
                  -P ${PROJECT_SOURCE_DIR}/cmake/CheckMessages.cmake)
