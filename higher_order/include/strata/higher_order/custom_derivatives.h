@@ -24,16 +24,16 @@ concept CustomVjpRule =
 template <class Forward, class... Args>
 concept CustomJvpRule = !std::is_void_v<std::invoke_result_t<const Forward&, Args..., Args...>>;
 
-template <class Backward>
+template <class Backward, class... Args>
 constexpr void refuse_custom_vjp_rule() {
-  static_assert(always_false<Backward>,
+  static_assert(always_false<Backward, Args...>,
                 "the rule of custom_vjp is called as backward(grad, args...), and returns the "
                 "gradient of the only argument, or a std::tuple with that of each");
 }
 
-template <class Forward>
+template <class Forward, class... Args>
 constexpr void refuse_custom_jvp_rule() {
-  static_assert(always_false<Forward>,
+  static_assert(always_false<Forward, Args...>,
                 "the rule of custom_jvp is called as forward(tangents..., args...), with a tangent "
                 "for each argument, and returns the tangent of the result");
 }
@@ -53,7 +53,7 @@ template <class F, class Backward>
       return detail::refused_result<detail::LikelyResult<F>>();
     } else if constexpr (!detail::CustomVjpRule<Backward, detail::ResultOf<const F, Args...>,
                                                 std::decay_t<const Args>...>) {
-      detail::refuse_custom_vjp_rule<Backward>();
+      detail::refuse_custom_vjp_rule<Backward, Args...>();
       return detail::refused_result<detail::LikelyResult<F>>();
     } else {
       const auto add_rule = [&](detail::CustomFunction& function, const auto& trees) {
@@ -83,7 +83,7 @@ template <class F, class Forward>
       detail::refuse_arguments<const F, Args...>();
       return detail::refused_result<detail::LikelyResult<F>>();
     } else if constexpr (!detail::CustomJvpRule<Forward, std::decay_t<const Args>...>) {
-      detail::refuse_custom_jvp_rule<Forward>();
+      detail::refuse_custom_jvp_rule<Forward, Args...>();
       return detail::refused_result<detail::LikelyResult<F>>();
     } else {
       const auto add_rule = [&](detail::CustomFunction& function, const auto& trees) {

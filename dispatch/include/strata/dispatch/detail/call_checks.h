@@ -12,6 +12,7 @@
 // Mistakes in a function over trees. A transform tests for them with `if constexpr` before it does
 // anything else, and answers with a `refuse_...` function and a `refused_result`. The assertion has
 // a function of its own since Clang would discard the transform, whose callers would then fail too.
+// In a generic lambda, name the lambda's own types in that call, or Clang makes it in any case.
 namespace strata::detail {
 
 template <class F, class... Args>
