@@ -64,6 +64,8 @@ std::string code_of(const std::string& text) {
   return code + '"';
 }
 
+std::string code_of(const Dims& list) { return fmt::format("Dims{{{}}}", fmt::join(list, ", ")); }
+
 template <class List>
 std::string code_of_list(std::string_view type, const List& list) {
   std::vector<std::string> items;
@@ -177,11 +179,18 @@ class TestWriter {
       case Value::Kind::string: return code_of(value.as<std::string>());
       case Value::Kind::generator: return "Generator(1)";
       case Value::Kind::int_list:
-      case Value::Kind::sym_int_list: return code_of_list("Dims", value.as<Dims>());
+      case Value::Kind::sym_int_list: return code_of(value.as<Dims>());
       case Value::Kind::float_list:
         return code_of_list("std::vector<double>", value.as<std::vector<double>>());
       case Value::Kind::bool_list:
         return code_of_list("std::vector<bool>", value.as<std::vector<bool>>());
+      case Value::Kind::string_list:
+        return code_of_list("std::vector<std::string>", value.as<std::vector<std::string>>());
+      case Value::Kind::scalar_list:
+        return code_of_list("std::vector<Scalar>", value.as<std::vector<Scalar>>());
+      case Value::Kind::int_lists:
+      case Value::Kind::sym_int_lists:
+        return code_of_list("std::vector<Dims>", value.as<std::vector<Dims>>());
       case Value::Kind::tensor_list: {
         std::vector<std::string> items;
         for (const Tensor& tensor : value.tensors()) {

@@ -23,9 +23,10 @@ Values all_arguments(const std::vector<Assignment>& assignments) {
   return all;
 }
 
-bool is_of_derivatives(Check check) {
-  return check == Check::gradient || check == Check::second_gradient ||
-         check == Check::forward_mode;
+/// A backward kernel may be wrong in one dtype, but what is derived from it is the same in all.
+bool is_worth_another_dtype(Check check, Origin origin) {
+  return check == Check::gradient ? origin == Origin::sample
+                                  : check != Check::second_gradient && check != Check::forward_mode;
 }
 
 class Runner {
@@ -83,7 +84,7 @@ class Runner {
 
   [[nodiscard]] bool wants(const Assignment& assignment, Check check, Origin origin) const {
     return !is_settled(check) && std::ranges::count(info_of(check).origins, origin) > 0 &&
-           (assignment.sample.is_exhaustive || !is_of_derivatives(check)) &&
+           (assignment.sample.is_exhaustive || is_worth_another_dtype(check, origin)) &&
            (assignment.varies_modes || origin == Origin::sample || check <= Check::values);
   }
 
