@@ -36,10 +36,8 @@ class Runner {
         op_(assignments[0].sample.op),
         options_(assignments[0].sample.options),
         // What talks to the world outside may be tied to its thread, as MPI can be.
-        sandbox_(devices_of(all_arguments(assignments)), op_.has_tag(Tag::effectful), [this] {
-          return fmt::format("opcheck: the check '{}' crashed on {}", current_,
-                             to_string(Attempt::latest->trial));
-        }) {
+        sandbox_(devices_of(all_arguments(assignments)), op_.has_tag(Tag::effectful),
+                 [this] { return describe_crash(); }) {
     report_.op = op_.full_name();
     for (const Check check : all_checks) {
       if (std::ranges::count(options_.checks, check) > 0) {
@@ -113,6 +111,7 @@ class Runner {
       return;
     }
     is_deriving_ = true;
+    current_ = report_.results[0].check;
     const bool is_taken = try_kernel(assignment.sample).has_value();
     const std::vector<Trial> trials =
         is_taken && options_.variants ? trials_for(assignment) : std::vector{assignment.sample};
@@ -168,10 +167,19 @@ class Runner {
     }
   }
 
+  /// For a crash after which the process cannot go on.
+  [[nodiscard]] std::string describe_crash() const {
+    // Without the elements, since reading them allocates tensors.
+    const Attempt::Record* const attempt = Attempt::last();
+    return fmt::format("opcheck: the check '{}' crashed on {}", current_,
+                       describe_call(attempt != nullptr ? attempt->trial : assignments_[0].sample));
+  }
+
   void note_crash(const Trial& sample, const Crash& crash) {
-    const Attempt* const attempt = std::exchange(Attempt::latest, nullptr);
-    const Trial& trial = attempt != nullptr ? attempt->trial : sample;
-    const std::string_view manner = attempt != nullptr ? attempt->manner : "";
+    const Attempt::Record attempt =
+        Attempt::last() != nullptr ? *Attempt::last() : Attempt::Record{sample, ""};
+    const auto& [trial, manner] = attempt;
+    Attempt::forget_all();
     Check blamed = current_;
     if (is_deriving_) {
       blamed = trial.origin == Origin::layout ? Check::layout : Check::memory;

@@ -13,6 +13,7 @@
 #include <charconv>
 #include <csignal>
 #include <cstring>
+#include <future>
 #include <list>
 #include <thread>
 #include <utility>
@@ -72,6 +73,7 @@ class JobScope {
 
 struct Sandbox::Worker {
   void serve(const std::vector<Stream>& streams);
+  [[gnu::noinline]] void run_jobs(const std::vector<Stream>& streams);
 
   std::thread thread;
   Semaphore has_job;
@@ -80,7 +82,10 @@ struct Sandbox::Worker {
   const std::function<void()>* job = nullptr;
   std::exception_ptr failure;
   std::atomic<int> signal = 0;
-  const void* address = nullptr;
+  /// Of a fault on a page. The processor gives none for other faults.
+  std::optional<const void*> address;
+  /// From the thread's own heap, and too large to be freed without taking its lock.
+  std::vector<char> heap_probe;
   std::atomic<bool> is_asleep = false;
 };
 
@@ -137,7 +142,8 @@ void on_fatal_signal(int signal, siginfo_t* info, void* context) {
   }
   if (Sandbox::Worker* const worker = busy_worker; worker != nullptr && info->si_code != SI_USER) {
     if (int none = 0; worker->signal.compare_exchange_strong(none, signal)) {
-      worker->address = is_fault ? info->si_addr : nullptr;
+      worker->address =
+          is_fault && info->si_code != SI_KERNEL ? std::optional(info->si_addr) : std::nullopt;
     }
     worker->is_asleep = worker->is_asleep || worker == this_worker;
     worker->has_ended.post();
@@ -174,12 +180,17 @@ void remove_handler_user() {
   }
 }
 
-std::string describe_crash(int signal, const void* address) {
+std::string describe_crash(int signal, std::optional<const void*> address) {
   switch (signal) {
     case SIGSEGV:
     case SIGBUS:
-      return address == nullptr ? "it crashed on a null or misaligned pointer"
-                                : fmt::format("it crashed on an invalid address, {}", address);
+      if (!address) {
+        return "it crashed on a misaligned vector access, or on a wild pointer such as an overrun "
+               "of a buffer on the stack leaves";
+      }
+      return reinterpret_cast<uintptr_t>(*address) < 65536
+                 ? "it crashed on a null pointer, which is what a tensor without elements has"
+                 : fmt::format("it crashed on an invalid address, {}", *address);
     case SIGFPE: return "it crashed on an integer division by zero, or one that overflows";
     case SIGABRT:
       return "it crashed by calling abort, as a failed assertion does, or an exception that leaves "
@@ -203,6 +214,15 @@ void Sandbox::Worker::serve(const std::vector<Stream>& streams) {
   const stack_t spare{.ss_sp = spare_stack.data(), .ss_flags = 0, .ss_size = spare_stack.size()};
   stack_t earlier{};
   sigaltstack(&spare, &earlier);
+  heap_probe.resize(4096);
+  // Thread-local variables lie above the stack, out of reach of a buffer that overruns into this.
+  std::array<char, size_t{2} << 20> buffer_zone;
+  static_cast<volatile char&>(buffer_zone[0]) = 0;
+  run_jobs(streams);
+  sigaltstack(&earlier, nullptr);
+}
+
+void Sandbox::Worker::run_jobs(const std::vector<Stream>& streams) {
   while (has_job.wait() && job != nullptr) {
     try {
       const JobScope scope(streams);
@@ -212,7 +232,6 @@ void Sandbox::Worker::serve(const std::vector<Stream>& streams) {
     }
     has_ended.post();
   }
-  sigaltstack(&earlier, nullptr);
 }
 
 Sandbox::Sandbox(const std::vector<Device>& devices, bool stays_on_thread,
@@ -279,6 +298,20 @@ void Sandbox::abandon_worker() {
   ++generation;
   Interruptions::stop();
   busy_worker = nullptr;
+  // malloc aborts with its lock held when it finds the heap overrun. Whoever next freed a block of
+  // that heap would wait for ever.
+  std::promise<void> probed;
+  const std::future<void> is_sound = probed.get_future();
+  std::thread([&worker, probed = std::move(probed)]() mutable {
+    std::vector<char>().swap(worker.heap_probe);
+    probed.set_value();
+  }).detach();
+  if (is_sound.wait_for(std::chrono::seconds(5)) != std::future_status::ready) {
+    fmt::print(stderr,
+               "{}\nIt has overrun memory from malloc or new, so the program cannot go on\n",
+               last_words_());
+    std::abort();
+  }
   set_memory_settings({});
 }
 

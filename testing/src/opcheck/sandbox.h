@@ -28,7 +28,8 @@ class Crash : public Error {
 class Sandbox {
  public:
   /// Jobs see the caller's current streams on `devices`. With `stays_on_thread` they run on the
-  /// caller's thread, and a crash ends the process once `last_words` has been printed.
+  /// caller's thread. A crash there ends the process, as does one that leaves the heap locked, once
+  /// `last_words` has been printed.
   Sandbox(const std::vector<Device>& devices, bool stays_on_thread,
           std::function<std::string()> last_words);
   Sandbox(const Sandbox&) = delete;

@@ -126,7 +126,7 @@ class Shrinker {
     try {
       sandbox_.run([&] { fault = fault_of(candidate); }, std::chrono::seconds(10));
     } catch (const Crash& crash) {
-      Attempt::latest = nullptr;
+      Attempt::forget_all();
       ++crashes_;
       fault = failure_.is_crash && failure_.fault.find(kind_of(crash.what())) != std::string::npos
                   ? failure_.fault

@@ -126,6 +126,28 @@ std::vector<Device> devices_of(Arguments args) {
   return devices;
 }
 
+namespace {
+
+/// Copies on the heap, as a kernel that crashes may have overrun the stack. Only the one sandbox
+/// makes attempts.
+std::vector<Attempt::Record>& attempts() {
+  static std::vector<Attempt::Record> records;
+  return records;
+}
+
+}  // namespace
+
+Attempt::Attempt(const Trial& trial, std::string_view manner) {
+  attempts().push_back(
+      {trial.derive(trial.origin, trial.variant, trial.args), std::string(manner)});
+}
+
+Attempt::~Attempt() { attempts().pop_back(); }
+
+const Attempt::Record* Attempt::last() { return attempts().empty() ? nullptr : &attempts().back(); }
+
+void Attempt::forget_all() { attempts().clear(); }
+
 Trial Trial::derive(Origin how, std::string name, Values other) const {
   return {.op = op,
           .args = std::move(other),
@@ -260,7 +282,7 @@ std::vector<bool> WriteLog::written() const {
   return flags;
 }
 
-std::string to_string(const Trial& trial) {
+std::string describe_call(const Trial& trial) {
   std::vector<std::string> shown;
   for (size_t i = 0; i < trial.args.size(); ++i) {
     const Value& argument = trial.args[i];
@@ -273,6 +295,11 @@ std::string to_string(const Trial& trial) {
   if (!trial.variant.empty()) {
     text += fmt::format(", the sample {}", trial.variant);
   }
+  return text;
+}
+
+std::string to_string(const Trial& trial) {
+  std::string text = describe_call(trial);
   constexpr int64_t few = 12;
   const Tensors tensors = tensors_of(trial.args);
   const std::vector<std::string> names = trial.tensor_names();

@@ -10,7 +10,6 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 // One call that the checks are run on, and what they share.
@@ -141,23 +140,26 @@ struct Trial {
 /// While it lives, a crash is reported as one of `trial`, called in that `manner`.
 class [[nodiscard]] Attempt {
  public:
-  explicit Attempt(const Trial& tried, std::string_view how = {})
-      : trial(tried), manner(how), outer_(std::exchange(latest, this)) {}
+  struct Record {
+    Trial trial;
+    std::string manner;
+  };
+
+  explicit Attempt(const Trial& trial, std::string_view manner = {});
   Attempt(const Attempt&) = delete;
   Attempt& operator=(const Attempt&) = delete;
-  ~Attempt() { latest = outer_; }
+  ~Attempt();
 
-  /// Only the one sandbox makes attempts. After a crash it is on the stack that was left behind.
-  static inline const Attempt* latest = nullptr;
-
-  const Trial& trial;
-  std::string_view manner;
-
- private:
-  const Attempt* outer_;
+  /// The innermost, or null.
+  [[nodiscard]] static const Record* last();
+  /// For after a crash, which runs no destructors.
+  static void forget_all();
 };
 
-/// "demo::cube(x=float32[4, 3]), transposed", and the elements of small tensors.
+/// "demo::cube(x=float32[4, 3]), the sample transposed".
+[[nodiscard]] std::string describe_call(const Trial& trial);
+
+/// That, and the elements of small tensors.
 [[nodiscard]] std::string to_string(const Trial& trial);
 
 [[nodiscard]] inline bool is_differentiable(const Tensor& tensor) {
