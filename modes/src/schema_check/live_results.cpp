@@ -68,11 +68,10 @@ std::optional<LiveResults::Source> LiveResults::find_overlap(const Tensor& resul
     next = records_.lower_bound({width, footprint.begin - reach});
     while (next != records_.end() && next->first < Position(width, footprint.end)) {
       const Record& record = next->second;
-      if (record.has_expired()) {
-        next = records_.erase(next);
-      } else if (!record.footprint.overlaps(footprint)) {
+      const bool has_expired = record.has_expired();
+      if (!has_expired && !record.footprint.overlaps(footprint)) {
         ++next;
-      } else if (record.is_held_beside(result)) {
+      } else if (!has_expired && record.is_held_beside(result)) {
         return record.source;
       } else {
         next = records_.erase(next);
