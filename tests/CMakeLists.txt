@@ -19,9 +19,10 @@ function(strata_add_limited_tests name)
   endforeach()
 endfunction()
 
-set(folders ${STRATA_LAYERS} devices testing tools faults threads compatibility)
+set(folders ${STRATA_LAYERS} devices testing tools faults threads compatibility gallery)
 if(STRATA_SANITIZE STREQUAL "thread")
   list(REMOVE_ITEM folders faults) # They replace operator new, as that sanitizer does.
+  list(REMOVE_ITEM folders gallery) # Its kernels race on purpose.
 endif()
 
 # One program for each folder, built from every source in it.
@@ -38,10 +39,20 @@ foreach(folder IN LISTS folders)
   target_link_libraries(${target} PRIVATE test_main)
   strata_batch_sources(${target})
   add_test(NAME ${folder} COMMAND ${target} --gtest_brief=1)
-  # opcheck starts from a clean state, so the database would only be checked twice in the same way.
+  # opcheck starts from a clean state, so these would only be checked twice in the same way.
+  if(folder STREQUAL "gallery")
+    continue()
+  endif()
   add_test(NAME ${folder}.schema_check COMMAND ${target} --gtest_brief=1 --gtest_filter=-Database/*)
   set_tests_properties(${folder}.schema_check PROPERTIES ENVIRONMENT STRATA_SCHEMA_CHECK=1)
 endforeach()
+
+if(TARGET gallery_test)
+  target_include_directories(gallery_test PRIVATE gallery)
+  if(STRATA_SANITIZE) # It would end the process at the bugs that opcheck is to report.
+    target_compile_options(gallery_test PRIVATE -fno-sanitize=all)
+  endif()
+endif()
 
 strata_add_limited_tests(kernels kernels_test --gtest_brief=1)
 strata_add_limited_tests(plan plan_test --gtest_brief=1)

@@ -108,6 +108,14 @@ TEST_F(RmsNorm, IgnoresStrides) {
                 "against separate contiguous arguments");
 }
 
+TEST_F(RmsNorm, IgnoresStridesWhileRefusingThoseOfOut) {
+  expect_caught(Bug::ignores_strides, into_out(), Check::layout, "argument 'out' is wrong");
+}
+
+TEST_F(RmsNorm, KeepsARowOffsetInAnIntWhileRefusingStridesOfOut) {
+  expect_caught(Bug::row_offset_in_int, into_out(), Check::index_width, "int64_t");
+}
+
 TEST_F(RmsNorm, KeepsARowOffsetInAnInt) {
   expect_caught(Bug::row_offset_in_int, forward(), Check::index_width, "int64_t");
 }

@@ -28,26 +28,14 @@ Tensor far_apart(const Tensor& tensor) {
   return Tensor::allocate(spec).copy_(tensor.detach());
 }
 
-/// Gives whether the operator takes such tensors.
-bool check_far_apart(const Trial& trial) {
+/// Gives whether the operator takes such copies of the tensors at these positions.
+bool check_far_apart(const Trial& trial, const std::vector<size_t>& chosen) {
   const Tensors tensors = tensors_of(trial.args);
-  // Many kernels take any stride between rows, but none within one.
-  const auto has_rows = [](const Tensor& x) {
-    return std::ranges::count_if(x.sizes(), [](int64_t size) { return size > 1; }) > 1;
-  };
-  const bool are_vectors = std::ranges::none_of(tensors, has_rows);
-  const auto is_spread = [&](const Tensor& x) {
-    return x.device().is_cpu() && x.numel() > 1 && (are_vectors || has_rows(x)) &&
-           std::ranges::count_if(tensors, [&](auto& y) { return y.shares_storage(x); }) == 1;
-  };
-  if (trial.op.has_tag(Tag::addresses_storage) || std::ranges::none_of(tensors, is_spread)) {
-    return false;
-  }
   const Attempt attempt(trial, "with its first and last rows 2^32 elements apart");
   const auto spread = [&] {
     Tensors copies = tensors_of(trimmed_copies(trial));
-    for (size_t i = 0; i < copies.size(); ++i) {
-      copies[i] = is_spread(tensors[i]) ? far_apart(tensors[i]) : copies[i];
+    for (const size_t i : chosen) {
+      copies[i] = far_apart(tensors[i]);
     }
     return with_tensors(trial.args, copies);
   };
@@ -65,6 +53,30 @@ bool check_far_apart(const Trial& trial) {
     throw Mismatch("{}\nKeep offsets and strides in int64_t", *found);
   }
   return true;
+}
+
+/// Tries all tensors at once, and if the operator refuses that, each alone.
+bool check_far_apart(const Trial& trial) {
+  const Tensors tensors = tensors_of(trial.args);
+  // Many kernels take any stride between rows, but none within one.
+  const auto has_rows = [](const Tensor& x) {
+    return std::ranges::count_if(x.sizes(), [](int64_t size) { return size > 1; }) > 1;
+  };
+  const bool are_vectors = std::ranges::none_of(tensors, has_rows);
+  std::vector<size_t> chosen;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Tensor& x = tensors[i];
+    if (x.device().is_cpu() && x.numel() > 1 && (are_vectors || has_rows(x)) &&
+        std::ranges::count_if(tensors, [&](auto& y) { return y.shares_storage(x); }) == 1) {
+      chosen.push_back(i);
+    }
+  }
+  if (trial.op.has_tag(Tag::addresses_storage) || chosen.empty()) {
+    return false;
+  }
+  const auto takes_alone = [&](size_t i) { return check_far_apart(trial, {i}); };
+  return check_far_apart(trial, chosen) ||
+         (chosen.size() > 1 && std::ranges::count_if(chosen, takes_alone) > 0);
 }
 
 /// The sample with every dimension of one size repeated, up to a tensor of over 2^31 elements.

@@ -13,10 +13,10 @@
 namespace strata::opchecking {
 namespace {
 
-/// As floats: NaN, a hundredth and a huge number. A sum or a maximum that starts from memory as it
+/// As floats: NaN, zero and a huge number. A sum, a maximum or a flag that starts from memory as it
 /// finds it can hide one or two of them, but not all.
 const std::array<GuardedCall, 3> poisonings = {{{.poison = 0xFF, .fit = Fit::aligned_end},
-                                                {.poison = 0x3C, .fit = Fit::start},
+                                                {.poison = 0x00, .fit = Fit::start},
                                                 {.poison = 0x7B, .fit = Fit::aligned_end}}};
 
 using Outcomes = std::array<Outcome, poisonings.size()>;

@@ -123,7 +123,8 @@ class Runner {
     for (CheckResult& result : report_.results) {
       current_ = result.check;
       for (const Trial& trial : trials) {
-        if (wants(assignment, current_, trial.origin)) {
+        if (wants(assignment, current_, trial.origin) &&
+            (!trial.is_for_kernel || current_ <= Check::layout)) {
           note(result, assignment.sample, trial, run_check(current_, trial), is_taken);
         }
       }

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace strata::opchecking {
 namespace {
@@ -21,15 +22,31 @@ Tensor transposed(const Tensor& tensor) {
   return permute(clone(permute(tensor, order), MemoryFormat::contiguous), order);
 }
 
-/// At an offset, with a gap after each element. What is in the gaps would show in any result.
+/// What lies before and between the elements would show in any result.
+Tensor among_filler(const Tensor& tensor, const Shape& strides, int64_t offset) {
+  const Scalar filler = is_floating(tensor.dtype()) ? Scalar(77.0) : Scalar(false);
+  const SymInt count = TensorSpec(tensor.sym_sizes(), strides, tensor.dtype(), offset).extent() + 1;
+  return as_strided(new_full(tensor, {count}, filler), tensor.sym_sizes(), strides, offset)
+      .copy_(tensor);
+}
+
+/// At an offset, with a gap after each element.
 Tensor spread_out(const Tensor& tensor) {
   Shape strides = contiguous_strides(tensor.sym_sizes());
   for (SymInt& stride : strides) {
     stride *= 2;
   }
-  const Scalar filler = is_floating(tensor.dtype()) ? Scalar(77.0) : Scalar(false);
-  const Tensor memory = new_full(tensor, {(2 * tensor.numel()) + 1}, filler);
-  return as_strided(memory, tensor.sym_sizes(), strides, 1).copy_(tensor);
+  return among_filler(tensor, strides, 1);
+}
+
+/// As a slice of a tensor whose last dimension is longer by `gap`.
+Tensor with_row_gaps(const Tensor& tensor, int64_t gap) {
+  if (tensor.dim() < 2) {
+    return tensor;
+  }
+  Shape wider = tensor.sym_sizes();
+  wider.back() += gap;
+  return among_filler(tensor, contiguous_strides(wider), 0);
 }
 
 Tensor first_row_repeated(const Tensor& tensor) {
@@ -55,6 +72,7 @@ class Variants {
       add_layout("transposed in memory", transposed);
       add_layout("with gaps between its elements", spread_out);
       add_layout("expanded from its first row", first_row_repeated);
+      add_slices();
       add_empty();
       add_aliased();
     }
@@ -82,33 +100,82 @@ class Variants {
     }
   }
 
-  /// Adds a variant that must give what contiguous copies of its tensors do.
-  void add_with_equivalent(Trial trial) {
+  /// Of a variant that must give what contiguous copies of its tensors do. Nothing if it is
+  /// refused.
+  [[nodiscard]] std::optional<Trial> with_equivalent(Trial trial) const {
     const Trial plain = sample_.derive(
         Origin::corner, trial.variant, map_tensors(trial.args, [](const Tensor& tensor) {
           return tensor.spec().is_number ? tensor : clone(tensor, MemoryFormat::contiguous);
         }));
-    if (is_valid(trial) && try_call(plain) && !refuses_layout(trial)) {
-      trial.equivalent = plain.args;
-      trials_.push_back(std::move(trial));
+    if (!is_valid(trial) || !try_call(plain) || refuses_layout(trial)) {
+      return std::nullopt;
+    }
+    trial.equivalent = plain.args;
+    return trial;
+  }
+
+  /// Puts `changed` in the place of the sample's tensors: all of them, or else as many as the
+  /// operator takes, since one that wants a contiguous `out` may allow any strides for the rest.
+  [[nodiscard]] std::optional<Trial> in_layout(const std::string& name,
+                                               const Tensors& changed) const {
+    const auto attempt = [&](const Tensors& tensors) {
+      const Values args = with_tensors(sample_.args, tensors);
+      return have_one_layout(args, sample_.args)
+                 ? std::nullopt
+                 : with_equivalent(sample_.derive(Origin::layout, name, args));
+    };
+    std::optional<Trial> taken = attempt(changed);
+    if (taken || changed.size() < 2) {
+      return taken;
+    }
+    Tensors tensors = tensors_of(sample_.args);
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      const Tensor usual = std::exchange(tensors[i], changed[i]);
+      if (std::optional<Trial> trial = attempt(tensors)) {
+        taken.emplace(std::move(*trial));
+      } else {
+        tensors[i] = usual;
+      }
+    }
+    return taken;
+  }
+
+  /// Calls `change(tensor, position)` for each of the sample's tensors that has a layout.
+  template <class Change>
+  [[nodiscard]] Tensors changed_by(const Change& change) const {
+    Tensors tensors = tensors_of(sample_.args);
+    for (int64_t i = 0; i < std::ssize(tensors); ++i) {
+      tensors[i] = tensors[i].spec().is_number ? tensors[i] : change(tensors[i].detach(), i);
+    }
+    return tensors;
+  }
+
+  void add_layout(const std::string& name, Tensor (*change)(const Tensor&)) {
+    const std::vector<bool> written = sample_.written();
+    const bool repeats = change == first_row_repeated;
+    const Tensors changed = changed_by(
+        [&](const Tensor& x, int64_t i) { return repeats && written[i] ? x : change(x); });
+    if (std::optional<Trial> trial = in_layout(name, changed)) {
+      trial->has_ties = repeats;
+      trials_.push_back(std::move(*trial));
     }
   }
 
-  void add_layout(std::string name, Tensor (*change)(const Tensor&)) {
-    const std::vector<bool> written = sample_.written();
-    const bool repeats = change == first_row_repeated;
-    Tensors tensors = tensors_of(sample_.args);
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      if (!tensors[i].spec().is_number && !(repeats && written[i])) {
-        tensors[i] = change(tensors[i].detach());
+  /// A kernel copies or refuses the layouts above, but takes these as they are. Each tensor gets
+  /// its own offset or gap, so that one cannot stand in for another's.
+  void add_slices() {
+    const auto add = [&](const std::string& name, Tensor (*change)(const Tensor&, int64_t)) {
+      if (std::optional<Trial> trial = in_layout(name, changed_by(change))) {
+        trial->is_for_kernel = true;
+        trials_.push_back(std::move(*trial));
       }
-    }
-    Trial trial =
-        sample_.derive(Origin::layout, std::move(name), with_tensors(sample_.args, tensors));
-    trial.has_ties = repeats;
-    if (!have_one_layout(trial.args, sample_.args)) {
-      add_with_equivalent(std::move(trial));
-    }
+    };
+    add("contiguous at an offset", [](const Tensor& x, int64_t i) {
+      return among_filler(x, contiguous_strides(x.sym_sizes()), (2 * i) + 1);
+    });
+    // Rows stay as aligned as they were.
+    add("with gaps between its rows",
+        [](const Tensor& x, int64_t i) { return with_row_gaps(x, 16 * (i + 1)); });
   }
 
   /// Whether indices are left that may point at rows which are gone. Kernels often trust them.
@@ -164,7 +231,9 @@ class Variants {
         trial.has_ties = true;
         trial.varies[first] = trial.varies[second] = trial.varies[first] && trial.varies[second];
         if (try_call(trial)) {  // An operator is free to refuse an overlap.
-          add_with_equivalent(std::move(trial));
+          if (std::optional<Trial> taken = with_equivalent(std::move(trial))) {
+            trials_.push_back(std::move(*taken));
+          }
           ++added;
         }
       }
