@@ -62,6 +62,7 @@ foreach(limit IN ITEMS 1 2)
   set_tests_properties(threads.limit_${limit} PROPERTIES ENVIRONMENT OMP_THREAD_LIMIT=${limit})
 endforeach()
 add_subdirectory(docs)
+add_subdirectory(messages)
 
 # Programs with tests that fail on purpose, which testing_test runs.
 add_library(child_suite OBJECT testing_children/suite.cpp)
@@ -102,6 +103,10 @@ set(classifier ${CMAKE_CURRENT_SOURCE_DIR}/export/data/classifier)
 add_test(NAME example.fine_tune COMMAND fine_tune ${classifier}.pt2 head ${classifier}.npz tuned.pt2)
 
 add_subdirectory(fuzz)
+
+if(NOT STRATA_SANITIZE)
+  add_subdirectory(memory_tools)
+endif()
 
 if(BUILD_SHARED_LIBS)
   add_test(NAME exported_symbols

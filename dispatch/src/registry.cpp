@@ -82,7 +82,7 @@ bool extract(std::list<Entry>& entries, const void* owner, std::list<Entry>& rem
 
 uint32_t accepted_kinds(const Type& type) {
   uint32_t kinds = 0;
-  for (int kind = 0; kind <= static_cast<int>(Value::Kind::tensor_list); ++kind) {
+  for (int kind = 0; kind <= static_cast<int>(Value::Kind::sym_int_lists); ++kind) {
     kinds |= uint32_t{type.accepts(static_cast<Value::Kind>(kind))} << kind;
   }
   return kinds;
@@ -286,7 +286,10 @@ void Registry::rebuild(Operator& op) const {
       case Slot::jvp: table->jvp = static_cast<const JvpRule*>(entry.payload.get()); break;
       case Slot::batch: table->batch = static_cast<const BatchRule*>(entry.payload.get()); break;
       case Slot::flops: table->flops = static_cast<const FlopRule*>(entry.payload.get()); break;
-      case Slot::functional: table->functional = entry.functional; break;
+      case Slot::functional:
+        table->functional = entry.functional;
+        table->functional_arguments = entry.functional_arguments;
+        break;
       case Slot::kernel: table->own |= entry.key; break;
       case Slot::default_kernel: table->own |= Key::cpu; break;
       case Slot::definition: break;

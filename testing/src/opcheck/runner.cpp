@@ -15,21 +15,18 @@ namespace {
 
 using Status = CheckResult::Status;
 
-std::vector<Device> devices_of(const std::vector<Assignment>& assignments) {
-  std::vector<Device> devices;
+Values all_arguments(const std::vector<Assignment>& assignments) {
+  Values all;
   for (const Assignment& assignment : assignments) {
-    for_each_tensor(assignment.sample.args, [&](const Tensor& tensor) {
-      if (!tensor.device().is_cpu() && std::ranges::count(devices, tensor.device()) == 0) {
-        devices.push_back(tensor.device());
-      }
-    });
+    std::ranges::copy(assignment.sample.args, std::back_inserter(all));
   }
-  return devices;
+  return all;
 }
 
-bool is_of_derivatives(Check check) {
-  return check == Check::gradient || check == Check::second_gradient ||
-         check == Check::forward_mode;
+/// A backward kernel may be wrong in one dtype, but what is derived from it is the same in all.
+bool is_worth_another_dtype(Check check, Origin origin) {
+  return check == Check::gradient ? origin == Origin::sample
+                                  : check != Check::second_gradient && check != Check::forward_mode;
 }
 
 class Runner {
@@ -39,7 +36,7 @@ class Runner {
         op_(assignments[0].sample.op),
         options_(assignments[0].sample.options),
         // What talks to the world outside may be tied to its thread, as MPI can be.
-        sandbox_(devices_of(assignments), op_.has_tag(Tag::effectful), [this] {
+        sandbox_(devices_of(all_arguments(assignments)), op_.has_tag(Tag::effectful), [this] {
           return fmt::format("opcheck: the check '{}' crashed on {}", current_,
                              to_string(Attempt::latest->trial));
         }) {
@@ -87,7 +84,7 @@ class Runner {
 
   [[nodiscard]] bool wants(const Assignment& assignment, Check check, Origin origin) const {
     return !is_settled(check) && std::ranges::count(info_of(check).origins, origin) > 0 &&
-           (assignment.sample.is_exhaustive || !is_of_derivatives(check)) &&
+           (assignment.sample.is_exhaustive || is_worth_another_dtype(check, origin)) &&
            (assignment.varies_modes || origin == Origin::sample || check <= Check::values);
   }
 

@@ -6,7 +6,7 @@
 
 namespace strata::opchecking {
 
-/// A sample, and how much to derive from it. Derivatives are checked if it `is_exhaustive`.
+/// A sample, and how much to derive from it. All derivatives are checked if it `is_exhaustive`.
 struct Assignment {
   Trial sample;
   /// Whether the checks of modes get its variants, as those of the kernel always do.

@@ -8,6 +8,8 @@
 
 #include <algorithm>
 
+#include "magnitudes.h"
+
 namespace strata::opchecking {
 
 Values flatten_lists(Arguments values) {
@@ -110,6 +112,20 @@ bool is_named_as_dim(const Parameter& parameter) {
   return parameter.name.find("dim") != std::string::npos || parameter.name.starts_with("ax");
 }
 
+std::vector<Device> devices_of(Arguments args) {
+  std::vector<Device> devices;
+  const auto add = [&](Device device) {
+    if (!device.is_cpu() && std::ranges::count(devices, device) == 0) {
+      devices.push_back(device);
+    }
+  };
+  for_each_tensor(args, [&](const Tensor& tensor) { add(tensor.device()); });
+  for (const Value& argument : args) {
+    add(argument.kind() == Value::Kind::device ? argument.as<Device>() : Device());
+  }
+  return devices;
+}
+
 Trial Trial::derive(Origin how, std::string name, Values other) const {
   return {.op = op,
           .args = std::move(other),
@@ -197,7 +213,7 @@ std::optional<std::string> Trial::difference(const Value& actual, const Value& e
     if (found.device() != wanted.device()) {
       return fmt::format("it is on {}, but should be on {}", found.device(), wanted.device());
     }
-    return describe_difference(on_host(found), on_host(wanted), tolerance_for(wanted.dtype()));
+    return describe_difference(on_host(found), on_host(wanted), tolerance_with_sums(*this, wanted));
   }
   // Printed, a tensor stands as its dtype and shape, and a number is exact.
   if (strata::to_string(actual) != strata::to_string(expected)) {

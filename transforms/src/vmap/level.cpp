@@ -1,15 +1,11 @@
 #include "vmap/level.h"
 
 #include <strata/core/detail/has_strides.h>
-#include <strata/core/detail/may_overlap.h>
-#include <strata/core/detail/unexpanded.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/views.h>
 #include <strata/ops/detail/clone_in_order.h>
-#include <strata/transforms/detail/functional_twin.h>
 #include <strata/transforms/detail/own_kernels.h>
 
-#include <bit>
 #include <unordered_map>
 
 namespace strata {
@@ -90,14 +86,6 @@ void move_cpu_scalars(const Op& op, Arguments args, Values& values) {
       values[i] = map_tensors(values[i], moved);
     }
   }
-}
-
-[[noreturn]] void refuse_write(const Parameter& argument) {
-  throw ValueError(
-      "vmap cannot write batched values into argument '{}', which is not batched; use the operator "
-      "that returns a new tensor, make the destination from a batched tensor with zeros_like(), or "
-      "wrap the function in functionalize()",
-      argument.name);
 }
 
 }  // namespace
@@ -190,30 +178,13 @@ Values VmapLevel::handle(const Op& op, Arguments args) {
   if (!is_random && !tracks_any(args)) {
     return op.call(args);
   }
-  if (op.record().written != 0) {
-    const auto memory_of = [&](const Tensor& tensor) -> const void* {
-      const Tensor written = value_of(args[std::countr_zero(op.record().written)].as<Tensor>());
-      const Tensor value = value_of(tensor);
-      return (detail::may_overlap(value, written) ? written : value).storage().impl();
-    };
-    if (const std::optional<Op> functional = op.functional_form();
-        functional && (op.has_tag(Tag::changes_metadata) ||
-                       detail::writes_functional_result(op, args, memory_of))) {
-      return call_writing(op, args, *functional);
-    }
-    if (op.has_tag(Tag::changes_metadata)) {
-      throw ValueError("a batched tensor cannot be resized; make a new tensor instead");
-    }
-    for (size_t i = 0; i < args.size(); ++i) {
-      if (op.schema().arguments[i].is_written() &&
-          !std::ranges::all_of(args[i].tensors(),
-                               [&](const Tensor& tensor) { return dim_of(tensor).has_value(); })) {
-        refuse_write(op.schema().arguments[i]);
-      }
-    }
-  }
-  return is_random && randomness_ == Randomness::same && draws_ != nullptr ? share_draw(op, args)
-                                                                           : call_pure(op, args);
+  return op.record().written != 0 ? call_writing(op, args) : call_batched(op, args);
+}
+
+Values VmapLevel::call_batched(const Op& op, Arguments args) {
+  return op.has_tag(Tag::random) && randomness_ == Randomness::same && draws_ != nullptr
+             ? share_draw(op, args)
+             : call_pure(op, args);
 }
 
 Values VmapLevel::call_pure(const Op& op, Arguments args) {
@@ -308,49 +279,6 @@ Values VmapLevel::share_draw(const Op& op, Arguments args) {
   }
   draws_->kept.push_back(copy_of(drawn));
   return drawn;
-}
-
-Values VmapLevel::call_writing(const Op& op, Arguments args, const Op& functional) {
-  const auto index = static_cast<size_t>(std::countr_zero(op.record().written));
-  const auto& destination = args[index].as<Tensor>();
-  if (op.has_shape_rule()) {
-    ShapeContext context(op);
-    (void)op.result_specs(context, args);
-  }
-  // The tape beneath may save the arguments, and so must not be given what is about to be
-  // overwritten.
-  bool may_save = false;
-  for_each_tensor(args,
-                  [&](const Tensor& tensor) { may_save = may_save || tensor.requires_grad(); });
-  may_save = may_save && is_grad_enabled() && !op.has_tag(Tag::changes_metadata);
-  const Values operands =
-      map_tensors(args.first(functional.schema().arguments.size()), [&](const Tensor& tensor) {
-        return may_save && tensor.shares_storage(destination)
-                   ? wrap(clone(value_of(tensor)), dim_of(tensor), {})
-                   : tensor;
-      });
-  const Tensor result = handle(functional, operands)[0].as<Tensor>();
-  auto* const state = find_state<BatchedState>(destination);
-  if (state == nullptr && dim_of(result)) {
-    refuse_write(op.schema().arguments[index]);
-  }
-  if (op.has_tag(Tag::changes_metadata)) {
-    destination.rebind(result.spec(), destination.storage());
-    destination.impl().wrapper = result.impl().wrapper;
-  } else {
-    Tensor target = batch_first(destination);
-    Tensor source = batch_first(result);
-    const TensorSpec once = detail::unexpanded(destination.spec());
-    for (int64_t d = -once.dim(); d < 0; ++d) {
-      if (const SymInt size = once.shape[d + once.dim()]; !is_known(size == target.sym_size(d))) {
-        target = narrow(target, d, 0, size);
-        source = narrow(source, d, 0, size);
-      }
-    }
-    copy_(target, source);
-  }
-  destination.storage().note_write(op.full_name().c_str());
-  return op.schema().results.empty() ? Values() : Values{destination};
 }
 
 Values detail::batch_by_rule(Mode& level, const Op& op, Arguments args, const BatchRule& rule,

@@ -2,6 +2,7 @@
 
 #include <strata/core/log.h>
 #include <strata/core/source_location.h>
+#include <strata/dispatch/detail/mistakes.h>
 #include <strata/dispatch/detail/table.h>
 #include <strata/dispatch/detail/typed_arguments.h>
 
@@ -67,9 +68,11 @@ class Op {
     return detail::TableGuard().load(*record_).shape != nullptr;
   }
 
-  /// For an in-place or `out=` form, the pure operator whose result it writes. That operator's
-  /// arguments are this one's leading arguments.
+  /// For an operator that writes, such as an in-place or `out=` form, the pure operator whose
+  /// results it writes. See `OpBuilder::writes_result_of`.
   [[nodiscard]] std::optional<Op> functional_form() const;
+  /// Those of a call's arguments that its functional form takes.
+  [[nodiscard]] Values functional_arguments(Arguments args) const;
 
   /// The definition, the rules, and what runs at each key from the highest down.
   [[nodiscard]] std::vector<Registration> registrations() const;
@@ -276,6 +279,28 @@ class TypedOp<R(P...)>
     return detail::unbox_results<R>(call(detail::borrow_all(args...)));
   }
   // NOLINTEND(modernize-use-nodiscard)
+};
+
+namespace detail {
+
+/// Stands for a handle that has been refused.
+template <class R>
+struct RefusedHandle : Op, RefusedFunction<R> {
+  explicit RefusedHandle(const Op& op) : Op(op) {}
+};
+
+}  // namespace detail
+
+/// A signature with a mistake in it, which this only reports.
+template <class R, class... P>
+  requires(detail::handle_mistake<R, P...>() != detail::Mistake::none)
+class TypedOp<R(P...)> : public detail::RefusedHandle<R> {
+ public:
+  explicit TypedOp(const Op& op) : detail::RefusedHandle<R>(op) { check(op.schema()); }
+
+  static constexpr void check(const Schema& /*schema*/) {
+    detail::refuse_signature<detail::handle_mistake<R, P...>()>();
+  }
 };
 
 }  // namespace strata

@@ -47,6 +47,15 @@ struct Traits<R (C::*)(P...) const noexcept(Noexcept)> : Traits<R(P...)> {};
 template <class R, class C, class... P, bool Noexcept>
 struct Traits<R (C::*)(P...) noexcept(Noexcept)> : Traits<R(P...)> {};
 
+/// Whether `Traits` can read `F`: it has one call, and that is no template.
+template <class F>
+concept HasSignature = std::is_function_v<std::remove_pointer_t<F>> ||
+                       requires { typename F::FullCall; } || requires { &F::operator(); };
+
+/// The default for the type of a function that is passed in. The name of an overloaded function has
+/// no type, so no `static_assert` can see it; the compiler's own error then quotes this name.
+struct WrapOverloadedFunctionInALambda {};
+
 template <class T>
 using Plain = std::remove_cvref_t<T>;
 
@@ -65,6 +74,10 @@ consteval CppType cpp_type() {
     Type type = *cpp_type<typename T::value_type>();
     type.is_optional = true;
     return type;
+  } else if constexpr (is_any_of<T, std::vector<Dims>, std::vector<std::vector<int64_t>>>) {
+    return Type{.base = int_list, .is_list = true};
+  } else if constexpr (std::is_same_v<T, std::vector<Shape>>) {
+    return Type{.base = sym_int_list, .is_list = true};
   } else if constexpr (is_instance<T, std::vector> || is_any_of<T, Dims, Shape>) {
     return Type{.base = cpp_type<typename T::value_type>()->base, .is_list = true};
   } else if constexpr (is_any_of<T, Tensor, TensorSpec>) {
@@ -87,10 +100,8 @@ consteval CppType cpp_type() {
     };
     constexpr auto index = static_cast<size_t>(
         std::ranges::find(matches, true, [](auto match) { return match.first; }) - matches.begin());
-    static_assert(index < matches.size(),
-                  "no schema type corresponds to this C++ type: an int is an int64_t, a float a "
-                  "double, a str a std::string");
-    return Type{.base = matches[index].second};
+    // `type_mistake` refuses a type that has no match.
+    return index < matches.size() ? CppType(Type{.base = matches[index].second}) : std::nullopt;
   }
 }
 
