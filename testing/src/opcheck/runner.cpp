@@ -106,20 +106,38 @@ class Runner {
   }
 
   void check(const Assignment& assignment) {
-    if (std::ranges::all_of(report_.results,
-                            [&](auto& result) { return is_settled(result.check); })) {
+    if (is_over()) {
       return;
     }
+    const Trial& sample = assignment.sample;
     is_deriving_ = true;
-    current_ = report_.results[0].check;
-    const bool is_taken = try_kernel(assignment.sample).has_value();
-    const std::vector<Trial> trials =
-        is_taken && options_.variants ? trials_for(assignment) : std::vector{assignment.sample};
+    const bool is_taken = try_kernel(sample).has_value();
+    // A kernel that is wrong on the sample might wreck the process on a larger one.
+    const auto comes_first = [](Check check, const Trial& trial) {
+      return check <= Check::schema && trial.origin == Origin::sample;
+    };
+    check_trials(assignment, {sample}, is_taken, comes_first);
+    if (!is_over()) {
+      is_deriving_ = true;
+      check_trials(assignment,
+                   is_taken && options_.variants ? trials_for(assignment) : std::vector{sample},
+                   is_taken, std::not_fn(comes_first));
+    }
+  }
+
+  [[nodiscard]] bool is_over() const {
+    return std::ranges::all_of(report_.results,
+                               [&](auto& result) { return is_settled(result.check); });
+  }
+
+  template <class IsDue>
+  void check_trials(const Assignment& assignment, const std::vector<Trial>& trials, bool is_taken,
+                    const IsDue& is_due) {
     is_deriving_ = false;
     for (CheckResult& result : report_.results) {
       current_ = result.check;
       for (const Trial& trial : trials) {
-        if (wants(assignment, current_, trial.origin) &&
+        if (is_due(current_, trial) && wants(assignment, current_, trial.origin) &&
             (!trial.is_for_kernel || current_ <= Check::layout)) {
           note(result, assignment.sample, trial, run_check(current_, trial), is_taken);
         }
@@ -166,14 +184,6 @@ class Runner {
         *result = {.check = check, .detail = reason};
       }
     }
-  }
-
-  /// For a crash after which the process cannot go on.
-  [[nodiscard]] std::string describe_crash() const {
-    // Without the elements, since reading them allocates tensors.
-    const Attempt::Record* const attempt = Attempt::last();
-    return fmt::format("opcheck: the check '{}' crashed on {}", current_,
-                       describe_call(attempt != nullptr ? attempt->trial : assignments_[0].sample));
   }
 
   void note_crash(const Trial& sample, const Crash& crash) {
