@@ -128,6 +128,9 @@ OpcheckReport opcheck(const OpEntry& entry, OpcheckOptions options) {
   const DType widest = entry.widest_dtype();
   const DType usual =
       std::ranges::count(entry.dtypes, DType::float32) > 0 ? DType::float32 : widest;
+  const DType leanest = std::ranges::min(entry.dtypes, {}, [](DType dtype) {
+    return std::pair(!is_floating(dtype), element_size(dtype));
+  });
   std::vector<opchecking::Assignment> assignments;
   for (size_t d = 0; d < entry.dtypes.size(); ++d) {
     const DType dtype = entry.dtypes[d];
@@ -143,6 +146,7 @@ OpcheckReport opcheck(const OpEntry& entry, OpcheckOptions options) {
       assignments.push_back({.sample = {.op = op,
                                         .args = opchecking::arguments_of(op.schema(), samples[i]),
                                         .options = options,
+                                        .may_be_huge = dtype == leanest && i == 0,
                                         .is_exhaustive = dtype == widest},
                              .varies_modes = dtype == widest || dtype == usual,
                              .resizes = has_turn || dtype == usual,

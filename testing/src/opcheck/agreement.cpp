@@ -29,6 +29,12 @@ Value comparable(const Value& value) {
   return value.kind() == Value::Kind::floating ? tensor(value.as<double>(), DType::float64) : value;
 }
 
+struct Perturbed {
+  Outcome outcome;
+  /// How many times further than usual the arguments were moved.
+  double gain;
+};
+
 class Agreement {
  public:
   Agreement(const Trial& trial, const Outcome& expected, const Oracle& oracle)
@@ -41,6 +47,12 @@ class Agreement {
   }
 
   std::optional<std::string> judge(const Outcome& actual) {
+    const auto is_as_long = [](const Value& a, const Value& b) {
+      return !a.is_tensor() || !b.is_tensor() || a.as<Tensor>().sizes() == b.as<Tensor>().sizes();
+    };
+    if (trial_.has_only_zeros && !std::ranges::equal(actual.values, expected_.values, is_as_long)) {
+      return std::nullopt;
+    }
     if (actual.values.size() != expected_.values.size()) {
       return is_shape_unstable()
                  ? std::nullopt
@@ -132,27 +144,29 @@ class Agreement {
   }
 
   /// The oracle's outcomes on arguments that are off by one or two roundings. They come in opposite
-  /// pairs, so that every tie is broken both ways.
-  const std::vector<Outcome>& perturbed() {
+  /// pairs, so that every tie is broken both ways. In a precise dtype the second pair is off by
+  /// more, so as to meet each close call that a few roundings could decide.
+  const std::vector<Perturbed>& perturbed() {
     if (perturbed_) {
       return *perturbed_;
     }
     perturbed_.emplace();
     for (int run = 0; run < 4; ++run) {
       const Generator generator(run / 2);
+      const double gain = run >= 2 && roundoff_ <= roundoff_of(DType::float32) ? 8 : 1;
       const auto perturb = [&](const Tensor& tensor) {
         if (!is_differentiable(tensor)) {
           return tensor;
         }
         const Tensor draws = (2 * rand(tensor.sym_sizes(), DType::float64, generator)) - 1;
         const Tensor factors =
-            1 + ((draws + sign(draws)) * (run % 2 == 0 ? roundoff_ : -roundoff_));
+            1 + ((draws + sign(draws)) * gain * (run % 2 == 0 ? roundoff_ : -roundoff_));
         return (on_host(tensor).detach().to(DType::float64) * factors)
             .to(tensor.dtype())
             .to(tensor.device());
       };
       try {
-        perturbed_->push_back(oracle_.call(map_tensors(oracle_.args, perturb)));
+        perturbed_->push_back({oracle_.call(map_tensors(oracle_.args, perturb)), gain});
       } catch (const std::exception&) {
         continue;  // The arguments lie at the edge of what it takes.
       }
@@ -168,20 +182,19 @@ class Agreement {
 
   /// Whether a rounding can change what is selected, so that results cannot be compared at all.
   bool is_shape_unstable() {
-    return !oracle_.is_same_kernel &&
-           !std::ranges::all_of(
-               perturbed(), [&](const Outcome& outcome) { return has_expected_shapes(outcome); });
+    const auto is_stable = [&](const Perturbed& run) { return has_expected_shapes(run.outcome); };
+    return !oracle_.is_same_kernel && !std::ranges::all_of(perturbed(), is_stable);
   }
 
   /// How far each element of value `i` moves, in float64.
   Tensor noise_of(size_t i) {
     const Tensor exact = comparable(expected_.values[i]).as<Tensor>().to(DType::float64);
     Tensor noise = zeros_like(exact);
-    for (const Outcome& outcome : perturbed()) {
+    for (const auto& [outcome, gain] : perturbed()) {
       if (has_expected_shapes(outcome)) {
         const Tensor moved = comparable(outcome.values[i]).as<Tensor>().to(DType::float64);
         const Tensor is_same = logical_or(moved == exact, logical_and(isnan(moved), isnan(exact)));
-        noise = maximum(noise, where(is_same, 0, abs(moved - exact)));
+        noise = maximum(noise, where(is_same, 0, abs(moved - exact) / gain));
       }
     }
     return noise;
@@ -192,7 +205,7 @@ class Agreement {
   const Oracle& oracle_;
   /// Of the coarsest floating argument.
   double roundoff_ = 0;
-  std::optional<std::vector<Outcome>> perturbed_;
+  std::optional<std::vector<Perturbed>> perturbed_;
 };
 
 }  // namespace

@@ -200,7 +200,7 @@ void check_index_width(const Trial& trial) {
     throw NotApplicable("the operator is tagged effectful");
   }
   const bool has_tried = trial.options.variants && check_far_apart(trial);
-  if (trial.options.huge) {
+  if (trial.options.huge && trial.may_be_huge) {
     Dims sizes = sizes_of(trial.args);
     std::ranges::rotate(sizes, sizes.begin() + (sizes.size() > 1 ? 1 : 0));  // Rows first.
     if (std::ranges::none_of(sizes, [&](int64_t size) { return HugeCall(trial, size).check(); })) {

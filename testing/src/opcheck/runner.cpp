@@ -36,8 +36,11 @@ class Runner {
         op_(assignments[0].sample.op),
         options_(assignments[0].sample.options),
         // What talks to the world outside may be tied to its thread, as MPI can be.
-        sandbox_(devices_of(all_arguments(assignments)), op_.has_tag(Tag::effectful),
-                 [this] { return describe_crash(); }) {
+        sandbox_(devices_of(all_arguments(assignments)), op_.has_tag(Tag::effectful), [this] {
+          // Without the elements, since reading them allocates tensors.
+          const Attempt::Record* const attempt = Attempt::last();
+          return describe_call(attempt != nullptr ? attempt->trial : assignments_[0].sample);
+        }) {
     report_.op = op_.full_name();
     for (const Check check : all_checks) {
       if (std::ranges::count(options_.checks, check) > 0) {

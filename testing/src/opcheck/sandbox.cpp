@@ -100,7 +100,7 @@ int handler_users = 0;
 std::atomic<Sandbox::Worker*> busy_worker = nullptr;
 thread_local Sandbox::Worker* this_worker = nullptr;
 /// Set while a job runs on its caller's thread.
-std::atomic<const std::function<std::string()>*> dying_words = nullptr;
+std::atomic<const std::function<std::string()>*> job_on_own_thread = nullptr;
 /// How many workers have been abandoned. A worker has this in its name, which threads that it
 /// starts inherit. That tells the stragglers of a crashed team from all other threads.
 std::atomic<int> generation = 0;
@@ -132,6 +132,10 @@ bool was_writing([[maybe_unused]] const void* context) {
 #endif
 }
 
+void announce_crash(const std::function<std::string()>& describe_job) {
+  fmt::print(stderr, "opcheck: crashed on {}\n", describe_job());
+}
+
 void on_fatal_signal(int signal, siginfo_t* info, void* context) {
   const bool is_fault = info->si_code > 0;
   if (is_straggler()) {
@@ -150,8 +154,8 @@ void on_fatal_signal(int signal, siginfo_t* info, void* context) {
     sleep_for_good();
   }
   sigaction(signal, &earlier_actions.at(signal), nullptr);
-  if (const auto* const words = dying_words.exchange(nullptr)) {
-    fmt::print(stderr, "{}\n", (*words)());  // Not safe in a handler, but the process is ending.
+  if (const auto* const job = job_on_own_thread.exchange(nullptr)) {
+    announce_crash(*job);  // Not safe in a handler, but the process is ending.
   }
   if (!is_fault || signal == SIGTRAP) {
     (void)raise(signal);  // A faulting instruction raises it again by itself.
@@ -235,10 +239,10 @@ void Sandbox::Worker::run_jobs(const std::vector<Stream>& streams) {
 }
 
 Sandbox::Sandbox(const std::vector<Device>& devices, bool stays_on_thread,
-                 std::function<std::string()> last_words)
+                 std::function<std::string()> describe_job)
     : only_one_(sandbox_mutex()),
       stays_on_thread_(stays_on_thread),
-      last_words_(std::move(last_words)) {
+      describe_job_(std::move(describe_job)) {
   for (const Device device : devices) {
     streams_.push_back(current_stream(device));
   }
@@ -260,8 +264,8 @@ Sandbox::~Sandbox() {
 void Sandbox::run(const std::function<void()>& job, std::optional<std::chrono::seconds> limit) {
   if (stays_on_thread_) {
     const JobScope scope(streams_);
-    dying_words = &last_words_;
-    const std::shared_ptr<void> forget(nullptr, [](void*) { dying_words = nullptr; });
+    job_on_own_thread = &describe_job_;
+    const std::shared_ptr<void> forget(nullptr, [](void*) { job_on_own_thread = nullptr; });
     job();
     return;
   }
@@ -276,6 +280,10 @@ void Sandbox::run(const std::function<void()>& job, std::optional<std::chrono::s
   worker.has_job.post();
   const bool is_in_time = worker.has_ended.wait(limit);
   if (const int signal = worker.signal; signal != 0 || !is_in_time) {
+    if (!limit) {
+      announce_crash(
+          describe_job_);  // At once, as the kernel may have wrecked more than its thread.
+    }
     abandon_worker();
     throw Crash(is_in_time ? describe_crash(signal, worker.address) : "it ran out of time");
   }
@@ -307,9 +315,8 @@ void Sandbox::abandon_worker() {
     probed.set_value();
   }).detach();
   if (is_sound.wait_for(std::chrono::seconds(5)) != std::future_status::ready) {
-    fmt::print(stderr,
-               "{}\nIt has overrun memory from malloc or new, so the program cannot go on\n",
-               last_words_());
+    (void)std::fputs("opcheck: malloc has found its memory overrun, so the program cannot go on\n",
+                     stderr);
     std::abort();
   }
   set_memory_settings({});

@@ -28,15 +28,15 @@ class Crash : public Error {
 class Sandbox {
  public:
   /// Jobs see the caller's current streams on `devices`. With `stays_on_thread` they run on the
-  /// caller's thread. A crash there ends the process, as does one that leaves the heap locked, once
-  /// `last_words` has been printed.
+  /// caller's thread. A crash there ends the process, as does one that leaves the heap locked.
   Sandbox(const std::vector<Device>& devices, bool stays_on_thread,
-          std::function<std::string()> last_words);
+          std::function<std::string()> describe_job);
   Sandbox(const Sandbox&) = delete;
   Sandbox& operator=(const Sandbox&) = delete;
   ~Sandbox();
 
-  /// Throws what `job` does, or Crash. After a crash, what the job had on its stack is still there.
+  /// Throws what `job` does, or Crash. A job with a `limit` is expected to crash. For any other, a
+  /// crash is also printed, in the words of `describe_job`.
   void run(const std::function<void()>& job,
            std::optional<std::chrono::seconds> limit = std::nullopt);
 
@@ -48,7 +48,7 @@ class Sandbox {
   std::unique_lock<std::recursive_mutex> only_one_;
   std::vector<Stream> streams_;
   bool stays_on_thread_;
-  std::function<std::string()> last_words_;
+  std::function<std::string()> describe_job_;
   std::unique_ptr<Worker> worker_;
 };
 

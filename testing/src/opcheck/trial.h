@@ -123,6 +123,8 @@ struct Trial {
   bool repeats_indices = false;
   /// Plain arguments that must give the same results, if there are such.
   std::optional<Values> equivalent = std::nullopt;
+  /// Whether the option `huge` applies to it.
+  bool may_be_huge = true;
   /// Whether it would show modes and transforms nothing that another layout does not.
   bool is_for_kernel = false;
   /// Whether it may lie on a kink, as a tie does, where finite differences say nothing.
