@@ -1,3 +1,5 @@
+#include <strata/nn.h>
+
 #include <fstream>
 
 #include "export/models.h"
