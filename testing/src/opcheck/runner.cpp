@@ -36,10 +36,8 @@ class Runner {
         op_(assignments[0].sample.op),
         options_(assignments[0].sample.options),
         // What talks to the world outside may be tied to its thread, as MPI can be.
-        sandbox_(devices_of(all_arguments(assignments)), op_.has_tag(Tag::effectful), [this] {
-          return fmt::format("opcheck: the check '{}' crashed on {}", current_,
-                             to_string(Attempt::latest->trial));
-        }) {
+        sandbox_(devices_of(all_arguments(assignments)), op_.has_tag(Tag::effectful),
+                 [this] { return describe_crash(); }) {
     report_.op = op_.full_name();
     for (const Check check : all_checks) {
       if (std::ranges::count(options_.checks, check) > 0) {
@@ -108,19 +106,38 @@ class Runner {
   }
 
   void check(const Assignment& assignment) {
-    if (std::ranges::all_of(report_.results,
-                            [&](auto& result) { return is_settled(result.check); })) {
+    if (is_over()) {
       return;
     }
+    const Trial& sample = assignment.sample;
     is_deriving_ = true;
-    const bool is_taken = try_kernel(assignment.sample).has_value();
-    const std::vector<Trial> trials =
-        is_taken && options_.variants ? trials_for(assignment) : std::vector{assignment.sample};
+    const bool is_taken = try_kernel(sample).has_value();
+    // A kernel that is wrong on the sample might wreck the process on a larger one.
+    const auto comes_first = [](Check check, const Trial& trial) {
+      return check <= Check::schema && trial.origin == Origin::sample;
+    };
+    check_trials(assignment, {sample}, is_taken, comes_first);
+    if (!is_over()) {
+      is_deriving_ = true;
+      check_trials(assignment,
+                   is_taken && options_.variants ? trials_for(assignment) : std::vector{sample},
+                   is_taken, std::not_fn(comes_first));
+    }
+  }
+
+  [[nodiscard]] bool is_over() const {
+    return std::ranges::all_of(report_.results,
+                               [&](auto& result) { return is_settled(result.check); });
+  }
+
+  template <class IsDue>
+  void check_trials(const Assignment& assignment, const std::vector<Trial>& trials, bool is_taken,
+                    const IsDue& is_due) {
     is_deriving_ = false;
     for (CheckResult& result : report_.results) {
       current_ = result.check;
       for (const Trial& trial : trials) {
-        if (wants(assignment, current_, trial.origin) &&
+        if (is_due(current_, trial) && wants(assignment, current_, trial.origin) &&
             (!trial.is_for_kernel || current_ <= Check::layout)) {
           note(result, assignment.sample, trial, run_check(current_, trial), is_taken);
         }
@@ -170,9 +187,10 @@ class Runner {
   }
 
   void note_crash(const Trial& sample, const Crash& crash) {
-    const Attempt* const attempt = std::exchange(Attempt::latest, nullptr);
-    const Trial& trial = attempt != nullptr ? attempt->trial : sample;
-    const std::string_view manner = attempt != nullptr ? attempt->manner : "";
+    const Attempt::Record attempt =
+        Attempt::last() != nullptr ? *Attempt::last() : Attempt::Record{sample, ""};
+    const auto& [trial, manner] = attempt;
+    Attempt::forget_all();
     Check blamed = current_;
     if (is_deriving_) {
       blamed = trial.origin == Origin::layout ? Check::layout : Check::memory;
