@@ -18,6 +18,7 @@ option(STRATA_UNITY_BUILD "Compile sources in batches, which halves a clean buil
 option(STRATA_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 option(STRATA_FUZZ "Build the fuzz targets for libFuzzer, which needs Clang" OFF)
 set(STRATA_SANITIZE "" CACHE STRING "Sanitizers to build with, as given to -fsanitize")
+set(STRATA_PEER "" CACHE PATH "A conda environment with PyTorch, for the bridge and the benchmarks")
 
 # Plain variables, since cache entries would reach a project that adds Strata as a subdirectory.
 if(NOT DEFINED BUILD_SHARED_LIBS)
@@ -41,6 +42,7 @@ endforeach()
 add_subdirectory(umbrella)
 add_subdirectory(testing)
 add_subdirectory(distributed)
+add_subdirectory(torch)
 
 if(STRATA_BUILD_COMMAND OR STRATA_BUILD_TESTS)
   add_subdirectory(tools)

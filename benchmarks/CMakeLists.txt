@@ -6,7 +6,6 @@ target_link_libraries(strata_bench PRIVATE benchmark::benchmark DNNL::dnnl)
 
 strata_add_program(map_memory map_memory.cpp)
 
-set(STRATA_PEER "" CACHE PATH "A conda environment with PyTorch, to benchmark against")
 if(NOT STRATA_PEER)
   return()
 endif()

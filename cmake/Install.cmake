@@ -78,6 +78,16 @@ if(TARGET strata_distributed)
   strata_install_pc(strata-distributed distributed strata "-lstrata_distributed ${flags}")
 endif()
 
+if(TARGET strata_torch)
+  install(DIRECTORY torch/include/ TYPE INCLUDE COMPONENT torch)
+  strata_install(strataTorch torch strata_torch)
+  get_target_property(flags strata_torch PKG_CONFIG_FLAGS)
+  strata_install_pc(strata-torch torch strata "-lstrata_torch ${flags}")
+  if(STRATA_BUILD_COMMAND)
+    strata_install(strataTorchCommand torch strata_torch_cli)
+  endif()
+endif()
+
 configure_package_config_file(cmake/strataConfig.cmake.in strataConfig.cmake
                               INSTALL_DESTINATION ${package_folder})
 # Programs written for a release build with every later one.

@@ -108,6 +108,10 @@ if(TARGET strata::distributed)
   add_subdirectory(distributed)
 endif()
 
+if(TARGET strata::torch)
+  add_subdirectory(torch)
+endif()
+
 # `./dev package` builds the sources in consumer/. This target lets clang-tidy see them.
 file(GLOB sources CONFIGURE_DEPENDS consumer/*.cpp)
 add_library(consumer_sources OBJECT EXCLUDE_FROM_ALL ${sources})

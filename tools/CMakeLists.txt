@@ -19,3 +19,10 @@ target_include_directories(strata_commands PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 strata_add_program(strata_cli main.cpp)
 set_target_properties(strata_cli PROPERTIES OUTPUT_NAME strata EXPORT_NAME command)
 target_link_libraries(strata_cli PRIVATE strata_commands)
+
+# The same command with the bridge, which `strata` hands over to when it is given an extension.
+if(TARGET strata::torch)
+  strata_add_program(strata_torch_cli torch_main.cpp)
+  set_target_properties(strata_torch_cli PROPERTIES OUTPUT_NAME strata-torch EXPORT_NAME torch_command)
+  target_link_libraries(strata_torch_cli PRIVATE strata_commands strata::torch)
+endif()

@@ -23,35 +23,8 @@ bool read_at(std::ifstream& stream, uint64_t offset, T& out) {
       .good();
 }
 
-/// The loader maps segments without looking at the file's size, so one that was cut short would
-/// end the process with a bus error.
-void check_is_whole_library(const fs::path& file) {
-  std::error_code error;
-  if (!fs::is_regular_file(file, error)) {
-    throw PluginError(fs::exists(file, error) ? "it is not a regular file"
-                                              : "there is no such file");
-  }
-  std::ifstream stream(file, std::ios::binary);
-  if (!stream) {
-    throw PluginError("it cannot be read");
-  }
-  ElfW(Ehdr) header;
-  if (!read_at(stream, 0, header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
-      header.e_type != ET_DYN || header.e_phentsize != sizeof(ElfW(Phdr))) {
-    throw PluginError("it is not a shared library for this kind of machine");
-  }
-  const uint64_t size = fs::file_size(file, error);
-  for (size_t i = 0; i < header.e_phnum; ++i) {
-    ElfW(Phdr) segment;
-    if (!read_at(stream, header.e_phoff + (i * sizeof segment), segment) ||
-        segment.p_filesz > size - std::min<uint64_t>(size, segment.p_offset)) {
-      throw PluginError("it has been cut short, at {} bytes", size);
-    }
-  }
-}
-
 const PluginEntry& open_entry(const fs::path& file) {
-  check_is_whole_library(file);
+  detail::check_is_whole_library(file);
   // Binding now makes a missing symbol an error here, rather than an abort in some later call. The
   // path is absolute because the loader would search its own folders for a bare name.
   void* const handle = dlopen(fs::absolute(file).c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
@@ -100,6 +73,31 @@ void run_entry(const PluginEntry& entry, Plugin& plugin) {
 }
 
 }  // namespace
+
+void detail::check_is_whole_library(const std::string& file) {
+  std::error_code error;
+  if (!fs::is_regular_file(file, error)) {
+    throw PluginError(fs::exists(file, error) ? "it is not a regular file"
+                                              : "there is no such file");
+  }
+  std::ifstream stream(file, std::ios::binary);
+  if (!stream) {
+    throw PluginError("it cannot be read");
+  }
+  ElfW(Ehdr) header;
+  if (!read_at(stream, 0, header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
+      header.e_type != ET_DYN || header.e_phentsize != sizeof(ElfW(Phdr))) {
+    throw PluginError("it is not a shared library for this kind of machine");
+  }
+  const uint64_t size = fs::file_size(file, error);
+  for (size_t i = 0; i < header.e_phnum; ++i) {
+    ElfW(Phdr) segment;
+    if (!read_at(stream, header.e_phoff + (i * sizeof segment), segment) ||
+        segment.p_filesz > size - std::min<uint64_t>(size, segment.p_offset)) {
+      throw PluginError("it has been cut short, at {} bytes", size);
+    }
+  }
+}
 
 const void* detail::this_copy() {
   static const char mark = 0;

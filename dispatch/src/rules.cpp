@@ -22,7 +22,7 @@ Scalar ShapeContext::new_number(Scalar::Kind /*kind*/) {
 TensorSpec same_as_input(const TensorSpec& input) { return {input.shape, input.dtype}; }
 
 std::string_view to_string(Tag tag) {
-  static constexpr std::array<std::string_view, 17> names = {"pointwise",
+  static constexpr std::array<std::string_view, 18> names = {"pointwise",
                                                              "reduction",
                                                              "view",
                                                              "changes_metadata",
@@ -38,7 +38,8 @@ std::string_view to_string(Tag tag) {
                                                              "uninitialized",
                                                              "effectful",
                                                              "crosses_devices",
-                                                             "cpu_indices"};
+                                                             "cpu_indices",
+                                                             "nondeterministic"};
   return names.at(static_cast<size_t>(tag));
 }
 

@@ -18,6 +18,9 @@ if(NOT TARGET strata::distributed)
   message(STATUS "Without strata::distributed, the code in docs/distributed.md is not compiled")
   list(REMOVE_ITEM pages ${PROJECT_SOURCE_DIR}/docs/distributed.md)
 endif()
+if(NOT TARGET strata::torch)
+  list(REMOVE_ITEM pages ${PROJECT_SOURCE_DIR}/docs/pytorch_extensions.md)
+endif()
 
 # All pages make one source, since each would spend most of its time on the same templates.
 set(examples "#include \"example.h\"\n")
@@ -37,7 +40,7 @@ strata_write_if_changed(${CMAKE_CURRENT_BINARY_DIR}/examples.cpp "${examples}")
 strata_add_doc_program(docs_test ${CMAKE_CURRENT_BINARY_DIR}/examples.cpp)
 target_sources(docs_test PRIVATE ${PROJECT_SOURCE_DIR}/testing/src/database/makers.cpp)
 find_package(Eigen3 REQUIRED NO_MODULE)
-target_link_libraries(docs_test PRIVATE test_main Eigen3::Eigen)
+target_link_libraries(docs_test PRIVATE test_main Eigen3::Eigen $<TARGET_NAME_IF_EXISTS:strata::torch>)
 # contributing.md shows files that would stand in the last three.
 target_include_directories(docs_test PRIVATE . ${PROJECT_SOURCE_DIR}/ops/src ${PROJECT_SOURCE_DIR}/kernels/src
                                              ${PROJECT_SOURCE_DIR}/testing/src/database/entries)

@@ -6,32 +6,48 @@
 #include <strata/testing/test_device.h>
 
 #include <algorithm>
+#include <map>
 #include <ostream>
 
 #include "ops.h"
+#include "samples/check_samples.h"
 
 namespace strata::tools {
 namespace {
 
-std::vector<Op> chosen_ops(std::span<const std::string> names, std::span<const Plugin> plugins,
-                           std::span<const OpEntry> entries) {
+using Status = CheckResult::Status;
+
+std::vector<Op> sorted_once(std::vector<Op> ops) {
+  std::ranges::sort(ops, {}, &Op::full_name);
+  ops.erase(std::ranges::unique(ops).begin(), ops.end());
+  return ops;
+}
+
+std::vector<Op> named_ops(std::span<const std::string> names) {
   std::vector<Op> ops;
-  if (!names.empty()) {
-    for (const std::string& name : names) {
-      std::ranges::copy(find_ops(name), std::back_inserter(ops));
-    }
-  } else if (!plugins.empty()) {
-    for (const Plugin& plugin : plugins) {
-      std::ranges::copy(plugin.ops(), std::back_inserter(ops));
-    }
-  } else {
+  for (const std::string& name : names) {
+    std::ranges::copy(find_ops(name), std::back_inserter(ops));
+  }
+  return sorted_once(std::move(ops));
+}
+
+std::vector<Op> chosen_ops(std::span<const std::string> names, std::span<const SampleCall> calls,
+                           const Libraries& libraries, std::span<const OpEntry> entries) {
+  std::vector<Op> ops = named_ops(names);
+  std::ranges::transform(calls, std::back_inserter(ops), &SampleCall::op);
+  if (!ops.empty()) {
+    return sorted_once(std::move(ops));
+  }
+  ops = libraries.bridged;
+  for (const Plugin& plugin : libraries.plugins) {
+    std::ranges::copy(plugin.ops(), std::back_inserter(ops));
+  }
+  if (libraries.plugins.empty() && libraries.extensions.empty()) {
     for (const OpEntry& entry : entries) {
       ops.push_back(get_op(entry.op));
     }
   }
-  std::ranges::sort(ops, {}, &Op::full_name);
-  ops.erase(std::ranges::unique(ops).begin(), ops.end());
-  return ops;
+  return sorted_once(std::move(ops));
 }
 
 std::string ask_for_entry(const Op& op) {
@@ -42,13 +58,13 @@ std::string ask_for_entry(const Op& op) {
       op);
 }
 
-/// Empty if the entry passes.
-std::string failure_of(const OpEntry& entry, const OpcheckOptions& options) {
+Verdict check_entry(const OpEntry& entry, const OpcheckOptions& options) {
   try {
     const OpcheckReport report = opcheck(entry, options);
-    return report ? "" : to_string(report);
+    return report ? Verdict{Status::passed, ""} : Verdict{Status::failed, to_string(report)};
   } catch (const std::exception& error) {
-    return fmt::format("FAILED {} has an entry that cannot be checked: {}", entry.op, error.what());
+    return {Status::failed, fmt::format("FAILED {} has an entry that cannot be checked: {}",
+                                        entry.op, error.what())};
   }
 }
 
@@ -82,34 +98,48 @@ std::vector<std::string> check_names() {
   return names;
 }
 
-bool check_ops(const CheckOptions& options, std::span<const Plugin> plugins, std::ostream& out,
+bool check_ops(const CheckOptions& options, const Libraries& libraries, std::ostream& out,
                std::ostream& err) {
   OpcheckOptions chosen;
   std::erase_if(chosen.checks, [&](Check check) {
     return !options.checks.empty() && std::ranges::count(options.checks, to_string(check)) == 0;
   });
+  std::vector<SampleCall> calls;
+  std::ranges::transform(options.samples, std::back_inserter(calls), parse_sample);
   const std::vector<OpEntry> entries = op_entries();
-  int passed = 0;
-  int failed = 0;
-  int skipped = 0;
-  for (const Op& op : chosen_ops(options.names, plugins, entries)) {
+  const auto verdict_on = [&](const Op& op) -> Verdict {
+    const bool is_bridged = std::ranges::count(libraries.bridged, op) > 0;
+    if (std::ranges::count(calls, op, &SampleCall::op) > 0) {
+      return check_samples(op, calls, chosen);
+    }
     const auto entry =
         std::ranges::find(entries, op, [](const OpEntry& each) { return get_op(each.op); });
-    if (entry == entries.end() && op.is_composite()) {
-      ++skipped;
-      continue;
+    if (entry != entries.end()) {
+      return is_bridged ? check_bridged_entry(*entry, chosen) : check_entry(*entry, chosen);
     }
-    const std::string failure =
-        entry == entries.end() ? ask_for_entry(op) : failure_of(*entry, chosen);
-    ++(failure.empty() ? passed : failed);
-    if (!failure.empty()) {
+    if (is_bridged) {
+      return check_guessed_sample(op, chosen);
+    }
+    return op.is_composite() ? Verdict{Status::skipped, ""}
+                             : Verdict{Status::failed, ask_for_entry(op)};
+  };
+
+  std::map<Status, int> counts;
+  for (const Op& op : chosen_ops(options.names, calls, libraries, entries)) {
+    const auto [status, text] = verdict_on(op);
+    ++counts[status];
+    if (!text.empty()) {
       // Flushed, so that it is not lost if the next kernel crashes.
-      out << failure << (failure.ends_with('\n') ? "" : "\n") << std::flush;
+      out << text << (text.ends_with('\n') ? "" : "\n") << std::flush;
     }
   }
-  out << fmt::format("{} passed, {} failed, {} skipped\n", passed, failed, skipped);
+  const int passed = counts[Status::passed];
+  const int failed = counts[Status::failed];
+  out << fmt::format("{} passed, {} failed, {} skipped\n", passed, failed, counts[Status::skipped]);
   if (passed + failed == 0) {
-    err << "strata: there was nothing to check; a composite is checked only if it has an entry\n";
+    err << "strata: there was nothing to check; "
+        << (libraries.extensions.empty() ? "a composite is checked only if it has an entry\n"
+                                         : "give a call with --sample\n");
   }
   return passed > 0 && failed == 0;
 }
@@ -121,7 +151,7 @@ bool check_device(const CheckOptions& options, std::ostream& out) {
     chosen.dtypes.resize(options.dtypes.size());
     std::ranges::transform(options.dtypes, chosen.dtypes.begin(), find_dtype);
   }
-  for (const Op& op : options.names.empty() ? all_ops() : chosen_ops(options.names, {}, {})) {
+  for (const Op& op : options.names.empty() ? all_ops() : named_ops(options.names)) {
     chosen.ops = {op};
     // Flushed, so that the last line tells where a kernel crashed.
     out << to_string(report.ops.emplace_back(check_backend(report.device, chosen).ops[0]))

@@ -1,17 +1,18 @@
 #pragma once
 
-#include <strata/dispatch/plugin.h>
-
 #include <iosfwd>
-#include <span>
 #include <string>
 #include <vector>
+
+#include "libraries.h"
 
 namespace strata::tools {
 
 struct CheckOptions {
   /// As `find_ops` takes them. With none, the plugins' operators, or else the whole database.
   std::vector<std::string> names;
+  /// Calls, as `parse_sample` takes them. Their operators count as named, and get no other samples.
+  std::vector<std::string> samples;
   /// With none, every check.
   std::vector<std::string> checks;
   /// The backend to compare with the CPU, instead of running opcheck.
@@ -24,8 +25,9 @@ struct CheckOptions {
 [[nodiscard]] std::vector<std::string> check_names();
 
 /// Runs opcheck on each operator's entry, and prints each failure and then the totals. A primitive
-/// without an entry fails. Gives whether some operator passed and none failed.
-[[nodiscard]] bool check_ops(const CheckOptions& options, std::span<const Plugin> plugins,
+/// without an entry fails, unless it is an extension's: that gets a guessed sample. Gives whether
+/// some operator passed and none failed.
+[[nodiscard]] bool check_ops(const CheckOptions& options, const Libraries& libraries,
                              std::ostream& out, std::ostream& err);
 
 /// Runs `check_backend` on the operators that are named, or else on all, and prints the report.

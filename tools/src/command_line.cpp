@@ -13,7 +13,8 @@
 
 namespace strata::tools {
 
-int run_command_line(const std::vector<std::string>& words, std::ostream& out, std::ostream& err) {
+int run_command_line(const std::vector<std::string>& words, std::ostream& out, std::ostream& err,
+                     const Bridge& bridge) {
   CLI::App app("Runs and inspects models, and lists and checks operators.", "strata");
   app.require_subcommand(1);
 
@@ -69,8 +70,16 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
   CheckOptions check_options;
   CLI::App* const check =
       app.add_subcommand("check", "Run opcheck on operators, with their samples");
-  check->add_option("NAME", check_options.names,
-                    "Without any: the operators of the plugins, or else all that have samples");
+  check->add_option(
+      "NAME", check_options.names,
+      "Operators, or .so files to load. Without any: the operators of what is loaded, "
+      "or else all that have samples");
+  check
+      ->add_option("--sample", check_options.samples,
+                   "A call to check, such as 'ext::rms_norm(float32[4, 8], float32[8], 1e-6)'; may "
+                   "be repeated")
+      ->type_name("CALL")
+      ->allow_extra_args(false);
   check->add_option("--checks", check_options.checks, "Only these, with commas between")
       ->delimiter(',')
       ->allow_extra_args(false)
@@ -80,7 +89,8 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
           ->add_option("--device", check_options.device,
                        "Instead compare each operator on this backend with the CPU")
           ->type_name("NAME")
-          ->excludes("--checks");
+          ->excludes("--checks")
+          ->excludes("--sample");
   check->add_option("--dtypes", check_options.dtypes, "Only these dtypes, with commas between")
       ->delimiter(',')
       ->allow_extra_args(false)
@@ -92,8 +102,8 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
   };
   for (CLI::App* const command : {&app, run, inspect, ops, replay, check}) {
     command
-        ->add_option_function<std::vector<std::string>>("--load", add_plugins,
-                                                        "Load a plugin first; may be repeated")
+        ->add_option_function<std::vector<std::string>>(
+            "--load", add_plugins, "Load a plugin or a PyTorch extension first; may be repeated")
         ->type_name("LIB")
         ->allow_extra_args(false);
   }
@@ -101,7 +111,12 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
   try {
     app.parse(
         std::vector<std::string>(words.rbegin(), words.rend()));  // CLI11 reads from the back.
-    const std::vector<Plugin> plugins(plugin_files.begin(), plugin_files.end());
+    std::ranges::copy_if(check_options.names, std::back_inserter(plugin_files), is_library_name);
+    std::erase_if(check_options.names, is_library_name);
+    const Libraries libraries = load_libraries(plugin_files, bridge);
+    for (const std::string& line : libraries.left_out) {
+      err << "strata: " << printable_error(line) << '\n';
+    }
     if (run->parsed()) {
       run_model(run_options, out);
       return 0;
@@ -114,7 +129,7 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
       return check_device(check_options, out) ? 0 : 1;
     }
     if (check->parsed()) {
-      return check_ops(check_options, plugins, out, err) ? 0 : 1;
+      return check_ops(check_options, libraries, out, err) ? 0 : 1;
     }
     if (replay->parsed()) {
       return replay_files(options, out, err) ? 0 : 1;

@@ -60,6 +60,10 @@ namespace detail {
 /// An address that tells one copy of Strata from another.
 [[nodiscard]] const void* this_copy();
 
+/// Throws PluginError unless `file` is a shared library, and all there. The loader maps segments
+/// without looking at the file's size, so one that was cut short would end the process.
+void check_is_whole_library(const std::string& file);
+
 struct PluginEntry {
   /// Comes first in every version, so that any can read it.
   const char* version;

@@ -47,6 +47,8 @@ enum class Tag : uint8_t {
   crosses_devices,
   /// Takes the tensors of its `Tensor?[]` argument from CPU too, wherever the others are.
   cpu_indices,
+  /// Two runs on the same arguments may differ by rounding, as sums of atomic additions do.
+  nondeterministic,
 };
 
 [[nodiscard]] std::string_view to_string(Tag tag);

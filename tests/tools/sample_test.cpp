@@ -1,0 +1,76 @@
+#include <gmock/gmock.h>
+#include <strata/strata.h>
+#include <strata/testing/matchers.h>
+
+#include "run_command.h"
+#include "samples/guess.h"
+#include "samples/sample_text.h"
+
+namespace strata::tools {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::EndsWith;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+class SampleText : public ::testing::Test {
+ protected:
+  SampleText() {
+    lib.define(
+        "many(Tensor x, Tensor?[] rest, int[] sizes, str how='a', *, ScalarType? dtype=None) -> "
+        "Tensor");
+    lib.define("norm(Tensor x, Tensor weight, float eps) -> Tensor")
+        .kernel(Key::cpu, [](const Tensor& x, const Tensor& weight, double eps) {
+          return (x * weight + eps).contiguous();
+        });
+  }
+
+  Library lib{"sampled"};
+};
+
+TEST_F(SampleText, GivesEveryArgument) {
+  const Values args = parse_sample(
+                          "many(int32[2, 2] of [1, 2, 3, 4], [None, float64[50] in -3..-2], [1, "
+                          "2], dtype=float16, how='x, [y=')")
+                          .args;
+  EXPECT_THAT(args[0].as<Tensor>(), IsClose(tensor({{1, 2}, {3, 4}}, DType::int32)));
+  EXPECT_FALSE(args[1].tensors()[0].defined());
+  EXPECT_THAT(args[1].tensors()[1].floor(), IsClose(full({50}, -3.0, DType::float64)));
+  EXPECT_EQ(args[2].as<Dims>(), (Dims{1, 2}));
+  EXPECT_EQ(args[3].as<std::string>(), "x, [y=");
+  EXPECT_EQ(args[4].as<DType>(), DType::float16);
+}
+
+TEST_F(SampleText, SaysWhatIsWrong) {
+  for (const auto& [text, words] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"sampled::norm", "write it as a call"},
+           {"sampled::norm(float33[2], float32[2], 1.0)", "'float33[2]' is no tensor"},
+           {"sampled::norm(float32[2] at 3, float32[2], 1.0)", "'at 3' cannot follow a tensor"},
+           {"sampled::norm(float32[2], float32[2], small)", "'small' is no float"},
+           {"sampled::norm(float32[2], float32[2], 1.0, 2)", "'2' is no argument"},
+           {"sampled::norm(float32[2], float32[2])", "eps"}}) {
+    EXPECT_THAT([call = text] { return parse_sample(call); },
+                ThrowsMessage<ValueError>(HasSubstr(words)));
+  }
+}
+
+TEST_F(SampleText, CheckSkipsWhatNeedsAMissingRule) {
+  EXPECT_THAT(run({"check", "--sample", "sampled::norm(float32[4, 8], float32[8], 1e-6)"}).out,
+              AllOf(HasSubstr("layout: passed"), HasSubstr("fake: skipped, as it has no"),
+                    EndsWith("1 passed, 0 failed, 0 skipped\n")));
+}
+
+TEST_F(SampleText, AGuessGoesByNamesAndThenByWhatTheKernelAccepts) {
+  const Guess guess = guess_sample(get_op("sampled::norm"));
+  EXPECT_EQ(guess.call, "sampled::norm(float32[4, 19], float32[19], 1e-05)");
+  EXPECT_EQ(guess.square_call, "sampled::norm(float32[19, 19], float32[19], 1e-05)");
+
+  const Op product =
+      lib.define("product(Tensor a, Tensor b) -> Tensor")
+          .kernel(Key::cpu, [](const Tensor& a, const Tensor& b) { return mm(a, b); });
+  EXPECT_EQ(guess_sample(product).call, "sampled::product(float32[4, 19], float32[19, 4])");
+}
+
+}  // namespace
+}  // namespace strata::tools

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <strata/testing/op_database.h>
+
+#include <span>
+#include <string>
+
+#include "samples/sample_text.h"
+
+// opcheck for operators that were not written for Strata. They need no shape rule and no
+// derivative: the checks that would are skipped, and the report says so even if it passes.
+namespace strata::tools {
+
+struct Verdict {
+  CheckResult::Status status;
+  /// What to print, if anything.
+  std::string text;
+};
+
+/// On those of `calls` that are of `op`.
+[[nodiscard]] Verdict check_samples(const Op& op, std::span<const SampleCall> calls,
+                                    const OpcheckOptions& options);
+
+[[nodiscard]] Verdict check_bridged_entry(const OpEntry& entry, const OpcheckOptions& options);
+
+/// Skipped if no call is found, or if the failure may be the guess's.
+[[nodiscard]] Verdict check_guessed_sample(const Op& op, const OpcheckOptions& options);
+
+}  // namespace strata::tools
