@@ -73,6 +73,16 @@ TEST_F(Calls, OtherValuesCrossBothWays) {
   }
 }
 
+TEST_F(Calls, ListsOfOtherValuesCrossBothWays) {
+  const Values args = {std::vector<std::string>{"a", "b"}, std::vector<Scalar>{1, 2.5, true},
+                       std::vector<Dims>{{1, 2}, {}}, 0.25};
+  const Values results = get_op("kinds::echo_lists").call(args);
+  ASSERT_EQ(results.size(), args.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    EXPECT_EQ(to_string(results[i]), to_string(args[i]));
+  }
+}
+
 TEST_F(Calls, ListsAndAbsentTensorsCross) {
   const Values results =
       get_op("kinds::add_all").call({std::vector{x, x[0]}, {}, std::vector{Tensor(), x}});

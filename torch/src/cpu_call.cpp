@@ -80,7 +80,8 @@ class CpuCrossing final : public Crossing {
       }
     }
     for (const auto& [ours, theirs] : tensors_) {
-      if (theirs._version() != 0) {  // Even if the schema is silent, so that backward notices.
+      // Even if the schema is silent, so that backward notices.
+      if (!theirs.is_inference() && theirs._version() != 0) {
         ours.storage().note_write(op.full_name().c_str());
       }
       auto [spec, storage] = locate(theirs);

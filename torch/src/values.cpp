@@ -134,6 +134,12 @@ c10::IValue Crossing::to_list(const Type& type, const Value& value) {
     case Base::boolean:
       return list_from<c10::List<bool>>(value.as<std::vector<bool>>(),
                                         [](bool flag) { return flag; });
+    case Base::string: return value.as<std::vector<std::string>>();
+    case Base::scalar:
+      return list_from<c10::List<c10::Scalar>>(
+          value.as<std::vector<Scalar>>(), [](const Scalar& x) { return to_number(x).toScalar(); });
+    case Base::int_list:
+    case Base::sym_int_list: return value.as<std::vector<std::vector<int64_t>>>();
     default: return value.as<std::vector<double>>();
   }
 }
@@ -157,20 +163,20 @@ Value Crossing::from_ivalue(const Type& type, const c10::IValue& value) {
 }
 
 Value Crossing::from_list(const Type& type, c10::ArrayRef<c10::IValue> list) {
-  switch (type.base) {
-    case Base::tensor:
-      return list_from<std::vector<Tensor>>(
-          list, [&](const c10::IValue& x) { return from_ivalue(Type(), x).take_tensor(); });
-    case Base::integer:
-    case Base::sym_int:
-      return list_from<Dims>(list,
-                             [](const c10::IValue& x) { return from_number(x).to<int64_t>(); });
-    case Base::boolean:
-      return list_from<std::vector<bool>>(list, [](const c10::IValue& x) { return x.toBool(); });
-    default:
-      return list_from<std::vector<double>>(list,
-                                            [](const c10::IValue& x) { return x.toDouble(); });
+  if (type.holds_tensors()) {
+    return list_from<std::vector<Tensor>>(
+        list, [&](const c10::IValue& x) { return from_ivalue(Type(), x).take_tensor(); });
   }
+  const bool has_rows = type.base == Base::int_list || type.base == Base::sym_int_list;
+  const Type element =
+      has_rows ? Type{.base = Base::integer, .is_list = true} : Type{.base = type.base};
+  const auto items =
+      list_from<Values>(list, [&](const c10::IValue& x) { return from_ivalue(element, x); });
+  std::optional<Value> result = detail::make_list(items, type.base);
+  if (!result) {
+    throw TypeError("the kernel gave a list that is no {}", type);
+  }
+  return std::move(*result);
 }
 
 at::Tensor tensor_over(c10::Storage storage, const TensorSpec& spec) {

@@ -92,6 +92,14 @@ void define_arguments(torch::Library& m) {
         return std::tuple(s, flag, std::move(reals), std::move(flags), dtype, device, format,
                           std::move(text), count, C10_AS_INTARRAYREF_SLOW(pair).vec());
       });
+  m.def(
+      "echo_lists(str[] words, Scalar[] numbers, int[][] rows, SymFloat real) -> (str[], Scalar[], "
+      "int[][], float)",
+      [](c10::List<std::string> words, c10::List<at::Scalar> numbers,
+         std::vector<std::vector<int64_t>> rows, const c10::SymFloat& real) {
+        return std::tuple(std::move(words), std::move(numbers), std::move(rows),
+                          real.expect_float());
+      });
   m.def("add_all(Tensor[] xs, Tensor? bias, Tensor?[] more) -> Tensor[]",
         [](at::TensorList xs, const std::optional<Tensor>& bias,
            const c10::List<std::optional<Tensor>>& more) {

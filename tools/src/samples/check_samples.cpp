@@ -7,29 +7,32 @@
 namespace strata::tools {
 namespace {
 
-bool needs_shape_rule(Check check) { return check == Check::fake || check == Check::trace; }
+/// Empty if the check applies.
+std::string reason_to_skip(const Op& op, Check check) {
+  if (check == Check::layout && op.has_tag(Tag::random)) {
+    return "its draws may follow the order of memory, as PyTorch's do";
+  }
+  if ((check != Check::fake && check != Check::trace) || op.has_shape_rule() || op.is_composite() ||
+      op.has_kernel(Key::fake)) {
+    return "";
+  }
+  return op.has_tag(Tag::data_dependent) ? "its sizes depend on data, and it has no shape rule"
+                                         : "it has no Meta kernel or shape rule";
+}
 
-/// `run` gives the report for some options. An extension's first call may show that it has no shape
-/// rule after all.
+/// `run` gives the report for some options.
 OpcheckReport check_what_applies(const Op& op, const OpcheckOptions& options,
                                  const std::function<OpcheckReport(const OpcheckOptions&)>& run) {
-  const auto has_rule = [&] {
-    return op.has_shape_rule() || op.is_composite() || op.has_kernel(Key::fake);
-  };
-  if (has_rule()) {
-    if (OpcheckReport report = run(options); has_rule()) {
-      return report;
-    }
-  }
+  const bool had_shape_rule = op.has_shape_rule();
   OpcheckOptions rest = options;
-  std::erase_if(rest.checks, needs_shape_rule);
+  std::erase_if(rest.checks, [&](Check check) { return !reason_to_skip(op, check).empty(); });
   OpcheckReport report = run(rest);
+  if (had_shape_rule && !op.has_shape_rule()) {  // Its first call showed that it needs data.
+    return check_what_applies(op, options, run);
+  }
   for (const Check check : options.checks) {
-    if (needs_shape_rule(check)) {
-      report.results.push_back({.check = check,
-                                .detail = op.has_tag(Tag::data_dependent)
-                                              ? "its sizes depend on data, and it has no shape rule"
-                                              : "it has no Meta kernel or shape rule"});
+    if (std::string reason = reason_to_skip(op, check); !reason.empty()) {
+      report.results.push_back({.check = check, .detail = std::move(reason)});
     }
   }
   std::ranges::stable_sort(report.results, {}, [](const CheckResult& result) {

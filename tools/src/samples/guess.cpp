@@ -66,6 +66,11 @@ std::string guess_element(const Parameter& parameter, const GuessPattern& patter
     case Type::Base::sym_bool: return "False";
     case Type::Base::string: return "\"\"";
     case Type::Base::dtype: return std::string(to_string(pattern.dtype));
+    case Type::Base::device: return "cpu";
+    case Type::Base::layout: return "strided";
+    case Type::Base::memory_format: return "contiguous_format";
+    case Type::Base::int_list:
+    case Type::Base::sym_int_list: return "[1]";
     default: return name_has(parameter, {"eps"}) ? "1e-05" : "0.5";
   }
 }

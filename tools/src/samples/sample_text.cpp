@@ -81,6 +81,10 @@ Tensor parse_tensor(std::string_view text, Sampler& make) {
 }
 
 Value parse_argument(std::string_view text, const Type& type, Sampler& make) {
+  if (const std::optional<Device> device = parse_device(text);
+      device && type.base == Type::Base::device) {
+    return *device;
+  }
   if (!type.holds_tensors()) {
     return parse_literal(text, to_string(type));
   }
