@@ -1,5 +1,4 @@
 #include <dlpack/dlpack.h>
-#include <strata/core/allocator.h>
 #include <strata/core/detail/mutex.h>
 #include <strata/io/dlpack.h>
 
@@ -65,9 +64,12 @@ void pin(const Storage& storage) {
   const std::scoped_lock lock(mutex);
   if (storage.impl()->memory == Memory::owned) {
     if (!storage.impl()->holds_data()) {
-      storage.on_release([data = storage.borrowed_data(), bytes = storage.bytes()] {
-        detail::free_buffer(data, bytes);
-      });
+      // Another storage owns the memory now, and will free it to whichever allocator it came from.
+      const Storage owner = Storage::placeholder(storage.bytes());
+      storage.on_release([owner] {});
+      owner.impl()->attachment = storage.impl()->attachment;
+      owner.impl()->data = storage.borrowed_data();
+      owner.impl()->memory = Memory::owned;
     }
     storage.impl()->memory = Memory::foreign;
   }
