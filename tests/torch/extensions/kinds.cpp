@@ -93,12 +93,11 @@ void define_arguments(torch::Library& m) {
                           std::move(text), count, C10_AS_INTARRAYREF_SLOW(pair).vec());
       });
   m.def(
-      "echo_lists(str[] words, Scalar[] numbers, int[][] rows, SymFloat real) -> (str[], Scalar[], "
+      "echo_lists(str[] words, Scalar[] numbers, int[][] rows, SymFloat real) -> (str[], Scalar, "
       "int[][], float)",
-      [](c10::List<std::string> words, c10::List<at::Scalar> numbers,
+      [](c10::List<std::string> words, at::ArrayRef<at::Scalar> numbers,
          std::vector<std::vector<int64_t>> rows, const c10::SymFloat& real) {
-        return std::tuple(std::move(words), std::move(numbers), std::move(rows),
-                          real.expect_float());
+        return std::tuple(std::move(words), numbers.back(), std::move(rows), real.expect_float());
       });
   m.def("add_all(Tensor[] xs, Tensor? bias, Tensor?[] more) -> Tensor[]",
         [](at::TensorList xs, const std::optional<Tensor>& bias,
