@@ -57,7 +57,7 @@ TEST_F(SampleText, SaysWhatIsWrong) {
 
 TEST_F(SampleText, CheckSkipsWhatNeedsAMissingRule) {
   EXPECT_THAT(run({"check", "--sample", "sampled::norm(float32[4, 8], float32[8], 1e-6)"}).out,
-              AllOf(HasSubstr("layout: passed"), HasSubstr("fake: skipped, as it has no"),
+              AllOf(HasSubstr("layout: passed"), HasSubstr("fake, trace: skipped, as it has no"),
                     EndsWith("1 passed, 0 failed, 0 skipped\n")));
 }
 

@@ -14,7 +14,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 strata_add_program(torch_test ${sources})
 strata_batch_sources(torch_test)
 target_link_libraries(torch_test PRIVATE test_main strata::torch)
-add_dependencies(torch_test strata_cli strata_torch_cli)
+strata_add_plugin(entries_plugin extensions/entries_plugin.cpp)
+add_dependencies(torch_test strata_cli strata_torch_cli entries_plugin)
 
 strata_add_extension(norms ${PROJECT_SOURCE_DIR}/examples/torch_extension/norms.cpp strata_libtorch)
 strata_add_extension(kinds extensions/kinds.cpp strata_libtorch)
@@ -57,6 +58,6 @@ set_tests_properties(
   PROPERTIES ENVIRONMENT
              LD_PRELOAD=${preload}${torch_folder}/libtorch_cpu.so:$<TARGET_FILE:norms_extension>)
 if(EXISTS ${torch_folder}/libgomp.so.1)
-  add_test(NAME torch.one_runtime COMMAND ${test} --gtest_filter=Runtimes*)
+  add_test(NAME torch.one_runtime COMMAND ${test} --gtest_filter=Runtimes*:Rules*)
   set_tests_properties(torch.one_runtime PROPERTIES ENVIRONMENT LD_PRELOAD=${torch_folder}/libgomp.so.1)
 endif()

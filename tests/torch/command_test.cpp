@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "extensions.h"
+#include "plugin_path.h"
 #include "scratch_folder.h"
 
 namespace strata {
@@ -11,6 +12,7 @@ namespace {
 using ::testing::AllOf;
 using ::testing::EndsWith;
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 /// What the real `strata` prints, since it has to hand over to another program; then its status.
 std::string run_strata(const std::string& words,
@@ -38,7 +40,7 @@ TEST(Command, FindsTheExamplesBugWithNoSample) {
 
 TEST(Command, SkipsWhatAnExtensionHasNoRuleFor) {
   EXPECT_THAT(check_extension("kinds", "raw_copy"),
-              AllOf(HasSubstr("fake: skipped, as it has no Meta kernel"),
+              AllOf(HasSubstr("fake, trace: skipped, as it has no Meta kernel"),
                     HasSubstr("gradient: skipped"), HasSubstr("kinds::only_cuda is left out"),
                     EndsWith("1 passed, 0 failed, 0 skipped\nexit 0")));
 }
@@ -47,6 +49,12 @@ TEST(Command, TakesASample) {
   EXPECT_THAT(
       check_extension("kinds", "--sample 'kinds::wrong_cube(float64[2, 3] in -1..1)'"),
       AllOf(HasSubstr("gradient: FAILED"), EndsWith("0 passed, 1 failed, 0 skipped\nexit 1")));
+}
+
+TEST(Command, TakesSamplesFromAPlugin) {
+  EXPECT_THAT(check_extension("kinds", "bare_cube --load " + plugin_path("entries")),
+              AllOf(Not(HasSubstr("guessed")), HasSubstr("fake: passed"),
+                    EndsWith("1 passed, 0 failed, 0 skipped\nexit 0")));
 }
 
 TEST(Command, AsksForASampleIfNoGuessIsAccepted) {

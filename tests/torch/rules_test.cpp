@@ -29,6 +29,9 @@ TEST_F(Rules, RightOperatorsPassOpcheck) {
 }
 
 TEST_F(Rules, EachFaultFailsItsCheck) {
+  EXPECT_THAT(opcheck("kinds::overrun", x), FailsAt(Check::memory));
+  EXPECT_THAT(opcheck("kinds::shared_copy", x), FailsAt(Check::threads));
+  EXPECT_THAT(opcheck("kinds::untagged_noise", x), FailsAt(Check::repeatability));
   EXPECT_THAT(opcheck("kinds::secret_view", x), FailsAt(Check::schema));
   EXPECT_THAT(opcheck("kinds::secret_write", x), FailsAt(Check::schema));
   EXPECT_THAT(opcheck("kinds::wrong_meta", x), FailsAt(Check::fake));

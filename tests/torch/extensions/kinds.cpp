@@ -5,6 +5,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/library.h>
 
+#include <algorithm>
 #include <cstring>
 
 namespace {
@@ -71,6 +72,28 @@ Tensor threaded_sum(const Tensor& x) {
   return at::tensor(totals).sum();
 }
 
+/// Each thread takes an equal share, and nobody takes the remainder.
+Tensor shared_copy(const Tensor& x) {
+  const Tensor dense = x.contiguous();
+  Tensor out = at::zeros_like(dense);
+  const float* const from = dense.const_data_ptr<float>();
+  float* const to = out.mutable_data_ptr<float>();
+  const int64_t count = x.numel();
+#pragma omp parallel default(shared)
+  {
+    const int64_t share = count / omp_get_num_threads();
+    std::copy_n(from + (share * omp_get_thread_num()), share, to + (share * omp_get_thread_num()));
+  }
+  return out;
+}
+
+/// Writes one element more than its result has.
+Tensor overrun(const Tensor& x) {
+  Tensor out = like(x);
+  std::fill_n(out.mutable_data_ptr<float>(), x.numel() + 1, 0);
+  return out;
+}
+
 Tensor& kept() {
   static Tensor tensor;
   return tensor;
@@ -93,11 +116,11 @@ void define_arguments(torch::Library& m) {
                           std::move(text), count, C10_AS_INTARRAYREF_SLOW(pair).vec());
       });
   m.def(
-      "echo_lists(str[] words, Scalar[] numbers, int[][] rows, SymFloat real) -> (str[], Scalar, "
+      "echo_lists(str[] words, Scalar[] numbers, int[][] rows, float real) -> (str[], Scalar, "
       "int[][], float)",
       [](c10::List<std::string> words, at::ArrayRef<at::Scalar> numbers,
-         std::vector<std::vector<int64_t>> rows, const c10::SymFloat& real) {
-        return std::tuple(std::move(words), numbers.back(), std::move(rows), real.expect_float());
+         std::vector<std::vector<int64_t>> rows, double real) {
+        return std::tuple(std::move(words), numbers.back(), std::move(rows), real);
       });
   m.def("add_all(Tensor[] xs, Tensor? bias, Tensor?[] more) -> Tensor[]",
         [](at::TensorList xs, const std::optional<Tensor>& bias,
@@ -155,6 +178,8 @@ void define_kernels(torch::Library& m) {
                    .call(x);
   });
   m.def("raw_copy", raw_copy);
+  m.def("shared_copy", shared_copy);
+  m.def("overrun", overrun);
   m.def("refuses(Tensor x) -> Tensor");
   m.impl("refuses", at::kCPU, [](const Tensor& x) {
     TORCH_CHECK(x.dim() == 7, "x must have rank 7");
