@@ -42,7 +42,7 @@ endforeach()
 add_subdirectory(umbrella)
 add_subdirectory(testing)
 add_subdirectory(distributed)
-add_subdirectory(torch)
+add_subdirectory(bridge)
 
 if(STRATA_BUILD_COMMAND OR STRATA_BUILD_TESTS)
   add_subdirectory(tools)

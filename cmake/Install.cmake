@@ -79,7 +79,7 @@ if(TARGET strata_distributed)
 endif()
 
 if(TARGET strata_torch)
-  install(DIRECTORY torch/include/ TYPE INCLUDE COMPONENT torch)
+  install(DIRECTORY bridge/include/ TYPE INCLUDE COMPONENT torch)
   strata_install(strataTorch torch strata_torch)
   get_target_property(flags strata_torch PKG_CONFIG_FLAGS)
   strata_install_pc(strata-torch torch strata "-lstrata_torch ${flags}")

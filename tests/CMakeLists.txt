@@ -109,7 +109,7 @@ if(TARGET strata::distributed)
 endif()
 
 if(TARGET strata::torch)
-  add_subdirectory(torch)
+  add_subdirectory(bridge)
 endif()
 
 # `./dev package` builds the sources in consumer/. This target lets clang-tidy see them.
