@@ -19,9 +19,10 @@ function(strata_add_limited_tests name)
   endforeach()
 endfunction()
 
-set(folders ${STRATA_LAYERS} devices testing tools faults threads compatibility)
+set(folders ${STRATA_LAYERS} devices testing tools faults threads compatibility gallery)
 if(STRATA_SANITIZE STREQUAL "thread")
   list(REMOVE_ITEM folders faults) # They replace operator new, as that sanitizer does.
+  list(REMOVE_ITEM folders gallery) # Its kernels race on purpose.
 endif()
 
 # One program for each folder, built from every source in it.
@@ -38,10 +39,20 @@ foreach(folder IN LISTS folders)
   target_link_libraries(${target} PRIVATE test_main)
   strata_batch_sources(${target})
   add_test(NAME ${folder} COMMAND ${target} --gtest_brief=1)
-  # opcheck starts from a clean state, so the database would only be checked twice in the same way.
+  # opcheck starts from a clean state, so these would only be checked twice in the same way.
+  if(folder STREQUAL "gallery")
+    continue()
+  endif()
   add_test(NAME ${folder}.schema_check COMMAND ${target} --gtest_brief=1 --gtest_filter=-Database/*)
   set_tests_properties(${folder}.schema_check PROPERTIES ENVIRONMENT STRATA_SCHEMA_CHECK=1)
 endforeach()
+
+if(TARGET gallery_test)
+  target_include_directories(gallery_test PRIVATE gallery)
+  if(STRATA_SANITIZE) # It would end the process at the bugs that opcheck is to report.
+    target_compile_options(gallery_test PRIVATE -fno-sanitize=all)
+  endif()
+endif()
 
 strata_add_limited_tests(kernels kernels_test --gtest_brief=1)
 strata_add_limited_tests(plan plan_test --gtest_brief=1)
@@ -51,6 +62,7 @@ foreach(limit IN ITEMS 1 2)
   set_tests_properties(threads.limit_${limit} PROPERTIES ENVIRONMENT OMP_THREAD_LIMIT=${limit})
 endforeach()
 add_subdirectory(docs)
+add_subdirectory(messages)
 
 # Programs with tests that fail on purpose, which testing_test runs.
 add_library(child_suite OBJECT testing_children/suite.cpp)
@@ -91,6 +103,10 @@ set(classifier ${CMAKE_CURRENT_SOURCE_DIR}/export/data/classifier)
 add_test(NAME example.fine_tune COMMAND fine_tune ${classifier}.pt2 head ${classifier}.npz tuned.pt2)
 
 add_subdirectory(fuzz)
+
+if(NOT STRATA_SANITIZE)
+  add_subdirectory(memory_tools)
+endif()
 
 if(BUILD_SHARED_LIBS)
   add_test(NAME exported_symbols

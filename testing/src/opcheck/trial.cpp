@@ -8,6 +8,8 @@
 
 #include <algorithm>
 
+#include "magnitudes.h"
+
 namespace strata::opchecking {
 
 Values flatten_lists(Arguments values) {
@@ -110,6 +112,42 @@ bool is_named_as_dim(const Parameter& parameter) {
   return parameter.name.find("dim") != std::string::npos || parameter.name.starts_with("ax");
 }
 
+std::vector<Device> devices_of(Arguments args) {
+  std::vector<Device> devices;
+  const auto add = [&](Device device) {
+    if (!device.is_cpu() && std::ranges::count(devices, device) == 0) {
+      devices.push_back(device);
+    }
+  };
+  for_each_tensor(args, [&](const Tensor& tensor) { add(tensor.device()); });
+  for (const Value& argument : args) {
+    add(argument.kind() == Value::Kind::device ? argument.as<Device>() : Device());
+  }
+  return devices;
+}
+
+namespace {
+
+/// Copies on the heap, as a kernel that crashes may have overrun the stack. Only the one sandbox
+/// makes attempts.
+std::vector<Attempt::Record>& attempts() {
+  static std::vector<Attempt::Record> records;
+  return records;
+}
+
+}  // namespace
+
+Attempt::Attempt(const Trial& trial, std::string_view manner) {
+  attempts().push_back(
+      {trial.derive(trial.origin, trial.variant, trial.args), std::string(manner)});
+}
+
+Attempt::~Attempt() { attempts().pop_back(); }
+
+const Attempt::Record* Attempt::last() { return attempts().empty() ? nullptr : &attempts().back(); }
+
+void Attempt::forget_all() { attempts().clear(); }
+
 Trial Trial::derive(Origin how, std::string name, Values other) const {
   return {.op = op,
           .args = std::move(other),
@@ -197,7 +235,7 @@ std::optional<std::string> Trial::difference(const Value& actual, const Value& e
     if (found.device() != wanted.device()) {
       return fmt::format("it is on {}, but should be on {}", found.device(), wanted.device());
     }
-    return describe_difference(on_host(found), on_host(wanted), tolerance_for(wanted.dtype()));
+    return describe_difference(on_host(found), on_host(wanted), tolerance_with_sums(*this, wanted));
   }
   // Printed, a tensor stands as its dtype and shape, and a number is exact.
   if (strata::to_string(actual) != strata::to_string(expected)) {
@@ -244,7 +282,7 @@ std::vector<bool> WriteLog::written() const {
   return flags;
 }
 
-std::string to_string(const Trial& trial) {
+std::string describe_call(const Trial& trial) {
   std::vector<std::string> shown;
   for (size_t i = 0; i < trial.args.size(); ++i) {
     const Value& argument = trial.args[i];
@@ -257,6 +295,11 @@ std::string to_string(const Trial& trial) {
   if (!trial.variant.empty()) {
     text += fmt::format(", the sample {}", trial.variant);
   }
+  return text;
+}
+
+std::string to_string(const Trial& trial) {
+  std::string text = describe_call(trial);
   constexpr int64_t few = 12;
   const Tensors tensors = tensors_of(trial.args);
   const std::vector<std::string> names = trial.tensor_names();
