@@ -42,12 +42,6 @@ void Exhibit::expect_caught(Bug bug, const Subject& subject, Check check,
   const OpcheckReport report = opcheck(op, sample, options);
   EXPECT_THAT(report.failed(), ::testing::ElementsAre(check)) << to_string(report);
   EXPECT_THAT(report[check].detail, ::testing::HasSubstr(phrase));
-  if (getenv("SHOW")) {
-    for (auto k : report.failed()) {
-      fmt::print("{}: {}\n   {}\n", k, report[k].input.substr(0, report[k].input.find('\n')),
-                 report[k].detail);  // DEBUG
-    }
-  }
 
   RecordProperty("op", op);
   RecordProperty("bug", static_cast<int>(bug));

@@ -31,8 +31,9 @@ TEST_F(KvCache, AppendsPastTheEnd) {
                 "writes past the end of argument 'cache'");
 }
 
+// It writes into the gaps between the rows, which belong to another view.
 TEST_F(KvCache, IgnoresTheRowStride) {
-  expect_caught(Bug::ignores_row_stride, update(), Check::layout, "argument 'cache' is wrong");
+  expect_caught(Bug::ignores_row_stride, update(), Check::schema, "which lies outside it");
 }
 
 TEST_F(KvCache, KeepsASlotOffsetInAnInt) {

@@ -53,7 +53,7 @@ TEST_F(Rotary, IgnoresTheStorageOffset) {
 
 #ifdef __SSE__
 TEST_F(Rotary, TakesAnArgumentToBeAligned) {
-  expect_caught(Bug::loads_aligned, rotary(), Check::layout, "misaligned pointer");
+  expect_caught(Bug::loads_aligned, rotary(), Check::layout, "misaligned vector access");
 }
 #endif
 

@@ -6,6 +6,7 @@
 #include <ctime>
 
 #include "sizes.h"
+#include "trusted_sizes.h"
 #include "variants.h"
 
 // Samples of other sizes and magnitudes, which reach the code that a small, tame one does not.
@@ -41,7 +42,14 @@ class OtherSizes {
       : sample_(sample),
         most_elements_(
             std::max(goes_large ? 140'000.0 : 6000.0, 2 * elements_after(sample.args, {}))) {
-    Dims sizes = sizes_of(sample.args);
+    Dims sizes;
+    for (const int64_t size : sizes_of(sample.args)) {
+      if (is_record_size(sample, size)) {
+        record_sizes_.push_back(size);
+      } else if (!may_not_fit(sample, size)) {
+        sizes.push_back(size);
+      }
+    }
     sizes.resize(std::min<size_t>(sizes.size(), 4));
     Resizing all_at_once;
     for (const int64_t size : sizes) {
@@ -79,6 +87,13 @@ class OtherSizes {
                             : rung <= last_kept_rung ? Origin::enlarged
                                                      : Origin::largest;
       for (const Resizing& way : resizings_of(sample_, size, rung)) {
+        if (std::ranges::any_of(record_sizes_, [&](int64_t x) { return way.sizes.contains(x); })) {
+          continue;
+        }
+        // Only a refusal shows that the operator would also refuse a bolder way, were that wrong.
+        if (elements_after(sample_.args, way) > most_elements_) {
+          break;
+        }
         if (std::optional<Trial> trial = attempt(way, origin)) {
           growth = rung > size ? way : growth;
           if (origin == Origin::largest) {
@@ -126,6 +141,7 @@ class OtherSizes {
 
   const Trial& sample_;
   double most_elements_;
+  Dims record_sizes_;
   double last_seconds_ = 0;
   std::vector<Trial> trials_;
 };

@@ -72,6 +72,7 @@ Outcome call_between_guards(const Trial& trial, const GuardedCall& how) {
     throw;
   }
   throw_if_strayed(trial, args, outcome, guards);
+  outcome.arguments = args;
   return outcome;
 }
 
@@ -176,6 +177,7 @@ Outcome snapshot(Outcome outcome) {
     }
     return copy;
   });
+  outcome.arguments.clear();
   return outcome;
 }
 

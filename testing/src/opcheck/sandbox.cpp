@@ -193,7 +193,7 @@ std::string describe_crash(int signal, std::optional<const void*> address) {
                "of a buffer on the stack leaves";
       }
       return reinterpret_cast<uintptr_t>(*address) < 65536
-                 ? "it crashed on a null pointer, which is what a tensor without elements has"
+                 ? "it crashed on a null pointer, such as the data of an empty tensor or vector"
                  : fmt::format("it crashed on an invalid address, {}", *address);
     case SIGFPE: return "it crashed on an integer division by zero, or one that overflows";
     case SIGABRT:

@@ -219,8 +219,10 @@ int64_t least_size(const Trial& trial, int64_t size) {
   return least;
 }
 
+bool has_counts(const Trial& trial) { return !all_counts(trial).empty(); }
+
 bool has_positions(const Trial& trial) {
-  return !all_counts(trial).empty() || std::ranges::any_of(tensors_of(trial.args), is_integral);
+  return has_counts(trial) || std::ranges::any_of(tensors_of(trial.args), is_integral);
 }
 
 bool has_indices_along(Arguments args, int64_t size) {

@@ -27,6 +27,9 @@ struct Resizing {
 /// How far `size` can shrink before an index or a position among the arguments may lie beyond it.
 [[nodiscard]] int64_t least_size(const Trial& trial, int64_t size);
 
+/// Whether any argument is an integer that may be a size or a position.
+[[nodiscard]] bool has_counts(const Trial& trial);
+
 /// Whether any argument may be an index or a position.
 [[nodiscard]] bool has_positions(const Trial& trial);
 

@@ -91,7 +91,8 @@ void check_repeatability(const Trial& trial) {
   require_same(run_guarded(trial), run_guarded(trial),
                trial.op.has_tag(Tag::random)
                    ? "A random kernel must draw from a Generator, so that a seed repeats it"
-                   : "The kernel keeps something between calls, or races on threads of its own");
+                   : "The kernel keeps something between calls, reads a buffer of its own before "
+                     "it writes it, or races on threads of its own");
   if (is_long(trial) && !trial.repeats_indices && can_have_a_team()) {
     const Outcome first = run_on_team(trial, /*interrupts=*/false);
     for (int run = 0; run < 3; ++run) {

@@ -43,6 +43,8 @@ struct Outcome {
   std::vector<std::string> names;
   /// Without lists of tensors, whose elements stand for themselves.
   Values values;
+  /// Kept alive by a guarded call, since a result may wrap their memory without owning it.
+  Values arguments = {};
 };
 
 /// As in a call, keyword-only arguments may also be given in the schema's order.

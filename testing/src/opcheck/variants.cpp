@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "device_guards.h"
+#include "trusted_sizes.h"
 
 namespace strata::opchecking {
 namespace {
@@ -181,17 +182,6 @@ class Variants {
         [](const Tensor& x, int64_t i) { return with_row_gaps(x, 16 * (i + 1)); });
   }
 
-  /// Whether indices are left that may point at rows which are gone. Kernels often trust them.
-  [[nodiscard]] static bool strands_indices(const Trial& trial) {
-    const Tensors tensors = tensors_of(trial.args);
-    const auto is_index = [](const Tensor& x) {
-      return (x.dtype() == DType::int64 || x.dtype() == DType::int32) && x.numel() > 0 &&
-             !x.spec().is_number;
-    };
-    const auto lacks_rows = [](const Tensor& x) { return x.dim() > 0 && x.size(0) == 0; };
-    return std::ranges::any_of(tensors, is_index) && std::ranges::any_of(tensors, lacks_rows);
-  }
-
   /// Dimensions that are equally long are taken to belong together, and are emptied together.
   void add_empty() {
     const Tensors tensors = tensors_of(sample_.args);
@@ -208,7 +198,8 @@ class Variants {
       };
       Trial trial =
           sample_.derive(Origin::corner, "without elements", map_tensors(sample_.args, emptied));
-      if (size > 0 && !strands_indices(trial) && try_call(trial)) {
+      if (size > 0 && !is_half_emptied(trial) && !is_record_size(sample_, size) &&
+          try_call(trial)) {
         trials_.push_back(std::move(trial));
       }
     }
