@@ -1,4 +1,4 @@
-// The gallery's kernels as a PyTorch extension. compare.py builds it, and adds the rules.
+// The gallery's kernels as a PyTorch extension. tabulate_bugs.py builds it, and adds the rules.
 #include <torch/library.h>
 
 #include "kernels/kv_cache.h"

@@ -25,7 +25,7 @@ class Exhibit : public ::testing::Test {
 
   /// Expects the right kernel to pass, and the one with `bug` to fail `check` alone, with `phrase`
   /// in the message. The case and its verdict become properties of the test, from which
-  /// benchmarks/torch_opcheck/compare.py puts the same case to PyTorch.
+  /// benchmarks/torch_opcheck/tabulate_bugs.py puts the same case to PyTorch.
   static void expect_caught(Bug bug, const Subject& subject, Check check,
                             const std::string& phrase);
 

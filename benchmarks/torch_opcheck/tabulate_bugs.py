@@ -2,7 +2,7 @@
 
 Run it with the Python of a conda environment that has pytorch-cpu:
 
-    ENV/bin/python benchmarks/torch_opcheck/compare.py build/release/bin/gallery_test
+    ENV/bin/python benchmarks/torch_opcheck/tabulate_bugs.py build/release/bin/gallery_test
 """
 
 import argparse
@@ -81,7 +81,7 @@ def build_extension() -> Path:
 
 
 def add_rules(lib: Any, fault: str) -> None:
-    """Gives each operator what Strata's has. All is right, unless `fault` names a test of a rule."""
+    """Gives each operator what Strata's has. A rule is wrong only if `fault` names its test."""
 
     def like_first(x: Any, *_: Any) -> Any:
         return x.new_empty(x.shape)
