@@ -188,8 +188,8 @@ TEST_F(Findings, AKernelOnTheBitsOfFloatsIsNotWidenedIfItSaysSo) {
 
 TEST_F(Findings, AKernelMayRefuseALayoutWithAnExceptionOfItsOwn) {
   const Op op = doubling([](const Tensor& x, const Tensor&) {
-    if (!x.is_contiguous()) {
-      throw std::invalid_argument("x must be contiguous");
+    if (!x.is_contiguous() || x.storage_offset() != 0) {
+      throw std::invalid_argument("x must be contiguous, and have no offset");
     }
   });
   const OpcheckReport report = opcheck(op, make_({3, 2}));
