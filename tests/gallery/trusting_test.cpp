@@ -26,6 +26,8 @@ TEST_F(Trusting, RotaryTablesStayHalfAsWideAsAHead) {
                     .shape(same_as_input)
                     .kernel(Key::cpu, kernel);
   EXPECT_THAT(opcheck(op, normal({5, 3, 8}), normal({5, 4}), normal({5, 4})), Passes());
+  // Tables may have rows for more tokens than there are.
+  EXPECT_THAT(opcheck(op, normal({5, 3, 8}), normal({12, 4}), normal({12, 4})), Passes());
 }
 
 TEST_F(Trusting, BoxesKeepFourNumbers) {

@@ -75,15 +75,16 @@ TEST_F(Findings, AFailureSkipsTheChecksThatItWouldFailToo) {
               HasSubstr("forward_mode, vmap: skipped, as the check 'memory' failed"));
 }
 
-// The statements as text, and as code that gives the report.
-#define PASTED(...) \
-  std::pair(std::string(#__VA_ARGS__), [] { EXPECT_NONFATAL_FAILURE({__VA_ARGS__}, "FAILED"); })
-
-std::string on_one_line(const std::string& reproducer) {
+std::string without_spaces(const std::string& reproducer) {
   std::string code = reproducer.substr(reproducer.find('\n') + 1);  // After the comment.
-  std::ranges::replace(code, '\n', ' ');
+  std::erase_if(code, [](char c) { return c == ' ' || c == '\n'; });
   return code;
 }
+
+// The statements as text, and as code that gives the report.
+#define PASTED(...)                            \
+  std::pair(without_spaces("\n" #__VA_ARGS__), \
+            [] { EXPECT_NONFATAL_FAILURE({__VA_ARGS__}, "FAILED"); })
 
 TEST_F(Findings, AFailureIsShrunkToATestThatFails) {
   const Op op = doubling([](const Tensor& x, const Tensor& out) {
@@ -97,7 +98,7 @@ TEST_F(Findings, AFailureIsShrunkToATestThatFails) {
   const auto [text, run] = PASTED(
       const Tensor x = tensor({{1.2, 1.2, 1.2, 1.2, 1.2}}, DType::float32); EXPECT_THAT(
           opcheck(get_op("found::twice"), Sample{x}, {.checks = {Check::memory}}), Passes()););
-  EXPECT_EQ(on_one_line(result.reproducer), text);
+  EXPECT_EQ(without_spaces(result.reproducer), text);
   run();
 }
 
@@ -110,7 +111,7 @@ TEST_F(Findings, ALongSampleIsDrawnRatherThanListed) {
   const auto [text, run] = PASTED(
       Sampler make(DType::float32); const Tensor x = make({101}, 1, 3, DType::float32); EXPECT_THAT(
           opcheck(get_op("found::twice"), Sample{x}, {.checks = {Check::memory}}), Passes()););
-  EXPECT_EQ(on_one_line(opcheck(op, tensor({1.0, 2.0, 3.0}))[Check::memory].reproducer), text);
+  EXPECT_EQ(without_spaces(opcheck(op, tensor({1.0, 2.0, 3.0}))[Check::memory].reproducer), text);
   run();
 }
 
@@ -131,7 +132,7 @@ TEST_F(Findings, WhatTheReferenceGivesIsPartOfTheTest) {
       EXPECT_THAT(opcheck(get_op("found::shift_"), Sample{x, Dims{7}, "a \"b\"", std::nullopt},
                           {.checks = {Check::values}, .variants = false, .reference = reference}),
                   Passes()););
-  EXPECT_EQ(on_one_line(opcheck(op, sample, {.reference = plainly})[Check::values].reproducer),
+  EXPECT_EQ(without_spaces(opcheck(op, sample, {.reference = plainly})[Check::values].reproducer),
             text);
   run();
 }

@@ -31,7 +31,8 @@ class Opcheck : public ::testing::Test {
 TEST_F(Opcheck, RunsEveryCheckOnAnOperatorWithAllItsRules) {
   add_gradient();
   cube_.jvp(from_vjp).batch(batch_pointwise);
-  const OpcheckReport report = opcheck(cube_, x_.requires_grad_());
+  const OpcheckReport report = opcheck(cube_, Sample{x_.requires_grad_()},
+                                       {.reference = [](const Tensor& x) { return pow(x, 3); }});
   for (const Check check : all_checks) {
     EXPECT_EQ(report[check].status, Status::passed) << report;
   }
@@ -149,7 +150,7 @@ TEST_F(Opcheck, AKernelForACompositeMustGiveWhatTheDecompositionDoes) {
                          .kernel(Key::cpu, [](const Tensor& x) { return x * 2; });
   EXPECT_THAT(opcheck(twice, x_), Passes());
   twice.kernel(Key::cpu, [](const Tensor& x) { return x * 3; });
-  EXPECT_THAT(opcheck(twice, Sample{x_}, {.checks = {Check::trace}})[Check::trace].detail,
+  EXPECT_THAT(opcheck(twice, Sample{x_}, {.checks = {Check::values}})[Check::values].detail,
               HasSubstr("in the place of the decomposition, output 0 is wrong"));
 }
 

@@ -43,6 +43,8 @@ std::multimap<std::string, Sample> written_samples() {
   };
   const Tensor signs = tensor({1, -1, 1});
   return {
+      {"aten::upsample_nearest2d.vec", {make({1, 2, 2, 3}), Dims{3, 4}, std::nullopt}},
+      {"aten::_upsample_nearest_exact2d.vec", {make({1, 2, 2, 3}), Dims{3, 4}, std::nullopt}},
       {"aten::layer_norm", {make({2, 6}), Shape{6}, make({6}), make({6})}},
       {"aten::native_layer_norm", {make({2, 6}), Shape{6}, Value(), Value(), 0.0}},
       {"aten::group_norm", {make({1, 4, 3}), 2, make({4}), make({4})}},

@@ -44,11 +44,7 @@ class OtherSizes {
             std::max(goes_large ? 140'000.0 : 6000.0, 2 * elements_after(sample.args, {}))) {
     Dims sizes;
     for (const int64_t size : sizes_of(sample.args)) {
-      if (is_record_size(sample, size)) {
-        record_sizes_.push_back(size);
-      } else if (!may_not_fit(sample, size)) {
-        sizes.push_back(size);
-      }
+      (is_record_size(sample, size) ? record_sizes_ : sizes).push_back(size);
     }
     sizes.resize(std::min<size_t>(sizes.size(), 4));
     Resizing all_at_once;
@@ -58,7 +54,10 @@ class OtherSizes {
       if (const std::optional<Resizing> way = climb(size); way && size < target) {
         for (const Resizing& other : resizings_of(sample, size, target)) {
           if (other.sizes.size() == way->sizes.size()) {
-            all_at_once.sizes.insert(other.sizes.begin(), other.sizes.end());
+            for (const auto& [from, to] : other.sizes) {
+              all_at_once.sizes[from] = std::max(all_at_once.sizes[from], to);
+            }
+            break;
           }
         }
         all_at_once.moves_integers = all_at_once.moves_integers || way->moves_integers;
@@ -80,7 +79,7 @@ class OtherSizes {
     std::optional<Resizing> growth;
     std::optional<Trial> highest;
     for (const int64_t rung : ladder) {
-      if (rung < size && has_positions(sample_)) {
+      if (rung < size && (has_positions(sample_) || rung < least_size(sample_, size))) {
         continue;
       }
       const Origin origin = rung <= last_small_rung  ? Origin::resized

@@ -71,6 +71,26 @@ Dims widths_of(Arguments args) {
   return widths;
 }
 
+/// The larger sizes that may be room for `size`: the rows of a table or a cache, in which the
+/// kernel finds one for each of as many tokens.
+Dims rooms_for(Arguments args, int64_t size) {
+  const Tensors tensors = tensors_of(args);
+  Dims rooms;
+  for (const Tensor& tensor : has_indices_along(args, size) ? Tensors() : tensors) {
+    for (int64_t d = 0; d < std::max<int64_t>(tensor.dim() - 1, std::min<int64_t>(tensor.dim(), 1));
+         ++d) {
+      const int64_t room = tensor.size(d);
+      const auto has_both = [&](const Tensor& x) {
+        return std::ranges::count(x.sizes(), size) > 0 && std::ranges::count(x.sizes(), room) > 0;
+      };
+      if (room > size && std::ranges::none_of(tensors, has_both)) {
+        rooms.push_back(room);
+      }
+    }
+  }
+  return rooms;
+}
+
 int64_t next_multiple(int64_t value, int64_t step) { return (value + step - 1) / step * step; }
 
 /// Offsets into a dimension, such as those at which sequences start, rise to its size.
@@ -170,14 +190,24 @@ std::vector<Resizing> resizings_of(const Trial& trial, int64_t size, int64_t tar
   const Dims counts = all_counts(trial);
   const bool is_width = std::ranges::count(widths, size) > 0;
   std::vector<Resizing> ways;
-  const auto add = [&](std::map<int64_t, int64_t> sizes) {
-    if (sizes.at(size) == size) {
-      return;
-    }
+  const auto add_way = [&](const std::map<int64_t, int64_t>& sizes) {
     if (std::ranges::any_of(counts, [&](int64_t count) { return sizes.contains(count); })) {
       ways.push_back({.sizes = sizes, .moves_integers = true});
     }
-    ways.push_back({.sizes = std::move(sizes)});
+    ways.push_back({.sizes = sizes});
+  };
+  const auto add = [&](const std::map<int64_t, int64_t>& sizes) {
+    const int64_t growth = sizes.at(size) - size;
+    std::map<int64_t, int64_t> with_room = sizes;
+    for (const int64_t room : growth > 0 && !is_width ? rooms_for(trial.args, size) : Dims()) {
+      with_room.emplace(room, room + growth);
+    }
+    if (with_room != sizes) {
+      add_way(with_room);
+    }
+    if (growth != 0) {
+      add_way(sizes);
+    }
   };
 
   // Widths keep their ratios, as those of a vector and of its table of rotations must.
@@ -216,13 +246,16 @@ int64_t least_size(const Trial& trial, int64_t size) {
   for (const int64_t position : positions) {
     least = position < size ? std::max(least, position + 1) : least;
   }
-  return least;
+  int64_t rows = 1;
+  for (const int64_t other : sizes_of(trial.args)) {
+    rows =
+        std::ranges::count(rooms_for(trial.args, other), size) > 0 ? std::max(rows, other) : rows;
+  }
+  return std::min(least + rows - 1, size);
 }
 
-bool has_counts(const Trial& trial) { return !all_counts(trial).empty(); }
-
 bool has_positions(const Trial& trial) {
-  return has_counts(trial) || std::ranges::any_of(tensors_of(trial.args), is_integral);
+  return !all_counts(trial).empty() || std::ranges::any_of(tensors_of(trial.args), is_integral);
 }
 
 bool has_indices_along(Arguments args, int64_t size) {

@@ -24,11 +24,9 @@ struct Resizing {
 /// Ways to change `size` to `target` or a little more, the most cautious first.
 [[nodiscard]] std::vector<Resizing> resizings_of(const Trial& trial, int64_t size, int64_t target);
 
-/// How far `size` can shrink before an index or a position among the arguments may lie beyond it.
+/// How far `size` can shrink before an index, a position or another tensor's rows may lie beyond
+/// it.
 [[nodiscard]] int64_t least_size(const Trial& trial, int64_t size);
-
-/// Whether any argument is an integer that may be a size or a position.
-[[nodiscard]] bool has_counts(const Trial& trial);
 
 /// Whether any argument may be an index or a position.
 [[nodiscard]] bool has_positions(const Trial& trial);

@@ -8,7 +8,6 @@
 #include <limits>
 
 #include "guarded_call.h"
-#include "sizes.h"
 #include "variants.h"
 
 namespace strata::opchecking {
@@ -63,20 +62,6 @@ bool is_record_size(const Trial& sample, int64_t size) {
                              map_tensors(sample.args, pad)));
            return padded && !difference_in_bits(*usual, *padded);
          });
-}
-
-bool may_not_fit(const Trial& sample, int64_t size) {
-  const Tensors tensors = tensors_of(sample.args);
-  const std::vector<bool> written = sample.written();
-  bool has_target = false;
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    if (written[i] && std::ranges::count(tensors[i].sizes(), size) > 0) {
-      return false;
-    }
-    has_target = has_target || written[i];
-  }
-  return has_target && has_counts(sample) && !has_indices_along(sample.args, size) &&
-         !sample.op.has_shape_rule();
 }
 
 bool is_half_emptied(const Trial& trial) {

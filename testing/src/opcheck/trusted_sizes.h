@@ -10,9 +10,6 @@ namespace strata::opchecking {
 /// they have four numbers. It then gives the same results for longer rows.
 [[nodiscard]] bool is_record_size(const Trial& sample, int64_t size);
 
-/// Whether `size` may count rows that are written from some position, so that more would not fit.
-[[nodiscard]] bool may_not_fit(const Trial& sample, int64_t size);
-
 /// Whether a sample that has been emptied still has indices into rows that are gone, or values with
 /// nowhere to write them.
 [[nodiscard]] bool is_half_emptied(const Trial& trial);
