@@ -65,6 +65,13 @@ bool is_supported(Check check, const Support& supports) {
   }
 }
 
+std::pair<int64_t, int64_t> rank_and_elements(const Sample& sample) {
+  std::pair<int64_t, int64_t> most;
+  for_each_tensor(sample.args,
+                  [&](const Tensor& x) { most = std::max(most, {x.dim(), x.numel()}); });
+  return most;
+}
+
 }  // namespace
 
 DTypes operator|(DTypes some, const DTypes& others) {
@@ -141,16 +148,20 @@ OpcheckReport opcheck(const OpEntry& entry, OpcheckOptions options) {
     }
     // Of many samples in many dtypes, each sample and each dtype still gets other sizes.
     const bool are_few = samples.size() * entry.dtypes.size() <= 12;
+    const auto largest = static_cast<size_t>(
+        std::ranges::max_element(samples, {}, rank_and_elements) - samples.begin());
     for (size_t i = 0; i < samples.size(); ++i) {
       const bool has_turn = are_few || i == d % samples.size();
-      assignments.push_back({.sample = {.op = op,
-                                        .args = opchecking::arguments_of(op.schema(), samples[i]),
-                                        .options = options,
-                                        .may_be_huge = dtype == leanest && i == 0,
-                                        .is_exhaustive = dtype == widest},
-                             .varies_modes = dtype == widest || dtype == usual,
-                             .resizes = has_turn || dtype == usual,
-                             .goes_large = has_turn && (is_floating(dtype) || dtype == usual)});
+      assignments.push_back(
+          {.sample = {.op = op,
+                      .args = opchecking::arguments_of(op.schema(), samples[i]),
+                      .options = options,
+                      .may_be_huge = dtype == leanest && i == largest,
+                      .is_exhaustive = dtype == widest},
+           .varies_modes = dtype == widest || dtype == usual,
+           .resizes = has_turn || dtype == usual || (i == largest && is_half_precision(dtype)),
+           .goes_large = dtype == usual ? has_turn || i == largest
+                                        : i == largest && is_half_precision(dtype)});
     }
   }
   report.merge(run_checks(assignments));

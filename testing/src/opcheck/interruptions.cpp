@@ -3,6 +3,7 @@
 #include <strata/kernels/parallel.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <optional>
@@ -14,11 +15,14 @@ namespace {
 constexpr int interruption = SIGURG;
 
 thread_local timer_t own_timer{};
+thread_local int64_t own_pauses = 0;
 std::atomic<bool> is_interrupting = false;
 
-/// It fires once, so a thread gets to run between two pauses however slow signals are.
+/// It fires once, so a thread gets to run between two pauses however slow signals are. They grow
+/// rarer, so that a long call is not slowed many times over.
 void start_timer() {
-  const itimerspec once{.it_interval = {}, .it_value = {.tv_sec = 0, .tv_nsec = 30'000}};
+  const int64_t nanoseconds = std::min<int64_t>(30'000 + (3000 * own_pauses++), 10'000'000);
+  const itimerspec once{.it_interval = {}, .it_value = {.tv_sec = 0, .tv_nsec = nanoseconds}};
   timer_settime(own_timer, 0, &once, nullptr);
 }
 
@@ -50,6 +54,7 @@ Interruptions::Interruptions() {
     event._sigev_un._tid = gettid();
     if (timer_create(CLOCK_MONOTONIC, &event, &own_timer) == 0) {
       made[thread] = own_timer;
+      own_pauses = 0;
       start_timer();
     }
   });
