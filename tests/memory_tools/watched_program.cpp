@@ -5,7 +5,8 @@
 #ifdef STRATA_TEST_VALGRIND
 #include <valgrind/memcheck.h>
 #else
-#include <sanitizer/asan_interface.h>
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): it is the runtime's.
+extern "C" int __asan_address_is_poisoned(const volatile void* address);
 #endif
 
 #include <thread>

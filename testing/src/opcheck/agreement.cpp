@@ -38,7 +38,11 @@ struct Perturbed {
 class Agreement {
  public:
   Agreement(const Trial& trial, const Outcome& expected, const Oracle& oracle)
-      : trial_(trial), expected_(expected), oracle_(oracle) {
+      : trial_(trial),
+        expected_(expected),
+        oracle_(oracle),
+        is_lenient_(!oracle.is_same_kernel &&
+                    (trial.is_degenerate || oracle.judges_only_overflow)) {
     for_each_tensor(trial.args, [&](const Tensor& tensor) {
       if (is_differentiable(tensor)) {
         roundoff_ = std::max(roundoff_, roundoff_of(tensor.dtype()));
@@ -50,7 +54,7 @@ class Agreement {
     const auto is_as_long = [](const Value& a, const Value& b) {
       return !a.is_tensor() || !b.is_tensor() || a.as<Tensor>().sizes() == b.as<Tensor>().sizes();
     };
-    if (trial_.has_only_zeros && !std::ranges::equal(actual.values, expected_.values, is_as_long)) {
+    if (is_lenient_ && !std::ranges::equal(actual.values, expected_.values, is_as_long)) {
       return std::nullopt;
     }
     if (actual.values.size() != expected_.values.size()) {
@@ -89,12 +93,22 @@ class Agreement {
     if (!difference || is_strict(actual.dtype())) {
       return difference;
     }
-    if (!is_float) {  // Positions are right in any order that a rounding can bring about.
-      const bool is_close_call = trial_.has_only_zeros || any(noise_of(i) != 0).item<bool>();
-      return is_close_call && !oracle_.is_same_kernel ? std::nullopt : difference;
+    if (!is_float) {
+      return oracle_.is_same_kernel || !are_close_calls(actual, expected, i) ? difference
+                                                                             : std::nullopt;
     }
     const Tensor is_wrong = wrong_elements(actual, exact.to(DType::float64), i, usual);
     return describe_difference(where(is_wrong, actual, expected), expected, Tolerance());
+  }
+
+  /// Whether roundings explain that these integers differ. One close call can move many positions
+  /// in an order, but not a good part of those that no rounding was seen to move.
+  bool are_close_calls(const Tensor& actual, const Tensor& expected, size_t i) {
+    const Tensor is_steady = noise_of(i) == 0;
+    const auto steady = sum(is_steady).item<int64_t>();
+    const auto wrong = sum(logical_and(is_steady, actual != expected)).item<int64_t>();
+    return is_lenient_ || (steady < actual.numel() && (wrong < 16 || 8 * wrong < steady ||
+                                                       trial_.op.has_tag(Tag::data_dependent)));
   }
 
   /// A tolerance that the user has chosen is the last word on their own sample.
@@ -119,7 +133,7 @@ class Agreement {
     // These comparisons are false for NaN, so an element with no limit to its error is not judged.
     Tensor is_wrong =
         logical_and(logical_not(abs(actual - exact) <= allowed), abs(exact) + allowed < largest);
-    if (trial_.has_only_zeros) {  // Everything ties, and no rounding tells which may be chosen.
+    if (is_lenient_) {
       is_wrong = logical_and(is_wrong, logical_not(isfinite(actual)));
     }
     if (trial_.origin != Origin::rescaled) {  // A reference may be careless about extremes too.
@@ -203,6 +217,7 @@ class Agreement {
   const Trial& trial_;
   const Outcome& expected_;
   const Oracle& oracle_;
+  bool is_lenient_;
   /// Of the coarsest floating argument.
   double roundoff_ = 0;
   std::optional<std::vector<Perturbed>> perturbed_;

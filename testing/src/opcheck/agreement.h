@@ -23,6 +23,8 @@ struct Oracle {
   bool is_same_kernel = false;
   /// A relative error that is allowed in any case.
   double least_error = 0;
+  /// Whether only a result that is not finite, where its own is, counts as wrong.
+  bool judges_only_overflow = false;
 };
 
 /// How `actual`, a snapshot of the trial's outcome, differs from `expected`, which the oracle gave.

@@ -46,7 +46,7 @@ std::array<CheckInfo, all_checks.size()> make_infos() {
        for_modes},
       {"gradient",
        check_gradient,
-       {sample, layout, corner, resized},
+       {sample, layout, corner, resized, rescaled},
        {Check::second_gradient, Check::forward_mode}},
       {"second_gradient", check_second_gradient, for_modes},
       {"forward_mode", check_forward_mode, for_modes},

@@ -127,6 +127,9 @@ class OtherSizes {
     }
     Trial trial = sample_.derive(origin, std::move(name), resized(sample_, way));
     trial.has_ties = stretches;
+    trial.is_degenerate = std::ranges::any_of(tensors_of(sample_.args), [&](const Tensor& x) {
+      return x.dim() > 1 && way.sizes.contains(x.size(-1)) && way.sizes.at(x.size(-1)) <= 2;
+    });
     trial.repeats_indices =
         stretches && sample_.op.schema().is_mutating() && has_distinct_indices(sample_);
     if (!is_valid(trial, 4 * most_elements_)) {
@@ -171,13 +174,16 @@ std::vector<Trial> with_other_magnitudes(const Trial& sample) {
       const Tensor scaled = copy_with_storage(tensors[i].shallow_copy());
       storage_of(scaled).mul_(factor);
       const auto replace = [&](const Tensor& x) { return x.is_same(tensors[i]) ? scaled : x; };
-      trials.push_back(sample.derive(Origin::rescaled,
-                                     fmt::format("with '{}' {}", names[i],
-                                                 factor == 0  ? "all zeros"
-                                                 : factor < 1 ? "divided by 1024"
-                                                              : "times 256"),
-                                     map_tensors(sample.args, replace)));
-      trials.back().has_only_zeros = factor == 0;
+      const std::string_view how = factor == 0  ? "all zeros"
+                                   : factor < 1 ? "divided by 1024"
+                                                : "times 256";
+      Trial trial = sample.derive(Origin::rescaled, fmt::format("with '{}' {}", names[i], how),
+                                  map_tensors(sample.args, replace));
+      trial.is_degenerate = factor == 0;
+      trial.has_ties = factor == 0 || factor > 1;  // Large arguments saturate.
+      if (try_kernel(trial)) {
+        trials.push_back(std::move(trial));
+      }
     }
   }
   return trials;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "agreement.h"
+#include "draws.h"
 #include "guarded_call.h"
 #include "reference.h"
 
@@ -22,6 +23,7 @@ void check_schema(const Trial& trial) {
     const Outcome first = trial.run(args);
     if (trial.origin == Origin::sample) {
       (void)trial.run(others);
+      require_declared_draws(trial);
     }
   }
 }

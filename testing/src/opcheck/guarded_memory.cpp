@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstring>
 #include <map>
+#include <memory_resource>
 #include <mutex>
 #include <new>
 #include <span>
@@ -102,10 +103,11 @@ class GuardedAllocator final : public DeviceAllocator {
   void configure(const MemorySettings& settings) {
     const std::scoped_lock lock(mutex_);
     settings_ = settings;
-    for (Block* const block : std::exchange(quarantined_, {})) {
+    for (Block* const block : quarantined_) {
       mprotect(block->pages(), block->room, PROT_READ | PROT_WRITE);
       recycle(*block);
     }
+    quarantined_.clear();
   }
 
   std::optional<MemoryFault> take_fault() {
@@ -127,8 +129,9 @@ class GuardedAllocator final : public DeviceAllocator {
 
   void trim() {
     const std::scoped_lock lock(mutex_);
-    for (const auto& [room, blocks] : std::exchange(pool_, {})) {
+    for (auto& [room, blocks] : pool_) {
       std::ranges::for_each(blocks, [&](Block* block) { unmap(*block); });
+      blocks.clear();
     }
   }
 
@@ -235,12 +238,17 @@ class GuardedAllocator final : public DeviceAllocator {
   /// Each takes up to three of the 65,530 mappings that Linux allows. Further buffers go unguarded.
   std::array<Block, 8192> blocks_;
   std::atomic<size_t> used_ = 0;
-  std::vector<Block*> unmapped_;
-  std::map<size_t, std::vector<Block*>> pool_;
-  std::vector<Block*> quarantined_;
+  // The lists keep clear of the heap that kernels overrun, so that no crash comes with the lock
+  // held.
+  std::array<std::byte, size_t{4} << 20> arena_;
+  std::pmr::monotonic_buffer_resource from_arena_{arena_.data(), arena_.size()};
+  std::pmr::unsynchronized_pool_resource lists_{&from_arena_};
+  std::pmr::vector<Block*> unmapped_{&lists_};
+  std::pmr::map<size_t, std::pmr::vector<Block*>> pool_{&lists_};
+  std::pmr::vector<Block*> quarantined_{&lists_};
   /// Those that have been given out since `take_fault`.
-  std::vector<Block*> recent_;
-  std::unordered_map<const void*, Block*> live_;
+  std::pmr::vector<Block*> recent_{&lists_};
+  std::pmr::unordered_map<const void*, Block*> live_{&lists_};
   std::atomic<bool> has_fault_ = false;
   MemoryFault fault_;
   std::atomic<size_t> opened_ = 0;
@@ -248,7 +256,7 @@ class GuardedAllocator final : public DeviceAllocator {
 
 const std::shared_ptr<GuardedAllocator>& the_allocator() {
   // Never destroyed: a kernel may keep a tensor in a static variable.
-  static const auto& allocator = *new auto(std::make_shared<GuardedAllocator>());
+  static const auto& allocator = *new auto(std::make_shared_for_overwrite<GuardedAllocator>());
   return allocator;
 }
 

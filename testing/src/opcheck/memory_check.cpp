@@ -112,15 +112,8 @@ void check_filled_argument(const Trial& trial, size_t i) {
   require_written(runs, std::ranges::find(runs[0].names, name) - runs[0].names.begin());
 }
 
-}  // namespace
-
-void check_memory(const Trial& trial) {
-  check_results(trial);
-  for (size_t i = 0; i < trial.args.size() && !trial.op.has_tag(Tag::uninitialized); ++i) {
-    if (is_filled(trial, i)) {
-      check_filled_argument(trial, i);
-    }
-  }
+/// Only here does a read just past an argument meet a guard zone, rather than poison.
+void check_exact_bounds(const Trial& trial) {
   try {
     const Attempt attempt(trial, "with its tensors at addresses that are not multiples of 64");
     (void)run_guarded_in_place(trial, {.fit = Fit::exact_end});
@@ -128,6 +121,18 @@ void check_memory(const Trial& trial) {
     throw;
   } catch (const std::exception&) {
     return;  // A kernel may refuse such addresses.
+  }
+}
+
+}  // namespace
+
+void check_memory(const Trial& trial) {
+  check_exact_bounds(trial);
+  check_results(trial);
+  for (size_t i = 0; i < trial.args.size() && !trial.op.has_tag(Tag::uninitialized); ++i) {
+    if (is_filled(trial, i)) {
+      check_filled_argument(trial, i);
+    }
   }
 }
 

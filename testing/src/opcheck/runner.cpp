@@ -49,6 +49,10 @@ class Runner {
     }
   }
 
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+  ~Runner() { Attempt::forget_all(); }
+
   OpcheckReport run() && {
     for (const Assignment& assignment : assignments_) {
       try {
@@ -160,6 +164,10 @@ class Runner {
       }
     }
     if (verdict.status == Status::failed) {
+      if (result.check == Check::schema && trial.origin == Origin::layout) {
+        verdict.detail +=
+            "\nOnly this layout shows it, so see whether the kernel follows its arguments' strides";
+      }
       add_failure({.check = result.check,
                    .sample = sample,
                    .trial = trial,

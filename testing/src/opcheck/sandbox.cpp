@@ -198,7 +198,7 @@ std::string describe_crash(int signal, std::optional<const void*> address) {
     case SIGFPE: return "it crashed on an integer division by zero, or one that overflows";
     case SIGABRT:
       return "it crashed by calling abort, as a failed assertion does, or an exception that leaves "
-             "a parallel region";
+             "a parallel region, or malloc when a buffer from `new` has been overrun";
     default: return "it crashed on a trap or an illegal instruction";
   }
 }
@@ -312,6 +312,7 @@ void Sandbox::abandon_worker() {
   const std::future<void> is_sound = probed.get_future();
   std::thread([&worker, probed = std::move(probed)]() mutable {
     std::vector<char>().swap(worker.heap_probe);
+    set_memory_settings({});
     probed.set_value();
   }).detach();
   if (is_sound.wait_for(std::chrono::seconds(5)) != std::future_status::ready) {
@@ -319,7 +320,6 @@ void Sandbox::abandon_worker() {
                      stderr);
     std::abort();
   }
-  set_memory_settings({});
 }
 
 }  // namespace strata::opchecking

@@ -43,10 +43,11 @@ class Shrinker {
         best_(is_layout_ ? failure.sample : failure.trial),
         fault_(failure.fault) {
     // A variant's tensors have no flags of their own.
-    const Tensors given = tensors_of(failure.sample.args);
+    const bool is_flagged =
+        std::ranges::any_of(tensors_of(failure.sample.args), &Tensor::requires_grad);
     Tensors tensors = tensors_of(best_.args);
     for (size_t i = 0; i < tensors.size(); ++i) {
-      if (given[i].requires_grad() && !tensors[i].requires_grad()) {
+      if (is_flagged && best_.varies[i] && !tensors[i].requires_grad()) {
         tensors[i] = tensors[i].shallow_copy().requires_grad_();
       }
     }
@@ -86,6 +87,11 @@ class Shrinker {
     const Trial start = best_;
     const auto fails_at = [&](int64_t target) {
       for (Resizing way : resizings_of(start, size, target)) {
+        if (std::ranges::any_of(way.sizes, [&](auto& change) {
+              return change.second < least_size(start, change.first);
+            })) {
+          continue;
+        }
         for (const bool keeps_end : {false, true}) {
           way.keeps_end = keeps_end;
           if (elements_after(start.args, way) < elements_after(best_.args, {}) &&
@@ -142,6 +148,11 @@ class Shrinker {
 
   [[nodiscard]] std::string fault_of(const Trial& candidate) const {
     if (!is_valid(candidate) || !try_kernel(candidate)) {
+      return {};
+    }
+    // A stray access that is new comes from a call that is no longer valid.
+    if (failure_.check != Check::memory &&
+        run_check(Check::memory, candidate).status == CheckResult::Status::failed) {
       return {};
     }
     for (const Trial& trial : is_layout_ ? with_variants(candidate) : std::vector{candidate}) {

@@ -93,17 +93,27 @@ Dims rooms_for(Arguments args, int64_t size) {
 
 int64_t next_multiple(int64_t value, int64_t step) { return (value + step - 1) / step * step; }
 
-/// Offsets into a dimension, such as those at which sequences start, rise to its size.
-Tensor with_offsets_scaled(const Tensor& tensor, const Resizing& resizing) {
+/// Offsets into a dimension, such as those at which sequences start, rise from 0 to its size.
+bool holds_offsets_into(const Tensor& tensor, const Resizing& resizing) {
   if (!is_integral(tensor) || tensor.dim() != 1 || tensor.numel() < 2) {
-    return tensor;
+    return false;
   }
   const std::vector<int64_t> offsets = tensor.to_vector<int64_t>();
-  const auto found = resizing.sizes.find(offsets.back());
-  if (found == resizing.sizes.end() || offsets[0] != 0 || !std::ranges::is_sorted(offsets)) {
+  return offsets[0] == 0 && resizing.sizes.contains(offsets.back()) &&
+         std::ranges::is_sorted(offsets);
+}
+
+Tensor with_offsets_scaled(const Tensor& tensor, const Resizing& resizing) {
+  if (!holds_offsets_into(tensor, resizing)) {
     return tensor;
   }
-  return floor_divide(tensor.to(DType::int64) * found->second, found->first).to(tensor.dtype());
+  const auto size = tensor[-1].item<int64_t>();
+  return floor_divide(tensor.to(DType::int64) * resizing.sizes.at(size), size).to(tensor.dtype());
+}
+
+int64_t longest_sequence(const Tensor& offsets) {
+  return offsets.numel() < 2 ? 0
+                             : max(slice(offsets, 0, 1) - slice(offsets, 0, 0, -1)).item<int64_t>();
 }
 
 class Resizer {
@@ -220,8 +230,17 @@ std::vector<Resizing> resizings_of(const Trial& trial, int64_t size, int64_t tar
     }
   }
   if (related.size() > 1) {
+    // So does a count that lies between them, as the size of a head does.
+    const int64_t widest = related.rbegin()->first;
+    for (const int64_t count : counts) {
+      if (count > unit && count % unit == 0 && widest % count == 0) {
+        related[count] = 0;
+      }
+    }
+    const int64_t new_unit =
+        next_multiple(next_multiple(target, size / unit) / (size / unit), unit % 2 == 0 ? 2 : 1);
     for (auto& [old_size, new_size] : related) {
-      new_size = old_size / unit * next_multiple(target, size / unit) / (size / unit);
+      new_size = old_size / unit * new_unit;
     }
     add(related);
   }
@@ -236,6 +255,16 @@ std::vector<Resizing> resizings_of(const Trial& trial, int64_t size, int64_t tar
 }
 
 int64_t least_size(const Trial& trial, int64_t size) {
+  // An index may run over several leading dimensions at once, as a slot does over blocks.
+  const Tensors tensors = tensors_of(trial.args);
+  if (std::ranges::any_of(tensors, is_integral) && !has_indices_along(trial.args, size) &&
+      std::ranges::any_of(tensors, [&](const Tensor& x) {
+        const Dims sizes = x.sizes();
+        return is_differentiable(x) && x.dim() > 2 &&
+               std::count(sizes.begin(), sizes.end() - 1, size) > 0;
+      })) {
+    return size;
+  }
   int64_t least = 1;
   Dims positions = all_counts(trial);
   for_each_tensor(trial.args, [&](const Tensor& tensor) {
@@ -283,6 +312,17 @@ Values resized(const Trial& trial, const Resizing& resizing) {
     }
     if (!counts.empty()) {
       args[i] = args[i].kind() == Value::Kind::integer ? Value(counts[0]) : Value(counts);
+    }
+  }
+  // An argument such as `max_seqlen` must still bound the sequences.
+  const Tensors before = tensors_of(trial.args);
+  const Tensors after = tensors_of(args);
+  for (size_t t = 0; t < before.size(); ++t) {
+    for (size_t i = 0; i < args.size() && holds_offsets_into(before[t], resizing); ++i) {
+      if (args[i].kind() == Value::Kind::integer &&
+          trial.op.schema().arguments[i].name.find("max") != std::string::npos) {
+        args[i] = std::max(args[i].as<int64_t>(), longest_sequence(after[t]));
+      }
     }
   }
   return arguments_of(trial.op.schema(), Sample(args));

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agreement.h"
+#include "draws.h"
 #include "guarded_call.h"
 
 // The checks that run a kernel again: on several threads, and just as before.
@@ -65,8 +66,10 @@ void check_threads(const Trial& trial) {
   }
   const Oracle oracle = same_kernel(trial, "on four threads against one");
   const Outcome alone = run_guarded(trial);
-  for (int run = 0; run < (is_long(trial) ? 3 : 1); ++run) {
-    const Outcome together = run_on_team(trial, /*interrupts=*/is_long(trial));
+  // A pause cannot split one instruction, so a race within one needs threads that run at once.
+  const int runs = !is_long(trial) ? 1 : trial.origin == Origin::largest ? 9 : 5;
+  for (int run = 0; run < runs; ++run) {
+    const Outcome together = run_on_team(trial, /*interrupts=*/run % 2 == 1);
     const std::optional<std::string> found = disagreement(trial, together, alone, oracle);
     if (!found) {
       continue;
@@ -93,6 +96,9 @@ void check_repeatability(const Trial& trial) {
                    ? "A random kernel must draw from a Generator, so that a seed repeats it"
                    : "The kernel keeps something between calls, reads a buffer of its own before "
                      "it writes it, or races on threads of its own");
+  if (is_long(trial)) {
+    require_fresh_draws(trial);
+  }
   if (is_long(trial) && !trial.repeats_indices && can_have_a_team()) {
     const Outcome first = run_on_team(trial, /*interrupts=*/false);
     for (int run = 0; run < 3; ++run) {

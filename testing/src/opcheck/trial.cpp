@@ -135,6 +135,12 @@ std::vector<Attempt::Record>& attempts() {
   return records;
 }
 
+/// A kernel that has overrun the heap makes something else crash later.
+std::optional<Attempt::Record>& finished_attempt() {
+  static std::optional<Attempt::Record> record;
+  return record;
+}
+
 }  // namespace
 
 Attempt::Attempt(const Trial& trial, std::string_view manner) {
@@ -142,11 +148,25 @@ Attempt::Attempt(const Trial& trial, std::string_view manner) {
       {trial.derive(trial.origin, trial.variant, trial.args), std::string(manner)});
 }
 
-Attempt::~Attempt() { attempts().pop_back(); }
+Attempt::~Attempt() {
+  if (attempts().size() == 1) {
+    finished_attempt().emplace(std::move(attempts()[0]));
+    finished_attempt()->manner = "after the call had returned";
+  }
+  attempts().pop_back();
+}
 
-const Attempt::Record* Attempt::last() { return attempts().empty() ? nullptr : &attempts().back(); }
+const Attempt::Record* Attempt::last() {
+  if (attempts().empty()) {
+    return finished_attempt() ? &*finished_attempt() : nullptr;
+  }
+  return &attempts().back();
+}
 
-void Attempt::forget_all() { attempts().clear(); }
+void Attempt::forget_all() {
+  attempts().clear();
+  finished_attempt().reset();
+}
 
 Trial Trial::derive(Origin how, std::string name, Values other) const {
   return {.op = op,

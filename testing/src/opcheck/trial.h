@@ -57,7 +57,7 @@ enum class Origin : uint8_t {
   sample,
   /// With other strides, or one tensor in two places.
   layout,
-  /// Without elements, or with dimensions counted from the end.
+  /// Without elements or an optional tensor, or with dimensions counted from the end.
   corner,
   // With sizes of up to about a vector, of up to a few tiles, and as large as is still quick.
   resized,
@@ -119,8 +119,9 @@ struct Trial {
   /// How it was derived from the sample. Empty for the sample itself.
   std::string variant = {};
   Origin origin = Origin::sample;
-  /// Whether a tensor has been made all zeros.
-  bool has_only_zeros = false;
+  /// Whether ties or cancellation are so likely, as among zeros or in a row of two, that only a
+  /// result which is not finite counts as a wrong value.
+  bool is_degenerate = false;
   /// Whether indices that were distinct in the sample now repeat.
   bool repeats_indices = false;
   /// Plain arguments that must give the same results, if there are such.
@@ -156,9 +157,9 @@ class [[nodiscard]] Attempt {
   Attempt& operator=(const Attempt&) = delete;
   ~Attempt();
 
-  /// The innermost, or null.
+  /// The innermost, or else the one that ended last, or null.
   [[nodiscard]] static const Record* last();
-  /// For after a crash, which runs no destructors.
+  /// Also those that a crash has left open.
   static void forget_all();
 };
 

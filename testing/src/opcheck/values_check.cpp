@@ -115,16 +115,7 @@ class ValuesCheck {
  private:
   const Outcome& actual() {
     if (!actual_) {
-      try {
-        actual_ = run_guarded(trial_);
-      } catch (const Mismatch&) {
-        throw;
-      } catch (const std::exception& error) {
-        if (trial_.origin == Origin::rescaled) {
-          throw NotApplicable(error.what());
-        }
-        throw;
-      }
+      actual_ = run_guarded(trial_);
     }
     return *actual_;
   }
@@ -181,10 +172,11 @@ class ValuesCheck {
       if (const std::optional<Outcome> wide = compare(oracle)) {
         require_rounding(actual(), *wide);
       }
-    } else if (dtype == DType::float32 && trial_.origin != Origin::rescaled) {
+    } else if (dtype == DType::float32) {
       Oracle oracle = same_operator(trial_, "against the call in float64",
                                     widened(trial_.args, DType::float64));
       oracle.least_error = 1e-3;  // Quick approximations are usual in float32.
+      oracle.judges_only_overflow = trial_.origin == Origin::rescaled;
       compare(oracle);
     }
   }

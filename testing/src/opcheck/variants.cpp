@@ -79,6 +79,7 @@ class Variants {
       add_empty();
       add_aliased();
     }
+    add_absent();
     add_negative_dims();
   }
 
@@ -180,6 +181,14 @@ class Variants {
     // Rows stay as aligned as they were.
     add("with gaps between its rows",
         [](const Tensor& x, int64_t i) { return with_row_gaps(x, 16 * (i + 1)); });
+    add("with gaps along its first dimension", [](const Tensor& x, int64_t i) {
+      if (x.dim() < 3) {
+        return x;
+      }
+      Shape strides = contiguous_strides(x.sym_sizes());
+      strides[0] += 16 * (i + 1);
+      return among_filler(x, strides, 0);
+    });
   }
 
   /// Dimensions that are equally long are taken to belong together, and are emptied together.
@@ -231,6 +240,23 @@ class Variants {
           ++added;
         }
       }
+    }
+  }
+
+  void add_absent() {
+    size_t position = 0;
+    for (size_t i = 0; i < sample_.args.size(); ++i) {
+      const Parameter& parameter = sample_.op.schema().arguments[i];
+      if (parameter.type.is_optional && sample_.args[i].is_tensor()) {
+        Trial trial = sample_.derive(Origin::corner, fmt::format("without '{}'", parameter.name),
+                                     sample_.args);
+        trial.args[i] = Value();
+        trial.varies.erase(trial.varies.begin() + static_cast<ptrdiff_t>(position));
+        if (try_call(trial)) {
+          trials_.push_back(std::move(trial));
+        }
+      }
+      position += tensors_of(Arguments(sample_.args).subspan(i, 1)).size();
     }
   }
 

@@ -9,15 +9,15 @@
 // Further calls that are derived from a sample, wherever the operator accepts them.
 namespace strata::opchecking {
 
-/// The sample itself, and then the same with other strides, without elements, with one tensor in
-/// two places, and with its dimensions counted from the end.
+/// The sample itself, and then the same with other strides, without elements, without each optional
+/// tensor, with one tensor in two places, and with its dimensions counted from the end.
 [[nodiscard]] std::vector<Trial> with_variants(const Trial& sample);
 
 /// With sizes that cross the widths of vectors and tiles. If it `goes_large`, also with enough
 /// elements for a kernel to choose threads by itself.
 [[nodiscard]] std::vector<Trial> with_other_sizes(const Trial& sample, bool goes_large);
 
-/// With one floating tensor tiny, large or zero. The operator may yet refuse these.
+/// With one floating tensor tiny, large or zero.
 [[nodiscard]] std::vector<Trial> with_other_magnitudes(const Trial& sample);
 
 /// The manner of the `Attempt` that `is_valid` makes.
