@@ -1,6 +1,8 @@
 #include <strata/autograd/autograd.h>
+#include <strata/kernels/copy.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/reductions.h>
+#include <strata/kernels/views.h>
 
 #include <algorithm>
 
@@ -59,10 +61,48 @@ std::optional<Problem> check_in_widest(const Trial& trial, const Problem& own, c
   return std::nullopt;
 }
 
+/// The gradient of a sum arrives expanded, and that of a transpose transposed. A backward kernel
+/// that overlooks this is far off, so only gross errors count.
+void check_incoming_layouts(const Problem& problem) {
+  const Tensors weights = random_like(problem.f(problem.fresh_inputs()), 5);
+  const auto expanded = [](const Tensor& x) {
+    return x.numel() > 0 ? expand_as(clone(x.view({-1})[0]), x) : x;
+  };
+  const auto transposed = [](const Tensor& x) {
+    return x.dim() > 1 ? transpose(transpose(x, 0, -1).contiguous(), 0, -1) : x;
+  };
+  const auto gradient_for = [&](const Tensors& incoming) {
+    return as_one_vector(gradients_at(problem, problem.fresh_inputs(), incoming), DType::float64);
+  };
+  for (const auto& [name, incoming] :
+       {std::pair("expanded from one element, as that of a sum is", tree_map(expanded, weights)),
+        std::pair("transposed in memory", tree_map(transposed, weights))}) {
+    const Tensor expected =
+        gradient_for(tree_map([](const Tensor& x) { return x.contiguous(); }, incoming));
+    Tensor actual;
+    try {
+      actual = gradient_for(incoming);
+    } catch (const Error&) {
+      throw;
+    } catch (const std::exception&) {
+      continue;
+    }
+    const double scale =
+        std::max(typical_magnitude(expected, 1), typical_magnitude(gradient_for(weights), 1));
+    if (const auto difference =
+            describe_difference(actual, expected, Tolerance{0.05, 0.05 * scale})) {
+      throw Mismatch(
+          "with an incoming gradient that is {}, the rule does not give what it does for a "
+          "contiguous one: {}",
+          name, *difference);
+    }
+  }
+}
+
 /// Runs `check` on the sample's own problem. A missing rule is a failure only if it `needs_rule`.
 template <class F>
 void if_differentiable(const Trial& trial, bool needs_rule, const F& check) {
-  if (trial.has_ties) {
+  if (trial.has_ties || trial.is_degenerate) {
     throw NotApplicable("the arguments may tie");
   }
   try {
@@ -93,6 +133,9 @@ void check_gradient(const Trial& trial) {
     // Random numbers may be others in another dtype.
     if (wide && generators_of(trial.op, trial.args).empty()) {
       compare_with_wider_gradients(own, *wide);
+    }
+    if (trial.origin == Origin::sample) {
+      check_incoming_layouts(own);
     }
   });
 }

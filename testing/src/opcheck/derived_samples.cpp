@@ -78,6 +78,7 @@ class OtherSizes {
   std::optional<Resizing> climb(int64_t size) {
     std::optional<Resizing> growth;
     std::optional<Trial> highest;
+    double seconds_before = 1;
     for (const int64_t rung : ladder) {
       if (rung < size && (has_positions(sample_) || rung < least_size(sample_, size))) {
         continue;
@@ -104,7 +105,10 @@ class OtherSizes {
         }
       }
       // Nothing but time tells that a kernel's work grows with the square of a size.
-      if (constexpr double long_call = 0.004; rung >= last_kept_rung && last_seconds_ > long_call) {
+      const double growth_in_time = std::clamp(
+          last_seconds_ / std::exchange(seconds_before, last_seconds_ + 1e-9), 4.0, 16.0);
+      if (constexpr double long_call = 0.016;
+          rung >= last_kept_rung && last_seconds_ * growth_in_time > long_call) {
         break;
       }
     }
@@ -151,12 +155,7 @@ class OtherSizes {
 }  // namespace
 
 std::vector<Trial> with_other_sizes(const Trial& sample, bool goes_large) {
-  // Each process must make the same calls of a collective, and a graph is made for its sizes.
-  if (sample.op.has_tag(Tag::effectful) || sample.op.has_tag(Tag::addresses_storage) ||
-      std::ranges::count(sample.args, Value::Kind::callable, &Value::kind) > 0) {
-    return {};
-  }
-  return OtherSizes(sample, goes_large).all();
+  return can_be_resized(sample) ? OtherSizes(sample, goes_large).all() : std::vector<Trial>();
 }
 
 std::vector<Trial> with_other_magnitudes(const Trial& sample) {

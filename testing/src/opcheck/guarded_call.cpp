@@ -2,6 +2,8 @@
 
 #include <strata/kernels/copy.h>
 #include <strata/kernels/parallel.h>
+#include <strata/kernels/pointwise.h>
+#include <strata/kernels/reductions.h>
 #include <strata/kernels/views.h>
 
 #include <algorithm>
@@ -165,6 +167,15 @@ Tensor bits_of(const Tensor& tensor) {
 
 int64_t poison_bits(uint8_t poison, DType dtype) {
   return static_cast<int64_t>(poison * 0x0101010101010101U) >> (64 - (8 * element_size(dtype)));
+}
+
+int64_t poisoned_elements(const Outcome& outcome) {
+  int64_t count = 0;
+  for_each_tensor(outcome.values, [&](const Tensor& tensor) {
+    count +=
+        sum(bits_of(tensor) == poison_bits(GuardedCall().poison, tensor.dtype())).item<int64_t>();
+  });
+  return count;
 }
 
 Outcome snapshot(Outcome outcome) {

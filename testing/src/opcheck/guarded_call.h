@@ -46,6 +46,9 @@ void require_no_stray_access();
 /// An element of `bits_of` a tensor of `dtype` that is all poison.
 [[nodiscard]] int64_t poison_bits(uint8_t poison, DType dtype);
 
+/// How many elements of a snapshot hold the default poison.
+[[nodiscard]] int64_t poisoned_elements(const Outcome& outcome);
+
 /// Contiguous copies of its tensors on the CPU, bit for bit.
 [[nodiscard]] Outcome snapshot(Outcome outcome);
 

@@ -134,6 +134,7 @@ void check_memory(const Trial& trial) {
       check_filled_argument(trial, i);
     }
   }
+  check_tails(trial);
 }
 
 }  // namespace strata::opchecking

@@ -164,6 +164,9 @@ class Runner {
       }
     }
     if (verdict.status == Status::failed) {
+      if (!is_taken && verdict.cause == Verdict::Cause::exception) {
+        verdict.detail = "the operator refuses the sample: " + verdict.detail;
+      }
       if (result.check == Check::schema && trial.origin == Origin::layout) {
         verdict.detail +=
             "\nOnly this layout shows it, so see whether the kernel follows its arguments' strides";

@@ -180,6 +180,12 @@ class Resizer {
 
 }  // namespace
 
+bool can_be_resized(const Trial& trial) {
+  // Each process must make the same calls of a collective, and a graph is made for its sizes.
+  return !trial.op.has_tag(Tag::effectful) && !trial.op.has_tag(Tag::addresses_storage) &&
+         std::ranges::count(trial.args, Value::Kind::callable, &Value::kind) == 0;
+}
+
 Dims sizes_of(Arguments args) {
   Dims sizes;
   const auto add = [&](const Tensor& tensor, int64_t dim) {

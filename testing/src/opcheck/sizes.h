@@ -18,6 +18,8 @@ struct Resizing {
   bool keeps_end = false;
 };
 
+[[nodiscard]] bool can_be_resized(const Trial& trial);
+
 /// The sizes that may be changed. The first tensor's last and first come first.
 [[nodiscard]] Dims sizes_of(Arguments args);
 

@@ -1,6 +1,4 @@
 #include <strata/kernels/parallel.h>
-#include <strata/kernels/pointwise.h>
-#include <strata/kernels/reductions.h>
 
 #include <algorithm>
 
@@ -30,15 +28,7 @@ Oracle same_kernel(const Trial& trial, std::string_view whose) {
 }
 
 std::string_view diagnose(const Trial& trial, const Outcome& together, const Outcome& alone) {
-  const auto poisoned = [](const Outcome& outcome) {
-    int64_t count = 0;
-    for_each_tensor(outcome.values, [&](const Tensor& tensor) {
-      count +=
-          sum(bits_of(tensor) == poison_bits(GuardedCall().poison, tensor.dtype())).item<int64_t>();
-    });
-    return count;
-  };
-  if (poisoned(together) > poisoned(alone)) {
+  if (poisoned_elements(together) > poisoned_elements(alone)) {
     return "Some elements were never written, so see where each thread's share begins and ends";
   }
   for (int again = 0; again < 4; ++again) {

@@ -228,6 +228,8 @@ void refuse_if_count_is_unknown(const Op& op, const Error& error);
 
 // Each returns if the operator passes.
 void check_memory(const Trial& trial);
+/// A part of the memory check, for arguments that are updated in place.
+void check_tails(const Trial& trial);
 void check_threads(const Trial& trial);
 void check_repeatability(const Trial& trial);
 void check_index_width(const Trial& trial);

@@ -120,14 +120,11 @@ class ValuesCheck {
     return *actual_;
   }
 
-  /// Gives the oracle's outcome, unless it refuses the call.
-  std::optional<Outcome> compare(const Oracle& oracle) {
-    std::optional<Outcome> expected = unless_refused(oracle);
-    if (expected) {
+  void compare(const Oracle& oracle) {
+    if (const std::optional<Outcome> expected = unless_refused(oracle)) {
       require_agreement(trial_, actual(), *expected, oracle);
       has_compared_ = true;
     }
-    return expected;
   }
 
   /// It is called as the kernel is, and then in float64, where its own roundings are no excuse for
@@ -166,19 +163,23 @@ class ValuesCheck {
 
   void compare_with_wider_dtype() {
     const std::optional<DType> dtype = coarsest_dtype(trial_.args);
-    if (dtype && is_half_precision(*dtype)) {
-      const Oracle oracle = same_operator(trial_, "against the call in float32",
-                                          widened(trial_.args, DType::float32));
-      if (const std::optional<Outcome> wide = compare(oracle)) {
-        require_rounding(actual(), *wide);
-      }
-    } else if (dtype == DType::float32) {
-      Oracle oracle = same_operator(trial_, "against the call in float64",
-                                    widened(trial_.args, DType::float64));
-      oracle.least_error = 1e-3;  // Quick approximations are usual in float32.
-      oracle.judges_only_overflow = trial_.origin == Origin::rescaled;
-      compare(oracle);
+    if (!dtype || dtype == DType::float64) {
+      return;
     }
+    const bool is_half = is_half_precision(*dtype);
+    Oracle oracle = same_operator(
+        trial_, is_half ? "against the call in float32" : "against the call in float64",
+        widened(trial_.args, is_half ? DType::float32 : DType::float64));
+    oracle.least_error = is_half ? 0 : 1e-3;  // Quick approximations are usual in float32.
+    oracle.judges_only_overflow = !is_half && trial_.origin == Origin::rescaled;
+    const std::optional<Outcome> wide = unless_refused(oracle);
+    // A kernel that takes any memory for its own dtype fills only half of a wider result.
+    if (!wide || poisoned_elements(*wide) > poisoned_elements(actual())) {
+      return;
+    }
+    require_agreement(trial_, actual(), *wide, oracle);
+    require_rounding(actual(), *wide);
+    has_compared_ = true;
   }
 
   const Trial& trial_;

@@ -214,15 +214,30 @@ class Variants {
     }
   }
 
+  /// People compute in place, as in `add_(x, x)` or `norm(out = x, x, weight)`. Nobody gives a
+  /// table or a cache as what is written into it, though their shapes may agree.
+  [[nodiscard]] bool may_be_one(size_t first, size_t second) const {
+    const std::vector<bool> written = sample_.written();
+    if (written[first] == written[second]) {
+      return !written[first];
+    }
+    const auto [target, source] =
+        written[first] ? std::pair(first, second) : std::pair(second, first);
+    const auto first_read =
+        static_cast<size_t>(std::ranges::find(written, false) - written.begin());
+    const std::string name = sample_.tensor_names()[target];
+    return written.size() == 2 || sample_.op.functional_form() || name == "self" ||
+           (name.starts_with("out") && source == first_read);
+  }
+
   void add_aliased() {
     const Tensors tensors = tensors_of(sample_.args);
-    const std::vector<bool> written = sample_.written();
     const std::vector<std::string> names = sample_.tensor_names();
     constexpr size_t most = 3;
     for (size_t second = 1, added = 0; second < tensors.size(); ++second) {
       for (size_t first = 0; first < second && added < most; ++first) {
         if (!identical(tensors[first].spec(), tensors[second].spec()) ||
-            tensors[first].spec().is_number || (written[first] && written[second])) {
+            tensors[first].spec().is_number || !may_be_one(first, second)) {
           continue;
         }
         Tensors changed = tensors;
