@@ -1,6 +1,9 @@
 #include <dlpack/dlpack.h>
 #include <strata/core/allocator.h>
+#include <strata/core/allocator_scope.h>
 #include <strata/io/dlpack.h>
+
+#include <cstring>
 
 #include "files.h"
 
@@ -35,6 +38,34 @@ TEST_F(Dlpack, SharesEveryDtypeAndLayoutBothWays) {
       EXPECT_FALSE(back.requires_grad());
     }
   }
+}
+
+TEST_F(Dlpack, FreesLentMemoryToTheAllocatorThatItCameFrom) {
+  struct Lender final : DeviceAllocator {
+    void* allocate(size_t /*bytes*/, Device /*device*/) override { return block.data(); }
+    void free(void* buffer, size_t bytes, Device /*device*/) noexcept override {
+      ++frees;
+      freed = {buffer, bytes};
+    }
+    void copy(void* to, const void* from, size_t bytes, Device /*device*/) override {
+      std::memcpy(to, from, bytes);
+    }
+
+    alignas(storage_alignment) std::array<float, 3> block = {1, 2, 3};
+    int frees = 0;
+    std::pair<void*, size_t> freed;
+  };
+  const auto lender = std::make_shared<Lender>();
+  DLManagedTensor* const lent = [&] {
+    const AllocatorScope scope(Key::cpu, lender);
+    return to_dlpack(Tensor::allocate({{3}, DType::float32}));
+  }();
+  EXPECT_EQ(lent->dl_tensor.data, lender->block.data());
+  EXPECT_EQ(lender->frees, 0);
+  lent->deleter(lent);
+  EXPECT_EQ(lender->frees, 1);
+  EXPECT_EQ(lender->freed.first, lender->block.data());
+  EXPECT_EQ(lender->freed.second, sizeof(lender->block));
 }
 
 TEST_F(Dlpack, DescribesATensorAsTheStandardSays) {
