@@ -6,6 +6,7 @@
 #include <strata/autograd/detail/writing_call.h>
 
 #include <bit>
+#include <optional>
 
 #include "history.h"
 #include "record.h"
@@ -175,7 +176,8 @@ class IdentityPullback final : public Pullback {
 };
 
 /// Records one call that writes. The kernel gives the values, and the history comes from the
-/// operator's own rule, from that of its pure form, or from the parts of that form.
+/// operator's own rule, from that of its pure form, or from the parts of that form. Parts that draw
+/// random numbers give the values too.
 class WritingCall {
  public:
   WritingCall(const Op& op, const detail::Table& table, Arguments args)
@@ -191,7 +193,7 @@ class WritingCall {
       return op_.call(args_);
     }
     Recording recording = begin();
-    Values results = op_.call(args_);
+    Values results = drawn_ ? write_drawn_outputs(op_, args_, std::move(*drawn_)) : op_.call(args_);
     size_t output = 0;
     for_each_written(op_, [&](size_t index) {
       for_each_slot(std::span(op_.schema().arguments).subspan(index), args_.subspan(index, 1),
@@ -234,9 +236,10 @@ class WritingCall {
     if (recorded_ == op_) {
       return {op_, args_};
     }
-    // A second run would not repeat the kernel's draws, and would repeat its effects.
+    // A second run would repeat the kernel's effects.
     if (rules_.decomposition != nullptr && rules_.vjp == nullptr && gains_history_ &&
-        !op_.has_tag(Tag::random) && !op_.has_tag(Tag::effectful) && !is_in_functional_form(op_)) {
+        !op_.has_tag(Tag::effectful) && !rules_.has_tag(Tag::effectful) &&
+        !is_in_functional_form(op_)) {
       return begin_from_parts();
     }
     if (const uint64_t taken = table_.functional_arguments; (taken & (taken + 1)) == 0) [[likely]] {
@@ -245,16 +248,19 @@ class WritingCall {
     return {recorded_, op_.functional_arguments(args_)};
   }
 
-  /// Only the parts of a composite have rules, so it runs as well, for its history alone.
+  /// Only the parts of a composite have rules, so it runs as well, for its history.
   [[gnu::noinline]] Recording begin_from_parts() {
     const GradScope recorded(true);
-    const Values outputs =
+    Values outputs =
         call_functional_form(op_, args_, [&](Arguments args) { return recorded_.call(args); });
     std::vector<Tensor> slots;
     for_each_slot(recorded_.schema().results, outputs, [&](const Tensor& tensor) {
       slots.push_back(tensor);
       tracked_parts_.push_back(find_edge(tensor) != nullptr);
     });
+    if (op_.has_tag(Tag::random) || rules_.has_tag(Tag::random)) {
+      drawn_ = std::move(outputs);
+    }
     const Value inputs(std::move(slots));
     return {op_, Arguments(&inputs, 1),
             [](VjpContext&, Arguments) { return std::make_unique<IdentityPullback>(); }};
@@ -290,6 +296,8 @@ class WritingCall {
   SmallVector<Tensor, 2> written_;
   /// For each slot, whether the parts of a composite form gave it a history.
   Needs tracked_parts_;
+  /// The outputs of such a form, if the kernel would not repeat them.
+  std::optional<Values> drawn_;
   size_t next_slot_ = 0;
 };
 

@@ -39,6 +39,13 @@ Tensor conform(Tensor grad, const GradientSpec& spec, size_t slot) {
 }
 
 void throw_missing_rule(const Op& op, std::string_view advice) {
+  if (const std::optional<Op> pure = op.functional_form()) {
+    throw MissingRuleError(
+        "its kernel ran in the place of its pure form {}, so it has no derivative here. If it "
+        "draws random numbers or has effects, clone() the arguments that share memory; if that "
+        "form calls it, give the form a rule",
+        *pure);
+  }
   // Under a transform, a writing operator arrives as its pure twin.
   if (op.schema().is_mutating() || detail::is_twin(op)) {
     throw MissingRuleError(

@@ -1,6 +1,7 @@
 #include <strata/autograd/autograd.h>
 #include <strata/autograd/detail/slots.h>
 #include <strata/autograd/detail/writing_call.h>
+#include <strata/core/detail/draws.h>
 #include <strata/core/detail/may_overlap.h>
 #include <strata/core/shape_env.h>
 #include <strata/kernels/copy.h>
@@ -141,6 +142,34 @@ std::optional<std::pair<size_t, size_t>> find_overlapping_writes(const Op& op, A
   return std::nullopt;
 }
 
+/// Whoever repeats a call, as `checkpoint` does, repeats only the draws that a tag announces.
+void check_form_shows_draws(const Op& op) {
+  const Op pure = op.functional_form().value_or(op);
+  if (!pure.has_tag(Tag::random)) {
+    throw DispatchError(
+        "its pure form {} draws random numbers, so a second run would give other values; add "
+        ".tag(Tag::random) to {}",
+        pure, op);
+  }
+}
+
+void check_reads_apart(const Op& op, Arguments args) {
+  const std::vector<Parameter>& declared = op.schema().arguments;
+  const SmallVector<Tensor, 2> written = written_slots(op, args);
+  for (size_t i = 0; i < args.size(); ++i) {
+    for_each_tensor(args.subspan(i, declared[i].is_written() ? 0 : 1), [&](const Tensor& read) {
+      if (std::ranges::any_of(written, [&](const Tensor& each) {
+            return each.defined() && may_share_elements(each, read);
+          })) {
+        throw AutogradError(
+            "it draws random numbers and argument '{}' may share elements with a written one, so "
+            "its pure form cannot give the gradient of the kernel's values; clone() that argument",
+            declared[i].name);
+      }
+    });
+  }
+}
+
 }  // namespace
 
 SmallVector<Tensor, 2> written_slots(const Op& op, Arguments args) {
@@ -154,7 +183,11 @@ SmallVector<Tensor, 2> written_slots(const Op& op, Arguments args) {
 
 Values call_functional_form(const Op& op, Arguments args, const detail::BoxedFunction& call) {
   const FunctionalFormScope scope(op);
+  const detail::DrawWatch draws;
   Values outputs = call(op.functional_arguments(args));
+  if (draws.has_seen_draw() && !op.has_tag(Tag::random)) {
+    check_form_shows_draws(op);
+  }
   size_t next = 0;
   for_each_written(op, [&](size_t index) {
     outputs[next] = fitted_to(op.schema().arguments[index], args[index], outputs[next]);
@@ -176,6 +209,33 @@ void clone_shared_outputs(Values& outputs, Arguments args) {
 }
 
 bool is_in_functional_form(const Op& op) { return FunctionalFormScope::is_open(op); }
+
+Values write_drawn_outputs(const Op& op, Arguments args, Values outputs) {
+  check_reads_apart(op, args);
+  if (op.has_shape_rule() && !op.has_tag(Tag::data_dependent)) {
+    ShapeContext context(op);
+    (void)op.result_specs(context, args);
+  }
+  clone_shared_outputs(outputs, args);
+  size_t next = 0;
+  for_each_written(op, [&](size_t index) {
+    const std::span<const Tensor> values = outputs[next++].tensors();
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (values[i].defined()) {
+        const Tensor& destination = args[index].tensors()[i];
+        copy_(destination, values[i]);
+        destination.storage().note_write(op.full_name().c_str());
+      }
+    }
+  });
+  Values results;
+  for (size_t i = 0; i < op.schema().results.size(); ++i) {
+    results.push_back(op.schema().results[i].is_written()
+                          ? args[op.schema().aliased_argument(i).value()]
+                          : outputs[next++]);
+  }
+  return results;
+}
 
 bool declares_derivative(const Op& op) {
   const detail::TableGuard guard;

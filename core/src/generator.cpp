@@ -17,6 +17,7 @@ namespace {
 std::atomic<uint64_t> generators_made{0};
 thread_local detail::ReplayedDraws* innermost_replay = nullptr;
 constinit thread_local const Generator* default_in_scope = nullptr;
+constinit thread_local uint64_t draws_on_thread = 0;
 
 const Generator& cpu_generator() {
   static const Generator& generator = *new Generator(0);  // Never destroyed, so usable at exit.
@@ -74,6 +75,9 @@ void Generator::set_state(State state) const {
 }
 
 Generator::State Generator::reserve(uint64_t count) const {
+  if (count != 0) {
+    detail::DrawWatch::note_draw();
+  }
   return shared_->with_state([&](State& current) {
     return State{.seed = current.seed,
                  .counter = std::exchange(current.counter, current.counter + count)};
@@ -160,6 +164,12 @@ std::atomic<uint64_t>& mask_stream() {
   static constinit std::atomic<uint64_t> stream{0};
   return stream;
 }
+
+DrawWatch::DrawWatch() : draws_before_(draws_on_thread) {}
+
+bool DrawWatch::has_seen_draw() const { return draws_on_thread != draws_before_; }
+
+void DrawWatch::note_draw() { ++draws_on_thread; }
 
 HeldDraws::HeldDraws(std::vector<Generator> generators)
     : generators_(with_device_generators(std::move(generators))) {

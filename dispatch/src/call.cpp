@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 #include <strata/dispatch/detail/kernel_adapter.h>
+#include <strata/dispatch/detail/precision_scope.h>
 #include <strata/dispatch/detail/whole_call.h>
 #include <strata/dispatch/op.h>
 
@@ -135,6 +136,11 @@ Values enter_writing(const Op& op, Arguments args, const Target& target) {
   }
 }
 
+[[gnu::noinline]] Values enter_parts_of_write(const Op& op, Arguments args, const Target& target) {
+  const detail::PartsOfWriteScope noted;
+  return enter(op, args, target);
+}
+
 /// Whether the current exception is one that Strata's own kernels throw before they write.
 bool is_argument_error() {
   try {
@@ -166,9 +172,11 @@ bool is_argument_error() {
   // Autocast only changes arguments. Any other mode may read the results.
   const detail::BlockingCopies blocking(mode != nullptr && key != Key::autocast);
   const bool writes = op.record().written != 0 && backend_keys.has(key);
-  Values results = ends_on_device ? enter_on_device(op, args, target)
-                   : writes       ? enter_writing(op, args, target)
-                                  : enter(op, args, target);
+  const bool writes_by_parts = op.record().written != 0 && key == Key::composite;
+  Values results = ends_on_device    ? enter_on_device(op, args, target)
+                   : writes_by_parts ? enter_parts_of_write(op, args, target)
+                   : writes          ? enter_writing(op, args, target)
+                                     : enter(op, args, target);
   if (!have_kinds(results, op.record().result_kinds)) [[unlikely]] {
     throw_bad_results(op, key, kernel == nullptr, results);
   }

@@ -12,8 +12,12 @@ Schema from_signature(const OpDeclaration& declaration, std::span<const CppType>
   const std::vector<std::string>& names = declaration.arguments;
   if (const size_t count = names.size() - std::ranges::count(names, "*");
       count != arguments.size()) {
-    throw SchemaError("{}: the kernel takes {} arguments, but .arguments names {}: [{}]",
-                      declaration.name, arguments.size(), count, fmt::join(names, ", "));
+    const bool may_fill = count > arguments.size() && count <= arguments.size() + results.size();
+    throw SchemaError("{}: the kernel takes {} arguments, but .arguments names {}: [{}]{}",
+                      declaration.name, arguments.size(), count, fmt::join(names, ", "),
+                      may_fill ? ". A `Tensor&` parameter stands for a result to fill; take an "
+                                 "argument as `const Tensor&`, even to write to it"
+                               : "");
   }
   const auto text_of = [&](const CppType& type) {
     if (!type) {

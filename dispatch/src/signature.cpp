@@ -56,6 +56,19 @@ void check_arguments(const Schema& schema, std::span<const CppType> types, std::
   check_types(schema, schema.arguments, types, what, "argument");
 }
 
+void check_filled_results(const Schema& schema, size_t given, size_t filled) {
+  if (given >= schema.arguments.size()) {
+    return;
+  }
+  const Parameter& next = schema.arguments[given];
+  if (next.type.holds_tensors() && (next.is_written() || filled > schema.results.size())) {
+    throw SchemaError(
+        "the kernel takes argument '{}' of {} as `Tensor&`, which stands for a result to fill. "
+        "Take it as `const Tensor&`, even to write to it",
+        next.name, schema);
+  }
+}
+
 void check_call_arguments(const Schema& schema, std::span<const CppType> types,
                           std::string_view what) {
   const std::span<const Parameter> all = schema.arguments;
@@ -72,6 +85,16 @@ void check_leading_arguments(const Schema& schema, std::span<const CppType> type
 }
 
 void check_results(const Schema& schema, std::span<const CppType> types, std::string_view what) {
+  for (size_t i = 0; i < std::min(types.size(), schema.results.size()); ++i) {
+    const Type& declared = schema.results[i].type;
+    if (const CppType& type = types[i];
+        what == "the shape rule" && type && declared.holds_tensors() && !type->holds_tensors()) {
+      throw SchemaError(
+          "the shape rule has {} for result {}, which is '{}' in {}. Describe a tensor with a "
+          "TensorSpec, as in `return TensorSpec(x.shape, x.dtype);`",
+          *type, i, declared, schema);
+    }
+  }
   check_types(schema, schema.results, types, what, "result");
 }
 

@@ -1,4 +1,5 @@
 #include <strata/autograd/detail/stand_in.h>
+#include <strata/core/detail/draws.h>
 #include <strata/core/detail/fake_storage.h>
 #include <strata/dispatch/result_device.h>
 #include <strata/graph/detail/fakes.h>
@@ -144,6 +145,9 @@ Values FakeMode::handle(const Op& op, Arguments args) { return handle(op, args, 
 
 Values FakeMode::handle(const Op& op, Arguments args, const ShapeRule& rule) {
   check_writes(op, args);
+  if (op.has_tag(Tag::random)) {
+    detail::DrawWatch::note_draw();
+  }
   const std::vector<Parameter>& declared = op.schema().results;
   SymbolicContext context(op, env_, options_);
   ResultSpecs specs = rule(context, args);

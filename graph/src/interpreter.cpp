@@ -2,6 +2,8 @@
 
 #include <strata/autograd/grad_mode.h>
 #include <strata/core/detail/thread_state.h>
+#include <strata/dispatch/key_scope.h>
+#include <strata/graph/detail/precision_note.h>
 
 #include <unordered_map>
 
@@ -24,7 +26,14 @@ Values GraphHost::call_module(const Node& node, Values /*args*/, Bindings& /*bin
   throw_has_no_module(node);
 }
 
-Values GraphHost::call(const Node& node, Values& args) { return node.op().value().call(args); }
+Values GraphHost::call(const Node& node, Values& args) {
+  if (!node.metadata.empty() && precision_note(node) == PrecisionNote::part_of_write) {
+    const PrecisionNoteScope noted(PrecisionNote::part_of_write);
+    const ExcludeKeys no_autocast(Key::autocast);
+    return node.op().value().call(args);
+  }
+  return node.op().value().call(args);
+}
 
 Interpreter::Interpreter(const Graph& graph, Routines routines)
     : env_(graph.shape_env()), guards_(graph) {

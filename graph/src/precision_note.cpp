@@ -2,17 +2,14 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 namespace strata::detail {
 namespace {
 
 /// Files hold these names.
-constexpr std::array<std::string_view, 5> note_names{"", "no_autocast", "autocast_cast",
-                                                     "named_dtype", "no_copy"};
+constexpr std::array<std::string_view, 6> note_names{
+    "", "no_autocast", "autocast_cast", "named_dtype", "no_copy", "part_of_write"};
 constexpr std::string_view note_key = "precision";
-
-constinit thread_local PrecisionNote current_note = PrecisionNote::none;
 
 }  // namespace
 
@@ -36,12 +33,5 @@ void set_precision_note(Node& node, PrecisionNote note) {
     node.metadata.erase(std::string(note_key));
   }
 }
-
-PrecisionNoteScope::PrecisionNoteScope(PrecisionNote note)
-    : outer_(std::exchange(current_note, note)) {}
-
-PrecisionNoteScope::~PrecisionNoteScope() { current_note = outer_; }
-
-PrecisionNote PrecisionNoteScope::current() { return current_note; }
 
 }  // namespace strata::detail

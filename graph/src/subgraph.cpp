@@ -245,7 +245,7 @@ std::vector<Generator> generators_of(const Op& op, Arguments args) {
       add_once(all, argument.as<CallablePtr>()->generators());
     }
   }
-  if (op.has_tag(Tag::random)) {
+  if (op.has_tag(Tag::random) || op.functional_form().value_or(op).has_tag(Tag::random)) {
     const auto given = std::ranges::find(args, Value::Kind::generator, &Value::kind);
     add_once(all, {given != args.end() ? given->as<Generator>() : default_generator()});
   }

@@ -116,6 +116,16 @@ struct Weigher : nn::Module<Weigher> {
   (void)jvp(product, x, x).second.sum();
 #endif
 #ifndef MISTAKE
+  (void)jvp(product, std::tuple(x, x), std::tuple(x, x)).second.sum();
+#elif defined(JVP_OF_LOOSE_ARGUMENTS)  // one primal and one tangent
+  (void)jvp(product, x, x, x, x).second.sum();
+#endif
+#ifndef MISTAKE
+  (void)jvp(total, x, x).second.sum();
+#elif defined(JVP_WITHOUT_TANGENT)  // one primal and one tangent
+  (void)jvp(total, x).second.sum();
+#endif
+#ifndef MISTAKE
   (void)jacrev(total)(x).sum();
 #elif defined(JACREV_OF_NUMBER)  // must return a Tensor, not a C++ number
   (void)jacrev(number)(x).sum();
@@ -148,6 +158,74 @@ struct Weigher : nn::Module<Weigher> {
 #elif defined(VMAP_OF_MUTABLE)  // remove `mutable`
   int64_t calls = 0;
   (void)vmap([calls](const Tensor& t) mutable { return t * ++calls; })(x).sum();
+#endif
+}
+
+template <class Layer>
+Tensor weigh(const Layer& layer) {
+  return total(layer.weight);
+}
+
+[[maybe_unused]] void hidden_tensors([[maybe_unused]] const Tensor& x) {
+#ifndef MISTAKE
+  (void)grad(weigh<Listed>)(Listed{x}).weight;
+#elif defined(GRAD_BY_STRUCT)  // list its `tree_fields`
+  (void)grad(weigh<Unlisted>)(Unlisted{x}).weight;
+#endif
+#ifndef MISTAKE
+  (void)grad([](const auto& all) { return weigh(all[0]); })(std::vector{Listed{x}});
+#elif defined(GRAD_BY_NESTED_STRUCT)  // list its `tree_fields`
+  (void)grad([](const auto& all) { return weigh(all[0]); })(std::vector{Unlisted{x}});
+#endif
+#ifndef MISTAKE
+  (void)grad([](const Tensor& t) { return std::pair(total(t), Listed{t}); })(x);
+#elif defined(GRAD_RETURNS_STRUCT)  // list its `tree_fields`
+  (void)grad([](const Tensor& t) { return std::pair(total(t), Unlisted{t}); })(x);
+#endif
+#ifndef MISTAKE
+  (void)vjp(weigh<Listed>, Listed{x}).first;
+#elif defined(VJP_BY_STRUCT)  // list its `tree_fields`
+  (void)vjp(weigh<Unlisted>, Unlisted{x}).first;
+#endif
+#ifndef MISTAKE
+  (void)jvp(weigh<Listed>, Listed{x}, Listed{x}).second;
+#elif defined(JVP_BY_STRUCT)  // list its `tree_fields`
+  (void)jvp(weigh<Unlisted>, Unlisted{x}, Unlisted{x}).second;
+#endif
+#ifndef MISTAKE
+  (void)jvp([](const Tensor& t) { return Listed{t}; }, x, x).second;
+#elif defined(JVP_RETURNS_STRUCT)  // list its `tree_fields`
+  (void)jvp([](const Tensor& t) { return Unlisted{t}; }, x, x).second;
+#endif
+#ifndef MISTAKE
+  (void)jacfwd(weigh<Listed>)(Listed{x}).weight;
+#elif defined(JACFWD_BY_STRUCT)  // list its `tree_fields`
+  (void)jacfwd(weigh<Unlisted>)(Unlisted{x}).weight;
+#endif
+#ifndef MISTAKE
+  (void)hessian(weigh<Listed>)(Listed{x});
+#elif defined(HESSIAN_BY_STRUCT)  // list its `tree_fields`
+  (void)hessian(weigh<Unlisted>)(Unlisted{x});
+#endif
+#ifndef MISTAKE
+  (void)gradcheck(weigh<Listed>, Listed{x}).failure;
+#elif defined(GRADCHECK_BY_STRUCT)  // list its `tree_fields`
+  (void)gradcheck(weigh<Unlisted>, Unlisted{x}).failure;
+#endif
+#ifndef MISTAKE
+  (void)vmap([](const Tensor& t) { return Listed{t}; })(x).weight;
+#elif defined(VMAP_RETURNS_STRUCT)  // list its `tree_fields`
+  (void)vmap([](const Tensor& t) { return Unlisted{t}; })(x).weight;
+#endif
+#ifndef MISTAKE
+  (void)map(weigh<Listed>, Listed{x}).sum();
+#elif defined(MAP_OVER_STRUCT)  // list its `tree_fields`
+  (void)map(weigh<Unlisted>, Unlisted{x}).sum();
+#endif
+#ifndef MISTAKE
+  (void)scan([](const auto& h, const Tensor& t) { return std::pair(h, t); }, Listed{x}, x);
+#elif defined(SCAN_CARRIES_STRUCT)  // list its `tree_fields`
+  (void)scan([](const auto& h, const Tensor& t) { return std::pair(h, t); }, Unlisted{x}, x);
 #endif
 }
 

@@ -49,12 +49,25 @@ TEST_F(RuleForm, OneTangentIsRefusedForAList) {
               Fails<SchemaError>("takes one tangent"));
 }
 
+TEST_F(RuleForm, AKernelTakesWrittenArgumentsAsConst) {
+  const auto both = [](Tensor& x, Tensor& y) { x.copy_(y); };
+  const auto refused = Fails<SchemaError>("`const Tensor&`, even to write to it");
+  const auto op = lib.define("f(Tensor! x, Tensor! y) -> ()");
+  EXPECT_THAT([&] { op.kernel(Key::cpu, both); }, refused);
+  const auto fills = lib.define("g(Tensor! x) -> Tensor");
+  EXPECT_THAT([&] { fills.kernel(Key::cpu, both); }, refused);
+  const OpDeclaration declaration{.name = "h", .arguments = {"x", "y"}, .mutates = {"x", "y"}};
+  EXPECT_THAT([&] { define_op(lib, declaration, both); }, refused);
+}
+
 TEST_F(RuleForm, AShapeRuleDescribesItsResultsAndDoesNotMakeThem) {
   const auto refused = Fails<SchemaError>("returns a Tensor", "TensorSpec");
   const auto one = lib.define("one(Tensor x) -> Tensor");
   EXPECT_THAT([&] { one.shape([](const Tensor& x) { return empty_like(x); }); }, refused);
   const auto two = lib.define("two(Tensor x) -> (Tensor, Tensor)");
   EXPECT_THAT([&] { two.shape([](const Tensor& x) { return std::tuple(x.spec(), x); }); }, refused);
+  EXPECT_THAT([&] { one.shape([](const TensorSpec& x) { return x.shape; }); },
+              Fails<SchemaError>("SymInt[] for result 0", "TensorSpec(x.shape, x.dtype)"));
 
   one.kernel(Key::cpu, [](const Tensor& x, Tensor& out) { out.copy_(x); })
       .shape([](ShapeContext&, Arguments args) { return ResultSpecs{args[0]}; });

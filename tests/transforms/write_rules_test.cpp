@@ -78,7 +78,7 @@ TEST_P(WriteRules, RefuseWrittenTensorsThatOverlap) {
   EXPECT_THAT([&] { return f(x); }, refused);
   EXPECT_THAT([&] { return grad(f)(plain); }, refused);
   EXPECT_THAT([&] { return trace(functionalize(f), plain)(x); }, refused);
-  EXPECT_THROW((void)jvp(f, plain, plain), AutogradError);
+  EXPECT_THAT([&] { return jvp(f, plain, plain); }, refused);
 }
 
 TEST_P(WriteRules, RaiseTheVersionOfEachWrittenTensor) {

@@ -18,6 +18,11 @@ namespace {
 
 std::atomic<uint64_t> traces_begun{0};
 
+bool may_be_autocast(const Op& op) {
+  return !op.schema().is_mutating() && !op.schema().returns_views() &&
+         (op.has_tag(Tag::autocast_narrow) || op.has_tag(Tag::autocast_wide) || op.is_composite());
+}
+
 }  // namespace
 
 /// Sits in a fake's wrapper slot, which its shallow copies share: a tensor that the tape saved is
@@ -137,8 +142,9 @@ Values Tracer::record(const Op& op, Arguments given) {
                                   {defined.begin(), defined.end()});
   node.modules = current_modules();
   node.without_grad = !detail::thread_state.grad_enabled;
-  if (!node.modules.empty()) {
-    detail::set_precision_note(node, detail::PrecisionNoteScope::current());
+  if (const detail::PrecisionNote note = detail::PrecisionNoteScope::current();
+      note == detail::PrecisionNote::part_of_write ? may_be_autocast(op) : !node.modules.empty()) {
+    detail::set_precision_note(node, note);
   }
   for (uint32_t r = 0; r < results.size(); ++r) {
     const std::span<const Tensor> tensors = results[r].tensors();

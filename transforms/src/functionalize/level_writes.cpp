@@ -1,5 +1,6 @@
 #include <strata/autograd/autograd.h>
 #include <strata/autograd/detail/writing_call.h>
+#include <strata/dispatch/detail/precision_scope.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/views.h>
 #include <strata/transforms/detail/functional_twin.h>
@@ -88,7 +89,10 @@ Values FunctionalizeLevel::call_without_writing(const Op& op, Arguments args) {
   if (detail::writes_functional_result(op, args, memory_of)) {
     return call_pure_form(op, *pure, args);
   }
-  if (op.has_tag(Tag::random) || op.has_tag(Tag::effectful) || autograd::writes_overlap(op, args)) {
+  const auto must_run_once = [](const Op& form) {
+    return form.has_tag(Tag::random) || form.has_tag(Tag::effectful);
+  };
+  if (must_run_once(op) || must_run_once(*pure) || autograd::writes_overlap(op, args)) {
     return call_twin();
   }
   // As on the tape, the elements are the kernel's and the gradient is the functional form's.
@@ -117,6 +121,7 @@ Values FunctionalizeLevel::call_without_writing(const Op& op, Arguments args) {
 }
 
 Values FunctionalizeLevel::call_pure_form(const Op& op, const Op& pure, Arguments args) {
+  const detail::PartsOfWriteScope noted;
   Values outputs = autograd::call_functional_form(op, args, [&](Arguments taken) {
     if (!pure.is_composite()) {
       return pure.call(values_of(taken));

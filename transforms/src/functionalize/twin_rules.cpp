@@ -79,7 +79,9 @@ void TwinRules::refresh(const Op& twin, const Op& op, const Check& check) {
   const TableGuard guard;
   const Table& table = guard.load(op.record());
   Facts facts{.tags = table.tags,
-              .has_jvp = table.jvp != nullptr,
+              // With a pure form, the rule is there to say why that could not be used.
+              .has_jvp = table.jvp != nullptr ||
+                         (table.functional != nullptr && !table.has_tag(Tag::linear)),
               .derives_jvp = table.jvp != nullptr && !*table.jvp,
               .non_differentiable_results = table.non_differentiable_results};
   if (library_ && facts == facts_) {

@@ -2,6 +2,7 @@
 #include <strata/autograd/detail/writing_call.h>
 #include <strata/core/detail/may_overlap.h>
 #include <strata/core/detail/unexpanded.h>
+#include <strata/dispatch/detail/precision_scope.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/views.h>
 #include <strata/transforms/detail/functional_twin.h>
@@ -37,9 +38,11 @@ Values VmapLevel::call_writing(const Op& op, Arguments args) {
         written, [&](const Tensor& each) { return detail::may_overlap(value, each); });
     return (same != written.end() ? *same : value).storage().impl();
   };
+  // `randomness` goes by the tag, which the pure form may lack.
   if (const std::optional<Op> functional = op.functional_form();
-      functional && (op.has_tag(Tag::changes_metadata) ||
-                     detail::writes_functional_result(op, args, memory_of))) {
+      functional && (!op.has_tag(Tag::random) || functional->has_tag(Tag::random)) &&
+      (op.has_tag(Tag::changes_metadata) ||
+       detail::writes_functional_result(op, args, memory_of))) {
     return write_pure_form(op, args, *functional);
   }
   if (op.has_tag(Tag::changes_metadata)) {
@@ -85,8 +88,10 @@ Values VmapLevel::write_pure_form(const Op& op, Arguments args, const Op& functi
                ? wrap(clone(value_of(tensor)), dim_of(tensor), {})
                : tensor;
   };
-  Values outputs = autograd::call_functional_form(
-      op, args, [&](Arguments taken) { return handle(functional, map_tensors(taken, operand)); });
+  Values outputs = autograd::call_functional_form(op, args, [&](Arguments taken) {
+    const detail::PartsOfWriteScope noted;
+    return handle(functional, map_tensors(taken, operand));
+  });
   if (functional.is_composite()) {
     outputs = call_inside(
         [&](Values own) {

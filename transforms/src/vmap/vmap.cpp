@@ -69,6 +69,37 @@ std::vector<Tensor> place(Batched outputs, const std::vector<BatchDim>& out_dims
   return std::move(outputs.tensors);
 }
 
+/// Turns the leaves that may hide tensors into `hidden`, and the tensors into `tensors`.
+TreeStructure with_kinds(TreeStructure tree, TreeStructure::Kind hidden,
+                         TreeStructure::Kind tensors) {
+  if (tree.kind == TreeStructure::Kind::leaf) {
+    tree.kind = hidden;
+  } else if (tree.kind == TreeStructure::Kind::tensor) {
+    tree.kind = tensors;
+  }
+  for (TreeStructure& child : tree.children) {
+    child = with_kinds(std::move(child), hidden, tensors);
+  }
+  return tree;
+}
+
+/// `marked` with constants for the leaves that may hide tensors. Throws if one is to be mapped
+/// over.
+TreeStructure without_hidden(const TreeStructure& marked, const DimTree& in_dims) {
+  using enum TreeStructure::Kind;
+  const TreeStructure hidden = with_kinds(marked, tensor, constant);
+  const std::vector<BatchDim> dims = in_dims.for_leaves(hidden, "in_dims");
+  for (size_t i = 0; i < dims.size(); ++i) {
+    if (dims[i]) {
+      throw ValueError(
+          "vmap: argument {} is of a class that is no tree, so its tensors cannot be mapped over; "
+          "list its `tree_fields`, or give it `none` in .in_dims to pass it whole",
+          hidden.paths()[i]);
+    }
+  }
+  return with_kinds(marked, constant, tensor);
+}
+
 Batched chunk_of(Batched inputs, SymInt start, SymInt length) {
   for (size_t i = 0; i < inputs.tensors.size(); ++i) {
     if (const BatchDim dim = inputs.dims[i]) {
@@ -109,7 +140,9 @@ std::vector<Tensor> detail::vmap_flat(const FlatFunction& f, std::vector<Tensor>
                                       const std::function<TreeStructure()>& outputs,
                                       const VmapOptions& options) {
   Batched all{std::move(leaves), options.in_dims.for_leaves(inputs, "in_dims")};
-  const SymInt batch_size = batch_size_of(all, inputs);
+  const bool has_hidden = inputs.leaf_count() != all.tensors.size();
+  const SymInt batch_size = has_hidden ? batch_size_of(all, without_hidden(inputs, options.in_dims))
+                                       : batch_size_of(all, inputs);
   std::vector<BatchDim> out_dims;
   const auto run = [&](const Batched& some, SymInt count, SharedDraws* draws) {
     Batched results = VmapLevel(count, options.randomness, draws).run(f, some);

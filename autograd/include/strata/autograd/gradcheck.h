@@ -58,6 +58,8 @@ template <class F, class... Inputs>
     detail::refuse_number_result<detail::ResultOf<const F, Inputs...>>();
     return {};
   } else {
+    detail::refuse_hidden_tensors<
+        detail::hides_tensors<std::tuple<std::decay_t<const Inputs>...>>()>();
     detail::FlatCallOf<const F, Inputs...> call(inputs...);
     return detail::check_gradients(call.over_tensors(f).run, call.leaves(), options);
   }

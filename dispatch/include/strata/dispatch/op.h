@@ -217,6 +217,10 @@ class TypedOp<R(P...)>
         (detail::thread_state.keys.modes | transform_keys | backend_keys).has(key)) {
       return call_boxed(args...);
     }
+    // So is telling a trace that the parts of a composite stand for a write.
+    if (detail::thread_state.keys.modes.has(Key::proxy) && record().written != 0) [[unlikely]] {
+      return call_boxed(args...);
+    }
     const detail::RestoreKeys restore;
     if (kernel->signature == signature) {
       if (key != Key::composite) {

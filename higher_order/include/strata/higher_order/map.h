@@ -38,6 +38,7 @@ template <class F, class Xs, class... Args>
     detail::refuse_arguments<F, Xs, Args...>();
     return detail::refused_result<detail::LikelyResult<F>>();
   } else {
+    detail::refuse_hidden_tensors<detail::hides_tensors<Xs>()>();
     detail::FlatCallOf<F, Xs, Args...> call(xs, args...);
     return call.rebuild(detail::map_trees(call.over_tensors(f), call.flat_inputs(), options));
   }

@@ -62,6 +62,7 @@ template <class F, class Carry, class Xs>
     detail::refuse_scan_body<F, Carry, Xs>();
     return detail::refused_result<detail::RefusedScan<Carry>>();
   } else {
+    detail::refuse_hidden_tensors<detail::hides_tensors<Xs>()>();
     detail::FlatCallOf<F, Carry, Xs> call(init, xs);
     return call.rebuild(detail::scan_trees(call.over_tensors(f), call.flat_inputs(), options));
   }

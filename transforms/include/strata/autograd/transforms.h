@@ -128,6 +128,13 @@ consteval bool starts_with_tensor() {
 template <class Result, class... Primals>
 using RefusedVjp = std::pair<Result, RefusedFunction<std::tuple<Primals...>>>;
 
+template <class... Args>
+constexpr void refuse_jvp_arguments() {
+  static_assert(always_false<Args...>,
+                "jvp takes one primal and one tangent of the same type: for several arguments, "
+                "write jvp(f, std::tuple(x, y), std::tuple(x_tangent, y_tangent))");
+}
+
 template <class Result>
 constexpr void refuse_loss() {
   static_assert(always_false<Result>,
@@ -152,6 +159,8 @@ template <class F = detail::WrapOverloadedFunctionInALambda, class... Primals>
     return detail::refused_result<
         detail::RefusedVjp<detail::ResultOf<const F, Primals...>, Primals...>>();
   } else {
+    detail::refuse_hidden_tensors<
+        detail::hides_tensors<std::tuple<std::decay_t<const Primals>...>>()>();
     detail::FlatCallOf<const F, Primals...> call(primals...);
     detail::FlatVjp flat = detail::vjp_flat(call.over_tensors(f).run, call.leaves());
     auto result = tree_unflatten(call.skeleton(), flat.outputs);
@@ -178,6 +187,7 @@ template <class F = detail::WrapOverloadedFunctionInALambda, class Primal>
     return detail::refused_result<std::pair<detail::AppliedResult<const F, const Primal>,
                                             detail::AppliedResult<const F, const Primal>>>();
   } else {
+    detail::refuse_hidden_tensors<detail::hides_tensors<Primal>()>();
     const auto of_one = [&f](const Primal& argument) { return detail::call_or_apply(f, argument); };
     detail::check_same_structure(tree_structure(primal), tree_structure(tangent));
     detail::FlatCallOf<decltype(of_one), Primal> call(primal);
@@ -186,6 +196,13 @@ template <class F = detail::WrapOverloadedFunctionInALambda, class Primal>
     return std::pair(tree_unflatten(call.skeleton(), flat.outputs),
                      tree_unflatten(call.skeleton(), flat.tangents));
   }
+}
+
+/// Only says what is wrong with the arguments.
+template <class F, class... Args>
+auto jvp(const F& /*f*/, const Args&... /*args*/) {
+  detail::refuse_jvp_arguments<Args...>();
+  return detail::refused_result<std::pair<detail::LikelyResult<F>, detail::LikelyResult<F>>>();
 }
 
 /// A function that gives the result of `f` and its gradient. `f` returns a tensor of one element,
@@ -205,6 +222,7 @@ template <size_t... Positions, class F = detail::WrapOverloadedFunctionInALambda
       return detail::refused_result<
           std::pair<detail::LikelyResult<F>, detail::ChosenOf<Chosen, Args...>>>();
     } else {
+      detail::refuse_hidden_tensors<detail::hides_tensors<detail::ChosenOf<Chosen, Args...>>()>();
       const std::tuple<Args...> all(args...);
       const auto of_chosen = Chosen::bind_others(f, all);
       const auto chosen = Chosen::from(all);

@@ -31,6 +31,7 @@ auto jacobian(F f, JacobianMethod method) {
     if constexpr (!DifferentiableBy<Chosen, const F, Args...>) {
       return refuse_derivative<Chosen, const F, Args...>();
     } else {
+      refuse_hidden_tensors<hides_tensors<ChosenOf<Chosen, Args...>>()>();
       const std::tuple<Args...> all(args...);
       const auto of_chosen = Chosen::bind_others(f, all);
       using Input = decltype(Chosen::from(all));

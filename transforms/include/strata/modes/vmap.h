@@ -64,7 +64,8 @@ struct Batched {
 [[nodiscard]] Batched call_batched(const FlatFunction& f, const Batched& inputs, SymInt batch_size,
                                    Randomness randomness);
 
-/// `outputs` gives the structure of what `f` last returned.
+/// A `leaf` of `inputs` may hide tensors, so it cannot be mapped over. `outputs` gives the
+/// structure of what `f` last returned.
 [[nodiscard]] std::vector<Tensor> vmap_flat(const FlatFunction& f, std::vector<Tensor> leaves,
                                             const TreeStructure& inputs,
                                             const std::function<TreeStructure()>& outputs,
@@ -95,8 +96,9 @@ template <class F = detail::WrapOverloadedFunctionInALambda>
     } else {
       detail::FlatCallOf<const F, Args...> call(args...);
       const detail::TreeFunction flat = call.over_tensors(f);
-      return call.rebuild(detail::vmap_flat(flat.run, call.leaves(), tree_structure(call.inputs()),
-                                            flat.result, options));
+      TreeStructure inputs = tree_structure(call.inputs());
+      detail::mark_hidden_tensors(call.inputs(), inputs);
+      return call.rebuild(detail::vmap_flat(flat.run, call.leaves(), inputs, flat.result, options));
     }
   };
 }

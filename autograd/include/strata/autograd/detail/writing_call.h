@@ -28,7 +28,7 @@ void for_each_written(const Op& op, const Visit& visit) {
 [[nodiscard]] SmallVector<Tensor, 2> written_slots(const Op& op, Arguments args);
 
 /// The outputs of `op(args)`, which `call` computes from the arguments of the pure form. Throws
-/// unless they fit the written arguments.
+/// unless they fit the written arguments, or if it draws random numbers that no tag has announced.
 [[nodiscard]] Values call_functional_form(const Op& op, Arguments args,
                                           const detail::BoxedFunction& call);
 
@@ -39,6 +39,11 @@ void clone_shared_outputs(Values& outputs, Arguments args);
 /// Whether this thread is inside `call_functional_form` for `op`. A composite pure form may call
 /// the operator itself on clones, and must not then be called again.
 [[nodiscard]] bool is_in_functional_form(const Op& op);
+
+/// Does what the kernel would, given the `outputs` of the pure form, and gives the results. It is
+/// for a form that draws, as the kernel would draw other numbers. Throws AutogradError, and writes
+/// nothing, if a written tensor overlaps one that is read: only the kernel knows the values then.
+[[nodiscard]] Values write_drawn_outputs(const Op& op, Arguments args, Values outputs);
 
 /// Whether `op` has a rule for either derivative, or a pure form to take one from.
 [[nodiscard]] bool declares_derivative(const Op& op);

@@ -13,6 +13,20 @@
 // What it takes to draw the same random numbers a second time.
 namespace strata::detail {
 
+/// Tells whether this thread has drawn from any generator since it was made.
+class DrawWatch {
+ public:
+  DrawWatch();
+
+  [[nodiscard]] bool has_seen_draw() const;
+
+  /// For a call that would draw if its tensors had data.
+  static void note_draw();
+
+ private:
+  uint64_t draws_before_;
+};
+
 /// Where one generator stood.
 struct DrawMark {
   /// Unique in the process, and never 0.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/core/tree.h>
+#include <strata/dispatch/detail/hidden_tensors.h>
 #include <strata/dispatch/value.h>
 
 #include <functional>
@@ -114,6 +115,7 @@ class FlatCall {
   /// and this call must outlive it.
   template <class F>
   [[nodiscard]] TreeFunction over_tensors(F& f) {
+    refuse_hidden_tensors<hides_tensors<Result>()>();
     const auto run = [this, &f](std::span<const Tensor> tensors) {
       return tree_leaves(remember(invoke(f, tree_unflatten(inputs_, tensors))));
     };

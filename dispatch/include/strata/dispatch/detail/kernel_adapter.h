@@ -80,6 +80,7 @@ KernelPtr make_filling_kernel(const Schema& schema, F fill, TypeList<P...> /*par
   using All = std::tuple<Plain<P>...>;
   using R = std::conditional_t<sizeof...(Out) == 1, Tensor,
                                std::tuple<std::tuple_element_t<sizeof...(In) + Out, All>...>>;
+  check_filled_results(schema, sizeof...(In), sizeof...(Out));
   return make_typed_kernel<R, std::tuple_element_t<In, All>...>(
       schema,
       [fill = std::move(fill)](const Op& op, const std::tuple_element_t<In, All>&... args) mutable {

@@ -125,6 +125,8 @@ constexpr std::span<const CppType> result_types() {
 // Each throws SchemaError. `what` names the C++ side: "the kernel", "the shape rule".
 void check_arguments(const Schema& schema, std::span<const CppType> types, std::string_view what);
 void check_results(const Schema& schema, std::span<const CppType> types, std::string_view what);
+/// For a kernel that takes `Tensor&` for `filled` parameters, after `given` others.
+void check_filled_results(const Schema& schema, size_t given, size_t filled);
 /// A caller may leave out the last arguments, if they have defaults.
 void check_call_arguments(const Schema& schema, std::span<const CppType> types,
                           std::string_view what);

@@ -1,26 +1,14 @@
 #pragma once
 
+#include <strata/dispatch/detail/precision_scope.h>
 #include <strata/graph/node.h>
 
 #include <string_view>
 
 #pragma GCC visibility push(default)
 
-// What the source of a call said about dtypes, where the call itself does not show it. A program
-// needs it to run in other dtypes than it was exported in. Nodes keep it in their metadata.
+// Nodes keep a `PrecisionNote` in their metadata.
 namespace strata::detail {
-
-enum class PrecisionNote : uint8_t {
-  none,
-  /// The source settled whether to autocast here, so a caller's `Autocast` has no say.
-  no_autocast,
-  /// A cast that autocast made, and would not have made of a float64 tensor.
-  autocast_cast,
-  /// A cast to a dtype that the source named, rather than took from another tensor.
-  named_dtype,
-  /// A cast that must give back its argument, since a write to the result may be meant for that.
-  no_copy,
-};
 
 [[nodiscard]] std::string_view to_string(PrecisionNote note);
 /// `none` for any other text.
@@ -28,20 +16,6 @@ enum class PrecisionNote : uint8_t {
 
 [[nodiscard]] PrecisionNote precision_note(const Node& node);
 void set_precision_note(Node& node, PrecisionNote note);
-
-/// Gives `note` to the calls that this thread exports while it lives.
-class [[nodiscard]] PrecisionNoteScope {
- public:
-  explicit PrecisionNoteScope(PrecisionNote note);
-  PrecisionNoteScope(const PrecisionNoteScope&) = delete;
-  PrecisionNoteScope& operator=(const PrecisionNoteScope&) = delete;
-  ~PrecisionNoteScope();
-
-  [[nodiscard]] static PrecisionNote current();
-
- private:
-  PrecisionNote outer_;
-};
 
 }  // namespace strata::detail
 

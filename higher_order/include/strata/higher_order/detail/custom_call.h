@@ -72,6 +72,7 @@ struct CustomTrees {
 template <class F, class AddRule, class... Args>
 auto call_with_rule(const char* name, const F& f, const AddRule& add_rule, const Args&... args) {
   using Trees = CustomTrees<F, Args...>;
+  refuse_hidden_tensors<hides_tensors<typename Trees::Result>()>();
   const auto trees = std::make_shared<Trees>(Trees{f, typename Trees::Call(skeleton_of(args)...)});
   CustomFunction function{
       .name = name, .body = [trees](std::span<const Tensor> leaves) { return trees->run(leaves); }};
