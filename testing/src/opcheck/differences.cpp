@@ -160,8 +160,8 @@ SlopeVerdict Differences::judge(const Projection& projection, double claimed, do
 
   std::vector<size_t> order(steps_.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](size_t rung) {
-    return std::max(rung, usual_rung_) - std::min(rung, usual_rung_);
+  std::ranges::sort(order, {}, [&](size_t rung) {
+    return std::pair(std::max(rung, usual_rung_) - std::min(rung, usual_rung_), rung);
   });
   std::vector<Rung> rungs(steps_.size());
   for (const size_t i : order) {

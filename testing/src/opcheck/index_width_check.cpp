@@ -21,7 +21,7 @@ namespace {
 Tensor far_apart(const Tensor& tensor) {
   TensorSpec spec(tensor.sym_sizes(), tensor.dtype());
   const Dims sizes = tensor.sizes();
-  const auto rows = std::ranges::find_if(sizes, [](int64_t size) { return size > 1; });
+  const auto* const rows = std::ranges::find_if(sizes, [](int64_t size) { return size > 1; });
   // A little more, so that a wrapped offset meets no other row.
   const int64_t stride = (((int64_t{1} << 32) / (*rows - 1)) + tensor.numel() + 4096) / 64 * 64;
   spec.strides[rows - sizes.begin()] = stride;

@@ -141,6 +141,7 @@ class TestWriter {
   std::string write(Check check, std::string_view fault) && {
     lines_.push_back(fmt::format("// {}", fault.substr(0, fault.find('\n'))));
     std::vector<std::string> args;
+    args.reserve(trial_.args.size());
     for (size_t i = 0; i < trial_.args.size(); ++i) {
       args.push_back(argument(trial_.op.schema().arguments[i].name, trial_.args[i]));
     }

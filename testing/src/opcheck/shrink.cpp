@@ -57,7 +57,7 @@ class Shrinker {
   std::string run() && {
     // Each process must make the same calls of a collective, and a huge call takes seconds.
     const bool can_try = !best_.op.has_tag(Tag::effectful) &&
-                         !(best_.options.huge && failure_.check == Check::index_width);
+                         (!best_.options.huge || failure_.check != Check::index_width);
     if (can_try) {
       // From here on, unless the fault needs these very elements.
       drawn_in_ = ranges_of(best_.args);

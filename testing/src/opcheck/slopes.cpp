@@ -73,9 +73,9 @@ class GradientProbe {
   [[nodiscard]] std::vector<int64_t> positions() const {
     const int64_t count = x_.numel();
     const int64_t most = problem_.is_thorough || count <= 1024 ? 24 : 6;
-    std::vector<int64_t> all;
-    for (int64_t i = 0; i < std::min(count, most); ++i) {
-      all.push_back(count <= most ? i : (i == 1 ? count - 1 : i * 1'000'003 % count));
+    std::vector<int64_t> all(std::min(count, most));
+    for (int64_t i = 0; i < std::ssize(all); ++i) {
+      all[i] = count <= most ? i : (i == 1 ? count - 1 : i * 1'000'003 % count);
     }
     return all;
   }
