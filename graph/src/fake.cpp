@@ -1,5 +1,6 @@
 #include <strata/autograd/detail/stand_in.h>
 #include <strata/core/detail/fake_storage.h>
+#include <strata/dispatch/detail/geometry_watch.h>
 #include <strata/dispatch/result_device.h>
 #include <strata/graph/detail/fakes.h>
 #include <strata/modes/fake.h>
@@ -100,13 +101,70 @@ void change_geometry(const Op& op, const Tensor& tensor, TensorSpec spec) {
   tensor.rebind(std::move(spec), tensor.storage());
 }
 
+/// A fake that is written keeps its sizes, so the rule must not describe others. Examples stand for
+/// symbols, so that no guard is left.
+void check_written_results(const Op& op, Arguments args, const ResultSpecs& specs) {
+  const auto may_be_equal = [](SymInt a, SymInt b) {
+    const std::optional<Scalar> first = example_of(a);
+    const std::optional<Scalar> second = example_of(b);
+    return !first || !second || first->to<int64_t>() == second->to<int64_t>();
+  };
+  for (size_t i = 0; i < std::min(specs.size(), op.schema().results.size()); ++i) {
+    const auto* const spec = std::get_if<TensorSpec>(&specs[i]);
+    const auto index = op.schema().aliased_argument(i);
+    if (spec == nullptr || !op.schema().results[i].is_written() || !index ||
+        !args[*index].is_tensor()) {
+      continue;
+    }
+    if (const TensorSpec& given = args[*index].as<Tensor>().spec();
+        !std::ranges::equal(given.shape, spec->shape, may_be_equal)) {
+      detail::refuse_new_geometry(op, *index, given, *spec, "on fake tensors");
+    }
+  }
+}
+
+/// A written tensor of shape [0], beside tensors that all have elements, is how a caller asks a
+/// kernel to choose its size.
+void check_nothing_awaits_a_size(const Op& op, Arguments args) {
+  const Parameter* awaiting = nullptr;
+  bool has_elements = false;
+  bool is_empty_call = false;
+  for (size_t i = 0; i < args.size(); ++i) {
+    const Parameter& argument = op.schema().arguments[i];
+    for_each_tensor(args.subspan(i, 1), [&](const Tensor& tensor) {
+      if (!is_known(tensor.sym_numel() == 0)) {
+        has_elements = has_elements || !tensor.spec().is_number;
+      } else if (argument.is_written() && tensor.dim() == 1) {
+        awaiting = &argument;
+      } else {
+        is_empty_call = true;
+      }
+    });
+  }
+  if (awaiting != nullptr && has_elements && !is_empty_call) {
+    throw DispatchError(
+        "it has no shape rule to say whether it resizes its empty argument '{}'; pass a tensor "
+        "that has the result's shape, or add a rule with .shape()",
+        awaiting->name);
+  }
+}
+
 ResultSpecs describe_results(ShapeContext& context, Arguments args) {
   const Op& op = context.op();
   const std::vector<Parameter>& declared = op.schema().results;
+  const bool may_resize_unseen = op.record().written != 0 && !op.has_tag(Tag::changes_metadata) &&
+                                 detail::builtin_kernel(op) == nullptr;
   // An operator that only writes has nothing for a rule to describe.
   if (op.has_shape_rule() || !std::ranges::all_of(declared, &Parameter::is_written) ||
       op.has_tag(Tag::changes_metadata)) {
-    return op.result_specs(context, args);
+    ResultSpecs specs = op.result_specs(context, args);
+    if (may_resize_unseen) {
+      check_written_results(op, args, specs);
+    }
+    return specs;
+  }
+  if (may_resize_unseen) {
+    check_nothing_awaits_a_size(op, args);
   }
   return ResultSpecs(declared.size());
 }

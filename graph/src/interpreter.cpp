@@ -2,6 +2,7 @@
 
 #include <strata/autograd/grad_mode.h>
 #include <strata/core/detail/thread_state.h>
+#include <strata/dispatch/detail/geometry_watch.h>
 
 #include <unordered_map>
 
@@ -143,14 +144,20 @@ class Interpreter::Run {
       modules.emplace(step.node->modules);
     }
     Values args = operands_of(step);
-    if (op.record().written != 0) {
-      host_.before_write(*step.node, args);
-    }
-    Values results = host_.call(*step.node, args);
+    Values results =
+        op.record().written != 0 ? write(*step.node, op, args) : host_.call(*step.node, args);
     if (!step.node->defined_symbols().empty()) {
       bind_results(*step.node, results);
     }
     std::ranges::move(results, slots_.begin() + step.first_slot);
+  }
+
+  Values write(const Node& node, const Op& op, Values& args) {
+    host_.before_write(node, args);
+    const GeometryWatch watch(op, args);
+    Values results = host_.call(node, args);
+    watch.check("in a graph");
+    return results;
   }
 
   /// Gives the node's symbols the sizes and numbers that the data has produced.

@@ -2,6 +2,7 @@
 
 #include <strata/core/detail/fake_storage.h>
 #include <strata/core/detail/nested_env.h>
+#include <strata/dispatch/detail/geometry_watch.h>
 #include <strata/dispatch/detail/whole_call.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/graph/detail/fakes.h>
@@ -127,7 +128,9 @@ Values Tracer::record(const Op& op, Arguments given) {
   const ShapeEnv& env = graph_.shape_env();
   const size_t symbols_before = env.symbols().size();
 
+  const detail::GeometryWatch watch(op, args);
   Values results = detail::is_kept_whole(op) ? expand_unseen(op, args) : op.call(args);
+  watch.check("in a trace");
 
   std::vector<ResultSpec> described;
   described.reserve(results.size());

@@ -3,6 +3,7 @@
 #include <strata/core/detail/unexpanded.h>
 #include <strata/core/shape_env.h>
 #include <strata/dispatch/detail/builtin_kernels.h>
+#include <strata/dispatch/detail/geometry_watch.h>
 #include <strata/dispatch/detail/twin_names.h>
 #include <strata/dispatch/library.h>
 #include <strata/dispatch/mode.h>
@@ -215,7 +216,9 @@ Values call_on_copies(const Op& op, Arguments twin_args) {
     const size_t i = next++;
     return placed[i].defined() ? placed[i] : uses[i].is_written ? clone(tensor) : tensor;
   });
+  const GeometryWatch watch(op, copies);
   const Values returned = op.call(copies);
+  watch.check("under functionalize, grad or jvp");
   Values results;
   for (size_t i = 0; i < returned.size(); ++i) {
     if (const Parameter& result = schema.results[i]; !result.is_written()) {

@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 #include <strata/core/detail/mutex.h>
+#include <strata/dispatch/detail/geometry_watch.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
@@ -95,7 +96,10 @@ BatchResult loop(const BatchCall& call) {
   std::vector<std::vector<Tensor>> columns;
   for (int64_t example = 0; example < call.batch_size.guard(); ++example) {
     rewind();
-    const Values results = call.op.call(example_arguments(call, example));
+    const Values args = example_arguments(call, example);
+    const detail::GeometryWatch watch(call.op, args);
+    const Values results = call.op.call(args);
+    watch.check("under vmap");
     size_t column = 0;
     for_each_tensor(results, [&](const Tensor& tensor) {
       columns.resize(std::max(columns.size(), ++column));
