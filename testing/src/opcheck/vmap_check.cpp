@@ -47,12 +47,14 @@ bool is_about_sizes(const std::exception& error) {
          std::string_view(error.what()).find("vmap cannot") != std::string_view::npos;
 }
 
-/// Whether the examples' results differ in number or in shape, so that they cannot be stacked.
+/// Whether the examples' results differ in count, in shape or in a number, so that they cannot be
+/// stacked. Printed, a tensor stands as its dtype and shape.
 bool are_ragged(const std::vector<Values>& examples) {
-  return std::ranges::any_of(examples, [&](const Values& example) {
-    return !std::ranges::equal(tensors_of(example), tensors_of(examples[0]), {}, &Tensor::sizes,
-                               &Tensor::sizes);
-  });
+  const auto text_of = [](const Values& values) {
+    return fmt::format("{}", fmt::join(values, ","));
+  };
+  return std::ranges::any_of(
+      examples, [&](const Values& example) { return text_of(example) != text_of(examples[0]); });
 }
 
 /// The results, and then every tensor among the arguments as the call leaves it.
