@@ -1,6 +1,5 @@
 #include <strata/torch/extension.h>
 
-#include <algorithm>
 #include <iostream>
 
 #include "command_line.h"
@@ -10,7 +9,10 @@ namespace {
 void load_extension(const std::string& file, strata::tools::Libraries& libraries) {
   const auto extension = std::make_shared<const strata::TorchExtension>(file);
   libraries.extensions.push_back(extension);
-  std::ranges::copy(extension->ops(), std::back_inserter(libraries.bridged));
+  for (const strata::Op& op : extension->ops()) {
+    libraries.bridged.push_back(
+        {op, [op, owner = extension.get()] { return owner->why_no_shape_rule(op); }});
+  }
   for (const auto& [name, reason] : extension->left_out()) {
     libraries.left_out.push_back(fmt::format("{} is left out: {}", name, reason));
   }

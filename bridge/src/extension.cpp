@@ -116,6 +116,11 @@ class BridgedOp {
       : library_(name_space, Library::Kind::fragment),
         presumed_rule_(std::in_place, name_space, Library::Kind::implementation) {}
 
+  [[nodiscard]] std::string why_rule_was_dropped() const {
+    const std::scoped_lock lock(mutex_);
+    return rule_refusal_;
+  }
+
  private:
   /// Without a tensor to tell it so, a kernel could not know that the call is not a real one. A
   /// number that it returned would be taken for a constant.
@@ -138,7 +143,11 @@ class BridgedOp {
       try {
         ShapeContext context(op);
         (void)op.result_specs(context, args);
-      } catch (const Error&) {
+      } catch (const Error& error) {
+        const std::string_view text = error.what();
+        const std::scoped_lock lock(mutex_);
+        rule_refusal_ = text.substr(0, text.find(". "));  // The rest is advice for Python.
+        log_message(LogLevel::warn, "{} has no shape rule, since {}", op, rule_refusal_);
         presumed_rule_.reset();
       }
     }
@@ -147,6 +156,8 @@ class BridgedOp {
   Library library_;
   std::optional<Library> presumed_rule_;
   std::atomic<bool> is_rule_untested_ = false;
+  mutable detail::Mutex mutex_;
+  std::string rule_refusal_;
 };
 
 }  // namespace
@@ -167,6 +178,15 @@ TorchExtension TorchExtension::from_namespace(std::string_view name_space) {
   } catch (const PluginError& error) {
     throw PluginError("cannot take the namespace '{}': {}", name_space, error.what());
   }
+}
+
+std::string TorchExtension::why_no_shape_rule(const Op& op) const {
+  const auto found = std::ranges::find(ops_, op);
+  if (found == ops_.end() || op.has_shape_rule()) {
+    return {};
+  }
+  return static_cast<const BridgedOp*>(definitions_[found - ops_.begin()].get())
+      ->why_rule_was_dropped();
 }
 
 void TorchExtension::define(const std::vector<std::string>& names) {

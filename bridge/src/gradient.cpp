@@ -11,7 +11,7 @@
 namespace strata::bridge {
 namespace {
 
-/// The results' gradients, and which slots want one. The operator's own arguments follow.
+/// The outputs' gradients, and which slots want one. The operator's own arguments follow.
 constexpr size_t leading_arguments = 2;
 
 Schema vjp_schema(const Schema& forward) {
@@ -28,7 +28,7 @@ Schema vjp_schema(const Schema& forward) {
 
 /// Replaces each tensor among `values`, absent ones included, with what `change` gives for it.
 template <class Change>
-void change_slots(std::span<const Parameter> declared, torch::jit::Stack& values,
+void change_slots(std::span<const Parameter> declared, std::span<c10::IValue> values,
                   const Change& change) {
   const auto changed = [&](const c10::IValue& value) {
     const at::Tensor tensor = change(value.isTensor() ? value.toTensor() : at::Tensor());
@@ -88,6 +88,71 @@ std::vector<at::Tensor> run_backward(const std::vector<at::Tensor>& outputs,
   return found;
 }
 
+/// The copy that the second run writes in the place of an argument.
+struct WrittenCopy {
+  /// Whether it has been written behind the tape's back, as through a pointer.
+  [[nodiscard]] bool hides_a_write() const {
+    return history && copy.grad_fn() == history &&
+           (copy.sizes() != original.sizes() ||
+            !copy.detach().allclose(original.detach(), 0, 0, /*equal_nan=*/true));
+  }
+
+  std::string_view name;
+  at::Tensor original;
+  at::Tensor copy;
+  std::decay_t<decltype(std::declval<at::Tensor>().grad_fn())> history;
+};
+
+/// Gives one for each slot of a written argument, absent ones included.
+std::vector<WrittenCopy> copy_written(std::span<const Parameter> declared,
+                                      torch::jit::Stack& args) {
+  std::vector<WrittenCopy> copies;
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (declared[i].is_written()) {
+      change_slots(declared.subspan(i, 1), {&args[i], 1}, [&](const at::Tensor& tensor) {
+        const at::Tensor copy = tensor.defined() ? tensor.clone() : tensor;
+        copies.push_back(
+            {declared[i].name, tensor, copy, copy.defined() ? copy.grad_fn() : nullptr});
+        return copy;
+      });
+    }
+  }
+  return copies;
+}
+
+/// The slots of the outputs: the written arguments' new values, and then the other results. Throws
+/// if the tape does not show how they came about.
+std::vector<at::Tensor> recorded_outputs(std::span<const Parameter> declared,
+                                         torch::jit::Stack& results,
+                                         std::span<const WrittenCopy> written) {
+  std::vector<at::Tensor> outputs;
+  bool is_recorded = false;
+  for (const WrittenCopy& each : written) {
+    outputs.push_back(each.copy);
+    is_recorded = is_recorded || (each.copy.defined() && each.copy.grad_fn() != each.history);
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!declared[i].is_written()) {
+      change_slots(declared.subspan(i, 1), {&results[i], 1}, [&](const at::Tensor& tensor) {
+        is_recorded = is_recorded || (tensor.defined() && tensor.requires_grad());
+        return outputs.emplace_back(tensor);
+      });
+    }
+  }
+  if (!is_recorded) {
+    throw MissingRuleError("libtorch records no gradient for it; register an Autograd kernel{}",
+                           written.empty() ? "" : " that calls mark_dirty on what it writes");
+  }
+  if (const auto hidden = std::ranges::find_if(written, &WrittenCopy::hides_a_write);
+      hidden != written.end()) {
+    throw AutogradError(
+        "it writes to '{}', but libtorch's tape does not show that; have an Autograd kernel call "
+        "mark_dirty on it and return it",
+        hidden->name);
+  }
+  return outputs;
+}
+
 void run_vjp(const Schema& schema, const StackFunction& forward, torch::jit::Stack& stack) {
   const c10::List<c10::IValue> all_grads = stack[0].toList();
   const c10::List<bool> needs = stack[1].toBoolList();
@@ -99,8 +164,16 @@ void run_vjp(const Schema& schema, const StackFunction& forward, torch::jit::Sta
     return needs.get(slot++) ? inputs.emplace_back(tensor.detach().requires_grad_()) : tensor;
   });
   const c10::AutoGradMode recording(true);
+  const std::vector<WrittenCopy> written = copy_written(schema.arguments, stack);
   const auto position = generator_position();
-  forward(stack);
+  try {
+    forward(stack);
+  } catch (const c10::Error& error) {
+    if (error.msg().find("out=... arguments") == std::string::npos) {
+      throw;
+    }
+    throw MissingRuleError("libtorch has no gradient for it: {}", error.msg());
+  }
   if (generator_position() != position) {
     throw MissingRuleError(
         "it draws random numbers, so its gradient cannot be found by running it again; give it a "
@@ -110,16 +183,12 @@ void run_vjp(const Schema& schema, const StackFunction& forward, torch::jit::Sta
   std::vector<at::Tensor> outputs;
   std::vector<at::Tensor> grads;
   slot = 0;
-  change_slots(schema.results, stack, [&](const at::Tensor& tensor) {
+  for (const at::Tensor& tensor : recorded_outputs(schema.results, stack, written)) {
     const c10::IValue grad = all_grads.get(slot++);
     if (tensor.defined() && tensor.requires_grad() && grad.isTensor()) {
       outputs.push_back(tensor);
       grads.push_back(grad.toTensor());
     }
-    return tensor;
-  });
-  if (outputs.empty()) {
-    throw MissingRuleError("libtorch records no gradient for it; register an Autograd kernel");
   }
   stack = {run_backward(outputs, inputs, grads)};
 }
@@ -178,12 +247,14 @@ void add_gradient(Library& library, const Op& op, const StackFunction& forward) 
   const Schema& schema = op.schema();
   const auto is_tensor = [](const Parameter& each) { return each.type.holds_tensors(); };
   const auto is_keyword_tensor = [&](const Parameter& each) {
-    return is_tensor(each) && each.is_keyword_only;
+    return is_tensor(each) && each.is_keyword_only && !each.is_written();
   };
-  // A second run would write again, or draw other numbers.
-  if (schema.is_mutating() || op.has_tag(Tag::random) ||
+  const auto is_view = [](const Parameter& result) { return result.alias && !result.is_written(); };
+  const bool has_outputs = schema.is_mutating() ? std::ranges::none_of(schema.results, is_view)
+                                                : std::ranges::any_of(schema.results, is_tensor);
+  // A second run would draw other numbers.
+  if (!has_outputs || op.has_tag(Tag::random) || op.has_tag(Tag::changes_metadata) ||
       std::ranges::none_of(schema.arguments, is_tensor) ||
-      std::ranges::none_of(schema.results, is_tensor) ||
       std::ranges::any_of(schema.arguments, is_keyword_tensor)) {
     return;
   }

@@ -10,8 +10,9 @@ namespace strata::bridge {
 /// can have one.
 ///
 /// The rule calls an operator of its own, `NAME_torch_vjp`, which runs `forward` again on
-/// libtorch's tape and then backward. Keeping that tape from the first call would be quicker, but a
-/// trace, a fake or a batch has no tape to keep, and they all understand an operator.
+/// libtorch's tape, with copies of what it writes, and then backward. Keeping that tape from the
+/// first call would be quicker, but a trace, a fake or a batch has no tape to keep, and they all
+/// understand an operator.
 void add_gradient(Library& library, const Op& op, const StackFunction& forward);
 
 }  // namespace strata::bridge

@@ -7,6 +7,9 @@
 #include <strata/dispatch/plugin.h>
 
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
 #include <filesystem>
 #include <map>
 #include <mutex>
@@ -51,6 +54,57 @@ void* open_with_dependencies(const fs::path& file, int visibility = RTLD_LOCAL) 
   }
 }
 
+/// An exception from a library's initializers, as from a TORCH_LIBRARY block, cannot be caught: it
+/// would leave the dynamic loader locked. While this lasts, it ends the process with its message
+/// and a plain failure, in the place of an abort.
+class InitializerFailures {
+ public:
+  explicit InitializerFailures(const std::string& file) {
+    file_ = &file;
+    outer_ = std::set_terminate(report);
+  }
+
+  ~InitializerFailures() {
+    std::set_terminate(outer_);
+    file_ = nullptr;
+  }
+
+  InitializerFailures(const InitializerFailures&) = delete;
+  InitializerFailures& operator=(const InitializerFailures&) = delete;
+
+ private:
+  static std::string cause() {
+    try {
+      throw;
+    } catch (const c10::Error& error) {
+      return error.what_without_backtrace();
+    } catch (const std::exception& error) {
+      return error.what();
+    } catch (...) {
+      return "something that is no std::exception";
+    }
+  }
+
+  static void report() {
+    if (file_ == nullptr || !std::current_exception()) {
+      outer_();
+      return;
+    }
+    fmt::print(stderr, "strata: cannot load the extension '{}': its initialization threw: {}\n",
+               *file_, cause());
+    std::fflush(nullptr);
+    std::_Exit(EXIT_FAILURE);
+  }
+
+  static inline thread_local const std::string* file_ = nullptr;
+  static inline std::terminate_handler outer_ = nullptr;
+};
+
+void* open_extension(const std::string& file) {
+  const InitializerFailures failures(file);
+  return open_with_dependencies(fs::absolute(file));
+}
+
 std::set<std::string> registered_names() {
   std::set<std::string> names;
   for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames()) {
@@ -83,7 +137,7 @@ std::vector<std::string> load_extension(const std::string& file) {
 
   const std::set<std::string> names_before = registered_names();
   const std::vector<std::string> libraries_before = loaded_libraries();
-  const auto [found, is_new] = outcomes.try_emplace(open_with_dependencies(fs::absolute(file)));
+  const auto [found, is_new] = outcomes.try_emplace(open_extension(file));
   LoadOutcome& outcome = found->second;
   if (is_new) {
     std::ranges::set_difference(registered_names(), names_before,

@@ -1,8 +1,10 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/record_function.h>
+#include <strata/core/shape_env.h>
 #include <strata/modes/fake.h>
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "call.h"
@@ -82,13 +84,31 @@ class DataGuard {
   int aten_depth_ = 0;
 };
 
+/// Guards each size, and then each stride that those leave open and that leads to another element.
+TensorSpec with_plain_layout(TensorSpec spec) {
+  for (SymInt& size : spec.shape) {
+    size = size.guard();
+  }
+  for (int64_t d = 0; d < spec.dim(); ++d) {
+    const SymInt stride = spec.strides[d];
+    const bool matters = is_known(spec.shape[d] > 1) && is_known(spec.numel() > 0);
+    spec.strides[d] = matters ? stride.guard() : example_of(stride).value_or(1).to<int64_t>();
+  }
+  return spec;
+}
+
 /// Results come back as tensors without data, which stand for their specs.
 class MetaCrossing final : public Crossing {
  public:
+  /// The kernel sees `stand_in` for each symbolic offset, and its views are moved back by as much.
+  /// Without one, the offsets are guarded.
+  explicit MetaCrossing(std::optional<int64_t> stand_in) : stand_in_(stand_in) {}
+
   /// A fake argument is resized as a real one would be.
   void update_arguments() const {
-    for (const auto& [ours, theirs] : arguments_) {
-      const TensorSpec spec = spec_of(theirs);
+    for (const Argument& argument : arguments_) {
+      const Tensor& ours = argument.ours;
+      const TensorSpec spec = located(argument.theirs);
       if (is_fake(ours) && guard(spec.shape) != ours.sizes()) {
         ours.storage().grow(spec.extent() * element_size(spec.dtype));
         ours.rebind(spec, ours.storage());
@@ -97,18 +117,41 @@ class MetaCrossing final : public Crossing {
   }
 
  private:
+  struct Argument {
+    Tensor ours;
+    at::Tensor theirs;
+    /// How many elements further into its storage `ours` lies.
+    SymInt shift;
+  };
+
   [[nodiscard]] c10::Device device() const override { return c10::kMeta; }
 
   at::Tensor send(const Tensor& tensor) override {
-    const int64_t bytes = tensor.spec().extent().guard() * element_size(tensor.dtype());
-    return arguments_.emplace_back(tensor, tensor_over(meta_storage(bytes), tensor.spec())).second;
+    TensorSpec spec = with_plain_layout(tensor.spec());
+    spec.offset = stand_in_ && spec.offset.is_symbolic() ? *stand_in_ : spec.offset.guard();
+    const int64_t bytes = spec.extent().guard() * element_size(spec.dtype);
+    arguments_.push_back({tensor, tensor_over(meta_storage(bytes), spec),
+                          stand_in_ ? tensor.sym_storage_offset() - spec.offset : 0});
+    return arguments_.back().theirs;
   }
 
   Tensor receive(const at::Tensor& tensor) override {
-    return {spec_of(tensor), Storage::placeholder(INT64_MAX)};
+    return {located(tensor), Storage::placeholder(INT64_MAX)};
   }
 
-  std::vector<std::pair<Tensor, at::Tensor>> arguments_;
+  [[nodiscard]] TensorSpec located(const at::Tensor& tensor) const {
+    TensorSpec spec = spec_of(tensor);
+    for (const Argument& argument : arguments_) {
+      if (tensor.is_alias_of(argument.theirs)) {
+        spec.offset += argument.shift;
+        break;
+      }
+    }
+    return spec;
+  }
+
+  std::optional<int64_t> stand_in_;
+  std::vector<Argument> arguments_;
 };
 
 ResultSpec describe_result(const Value& result) {
@@ -120,6 +163,36 @@ ResultSpec describe_result(const Value& result) {
   return specs;
 }
 
+Values run_on_meta(MetaCrossing& crossing, const Op& op, Arguments args,
+                   const StackFunction& function) {
+  torch::jit::Stack stack = crossing.to_stack(op.schema().arguments, args);
+  {
+    const DataGuard guard(stack);
+    function(stack);
+  }
+  return crossing.from_stack(op.schema().results, stack);
+}
+
+/// Whether the results are the same wherever the arguments start, but for views moving with them. A
+/// kernel that returns an offset, or takes a view at a fixed one, shows by trying two.
+bool ignores_offsets(const Op& op, Arguments args, const StackFunction& function) {
+  const auto results_at = [&](int64_t offset) {
+    MetaCrossing crossing(offset);
+    return run_on_meta(crossing, op, args, function);
+  };
+  const auto are_alike = [](const Value& a, const Value& b) {
+    return to_string(a) == to_string(b) &&
+           std::ranges::equal(a.tensors(), b.tensors(), [](const Tensor& x, const Tensor& y) {
+             return !x.defined() || (y.defined() && identical(x.spec(), y.spec()));
+           });
+  };
+  try {
+    return std::ranges::equal(results_at(0), results_at(1), are_alike);
+  } catch (const std::exception&) {  // The call at the true offsets gives any real error.
+    return false;
+  }
+}
+
 }  // namespace
 
 ResultSpecs call_on_meta(const Op& op, Arguments args, const StackFunction& function) {
@@ -127,15 +200,16 @@ ResultSpecs call_on_meta(const Op& op, Arguments args, const StackFunction& func
     return ValueError("on meta tensors, its kernel says: {}", reason);
   };
   try {
-    MetaCrossing crossing;
-    torch::jit::Stack stack = crossing.to_stack(op.schema().arguments, args);
-    {
-      const DataGuard guard(stack);
-      function(stack);
-    }
+    bool has_free_offset = false;
+    for_each_tensor(args, [&](const Tensor& tensor) {
+      has_free_offset = has_free_offset || tensor.sym_storage_offset().is_symbolic();
+    });
+    const bool stays_free = has_free_offset && ignores_offsets(op, args, function);
+    MetaCrossing crossing(stays_free ? std::optional<int64_t>(0) : std::nullopt);
+    const Values results = run_on_meta(crossing, op, args, function);
     crossing.update_arguments();
     ResultSpecs specs;
-    for (const Value& result : crossing.from_stack(op.schema().results, stack)) {
+    for (const Value& result : results) {
       specs.push_back(describe_result(result));
     }
     return specs;

@@ -39,10 +39,11 @@ TEST(Command, FindsTheExamplesBugWithNoSample) {
 }
 
 TEST(Command, SkipsWhatAnExtensionHasNoRuleFor) {
-  EXPECT_THAT(check_extension("kinds", "raw_copy"),
-              AllOf(HasSubstr("fake, trace: skipped, as it has no Meta kernel"),
-                    HasSubstr("gradient: skipped"), HasSubstr("kinds::only_cuda is left out"),
-                    EndsWith("1 passed, 0 failed, 0 skipped\nexit 0")));
+  EXPECT_THAT(
+      check_extension("kinds", "raw_copy"),
+      AllOf(HasSubstr("fake, trace: skipped"), HasSubstr("no shape rule, since on meta tensors"),
+            HasSubstr("gradient: skipped"), HasSubstr("kinds::only_cuda is left out"),
+            EndsWith("1 passed, 0 failed, 0 skipped\nexit 0")));
 }
 
 TEST(Command, TakesASample) {
@@ -61,6 +62,26 @@ TEST(Command, AsksForASampleIfNoGuessIsAccepted) {
   EXPECT_THAT(
       check_extension("kinds", "refuses"),
       AllOf(HasSubstr("refused every guess"), HasSubstr("x must have rank 7"), EndsWith("exit 1")));
+}
+
+TEST(Command, ChecksAGuessInEachDtypeThatTheKernelTakes) {
+  EXPECT_THAT(check_extension("kinds", "narrow_sum --checks values"),
+              AllOf(HasSubstr("values: FAILED"),
+                    HasSubstr("--sample 'kinds::narrow_sum(float16[4, 19])'"), EndsWith("exit 1")));
+}
+
+TEST(Command, SaysWhyAnExtensionThrewAsItLoaded) {
+  const ScratchFolder folder;
+  const std::string copy = folder.path() + "/libcopy.so";
+  std::filesystem::copy_file(extension_path("norms"), copy);
+  EXPECT_THAT(check_extension("norms", copy), AllOf(HasSubstr("cannot load the extension '" + copy),
+                                                    HasSubstr("Only a single TORCH_LIBRARY"),
+                                                    Not(HasSubstr("frame #")), EndsWith("exit 1")));
+}
+
+TEST(Command, NamesBothKindsOfLibraryForAFileThatIsNeither) {
+  EXPECT_THAT(check_extension("other_onednn"),
+              AllOf(HasSubstr("STRATA_PLUGIN"), HasSubstr("TORCH_LIBRARY"), EndsWith("exit 1")));
 }
 
 TEST(Command, SaysSoIfTheBridgeWasNotBuilt) {

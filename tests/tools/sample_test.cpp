@@ -10,6 +10,7 @@ namespace strata::tools {
 namespace {
 
 using ::testing::AllOf;
+using ::testing::ElementsAre;
 using ::testing::EndsWith;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
@@ -57,19 +58,60 @@ TEST_F(SampleText, SaysWhatIsWrong) {
 
 TEST_F(SampleText, CheckSkipsWhatNeedsAMissingRule) {
   EXPECT_THAT(run({"check", "--sample", "sampled::norm(float32[4, 8], float32[8], 1e-6)"}).out,
-              AllOf(HasSubstr("layout: passed"), HasSubstr("fake, trace: skipped, as it has no"),
-                    EndsWith("1 passed, 0 failed, 0 skipped\n")));
+              AllOf(HasSubstr("layout: passed"), HasSubstr("fake, trace: skipped"),
+                    HasSubstr("no shape rule"), EndsWith("1 passed, 0 failed, 0 skipped\n")));
 }
 
 TEST_F(SampleText, AGuessGoesByNamesAndThenByWhatTheKernelAccepts) {
   const Guess guess = guess_sample(get_op("sampled::norm"));
-  EXPECT_EQ(guess.call, "sampled::norm(float32[4, 19], float32[19], 1e-05)");
-  EXPECT_EQ(guess.square_call, "sampled::norm(float32[19, 19], float32[19], 1e-05)");
+  EXPECT_THAT(guess.calls, ElementsAre("sampled::norm(float32[4, 19], float32[19], 1e-05)",
+                                       "sampled::norm(float16[4, 19], float16[19], 1e-05)",
+                                       "sampled::norm(bfloat16[4, 19], bfloat16[19], 1e-05)",
+                                       "sampled::norm(float64[4, 19], float64[19], 1e-05)"));
+  EXPECT_THAT(guess.alternatives,
+              ElementsAre("sampled::norm(float32[19, 19], float32[19], 1e-05)"));
 
   const Op product =
       lib.define("product(Tensor a, Tensor b) -> Tensor")
           .kernel(Key::cpu, [](const Tensor& a, const Tensor& b) { return mm(a, b); });
-  EXPECT_EQ(guess_sample(product).call, "sampled::product(float32[4, 19], float32[19, 4])");
+  EXPECT_EQ(guess_sample(product).calls.at(0), "sampled::product(float32[4, 19], float32[19, 5])");
+  const Op conv = lib.define("conv(Tensor x, Tensor weight, Tensor bias) -> Tensor")
+                      .kernel(Key::cpu, [](const Tensor& x, const Tensor& w, const Tensor& b) {
+                        return conv2d(x, w, b);
+                      });
+  EXPECT_EQ(guess_sample(conv).calls.at(0),
+            "sampled::conv(float32[2, 3, 4, 19], float32[5, 3, 3, 3], float32[5])");
+}
+
+TEST_F(SampleText, AKernelThatChecksNothingGetsTheSizesThatItsNamesSuggest) {
+  const auto guess_for = [&](const char* schema) {
+    const auto lax = [](const Op& /*op*/, Arguments /*args*/) { return Values(); };
+    return guess_sample(lib.define(schema).kernel(Key::cpu, lax)).calls.at(0);
+  };
+  EXPECT_EQ(guess_for("silu_and_mul(Tensor! out, Tensor x) -> ()"),
+            "sampled::silu_and_mul(float32[4, 19], float32[4, 38])");
+  EXPECT_EQ(guess_for("turn(Tensor! query, Tensor cache, Tensor! scale) -> ()"),
+            "sampled::turn(float32[4, 19], float32[7, 19], float32[4, 1])");
+  EXPECT_EQ(guess_for("nms(Tensor boxes, Tensor scores) -> ()"),
+            "sampled::nms(float32[6, 4] of [0, 2, 10, 14, 1, 3, 11, 15, 4, 6, 14, 18, 20, 22, 30, "
+            "34, 21, 23, 31, 35, 24, 26, 34, 38], float32[6])");
+}
+
+TEST_F(SampleText, CheckTakesAnotherOperatorForAReference) {
+  lib.define("swish(Tensor x) -> Tensor").kernel(Key::cpu, [](const Tensor& x) {
+    return (x * sigmoid(x)).contiguous();
+  });
+  const auto against = [](const std::string& other) {
+    return run({"check", "--sample", "sampled::swish(float32[4, 8])", "--checks", "values",
+                "--reference", "sampled::swish" + other});
+  };
+  EXPECT_THAT(against("=aten::silu").out, EndsWith("1 passed, 0 failed, 0 skipped\n"));
+  EXPECT_THAT(against("=aten::gelu").out, HasSubstr("fault: against the reference"));
+  EXPECT_THAT(against("=aten::mm").err, HasSubstr("does not have the arguments and results of"));
+  EXPECT_THAT(against("=swish").err, HasSubstr("always agrees with itself"));
+  EXPECT_THAT(against("").err, HasSubstr("write it as OP=OTHER"));
+  EXPECT_THAT(run({"check", "--checks", "values", "--reference", "aten::sin=aten::cos"}).out,
+              EndsWith("0 passed, 1 failed, 0 skipped\n"));
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 
 #include "ops.h"
 #include "samples/check_samples.h"
+#include "samples/named_reference.h"
 
 namespace strata::tools {
 namespace {
@@ -32,13 +33,15 @@ std::vector<Op> named_ops(std::span<const std::string> names) {
 }
 
 std::vector<Op> chosen_ops(std::span<const std::string> names, std::span<const SampleCall> calls,
-                           const Libraries& libraries, std::span<const OpEntry> entries) {
+                           std::span<const NamedReference> references, const Libraries& libraries,
+                           std::span<const OpEntry> entries) {
   std::vector<Op> ops = named_ops(names);
   std::ranges::transform(calls, std::back_inserter(ops), &SampleCall::op);
+  std::ranges::transform(references, std::back_inserter(ops), &NamedReference::op);
   if (!ops.empty()) {
     return sorted_once(std::move(ops));
   }
-  ops = libraries.bridged;
+  std::ranges::transform(libraries.bridged, std::back_inserter(ops), &ExtensionOp::op);
   for (const Plugin& plugin : libraries.plugins) {
     std::ranges::copy(plugin.ops(), std::back_inserter(ops));
   }
@@ -66,6 +69,23 @@ Verdict check_entry(const OpEntry& entry, const OpcheckOptions& options) {
     return {Status::failed, fmt::format("FAILED {} has an entry that cannot be checked: {}",
                                         entry.op, error.what())};
   }
+}
+
+Verdict check_op(const Op& op, bool is_bridged, std::span<const SampleCall> calls,
+                 std::span<const OpEntry> entries, const OpcheckOptions& options) {
+  if (std::ranges::count(calls, op, &SampleCall::op) > 0) {
+    return check_samples(op, calls, options);
+  }
+  const auto entry =
+      std::ranges::find(entries, op, [](const OpEntry& each) { return get_op(each.op); });
+  if (entry != entries.end()) {
+    return is_bridged ? check_bridged_entry(*entry, options) : check_entry(*entry, options);
+  }
+  if (is_bridged) {
+    return check_guessed_sample(op, options);
+  }
+  return op.is_composite() ? Verdict{Status::skipped, ""}
+                           : Verdict{Status::failed, ask_for_entry(op)};
 }
 
 Device find_device(const std::string& name) {
@@ -100,32 +120,28 @@ std::vector<std::string> check_names() {
 
 bool check_ops(const CheckOptions& options, const Libraries& libraries, std::ostream& out,
                std::ostream& err) {
-  OpcheckOptions chosen;
+  OpcheckOptions chosen{.huge = options.huge};
   std::erase_if(chosen.checks, [&](Check check) {
     return !options.checks.empty() && std::ranges::count(options.checks, to_string(check)) == 0;
   });
   std::vector<SampleCall> calls;
   std::ranges::transform(options.samples, std::back_inserter(calls), parse_sample);
   const std::vector<OpEntry> entries = op_entries();
-  const auto verdict_on = [&](const Op& op) -> Verdict {
-    const bool is_bridged = std::ranges::count(libraries.bridged, op) > 0;
-    if (std::ranges::count(calls, op, &SampleCall::op) > 0) {
-      return check_samples(op, calls, chosen);
+  const std::vector<NamedReference> references = parse_references(options.references);
+  const auto verdict_on = [&](const Op& op) {
+    const auto named = std::ranges::find(references, op, &NamedReference::op);
+    chosen.reference = named != references.end() ? named->reference : Reference();
+    const auto bridged = std::ranges::find(libraries.bridged, op, &ExtensionOp::op);
+    const bool is_bridged = bridged != libraries.bridged.end();
+    Verdict verdict = check_op(op, is_bridged, calls, entries, chosen);
+    if (const std::string cause = is_bridged ? bridged->why_no_shape_rule() : ""; !cause.empty()) {
+      verdict.text += fmt::format("  it has no shape rule, since {}\n", cause);
     }
-    const auto entry =
-        std::ranges::find(entries, op, [](const OpEntry& each) { return get_op(each.op); });
-    if (entry != entries.end()) {
-      return is_bridged ? check_bridged_entry(*entry, chosen) : check_entry(*entry, chosen);
-    }
-    if (is_bridged) {
-      return check_guessed_sample(op, chosen);
-    }
-    return op.is_composite() ? Verdict{Status::skipped, ""}
-                             : Verdict{Status::failed, ask_for_entry(op)};
+    return verdict;
   };
 
   std::map<Status, int> counts;
-  for (const Op& op : chosen_ops(options.names, calls, libraries, entries)) {
+  for (const Op& op : chosen_ops(options.names, calls, references, libraries, entries)) {
     const auto [status, text] = verdict_on(op);
     ++counts[status];
     if (!text.empty()) {

@@ -13,6 +13,10 @@ struct CheckOptions {
   std::vector<std::string> names;
   /// Calls, as `parse_sample` takes them. Their operators count as named, and get no other samples.
   std::vector<std::string> samples;
+  /// Each `OP=OTHER`, as `parse_references` takes them. OP counts as named.
+  std::vector<std::string> references;
+  /// As in `OpcheckOptions`.
+  bool huge = false;
   /// With none, every check.
   std::vector<std::string> checks;
   /// The backend to compare with the CPU, instead of running opcheck.

@@ -80,6 +80,14 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
                    "be repeated")
       ->type_name("CALL")
       ->allow_extra_args(false);
+  check
+      ->add_option("--reference", check_options.references,
+                   "Hold the values of OP to those of OTHER, an operator with the same arguments; "
+                   "may be repeated")
+      ->type_name("OP=OTHER")
+      ->allow_extra_args(false);
+  check->add_flag("--huge", check_options.huge,
+                  "Also try over 2^31 elements, which takes gigabytes and seconds");
   check->add_option("--checks", check_options.checks, "Only these, with commas between")
       ->delimiter(',')
       ->allow_extra_args(false)
@@ -90,7 +98,9 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
                        "Instead compare each operator on this backend with the CPU")
           ->type_name("NAME")
           ->excludes("--checks")
-          ->excludes("--sample");
+          ->excludes("--sample")
+          ->excludes("--reference")
+          ->excludes("--huge");
   check->add_option("--dtypes", check_options.dtypes, "Only these dtypes, with commas between")
       ->delimiter(',')
       ->allow_extra_args(false)

@@ -50,7 +50,8 @@ bool mentions_any(std::string_view names, std::initializer_list<std::string_view
 
 bool is_library_name(const std::string& word) {
   return word.find('/') != std::string::npos ||
-         (word.ends_with(".so") && word.find("::") == std::string::npos);
+         ((word.ends_with(".so") || word.find(".so.") != std::string::npos) &&
+          word.find("::") == std::string::npos);
 }
 
 Libraries load_libraries(std::span<const std::string> files, const Bridge& bridge) {
@@ -76,7 +77,18 @@ Libraries load_libraries(std::span<const std::string> files, const Bridge& bridg
     }
   }
   for (const std::string& file : plugin_files) {
-    libraries.plugins.emplace_back(file);
+    try {
+      libraries.plugins.emplace_back(file);
+    } catch (const PluginError& error) {
+      if (!mentions_any(error.what(), {"it has no entry point"})) {
+        throw;
+      }
+      throw PluginError(
+          "cannot load '{}': it is no plugin, as it has no entry point, and no PyTorch extension, "
+          "as it does not use libtorch. Define its operators in STRATA_PLUGIN(plugin) {{ ... }} or "
+          "in TORCH_LIBRARY(name, m) {{ ... }}",
+          file);
+    }
   }
   return libraries;
 }

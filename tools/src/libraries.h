@@ -10,13 +10,19 @@
 
 namespace strata::tools {
 
+/// An operator of a PyTorch extension.
+struct ExtensionOp {
+  Op op;
+  /// As `TorchExtension` gives it, which takes a first call.
+  std::function<std::string()> why_no_shape_rule;
+};
+
 /// What `--load` has loaded.
 struct Libraries {
   /// Each a `TorchExtension`. They come first, as a plugin may add to their operators.
   std::vector<std::shared_ptr<const void>> extensions;
   std::vector<Plugin> plugins;
-  /// The extensions' operators.
-  std::vector<Op> bridged;
+  std::vector<ExtensionOp> bridged;
   /// A line for each of theirs that Strata cannot take.
   std::vector<std::string> left_out;
 };

@@ -37,6 +37,42 @@ struct Cube : torch::autograd::Function<Cube<Factor>> {
   static Tensor call(const Tensor& x) { return Cube::apply(x); }
 };
 
+enum class Fault : uint8_t { none, wrong_backward, unmarked };
+
+/// `residual += x; x = residual * weight`
+template <Fault Kind>
+struct AddScale : torch::autograd::Function<AddScale<Kind>> {
+  static void kernel(const Tensor& x, const Tensor& residual, const Tensor& weight) {
+    x.copy_(residual.add_(x) * weight);
+  }
+
+  static variable_list forward(AutogradContext* context, const Tensor& x, const Tensor& residual,
+                               const Tensor& weight) {
+    context->save_for_backward({x + residual, weight});
+    kernel(x, residual, weight);
+    const variable_list dirty =
+        Kind == Fault::unmarked ? variable_list{x} : variable_list{x, residual};
+    context->mark_dirty(dirty);
+    return dirty;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    const variable_list saved = context->get_saved_variables();
+    const Tensor by_sum =
+        Kind == Fault::none ? grads[0] * saved[1] + grads[1] : grads[0] * saved[1];
+    return {by_sum, by_sum, grads[0] * saved[0]};
+  }
+
+  static void define(torch::Library& m, const std::string& name) {
+    m.def((name + "(Tensor! x, Tensor! residual, Tensor weight) -> ()").c_str());
+    m.impl(name.c_str(), at::kCPU, kernel);
+    m.impl(name.c_str(), c10::DispatchKey::Autograd,
+           [](const Tensor& x, const Tensor& residual, const Tensor& weight) {
+             AddScale::apply(x, residual, weight);
+           });
+  }
+};
+
 /// Takes untyped pointers, the result's first, which on meta tensors are null.
 Tensor raw_copy(const Tensor& x) {
   Tensor out = like(x);
@@ -148,6 +184,12 @@ void define_aliases(torch::Library& m) {
         [](const Tensor& total, const Tensor& x) { total.add_(x); });
   m.def("twice.out(Tensor x, *, Tensor(a!) out) -> Tensor(a!)",
         [](const Tensor& x, const Tensor& out) { return out.resize_(x.sizes()).copy_(x * 2); });
+  m.def("twice_on_cpu(Tensor x, Tensor! out) -> ()");
+  m.impl("twice_on_cpu", at::kCPU,
+         [](const Tensor& x, const Tensor& out) { out.resize_(x.sizes()).copy_(x * 2); });
+  m.def("raw_clear_(Tensor! x) -> ()", [](const Tensor& x) { *x.data_ptr<float>() = 0; });
+  m.def("first_stored(Tensor(a) x) -> Tensor(a)",
+        [](const Tensor& x) { return x.as_strided({1}, {1}, 0); });
   m.def("last_row(Tensor(a) x) -> Tensor(a)", [](const Tensor& x) { return x[-1]; });
   m.def("secret_view", [](const Tensor& x) { return x[-1]; });
   m.def("secret_blob", [](const Tensor& x) { return at::from_blob(x.data_ptr<float>() + 1, {2}); });
@@ -176,6 +218,19 @@ void define_kernels(torch::Library& m) {
                    .findSchemaOrThrow("kinds::bare_cube", "")
                    .typed<Tensor(const Tensor&)>()
                    .call(x);
+  });
+  AddScale<Fault::none>::define(m, "add_scale_");
+  AddScale<Fault::wrong_backward>::define(m, "wrong_add_scale_");
+  AddScale<Fault::unmarked>::define(m, "unmarked_add_scale_");
+  m.def("count(Tensor x) -> int", [](const Tensor& x) { return x.gt(1.5).sum().item<int64_t>(); });
+  m.def("narrow_sum(Tensor x) -> Tensor");
+  m.impl("narrow_sum", at::kCPU, [](const Tensor& x) {
+    TORCH_CHECK(x.dim() == 2 && x.scalar_type() != at::kDouble && x.size(1) <= 4096);
+    Tensor total = x.new_zeros({x.size(0)});
+    for (int64_t column = 0; column < x.size(1); ++column) {
+      total += x.select(1, column);
+    }
+    return total;
   });
   m.def("raw_copy", raw_copy);
   m.def("shared_copy", shared_copy);

@@ -7,37 +7,17 @@
 namespace strata::tools {
 namespace {
 
-/// Empty if the check applies.
-std::string reason_to_skip(const Op& op, Check check) {
-  if (check == Check::layout && op.has_tag(Tag::random)) {
-    return "its draws may follow the order of memory, as PyTorch's do";
-  }
-  if ((check != Check::fake && check != Check::trace) || op.has_shape_rule() || op.is_composite() ||
-      op.has_kernel(Key::fake)) {
-    return "";
-  }
-  return op.has_tag(Tag::data_dependent) ? "its sizes depend on data, and it has no shape rule"
-                                         : "it has no Meta kernel or shape rule";
-}
-
 /// `run` gives the report for some options.
 OpcheckReport check_what_applies(const Op& op, const OpcheckOptions& options,
                                  const std::function<OpcheckReport(const OpcheckOptions&)>& run) {
-  const bool had_shape_rule = op.has_shape_rule();
   OpcheckOptions rest = options;
-  std::erase_if(rest.checks, [&](Check check) { return !reason_to_skip(op, check).empty(); });
+  if (!op.has_tag(Tag::random) || std::erase(rest.checks, Check::layout) == 0) {
+    return run(options);
+  }
   OpcheckReport report = run(rest);
-  if (had_shape_rule && !op.has_shape_rule()) {  // Its first call showed that it needs data.
-    return check_what_applies(op, options, run);
-  }
-  for (const Check check : options.checks) {
-    if (std::string reason = reason_to_skip(op, check); !reason.empty()) {
-      report.results.push_back({.check = check, .detail = std::move(reason)});
-    }
-  }
-  std::ranges::stable_sort(report.results, {}, [](const CheckResult& result) {
-    return std::ranges::find(all_checks, result.check);
-  });
+  report.results.push_back({.check = Check::layout,
+                            .detail = "its draws may follow the order of memory, as PyTorch's do"});
+  std::ranges::stable_sort(report.results, {}, &CheckResult::check);
   return report;
 }
 
@@ -81,28 +61,36 @@ Verdict check_bridged_entry(const OpEntry& entry, const OpcheckOptions& options)
 
 Verdict check_guessed_sample(const Op& op, const OpcheckOptions& options) {
   const Guess guess = guess_sample(op);
-  if (!guess.call) {
+  if (guess.calls.empty()) {
     return {CheckResult::Status::skipped,
             fmt::format("skipped {}, which refused every guess; give it a call with --sample\n"
                         "  tried: {}\n  error: {}\n",
                         op, guess.first_call, guess.first_refusal)};
   }
-  const OpcheckReport report = check_call(parse_sample(*guess.call), options);
-  if (report) {
-    return verdict_of(report, fmt::format("  guessed: --sample '{}'\n", *guess.call));
+  OpcheckReport report{.op = op.full_name(), .results = {}};
+  std::string note;
+  for (const std::string& call : guess.calls) {
+    report.merge(check_call(parse_sample(call), options));
+    if (report) {
+      note += fmt::format("  guessed: --sample '{}'\n", call);
+      continue;
+    }
+    // A kernel that trusts its sizes to be related otherwise is bound to miss or overrun elements.
+    if (note.empty() && report.failed()[0] == Check::memory) {
+      for (const std::string& other : guess.alternatives) {
+        if (check_call(parse_sample(other), options)) {
+          return {CheckResult::Status::skipped,
+                  fmt::format("skipped {}, since it is not clear which sizes it is meant for\n"
+                              "  passes:       --sample '{}'\n  fails memory: --sample '{}'\n",
+                              op, other, call)};
+        }
+      }
+    }
+    note = fmt::format(
+        "  guessed: --sample '{}'; give another if the kernel is not meant for that\n", call);
+    break;
   }
-  // A kernel that trusts other sizes to agree than the guess has is bound to overrun its tensors.
-  if (to_string(report.failed()[0]) == "memory" && guess.square_call != *guess.call &&
-      check_call(parse_sample(guess.square_call), options)) {
-    return {CheckResult::Status::skipped,
-            fmt::format("skipped {}, which passes with all sizes equal, but fails the memory check "
-                        "on a guess that it may not be meant for. If it is, see\n  --sample '{}'\n",
-                        op, *guess.call)};
-  }
-  return verdict_of(
-      report,
-      fmt::format("  guessed: --sample '{}'; give another if the kernel is not meant for that\n",
-                  *guess.call));
+  return verdict_of(report, note);
 }
 
 }  // namespace strata::tools

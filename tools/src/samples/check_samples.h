@@ -7,8 +7,8 @@
 
 #include "samples/sample_text.h"
 
-// opcheck for operators that were not written for Strata. They need no shape rule and no
-// derivative: the checks that would are skipped, and the report says so even if it passes.
+// opcheck for operators that were not written for Strata. The report is given even if it passes,
+// since it shows what was skipped for want of a rule.
 namespace strata::tools {
 
 struct Verdict {

@@ -2,17 +2,19 @@
 
 #include <strata/dispatch/op.h>
 
-#include <optional>
 #include <string>
+#include <vector>
 
 namespace strata::tools {
 
 /// Calls, as `parse_sample` takes them.
 struct Guess {
-  /// The first plausible one that the kernel accepts, if there is one.
-  std::optional<std::string> call;
-  /// The same with all sizes equal, which suits a kernel whichever of them it trusts to agree.
-  std::string square_call;
+  /// The first plausible one that the kernel accepts, and then the same in each other floating
+  /// dtype that it accepts. Empty if there is none.
+  std::vector<std::string> calls;
+  /// The first with its sizes related in other ways, which a kernel may trust without checking.
+  /// They have not been tried.
+  std::vector<std::string> alternatives;
   /// The likeliest, and what the kernel said if it refused that.
   std::string first_call;
   std::string first_refusal;

@@ -126,6 +126,16 @@ Values parse_arguments(const Schema& schema, std::string_view text) {
 
 }  // namespace
 
+Op parse_op(std::string_view text) {
+  const std::string_view name = without_spaces(text);
+  const std::optional<Op> exact = find_op(name);
+  const std::vector<Op> ops = exact ? std::vector{*exact} : find_ops(name);
+  if (ops.size() != 1) {
+    throw ValueError("choose one of {}", fmt::join(ops, ", "));
+  }
+  return ops[0];
+}
+
 SampleCall parse_sample(std::string_view text) {
   try {
     const std::string_view call = without_spaces(text);
@@ -134,14 +144,8 @@ SampleCall parse_sample(std::string_view text) {
       throw ValueError(
           "write it as a call, such as ext::rms_norm(float32[4, 8], float32[8], 1e-6)");
     }
-    const std::string_view name = without_spaces(call.substr(0, open));
-    const std::optional<Op> exact = find_op(name);
-    const std::vector<Op> ops = exact ? std::vector{*exact} : find_ops(name);
-    if (ops.size() != 1) {
-      throw ValueError("choose one of {}", fmt::join(ops, ", "));
-    }
-    return {ops[0],
-            parse_arguments(ops[0].schema(), call.substr(open + 1, call.size() - open - 2))};
+    const Op op = parse_op(call.substr(0, open));
+    return {op, parse_arguments(op.schema(), call.substr(open + 1, call.size() - open - 2))};
   } catch (const Error& error) {
     throw ValueError("cannot read the sample '{}': {}", text, error.what());
   }

@@ -12,6 +12,9 @@ struct SampleCall {
   Values args;
 };
 
+/// The one operator that a name stands for. Throws if there is none, or several.
+[[nodiscard]] Op parse_op(std::string_view text);
+
 /// Reads a call such as `ext::gather(float32[4, 8], int64[3] in 0..3, dim=0)`. A tensor is a dtype
 /// and sizes, which `in LOW..HIGH` or `of [ELEMENTS]` may follow. Any other value is written as a
 /// schema's default is. Throws ValueError.

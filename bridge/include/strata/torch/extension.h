@@ -35,7 +35,8 @@ class TorchExtension {
 
   /// Loads a shared library, and takes the operators that it registers. Throws PluginError if it
   /// will not load, registers none, is held by another TorchExtension, or cannot safely share this
-  /// process's OpenMP runtimes or oneDNN.
+  /// process's OpenMP runtimes or oneDNN. If a TORCH_LIBRARY block throws, which cannot be caught,
+  /// the process prints the message and exits with 1.
   explicit TorchExtension(const std::string& file);
 
   /// Takes the operators of a namespace whose code is already in the program. Throws PluginError
@@ -45,6 +46,10 @@ class TorchExtension {
   /// Sorted by full name.
   [[nodiscard]] const std::vector<Op>& ops() const { return ops_; }
   [[nodiscard]] const std::vector<LeftOut>& left_out() const { return left_out_; }
+
+  /// What a composite kernel said on meta tensors, if that has cost `op` its shape rule. Otherwise
+  /// empty.
+  [[nodiscard]] std::string why_no_shape_rule(const Op& op) const;
 
   TorchExtension(TorchExtension&&) noexcept = default;
   TorchExtension& operator=(TorchExtension&&) noexcept = default;
