@@ -19,22 +19,21 @@ namespace {
 /// Unlike `to_dlpack`, this does not expose the storage: the loan ends with the call.
 c10::Storage lend_storage(const Storage& storage) {
   struct Loan {
-    DLManagedTensor managed;
     Storage storage;
     int64_t bytes;
     int64_t stride;
+    DLManagedTensor managed = {
+        .dl_tensor = {.data = storage.borrowed_data(),
+                      .device = {kDLCPU, 0},
+                      .ndim = 1,
+                      .dtype = {kDLUInt, 8, 1},
+                      .shape = &bytes,
+                      .strides = &stride,
+                      .byte_offset = 0},
+        .manager_ctx = this,
+        .deleter = [](DLManagedTensor* self) { delete static_cast<Loan*>(self->manager_ctx); }};
   };
-  auto loan = std::make_unique<Loan>(Loan{{}, storage, storage.bytes(), 1});
-  loan->managed = {
-      .dl_tensor = {.data = storage.borrowed_data(),
-                    .device = {kDLCPU, 0},
-                    .ndim = 1,
-                    .dtype = {kDLUInt, 8, 1},
-                    .shape = &loan->bytes,
-                    .strides = &loan->stride,
-                    .byte_offset = 0},
-      .manager_ctx = loan.get(),
-      .deleter = [](DLManagedTensor* self) { delete static_cast<Loan*>(self->manager_ctx); }};
+  std::unique_ptr<Loan> loan(new Loan{storage, storage.bytes(), 1});
   c10::Storage lent = at::fromDLPack(&loan.release()->managed).storage();
   lent.unsafeGetStorageImpl()->set_allocator(&shared_allocator());
   lent.unsafeGetStorageImpl()->set_resizable(true);

@@ -20,13 +20,12 @@ class Crossing {
   [[nodiscard]] Values from_stack(const std::vector<Parameter>& declared,
                                   const torch::jit::Stack& stack);
 
- protected:
+ private:
   // Neither is given an undefined tensor.
   [[nodiscard]] virtual at::Tensor send(const Tensor& tensor) = 0;
   [[nodiscard]] virtual Tensor receive(const at::Tensor& tensor) = 0;
   [[nodiscard]] virtual c10::Device device() const = 0;
 
- private:
   [[nodiscard]] c10::IValue to_ivalue(const Type& type, const Value& value);
   [[nodiscard]] c10::IValue to_list(const Type& type, const Value& value);
   [[nodiscard]] Value from_ivalue(const Type& type, const c10::IValue& value);

@@ -85,6 +85,20 @@ TEST_F(Runtimes, ThreadedProductsOnBothSidesAreRightInTurnAndAtOnce) {
   const std::jthread second(take_turns);
 }
 
+// Both oneDNNs export the code that sets up their general product, under one name.
+TEST_F(Runtimes, EachOneDnnSetsUpItsOwnProduct) {
+  const auto small = [](const Shape& shape) { return randint(-3, 4, shape).to(DType::float32); };
+  const Tensor x = small({8, 784});
+  const Tensor weight = small({256, 784});
+  const Tensor product = mm(x.to(DType::float64), weight.t().to(DType::float64)).to(DType::float32);
+  EXPECT_TRUE(equal(linear(x, weight, zeros({256})), product));
+  EXPECT_TRUE(equal(result_of("heavy::linear", {x, weight}), product));
+
+  const Tensor image = small({2, 6, 9, 9});
+  const Tensor filters = small({6, 3, 5, 5});
+  EXPECT_TRUE(equal(result_of("heavy::grouped_conv", {image, filters}), conv2d(image, filters, {}, {.groups = 2})));
+}
+
 // A refused library stays in the process, so each of these has one of its own.
 void expect_refusal(const std::string& name, const std::string& words) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
