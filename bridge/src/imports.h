@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 namespace strata::bridge {
@@ -13,5 +14,10 @@ struct Import {
 
 /// Of a loaded library, given by its handle from `dlopen`.
 [[nodiscard]] std::vector<Import> imports_of(void* handle);
+
+/// Has a loaded library use its own definition of each function or object that `is_private`, as
+/// linking it with `-Bsymbolic` would have. The loader gives it the first of that name in the
+/// process.
+void bind_to_itself(void* handle, bool (*is_private)(std::string_view name));
 
 }  // namespace strata::bridge

@@ -85,6 +85,24 @@ RuntimeBinding binding_of(const std::string& library) {
   return binding;
 }
 
+/// oneDNN hides its code, but not the standard library's templates that it instantiates with its
+/// own types. Through a `std::call_once` of that kind, one copy would run the other's set-up.
+void keep_onednns_apart(const std::vector<std::string>& libraries) {
+  const auto is_internal = [](std::string_view name) {
+    return name.find("4dnnl4impl") != std::string_view::npos ||
+           name.find("5Xbyak") != std::string_view::npos;
+  };
+  for (const std::string& library : libraries) {
+    // The program comes first in every search, so it has its own already.
+    if (const LibraryHandle handle = handle_of(library); handle && !library.empty()) {
+      bind_to_itself(handle.get(), is_internal);
+    }
+  }
+}
+
+// As the bridge is loaded, since Strata may use its oneDNN before any extension is.
+[[maybe_unused]] const bool are_kept_apart = (keep_onednns_apart(loaded_libraries()), true);
+
 void add_openmp_runtime(const std::string& library) {
   const LibraryHandle handle = handle_of(library);
   const OpenMpRuntime runtime{
@@ -119,6 +137,7 @@ std::vector<std::string> loaded_libraries() {
 }
 
 void admit_libraries(const std::vector<std::string>& libraries) {
+  keep_onednns_apart(libraries);
   for (const std::string& library : libraries) {
     if (const RuntimeBinding binding = binding_of(library); !binding.openmp.empty()) {
       add_openmp_runtime(binding.openmp);

@@ -2,9 +2,9 @@
 
 #include <strata/autograd/grad_mode.h>
 #include <strata/core/detail/thread_state.h>
+#include <strata/dispatch/detail/geometry_watch.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/graph/detail/precision_note.h>
-#include <strata/dispatch/detail/geometry_watch.h>
 
 #include <unordered_map>
 

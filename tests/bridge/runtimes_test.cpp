@@ -96,7 +96,8 @@ TEST_F(Runtimes, EachOneDnnSetsUpItsOwnProduct) {
 
   const Tensor image = small({2, 6, 9, 9});
   const Tensor filters = small({6, 3, 5, 5});
-  EXPECT_TRUE(equal(result_of("heavy::grouped_conv", {image, filters}), conv2d(image, filters, {}, {.groups = 2})));
+  EXPECT_TRUE(equal(result_of("heavy::grouped_conv", {image, filters}),
+                    conv2d(image, filters, {}, {1, 1}, {0, 0}, {1, 1}, 2)));
 }
 
 // A refused library stays in the process, so each of these has one of its own.

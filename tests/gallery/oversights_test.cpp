@@ -131,6 +131,21 @@ TEST_F(Oversight, AQuantizerCutsOffInBFloat16) {
                {.reference = [&](const Tensor& x) { return round(scaled(x)).to(DType::int8); }});
 }
 
+TEST_F(Oversight, CountingAndRoundingInHalfPrecisionAreNoFaults) {
+  const Op count = lib.define("count(Tensor x) -> int").kernel(Key::cpu, [](const Tensor& x) {
+    return sum(x > 1.2).item<int64_t>();
+  });
+  const Op steps = lib.define("steps(Tensor x) -> Tensor").kernel(Key::cpu, [](const Tensor& x) {
+    return round(x / (amax(abs(x), {-1}, true) / 127));
+  });
+  for (const Op& op : {count, steps}) {
+    for (const DType dtype : {DType::bfloat16, DType::float16}) {
+      EXPECT_THAT(opcheck(op, Sample{normal({4, 19}, dtype)}, {.checks = {Check::values}}),
+                  Passes());
+    }
+  }
+}
+
 TEST_F(Oversight, TheLongestSequenceStaysWithinItsBound) {
   const auto kernel = [](const Tensor& x, const Tensor& offsets, int64_t max_length, Tensor& out) {
     const std::vector<int64_t> starts = offsets.to_vector<int64_t>();

@@ -24,10 +24,16 @@ double root_mean_square(const Tensor& values) {
   return largest == 0 ? 0 : largest * std::sqrt(mean(square(finite / largest)).item<double>());
 }
 
-/// A floating number as a tensor, so that it may be off by a rounding too.
+/// A number as a tensor, so that a rounding may move it too.
 Value comparable(const Value& value) {
-  return value.kind() == Value::Kind::floating ? tensor(value.as<double>(), DType::float64) : value;
+  if (!value.is_number()) {
+    return value;
+  }
+  const auto& number = value.as<Scalar>();
+  return tensor(number, number.is_floating() ? DType::float64 : number.dtype());
 }
+
+bool holds_whole_numbers(const Tensor& tensor) { return all(tensor == floor(tensor)).item<bool>(); }
 
 struct Perturbed {
   Outcome outcome;
@@ -96,6 +102,12 @@ class Agreement {
     if (!is_float) {
       return oracle_.is_same_kernel || !are_close_calls(actual, expected, i) ? difference
                                                                              : std::nullopt;
+    }
+    // Such results jump by a whole step where a rounding tips them, as integers do.
+    if (!oracle_.is_same_kernel && holds_whole_numbers(actual) && holds_whole_numbers(exact) &&
+        describe_difference(actual, expected, {{.relative = 0, .absolute = 1}}) == std::nullopt &&
+        are_close_calls(actual, expected, i)) {
+      return std::nullopt;
     }
     const Tensor is_wrong = wrong_elements(actual, exact.to(DType::float64), i, usual);
     return describe_difference(where(is_wrong, actual, expected), expected, Tolerance());

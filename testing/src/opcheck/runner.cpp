@@ -177,6 +177,11 @@ class Runner {
                    .fault = verdict.detail,
                    .can_shrink = is_taken});
     } else if (verdict.status == Status::passed) {
+      // That a mode takes a variant without elements says little, if it has refused the sample.
+      if (result.check > Check::values && trial.origin == Origin::corner &&
+          result.status == Status::skipped) {
+        return;
+      }
       result = {.check = result.check, .status = Status::passed};
     } else if (result.status == Status::skipped &&
                (trial.origin == Origin::sample || result.detail.empty())) {
