@@ -33,7 +33,7 @@ c10::Storage lend_storage(const Storage& storage) {
         .manager_ctx = this,
         .deleter = [](DLManagedTensor* self) { delete static_cast<Loan*>(self->manager_ctx); }};
   };
-  std::unique_ptr<Loan> loan(new Loan{storage, storage.bytes(), 1});
+  auto loan = std::make_unique<Loan>(storage, storage.bytes(), 1);
   c10::Storage lent = at::fromDLPack(&loan.release()->managed).storage();
   lent.unsafeGetStorageImpl()->set_allocator(&shared_allocator());
   lent.unsafeGetStorageImpl()->set_resizable(true);

@@ -22,7 +22,7 @@ at::Tensor rms_norm_cpu(const at::Tensor& x, const at::Tensor& weight, double ep
   const at::Tensor out = rms_norm_meta(x, weight, eps);
   const at::Tensor dense_x = x.contiguous();
   const at::Tensor dense_weight = weight.contiguous();
-  const float* const scales = dense_weight.const_data_ptr<float>();
+  const auto* const scales = dense_weight.const_data_ptr<float>();
   const int64_t width = x.size(1);
   at::parallel_for(0, x.size(0), 1, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {

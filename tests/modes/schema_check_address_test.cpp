@@ -23,7 +23,7 @@ class SchemaCheckByAddress : public ::testing::Test {
 
   template <class Kernel>
   Op define(const std::string& schema, Kernel kernel, std::optional<Tag> tag = std::nullopt) {
-    const auto op = lib_.define(schema).kernel(Key::cpu, kernel);
+    auto op = lib_.define(schema).kernel(Key::cpu, kernel);
     if (tag) {
       op.tag(*tag);
     }
@@ -153,9 +153,9 @@ TEST_F(SchemaCheckByAddress, AnArenaMayGiveOutDisjointPartsAndReuseDeadOnes) {
   const Tensor arena = zeros({3, 200});
   const Op column =
       define("column(int i) -> Tensor", [&](int64_t i) { return arena.select(1, i); });
-  std::vector<Tensor> held;
+  std::vector<Tensor> held(200);
   for (int64_t i = 0; i < 200; ++i) {
-    held.push_back(result_of(column, {i}));
+    held[i] = result_of(column, {i});
   }
   held[7] = Tensor();
   EXPECT_NO_THROW(call(column, {7}));

@@ -99,7 +99,7 @@ std::vector<int64_t> team_sizes() {
 /// Each thread sums into a slot of its own.
 Tensor threaded_sum(const Tensor& x) {
   std::vector<double> totals(at::get_num_threads());
-  const double* const data = x.const_data_ptr<double>();
+  const auto* const data = x.const_data_ptr<double>();
   at::parallel_for(0, x.numel(), 1, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       totals.at(at::get_thread_num()) += data[i];
@@ -112,8 +112,8 @@ Tensor threaded_sum(const Tensor& x) {
 Tensor shared_copy(const Tensor& x) {
   const Tensor dense = x.contiguous();
   Tensor out = at::zeros_like(dense);
-  const float* const from = dense.const_data_ptr<float>();
-  float* const to = out.mutable_data_ptr<float>();
+  const auto* const from = dense.const_data_ptr<float>();
+  auto* const to = out.mutable_data_ptr<float>();
   const int64_t count = x.numel();
 #pragma omp parallel default(shared)
   {
@@ -145,16 +145,17 @@ void define_arguments(torch::Library& m) {
       "echo(Scalar s, bool flag, float[] reals, bool[] flags, ScalarType dtype, Device device, "
       "MemoryFormat format, *, str text=\"a, b\", int? count=None, SymInt[2] pair=3) -> "
       "(Scalar, bool, float[], bool[], ScalarType, Device, MemoryFormat, str, int?, int[])",
-      [](const at::Scalar& s, bool flag, c10::List<double> reals, c10::List<bool> flags,
-         at::ScalarType dtype, at::Device device, at::MemoryFormat format, std::string text,
-         std::optional<int64_t> count, c10::SymIntArrayRef pair) {
+      [](const at::Scalar& s, bool flag, const c10::List<double>& reals,
+         const c10::List<bool>& flags, at::ScalarType dtype, at::Device device,
+         at::MemoryFormat format, std::string text, std::optional<int64_t> count,
+         c10::SymIntArrayRef pair) {
         return std::tuple(s, flag, std::move(reals), std::move(flags), dtype, device, format,
                           std::move(text), count, C10_AS_INTARRAYREF_SLOW(pair).vec());
       });
   m.def(
       "echo_lists(str[] words, Scalar[] numbers, int[][] rows, float real) -> (str[], Scalar, "
       "int[][], float)",
-      [](c10::List<std::string> words, at::ArrayRef<at::Scalar> numbers,
+      [](const c10::List<std::string>& words, at::ArrayRef<at::Scalar> numbers,
          std::vector<std::vector<int64_t>> rows, double real) {
         return std::tuple(std::move(words), numbers.back(), std::move(rows), real);
       });
@@ -260,6 +261,7 @@ TORCH_LIBRARY(kinds, m) {
   define_kernels(m);
 }
 
+// NOLINTNEXTLINE(clang-diagnostic-c2y-extensions): libtorch's macro uses __COUNTER__.
 TORCH_LIBRARY_FRAGMENT(heavy, m) {
   m.def("team_sizes", team_sizes);
   m.def("threaded_sum", threaded_sum);
