@@ -43,9 +43,12 @@ foreach(folder IN LISTS folders)
   if(folder STREQUAL "gallery")
     continue()
   endif()
-  add_test(NAME ${folder}.schema_check COMMAND ${target} --gtest_brief=1 --gtest_filter=-Database/*)
+  add_test(NAME ${folder}.schema_check COMMAND ${target} --gtest_brief=1
+           --gtest_filter=-Database/*:SampleOps.AllElevenPassOpcheck)
   set_tests_properties(${folder}.schema_check PROPERTIES ENVIRONMENT STRATA_SCHEMA_CHECK=1)
 endforeach()
+
+set_tests_properties(testing PROPERTIES COST 100) # The longest starts first.
 
 if(TARGET gallery_test)
   target_include_directories(gallery_test PRIVATE gallery)

@@ -4,7 +4,7 @@
 function(strata_add_extension name source)
   add_library(${name}_extension SHARED ${source})
   strata_set_options(${name}_extension)
-  target_compile_options(${name}_extension PRIVATE -O0)
+  target_compile_options(${name}_extension PRIVATE -O0 -Wno-pedantic) # libtorch uses __COUNTER__.
   target_link_libraries(${name}_extension PRIVATE ${ARGN})
   set_target_properties(${name}_extension PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
   add_dependencies(torch_test ${name}_extension)

@@ -112,8 +112,14 @@ Tensor nll_forward_vjp(std::span<const Tensor> grads, const ResultAt<1>& total_w
 /// Both directions are linear, so each is the other's derivative.
 Tensor nll_backward_vjp(const Tensor& grad, Unused /*grad_output*/, Unused /*self*/,
                         const Tensor& target, const Tensor& weight, int64_t reduction,
-                        SymInt ignore_index) {
-  return std::get<0>(nll_forward(grad, target, weight, parse_reduction(reduction), ignore_index));
+                        SymInt ignore_index, const Tensor& total_weight) {
+  if (parse_reduction(reduction) != Reduction::mean) {
+    return std::get<0>(nll_forward(grad, target, weight, parse_reduction(reduction), ignore_index));
+  }
+  // The forward direction would divide by its own total, rather than by the one that was given.
+  return std::get<0>(
+             nll_forward(widen(grad), target, widen(weight), Reduction::sum, ignore_index)) /
+         widen(total_weight);
 }
 
 Tensor refuse_weight_gradient(std::span<const Tensor> /*grads*/) {

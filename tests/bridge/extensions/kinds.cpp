@@ -149,16 +149,15 @@ void define_arguments(torch::Library& m) {
          const c10::List<bool>& flags, at::ScalarType dtype, at::Device device,
          at::MemoryFormat format, std::string text, std::optional<int64_t> count,
          c10::SymIntArrayRef pair) {
-        return std::tuple(s, flag, std::move(reals), std::move(flags), dtype, device, format,
-                          std::move(text), count, C10_AS_INTARRAYREF_SLOW(pair).vec());
+        return std::tuple(s, flag, reals, flags, dtype, device, format, std::move(text), count,
+                          C10_AS_INTARRAYREF_SLOW(pair).vec());
       });
   m.def(
       "echo_lists(str[] words, Scalar[] numbers, int[][] rows, float real) -> (str[], Scalar, "
       "int[][], float)",
       [](const c10::List<std::string>& words, at::ArrayRef<at::Scalar> numbers,
-         std::vector<std::vector<int64_t>> rows, double real) {
-        return std::tuple(std::move(words), numbers.back(), std::move(rows), real);
-      });
+         std::vector<std::vector<int64_t>> rows,
+         double real) { return std::tuple(words, numbers.back(), std::move(rows), real); });
   m.def("add_all(Tensor[] xs, Tensor? bias, Tensor?[] more) -> Tensor[]",
         [](at::TensorList xs, const std::optional<Tensor>& bias,
            const c10::List<std::optional<Tensor>>& more) {
@@ -261,7 +260,6 @@ TORCH_LIBRARY(kinds, m) {
   define_kernels(m);
 }
 
-// NOLINTNEXTLINE(clang-diagnostic-c2y-extensions): libtorch's macro uses __COUNTER__.
 TORCH_LIBRARY_FRAGMENT(heavy, m) {
   m.def("team_sizes", team_sizes);
   m.def("threaded_sum", threaded_sum);

@@ -24,5 +24,4 @@ torch::stable::Tensor negate(const torch::stable::Tensor& x) {
 }  // namespace
 
 STABLE_TORCH_LIBRARY(stable, m) { m.def("negate(Tensor x) -> Tensor"); }
-// NOLINTNEXTLINE(clang-diagnostic-c2y-extensions): libtorch's macro uses __COUNTER__.
 STABLE_TORCH_LIBRARY_IMPL(stable, CPU, m) { m.impl("negate", TORCH_BOX(&negate)); }
