@@ -217,18 +217,17 @@ Values write_drawn_outputs(const Op& op, Arguments args, Values outputs) {
     (void)op.result_specs(context, args);
   }
   clone_shared_outputs(outputs, args);
-  size_t next = 0;
-  for_each_written(op, [&](size_t index) {
-    const std::span<const Tensor> values = outputs[next++].tensors();
-    for (size_t i = 0; i < values.size(); ++i) {
-      if (values[i].defined()) {
-        const Tensor& destination = args[index].tensors()[i];
-        copy_(destination, values[i]);
-        destination.storage().note_write(op.full_name().c_str());
-      }
-    }
-  });
+  for_each_new_value(op, args, outputs,
+                     [&](size_t /*index*/, const Tensor& destination, const Tensor& value) {
+                       copy_(destination, value);
+                       destination.storage().note_write(op.full_name().c_str());
+                     });
+  return results_from_outputs(op, args, outputs);
+}
+
+Values results_from_outputs(const Op& op, Arguments args, Arguments outputs) {
   Values results;
+  size_t next = written_count(op);
   for (size_t i = 0; i < op.schema().results.size(); ++i) {
     results.push_back(op.schema().results[i].is_written()
                           ? args[op.schema().aliased_argument(i).value()]

@@ -1,4 +1,5 @@
 #include <strata/core/closeness.h>
+#include <strata/core/unravel.h>
 
 #include <cmath>
 #include <limits>
@@ -22,14 +23,6 @@ double excess(int64_t actual, int64_t expected, Tolerance /*tolerance*/) {
              : 1 + std::abs(static_cast<double>(actual) - static_cast<double>(expected));
 }
 
-Dims index_of(int64_t position, const Dims& sizes) {
-  Dims index(sizes.size());
-  for (size_t d = sizes.size(); d-- > 0; position /= sizes[d]) {
-    index[d] = position % sizes[d];
-  }
-  return index;
-}
-
 template <class T>
 std::optional<std::string> compare_as(const Tensor& actual, const Tensor& expected,
                                       Tolerance tolerance) {
@@ -50,7 +43,7 @@ std::optional<std::string> compare_as(const Tensor& actual, const Tensor& expect
     return std::nullopt;
   }
   return fmt::format("{} of {} elements differ; the worst, at {}, is {} but should be {}", count,
-                     got.size(), index_of(static_cast<int64_t>(worst), actual.sizes()), got[worst],
+                     got.size(), unravel(static_cast<int64_t>(worst), actual.sizes()), got[worst],
                      wanted[worst]);
 }
 

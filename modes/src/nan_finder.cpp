@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <strata/core/unravel.h>
 #include <strata/modes/call_log.h>
 #include <strata/modes/nan_finder.h>
 
@@ -52,14 +53,6 @@ Badness worst_input(const Schema& schema, Arguments args) {
   return worst;
 }
 
-Dims index_at(int64_t position, const Dims& sizes) {
-  Dims index = sizes;
-  for (size_t d = sizes.size(); d-- > 0; position /= sizes[d]) {
-    index[d] = position % sizes[d];
-  }
-  return index;
-}
-
 /// Where `value` first is worse than `allowed`, as in "nan at index [0, 2]".
 std::optional<std::string> find_worse(const Value& value, Badness allowed) {
   const auto is_worse = [allowed](double number) { return badness_of(number) > allowed; };
@@ -76,7 +69,7 @@ std::optional<std::string> find_worse(const Value& value, Badness allowed) {
     const std::vector<double> numbers = floats_of(tensor);
     if (const auto found = std::ranges::find_if(numbers, is_worse); found != numbers.end()) {
       return fmt::format("{} at index {}{}", text(*found),
-                         index_at(found - numbers.begin(), tensor.sizes()),
+                         unravel(found - numbers.begin(), tensor.sizes()),
                          value.is_tensor() ? "" : fmt::format(" of item {}", item));
     }
   }

@@ -8,14 +8,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "guarded_call.h"
+#include "magnitudes.h"
 
 namespace strata::opchecking {
 namespace {
 
-double roundoff_of(DType dtype) { return std::ldexp(1.0, -dtype_traits(dtype).digits); }
+double roundoff_of(DType dtype) { return epsilon_of(dtype) / 2; }
 
 /// Of the finite elements.
 double root_mean_square(const Tensor& values) {
@@ -253,11 +253,17 @@ void require_agreement(const Trial& trial, const Outcome& actual, const Outcome&
   }
 }
 
-Oracle same_operator(const Trial& trial, std::string_view whose, Values args) {
-  return {.whose = whose, .args = std::move(args), .call = [&trial](Arguments given) {
+Oracle oracle_from(const Trial& trial, std::string_view whose, Values args, Caller caller) {
+  return {.whose = whose,
+          .args = std::move(args),
+          .call = [&trial, caller = std::move(caller)](Arguments given) {
             const Trial other{trial.op, Values(given), trial.options};
-            return snapshot(other.run(other.copies()));
+            return snapshot(other.run(other.copies(), caller));
           }};
+}
+
+Oracle same_operator(const Trial& trial, std::string_view whose, Values args) {
+  return oracle_from(trial, whose, std::move(args), trial.eager_caller());
 }
 
 }  // namespace strata::opchecking

@@ -36,7 +36,11 @@ struct Oracle {
 void require_agreement(const Trial& trial, const Outcome& actual, const Outcome& expected,
                        const Oracle& oracle);
 
-/// The trial's operator on copies of `args`.
+/// `caller` on copies of `args`.
+[[nodiscard]] Oracle oracle_from(const Trial& trial, std::string_view whose, Values args,
+                                 Caller caller);
+
+/// The same with the trial's operator.
 [[nodiscard]] Oracle same_operator(const Trial& trial, std::string_view whose, Values args);
 
 }  // namespace strata::opchecking

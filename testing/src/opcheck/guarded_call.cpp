@@ -1,5 +1,6 @@
 #include "guarded_call.h"
 
+#include <strata/core/unravel.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/parallel.h>
 #include <strata/kernels/pointwise.h>
@@ -126,32 +127,16 @@ Values trimmed_copies(const Trial& trial) {
     return trial.copies();
   }
   // A view keeps its offset, which its kernel may get wrong. Only the end of its storage moves.
-  const Tensors tensors = tensors_of(trial.args);
-  Tensors copies = tensors;
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    if (tensors[i].spec().is_number || !copies[i].is_same(tensors[i])) {
-      continue;
-    }
+  return trial.copies([&](const Tensor& tensor) {
     int64_t bytes = 0;
-    for (const Tensor& other : tensors) {
-      if (other.shares_storage(tensors[i])) {
+    for_each_tensor(trial.args, [&](const Tensor& other) {
+      if (other.shares_storage(tensor)) {
         bytes = std::max(bytes, other.spec().extent().guard() * element_size(other.dtype()));
       }
-    }
-    const int64_t width = element_size(tensors[i].dtype());
-    const Tensor all = storage_of(tensors[i].shallow_copy());
-    const Tensor memory =
-        clone(narrow(all, 0, 0, std::min((bytes + width - 1) / width, all.numel())));
-    for (size_t j = i; j < tensors.size(); ++j) {
-      if (tensors[j].shares_storage(tensors[i])) {
-        const auto same =
-            std::ranges::find_if(tensors, [&](auto& x) { return x.is_same(tensors[j]); });
-        const auto first = static_cast<size_t>(same - tensors.begin());
-        copies[j] = first < j ? copies[first] : Tensor(tensors[j].spec(), memory.storage());
-      }
-    }
-  }
-  return with_tensors(trial.args, copies);
+    });
+    const int64_t width = element_size(tensor.dtype());
+    return slice(storage_of(tensor), 0, 0, (bytes + width - 1) / width);
+  });
 }
 
 Tensor bits_of(const Tensor& tensor) {
@@ -212,20 +197,11 @@ std::optional<std::string> difference_in_bits(const Outcome& first, const Outcom
     const int64_t bytes = a.storage().bytes();
     if (bytes > 0 && std::memcmp(x, y, bytes) != 0) {
       const int64_t at = (std::mismatch(x, x + bytes, y).first - x) / element_size(a.dtype());
-      return fmt::format("{} at {} is {} and then {}", first.names[i],
-                         index_of_element(at, a.sizes()), a.view({-1})[at].item<double>(),
-                         b.view({-1})[at].item<double>());
+      return fmt::format("{} at {} is {} and then {}", first.names[i], unravel(at, a.sizes()),
+                         a.view({-1})[at].item<double>(), b.view({-1})[at].item<double>());
     }
   }
   return std::nullopt;
-}
-
-Dims index_of_element(int64_t position, const Dims& shape) {
-  Dims index(shape.size());
-  for (size_t d = shape.size(); d-- > 0; position /= shape[d]) {
-    index[d] = position % shape[d];
-  }
-  return index;
 }
 
 }  // namespace strata::opchecking

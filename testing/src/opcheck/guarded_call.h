@@ -56,7 +56,4 @@ void require_no_stray_access();
 [[nodiscard]] std::optional<std::string> difference_in_bits(const Outcome& first,
                                                             const Outcome& second);
 
-/// The index of the element that comes at `position` in row-major order.
-[[nodiscard]] Dims index_of_element(int64_t position, const Dims& shape);
-
 }  // namespace strata::opchecking

@@ -196,9 +196,7 @@ class HugeCall {
 }  // namespace
 
 void check_index_width(const Trial& trial) {
-  if (trial.op.has_tag(Tag::effectful)) {
-    throw NotApplicable("the operator is tagged effectful");
-  }
+  require_no_effects(trial);
   const bool has_tried = trial.options.variants && check_far_apart(trial);
   if (trial.options.huge && trial.may_be_huge) {
     Dims sizes = sizes_of(trial.args);

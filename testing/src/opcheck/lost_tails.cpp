@@ -54,12 +54,14 @@ bool fills_whole_vectors(const Trial& trial, size_t i, int64_t size) {
 }  // namespace
 
 void check_tails(const Trial& trial) {
+  if (!trial.options.variants || !can_be_resized(trial) || trial.origin == Origin::largest) {
+    return;
+  }
   const Tensors tensors = tensors_of(trial.args);
   const std::vector<bool> written = trial.written();
-  for (size_t i = 0; i < tensors.size() && trial.options.variants && can_be_resized(trial); ++i) {
+  for (size_t i = 0; i < tensors.size(); ++i) {
     const Tensor& target = tensors[i];
-    if (!written[i] || !is_floating(target.dtype()) || target.dim() == 0 || target.numel() < 2 ||
-        trial.origin == Origin::largest) {
+    if (!written[i] || !is_floating(target.dtype()) || target.dim() == 0 || target.numel() < 2) {
       continue;
     }
     const Tensor changes = changes_to(trial, i);
@@ -74,8 +76,7 @@ void check_tails(const Trial& trial) {
           fills_whole_vectors(trial, i, target.size(-1))) {
         throw Mismatch(
             "in argument '{}' ({}), element {} was never written, nor is any other after the first "
-            "{} of "
-            "{}, although all are where a row is a multiple of 64",
+            "{} of {}, although all are where a row is a multiple of 64",
             trial.tensor_names()[i], Value(target),
             (argmax(reshape(changes, {-1}).to(DType::uint8)).item<int64_t>()) + width - left,
             width - left, width);

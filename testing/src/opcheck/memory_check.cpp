@@ -1,3 +1,4 @@
+#include <strata/core/unravel.h>
 #include <strata/kernels/advanced_indexing.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>
@@ -38,7 +39,7 @@ void require_written(const Outcomes& runs, size_t i) {
   if (const int64_t count = positions.size(0); count > 0) {
     const auto first = positions[0].item<int64_t>();
     throw Mismatch("in {} ({}), element {} was never written: the one at {}{}", runs[0].names[i],
-                   runs[0].values[i], first, index_of_element(first, untouched.sizes()),
+                   runs[0].values[i], first, unravel(first, untouched.sizes()),
                    count > 1 ? fmt::format(", and {} more", count - 1) : "");
   }
 }

@@ -1,4 +1,5 @@
 #include <fmt/ranges.h>
+#include <strata/core/unravel.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/reductions.h>

@@ -142,12 +142,4 @@ Tensor as_one_vector(const Tensors& tensors, DType dtype) {
   return tensors.size() == 1 ? flattened(tensors[0]) : cat(tree_map(flattened, tensors), 0);
 }
 
-Dims unravel(int64_t position, const Dims& shape) {
-  Dims index(shape.size());
-  for (size_t d = shape.size(); d-- > 0; position /= shape[d]) {
-    index[d] = position % shape[d];
-  }
-  return index;
-}
-
 }  // namespace strata::opchecking

@@ -48,9 +48,6 @@ struct Problem {
 /// All elements in one vector on the host.
 [[nodiscard]] Tensor as_one_vector(const Tensors& tensors, DType dtype);
 
-/// The index of the element at `position` in row-major order.
-[[nodiscard]] Dims unravel(int64_t position, const Dims& shape);
-
 /// Throws Mismatch unless the gradients of `narrow` are those of `wide`, the same problem in a
 /// wider dtype, but for what rounding explains.
 void compare_with_wider_gradients(const Problem& narrow, const Problem& wide);

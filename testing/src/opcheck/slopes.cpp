@@ -1,6 +1,7 @@
 #include "slopes.h"
 
 #include <fmt/ranges.h>
+#include <strata/core/unravel.h>
 #include <strata/kernels/advanced_indexing.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>

@@ -10,12 +10,6 @@
 namespace strata::opchecking {
 namespace {
 
-void require_no_effects(const Trial& trial) {
-  if (trial.op.has_tag(Tag::effectful)) {
-    throw NotApplicable("the operator is tagged effectful");
-  }
-}
-
 /// Whether it is worth looking for a race, which takes several slow runs.
 bool is_long(const Trial& trial) {
   return trial.origin == Origin::largest || (trial.origin == Origin::sample && trial.is_exhaustive);

@@ -69,6 +69,12 @@ bool is_always_decomposed(const Op& op) {
   return op.is_composite();
 }
 
+void require_no_effects(const Trial& trial) {
+  if (trial.op.has_tag(Tag::effectful)) {
+    throw NotApplicable("the operator is tagged effectful");
+  }
+}
+
 void refuse_if_count_is_unknown(const Op& op, const Error& error) {
   if (dynamic_cast<const DataDependentError*>(&error) != nullptr &&
       op.has_tag(Tag::data_dependent) &&
@@ -178,7 +184,7 @@ Trial Trial::derive(Origin how, std::string name, Values other) const {
           .varies = varies};
 }
 
-Values Trial::copies() const {
+Values Trial::copies(const std::function<Tensor(const Tensor&)>& part_of) const {
   std::vector<std::pair<Tensor, Tensor>> made;
   return map_tensors(args, [&](const Tensor& original) {
     if (original.spec().is_number) {
@@ -191,7 +197,7 @@ Values Trial::copies() const {
       }
       memory = earlier.shares_storage(original) ? copy : memory;
     }
-    memory = memory.defined() ? memory : clone(storage_of(original));
+    memory = memory.defined() ? memory : clone(part_of(original));
     return made.emplace_back(original, memory.make_view(original.spec())).second;
   });
 }

@@ -72,13 +72,17 @@ enum class Origin : uint8_t {
 /// Those other than CPU that the tensors are on or that an argument names, each once.
 [[nodiscard]] std::vector<Device> devices_of(Arguments args);
 
+/// The whole storage of `tensor`, as a vector.
+[[nodiscard]] Tensor storage_of(const Tensor& tensor);
+
 struct Trial {
   /// A trial of the same operator, with the same options, on `other` arguments.
   [[nodiscard]] Trial derive(Origin how, std::string name, Values other) const;
 
   /// New arguments like `args`, with the same elements, strides, offsets and aliasing. None
-  /// requires grad.
-  [[nodiscard]] Values copies() const;
+  /// requires grad. `part_of` gives the start of a tensor's storage that is to be copied.
+  [[nodiscard]] Values copies(
+      const std::function<Tensor(const Tensor&)>& part_of = storage_of) const;
 
   /// Calls the operator, drawing the same random numbers each time. Gives the results, and then the
   /// written arguments.
@@ -207,9 +211,6 @@ template <class T>
 /// The same as a tree, for a function that is transformed to return.
 [[nodiscard]] ValueTree as_tree(Arguments values);
 
-/// The whole storage of `tensor`, as a vector.
-[[nodiscard]] Tensor storage_of(const Tensor& tensor);
-
 /// The same geometry over a copy of the whole storage, since `as_strided` reads beyond the view.
 [[nodiscard]] Tensor copy_with_storage(const Tensor& tensor);
 
@@ -221,6 +222,10 @@ template <class T>
 
 /// Whether it is a composite that no backend has a kernel for.
 [[nodiscard]] bool is_always_decomposed(const Op& op);
+
+/// Throws NotApplicable for an effectful operator, which may not be called more often in one
+/// process than in another.
+void require_no_effects(const Trial& trial);
 
 /// Throws Refusal if `error` says that only the data can tell how many results `op` has. Fakes have
 /// symbols for sizes, but not for the length of a list.

@@ -45,7 +45,7 @@ bool is_record_size(const Trial& sample, int64_t size) {
     return x.dim() > 1 && x.size(-1) > size && x.size(-1) % size == 0;
   };
   if (size < 2 || size > longest_record || std::ranges::any_of(tensors, is_multiple) ||
-      sample.op.has_tag(Tag::effectful) || !std::ranges::all_of(tensors, is_only_last)) {
+      !std::ranges::all_of(tensors, is_only_last)) {
     return false;
   }
   const auto outcome_of = [](const Trial& trial) -> std::optional<Outcome> {

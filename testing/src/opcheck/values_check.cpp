@@ -40,15 +40,6 @@ Values moved_to_cpu(Arguments args) {
   return moved;
 }
 
-Oracle oracle_from(const Trial& trial, std::string_view whose, Values args, Caller caller) {
-  return {.whose = whose,
-          .args = std::move(args),
-          .call = [&trial, caller = std::move(caller)](Arguments given) {
-            const Trial other{trial.op, Values(given), trial.options};
-            return snapshot(other.run(other.copies(), caller));
-          }};
-}
-
 std::optional<Outcome> unless_refused(const Oracle& oracle) {
   try {
     return oracle.call(oracle.args);
@@ -95,8 +86,8 @@ class ValuesCheck {
                           trial_.args, [&](Arguments args) { return op_.decompose(args); }));
     }
     // Draws differ between devices and dtypes, and a view computes nothing.
-    if (generators_of(op_, trial_.args).empty() && !op_.has_tag(Tag::random) &&
-        !op_.has_tag(Tag::effectful) && !op_.has_tag(Tag::uninitialized)) {
+    if (generators_of(op_, trial_.args).empty() && !op_.has_tag(Tag::effectful) &&
+        !op_.has_tag(Tag::uninitialized)) {
       if (!devices_of(trial_.args).empty()) {
         compare(same_operator(trial_, "against the call on CPU", moved_to_cpu(trial_.args)));
       }

@@ -100,34 +100,18 @@ Values VmapLevel::write_pure_form(const Op& op, Arguments args, const Op& functi
         },
         outputs);
   }
-  const auto for_each_pair = [&](const auto& visit) {
-    size_t output = 0;
-    autograd::for_each_written(op, [&](size_t index) {
-      const std::span<const Tensor> values = outputs[output++].tensors();
-      for (size_t i = 0; i < values.size(); ++i) {
-        if (values[i].defined()) {
-          visit(index, args[index].tensors()[i], values[i]);
-        }
-      }
-    });
-  };
-  for_each_pair([&](size_t index, const Tensor& destination, const Tensor& value) {
-    if (!dim_of(destination) && dim_of(value)) {
-      refuse_write(op.schema().arguments[index]);
-    }
-  });
-  for_each_pair([&](size_t /*index*/, const Tensor& destination, const Tensor& value) {
-    write(destination, value);
-    destination.storage().note_write(op.full_name().c_str());
-  });
-  Values results;
-  size_t next = autograd::written_count(op);
-  for (size_t i = 0; i < op.schema().results.size(); ++i) {
-    results.push_back(op.schema().results[i].is_written()
-                          ? args[op.schema().aliased_argument(i).value()]
-                          : outputs[next++]);
-  }
-  return results;
+  autograd::for_each_new_value(op, args, outputs,
+                               [&](size_t index, const Tensor& destination, const Tensor& value) {
+                                 if (!dim_of(destination) && dim_of(value)) {
+                                   refuse_write(op.schema().arguments[index]);
+                                 }
+                               });
+  autograd::for_each_new_value(
+      op, args, outputs, [&](size_t /*index*/, const Tensor& destination, const Tensor& value) {
+        write(destination, value);
+        destination.storage().note_write(op.full_name().c_str());
+      });
+  return autograd::results_from_outputs(op, args, outputs);
 }
 
 void VmapLevel::write(const Tensor& destination, const Tensor& value) {

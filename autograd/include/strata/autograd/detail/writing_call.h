@@ -27,6 +27,23 @@ void for_each_written(const Op& op, const Visit& visit) {
 /// The tensors of the written arguments, with an undefined one for each that is absent.
 [[nodiscard]] SmallVector<Tensor, 2> written_slots(const Op& op, Arguments args);
 
+/// Calls `visit` with each written tensor's argument position, the tensor, and its new value.
+template <class Visit>
+void for_each_new_value(const Op& op, Arguments args, Arguments outputs, const Visit& visit) {
+  size_t next = 0;
+  for_each_written(op, [&](size_t index) {
+    const std::span<const Tensor> values = outputs[next++].tensors();
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (values[i].defined()) {
+        visit(index, args[index].tensors()[i], values[i]);
+      }
+    }
+  });
+}
+
+/// The results of `op(args)`, given its outputs.
+[[nodiscard]] Values results_from_outputs(const Op& op, Arguments args, Arguments outputs);
+
 /// The outputs of `op(args)`, which `call` computes from the arguments of the pure form. Throws
 /// unless they fit the written arguments, or if it draws random numbers that no tag has announced.
 [[nodiscard]] Values call_functional_form(const Op& op, Arguments args,
