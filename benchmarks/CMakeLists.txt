@@ -4,6 +4,7 @@ strata_add_program(strata_bench main.cpp shared_rows.cpp strata/onednn_rows.cpp 
 target_include_directories(strata_bench PRIVATE . strata)
 target_link_libraries(strata_bench PRIVATE strata::opcheck benchmark::benchmark DNNL::dnnl)
 
+strata_add_program(checkpoint_memory checkpoint_memory.cpp)
 strata_add_program(map_memory map_memory.cpp)
 
 if(NOT STRATA_PEER)

@@ -2,12 +2,10 @@
 // Each way runs in a process of its own, whose peak resident size tells what it took.
 
 #include <strata/runtime.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <chrono>
-#include <cstdio>
+
+#include "peak_memory.h"
 
 using namespace strata;
 
@@ -19,12 +17,6 @@ constexpr int64_t hidden = 256;
 
 using Body = std::function<Tensor(const Tensor&)>;
 using Way = std::function<Tensor(const Body&, const Tensor&)>;
-
-double peak_megabytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return static_cast<double>(usage.ru_maxrss) * 1024 / 1e6;
-}
 
 void measure(const char* name, const Way& way) {
   const Tensor up = (randn({hidden, width}) / 6).requires_grad_();
@@ -45,18 +37,6 @@ void measure(const char* name, const Way& way) {
              time.count());
 }
 
-bool measure_apart(const char* name, const Way& way) {
-  std::fflush(stdout);
-  const pid_t child = fork();
-  if (child == 0) {
-    measure(name, way);
-    std::fflush(stdout);
-    _exit(0);
-  }
-  int status = 0;
-  return child > 0 && waitpid(child, &status, 0) == child && status == 0;
-}
-
 }  // namespace
 
 int main() {
@@ -70,8 +50,8 @@ int main() {
       {"vmap", [](const Body& f, const Tensor& xs) { return vmap(f)(xs); }},
       {"plain loop",
        [](const Body& f, const Tensor& xs) { return stack(tree_map(f, unbind(xs))); }}};
-  return std::ranges::all_of(ways,
-                             [](const auto& way) { return measure_apart(way.first, way.second); })
-             ? 0
-             : 1;
+  const auto succeeds = [](const auto& way) {
+    return run_apart([&] { measure(way.first, way.second); });
+  };
+  return std::ranges::all_of(ways, succeeds) ? 0 : 1;
 }

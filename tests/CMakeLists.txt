@@ -98,9 +98,10 @@ add_test(NAME docs.operators
 
 # Each of these checks its own outcome.
 foreach(example IN ITEMS backend clip_per_sample physics_informed quantized recurrent
-                        repeat_operator)
+                        repeat_operator state_space)
   add_test(NAME example.${example} COMMAND ${example})
 endforeach()
+add_test(NAME example.fuse_rms_norm COMMAND fuse_rms_norm)
 add_test(NAME example.gpt COMMAND gpt ${PROJECT_SOURCE_DIR}/README.md 40)
 set(classifier ${CMAKE_CURRENT_SOURCE_DIR}/export/data/classifier)
 add_test(NAME example.fine_tune COMMAND fine_tune ${classifier}.pt2 head ${classifier}.npz tuned.pt2)

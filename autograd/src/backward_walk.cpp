@@ -1,5 +1,6 @@
 #include <strata/autograd/autograd.h>
 #include <strata/autograd/detail/backward_walk.h>
+#include <strata/autograd/detail/pass_locals.h>
 #include <strata/autograd/detail/slots.h>
 #include <strata/kernels/pointwise.h>
 
@@ -29,9 +30,11 @@ void BackwardWalk::send(const Edge& edge, Tensor grad, size_t slot) {
 }
 
 void BackwardWalk::run() {
+  const PassLocals pass_locals;
   while (!pending_.empty()) {
     auto entry = pending_.extract(pending_.begin());
     Node& node = *entry.key();
+    const detail::ResumedPlace place(node.place.get());
     for (const GradientSpec& output : node.outputs) {
       if (!output.device.is_cpu() && !node.is_leaf()) [[unlikely]] {
         wait_for_forward(output.stream());
@@ -84,6 +87,7 @@ void BackwardWalk::pull_back(Node& node, std::span<Tensor> grads, const Needs& n
   if (releases) {
     node.pullback.reset();
   }
+  pass_.drop_used();
   for (size_t slot = 0; slot < needs.size(); ++slot) {
     if (needs[slot] && input_grads[slot].defined()) {
       send(node.inputs[slot], std::move(input_grads[slot]), slot);

@@ -1,5 +1,8 @@
 #include <strata/autograd/autograd.h>
 #include <strata/autograd/detail/backward_walk.h>
+#include <strata/autograd/detail/effect_recorder.h>
+#include <strata/autograd/detail/hooks.h>
+#include <strata/dispatch/detail/capture_watch.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 
@@ -7,6 +10,7 @@
 #include <unordered_map>
 
 #include "history.h"
+#include "kept_gradients.h"
 
 namespace strata::autograd {
 namespace {
@@ -39,6 +43,12 @@ SmallVector<Tensor, 2> unwrap_all(std::span<const Tensor> tensors, Purpose purpo
     unwrapped.push_back(unwrap(tensor, purpose));
   }
   return unwrapped;
+}
+
+void announce_pass(std::span<const Tensor> inputs, const BackwardOptions& options) {
+  if (detail::CaptureWatch* const watch = detail::CaptureWatch::current()) {
+    watch->hear_backward(inputs, options.retain_graph.value_or(options.create_graph));
+  }
 }
 
 /// One backward pass over the tape: its roots, its hooks, and where its gradients end up.
@@ -125,11 +135,19 @@ class BackwardPass final : BackwardWalk {
     }
     std::ranges::sort(reached, {}, &Node::sequence);
     for (Node* const node : reached) {
-      is_useful_[node] = target_positions_.contains(node) ||
+      is_useful_[node] = target_positions_.contains(node) || has_useful_companion(*node) ||
                          std::ranges::any_of(
                              node->inputs, [&](const Edge& edge) { return edge && follows(edge); });
     }
     results_.resize(targets_.size());
+  }
+
+  [[nodiscard]] bool has_useful_companion(const Node& node) const {
+    return node.observers &&
+           std::ranges::any_of(node.observers->companions, [&](const Node* companion) {
+             const auto found = is_useful_.find(companion);
+             return found != is_useful_.end() && found->second;
+           });
   }
 
   [[nodiscard]] bool follows(const Edge& edge) const override {
@@ -150,23 +168,7 @@ class BackwardPass final : BackwardWalk {
   }
 
   void notify(const Observers& observers, std::span<Tensor> grads) {
-    // A copy, since a hook or another thread may add or remove hooks.
-    const std::vector hooks = [&] {
-      const auto lock = lock_gradients();
-      return observers.hooks;
-    }();
-    for (const auto& [output, hook] : hooks) {
-      Tensor& grad = grads[output];
-      if (Tensor replacement = grad.defined() ? (*hook)(grad) : Tensor(); replacement.defined()) {
-        if (replacement.dtype() != grad.dtype() ||
-            !expect_equal(replacement.sym_sizes(), grad.sym_sizes())) {
-          throw AutogradError("a hook was given a {}{} gradient, but returned a {}{} one",
-                              grad.dtype(), grad.sym_sizes(), replacement.dtype(),
-                              replacement.sym_sizes());
-        }
-        grad = std::move(replacement);
-      }
-    }
+    run_hooks(observers, grads);
     for (const Observers::Sink& sink : observers.sinks) {
       if (auto slot = sink.slot.lock(); slot && !has_targets_ && grads[sink.output].defined()) {
         arrivals_.emplace_back(std::move(slot), grads[sink.output]);
@@ -177,18 +179,14 @@ class BackwardPass final : BackwardWalk {
   /// Computes every new `grad()` before it changes any.
   void commit() {
     for (auto& [slot, grad] : arrivals_) {
-      if (is_transformed(grad)) {
-        throw AutogradError(
-            "backward: a gradient that belongs to a transform cannot be kept in grad(); use "
-            "gradients()");
-      }
-      if (slot->is_real && !grad.has_data()) {
-        throw AutogradError(
-            "backward: a fake gradient reached the real leaf {}{}; pass that leaf to trace(), "
-            "convert it with FakeMode::from_real(), or use gradients()",
-            slot->layout.dtype, slot->layout.shape);
-      }
+      check_arrival(*slot, grad);
       grad = with_layout(std::move(grad), slot->layout);
+    }
+    if (detail::EffectRecorder* const recorder = detail::EffectRecorder::current()) {
+      recorder->note_backward_pass();
+      for (auto& [slot, grad] : std::exchange(arrivals_, {})) {
+        add_gradient(slot, std::move(grad));
+      }
     }
     const auto lock = lock_gradients();
     for (auto& [slot, grad] : arrivals_) {
@@ -226,6 +224,7 @@ void backward(std::span<const Tensor> outputs, std::span<const Tensor> output_gr
               const BackwardOptions& options) {
   const auto roots = autograd::unwrap_all(outputs, Purpose::differentiating);
   const auto weights = autograd::unwrap_all(output_grads, Purpose::differentiating);
+  autograd::announce_pass({}, options);
   autograd::BackwardPass(options).run_from(roots, weights);
 }
 
@@ -235,6 +234,7 @@ std::vector<Tensor> gradients(std::span<const Tensor> outputs, std::span<const T
   const auto roots = autograd::unwrap_all(outputs, Purpose::differentiating);
   const auto weights = autograd::unwrap_all(output_grads, Purpose::differentiating);
   const auto targets = autograd::unwrap_all(inputs, Purpose::gathering);
+  autograd::announce_pass(targets, options);
   autograd::BackwardPass pass(options);
   pass.set_targets(targets);
   return pass.run_from(roots, weights);

@@ -132,6 +132,7 @@ void keep_gradient(const Tensor& tensor) {
   }
   GradSlot& slot = *history.grad;
   slot.is_real = tensor.has_data();
+  slot.device = tensor.device();
   slot.layout = tensor.spec().like(tensor.dtype());
   if (const Tensor& grad = slot.read(); grad.defined() && grad.sym_sizes() != tensor.sym_sizes()) {
     Tensor none;

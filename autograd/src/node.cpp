@@ -68,6 +68,9 @@ void Node::take_sequence_number() {
     last = input ? std::max(last, input.node->sequence) : last;
   }
   sequence = ++last;
+  if (!is_leaf()) {
+    place = detail::PlaceScope::current_place();
+  }
 }
 
 Observers& Node::observe() {

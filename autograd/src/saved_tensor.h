@@ -1,15 +1,21 @@
 #pragma once
 
+#include <strata/autograd/detail/packer_scope.h>
 #include <strata/autograd/detail/slots.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/core/device_memory.h>
 
 #include <array>
 #include <cstdint>
+#include <memory>
 
 #include "history.h"
 
 namespace strata::autograd {
+
+// Inline, since the gold linker gives one with internal linkage the wrong offset.
+[[gnu::tls_model(
+    "initial-exec")]] inline constinit thread_local detail::PackerScope* innermost_packer = nullptr;
 
 /// A tensor that the tape keeps for backward. It holds a shallow copy and an edge, since the
 /// tensor's own history may come to lead back to the node, through a result or a later write.
@@ -17,9 +23,16 @@ namespace strata::autograd {
 /// A handle takes more memory than the elements of a small tensor do, so of a plain one of rank two
 /// or less only the storage and the sizes are kept.
 class SavedTensor final : public detail::SavedTensor {
+  // First, so that they fill the padding after the reference count.
+  uint8_t rank_ = 0;
+  DType dtype_ = default_dtype;
+
  public:
   void hold(const Tensor& tensor) {
     if (!tensor.defined()) {
+      return;
+    }
+    if (innermost_packer != nullptr && pack(tensor)) [[unlikely]] {
       return;
     }
     stamp_ = detail::ContentStamp(tensor);
@@ -34,16 +47,21 @@ class SavedTensor final : public detail::SavedTensor {
     }
   }
 
+  /// Offers it to this thread's saved-tensor hooks, and says whether they took it.
+  [[gnu::noinline]] bool pack(const Tensor& tensor);
+
   [[nodiscard]] Tensor unpack() const override {
-    Tensor value = held();
+    Tensor value = packed_ ? (*packed_)() : held();
     if (!value.defined()) {
       return value;
     }
-    if (whole_.defined() && !value.device().is_cpu()) {
+    if (!storage_.defined() && !value.device().is_cpu()) {
       // Another thread may allocate on the forward stream as soon as the node is freed.
       record_stream(value, current_stream(value.device()));
     }
-    check_unchanged(value, stamp_);
+    if (!packed_) {
+      check_unchanged(value, stamp_);
+    }
     if (!is_grad_enabled() || (!edge && owner == nullptr) || !is_floating(value.dtype())) {
       return value;
     }
@@ -87,12 +105,11 @@ class SavedTensor final : public detail::SavedTensor {
            (rank < 2 || spec.strides[0].word() == spec.shape[1].word());
   }
 
+  std::unique_ptr<const detail::Unpacker> packed_;
   detail::ContentStamp stamp_;
   Tensor whole_;
   Storage storage_;
   std::array<SymInt, 2> sizes_ = {1, 1};
-  uint8_t rank_ = 0;
-  DType dtype_ = default_dtype;
 };
 
 }  // namespace strata::autograd

@@ -95,19 +95,24 @@ Gradients run_pullback(const Op& op, const Pullback* pullback,
   return input_grads;
 }
 
+void throw_written(const TensorSpec& saved, std::string_view how) {
+  throw AutogradError(
+      "a {}{} tensor that was saved for backward has since been written to, {}; write to a clone, "
+      "or use the operator that returns a new tensor",
+      saved.dtype, saved.shape, how);
+}
+
 void check_unchanged(const Tensor& saved, detail::ContentStamp stamp) {
   if (stamp.matches(saved)) [[likely]] {
     return;
   }
   const Storage& storage = saved.storage();
   const char* const writer = storage.last_writer();
-  throw AutogradError(
-      "a {}{} tensor that was saved for backward has since been written to, {}; write to a clone, "
-      "or use the operator that returns a new tensor",
-      saved.dtype(), saved.sym_sizes(),
-      writer == nullptr ? "through a pointer"
-                        : fmt::format("last by {}{}", writer,
-                                      storage.is_exposed() ? " or through a pointer" : ""));
+  throw_written(saved.spec(),
+                writer == nullptr
+                    ? "through a pointer"
+                    : fmt::format("last by {}{}", writer,
+                                  storage.is_exposed() ? " or through a pointer" : ""));
 }
 
 }  // namespace strata::autograd

@@ -15,7 +15,7 @@ Tensor autograd::unwrap(Tensor tensor, Purpose purpose) {
 }
 
 void detail::mirror_grad_state(const Tensor& stand_in, const Tensor& original) {
-  if (!original.requires_grad()) {
+  if (!tracks_grad(original)) {
     return;
   }
   if (original.is_leaf()) {

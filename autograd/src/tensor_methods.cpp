@@ -1,7 +1,10 @@
 #include <strata/autograd/autograd.h>
+#include <strata/autograd/detail/hooks.h>
 #include <strata/autograd/detail/stand_in.h>
+#include <strata/dispatch/detail/capture_watch.h>
 
 #include "history.h"
+#include "kept_gradients.h"
 
 // The methods that core's `Tensor` declares and cannot define.
 namespace strata {
@@ -26,29 +29,44 @@ Tensor on_tape(const Tensor& tensor) {
   return known;
 }
 
-Tensor requiring_grad(const Tensor& tensor, std::string_view method) {
-  if (!tensor.requires_grad()) {
+void check_requires_grad(const Tensor& tensor, std::string_view method) {
+  if (!detail::tracks_grad(tensor)) {
     throw AutogradError("{}: the tensor does not require grad", method);
   }
-  return on_tape(tensor);
 }
 
 }  // namespace
 
 bool Tensor::requires_grad() const {
-  detail::TransformWrapper* const wrapper = wrapper_of(*this);
-  return wrapper != nullptr ? wrapper->requires_grad(*this) : find_edge(*this) != nullptr;
+  if (detail::TransformWrapper* const wrapper = wrapper_of(*this)) {
+    return wrapper->requires_grad(*this);
+  }
+  const bool answer = find_edge(*this) != nullptr;
+  if (detail::CaptureWatch* const watch = detail::CaptureWatch::current();
+      watch != nullptr && !has_data()) [[unlikely]] {
+    watch->hear_question(*this, answer);
+  }
+  return answer;
+}
+
+bool detail::tracks_grad(const Tensor& tensor) {
+  const CaptureWatch::Pause unheard;
+  return tensor.requires_grad();
 }
 
 bool Tensor::is_leaf() const {
   const detail::TransformWrapper* const wrapper = wrapper_of(*this);
+  const detail::CaptureWatch::Pause unheard;
   return !requires_grad() ||
          (wrapper != nullptr ? wrapper->is_leaf() : autograd::is_leaf_requiring_grad(*this));
 }
 
 Tensor Tensor::requires_grad_(bool requires_grad) const {
-  if (requires_grad == this->requires_grad()) {
+  if (requires_grad == detail::tracks_grad(*this)) {
     return *this;
+  }
+  if (has_data()) {
+    detail::note_effect("changes whether an outside tensor requires grad");
   }
   if (!is_leaf()) {
     throw AutogradError("requires_grad_: only a leaf can stop requiring grad; use detach()");
@@ -65,16 +83,17 @@ Tensor Tensor::requires_grad_(bool requires_grad) const {
 }
 
 Tensor Tensor::grad() const {
+  detail::note_effect("reads a grad()");
   const Tensor known = on_tape(*this);
   const autograd::History* const history = find_history(known);
   if (history == nullptr || !history->grad) {
     return {};
   }
-  const auto lock = autograd::lock_gradients();
-  return history->grad->read();
+  return autograd::read_gradient(history->grad);
 }
 
 void Tensor::set_grad(Tensor grad) const {
+  detail::note_effect("sets a grad()");
   const Tensor known = on_tape(*this);
   const autograd::History* const history = find_history(known);
   if (history == nullptr || !history->grad) {
@@ -91,27 +110,28 @@ void Tensor::set_grad(Tensor grad) const {
                         device());
   }
   grad = autograd::unwrap(std::move(grad), autograd::Purpose::differentiating);
-  const auto lock = autograd::lock_gradients();
-  history->grad->swap(grad);
+  autograd::store_gradient(history->grad, std::move(grad));
 }
 
-void Tensor::retain_grad() const { autograd::keep_gradient(requiring_grad(*this, "retain_grad")); }
+void Tensor::retain_grad() const {
+  detail::note_effect("retains a gradient");
+  check_requires_grad(*this, "retain_grad");
+  autograd::keep_gradient(on_tape(*this));
+}
 
 HookHandle Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) const {
-  const autograd::Edge edge = *find_edge(requiring_grad(*this, "register_hook"));
+  detail::note_effect("registers a gradient hook");
+  check_requires_grad(*this, "register_hook");
   if (!hook) {
     throw ValueError("register_hook: argument 'hook' is empty");
   }
-  const auto function = std::make_shared<const decltype(hook)>(std::move(hook));
-  const auto lock = autograd::lock_gradients();
-  edge.node->observe().hooks.push_back({edge.output, function});
-  return HookHandle([observers = std::weak_ptr(edge.node->observers),
-                     added = std::weak_ptr(function)] {
-    if (const auto alive = observers.lock()) {
-      const auto held = autograd::lock_gradients();
-      std::erase_if(alive->hooks, [&](const auto& each) { return each.function == added.lock(); });
-    }
-  });
+  if (detail::TransformWrapper* const wrapper = wrapper_of(*this)) {
+    return wrapper->add_hook(*this, std::move(hook));
+  }
+  if (detail::CaptureWatch* const watch = detail::CaptureWatch::current()) {
+    return HookHandle(watch->add_hook(*this, std::move(hook)));
+  }
+  return autograd::add_hook(*find_edge(*this), std::move(hook));
 }
 
 void Tensor::backward(const Tensor& gradient, const BackwardOptions& options) const {

@@ -150,6 +150,9 @@ void assign_short(TensorSpec& to, const TensorSpec& from) {
 }
 
 [[gnu::noinline, gnu::flatten]] void destroy_in_full(TensorImpl* impl) noexcept {
+  if (impl->wrapper) {
+    impl->wrapper->let_go(*impl);
+  }
   // Only a tensor that was held back for its history may yet be a spare.
   if (!impl->autograd || impl->base || impl->wrapper) {
     delete impl;

@@ -1,4 +1,6 @@
+#include <strata/core/detail/fake_storage.h>
 #include <strata/core/detail/host_copy.h>
+#include <strata/core/detail/read_watch.h>
 #include <strata/core/tensor.h>
 
 namespace strata {
@@ -20,7 +22,9 @@ void append_elements(const From* first, std::span<const SymInt> sizes,
 
 template <Element T>
 std::vector<T> Tensor::to_vector() const {
-  const Tensor on_host = detail::readable_on_host(*this);
+  detail::ReadWatch::note_elements(*this);
+  const Tensor constant = constant_of_fake(*this);
+  const Tensor on_host = constant.defined() ? constant : detail::readable_on_host(*this);
   const std::byte* const first = on_host.borrowed_raw_data();
   std::vector<T> elements;
   if (numel() > 0) {

@@ -14,13 +14,13 @@ TensorSlot::TensorSlot(Tensor tensor)
       own_(std::move(tensor)) {}
 // NOLINTEND(performance-no-int-to-ptr)
 
-Tensor& Tensor::slot_content() const noexcept {
+Tensor& TensorSlot::content_of(const Tensor& marked) noexcept {
   for (Substitutes* each = detail::thread_state.substitutes; each != nullptr; each = each->outer) {
-    if (const auto found = each->by_slot.find(this); found != each->by_slot.end()) {
+    if (const auto found = each->by_slot.find(&marked); found != each->by_slot.end()) {
       return found->second;
     }
   }
-  return reinterpret_cast<const TensorSlot*>(this)->own_;
+  return reinterpret_cast<const TensorSlot*>(&marked)->own_;
 }
 
 Substitutes::Substitutes(Map tensors)

@@ -1,3 +1,4 @@
+#include <strata/core/detail/read_watch.h>
 #include <strata/core/detail/row_major.h>
 #include <strata/core/tensor_spec.h>
 
@@ -40,6 +41,7 @@ SymInt TensorSpec::extent() const {
 }
 
 bool TensorSpec::is_contiguous(MemoryFormat format) const {
+  detail::ReadWatch::note_layout(*this);
   if (format == MemoryFormat::contiguous && detail::row_major_count(*this) != 0) {
     return true;
   }

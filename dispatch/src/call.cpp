@@ -1,10 +1,12 @@
 #include <fmt/ranges.h>
+#include <strata/dispatch/detail/capture_watch.h>
 #include <strata/dispatch/detail/kernel_adapter.h>
 #include <strata/dispatch/detail/precision_scope.h>
 #include <strata/dispatch/detail/whole_call.h>
 #include <strata/dispatch/op.h>
 
 #include "call_device.h"
+#include "composite.h"
 #include "mode_stack.h"
 #include "schema_syntax.h"
 
@@ -120,8 +122,11 @@ void for_each_written(const detail::OpRecord& op, Arguments args, const F& visit
 }
 
 [[gnu::always_inline]] inline Values enter(const Op& op, Arguments args, const Target& target) {
-  return target.kernel != nullptr ? target.kernel->call(op, args, target.mode)
-                                  : target.mode->handle(op, args);
+  if (target.kernel != nullptr) {
+    return target.kernel->call(op, args, target.mode);
+  }
+  detail::CaptureWatch* const watch = detail::CaptureWatch::current();
+  return watch == nullptr ? target.mode->handle(op, args) : watch->pass_to(*target.mode, op, args);
 }
 
 Values enter_writing(const Op& op, Arguments args, const Target& target) {
@@ -173,9 +178,11 @@ bool is_argument_error() {
   const detail::BlockingCopies blocking(mode != nullptr && key != Key::autocast);
   const bool writes = op.record().written != 0 && backend_keys.has(key);
   const bool writes_by_parts = op.record().written != 0 && key == Key::composite;
+  const bool is_traced = key == Key::composite && detail::thread_state.keys.modes.has(Key::proxy);
   Values results = ends_on_device    ? enter_on_device(op, args, target)
                    : writes_by_parts ? enter_parts_of_write(op, args, target)
                    : writes          ? enter_writing(op, args, target)
+                   : is_traced       ? detail::decompose_for_trace(*kernel, op, args)
                                      : enter(op, args, target);
   if (!have_kinds(results, op.record().result_kinds)) [[unlikely]] {
     throw_bad_results(op, key, kernel == nullptr, results);

@@ -1,23 +1,17 @@
 #include <strata/dispatch/detail/capture_watch.h>
 
-#include <utility>
-
 namespace strata::detail {
-namespace {
 
-constinit thread_local CaptureWatch* innermost_watch = nullptr;
+CaptureWatch::CaptureWatch(const Mode& tracer)
+    : tracer_(tracer), outer_(std::exchange(thread_state.watch, this)) {}
 
-}  // namespace
+CaptureWatch::~CaptureWatch() { thread_state.watch = outer_; }
 
-CaptureWatch::CaptureWatch() : outer_(std::exchange(innermost_watch, this)) {}
-
-CaptureWatch::~CaptureWatch() { innermost_watch = outer_; }
-
-CaptureWatch* CaptureWatch::current() { return innermost_watch; }
+bool CaptureWatch::is_listening() const { return current_mode(Key::proxy) == &tracer_; }
 
 void note_effect(std::string_view what) {
-  if (innermost_watch != nullptr) {
-    innermost_watch->hear_effect(what);
+  if (CaptureWatch* const watch = CaptureWatch::current()) {
+    watch->hear_effect(what);
   }
 }
 

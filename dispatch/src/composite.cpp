@@ -1,7 +1,9 @@
 #include "composite.h"
 
+#include <strata/dispatch/detail/precision_scope.h>
 #include <strata/dispatch/mode.h>
 
+#include <algorithm>
 #include <optional>
 
 #include "mode_stack.h"
@@ -145,6 +147,31 @@ class CompositeCall {
   std::optional<bool> hides_effects_;
 };
 
+constinit thread_local int traced_composites = 0;
+
+bool has_argument(Arguments args, Value::Kind kind) {
+  return std::ranges::find(args, kind, &Value::kind) != args.end();
+}
+
+detail::PrecisionNote note_for_parts(const Op& op, Arguments args) {
+  using enum detail::PrecisionNote;
+  if (has_argument(args, Value::Kind::dtype)) {
+    return part_of_typed;
+  }
+  if (op.has_tag(Tag::autocast_narrow)) {
+    return part_of_narrow;
+  }
+  return op.has_tag(Tag::autocast_wide) ? part_of_wide : none;
+}
+
+/// Whether a call that asked for a dtype, by name or by example, has given back its argument.
+bool was_idle_cast(const Op& op, Arguments args, Arguments results) {
+  return !op.schema().is_mutating() && args.size() > 1 && results.size() == 1 &&
+         args[0].is_tensor() && results[0].is_tensor() &&
+         results[0].as<Tensor>().is_same(args[0].as<Tensor>()) &&
+         (args[1].is_tensor() || args[1].kind() == Value::Kind::dtype);
+}
+
 class CompositeChooser final : public detail::Kernel {
  public:
   Values call(const Op& op, Arguments args, Mode* /*mode*/) const override {
@@ -165,6 +192,31 @@ const detail::Kernel& detail::composite_chooser() {
   // Never destroyed, so that it serves static destructors too.
   static const Kernel& chooser = *new CompositeChooser;
   return chooser;
+}
+
+Values detail::decompose_for_trace(const Kernel& decomposition, const Op& op, Arguments args) {
+  const PrecisionNote outer = PrecisionNoteScope::current();
+  // Kernels, rules and backward have the key hidden, and take their dtypes from their tensors.
+  const bool is_users =
+      traced_composites == 0 &&
+      (outer == PrecisionNote::no_autocast ||
+       (outer == PrecisionNote::none && !thread_state.keys.excluded.has(Key::autocast)));
+  const PrecisionNoteScope noted(outer == PrecisionNote::none ? note_for_parts(op, args) : outer);
+  Values results;
+  ++traced_composites;
+  try {
+    results = decomposition.call(op, args, nullptr);
+  } catch (...) {
+    --traced_composites;
+    throw;
+  }
+  --traced_composites;
+  if (is_users && was_idle_cast(op, args, results)) {
+    if (auto* const watch = dynamic_cast<CastWatch*>(current_mode(Key::proxy))) {
+      watch->hear_idle_cast(args[0].as<Tensor>());
+    }
+  }
+  return results;
 }
 
 Values Op::decompose(Arguments args) const {

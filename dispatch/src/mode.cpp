@@ -1,3 +1,4 @@
+#include <strata/dispatch/detail/capture_watch.h>
 #include <strata/dispatch/mode.h>
 
 #include "mode_stack.h"
@@ -20,6 +21,9 @@ ModeScope::ModeScope(Mode& mode)
       was_excluded_(thread_state.keys.excluded & stack_of(mode.key())),
       outer_modes_(thread_state.keys.modes & stack_of(mode.key())),
       owns_mode_(!mode.is_thread_safe()) {
+  if (detail::CaptureWatch* const watch = detail::CaptureWatch::current()) [[unlikely]] {
+    watch->hear_mode_entered(mode);
+  }
   if (owns_mode_) {
     const void* owner = nullptr;
     if (!mode.owner_.compare_exchange_strong(owner, &thread_state) && owner != &thread_state) {

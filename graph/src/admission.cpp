@@ -1,5 +1,6 @@
 #include <strata/core/detail/declared_range.h>
 #include <strata/graph/detail/admission.h>
+#include <strata/graph/detail/node_call.h>
 
 namespace strata::detail {
 namespace {
@@ -41,7 +42,11 @@ std::optional<std::string> tensor_misfit(const TensorSpec& example, const Value&
   const auto mismatch = [&] {
     return fmt::format("it is {}, but must be {}{}", given, example.dtype, example.shape);
   };
-  if (!given.is_tensor() || given.as<Tensor>().dtype() != example.dtype ||
+  const auto suits = [&](DType dtype) {
+    return dtype == example.dtype ||
+           (is_floating(dtype) && is_floating(example.dtype) && AnyPrecisionScope::is_active());
+  };
+  if (!given.is_tensor() || !suits(given.as<Tensor>().dtype()) ||
       given.as<Tensor>().dim() != example.dim()) {
     return mismatch();
   }

@@ -1,4 +1,5 @@
 #include <strata/graph/detail/aliases.h>
+#include <strata/graph/detail/outside_effects.h>
 
 #include <algorithm>
 
@@ -10,7 +11,7 @@ Aliases::Aliases(const Graph& graph, Unknown unknown) : unknown_(unknown) {
   for (const Node* const node : graph.nodes()) {
     indices_.emplace(node, parents_.size());
     parents_.push_back(parents_.size());
-    uses_.push_back({.is_outside = !node->op()});
+    uses_.push_back({.is_outside = !node->op() || is_host_op(*node->op())});
     if (const std::optional<Op>& op = node->op()) {
       add_call(*node, *op);
     } else if (node->kind() == Node::Kind::module_call) {

@@ -34,6 +34,8 @@ struct InputPlace {
   Device device;
   /// `move_to` cannot tell whether an input of rank 0 stands for a number, and so stays on CPU.
   bool may_be_cpu_scalar = false;
+  /// See `free_strides`.
+  bool has_free_strides = false;
 };
 
 /// What the handles of one graph share. It owns the nodes, in a doubly linked list.

@@ -3,6 +3,7 @@
 #include <strata/core/detail/fake_storage.h>
 #include <strata/dispatch/detail/geometry_watch.h>
 #include <strata/dispatch/result_device.h>
+#include <strata/graph/detail/fake_knowledge.h>
 #include <strata/graph/detail/fakes.h>
 #include <strata/modes/fake.h>
 
@@ -24,8 +25,10 @@ std::string where_rule_was_registered(const Op& op) {
 
 class SymbolicContext final : public ShapeContext {
  public:
-  SymbolicContext(const Op& op, const ShapeEnv& env, FakeOptions options)
-      : ShapeContext(op), env_(env), options_(options) {}
+  /// It gives the `recalled` symbols before any new one.
+  SymbolicContext(const Op& op, const ShapeEnv& env, FakeOptions options,
+                  std::vector<Scalar> recalled)
+      : ShapeContext(op), symbols(std::move(recalled)), env_(env), options_(options) {}
 
   SymInt new_size(int64_t min, std::optional<int64_t> max) override {
     if (min < 0 || min > max.value_or(min)) {
@@ -33,13 +36,22 @@ class SymbolicContext final : public ShapeContext {
                        max.value_or(INT64_MAX));
     }
     check_allowed("size");
-    return env_.new_unbacked_int(op().full_name(), {.min = min, .max = max.value_or(INT64_MAX)});
+    if (next_ == symbols.size()) {
+      symbols.emplace_back(
+          env_.new_unbacked_int(op().full_name(), {.min = min, .max = max.value_or(INT64_MAX)}));
+    }
+    return symbols[next_++].to_sym_int();
   }
 
   Scalar new_number(Scalar::Kind kind) override {
     check_allowed("number");
-    return env_.new_unbacked_number(op().full_name(), kind);
+    if (next_ == symbols.size()) {
+      symbols.push_back(env_.new_unbacked_number(op().full_name(), kind));
+    }
+    return symbols[next_++];
   }
+
+  std::vector<Scalar> symbols;
 
  private:
   void check_allowed(std::string_view what) const {
@@ -53,6 +65,7 @@ class SymbolicContext final : public ShapeContext {
 
   const ShapeEnv& env_;
   FakeOptions options_;
+  size_t next_ = 0;
 };
 
 void check_writes(const Op& op, Arguments args) {
@@ -91,6 +104,7 @@ Tensor make_fresh(TensorSpec&& spec, const ShapeEnv& env, Device device) {
                             ? fresh.sym_numel()
                             : fresh.spec().extent();
   fresh.storage().impl()->bytes = extent * element_size(fresh.dtype());
+  as_fake(fresh.storage())->is_fresh = true;
   return fresh;
 }
 
@@ -207,8 +221,17 @@ Values FakeMode::handle(const Op& op, Arguments args, const ShapeRule& rule) {
     detail::DrawWatch::note_draw();
   }
   const std::vector<Parameter>& declared = op.schema().results;
-  SymbolicContext context(op, env_, options_);
-  ResultSpecs specs = rule(context, args);
+  const auto constant = detail::ConstantCall::make(op, args, rule);
+  const auto question = detail::DataQuestion::of(op, args);
+  FakeStorage* home = question ? as_fake(fake_storage_of(question->subject)) : nullptr;
+  home = home != nullptr && home->env == env_ ? home : nullptr;
+  SymbolicContext context(op, env_, options_,
+                          home != nullptr ? question->recall(*home) : std::vector<Scalar>());
+  const size_t recalled = context.symbols.size();
+  ResultSpecs specs = constant && constant->specs ? *constant->specs : rule(context, args);
+  if (home != nullptr && context.symbols.size() > recalled) {
+    question->remember(*home, std::move(context.symbols));
+  }
   if (specs.size() != declared.size()) {
     throw DispatchError("the shape rule describes {} results, but there are {}", specs.size(),
                         declared.size());
@@ -217,6 +240,12 @@ Values FakeMode::handle(const Op& op, Arguments args, const ShapeRule& rule) {
   for (size_t i = 0; i < specs.size(); ++i) {
     results.push_back(make_result(op, args, i, specs[i]));
   }
+  if (constant) {
+    constant->remember(args, results);
+  } else if (op.has_tag(Tag::adopts_constant) && args[0].is_tensor() && results[0].is_tensor()) {
+    detail::remember_constant(results[0].as<Tensor>(), args[0].as<Tensor>());
+  }
+  detail::forget_elements(args);
   return results;
 }
 
@@ -272,6 +301,12 @@ Tensor FakeMode::convert(const Tensor& real) {
     fake = Tensor(real.spec(), fake_storage_of(real), Key::fake);
     as_fake(fake.storage())->is_read_only = false;
     detail::mirror_grad_state(fake, real);
+    if (real.requires_grad() && (real.keys() & transform_keys).empty()) {
+      if (const Tensor grad = real.grad(); grad.defined()) {
+        fake.retain_grad();
+        fake.set_grad(convert(grad));
+      }
+    }
   }
   return fake;
 }

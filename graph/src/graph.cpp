@@ -197,6 +197,11 @@ Node& Graph::add_input(ResultSpec example, std::string_view name) {
 
 Node& Graph::add_constant(Tensor tensor) {
   TensorSpec spec = tensor.spec();
+  if (tensor.impl().is_symbolic) {  // Its symbols are those of an enclosing trace.
+    spec.shape = Shape(tensor.sizes());
+    spec.strides = Shape(tensor.strides());
+    spec.offset = example_of(spec.offset).value_or(0).to_sym_int();
+  }
   Node& position = inputs().empty() ? *body_->first : *inputs().back()->next_;
   Node& node = body_->insert(position, Node::Kind::constant, "constant", {});
   node.results_.emplace_back(std::move(spec));

@@ -1,8 +1,10 @@
 #include "input_guards.h"
 
 #include <strata/core/detail/declared_range.h>
+#include <strata/core/detail/fake_storage.h>
 #include <strata/core/detail/has_strides.h>
 #include <strata/core/detail/may_overlap.h>
+#include <strata/dispatch/mode.h>
 #include <strata/graph/detail/admission.h>
 #include <strata/graph/detail/aliases.h>
 #include <strata/ops/detail/clone_in_order.h>
@@ -30,21 +32,8 @@ bool repeats_example(const Node& input, const Value& given) {
          identical(tensor.spec.strides, example->strides);
 }
 
-Tensor admit_layout(const Node& input, const TensorSpec& example, Tensor tensor,
-                    bool needs_original, Bindings& bindings) {
-  const TensorSpec wanted(tensor.sym_sizes(), expected_strides(example, tensor.spec(), bindings),
-                          tensor.dtype());
-  if (!has_strides(tensor.spec(), wanted.strides)) {
-    if (needs_original) {
-      refuse(input,
-             fmt::format("it has strides {}, but must have {}, since the graph writes to it, "
-                         "returns a view of it or reads it by offsets",
-                         tensor.sym_strides(), wanted.strides));
-    }
-    // Without the example's gaps or repeats, but a dense tensor has every view that those allow.
-    tensor = clone_in_order(tensor, wanted.dim_order());
-  }
-  return tensor;
+bool is_traced_fake(const Tensor& tensor) {
+  return tensor.keys().has(Key::fake) && tensor.impl().wrapper;
 }
 
 }  // namespace
@@ -53,12 +42,20 @@ InputGuards::InputGuards(const Graph& graph) : env_(graph.shape_env()) {
   const Aliases aliases(graph);
   for (const Node* const input : graph.inputs()) {
     const MemoryUse& use = aliases.use_of(*input);
-    inputs_.push_back({input, aliases.may_change(*input) || use.is_returned || use.is_addressed});
+    const bool shows_copy = use.is_written || use.is_returned || use.is_addressed;
+    inputs_.push_back({.node = input,
+                       .needs_original = shows_copy || aliases.may_change(*input),
+                       .is_only_read = !shows_copy});
   }
+  other_strides_ = OtherStrides(graph, aliases);
   for (const Node* const node : graph.nodes()) {
     is_static_ = is_static_ && symbols_used_by(*node).empty() && node->defined_symbols().empty();
     if (node->kind() == Node::Kind::constant) {
       constants_.push_back(node->constant());
+      if (node->depends_on_aliasing || is_traced_fake(node->constant())) {
+        checked_constants_.push_back(node);
+        is_static_ = false;
+      }
     } else if (node->op() && node->op()->has_tag(Tag::changes_metadata)) {
       const auto input =
           std::ranges::find(inputs_, maker_of(node->operands()[0].ports()[0]).node, &Input::node);
@@ -89,15 +86,16 @@ bool InputGuards::waves_through(Arguments args) const {
          });
 }
 
-Values InputGuards::admit(Arguments args, Bindings& bindings) const {
-  Values admitted = bind(args, bindings);
+Values InputGuards::admit(Arguments args, Bindings& bindings, bool* kept_strides) const {
+  Values admitted = bind(args, bindings, kept_strides);
   if (const auto reason = bindings.check_guards()) {
     throw GuardError("the graph was not traced for these inputs: {}", *reason);
   }
   return admitted;
 }
 
-Values InputGuards::bind(Arguments args, Bindings& bindings) const {
+Values InputGuards::bind(Arguments args, Bindings& bindings, bool* kept_strides,
+                         bool any_strides) const {
   if (args.size() != inputs_.size()) {
     throw GuardError("the graph has {} inputs, but was given {}", inputs_.size(), args.size());
   }
@@ -112,10 +110,12 @@ Values InputGuards::bind(Arguments args, Bindings& bindings) const {
   }
   Values admitted(args);
   for (size_t i = 0; i < args.size(); ++i) {
-    const auto [input, needs_original, changes_geometry] = inputs_[i];
+    const auto [input, needs_original, changes_geometry, is_only_read] = inputs_[i];
     if (const auto* const spec = std::get_if<TensorSpec>(input->results().data())) {
-      if (!repeats[i]) {
-        admitted[i] = admit_layout(*input, *spec, args[i].as<Tensor>(), needs_original, bindings);
+      if (any_strides) {
+        (void)expected_strides(*spec, args[i].as<Tensor>().spec(), bindings);
+      } else if (!repeats[i]) {
+        admitted[i] = admit_layout(args, i, bindings, kept_strides);
       }
       if (needs_original || spec->offset.is_symbolic()) {
         const SymInt offset = admitted[i].as<Tensor>().sym_storage_offset();
@@ -132,9 +132,69 @@ Values InputGuards::bind(Arguments args, Bindings& bindings) const {
     }
     if (input->depends_on_aliasing) {
       check_aliasing(args, i);
+      if (FakeStorage* const fake = as_fake(args[i].as<Tensor>().storage())) {
+        fake->has_fixed_aliases = true;  // A graph that is traced from this one depends on it too.
+      }
     }
   }
+  check_constants(args);
   return admitted;
+}
+
+Tensor InputGuards::admit_layout(Arguments args, size_t index, Bindings& bindings,
+                                 bool* kept_strides) const {
+  const Input& input = inputs_[index];
+  const auto& example = std::get<TensorSpec>(input.node->results()[0]);
+  const auto& tensor = args[index].as<Tensor>();
+  const TensorSpec wanted(tensor.sym_sizes(), expected_strides(example, tensor.spec(), bindings),
+                          tensor.dtype());
+  if (has_strides(tensor.spec(), wanted.strides)) {
+    return tensor;
+  }
+  if (!input.needs_original || (input.is_only_read && !overlaps_another(args, index))) {
+    // Without the example's gaps or repeats, but a dense tensor has every view that those allow.
+    return clone_in_order(tensor, wanted.dim_order());
+  }
+  if (kept_strides == nullptr || !other_strides_.suits(*input.node)) {
+    throw StridesError(
+        *input.node,
+        fmt::format("the graph was not traced for its input '{}': it has strides {}, but must have "
+                    "{}, since the function went by them and "
+                    "a copy would show: the graph writes to its memory, returns a view of it or "
+                    "reads it by offsets",
+                    input.node->name(), tensor.sym_strides(), wanted.strides));
+  }
+  *kept_strides = true;
+  return tensor;
+}
+
+bool InputGuards::overlaps_another(Arguments args, size_t index) const {
+  const auto overlaps = [&](const Tensor& other) {
+    return may_overlap(args[index].as<Tensor>(), other);
+  };
+  for (size_t other = 0; other < args.size(); ++other) {
+    if (other != index && std::ranges::any_of(args[other].tensors(), overlaps)) {
+      return true;
+    }
+  }
+  return std::ranges::any_of(constants_, overlaps);
+}
+
+void InputGuards::check_constants(Arguments args) const {
+  for (const Node* const node : checked_constants_) {
+    if (is_traced_fake(node->constant()) && current_mode(Key::proxy) == nullptr) {
+      throw GuardError(
+          "the graph holds a {} tensor of the trace within which it was made, and can run only "
+          "there; pass that tensor to the inner trace() as an argument",
+          Value(node->constant()));
+    }
+    for (size_t i = 0; node->depends_on_aliasing && i < args.size(); ++i) {
+      if (args[i].is_tensor() && may_overlap(args[i].as<Tensor>(), node->constant())) {
+        refuse(*inputs_[i].node,
+               "it shares memory with a constant whose writes were functionalized; pass a clone");
+      }
+    }
+  }
 }
 
 void InputGuards::check_aliasing(Arguments args, size_t index) const {

@@ -5,7 +5,18 @@
 #include <unordered_map>
 #include <vector>
 
+#include "other_strides.h"
+
 namespace strata::detail {
+
+/// An argument has other strides than its example, and the graph can tell a copy from it.
+class StridesError final : public GuardError {
+ public:
+  StridesError(const Node& node, std::string message)
+      : GuardError(std::move(message)), input(&node) {}
+
+  const Node* input;
+};
 
 /// Holds the arguments of a run against what the graph was traced for.
 class InputGuards {
@@ -13,11 +24,17 @@ class InputGuards {
   explicit InputGuards(const Graph& graph);
 
   /// Binds the inputs' symbols, and gives the arguments in the layouts that the graph expects.
-  /// Throws GuardError.
-  [[nodiscard]] Values admit(Arguments args, Bindings& bindings) const;
+  /// Throws GuardError. A caller that passes `kept_strides` runs the graph through
+  /// `other_strides()` if that has been set.
+  [[nodiscard]] Values admit(Arguments args, Bindings& bindings,
+                             bool* kept_strides = nullptr) const;
 
-  /// The same without testing the environment's ranges and guards.
-  [[nodiscard]] Values bind(Arguments args, Bindings& bindings) const;
+  /// The same without testing the environment's ranges and guards. With `any_strides`, the caller
+  /// has seen to the layouts.
+  [[nodiscard]] Values bind(Arguments args, Bindings& bindings, bool* kept_strides = nullptr,
+                            bool any_strides = false) const;
+
+  [[nodiscard]] const OtherStrides& other_strides() const { return other_strides_; }
 
   /// Whether the graph would do the same for a copy of this input.
   [[nodiscard]] bool takes_copy(size_t index) const { return !inputs_[index].needs_original; }
@@ -34,12 +51,21 @@ class InputGuards {
     bool needs_original;
     /// The graph changes its geometry, which another input would show if it were the same tensor.
     bool changes_geometry = false;
+    /// It needs its original only in case that shares memory with something that is written.
+    bool is_only_read = false;
   };
 
+  [[nodiscard]] Tensor admit_layout(Arguments args, size_t index, Bindings& bindings,
+                                    bool* kept_strides) const;
+  [[nodiscard]] bool overlaps_another(Arguments args, size_t index) const;
   void check_aliasing(Arguments args, size_t index) const;
+  void check_constants(Arguments args) const;
 
   std::vector<Input> inputs_;
   std::vector<Tensor> constants_;
+  /// Those whose writes were functionalized, and those that are fakes of an enclosing trace.
+  std::vector<const Node*> checked_constants_;
+  OtherStrides other_strides_;
   ShapeEnv env_;
   bool is_static_ = true;
 };

@@ -3,7 +3,9 @@
 #include <strata/autograd/grad_mode.h>
 #include <strata/core/detail/thread_state.h>
 #include <strata/dispatch/detail/geometry_watch.h>
+#include <strata/dispatch/detail/module_place.h>
 #include <strata/dispatch/key_scope.h>
+#include <strata/graph/detail/node_call.h>
 #include <strata/graph/detail/precision_note.h>
 
 #include <unordered_map>
@@ -28,12 +30,16 @@ Values GraphHost::call_module(const Node& node, Values /*args*/, Bindings& /*bin
 }
 
 Values GraphHost::call(const Node& node, Values& args) {
-  if (!node.metadata.empty() && precision_note(node) == PrecisionNote::part_of_write) {
-    const PrecisionNoteScope noted(PrecisionNote::part_of_write);
-    const ExcludeKeys no_autocast(Key::autocast);
-    return node.op().value().call(args);
+  if (AnyPrecisionScope::is_active()) {
+    forget_asserted_dtype(node.op().value(), args);
   }
-  return node.op().value().call(args);
+  const PrecisionNote note = node.metadata.empty() ? PrecisionNote::none : precision_note(node);
+  if (note == PrecisionNote::none) {
+    return call_node(node, args);
+  }
+  const PrecisionNoteScope noted(note_in_effect(note));
+  const ExcludeKeys as_noted(is_settled(note) ? KeySet(Key::autocast) : KeySet());
+  return call_node(node, args);
 }
 
 Interpreter::Interpreter(const Graph& graph, Routines routines)
@@ -102,6 +108,9 @@ class Interpreter::Run {
         break;
       case Node::Kind::output: break;
     }
+    if (!node.metadata.empty()) {
+      repeat_idle_cast(node, {slots_.begin() + step.first_slot, node.results().size()});
+    }
   }
 
   Value evaluate(const Value& literal) {
@@ -148,9 +157,9 @@ class Interpreter::Run {
     if (step.node->without_grad) {
       no_grad.emplace();
     }
-    std::optional<ModuleScope> modules;
-    if (!step.node->modules.empty() && !is_within_module_) {
-      modules.emplace(step.node->modules);
+    std::optional<NodePlace> place;
+    if (!step.node->modules.empty()) {
+      place.emplace(step.node->modules, latest_place_);
     }
     Values args = operands_of(step);
     Values results =
@@ -211,8 +220,7 @@ class Interpreter::Run {
 
   Bindings& bindings_;
   GraphHost& host_;
-  /// The nodes' own paths then belong to another tree.
-  bool is_within_module_ = !current_modules().empty();
+  Ref<ModulePlace> latest_place_;
   Values& inputs_;
   size_t next_input_ = 0;
   SmallVector<Value, 16> slots_;
@@ -220,8 +228,11 @@ class Interpreter::Run {
 
 Values Interpreter::call(Arguments args) const {
   Bindings bindings(env_);
-  return run(guards_.waves_through(args) ? Values(args) : guards_.admit(args, bindings), bindings,
-             nullptr);
+  bool kept_strides = false;
+  Values admitted =
+      guards_.waves_through(args) ? Values(args) : guards_.admit(args, bindings, &kept_strides);
+  OtherStrides::Host copying(guards_.other_strides(), bindings);
+  return run(std::move(admitted), bindings, kept_strides ? &copying : nullptr);
 }
 
 Values Interpreter::run(Values args, Bindings& bindings, GraphHost* host) const {

@@ -25,7 +25,11 @@ bool is_mergeable(const Node& node, const detail::Aliases& aliases) {
   const bool takes_function = std::ranges::any_of(node.operands(), [](const Operand& operand) {
     return operand.literal() != nullptr && operand.literal()->kind() == Value::Kind::callable;
   });
-  return node.op() && !takes_function && is_pure(node, *node.op()) &&
+  // A hook, say, is for this very tensor, and would see the gradients of both.
+  const bool is_observed = std::ranges::any_of(node.users(), [](const Node* user) {
+    return user->op() && user->op()->is_composite() && user->op()->schema().results.empty();
+  });
+  return node.op() && !takes_function && !is_observed && is_pure(node, *node.op()) &&
          node.defined_symbols().empty() && !reads_changing_memory && !aliases.may_change(node);
 }
 

@@ -1,6 +1,7 @@
 #include <strata/autograd/grad_mode.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/graph/detail/body_holder.h>
+#include <strata/graph/detail/outside_effects.h>
 #include <strata/ops/detail/copies_with_layout.h>
 
 #include <algorithm>
@@ -73,6 +74,13 @@ void Graph::move_to(Device device) {
     const Tensor& constant = node->constant();
     return !constant.defined() || constant.spec().is_number || constant.device() == device;
   });
+  if (const std::string effect = holders.empty() ? "" : detail::outside_effect_of(*this);
+      !effect.empty()) {
+    throw GraphError(
+        "the graph {}, so it cannot work on copies of its constants; move the tensors, and trace "
+        "the function again",
+        effect);
+  }
   std::vector<Tensor> constants(holders.size());
   std::ranges::transform(holders, constants.begin(), &Node::constant);
   constants = detail::copies_with_layout(constants, device);
@@ -88,7 +96,8 @@ void Graph::move_to(Device device) {
   }
   for (std::optional<detail::InputPlace>& place : body_->input_places) {
     if (place) {
-      place = {.device = device, .may_be_cpu_scalar = true};
+      place->device = device;
+      place->may_be_cpu_scalar = true;
     }
   }
   const std::scoped_lock lock(body_->interpreter_mutex);

@@ -7,9 +7,15 @@ namespace strata::detail {
 namespace {
 
 /// Files hold these names.
-constexpr std::array<std::string_view, 6> note_names{
-    "", "no_autocast", "autocast_cast", "named_dtype", "no_copy", "part_of_write"};
-constexpr std::string_view note_key = "precision";
+constexpr std::array<std::string_view, 9> note_names{"",
+                                                     "no_autocast",
+                                                     "autocast_cast",
+                                                     "named_dtype",
+                                                     "no_copy",
+                                                     "part_of_write",
+                                                     "part_of_narrow",
+                                                     "part_of_wide",
+                                                     "part_of_typed"};
 
 }  // namespace
 
@@ -22,15 +28,15 @@ PrecisionNote parse_precision_note(std::string_view text) {
 }
 
 PrecisionNote precision_note(const Node& node) {
-  const auto found = node.metadata.find(note_key);
+  const auto found = node.metadata.find(precision_note_key);
   return found != node.metadata.end() ? parse_precision_note(found->second) : PrecisionNote::none;
 }
 
 void set_precision_note(Node& node, PrecisionNote note) {
   if (note != PrecisionNote::none) {
-    node.metadata[std::string(note_key)] = to_string(note);
+    node.metadata[std::string(precision_note_key)] = to_string(note);
   } else if (!node.metadata.empty()) {
-    node.metadata.erase(std::string(note_key));
+    node.metadata.erase(std::string(precision_note_key));
   }
 }
 

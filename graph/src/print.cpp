@@ -1,4 +1,5 @@
 #include <fmt/ranges.h>
+#include <strata/graph/detail/node_call.h>
 #include <strata/graph/graph.h>
 #include <strata/graph/printable.h>
 
@@ -157,7 +158,9 @@ std::string to_string(const Node& node) {
     notes.emplace_back("no grad");
   }
   for (const auto& [key, value] : node.metadata) {
-    notes.push_back(fmt::format("{}={:?}", key, value));
+    if (!detail::is_bookkeeping(key, value)) {
+      notes.push_back(fmt::format("{}={:?}", key, value));
+    }
   }
   return printable(notes.empty()
                        ? statement(node)

@@ -2,6 +2,7 @@
 #include <strata/core/detail/fake_storage.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/graph/detail/fakes.h>
+#include <strata/graph/detail/outside_effects.h>
 #include <strata/modes/fake.h>
 
 #include <algorithm>
@@ -98,7 +99,7 @@ std::vector<ResultSpec> infer_results(const ShapeEnv& env, const Op& op,
                                       std::span<const Operand> operands, bool allows_unbacked) {
   bool is_known = op.has_shape_rule() || op.is_composite() || op.has_kernel(Key::fake);
   for_each_port(operands, [&](const Port& port) { is_known = is_known && port.spec() != nullptr; });
-  if (!is_known || (op.has_tag(Tag::data_dependent) && !allows_unbacked)) {
+  if (!is_known || is_host_op(op) || (op.has_tag(Tag::data_dependent) && !allows_unbacked)) {
     return {};
   }
   try {

@@ -1,3 +1,7 @@
+#include "capture.h"
+
+#include <strata/core/detail/fake_storage.h>
+#include <strata/dispatch/detail/own_mode.h>
 #include <strata/dispatch/detail/whole_call.h>
 #include <strata/dispatch/module_scope.h>
 #include <strata/higher_order/body.h>
@@ -5,7 +9,6 @@
 #include <strata/modes/detail/capture.h>
 
 #include <algorithm>
-#include <new>
 
 #include "shared.h"
 
@@ -13,72 +16,8 @@
 namespace strata {
 namespace {
 
-/// Notes the versions of some operands, to tell afterwards whether one was written.
-class WriteCheck {
- public:
-  explicit WriteCheck(std::span<const Tensor> operands) {
-    for (const Tensor& operand : operands) {
-      versions_.push_back(operand.storage().version());
-    }
-  }
-
-  /// Operands past the first ones are the stand-ins of captured tensors, which start at version 0.
-  void run(std::span<const Tensor> operands, const OperandNames& names) const {
-    for (size_t i = 0; i < operands.size(); ++i) {
-      const Storage& storage = operands[i].storage();
-      if (storage.version() == (i < versions_.size() ? versions_[i] : 0)) {
-        continue;
-      }
-      std::string name = fmt::format("a {} tensor that it captures", Value(operands[i]));
-      if (i < versions_.size()) {
-        name = names ? names(i) : fmt::format("operand {}", i);
-      }
-      throw BodyError("the function writes to {}, with {}; write to a clone", name,
-                      storage.last_writer());
-    }
-  }
-
- private:
-  std::vector<uint64_t> versions_;
-};
-
-Tensors with_own_memory(Tensors results, std::span<const Tensor> operands) {
-  for (auto result = results.begin(); result != results.end(); ++result) {
-    const auto is_shared = [&](const Tensor& other) { return result->shares_storage(other); };
-    // A caller can describe sizes that depend on data, but not strides.
-    const bool depends_on_data =
-        std::ranges::any_of(result->sym_sizes(), [](SymInt size) { return !example_of(size); });
-    if (depends_on_data) {
-      *result = contiguous(*result);
-    }
-    if (std::ranges::any_of(operands, is_shared) ||
-        std::any_of(results.begin(), result, is_shared) ||
-        !is_known(result->sym_storage_offset() == 0) || !result->spec().is_dense()) {
-      *result = clone(*result);
-    }
-  }
-  return results;
-}
-
-detail::CapturedFunction capture_one(const TensorFunction& f, std::span<const Tensor> examples,
-                                     const OperandNames& names,
-                                     detail::CaptureOptions options = {}) {
-  std::optional<WriteCheck> writes;
-  options.finish = [&](std::span<const Tensor> operands, Tensors results) {
-    writes.value().run(operands, names);
-    return with_own_memory(std::move(results), operands);
-  };
-  const auto watched = [&](std::span<const Tensor> operands) {
-    writes.emplace(operands);
-    return f(operands);
-  };
-  return detail::capture_function(watched, examples, options);
-}
-
 /// A graph that has just been captured holds a composite only if that was to be kept whole.
-struct StayWhole final : Mode {
-  StayWhole() : Mode(Key::pre_autograd) {}
-
+struct StayWhole final : detail::OwnMode {
   Values handle(const Op& op, Arguments args) override {
     const detail::WholeCallScope scope(op.is_composite() ? &op : nullptr);
     return op.call(args);
@@ -108,59 +47,101 @@ Subgraph widened(const detail::CapturedFunction& captured, std::span<const Tenso
   return detail::recapture(pick, joined(examples, outside));
 }
 
+/// Whether anything but `tensor` itself may refer to its memory.
+bool is_held_elsewhere(const Tensor& tensor) {
+  return !tensor.impl().is_unique() || !tensor.storage().impl()->is_unique();
+}
+
 }  // namespace
+
+Tensors detail::with_own_memory(Tensors results, std::span<const Tensor> operands, size_t carried) {
+  const std::span<const Tensor> carry = std::span(results).first(std::min(carried, results.size()));
+  for (auto result = results.begin(); result != results.end(); ++result) {
+    const auto is_shared = [&](const Tensor& other) { return result->shares_storage(other); };
+    if (result - results.begin() < std::ssize(carry) &&
+        (std::ranges::any_of(operands, is_shared) || std::ranges::count_if(carry, is_shared) > 1)) {
+      continue;
+    }
+    // A caller can describe sizes that depend on data, but not strides.
+    const bool depends_on_data =
+        std::ranges::any_of(result->sym_sizes(), [](SymInt size) { return !example_of(size); });
+    if (depends_on_data) {
+      *result = contiguous(*result);
+    }
+    if (std::ranges::any_of(operands, is_shared) ||
+        std::any_of(results.begin(), result, is_shared) ||
+        !is_known(result->sym_storage_offset() == 0) || !result->spec().is_dense()) {
+      *result = clone(*result);
+    }
+  }
+  return results;
+}
+
+detail::CapturedFunction detail::capture_one(const TensorFunction& f,
+                                             std::span<const Tensor> examples, WriteCheck& writes,
+                                             size_t carried, CaptureOptions options) {
+  std::vector<bool> has_fixed_aliases;
+  options.before_write = std::bind_front(&WriteCheck::admit, &writes);
+  options.finish = [&](std::span<const Tensor> operands, Tensors results) {
+    for (const Tensor& operand : operands) {
+      has_fixed_aliases.push_back(as_fake(operand.storage())->has_fixed_aliases);
+    }
+    const bool keeps_aliases = writes.has_seen_write() || WritesPermitted::is_active();
+    return with_own_memory(std::move(results), operands, keeps_aliases ? carried : 0);
+  };
+  CapturedFunction captured = capture_function(f, examples, options);
+  for (size_t i = 0; i < has_fixed_aliases.size(); ++i) {
+    captured.subgraph.graph().inputs()[i]->depends_on_aliasing = has_fixed_aliases[i];
+  }
+  return captured;
+}
 
 Subgraph detail::recapture(const TensorFunction& f, std::span<const Tensor> examples,
                            const Decompositions& decompositions) {
   const ExcludeKeys applied_already(keys_above_composite);
-  return capture_one(f, examples, {},
+  const Writable anything = Writable::all();
+  const OperandNames no_names;
+  WriteCheck writes = [&] {
+    const WritesPermitted permitted;
+    return WriteCheck(anything, no_names, examples.size());
+  }();
+  return capture_one(f, examples, writes, SIZE_MAX,
                      {.lifts = false, .decompositions = decompositions, .finish = {}})
       .subgraph;
 }
 
-Captured capture(const std::vector<TensorFunction>& functions, std::span<const Tensor> examples,
-                 const OperandNames& names) {
+Captured detail::with_same_operands(std::span<const CapturedFunction> each,
+                                    std::span<const Tensor> examples) {
   Captured all;
-  std::vector<detail::CapturedFunction> each;
-  for (const TensorFunction& f : functions) {
-    for (const Tensor& used : each.emplace_back(capture_one(f, examples, names)).outside) {
+  for (const CapturedFunction& captured : each) {
+    for (const Tensor& used : captured.outside) {
       if (std::ranges::none_of(all.outside,
                                [&](const Tensor& seen) { return seen.is_same(used); })) {
         all.outside.push_back(used);
       }
     }
   }
-  for (const detail::CapturedFunction& captured : each) {
+  for (const CapturedFunction& captured : each) {
     all.bodies.push_back(widened(captured, examples, all.outside).share());
   }
   return all;
 }
 
-std::optional<Captured> try_capture(const std::vector<TensorFunction>& functions,
-                                    std::span<const Tensor> examples, const OperandNames& names) {
-  try {
-    return capture(functions, examples, names);
-  } catch (const BodyError&) {
-    throw;
-  } catch (const std::bad_alloc&) {
-    throw;  // A plain run would need more memory still.
-  } catch (const std::exception& error) {
-    // If the fault lies in the function, and not in its having fakes, a plain run meets it again.
-    if (current_mode(Key::proxy) != nullptr) {
-      throw;
-    }
-    log_message(LogLevel::info, "a function runs as it is, since capturing it failed: {}",
-                error.what());
-    return std::nullopt;
-  }
-}
-
 Tensors call_uncaptured(const TensorFunction& f, std::span<const Tensor> operands,
-                        const OperandNames& names) {
-  const WriteCheck writes(operands);
-  Tensors results = f(operands);
-  writes.run(operands, names);
-  return with_own_memory(std::move(results), operands);
+                        const OperandNames& names, const Writable& writable) {
+  const detail::WriteCheck writes(writable, names, operands.size());
+  Tensors results = writes.run(f, operands);
+  const size_t carried =
+      writes.allows_any() ? std::min(writable.carried.size(), results.size()) : 0;
+  const Tensors carry = detail::slice_of(results, 0, carried);
+  results.erase(results.begin(), results.begin() + std::ssize(carry));
+  for (Tensor& result : results) {
+    // It may be a view of a captured tensor, which a later write would change.
+    if (writes.allows_any() && is_held_elsewhere(result)) {
+      result = clone(result);
+    }
+  }
+  return joined(carry, detail::with_own_memory(std::move(results), operands));
 }
 
 Tensor example_tensor(TensorSpec spec, Device device) {

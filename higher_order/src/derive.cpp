@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "shared.h"
+#include "writing_call.h"
 
 // The gradients, tangents and batched forms of a body.
 namespace strata {
@@ -132,7 +133,8 @@ TensorFunction detail::without_writes(const Subgraph& body) {
 
 Batched run_batched(const BatchCall& call, const TensorFunction& f, const Batched& operands,
                     std::span<const BatchDim> at_least) {
-  const auto* const body = f.target<Subgraph>();
+  // Functionalizing the writes to operands would take those for apart, which they may not be.
+  const auto* const body = call.op.schema().is_mutating() ? nullptr : f.target<Subgraph>();
   Batched results = detail::call_batched(body != nullptr ? detail::without_writes(*body) : f,
                                          operands, call.batch_size, call.randomness);
   for (size_t i = 0; i < results.tensors.size(); ++i) {
@@ -151,7 +153,11 @@ std::vector<BatchDim> detail::batched_dims(const BatchCall& call, const TensorFu
     dims = run_batched(call, f, {slice_of(fakes, 0), operands.dims}).dims;
     return Tensors();
   };
-  (void)capture({probe}, operands.tensors);
+  if (call.op.schema().is_mutating()) {
+    (void)recapture(probe, operands.tensors);
+  } else {
+    (void)capture({probe}, operands.tensors);
+  }
   return dims;
 }
 
@@ -163,6 +169,11 @@ Batched settle_carry(const BatchCall& call, const TensorFunction& step, Batched 
     has_grown = false;
     for (size_t i = 0; i < carry.dims.size(); ++i) {
       if (next.at(i) && !carry.dims[i]) {
+        if (call.op.schema().is_mutating() &&
+            std::ranges::count(detail::WritingCall(call.args).positions, static_cast<int64_t>(i)) >
+                0) {
+          detail::refuse_shared_write(carry.tensors[i]);
+        }
         carry.tensors[i] = detail::at_front(carry.tensors[i], std::nullopt, call.batch_size);
         carry.dims[i] = 0;
         has_grown = true;

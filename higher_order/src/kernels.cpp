@@ -1,6 +1,7 @@
 #include <strata/autograd/autograd.h>
 #include <strata/autograd/detail/own_rule.h>
 #include <strata/graph/detail/fakes.h>
+#include <strata/graph/detail/node_call.h>
 #include <strata/higher_order/detail/custom_call.h>
 #include <strata/higher_order/detail/register.h>
 #include <strata/higher_order/kernels.h>
@@ -13,6 +14,7 @@
 
 #include <algorithm>
 
+#include "active_modes.h"
 #include "draws.h"
 #include "shared.h"
 
@@ -163,18 +165,21 @@ BodyKernel proxy_kernel(ExampleRule examples) {
 }
 
 BodyKernel functionalize_kernel(ExampleRule examples) {
-  return kernel_of_mode([examples = std::move(examples)](Mode& level, const Op& op,
-                                                         Arguments args) {
-    const FunctionalizeOptions options = detail::functionalize_options_of(level);
-    const auto rewritten = [&](const Subgraph& body) {
-      const auto pure = [&](std::span<const Tensor> operands) {
-        const auto boxed = [&](Arguments wrapped) { return body.call(wrapped); };
-        return tensors_of(detail::call_functionalized(boxed, Values(operands), options));
-      };
-      return body.writes() || options.remove_views ? detail::recapture(pure, examples(args)) : body;
-    };
-    return level.handle(op, change_bodies(args, rewritten));
-  });
+  return kernel_of_mode(
+      [examples = std::move(examples)](Mode& level, const Op& op, Arguments args) {
+        const FunctionalizeOptions options = detail::functionalize_options_of(level);
+        const auto rewritten = [&](const Subgraph& body) {
+          const auto pure = [&](std::span<const Tensor> operands) {
+            const auto boxed = [&](Arguments wrapped) { return body.call(wrapped); };
+            return tensors_of(detail::call_functionalized(boxed, Values(operands), options));
+          };
+          // Without views, an operand has other strides beneath the level than it has above.
+          return body.writes() || options.remove_views
+                     ? detail::recapture(pure, examples(detail::functionalized_values(level, args)))
+                     : body;
+        };
+        return level.handle(op, change_bodies(args, rewritten));
+      });
 }
 
 BodyKernel autocast_kernel() {
@@ -183,6 +188,7 @@ BodyKernel autocast_kernel() {
     std::span<Node* const> inputs;
     if (body != args.end()) {
       inputs = Subgraph::of(*body).graph().inputs();
+      inputs = inputs.first(inputs.size() - Subgraph::of(*body).numbers().size());
     }
     size_t position = 0;
     const auto as_captured = [&](const Tensor& operand) {
@@ -192,8 +198,14 @@ BodyKernel autocast_kernel() {
                  ? operand.to(spec->dtype)
                  : operand;
     };
+    auto lists = std::ranges::count(args, Value::Kind::tensor_list, &Value::kind);
     Values cast;
     for (const Value& argument : args) {
+      // A body may take an earlier list twice, so the last one goes by the end.
+      if (argument.kind() == Value::Kind::tensor_list && --lists == 0 &&
+          position + argument.tensors().size() < inputs.size()) {
+        position = inputs.size() - argument.tensors().size();
+      }
       cast.push_back(argument.is_tensor() ? argument : map_tensors(argument, as_captured));
     }
     return op.call(cast);
@@ -278,10 +290,13 @@ void add_kernels(const OpBuilder<Op>& op, const KernelRules& rules, SourceLocati
 }
 
 void register_higher_order(Library& lib) {
-  for (const auto define : {define_checkpoint, define_cond, define_custom_call, define_map,
-                            define_scan, define_while_loop}) {
+  set_body_caller(call_with_active_modes);
+  for (const auto define :
+       {define_associative_scan, define_checkpoint, define_cond, define_custom_call,
+        define_custom_root, define_map, define_scan, define_while_loop}) {
     define(lib);
   }
+  define_on_copies(lib);
 }
 
 }  // namespace detail

@@ -59,8 +59,12 @@ TreeStructure with_all_leaves(TreeStructure tree) {
   return relabelled(std::move(tree), Kind::tensor, Kind::tensor);
 }
 
+std::vector<std::string> paths_of_constants(TreeStructure tree) {
+  return relabelled(std::move(tree), Kind::none, Kind::tensor).paths();
+}
+
 void require_tensors(std::string_view root, const TreeStructure& tree) {
-  const std::vector<std::string> others = relabelled(tree, Kind::none, Kind::tensor).paths();
+  const std::vector<std::string> others = paths_of_constants(tree);
   if (!others.empty()) {
     throw TypeError("{}{} is not a tensor; make it one with tensor(), or keep it outside", root,
                     others[0]);
@@ -114,10 +118,17 @@ TensorFunction ResultCheck::around(const TreeFunction& f) {
 
 void ResultCheck::check(const TreeStructure& structure, std::span<const Tensor> results) {
   if (!structure_) {
-    require_tensors("result", structure);
+    if (between_ != Between::branches) {  // Those may return numbers too.
+      require_tensors("result", structure);
+    }
     structure_ = structure;
     for (const Tensor& result : results) {
-      leaves_.push_back({result.spec(), result.device()});
+      // The symbols of a capture mean nothing to the plain calls that may follow it.
+      leaves_.push_back({result.dtype(), result.device(), result.dim(),
+                         std::ranges::any_of(result.sym_sizes(), &SymInt::is_symbolic)
+                             ? std::nullopt
+                             : std::optional(result.sym_sizes()),
+                         describe(result.spec(), result.device())});
     }
     return;
   }
@@ -128,12 +139,12 @@ void ResultCheck::check(const TreeStructure& structure, std::span<const Tensor> 
                     *structure_, structure, first_difference(*structure_, structure));
   }
   for (size_t i = 0; i < results.size(); ++i) {
-    const auto& [spec, device] = leaves_[i];
+    const auto& [dtype, device, rank, shape, text] = leaves_[i];
     const Tensor& result = results[i];
-    if (result.dtype() != spec.dtype || result.device() != device || result.dim() != spec.dim() ||
-        !(sizes_may_differ || expect_equal(result.sym_sizes(), spec.shape))) {
-      throw BodyError("result{} is {} in one {}, but {} in another", structure.paths()[i],
-                      describe(spec, device), one, describe(result.spec(), result.device()));
+    if (result.dtype() != dtype || result.device() != device || result.dim() != rank ||
+        !(sizes_may_differ || !shape || expect_equal(result.sym_sizes(), *shape))) {
+      throw BodyError("result{} is {} in one {}, but {} in another", structure.paths()[i], text,
+                      one, describe(result.spec(), result.device()));
     }
   }
 }

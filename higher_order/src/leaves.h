@@ -21,6 +21,9 @@ namespace strata::detail {
 /// `tree` with tensors in the place of its other leaves.
 [[nodiscard]] TreeStructure with_all_leaves(TreeStructure tree);
 
+/// Those of the leaves that are neither tensors nor null.
+[[nodiscard]] std::vector<std::string> paths_of_constants(TreeStructure tree);
+
 /// Throws TypeError for a leaf that is neither a tensor nor null.
 void require_tensors(std::string_view root, const TreeStructure& tree);
 
@@ -45,8 +48,12 @@ class ResultCheck {
 
  private:
   struct Leaf {
-    TensorSpec spec;
+    DType dtype;
     Device device;
+    int64_t rank;
+    /// Unless it is symbolic.
+    std::optional<Shape> shape;
+    std::string text;
   };
 
   void check(const TreeStructure& structure, std::span<const Tensor> results);

@@ -8,6 +8,8 @@
 
 #include <algorithm>
 
+#include "write_check.h"
+
 namespace strata::detail {
 
 Tensors row_examples(std::span<const Tensor> xs) {
@@ -39,6 +41,10 @@ Tensors last_carry(std::span<const Tensor> carry, std::span<const Tensor> init) 
     return last.is_same(first) ? clone(last, MemoryFormat::contiguous) : contiguous(last);
   });
   return results;
+}
+
+Tensors last_plain_carry(std::span<const Tensor> carry, std::span<const Tensor> init) {
+  return last_carry(carry, writes_are_permitted() ? carry : init);
 }
 
 Tensors scalars_on(Device device, Tensors carry) {

@@ -19,6 +19,9 @@ namespace strata::detail {
 /// `carry` as a loop returns it: contiguous, and a copy if it is still `init`.
 [[nodiscard]] Tensors last_carry(std::span<const Tensor> carry, std::span<const Tensor> init);
 
+/// The same for a loop that ran as it is, whose carry may be a view of any tensor that it writes.
+[[nodiscard]] Tensors last_plain_carry(std::span<const Tensor> carry, std::span<const Tensor> init);
+
 /// Moves each CPU tensor of rank 0 to `device`. Operators take such a counter beside a device's
 /// tensors, but the results of a loop are all on one device.
 [[nodiscard]] Tensors scalars_on(Device device, Tensors carry);

@@ -10,9 +10,26 @@
 // What the built-in higher-order operators share beyond the public calls.
 namespace strata::detail {
 
-/// Captures a function that only runs subgraphs, and so captures no tensor.
+/// `results`, with clones of those that are not dense or share memory with an operand or each
+/// other. One of the first `carried` that shares memory stays as it is.
+[[nodiscard]] Tensors with_own_memory(Tensors results, std::span<const Tensor> operands,
+                                      size_t carried = 0);
+
+/// Captures a function that only runs subgraphs, and so captures no tensor and may write as they
+/// do.
 [[nodiscard]] Subgraph recapture(const TensorFunction& f, std::span<const Tensor> examples,
                                  const Decompositions& decompositions = {});
+
+/// `capture` for a loop without rows, whose functions never run and so have no effects.
+[[nodiscard]] Captured capture_for_shapes(const std::vector<TensorFunction>& functions,
+                                          std::span<const Tensor> examples,
+                                          const OperandNames& names, const Writable& writable);
+
+/// `capture_or_run` for a function that is called just once, and so may do whatever plain code
+/// does.
+[[nodiscard]] Tensors capture_or_call(const TensorFunction& f, std::span<const Tensor> operands,
+                                      const std::function<Tensors(const Captured&)>& with_graph,
+                                      const std::function<Tensors()>& plainly);
 
 /// `tensor` with its examples at dim 0, repeated `size` times if it has none.
 [[nodiscard]] Tensor at_front(const Tensor& tensor, BatchDim dim, SymInt size);
@@ -29,6 +46,9 @@ namespace strata::detail {
   const std::span<const Tensor> part = tensors.subspan(start, count);
   return {part.begin(), part.end()};
 }
+
+/// The only element of `selector`, if it can be had without a call that a mode would see.
+[[nodiscard]] std::optional<double> peek(Tensor selector);
 
 /// The device on which an operator with these operands gives its results.
 [[nodiscard]] inline Device device_of(std::span<const Tensor> operands) {
@@ -58,10 +78,13 @@ struct KernelRules {
 
 void add_kernels(const OpBuilder<Op>& op, const KernelRules& rules, SourceLocation where = {});
 
+void define_associative_scan(Library& lib);
 void define_checkpoint(Library& lib);
 void define_cond(Library& lib);
 void define_custom_call(Library& lib);
+void define_custom_root(Library& lib);
 void define_map(Library& lib);
+void define_on_copies(Library& lib);
 void define_scan(Library& lib);
 void define_while_loop(Library& lib);
 

@@ -58,9 +58,17 @@ Autocast::Autocast(DType narrow) : Mode(Key::autocast), narrow_(narrow) {
 }
 
 Values Autocast::handle(const Op& op, Arguments args) {
+  const detail::PrecisionNote note = detail::PrecisionNoteScope::current();
   const NoAutocastScope outer_ones_off;
   if (fixes_dtype(op, args)) {
     return op.call(args);
+  }
+  // The part of a composite that a graph holds is cast as the whole would have been.
+  if (note == detail::PrecisionNote::part_of_narrow) {
+    return op.call(cast(args, narrow_));
+  }
+  if (note == detail::PrecisionNote::part_of_wide) {
+    return op.call(cast(args, DType::float32));
   }
   if (op.has_tag(Tag::autocast_narrow)) {
     return op.call(cast(args, narrow_));

@@ -1,6 +1,9 @@
+#include <strata/autograd/detail/pass_locals.h>
 #include <strata/modes/flop_counter.h>
 
 #include <algorithm>
+
+#include "layer_paths.h"
 
 namespace strata {
 namespace {
@@ -19,6 +22,11 @@ Values FlopCounter::handle(const Op& op, Arguments args) {
   if (const std::optional<SymInt> flops = flops_of(op, args)) {
     total_ += *flops;
     by_op_[op.full_name()] += *flops;
+    const bool is_backward = autograd::PassLocals::current() != nullptr;
+    for (const std::string& path : detail::paths_down_to(current_modules())) {
+      Flops& own = by_module_[path];
+      (is_backward ? own.backward : own.forward) += *flops;
+    }
     if (!env_) {
       env_ = ShapeEnv::of(*flops);
     }

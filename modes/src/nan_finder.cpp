@@ -1,5 +1,7 @@
 #include <fmt/format.h>
+#include <strata/autograd/detail/pass_locals.h>
 #include <strata/core/unravel.h>
+#include <strata/dispatch/module_scope.h>
 #include <strata/modes/call_log.h>
 #include <strata/modes/nan_finder.h>
 
@@ -76,6 +78,19 @@ std::optional<std::string> find_worse(const Value& value, Badness allowed) {
   return std::nullopt;
 }
 
+/// ", in the backward pass of 'blocks.0.norm' (strata::nn::LayerNorm)", or nothing.
+std::string layer_remark() {
+  const ModuleStack& modules = current_modules();
+  if (modules.empty()) {
+    return "";
+  }
+  const ModuleFrame& layer = modules.back();
+  return fmt::format(", in {}{}{}",
+                     autograd::PassLocals::current() != nullptr ? "the backward pass of " : "",
+                     layer.path.empty() ? "the root module" : fmt::format("'{}'", layer.path),
+                     layer.type.empty() ? "" : fmt::format(" ({})", layer.type));
+}
+
 bool computes_elements(const Op& op) {
   return !op.has_tag(Tag::view) && !op.has_tag(Tag::hides_view) &&
          !op.has_tag(Tag::changes_metadata) && !op.has_tag(Tag::addresses_storage) &&
@@ -98,8 +113,9 @@ Values NanFinder::handle(const Op& op, Arguments args) {
       continue;
     }
     if (const auto found = find_worse(args[i], allowed)) {
-      throw NonFiniteError("argument '{}' was left with {} by the call {}",
-                           schema.arguments[i].name, *found, describe_call(op, args));
+      throw NonFiniteError("argument '{}' was left with {} by the call {}{}",
+                           schema.arguments[i].name, *found, describe_call(op, args),
+                           layer_remark());
     }
   }
   for (size_t i = 0; i < results.size(); ++i) {
@@ -107,7 +123,8 @@ Values NanFinder::handle(const Op& op, Arguments args) {
       continue;  // A written argument, or a view.
     }
     if (const auto found = find_worse(results[i], allowed)) {
-      throw NonFiniteError("output {} has {} in the call {}", i, *found, describe_call(op, args));
+      throw NonFiniteError("output {} has {} in the call {}{}", i, *found, describe_call(op, args),
+                           layer_remark());
     }
   }
   return results;

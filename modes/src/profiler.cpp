@@ -1,6 +1,8 @@
+#include <strata/autograd/detail/pass_locals.h>
 #include <strata/core/detail/json.h>
 #include <strata/core/detail/mutex.h>
 #include <strata/core/stream.h>
+#include <strata/graph/printable.h>
 #include <strata/modes/profiler.h>
 
 #include <algorithm>
@@ -9,7 +11,11 @@
 #include <fstream>
 #include <map>
 #include <mutex>
+#include <ranges>
+#include <set>
 #include <system_error>
+
+#include "layer_paths.h"
 
 namespace strata {
 namespace {
@@ -35,6 +41,44 @@ void wait_for_devices(Arguments args) {
   }
 }
 
+/// Orders the stacks of modules, whichever calls of them they are.
+struct StackOrder {
+  bool operator()(const ModuleStack& a, const ModuleStack& b) const {
+    const auto key = [](const ModuleFrame& frame) { return std::tie(frame.path, frame.type); };
+    return std::ranges::lexicographical_compare(a, b, {}, key, key);
+  }
+};
+
+/// Sums times for each module and those above it.
+class ModuleTimes {
+ public:
+  void add(const ModuleStack& modules, bool is_backward, double seconds) {
+    std::vector<size_t> way;
+    for (const std::string& path : detail::paths_down_to(modules)) {
+      way.push_back(numbers_.try_emplace({modules[0].type, path}, numbers_.size()).first->second);
+      Profiler::ModuleRow& row = rows_[way];
+      row.path = path;
+      if (const auto frame = std::ranges::find(modules, path, &ModuleFrame::path);
+          frame != modules.end()) {
+        row.type = frame->type;
+      }
+      ++row.calls;
+      (is_backward ? row.backward_seconds : row.forward_seconds) += seconds;
+    }
+  }
+
+  [[nodiscard]] std::vector<Profiler::ModuleRow> rows() const {
+    const auto all = std::views::values(rows_);
+    return {all.begin(), all.end()};
+  }
+
+ private:
+  /// In the order of their first calls, by the type of the root and the path.
+  std::map<std::pair<std::string, std::string>, size_t> numbers_;
+  /// By the numbers on the way from the root.
+  std::map<std::vector<size_t>, Profiler::ModuleRow> rows_;
+};
+
 }  // namespace
 
 class Profiler::Timeline {
@@ -45,6 +89,9 @@ class Profiler::Timeline {
     int thread;
     double start;
     double duration;
+    bool is_backward;
+    /// It lasts as long as the profiler.
+    const ModuleStack* modules;
   };
 
   [[nodiscard]] double now() const {
@@ -53,8 +100,11 @@ class Profiler::Timeline {
 
   void record(const Op& op, double start) {
     const double end = now();
+    const ModuleStack& modules = current_modules();
     const std::scoped_lock lock(mutex_);
-    events_.push_back({op, thread_number(), start, end - start});
+    events_.push_back({op, thread_number(), start, end - start,
+                       autograd::PassLocals::current() != nullptr,
+                       &*stacks_.insert(modules).first});
   }
 
   [[nodiscard]] std::vector<Event> events() const {
@@ -73,6 +123,7 @@ class Profiler::Timeline {
   Clock::time_point origin_ = Clock::now();
   mutable detail::Mutex mutex_;
   std::vector<Event> events_;
+  std::set<ModuleStack, StackOrder> stacks_;
 };
 
 Profiler::Profiler(Key key) : Mode(key), timeline_(std::make_unique<Timeline>()) {}
@@ -121,16 +172,49 @@ std::string Profiler::table() const {
   return text;
 }
 
+std::vector<Profiler::ModuleRow> Profiler::module_rows() const {
+  ModuleTimes times;
+  // A call such as `map` ends after those that it has made, whose time must not count twice.
+  std::map<int, std::vector<Timeline::Event>> ended;
+  for (const Timeline::Event& event : timeline_->events()) {
+    double own = event.duration;
+    std::vector<Timeline::Event>& earlier = ended[event.thread];
+    for (; !earlier.empty() && earlier.back().start >= event.start; earlier.pop_back()) {
+      own -= earlier.back().duration;
+    }
+    earlier.push_back(event);
+    times.add(*event.modules, event.is_backward, std::max(own, 0.0));
+  }
+  return times.rows();
+}
+
+std::string Profiler::module_table() const {
+  std::string text =
+      fmt::format("{:>8} {:>14} {:>14}  module\n", "calls", "forward us", "backward us");
+  for (const ModuleRow& row : module_rows()) {
+    text +=
+        fmt::format("{:8} {:14.1f} {:14.1f}  {}{}\n", row.calls, row.forward_seconds * 1e6,
+                    row.backward_seconds * 1e6, row.path.empty() ? "(root)" : printable(row.path),
+                    row.type.empty() ? "" : ": " + printable(row.type));
+  }
+  return text;
+}
+
 void Profiler::write_chrome_trace(const std::string& path) const {
   std::ofstream file(path);
   file << R"({"traceEvents": [)";
   std::string_view separator = "\n";
   for (const Timeline::Event& event : timeline_->events()) {
+    const std::string layer =
+        event.modules->empty()
+            ? ""
+            : fmt::format(R"(, "args": {{"module": {}, "backward": {}}})",
+                          detail::json_string(event.modules->back().path), event.is_backward);
     file << std::exchange(separator, ",\n")
          << fmt::format(
-                R"({{"name": {}, "ph": "X", "pid": 1, "tid": {}, "ts": {:.3f}, "dur": {:.3f}}})",
+                R"({{"name": {}, "ph": "X", "pid": 1, "tid": {}, "ts": {:.3f}, "dur": {:.3f}{}}})",
                 detail::json_string(event.op.full_name()), event.thread, event.start * 1e6,
-                event.duration * 1e6);
+                event.duration * 1e6, layer);
   }
   file << "\n]}\n";
   file.close();

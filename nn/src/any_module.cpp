@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 #include <strata/core/detail/tensor_slot.h>
 #include <strata/nn/any_module.h>
+#include <strata/nn/detail/hooked_call.h>
 #include <strata/nn/detail/observer.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include <typeinfo>
 
 #include "member_path.h"
+#include "module_core.h"
 
 // The tree of modules: adding, finding and printing its members.
 namespace strata::nn {
@@ -80,17 +82,53 @@ bool observed_mode(const AnyModule& module, bool is_training, bool is_for_argume
 
 }  // namespace
 
-AnyModule::AnyModule() = default;
-AnyModule::AnyModule(AnyModule&& other) noexcept = default;
-AnyModule::~AnyModule() = default;
+AnyModule::AnyModule() : core_(std::make_shared<detail::ModuleCore>(*this)) {}
+
+AnyModule::AnyModule(AnyModule&& other) noexcept
+    : members_(std::move(other.members_)),
+      children_(std::move(other.children_)),
+      child_positions_(std::move(other.child_positions_)),
+      core_(std::move(other.core_)),
+      is_training_(other.is_training_) {
+  if (core_) {
+    core_->follow(*this);
+  }
+}
+
+AnyModule::~AnyModule() {
+  if (core_) {
+    core_->note_death();
+  }
+}
+
+const std::shared_ptr<detail::ModuleCore>& AnyModule::core() {
+  if (!core_) {  // It has been moved from.
+    core_ = std::make_shared<detail::ModuleCore>(*this);
+  }
+  return core_;
+}
+
+HookHandle AnyModule::add_hook(detail::ModuleHook hook, HookOptions options) {
+  if (!hook.function) {
+    throw ValueError("argument 'hook' is empty");
+  }
+  if (options.always_call && hook.kind != detail::ModuleHook::Kind::forward) {
+    throw ValueError("only register_forward_hook takes the option 'always_call'");
+  }
+  check_hookable();
+  return core()->add_hook(std::move(hook), options);
+}
 
 ValueTree AnyModule::call(const ValueTree& inputs) {
+  const auto hooked = [this](const ValueTree& given) {
+    return detail::call_with_hooks(*this, given,
+                                   [this](const ValueTree& last) { return forward_trees(last); });
+  };
   if (detail::ModuleObserver* const observer = detail::observer_of_trees(*this)) {
-    return observer->call(*this, inputs,
-                          [this](const ValueTree& given) { return forward_trees(given); });
+    return observer->call(*this, inputs, hooked);
   }
-  const detail::ObservedCall call(*this);
-  return forward_trees(inputs);
+  const detail::EnteredModule entered(*this);
+  return hooked(inputs);
 }
 
 ValueTree AnyModule::forward_trees(const ValueTree& /*inputs*/) {
@@ -154,6 +192,7 @@ std::shared_ptr<AnyModule> AnyModule::owner() {
 void AnyModule::adopt(std::string name, std::shared_ptr<AnyModule> module) {
   check_new_name(name);
   check_new_child(module.get());
+  module->core()->add_parent(core(), name);
   children_.emplace_back(name, std::move(module));
   child_positions_.emplace(std::move(name), children_.size() - 1);
 }
@@ -172,8 +211,11 @@ void AnyModule::swap_in(std::string_view path, std::shared_ptr<AnyModule> module
                       parent.type_name());
   }
   parent.check_new_child(module.get());
-  parent.children_[position].second->check_replaceable(path);
-  parent.children_[position].second = std::move(module);
+  auto& [name, held] = parent.children_[position];
+  held->check_replaceable(path);
+  module->core()->add_parent(parent.core(), name);
+  held->core()->remove_parent(*parent.core(), name);
+  held = std::move(module);
 }
 
 AnyModule& AnyModule::child(std::string_view path) const {

@@ -94,7 +94,7 @@ Tensor trunc_normal_(const Tensor& tensor, double mean, double std, double a, do
   const Tensor draws =
       rand(tensor.sym_sizes(), {DType::float64, tensor.device()}, generator).to(Device());
   if (!draws.keys().has(Key::fake)) {
-    const std::span<double> values = draws.borrowed_span<double>();
+    const std::span<double> values = draws.span<double>();
     parallel_for(draws.numel(), 1024, [&](int64_t begin, int64_t end) {
       for (double& x : values.subspan(begin, end - begin)) {
         x = std::clamp(mean + (scale * normal_quantile(std::lerp(from, to, x))), a, b);

@@ -4,6 +4,7 @@
 #include <strata/autograd/grad_mode.h>
 #include <strata/core/detail/may_overlap.h>
 #include <strata/graph/detail/aliases.h>
+#include <strata/graph/detail/outside_effects.h>
 #include <strata/graph/passes.h>
 #include <strata/modes/functionalize.h>
 #include <strata/modes/trace.h>
@@ -23,6 +24,9 @@ Graph lower(const detail::BoxedFunction& interpret, Arguments args) {
     return detail::call_functionalized(interpret, fakes, {});
   };
   Graph graph = detail::trace_boxed(run, args, {}, {});
+  if (const std::string effect = detail::outside_effect_of(graph); !effect.empty()) {
+    throw GraphError("the graph {}", effect);
+  }
   for (Node* const node : graph.nodes()) {
     node->modules = {};
     for (const Operand& operand : node->operands()) {

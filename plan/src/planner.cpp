@@ -1,5 +1,6 @@
 #include <strata/autograd/grad_mode.h>
 #include <strata/core/detail/mutex.h>
+#include <strata/graph/detail/outside_effects.h>
 #include <strata/kernels/detail/packed_layer.h>
 #include <strata/plan/plan.h>
 
@@ -67,6 +68,8 @@ class Planner final : public detail::Executor {
     const std::scoped_lock lock(mutex_);
     plans_.clear();
     constants_.clear();
+    const std::string effect = detail::outside_effect_of(graph);
+    outside_effect_ = effect.empty() ? effect : "the graph " + effect;
     for (const Node* const node : graph.nodes()) {
       if (node->kind() == Node::Kind::constant) {
         constants_.push_back(node->constant());
@@ -92,6 +95,9 @@ class Planner final : public detail::Executor {
     const detail::ThreadKeys& keys = detail::thread_state.keys;
     if (!((keys.included | keys.modes) - keys.excluded).empty()) {
       return "a mode is active";
+    }
+    if (!outside_effect_.empty()) {
+      return outside_effect_;
     }
     const auto is_opaque = [](const Value& argument) {
       return argument.kind() > Value::Kind::string;
@@ -150,6 +156,8 @@ class Planner final : public detail::Executor {
 
   PlanOptions options_;
   std::vector<Tensor> constants_;
+  /// A plan takes its constants to be fixed.
+  std::string outside_effect_;
   /// Held while a plan is made, which leaves the others free to run.
   detail::Mutex planning_mutex_;
   mutable detail::Mutex mutex_;

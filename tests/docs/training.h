@@ -9,9 +9,9 @@ struct Page : Example {
   Tensor labels = randint(10, {8});
   Tensor xs = images;
 
-  nn::Linear model{784, 10};
-  std::vector<Tensor> matrices = {model.weight};
-  std::vector<Tensor> biases = {model.bias};
+  nn::Sequential model{std::pair("hidden", nn::Linear(784, 10))};
+  std::vector<Tensor> matrices = {model.parameter("hidden.weight")};
+  std::vector<Tensor> biases = {model.parameter("hidden.bias")};
   nn::SGD optimizer{model.parameters()};
   nn::Schedule schedule{optimizer, nn::curves::exponential(0.9)};
   nn::DataLoader<Tensor> loader{images};

@@ -108,16 +108,16 @@ TEST(Checkpoint, BackwardRefusesACapturedTensorThatHasBeenWrittenSince) {
   EXPECT_THAT([&] { loss.backward(); }, Fails<AutogradError>("add_"));
 }
 
-TEST(Checkpoint, RejectsAWriteToAnArgumentOrACapturedTensor) {
+TEST(Checkpoint, WritesToAnArgumentOrACapturedTensorOnce) {
   const Tensor x = ones({2});
-  EXPECT_THAT([&] { return checkpoint([](const Tensor& v) { return add_(v, 1); }, x); },
-              Fails<BodyError>("checkpoint", "args[0]", "add_"));
-  EXPECT_THAT([&] { return checkpoint([&] { return add_(x, 1); }); },
-              Fails<BodyError>("captures", "add_"));
-  EXPECT_THAT(x, HasValues({1, 1}));
+  EXPECT_THAT(checkpoint([](const Tensor& v) { return add_(v, 1); }, x), HasValues({2, 2}));
+  EXPECT_THAT(checkpoint([&] { return add_(x, 1); }), HasValues({3, 3}));
+  const auto f = [&](const Tensor& w) { return checkpoint([&] { return sum(w * add_(x, 1)); }); };
+  EXPECT_THAT(grad(f)(ones({2})), HasValues({4, 4}));
+  EXPECT_THAT(x, HasValues({4, 4}));
 }
 
-TEST(Checkpoint, ABodyThatReadsDataRunsAsAPlainCallButCannotBeTraced) {
+TEST(Checkpoint, ABodyMayReadDataButCannotThenBeTraced) {
   const auto f = [](const Tensor& x) {
     return checkpoint([](const Tensor& v) { return v * v.to_vector<float>()[0]; }, x);
   };

@@ -109,11 +109,51 @@ const Wrapping looping = {
       };
     }};
 
+const Wrapping accumulating = {"associative_scan",
+                               [](const Function& f) {
+                                 return [=](const Tensor& x, const Tensor& w) {
+                                   const auto combine = [&](const Tensor& a, const Tensor& b) {
+                                     return a * f(x[0], w) * b;
+                                   };
+                                   return associative_scan(combine, x);
+                                 };
+                               },
+                               [](const Function& f) {
+                                 return [=](const Tensor& x, const Tensor& w) {
+                                   Tensors rows = unbind(x);
+                                   for (size_t i = 1; i < rows.size(); ++i) {
+                                     rows[i] = rows[i - 1] * f(x[0], w) * rows[i];
+                                   }
+                                   return stack(rows);
+                                 };
+                               }};
+
+/// The `r` with `exp(r + flip(r) / 2) == 2 + sin(y)`.
+Tensor coupled_root(const Tensor& y) {
+  const Tensor sums = log(2 + sin(y));
+  return (sums - (flip(sums, {-1}) / 2)) / 0.75;
+}
+
+const Wrapping solving = {
+    "custom_root",
+    [](const Function& f) {
+      return [=](const Tensor& x, const Tensor& w) {
+        return custom_root(
+            [&](const Tensor& r) { return exp(r + (flip(r, {-1}) / 2)) - 2 - sin(f(x, w)); }, x,
+            [&](const auto&, const Tensor&) { return coupled_root(f(x, w)); });
+      };
+    },
+    [](const Function& f) {
+      return [=](const Tensor& x, const Tensor& w) { return coupled_root(f(x, w)); };
+    }};
+
 const std::vector<Wrapping> operators = {
     map_rows("map", {}),
     map_rows("map_in_chunks", {.batch_size = 2}),
     scan_rows("scan", false),
     scan_rows("reverse_scan", true),
+    accumulating,
+    solving,
     branching,
     looping,
     {"checkpoint",

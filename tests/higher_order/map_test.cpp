@@ -401,7 +401,8 @@ TEST(Map, TheSchemaCheckSeesTheCallsOfTheBody) {
 }
 
 TEST(HigherOrderOperators, EachHasItsOwnKernelForEveryKey) {
-  for (const std::string name : {"map", "cond", "scan", "while_loop", "checkpoint"}) {
+  for (const std::string name :
+       {"map", "cond", "switch_case", "scan", "while_loop", "checkpoint"}) {
     for (const Key key : {Key::cpu, Key::autograd, Key::proxy, Key::fake, Key::functionalize,
                           Key::vmap, Key::grad, Key::jvp}) {
       EXPECT_TRUE(get_op("higher_order::" + name).has_kernel(key)) << name << " " << to_string(key);
@@ -409,7 +410,7 @@ TEST(HigherOrderOperators, EachHasItsOwnKernelForEveryKey) {
   }
 }
 
-TEST(Map, InAGraphThatRunsUnderAutocastItKeepsItsDtypes) {
+TEST(Map, InAGraphThatRunsUnderAutocastItHasTheDtypesOfAnEagerCall) {
   const auto f = [](const Tensor& x) {
     return map([](const Tensor& row) { return row + 1; }, mm(x, x));
   };
@@ -417,7 +418,7 @@ TEST(Map, InAGraphThatRunsUnderAutocastItKeepsItsDtypes) {
   const auto graph = trace(f, x);
   Autocast autocast;
   const ModeScope scope(autocast);
-  EXPECT_THAT(graph(x), IsClose(tensor({{8.0, 11.0}, {16.0, 23.0}})));
+  EXPECT_THAT(graph(x), IsClose(tensor({{8.0, 11.0}, {16.0, 23.0}}, DType::bfloat16)));
 }
 
 }  // namespace

@@ -293,9 +293,24 @@ Tensor weigh(const Layer& layer) {
   (void)cond(x > 0, total, total).sum();
 #endif
 #ifndef MISTAKE
+  (void)switch_case(x, std::tuple([] { return 1; }, [] { return 2; }));
+#elif defined(SWITCH_BRANCHES_DIFFER)  // return the same type
+  (void)switch_case(x, std::tuple([] { return 1; }, [] { return 2.5; }));
+#endif
+#ifndef MISTAKE
   (void)while_loop([](const Tensor& t) { return t.any(); }, total, x).sum();
 #elif defined(WHILE_TEST_RETURNS_NOTHING)  // returns a bool or a bool Tensor
   (void)while_loop([](const Tensor& t) { (void)t.any(); }, total, x).sum();
+#endif
+#ifndef MISTAKE
+  (void)associative_scan([](const Tensor& a, const Tensor& b) { return a + b; }, x).sum();
+#elif defined(COMBINE_TAKES_ONE_SLICE)  // called as combine(a, b)
+  (void)associative_scan(total, x).sum();
+#endif
+#ifndef MISTAKE
+  (void)custom_root(total, x, [](const auto& f, const Tensor& t) { return f(t); }).sum();
+#elif defined(SOLVER_LACKS_FUNCTION)  // solve(f, x)
+  (void)custom_root(total, x, total).sum();
 #endif
 #ifndef MISTAKE
   (void)while_loop(total, [](const Tensor& t) { return t - 1; }, x).sum();

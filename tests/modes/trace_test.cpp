@@ -154,13 +154,14 @@ TEST(Trace, RefusesWhatItCannotRecord) {
   const Tensor real = zeros({2});
   FakeMode mode;
   const Tensor stranger = mode.from_real(ones({2}));
-  EXPECT_THAT([&] { return trace([&](const Tensor& x) { real.add_(x); }, real); },
-              Fails<TraceError>("aten::add_", "outside the trace"));
-  EXPECT_THAT([&] { return trace([&](const Tensor& x) { real[0].add_(x[0]); }, real); },
-              Fails<DataAccessError>("real tensor"));
+  const auto whole = trace([&](const Tensor& x) { real.add_(x); }, real);
+  const auto part = trace([&](const Tensor& x) { real[0].add_(x[0]); }, real);
   EXPECT_THAT([&] { return trace([&](const Tensor& x) { return x + stranger; }, real); },
               Fails<TraceError>("no call of this trace made"));
   EXPECT_THAT(real, HasValues({0, 0}));
+  whole(ones({2}));
+  part(ones({2}));
+  EXPECT_THAT(real, HasValues({2, 1}));
 }
 
 TEST(Trace, DrawsRandomNumbersOnEachRunAndNoneWhileTracing) {

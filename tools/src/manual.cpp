@@ -61,7 +61,9 @@ const std::vector<ManualTopic>& manual_topics() {
       {"Embeddings", {"embedding"}},
       {"Resizing and warping images", {"resampling"}},
       {"Losses", {"losses"}},
-      {"Control flow", {"checkpoint", "cond", "map", "scan", "while_loop"}},
+      {"Control flow",
+       {"associative_scan", "checkpoint", "cond", "custom_root", "map", "scan", "switch_case",
+        "while_loop"}},
       {"Synonyms", {"synonyms", "long_names"}},
       {"Low-level operators", {"low_level"}},
   };

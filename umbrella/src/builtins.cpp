@@ -3,6 +3,7 @@
 #include <strata/graph/detail/fakes.h>
 #include <strata/higher_order/detail/register.h>
 #include <strata/kernels/detail/register.h>
+#include <strata/modes/detail/register.h>
 #include <strata/ops/detail/register.h>
 #include <strata/transforms/detail/register.h>
 
@@ -15,6 +16,7 @@ void detail::register_builtins() {
   register_autograd(strata);
   register_fake(strata);
   register_transforms(strata);
+  register_trace_effects(strata);
   register_operators(aten, strata);
   register_cpu_kernels(aten);
   register_higher_order(higher_order);

@@ -1,4 +1,5 @@
 #include <strata/core/shape_env.h>
+#include <strata/core/sym_float.h>
 
 #include <algorithm>
 #include <cmath>
@@ -26,6 +27,12 @@ bool expect_same(const Scalar& a, const Scalar& b) {
   }
   if (a.is_integer()) {
     return false;
+  }
+  if (a.is_symbolic() || b.is_symbolic()) {
+    const SymFloat x = a;
+    const SymFloat y = b;
+    return expect((x == y) | (SymFloat::apply("isnan", x).to_sym_bool() &
+                              SymFloat::apply("isnan", y).to_sym_bool()));
   }
   const auto x = a.to<double>();
   const auto y = b.to<double>();
@@ -56,7 +63,13 @@ int64_t Bindings::value_of(int64_t word) {
     return word;
   }
   const Node& node = env_.env_->node(word);
-  const auto work_out = [&] { return compute(node, [&](int64_t part) { return value_of(part); }); };
+  const auto work_out = [&] {
+    if (node.formula) {
+      const Scalar value = evaluate(env_.env_->to_scalar(word));
+      return value.is_bool() ? value.word() : value.to_sym_int().word();
+    }
+    return compute(node, [&](int64_t part) { return value_of(part); });
+  };
   if (node.form == Node::Form::symbol) {
     const Scalar value = evaluate(env_.env_->to_scalar(word));
     return value.is_bool() ? value.word() : value.to_sym_int().word();
@@ -78,6 +91,10 @@ Scalar Bindings::evaluate(const Scalar& expression) {
   }
   const int64_t word = expression.word();
   env_.env_->require_own(word);
+  // As numbers, since the bits of a float may look like the name of an expression.
+  if (const std::optional<detail::Formula>& formula = env_.env_->node(word).formula) {
+    return formula->with_numbers([&](const Scalar& number) { return evaluate(number); }).value();
+  }
   if (env_.env_->node(word).form != Node::Form::symbol) {
     return symbolic::scalar_of(expression.kind(), value_of(word));
   }

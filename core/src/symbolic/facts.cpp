@@ -88,7 +88,8 @@ int64_t Env::guard(Word word) {
     case Scalar::Kind::floating: break;
   }
   throw DataDependentError(
-      "the value of {} depends on data ({}). Keep it a Scalar, and pass that to operators",
+      "the value of {} depends on data ({}). Keep it a Scalar or a SymFloat, and pass that to "
+      "operators",
       text(word), origins);
 }
 

@@ -97,9 +97,7 @@ Formula::Formula(const Scalar& number)
 
 std::optional<Formula> Formula::call(std::string_view function, std::vector<Formula> operands) {
   const python::Function* const found = python::find_function(function, operands.size());
-  if (found == nullptr || std::ranges::any_of(operands, [](const Formula& operand) {
-        return operand.number().is_symbolic() && operand.number().is_floating();
-      })) {
+  if (found == nullptr) {
     return std::nullopt;
   }
   const Scalar::Kind kind = result_kind(*found, operands);

@@ -1,9 +1,12 @@
 #include <fmt/ranges.h>
 #include <strata/autograd/autograd.h>
+#include <strata/autograd/detail/stand_in.h>
 #include <strata/core/detail/may_overlap.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/export/export.h>
+#include <strata/graph/detail/outside_effects.h>
 #include <strata/kernels/factories.h>
+#include <strata/modes/detail/escapes.h>
 #include <strata/modes/functionalize.h>
 #include <strata/modes/trace.h>
 
@@ -77,30 +80,27 @@ class Export {
   /// The program shares the module's tensors.
   std::optional<ExportedProgram> run(const TreeForward& forward, const ValueTree& examples,
                                      const std::vector<bool>& is_size) {
-    declare_state();
-    declare_inputs(examples, is_size);
-    {
-      ModuleRecorder recorder(module_, options_.preserved, program_.graph, watch_);
-      recorder.mode_of = std::bind_front(&ModeWatch::mode_of, &modes_);
-      TraceOptions tracing;
-      if (way_.keeps_layers) {
-        tracing.keeps = [&](const Op& op, Arguments args) {
-          return modes_.keeps(op) || is_layer(op, args);
-        };
-      }
-      (void)trace_boxed([&](Arguments args) { return call(forward, examples, args); }, examples_,
-                        {}, tracing, program_.graph);
-      if (options_.functional && !options_.loss && recorder.shares_writes()) {
-        way_.functional = false;
-        return std::nullopt;
-      }
-      if (modes_.hid_alias()) {
-        way_.keeps_idle_dropout = false;
-        return std::nullopt;
-      }
-      watch_.finish();
-      program_.modules = std::move(recorder.entries());
+    Escapes escapes;
+    if (!trace(forward, examples, is_size, escapes)) {
+      return std::nullopt;
     }
+    if (escapes.has_only_scratch()) {
+      // A variable that only takes a value from one module to another is no state of the model.
+      escapes.excuse_stores(program_.graph.shape_env(), [&] {
+        ModeWatch::Options way = way_;
+        Escapes again;
+        try {
+          (void)Export(module_, options_, way).trace(forward, examples, is_size, again);
+        } catch (const Error& error) {
+          throw TraceError(
+              "the module stores a tensor in a variable and reads it on its next call, which a "
+              "program would not do; make that a buffer, or call the module once before export "
+              "({})",
+              error.what());
+        }
+      });
+    }
+    escapes.refuse(program_.graph);
     program_.modules[0].calls = {{.inputs = examples.without_leaves(), .outputs = outputs_}};
     const CleanStateScope clean;
     assemble(program_, options_.functional, assigned_);
@@ -112,6 +112,40 @@ class Export {
   [[nodiscard]] const ModuleSet& mode_readers() const { return modes_.readers(); }
 
  private:
+  bool trace(const TreeForward& forward, const ValueTree& examples,
+             const std::vector<bool>& is_size, Escapes& escapes) {
+    declare_state();
+    declare_inputs(examples, is_size);
+    ModuleRecorder recorder(module_, options_.preserved, program_.graph, watch_);
+    recorder.mode_of = std::bind_front(&ModeWatch::mode_of, &modes_);
+    TraceOptions tracing;
+    if (way_.keeps_layers) {
+      tracing.keeps = [&](const Op& op, Arguments args) {
+        return modes_.keeps(op) || is_layer(op, args);
+      };
+    }
+    trace_into(
+        program_.graph, [&](Arguments args) { return call(forward, examples, args); }, examples_,
+        {}, tracing, escapes);
+    if (const std::string effect = outside_effect_of(program_.graph); !effect.empty()) {
+      throw TraceError(
+          "the module {}, which a program cannot do; pass that state as an argument, or make it "
+          "a buffer of the module",
+          effect);
+    }
+    if (options_.functional && !options_.loss && recorder.shares_writes()) {
+      way_.functional = false;
+      return false;
+    }
+    if (modes_.hid_alias()) {
+      way_.keeps_idle_dropout = false;
+      return false;
+    }
+    watch_.finish();
+    program_.modules = std::move(recorder.entries());
+    return true;
+  }
+
   Node& declare(InputSpec input, ResultSpec spec, Value example) {
     Node& node = program_.graph.add_input(std::move(spec), input.name);
     input.name = node.name();
@@ -191,7 +225,7 @@ class Export {
     const size_t position = *options_.loss;
     if (position >= results.size() || !results[position].is_tensor() ||
         !is_known(results[position].as<Tensor>().sym_numel() == 1) ||
-        !results[position].as<Tensor>().requires_grad()) {
+        !tracks_grad(results[position].as<Tensor>())) {
       throw ExportError(
           "the loss must be a tensor of one element that requires grad, but it is leaf {} of ({})",
           position, fmt::join(results, ", "));
@@ -204,7 +238,7 @@ class Export {
       const bool is_user = i >= state.size();
       const Value& value = is_user ? inputs[i - state.size()] : state[i];
       if ((is_user || (input.kind == InputSpec::Kind::parameter && first_of_tie_[i] == i)) &&
-          value.is_tensor() && value.as<Tensor>().requires_grad()) {
+          value.is_tensor() && tracks_grad(value.as<Tensor>())) {
         sources.push_back(value.as<Tensor>());
         outputs.push_back(is_user ? OutputSpec{OutputSpec::Kind::input_gradient, input.name}
                                   : OutputSpec{OutputSpec::Kind::parameter_gradient, input.path});

@@ -35,10 +35,7 @@ bool is_switched_on(const Op& op, Arguments args) {
 }  // namespace
 
 ModeWatch::ModeWatch(const nn::AnyModule& root, Graph graph, Options options)
-    : Mode(Key::pre_autograd),
-      root_(root),
-      graph_(std::move(graph)),
-      options_(std::move(options)) {}
+    : root_(root), graph_(std::move(graph)), options_(std::move(options)) {}
 
 bool ModeWatch::mode_of(const nn::AnyModule& module, bool is_training, bool is_for_argument) {
   (is_for_argument ? passers_ : readers_).insert(&module);
@@ -63,7 +60,7 @@ Values ModeWatch::handle(const Op& op, Arguments args) {
   const std::string path = current_modules().back().path;
   watch_writes(op, args);
   watch_bodies(args, path);
-  if (is_idle_cast(op, args) && is_tracing_into(graph_)) {
+  if (is_idle_cast(op, args)) {
     return call_whole(op, args);
   }
   if (!op.is_composite() || !is_mode_call(op, args) || !has_asked(path)) {

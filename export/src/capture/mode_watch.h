@@ -1,6 +1,6 @@
 #pragma once
 
-#include <strata/dispatch/mode.h>
+#include <strata/dispatch/detail/own_mode.h>
 #include <strata/export/export.h>
 #include <strata/graph/detail/precision_note.h>
 
@@ -15,7 +15,7 @@ using ModuleSet = std::unordered_set<const nn::AnyModule*>;
 
 /// Keeps in an exported graph what `train`, `to` and `Autocast` will need of it: the mode calls of
 /// modules that ask for their mode, and the casts that do nothing in the present dtypes.
-class ModeWatch final : public Mode {
+class ModeWatch final : public OwnMode {
  public:
   struct Options {
     bool functional = true;

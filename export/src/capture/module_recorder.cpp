@@ -147,7 +147,7 @@ ValueTree ModuleRecorder::call(const nn::AnyModule& module, const ValueTree& inp
   }
 
   announced_ = &module;
-  const ObservedCall entered(module);
+  const EnteredModule entered(module);
   const ValueTree outputs = forward(inputs.with_leaves(args));
   Values results = outputs.leaves();
   calls[index].outputs = outputs.without_leaves();

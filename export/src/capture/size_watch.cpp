@@ -7,10 +7,7 @@
 namespace strata::detail {
 
 SizeWatch::SizeWatch(ShapeEnv env, const std::vector<DynamicDim>& declared)
-    : Mode(Key::pre_autograd),
-      env_(std::move(env)),
-      declared_(declared),
-      is_used_(declared.size()) {}
+    : env_(std::move(env)), declared_(declared), is_used_(declared.size()) {}
 
 TensorSpec SizeWatch::spec_for(const Tensor& example, std::string_view path) {
   const Dims sizes = example.sizes();

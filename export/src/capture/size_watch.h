@@ -1,6 +1,6 @@
 #pragma once
 
-#include <strata/dispatch/mode.h>
+#include <strata/dispatch/detail/own_mode.h>
 #include <strata/export/export.h>
 
 #include <optional>
@@ -11,7 +11,7 @@ namespace strata::detail {
 
 /// Makes the symbols for the dynamic sizes of one export, and notes where the module's code first
 /// assumes more of one than was declared.
-class SizeWatch final : public Mode {
+class SizeWatch final : public OwnMode {
  public:
   SizeWatch(ShapeEnv env, const std::vector<DynamicDim>& declared);
 

@@ -3,6 +3,7 @@
 #include <strata/core/promotion.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/graph/detail/body_holder.h>
+#include <strata/graph/detail/node_call.h>
 #include <strata/graph/detail/precision_note.h>
 #include <strata/kernels/copy.h>
 
@@ -24,17 +25,12 @@ bool is_skipped_cast(const Op& op, PrecisionNote note, Arguments args) {
          args[0].is_tensor() && args[0].as<Tensor>().dtype() == DType::float64;
 }
 
-/// PyTorch puts one before each cast. The floating dtype in it is just what the export saw.
-void forget_asserted_dtype(const Op& op, Values& args) {
-  if (op.name() == "aten::_assert_tensor_metadata") {
-    Value& dtype = args[op.schema().find_argument("dtype").value()];
-    dtype = !dtype.is_none() && is_floating(dtype.as<DType>()) ? Value() : dtype;
-  }
-}
-
-/// A subgraph takes exactly its dtypes. The lists of tensors among `args` are its inputs.
+/// A subgraph takes exactly its dtypes. The lists of tensors among `args` are its inputs. It may
+/// take an earlier list twice, so the last one goes by the end.
 void cast_for_body(const Subgraph& body, Values& args) {
   std::span<Node* const> inputs = body.graph().inputs();
+  inputs = inputs.first(inputs.size() - body.numbers().size());
+  auto lists = std::ranges::count(args, Value::Kind::tensor_list, &Value::kind);
   const auto cast = [&](const Tensor& operand) {
     const TensorSpec* const spec = inputs.empty() ? nullptr : Port(*inputs[0]).spec();
     inputs = inputs.subspan(inputs.empty() ? 0 : 1);
@@ -44,6 +40,9 @@ void cast_for_body(const Subgraph& body, Values& args) {
   };
   for (Value& argument : args) {
     if (argument.kind() == Value::Kind::tensor_list) {
+      if (--lists == 0) {
+        inputs = inputs.last(std::min(inputs.size(), argument.tensors().size()));
+      }
       argument = map_tensors(argument, cast);
     }
   }
@@ -69,15 +68,14 @@ Values AdaptingHost::call(const Node& node, Values& args) {
   const Op& op = node.op().value();
   const bool is_adapted = conversion_ || current_mode(Key::autocast) != nullptr;
   if (!is_adapted && node.metadata.empty()) {
-    return op.call(args);
+    return call_node(node, args);
   }
   // The scope hands the note on to an export.
   const PrecisionNote note = precision_note(node);
-  const PrecisionNoteScope noted(note != PrecisionNote::none ? note
-                                                             : PrecisionNoteScope::current());
-  const ExcludeKeys as_noted(note != PrecisionNote::none ? KeySet(Key::autocast) : KeySet());
+  const PrecisionNoteScope noted(note_in_effect(note));
+  const ExcludeKeys as_noted(is_settled(note) ? KeySet(Key::autocast) : KeySet());
   if (!is_adapted) {
-    return op.call(args);
+    return call_node(node, args);
   }
   if (is_skipped_cast(op, note, args)) {
     return {args[0]};
@@ -179,7 +177,7 @@ Values AdaptingHost::call_unmixed(const Node& node, Arguments args) const {
     }
   });
   try {
-    return op.call(args);
+    return call_node(node, args);
   } catch (const TypeError&) {
     if (!is_mixed) {
       throw;
@@ -202,7 +200,7 @@ Values AdaptingHost::call_unmixed(const Node& node, Arguments args) const {
       return !stays && has_precision(tensor) ? tensor.to(common) : tensor;
     }));
   }
-  return op.call(cast);
+  return call_node(node, cast);
 }
 
 }  // namespace strata::detail

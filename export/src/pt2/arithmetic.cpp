@@ -1,6 +1,7 @@
 #include "arithmetic.h"
 
 #include <strata/core/detail/sym_tree.h>
+#include <strata/core/shape_env.h>
 #include <strata/core/tensor_spec.h>
 #include <strata/io/detail/limits.h>
 
@@ -238,6 +239,9 @@ std::optional<Scalar> fold(std::string_view function, std::span<const Scalar> ar
 std::optional<Scalar> compute(std::string_view function, std::span<const Scalar> args) {
   if (const Result folded = fold(function, args)) {
     return folded;
+  }
+  if (std::ranges::any_of(args, [](const Scalar& x) { return x.is_floating() && is_symbol(x); })) {
+    return std::nullopt;
   }
   const std::optional<Formula> formula = formula_for(function, {args.begin(), args.end()});
   return formula && formula->size() <= detail::limits::expression_leaves

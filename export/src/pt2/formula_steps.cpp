@@ -1,5 +1,7 @@
 #include "formula_steps.h"
 
+#include <strata/io/detail/limits.h>
+
 #include <algorithm>
 #include <limits>
 #include <set>
@@ -207,6 +209,13 @@ class FormulaSteps {
 
 Json write_formula(const Scalar& value, const StepWriter& writer) {
   const detail::Formula formula(value);
+  // Each level of a formula's text may be an operator within parentheses.
+  if (2 * formula.depth() >= detail::limits::expression_nesting) {
+    throw IoError(
+        "one of its numbers is a formula nested {} deep, which could not be loaded; compute it "
+        "with tensors",
+        formula.depth());
+  }
   const std::string text =
       formula.text([&](const Scalar& operand) { return *name_in(writer.number(operand)); });
   const Json last = FormulaSteps(writer).write(formula).argument;

@@ -144,6 +144,14 @@ void GraphReader::define(const std::string& name, Operand value) {
   }
 }
 
+void GraphReader::define_as_unused(const Array& outputs) {
+  for (const Json& output : outputs) {
+    if (const Json* const tensor = output.find("as_tensor")) {
+      define((*tensor)["name"].string(), Value());
+    }
+  }
+}
+
 bool GraphReader::is_defined(const std::string& name) const { return scope_.values.contains(name); }
 
 const Operand& GraphReader::named(const std::string& name) const {
@@ -181,12 +189,13 @@ std::vector<Operand> GraphReader::items_of(const Json& list) const {
 void GraphReader::read_nodes() {
   for (const Json& node : (*scope_.graph)["nodes"].items()) {
     if (!metadata_of(node, "strata_step").empty()) {
-      continue;  // Part of a formula, which a later node holds whole.
+      define_as_unused(node["outputs"].items());
+      continue;  // Part of a formula or a scan, which a later node holds whole.
     }
     const std::string& target = node["target"].string();
     concerning("a call of", operator_name(target), [&] {
       modules_ = read_stack(metadata_of(node, "nn_module_stack"));
-      if (modules_.empty()) {
+      if (modules_.empty() || is_shared_) {
         modules_ = scope_.modules;
       }
       without_grad_ = scope_.without_grad || !metadata_of(node, "strata_without_grad").empty();

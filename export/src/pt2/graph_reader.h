@@ -67,10 +67,22 @@ class GraphReader {
   [[nodiscard]] std::vector<Operand> items_of(const Json& list) const;
   [[nodiscard]] std::vector<Operand> bind_arguments(const Op& op, const Json& node) const;
   [[nodiscard]] ResultSpec describe(const Json& output, const Op& op, std::vector<Scalar>& defined);
+  /// For values that only PyTorch needs. A region may still pass them in or out.
+  void define_as_unused(const Array& outputs);
   void read_call(const Json& node);
   Node& add_call(const Op& op, std::vector<Operand> operands, std::vector<ResultSpec> results,
                  std::vector<Scalar> defined = {});
   [[nodiscard]] Port cast(Port tensor, DType dtype);
+
+  // In associative_scans.cpp and custom_roots.cpp.
+
+  void read_associative_scan(const Json& node);
+  /// A `scan` that stands for an associative one.
+  void read_running_total(const Json& node);
+  /// The operands follow `xs` in `node`. The function is an argument of `holder`.
+  void add_associative_scan(const Json& node, size_t xs_position, const Json& holder,
+                            size_t body_position, const Array& outputs);
+  void read_custom_root(const Json& node);
 
   // In autocast_blocks.cpp.
 
@@ -106,12 +118,21 @@ class GraphReader {
   void read_while_loop(const Json& node);
   void read_grad_region(const Json& node);
   void read_inline(const Json& node, size_t position, Scope inner);
+  [[nodiscard]] Operand read_body(const Json& node, size_t position,
+                                  const std::vector<Operand>& operands);
   [[nodiscard]] std::vector<Operand> carried(const Json& list);
   void add_higher_order(std::string_view name, const Json& node, std::vector<Operand> operands);
+
+  // In read_shared_region.cpp and read_flex_attention.cpp.
+
+  void read_shared_region(const Json& node);
+  void read_flex_attention(const Json& node);
 
   Symbols symbols_;
   Graph graph_;
   Scope scope_;
+  /// Within a graph that several calls share, whose nodes name the modules of only one.
+  bool is_shared_ = false;
 
   // Of the node that is being read.
   ModuleStack modules_;
@@ -124,6 +145,10 @@ class GraphReader {
 
 /// An entry of a node's metadata. Empty if there is none.
 [[nodiscard]] std::string metadata_of(const Json& node, std::string_view key);
+
+[[nodiscard]] std::vector<Operand> joined(std::vector<Operand> first,
+                                          const std::vector<Operand>& second);
+[[nodiscard]] std::vector<Port> tensors_among(const std::vector<Operand>& operands);
 
 /// Both throw IoError for an operand of another kind.
 [[nodiscard]] Scalar number_in(const Operand& operand);

@@ -98,6 +98,14 @@ class GraphWriter {
   void move_to(const ModuleStack& modules);
   void cross(const std::vector<Operand>& operands, const std::string& from, const std::string& to);
 
+  // In associative_scans.cpp and custom_roots.cpp.
+
+  void write_associative_scan(Node& node);
+  /// The body of a `scan` that folds `combine` over rows of `count` tensors.
+  [[nodiscard]] Json write_running_total(const Json& combine, size_t count);
+  [[nodiscard]] Array write_clones(std::span<const Json> tensors);
+  void write_custom_root(Node& node);
+
   // In rewrites.cpp.
 
   /// Writes an operator that PyTorch lacks in its terms, if there is a way.
@@ -108,11 +116,23 @@ class GraphWriter {
   void write_scan(Node& node);
   void write_while_loop(Node& node);
   void write_checkpoint(Node& node);
+  void write_custom_call(Node& node);
+  void write_on_copies(Node& node);
+  /// Writes the calls of `body` in the place of `node`, whose first `count` results it gives.
+  void write_inlined(Node& node, const Subgraph& body, std::span<const Port> operands,
+                     uint32_t count);
   void pass_numbers(const Subgraph& body, GraphWriter& inner);
   /// The subgraphs of `node` as arguments. The values that they need are added to `operands`.
   [[nodiscard]] Array write_bodies(const Node& node, Array& operands);
   Json& add_higher_order(std::string_view name, const Array& args, Array outputs);
   [[nodiscard]] Array new_results(Node& node);
+
+  // In write_switch.cpp.
+
+  void write_switch(Node& node);
+  /// `bodies` are two or more, for the indices from `first`. The index is the last of `operands`.
+  void write_cases(std::span<const Json> bodies, int64_t first, const Array& operands,
+                   const Array& results);
 
   Graph graph_;
   FileParts& file_;
@@ -132,6 +152,8 @@ class GraphWriter {
   bool is_subgraph_ = false;
   /// Set for a body that is inlined where grad mode is off.
   bool is_all_without_grad_ = false;
+  /// Cleared for a body at any depth of a call that is made with grad mode off.
+  bool may_have_grad_ = true;
 };
 
 }  // namespace strata::pt2

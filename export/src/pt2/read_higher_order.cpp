@@ -1,3 +1,5 @@
+#include <strata/higher_order/detail/writing_form.h>
+
 #include <algorithm>
 
 #include "graph_reader.h"
@@ -5,7 +7,6 @@
 // The nodes that hold subgraphs. Strata's operators take and give tensors alone, so a number that
 // is carried or returned travels in a tensor of rank 0, and any other is one of the `Subgraph`'s.
 namespace strata::pt2 {
-namespace {
 
 std::vector<Operand> joined(std::vector<Operand> first, const std::vector<Operand>& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -21,6 +22,8 @@ std::vector<Port> tensors_among(const std::vector<Operand>& operands) {
   }
   return ports;
 }
+
+namespace {
 
 const Json& subgraph_at(const Json& node, size_t position, size_t operand_count) {
   const Json& graph = argument_at(node, position)["as_graph"]["graph"];
@@ -47,6 +50,33 @@ Operand with_results(Operand subgraph, size_t count, std::string_view what) {
   return subgraph;
 }
 
+/// Gives `op`, or else its writing form, for which it completes `operands`. The bodies say what is
+/// written, since the node of a `cond` does not.
+Op with_declared_writes(const Op& op, std::vector<Operand>& operands) {
+  std::vector<const Subgraph*> bodies;
+  std::vector<Port> listed;
+  for (const Operand& operand : operands) {
+    if (operand.is_list()) {
+      std::ranges::copy(operand.ports(), std::back_inserter(listed));
+    } else if (const Subgraph* const body =
+                   operand.literal() != nullptr ? Subgraph::find(*operand.literal()) : nullptr) {
+      bodies.push_back(body);
+    }
+  }
+  const Dims positions = detail::written_operands(bodies);
+  if (positions.empty()) {
+    return op;
+  }
+  for (const Parameter& omitted : std::span(op.schema().arguments).subspan(operands.size())) {
+    operands.emplace_back(omitted.default_value.value());
+  }
+  std::vector<Port> written(positions.size());
+  std::ranges::transform(positions, written.begin(), [&](int64_t at) { return listed.at(at); });
+  operands.emplace_back(std::move(written));
+  operands.emplace_back(positions);
+  return detail::writing_form_of(op);
+}
+
 }  // namespace
 
 /// A subgraph that is being read. It has symbols of its own, so it assumes nothing of its caller.
@@ -57,6 +87,7 @@ class GraphReader::Body {
         json_(graph),
         reader_(graph, caller.modules_, [this](std::string_view name) { return outside(name); }) {
     reader_.scope_.autocasts = caller.scope_.autocasts;
+    reader_.is_shared_ = caller.is_shared_;
   }
 
   static Operand read(GraphReader& caller, const Json& node, size_t position,
@@ -187,7 +218,11 @@ class GraphReader::Body {
 
 GraphReader::Read GraphReader::higher_order_reader_for(const std::string& name) {
   static const std::map<std::string_view, Read> readers{
+      {"higher_order::associative_scan", &GraphReader::read_associative_scan},
+      {"higher_order::custom_root", &GraphReader::read_custom_root},
       {"higher_order::cond", &GraphReader::read_cond},
+      {"higher_order::flex_attention", &GraphReader::read_flex_attention},
+      {"higher_order::invoke_subgraph", &GraphReader::read_shared_region},
       {"higher_order::map_impl", &GraphReader::read_map},
       {"higher_order::scan", &GraphReader::read_scan},
       {"higher_order::while_loop", &GraphReader::read_while_loop},
@@ -196,6 +231,11 @@ GraphReader::Read GraphReader::higher_order_reader_for(const std::string& name) 
   };
   const auto found = readers.find(name);
   return found != readers.end() ? found->second : nullptr;
+}
+
+Operand GraphReader::read_body(const Json& node, size_t position,
+                               const std::vector<Operand>& operands) {
+  return Body::read(*this, node, position, operands);
 }
 
 std::vector<Operand> GraphReader::carried(const Json& list) {
@@ -228,6 +268,10 @@ void GraphReader::read_map(const Json& node) {
 }
 
 void GraphReader::read_scan(const Json& node) {
+  if (!metadata_of(node, "strata_associative").empty()) {
+    read_running_total(node);
+    return;
+  }
   const std::vector<Operand> init = carried(argument_at(node, 1));
   const std::vector<Operand> xs = carried(argument_at(node, 2));
   const std::vector<Operand> shared = items_of(argument_at(node, 3));
@@ -267,7 +311,8 @@ void GraphReader::add_higher_order(std::string_view name, const Json& node,
     }
     specs.emplace_back(spec.shape, spec.dtype);
   }
-  Node& call = add_call(get_op(name), std::move(operands), {specs}, std::move(defined));
+  const Op op = with_declared_writes(get_op(name), operands);
+  Node& call = add_call(op, std::move(operands), {specs}, std::move(defined));
   if (const size_t count = subgraphs_of(call).back()->graph().output().operands().size();
       count != outputs.size()) {
     throw IoError("it has {} results, but its subgraph has {}", outputs.size(), count);

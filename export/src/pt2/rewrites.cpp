@@ -1,3 +1,7 @@
+#include <fmt/ranges.h>
+#include <strata/graph/detail/aliases.h>
+#include <strata/higher_order/detail/without_rule.h>
+
 #include <algorithm>
 
 #include "graph_writer.h"
@@ -29,6 +33,48 @@ const TensorSpec& spec_of(const Port& port) {
   return *port.spec();
 }
 
+/// The positions of the operands that a call of a writing form writes to.
+Dims written_positions(const Node& node) {
+  return node.op().value().schema().is_mutating()
+             ? literal_at(node, node.operands().size() - 1).as<Dims>()
+             : Dims();
+}
+
+/// PyTorch's loops are told which operands their bodies write to, and its `cond` finds that out.
+Json& declare_writes(const Node& node, Json& written) {
+  if (const Dims positions = written_positions(node); !positions.empty()) {
+    Array inputs = written["inputs"].items();
+    inputs.push_back(node_input("mutated_arg_indices",
+                                write_literal(fmt::format("{}", fmt::join(positions, ","))), true));
+    written.at("inputs") = std::move(inputs);
+  }
+  return written;
+}
+
+/// Throws if a copy of the rows of a scan would miss a write through another operand, or the
+/// other way round.
+void require_rows_apart(const Graph& graph, const Node& scan) {
+  const Dims written = written_positions(scan);
+  if (written.empty()) {
+    return;
+  }
+  std::vector<Port> all;
+  detail::for_each_port(scan.operands().subspan(1, 3),
+                        [&](const Port& port) { all.push_back(port); });
+  const detail::Aliases aliases(graph, detail::Aliases::Unknown::does_not_alias);
+  const auto first = std::ssize(scan.operands()[1].ports());
+  for (int64_t x = first; x < first + std::ssize(scan.operands()[2].ports()); ++x) {
+    for (int64_t other = 0; other < std::ssize(all); ++other) {
+      if (other != x && aliases.may_share(*all[x].node, *all[other].node) &&
+          std::ranges::count(written, x) + std::ranges::count(written, other) > 0) {
+        throw IoError(
+            "it scans in reverse over memory that it writes through another operand, which a file "
+            "cannot express; scan over a clone");
+      }
+    }
+  }
+}
+
 /// Whether an attention node does no more than `scaled_dot_product_attention` can.
 bool is_plain_attention(const Node& node) {
   bool reads_statistics = false;
@@ -44,10 +90,15 @@ bool is_plain_attention(const Node& node) {
 
 bool GraphWriter::rewrite(Node& node, const Op& op) {
   static const std::map<std::string_view, void (GraphWriter::*)(Node&)> writers{
+      {"higher_order::associative_scan", &GraphWriter::write_associative_scan},
       {"higher_order::checkpoint", &GraphWriter::write_checkpoint},
       {"higher_order::cond", &GraphWriter::write_cond},
+      {"higher_order::custom_call", &GraphWriter::write_custom_call},
+      {"higher_order::custom_root", &GraphWriter::write_custom_root},
       {"higher_order::map", &GraphWriter::write_map},
+      {"higher_order::on_copies", &GraphWriter::write_on_copies},
       {"higher_order::scan", &GraphWriter::write_scan},
+      {"higher_order::switch_case", &GraphWriter::write_switch},
       {"higher_order::while_loop", &GraphWriter::write_while_loop},
       {"strata::standardize", &GraphWriter::write_standardize},
   };
@@ -159,6 +210,7 @@ Array GraphWriter::write_bodies(const Node& node, Array& operands) {
     JsonGraph& json_graph = *written.emplace_back(&json_graphs[written.size()]);
     GraphWriter inner(body->graph(), file_, json_graph, modules_);
     inner.is_subgraph_ = true;
+    inner.may_have_grad_ = may_have_grad_ && !without_grad_;
     const std::vector<Node*>& inputs = body->graph().inputs();
     for (Node* const input : std::span(inputs).first(inputs.size() - body->numbers().size())) {
       json_graph.inputs.push_back(inner.add_input(*input, "arg"));
@@ -212,8 +264,9 @@ void GraphWriter::write_while_loop(Node& node) {
   const Json carried = list_of(arguments(node.operands()[2]));
   Array operands = arguments(node.operands()[3]);
   const Array bodies = write_bodies(node, operands);
-  add_higher_order("while_loop", {bodies.at(0), bodies.at(1), carried, list_of(operands)},
-                   new_results(node));
+  declare_writes(
+      node, add_higher_order("while_loop", {bodies.at(0), bodies.at(1), carried, list_of(operands)},
+                             new_results(node)));
 }
 
 /// PyTorch's stacks every result, so those that are summed get a node for that.
@@ -231,8 +284,8 @@ void GraphWriter::write_map(Node& node) {
     results.push_back(item < stacked ? new_result({node, 0, item})
                                      : new_tensor("terms", {rows, spec.dtype}));
   }
-  Json& written =
-      add_higher_order("map_impl", {bodies.at(0), list_of(xs), list_of(operands)}, results);
+  Json& written = declare_writes(
+      node, add_higher_order("map_impl", {bodies.at(0), list_of(xs), list_of(operands)}, results));
   if (const Value& batch_size = literal_at(node, 3); !batch_size.is_none()) {
     written.at("metadata").at("strata_batch_size") = std::to_string(batch_size.as<int64_t>());
   }
@@ -259,8 +312,21 @@ void GraphWriter::write_scan(Node& node) {
   }
   Array operands = arguments(node.operands()[3]);
   const Array bodies = write_bodies(node, operands);
-  add_higher_order("scan", {bodies.at(0), list_of(init), list_of(xs), list_of(operands)},
-                   new_results(node));
+  declare_writes(
+      node, add_higher_order("scan", {bodies.at(0), list_of(init), list_of(xs), list_of(operands)},
+                             new_results(node)));
+  if (is_reverse) {
+    require_rows_apart(graph_, node);
+    for (const int64_t position : written_positions(node)) {
+      if (const int64_t i = position - std::ssize(init); i >= 0 && i < std::ssize(xs)) {
+        const Port& x = node.operands()[2].ports()[i];
+        const Json rows =
+            add_call("aten::flip", {{"self", xs[i]}, {"dims", write_literal(Dims{0})}},
+                     {spec_of(x).shape, spec_of(x).dtype});
+        (void)add_call("aten::copy_", {{"self", argument(x)}, {"src", rows}}, spec_of(x));
+      }
+    }
+  }
   for (auto item = static_cast<uint32_t>(init.size()); is_reverse && item < result_count(node);
        ++item) {
     define({node, 0, item}, flipped({node, 0, item}));
@@ -281,11 +347,35 @@ void GraphWriter::write_checkpoint(Node& node) {
   if (replays) {
     throw IoError("it replays random draws, which a file cannot express; export it in eval mode");
   }
-  const Subgraph& body = Subgraph::of(literal_at(node, 0));
+  write_inlined(node, Subgraph::of(literal_at(node, 0)), node.operands()[1].ports(), count);
+}
+
+/// The format has no rules either, so the function is inlined if it can do without its own.
+void GraphWriter::write_custom_call(Node& node) {
+  const std::optional<Subgraph> body =
+      detail::body_without_rule(node, may_have_grad_ && !without_grad_);
+  if (!body) {
+    throw IoError(
+        "{} has a hand-written rule, which a file cannot hold, and the loaded program would be "
+        "differentiated or batched without it; define an operator for the call",
+        node.operands()[1]);
+  }
+  write_inlined(node, *body, node.operands()[0].ports(), result_count(node));
+}
+
+/// PyTorch's graphs may write, so the copies and the call that writes to them stand in the graph.
+void GraphWriter::write_on_copies(Node& node) {
+  std::vector<Port> operands;
+  detail::for_each_port(node.operands(), [&](const Port& port) { operands.push_back(port); });
+  write_inlined(node, Subgraph::of(literal_at(node, 0)), operands, result_count(node));
+}
+
+void GraphWriter::write_inlined(Node& node, const Subgraph& body, std::span<const Port> operands,
+                                uint32_t count) {
   GraphWriter inner(body.graph(), file_, json_graph_, modules_);
   inner.is_subgraph_ = true;
   inner.is_all_without_grad_ = without_grad_;
-  const std::span<const Port> operands = node.operands()[1].ports();
+  inner.may_have_grad_ = may_have_grad_;
   for (size_t i = 0; i < operands.size(); ++i) {
     const Port input = *body.graph().inputs().at(i);
     for (int64_t d = 0; d < spec_of(input).dim(); ++d) {

@@ -21,6 +21,12 @@ Shape dense_like(const Shape& shape, const Array& strides) {
 
 }  // namespace
 
+Symbols Symbols::unnamed() const {
+  Symbols other;
+  other.env_ = env_;
+  return other;
+}
+
 std::optional<Scalar> Symbols::named(std::string_view name) const {
   if (const auto found = values_.find(name); found != values_.end()) {
     return simplify(found->second);

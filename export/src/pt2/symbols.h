@@ -22,6 +22,9 @@ class Symbols {
 
   [[nodiscard]] const ShapeEnv& env() const { return env_; }
 
+  /// With the same environment, but no names.
+  [[nodiscard]] Symbols unnamed() const;
+
   /// The symbol with this name, or the expression with this text if it was remembered.
   [[nodiscard]] std::optional<Scalar> named(std::string_view name) const;
   [[nodiscard]] std::optional<Scalar> evaluate(std::string_view text) const;

@@ -4,6 +4,7 @@
 #include <strata/graph/detail/precision_note.h>
 #include <strata/graph/subgraph.h>
 
+#include "rewrite/fragment.h"
 #include "tensors.h"
 
 namespace strata::detail {
@@ -78,6 +79,25 @@ std::string equivalence_key(const Routine& routine) {
     key += held_values(*node);
   }
   return key;
+}
+
+void note_other_call(const Routine& kept, const Routine& other) {
+  const std::vector<Node*> nodes = kept.graph.nodes();
+  const std::vector<Node*> twins = other.graph.nodes();
+  SpecsByPort specs;
+  bool differs = false;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    for (const Port& port : rewriting::result_ports(*nodes[i])) {
+      const TensorSpec* const spec = Port(*twins[i], port.result, port.item).spec();
+      if (spec != nullptr && port.spec() != nullptr) {
+        specs.emplace(to_string(port), *spec);
+        differs = differs || !identical(*spec, *port.spec());
+      }
+    }
+  }
+  if (differs) {
+    kept.other_calls->push_back(std::move(specs));
+  }
 }
 
 }  // namespace strata::detail

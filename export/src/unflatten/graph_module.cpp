@@ -1,19 +1,20 @@
 #include <strata/autograd/detail/overwrite_scope.h>
-#include <strata/core/detail/has_strides.h>
 #include <strata/graph/detail/aliases.h>
+#include <strata/nn/detail/hooked_call.h>
 #include <strata/nn/detail/observer.h>
-#include <strata/ops/detail/clone_in_order.h>
 
 #include <algorithm>
 
 #include "precision/adapting_host.h"
 #include "tensors.h"
 #include "unflatten/routine.h"
+#include "unflatten/seams.h"
 
 namespace strata {
 namespace {
 
 using detail::Routine;
+using detail::visible_part;
 
 /// The tensors at `paths`, less those that went with a module that has been replaced.
 std::vector<Tensor> state_at(const GraphModule& module, std::span<const std::string> paths) {
@@ -47,20 +48,21 @@ class Host final : public detail::AdaptingHost {
     return routine_.graph.run(std::move(args), bindings, this);
   }
 
-  /// `run` as a call of the module, which export can see.
-  Values run_observed(Values args, Bindings& bindings) {
+  /// `invoke(args)` as a call of the module, which modes and export can see.
+  template <class Invoke>
+  Values observed(Values args, const Invoke& invoke) {
     detail::ModuleObserver* const observer = detail::observer_of_trees(module_);
     if (observer == nullptr) {
-      const detail::ObservedCall observed(module_);
-      return run(std::move(args), bindings);
+      const detail::EnteredModule entered(module_);
+      return invoke(std::move(args));
     }
     Values results;
     const auto forward = [&](const ValueTree& inputs) {
       std::ranges::move(inputs.leaves(), args.begin());
-      results = run(args, bindings);
-      return visible(routine_.outputs, results);
+      results = invoke(args);
+      return visible_part(routine_.outputs, results);
     };
-    Values leaves = observer->call(module_, visible(routine_.inputs, args), forward).leaves();
+    Values leaves = observer->call(module_, visible_part(routine_.inputs, args), forward).leaves();
     std::ranges::move(leaves, results.begin());
     return results;
   }
@@ -79,7 +81,7 @@ class Host final : public detail::AdaptingHost {
     auto* const original = dynamic_cast<GraphModule*>(&child);
     if (original != nullptr && std::ranges::count(original->body().routines, callee) > 0) {
       check_owner(*original, node.target());
-      return Host(*original, *callee, widened()).run_observed(std::move(args), bindings);
+      return call_original(*original, *callee, node, std::move(args), bindings);
     }
     return call_replacement(child, *callee, node, settled(std::move(args)), bindings);
   }
@@ -89,11 +91,6 @@ class Host final : public detail::AdaptingHost {
         node.operands()[0].ports()[0].node->kind() == Node::Kind::attribute) {
       detail::forget_history(args[0].as<Tensor>());
     }
-  }
-
-  /// The tree of those of `values` that are not hidden.
-  static ValueTree visible(const ValueTree& structure, Arguments values) {
-    return structure.with_leaves(values.first(structure.leaves().size()));
   }
 
  private:
@@ -106,6 +103,27 @@ class Host final : public detail::AdaptingHost {
           "too, or export with '{0}' preserved",
           own_path, path);
     }
+  }
+
+  Values call_original(GraphModule& module, const Routine& callee, const Node& node, Values args,
+                       Bindings& bindings) {
+    Host host(module, callee, widened());
+    const auto plain = [&](Values given) { return host.run(std::move(given), bindings); };
+    const GraphModule& owner = owner_of(module);
+    if (!detail::has_hooks(module) && !detail::has_hooks(owner)) [[likely]] {
+      return host.observed(std::move(args), plain);
+    }
+    // A call of "name@1" is one of "name" too.
+    const auto of_owner = [&](Values given) {
+      return detail::run_with_hooks(owner, routine_, node, std::move(given), [&](Values last) {
+        return host.settled(plain(std::move(last)));
+      });
+    };
+    return host.observed(settled(std::move(args)), [&](Values given) {
+      return &module == &owner
+                 ? of_owner(std::move(given))
+                 : detail::run_with_hooks(module, routine_, node, std::move(given), of_owner);
+    });
   }
 
   /// What a replacement has `given`, in the layout that the caller's graph was traced for.
@@ -122,23 +140,8 @@ class Host final : public detail::AdaptingHost {
     } catch (const ValueError&) {  // Without checks, a symbol may have no value.
       return given;
     }
-    const bool has_shape = identical(wanted.shape, given.sym_sizes());
-    const bool has_strides = has_shape && detail::has_strides(given.spec(), wanted.strides);
-    if (has_strides && is_known(wanted.offset == given.sym_storage_offset())) {
-      return given;
-    }
-    if (!detail::Aliases(routine_.graph, detail::Aliases::Unknown::does_not_alias)
-             .use_of(node)
-             .is_addressed) {
-      return has_shape && !has_strides ? detail::clone_in_order(given, wanted.dim_order()) : given;
-    }
-    if (!has_shape || !wanted.is_dense() || !is_known(wanted.offset == 0)) {
-      throw nn::ModuleError(
-          "what has replaced '{}' returned {}, but its caller reads that by raw offsets, which are "
-          "for {}",
-          node.target(), given.spec(), wanted);
-    }
-    return detail::clone_in_order(given, wanted.dim_order());
+    return detail::relaid(routine_.graph, node, wanted, given,
+                          fmt::format("what has replaced '{}'", node.target()));
   }
 
   Values call_replacement(nn::AnyModule& module, const Routine& replaced, const Node& node,
@@ -148,7 +151,7 @@ class Host final : public detail::AdaptingHost {
           "'{}' cannot be replaced: its callers use tensors that it makes but does not return",
           node.target());
     }
-    const ValueTree outputs = module.call(visible(replaced.inputs, args));
+    const ValueTree outputs = module.call(visible_part(replaced.inputs, args));
     std::optional<Values> results =
         replaced.is_preserved ? outputs.leaves_as_in(replaced.outputs) : outputs.leaves();
     if (!results || results->size() != node.results().size()) {
@@ -170,6 +173,14 @@ class Host final : public detail::AdaptingHost {
   GraphModule& module_;
   const Routine& routine_;
 };
+
+/// Whether no graph calls it, or any module beneath it.
+bool is_idle(const nn::AnyModule& module) {
+  const auto* const own = dynamic_cast<const GraphModule*>(&module);
+  return own != nullptr && own->body().routines.empty() &&
+         std::ranges::all_of(module.children(),
+                             [](const auto& child) { return is_idle(*child.second); });
+}
 
 ValueTree call_directly(GraphModule& module, const Routine& routine, const ValueTree& inputs) {
   const detail::GraphModuleBody& body = module.body();
@@ -200,8 +211,8 @@ ValueTree call_directly(GraphModule& module, const Routine& routine, const Value
   };
   const std::vector<Tensor> written_state = state_at(module, body.written_state);
   const auto pass = [&](const detail::Boundary& boundary) {
-    return Host::visible(routine.outputs, boundary.pass(boundary.leaves_of(inputs), run,
-                                                        written_state, body.conversion));
+    return visible_part(routine.outputs, boundary.pass(boundary.leaves_of(inputs), run,
+                                                       written_state, body.conversion));
   };
   // A child's routine may serve calls of several sizes, so only its constants are held to.
   return body.boundary ? pass(*body.boundary)
@@ -255,18 +266,28 @@ void GraphModule::note_move(Device device) {
 }
 
 void GraphModule::check_replaceable(std::string_view path) const {
-  const auto is_called = [](const nn::AnyModule& module) {
-    const auto* const own = dynamic_cast<const GraphModule*>(&module);
-    return own == nullptr || !own->body().routines.empty();
-  };
   // One that holds tensors may be replaced for their sake, or to be rid of them.
-  if (!is_called(*this) && slots().empty() &&
-      std::ranges::none_of(descendants(),
-                           [&](const auto& each) { return is_called(*each.second); })) {
+  if (is_idle(*this) && slots().empty()) {
     throw nn::ModuleError(
         "'{0}' cannot be replaced: it called no operator when it was exported, so no graph calls "
         "it. Export with '{0}' preserved",
         path);
+  }
+}
+
+void GraphModule::check_hookable() const {
+  if (body_->is_called_in_body) {
+    throw nn::ModuleError(
+        "this {} cannot take hooks: it was called inside the body of a higher-order operator, "
+        "which "
+        "runs without it. Hook the module that holds the body",
+        type_name());
+  }
+  if (is_idle(*this)) {
+    throw nn::ModuleError(
+        "this {} cannot take hooks: it called no operator when it was exported, so no graph calls "
+        "it. Export with it preserved",
+        type_name());
   }
 }
 
@@ -278,7 +299,10 @@ ValueTree GraphModule::forward_trees(const ValueTree& inputs) {
   }
   const size_t turn = rotation.size() == 1 ? 0 : body_->turn++ % rotation.size();
   try {
-    return call_directly(*this, *rotation[turn], inputs);
+    const auto run = [&](const ValueTree& given) {
+      return call_directly(*this, *rotation[turn], given);
+    };
+    return body_->owner ? detail::call_with_hooks(*body_->owner, inputs, run) : run(inputs);
   } catch (...) {
     body_->turn = 0;
     throw;

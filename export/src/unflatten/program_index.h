@@ -18,6 +18,8 @@ class ProgramIndex {
   /// That of a call, if it is preserved and not the root's.
   [[nodiscard]] const CallSignature* signature_of(const ModuleFrame& call) const;
 
+  [[nodiscard]] bool has_module(const std::string& path) const { return modules_.contains(path); }
+
   /// The calls within which `node` stands, each beneath the one before, without the root. A caller
   /// that is no ancestor of the node's own module is left out. Throws ExportError if such a one's
   /// signature is preserved, or if the node has no module stack.

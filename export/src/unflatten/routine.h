@@ -14,6 +14,9 @@
 
 namespace strata::detail {
 
+/// By the text of the port, which no edit gives to another.
+using SpecsByPort = std::unordered_map<std::string, TensorSpec>;
+
 /// One graph of a module.
 ///
 /// The graph's first inputs and outputs are the leaves of `inputs` and `outputs`. Any others are
@@ -28,7 +31,15 @@ struct Routine {
   std::string deferred_write = {};
   /// What each module call in the graph runs, unless its module has been replaced.
   std::unordered_map<const Node*, std::shared_ptr<const Routine>> callees = {};
+  /// What its nodes give in the calls that it serves with other specs than it records.
+  std::shared_ptr<std::vector<SpecsByPort>> other_calls =
+      std::make_shared<std::vector<SpecsByPort>>();
 };
+
+/// The tree like `structure` of those of `values` that are not hidden.
+[[nodiscard]] inline ValueTree visible_part(const ValueTree& structure, Arguments values) {
+  return structure.with_leaves(values.first(structure.leaves().size()));
+}
 
 struct GraphModuleBody {
   std::string type;
@@ -39,6 +50,9 @@ struct GraphModuleBody {
   /// preserved, and otherwise just the first.
   std::vector<const Routine*> rotation;
   std::atomic<size_t> turn{0};
+
+  /// Whether a subgraph holds calls of it, which run without it.
+  bool is_called_in_body = false;
 
   /// For "name@1": the module "name", whose state and children its routine uses.
   std::shared_ptr<GraphModule> owner;

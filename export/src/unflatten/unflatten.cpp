@@ -1,4 +1,5 @@
 #include <strata/graph/detail/numbers.h>
+#include <strata/graph/subgraph.h>
 #include <strata/io/detail/limits.h>
 
 #include <algorithm>
@@ -52,6 +53,9 @@ class Tree {
         }
       }
     }
+    for (const Node* const node : program.graph.nodes()) {
+      note_calls_in_bodies(*node, node->modules, index);
+    }
   }
 
   /// Gives the module at `path` a routine, unless it has an equivalent one. Returns the path by
@@ -68,6 +72,8 @@ class Tree {
       if (suffix.empty()) {
         body.routines.push_back(kept);
       }
+    } else {
+      note_other_call(*kept, routine);
     }
     if (kept->is_preserved || history.calls == 0) {
       body.rotation.push_back(kept.get());
@@ -108,6 +114,21 @@ class Tree {
     return !name.empty() && has_child(parent, name)
                ? parent.submodule(name)
                : parent.add_module(std::string(name), GraphModule(body_of_type({})));
+  }
+
+  void note_calls_in_bodies(const Node& holder, const ModuleStack& outside,
+                            const ProgramIndex& index) {
+    for (const Subgraph* const body : subgraphs_of(holder)) {
+      for (const Node* const node : body->graph().nodes()) {
+        for (const ModuleFrame& frame : node->modules) {
+          if (!frame.path.empty() && index.has_module(frame.path) &&
+              std::ranges::count(outside, frame.path, &ModuleFrame::path) == 0) {
+            at(frame.path).body().is_called_in_body = true;
+          }
+        }
+        note_calls_in_bodies(*node, outside, index);
+      }
+    }
   }
 
   void add_module(const ModuleEntry& entry) {

@@ -8,11 +8,15 @@
 namespace strata::detail {
 
 /// The callable argument of `higher_order::custom_call`. The operands are the function's arguments,
-/// and then the tensors that it captures. The body and the vmap rule take them all; the other rules
-/// take the arguments.
+/// and then the tensors that it captures, of which the last are those that the rule holds. The body
+/// and the vmap rule take them all; the other rules take the arguments and the held ones.
 struct Custom final : BodyHolder {
-  explicit Custom(CustomFunction parts, std::vector<Generator> used = {}, size_t captured_count = 0)
-      : function(std::move(parts)), drawn_from(std::move(used)), captured(captured_count) {}
+  explicit Custom(CustomFunction parts, std::vector<Generator> used = {}, size_t captured_count = 0,
+                  size_t held_count = 0)
+      : function(std::move(parts)),
+        drawn_from(std::move(used)),
+        captured(captured_count),
+        held(held_count) {}
 
   [[nodiscard]] Values call(Arguments args) const override {
     return {function.body(args[0].tensors())};
@@ -37,16 +41,38 @@ struct Custom final : BodyHolder {
     return operands.first(operands.size() - captured);
   }
 
+  [[nodiscard]] Tensors for_rule(std::span<const Tensor> operands) const {
+    return joined(arguments(operands), operands.last(held));
+  }
+
+  /// How many of the operands a derivative can be wanted for. The results depend on those that only
+  /// a rule holds just if that rule runs in the place of the function.
+  [[nodiscard]] size_t differentiable(size_t operand_count) const {
+    return operand_count - (function.vmap ? 0 : held);
+  }
+
   CustomFunction function;
   /// The generators that the body is known to use.
   std::vector<Generator> drawn_from;
   size_t captured;
+  size_t held;
   /// Builds it again around an edited body, which its rules hold too. Empty if that is no graph.
   std::function<Custom(const BodyEdit&)> remake;
 };
 
 [[nodiscard]] std::vector<Tensor> call_operator(const Custom& custom,
                                                 const std::vector<Tensor>& operands);
+
+/// The rules hold graphs where no trace can give their numbers new values, so those are fixed.
+[[nodiscard]] Subgraph with_fixed_numbers(const Subgraph& body);
+
+/// If the rule of `function` captures a tensor of a transform, trace or body, has it take all that
+/// it captures after its arguments, and gives those. `body` takes `args` and then `captured`.
+[[nodiscard]] Tensors close_rule(CustomFunction& function, const Subgraph& body,
+                                 std::span<const Tensor> args, std::span<const Tensor> captured);
+
+/// Has the rule throw rather than give a fake or a wrapper for real tensors.
+void refuse_dead_tensors(CustomFunction& function);
 
 /// The body of `plain`, with the vmap rule that loops over the examples.
 [[nodiscard]] Custom sequential(const Custom& plain);

@@ -108,7 +108,9 @@ Values run_under(Mode& mode, const Op& op, Arguments args) {
 Tensors backward(const Custom& custom, const Tensors& operands, std::span<const Tensor> grads,
                  const Needs& needs) {
   const auto args = custom.arguments(operands);
-  const bool by_captured = std::any_of(needs.begin() + args.size(), needs.end(), std::identity());
+  const bool by_captured =
+      std::any_of(needs.begin() + args.size(),
+                  needs.begin() + custom.differentiable(operands.size()), std::identity());
   // Results that are not floating have no gradient, but a tree needs a tensor in each place.
   Tensors cotangents(grads.begin(), grads.end());
   for (Tensor& cotangent : cotangents) {
@@ -127,9 +129,9 @@ Tensors backward(const Custom& custom, const Tensors& operands, std::span<const 
     refuse_captured(custom);
   }
   const auto by_jvp = [&](std::span<const Tensor> tangents) {
-    return custom.function.jvp(args, tangents);
+    return custom.function.jvp(custom.for_rule(operands), tangents);
   };
-  Tensors result = custom.function.vjp ? custom.function.vjp(args, cotangents)
+  Tensors result = custom.function.vjp ? custom.function.vjp(custom.for_rule(operands), cotangents)
                                        : transpose(by_jvp, Direction::forward, args, cotangents);
   result.resize(operands.size());
   return result;
@@ -139,9 +141,9 @@ Tensors forward(JvpLevel& level, const Tensors& duals, const CallablePtr& callab
   const Custom& custom = custom_of(callable);
   const Tensors operands =
       tree_map([&](const Tensor& dual) { return level.value_of(dual); }, duals);
-  Tensors given(duals.size());
+  Tensors given(custom.differentiable(duals.size()));
   if (is_grad_enabled()) {
-    std::ranges::transform(duals, given.begin(),
+    std::ranges::transform(std::span(duals).first(given.size()), given.begin(),
                            [&](const Tensor& dual) { return level.tangent_of(dual); });
   }
   const GradScope beneath = level.grad_mode_beneath();
@@ -164,10 +166,10 @@ Tensors forward(JvpLevel& level, const Tensors& duals, const CallablePtr& callab
   } else {
     results = call_operator(custom, operands);
     const auto by_vjp = [&](std::span<const Tensor> grads) {
-      return custom.function.vjp(args, grads);
+      return custom.function.vjp(custom.for_rule(operands), grads);
     };
     tangents = custom.function.jvp
-                   ? custom.function.jvp(args, or_zeros(given, args))
+                   ? custom.function.jvp(custom.for_rule(operands), or_zeros(given, args))
                    : transpose(by_vjp, Direction::backward, results, or_zeros(given, args));
   }
   for (size_t i = 0; i < results.size(); ++i) {
@@ -220,7 +222,7 @@ Custom batched(const Custom& custom, Randomness randomness) {
                  .body = body,
                  .vjp = batch_rule(custom.function.vjp, true),
                  .jvp = batch_rule(custom.function.jvp, false)},
-                custom.drawn_from, custom.captured)
+                custom.drawn_from, custom.captured, custom.held)
       .derived_from(custom, [=](const Custom& other) { return batched(other, randomness); });
 }
 

@@ -85,7 +85,10 @@ Custom sequential(const Custom& plain) {
     const Tensors results = is_batched ? map(of_row, rows) : plain.function.body(in.tensors);
     return Batched{results, std::vector(results.size(), is_batched ? Dim(0) : std::nullopt)};
   };
-  return Custom({.name = "sequential_vmap", .body = plain.function.body, .vmap = loop},
+  return Custom({.name = "sequential_vmap",
+                 .body = plain.function.body,
+                 .vmap = loop,
+                 .is_sequential = true},
                 plain.drawn_from)
       .derived_from(plain, &sequential);
 }
@@ -122,7 +125,8 @@ Custom custom_vmap_jvp(const Custom& base, bool by_captured) {
   return Custom({.name = "jvp of " + base.function.name,
                  .body = [body = base.function.body](
                              std::span<const Tensor> all) { return with_tangents(body, all); },
-                 .vmap = vmap},
+                 .vmap = vmap,
+                 .is_sequential = base.function.is_sequential},
                 base.drawn_from)
       .derived_from(base, [=](const Custom& other) { return custom_vmap_jvp(other, by_captured); });
 }
@@ -163,7 +167,10 @@ Custom custom_vmap_vjp(const Custom& base, size_t operand_count, bool by_capture
   const auto body = [f = base.function.body, count](std::span<const Tensor> all) {
     return vjp_flat(f, all.first(count)).pullback(all.subspan(count));
   };
-  return Custom({.name = "vjp of " + base.function.name, .body = body, .vmap = vmap},
+  return Custom({.name = "vjp of " + base.function.name,
+                 .body = body,
+                 .vmap = vmap,
+                 .is_sequential = base.function.is_sequential},
                 base.drawn_from)
       .derived_from(
           base, [=](const Custom& other) { return custom_vmap_vjp(other, count, by_captured); });

@@ -1,7 +1,7 @@
 #include <strata/autograd/autograd.h>
-#include <strata/graph/detail/numbers.h>
 #include <strata/modes/fake.h>
 
+#include "active_modes.h"
 #include "custom.h"
 
 // From a user's function to a call of `higher_order::custom_call`.
@@ -36,16 +36,18 @@ void check_against_body(const FlatFunction& body, SymInt size, const Batched& in
   }
 }
 
-/// The user's rule over all the operands, of which it is shown the first `count`.
-FlatBatchRule hiding_captured(const CustomFunction& function, size_t count) {
-  return [rule = function.vmap, body = function.body, count](SymInt size, const Batched& in) {
+/// The user's rule over all the operands, of which it is shown the first `count` and the last
+/// `held`.
+FlatBatchRule hiding_captured(const CustomFunction& function, size_t count, size_t held) {
+  return [rule = function.vmap, body = function.body, count, held](SymInt size, const Batched& in) {
     if (std::any_of(in.dims.data() + count, in.dims.data() + in.dims.size(),
                     std::mem_fn(&BatchDim::has_value))) {
       throw ValueError(
           "custom_vmap: the function captures a batched tensor; pass it as an argument");
     }
-    Batched out = rule(size, {{in.tensors.data(), in.tensors.data() + count},
-                              {in.dims.data(), in.dims.data() + count}});
+    const std::span<const Tensor> all = in.tensors;
+    Batched out = rule(size, {joined(all.first(count), all.last(held)),
+                              {in.dims.data(), in.dims.data() + count + held}});
     check_against_body(body, size, in, out);
     return out;
   };
@@ -81,18 +83,46 @@ FlatDerivative without_stale_sizes(FlatDerivative rule, const ShapeEnv& env) {
       };
 }
 
-/// `function` with its captured `body`, which takes so many arguments and then captured tensors.
+/// `function` with its captured `body`, which takes so many arguments and then captured tensors,
+/// but not the `held` ones.
 Custom around_body(const CustomFunction& function, const Subgraph& body, size_t arguments,
-                   size_t captured) {
-  Custom custom(function, body.generators(), captured);
+                   size_t captured, size_t held) {
+  Custom custom(function, body.generators(), captured + held, held);
   custom.function.body = body;
+  if (held != 0) {
+    custom.function.body = [=](std::span<const Tensor> all) {
+      return body(all.first(arguments + captured));
+    };
+  }
   if (function.vmap) {
-    custom.function.vmap = hiding_captured(custom.function, arguments);
+    custom.function.vmap = hiding_captured(custom.function, arguments, held);
   }
   custom.remake = [=](const BodyEdit& edit) {
-    return around_body(function, edit(body), arguments, captured);
+    return around_body(function, edit(body), arguments, captured, held);
   };
   return custom;
+}
+
+/// For a function that has no graph. Its kernel runs it beneath the modes that should see its
+/// calls.
+Tensors call_as_it_is(CustomFunction function, const Tensors& args) {
+  const auto modes = std::make_shared<const std::vector<Mode*>>(modes_above_composite());
+  function.body = [body = function.body, while_active = std::weak_ptr(modes),
+                   has_modes = !modes->empty()](std::span<const Tensor> operands) {
+    const auto plain = [&](std::span<const Tensor> all) { return call_uncaptured(body, all); };
+    if (!has_modes) {
+      return plain(operands);
+    }
+    const auto active = while_active.lock();
+    if (!active) {
+      throw AutogradError(
+          "backward would run the function again without the Autocast or PreAutograd mode that it "
+          "ran under, since it cannot be captured; enter the mode inside the function");
+    }
+    return call_inside(*active, plain, operands);
+  };
+  return call_operator(function.is_sequential ? sequential(Custom(function)) : Custom(function),
+                       args);
 }
 
 }  // namespace
@@ -106,24 +136,28 @@ std::vector<Tensor> call_custom(CustomFunction function, std::vector<Tensor> arg
     function.vjp = without_stale_sizes(std::move(function.vjp), *env);
     function.jvp = without_stale_sizes(std::move(function.jvp), *env);
   }
-  const std::optional<Captured> captured =
-      as_operator(function.name, [&] { return try_capture({function.body}, args); });
-  if (!captured) {
-    function.body = [body = function.body](std::span<const Tensor> operands) {
-      return call_uncaptured(body, operands);
-    };
-    return call_operator(function.is_sequential ? sequential(Custom(function)) : Custom(function),
-                         args);
-  }
-  // The rules hold the body where no graph can give its numbers new values, so those are fixed.
-  const Value body = map_numbers(captured->bodies[0], [](const Scalar& number) {
-    return number.is_bool() ? Scalar(number.to<bool>()) : Scalar(number.to<int64_t>());
+  const bool is_transformed = current_mode(Key::vmap) != nullptr;
+  const std::optional<Captured> captured = as_operator(function.name, [&] {
+    const NoPlainRunScope for_captured_wrappers(is_transformed);
+    return try_capture({function.body}, args);
   });
+  const std::optional<Subgraph> body =
+      captured ? std::optional(with_fixed_numbers(Subgraph::of(captured->bodies[0])))
+               : std::nullopt;
+  const Tensors held = body && !function.is_sequential
+                           ? close_rule(function, *body, args, captured->outside)
+                           : Tensors();
+  if (is_watched) {
+    refuse_dead_tensors(function);
+  }
+  if (!body) {
+    return call_as_it_is(std::move(function), args);
+  }
   function.body = nullptr;  // The graph stands for it from now on.
   const Custom custom =
-      around_body(function, Subgraph::of(body), args.size(), captured->outside.size());
+      around_body(function, *body, args.size(), captured->outside.size(), held.size());
   return call_operator(function.is_sequential ? sequential(custom) : custom,
-                       joined(args, captured->outside));
+                       joined(joined(args, captured->outside), held));
 }
 
 }  // namespace strata::detail

@@ -1,9 +1,12 @@
+#include <strata/autograd/grad_mode.h>
 #include <strata/core/detail/draws.h>
 #include <strata/higher_order/checkpoint.h>
 #include <strata/kernels/batching.h>
+#include <strata/kernels/copy.h>
 #include <strata/kernels/reductions.h>
 #include <strata/kernels/views.h>
 
+#include "checkpoint/record.h"
 #include "draws.h"
 #include "leaves.h"
 #include "shared.h"
@@ -144,6 +147,26 @@ Batched batch(const BatchCall& given) {
   return results;
 }
 
+/// Whether calls made now end in kernels, with no transform on the way.
+bool runs_eagerly(std::span<const Tensor> operands) {
+  const auto is_fake = [](const Tensor& operand) { return operand.keys().has(Key::fake); };
+  return current_mode(Key::vmap) == nullptr && current_mode(Key::proxy) == nullptr &&
+         current_mode(Key::fake) == nullptr && std::ranges::none_of(operands, is_fake);
+}
+
+/// Makes the results new and dense, as the operator's are.
+Tensors as_new_results(Tensors results) {
+  for (Tensor& result : results) {
+    const TensorImpl& impl = result.impl();
+    const uint32_t own_handles = impl.base && impl.base->is_unique() ? 2 : 1;
+    if (!impl.is_unique() || impl.storage.impl()->use_count() > own_handles ||
+        !is_known(impl.spec.offset == 0) || !impl.spec.is_dense()) {
+      result = clone(result);
+    }
+  }
+  return results;
+}
+
 }  // namespace
 
 Drawn keep_draws(bool is_random, const TensorFunction& f, std::span<const Tensor> operands) {
@@ -162,17 +185,21 @@ Tensors replay_draws(const Tensor& draws, const std::function<Tensors()>& f) {
   return trees.rebuild(call_operator(trees.over_tensors(f).run, {}, draws, false));
 }
 
-Tensors checkpoint_trees(const TreeFunction& f, const FlatTrees& inputs) {
+Tensors checkpoint_trees(const TreeFunction& f, const FlatTrees& inputs,
+                         const CheckpointOptions& options) {
   return as_operator(name, [&] {
-    ResultCheck check(ResultCheck::Between::iterations);
-    const TensorFunction body = check.around(f);
-    const OperandNames names = leaf_names("args", inputs.structure);
-    const std::optional<Captured> captured = try_capture({body}, inputs.leaves, names);
-    if (!captured) {
-      return call_uncaptured(body, inputs.leaves, names);
+    const auto plain = [&] { return f.run(inputs.leaves); };
+    if (runs_eagerly(inputs.leaves)) {
+      return as_new_results(is_grad_enabled() ? checkpointing::run_recorded(plain, options)
+                                              : plain());
     }
-    return tensors_of(
-        checkpoint_op().call({captured->bodies[0], joined(inputs.leaves, captured->outside)}));
+    const auto with_graph = [&](const Captured& captured) {
+      return tensors_of(
+          checkpoint_op().call({captured.bodies[0], joined(inputs.leaves, captured.outside)}));
+    };
+    ResultCheck check(ResultCheck::Between::iterations);
+    return capture_or_call(check.around(f), inputs.leaves, with_graph,
+                           [&] { return as_new_results(plain()); });
   });
 }
 

@@ -1,5 +1,7 @@
 #include <fmt/ranges.h>
 #include <strata/higher_order/cond.h>
+#include <strata/higher_order/switch_case.h>
+#include <strata/higher_order/writes.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
@@ -8,54 +10,68 @@
 #include <strata/kernels/reductions.h>
 #include <strata/kernels/views.h>
 
-#include "leaves.h"
+#include "branching.h"
 #include "rows.h"
 #include "shared.h"
 
+// The rules of `cond` and `switch_case`, which differ only in how a tensor selects the branch.
 namespace strata::detail {
 namespace {
 
-constexpr std::string_view name = "higher_order::cond";
-
-const Op& cond_op() {
-  static const Op op = get_op(name);
-  return op;
-}
-
+/// A call of either.
 struct CondCall {
   explicit CondCall(Arguments args)
-      : pred(args[0].as<Tensor>()),
-        on_true(Subgraph::of(args[1])),
-        on_false(Subgraph::of(args[2])),
-        operands(args[3].as<Tensors>()) {}
-
-  const Tensor& pred;
-  const Subgraph& on_true;
-  const Subgraph& on_false;
-  const Tensors& operands;
-};
-
-void check_pred(const Tensor& pred) {
-  if (!expect(pred.sym_numel() == 1)) {
-    throw ShapeError("pred has shape {}, but must have one element; reduce it with all() or any()",
-                     pred.sym_sizes());
+      : is_cond(args[1].kind() == Value::Kind::callable),
+        operands_at(is_cond ? 3 : 1),
+        selector(args[0].as<Tensor>()),
+        operands(args[operands_at].as<Tensors>()) {
+    for (const Value& branch : is_cond ? args.subspan(1, 2) : args.subspan(2)) {
+      if (branch.kind() == Value::Kind::callable) {
+        branches.push_back(&Subgraph::of(branch));
+      }
+    }
   }
-}
+
+  void check_selector() const { is_cond ? check_pred(selector) : check_branch_index(selector); }
+
+  /// The same choice among the functions that `derive` makes of the branches.
+  template <class Derive, class... Operands>
+  [[nodiscard]] auto choose(const Derive& derive, const Operands&... given) const {
+    std::vector<decltype(derive(*branches[0]))> derived;
+    derived.reserve(branches.size());
+    for (const Subgraph* const branch : branches) {
+      derived.push_back(derive(*branch));
+    }
+    return is_cond ? cond(selector, derived[0], derived[1], given...)
+                   : switch_case(selector, derived, given...);
+  }
+
+  bool is_cond;
+  size_t operands_at;
+  const Tensor& selector;
+  const Tensors& operands;
+  std::vector<const Subgraph*> branches;
+};
 
 Tensors examples(Arguments args) { return CondCall(args).operands; }
 
-/// The size of a result that is `a` in one branch and `b` in the other.
-SymInt either_size(ShapeContext& context, SymInt a, SymInt b) {
-  if (is_known(a == b)) {
-    return a;
+/// The size of a result that has these `sizes` in the branches.
+SymInt any_size_of(ShapeContext& context, std::span<const SymInt> sizes) {
+  if (std::ranges::count(sizes, -1, &SymInt::word) > 0) {
+    return context.new_size();
   }
-  const SymRange first = range_of(a);
-  const SymRange second = range_of(b);
-  return context.new_size(std::max<int64_t>(std::min(first.min, second.min), 0),
-                          std::max(first.max, second.max));
+  if (std::ranges::all_of(sizes, [&](SymInt size) { return is_known(size == sizes[0]); })) {
+    return sizes[0];
+  }
+  SymRange all = range_of(sizes[0]);
+  for (const SymInt size : sizes.subspan(1)) {
+    const SymRange own = range_of(size);
+    all = {std::min(all.min, own.min), std::max(all.max, own.max)};
+  }
+  return context.new_size(std::max<int64_t>(all.min, 0), all.max);
 }
 
-/// Stands for each size that a branch takes from its data, until `either_size` makes the real one.
+/// Stands for each size that a branch takes from its data, until `any_size_of` makes the real one.
 class AnySize final : public ShapeContext {
  public:
   using ShapeContext::ShapeContext;
@@ -65,21 +81,26 @@ class AnySize final : public ShapeContext {
 std::vector<TensorSpec> specs_for(ShapeContext& context, const CondCall& call,
                                   std::span<const Tensor> operands) {
   AnySize unknown(context.op());
-  std::vector<TensorSpec> results = call.on_true.result_specs(unknown, operands);
-  const std::vector<TensorSpec> others = call.on_false.result_specs(unknown, operands);
   const auto agree = [](const TensorSpec& a, const TensorSpec& b) {
     return a.dtype == b.dtype && a.dim() == b.dim();
   };
-  if (!std::ranges::equal(results, others, agree)) {
-    throw BodyError("one branch returns ({}), but the other returns ({})", fmt::join(results, ", "),
-                    fmt::join(others, ", "));
+  std::vector<std::vector<TensorSpec>> each;
+  each.reserve(call.branches.size());
+  for (const Subgraph* const branch : call.branches) {
+    each.push_back(branch->result_specs(unknown, operands));
+    if (!std::ranges::equal(each[0], each.back(), agree)) {
+      throw BodyError("one branch returns ({}), but another returns ({})", fmt::join(each[0], ", "),
+                      fmt::join(each.back(), ", "));
+    }
   }
+  std::vector<TensorSpec> results = each[0];
+  Shape sizes(each.size());
   for (size_t i = 0; i < results.size(); ++i) {
     Shape shape(results[i].shape.size());
-    std::ranges::transform(
-        results[i].shape, others[i].shape, shape.begin(), [&](SymInt a, SymInt b) {
-          return a.word() == -1 || b.word() == -1 ? context.new_size() : either_size(context, a, b);
-        });
+    for (size_t d = 0; d < shape.size(); ++d) {
+      std::ranges::transform(each, sizes.begin(), [&](const auto& own) { return own[i].shape[d]; });
+      shape[d] = any_size_of(context, sizes);
+    }
     results[i] = {shape, results[i].dtype};
   }
   return results;
@@ -87,19 +108,21 @@ std::vector<TensorSpec> specs_for(ShapeContext& context, const CondCall& call,
 
 std::vector<TensorSpec> specs(ShapeContext& context, Arguments args) {
   const CondCall call(args);
-  check_pred(call.pred);
+  call.check_selector();
   return specs_for(context, call, call.operands);
 }
 
 Values run(const Op& /*op*/, Arguments args) {
   const CondCall call(args);
-  check_pred(call.pred);
-  const Subgraph& taken = call.pred.item<bool>() ? call.on_true : call.on_false;
+  call.check_selector();
+  const int64_t index =
+      call.is_cond ? int64_t{!call.selector.item<bool>()} : call.selector.item<int64_t>();
+  const Subgraph& taken = *call.branches[branch_at(index, call.branches.size())];
   return {tree_map([](const Tensor& result) { return contiguous(result); }, taken(call.operands))};
 }
 
 /// `result` cut or padded to `shape`. A gradient has the sizes of the branch that ran, and the
-/// joint graph of the other must still be traced with it.
+/// joint graphs of the others must still be traced with it.
 Tensor resized(Tensor result, const Shape& shape) {
   for (int64_t d = 0; d < result.dim(); ++d) {
     if (!is_known(result.sym_size(d) == shape[d])) {
@@ -127,8 +150,7 @@ Tensors backward(Arguments args, std::span<const Tensor> grads, std::span<const 
       return pull_back(in_shape, operands, result_grads, needs.subspan(1));
     };
   };
-  return joined(Tensors(1), cond(call.pred, joint_of(call.on_true), joint_of(call.on_false),
-                                 call.operands, slice_of(grads, 0)));
+  return joined(Tensors(1), call.choose(joint_of, call.operands, slice_of(grads, 0)));
 }
 
 Duals forward(Arguments args, const Duals& all) {
@@ -136,20 +158,23 @@ Duals forward(Arguments args, const Duals& all) {
   const auto dual_of = [](const Subgraph& branch) {
     return [&](const Duals& operands) { return push_forward(branch, operands); };
   };
-  return cond(call.pred, dual_of(call.on_true), dual_of(call.on_false),
-              all.slice(1, call.operands.size()));
+  return call.choose(dual_of, all.slice(1, call.operands.size()));
 }
 
 Batched batch_operands(const BatchCall& batch_call, const CondCall& call, const Batched& operands) {
-  std::vector<BatchDim> dims = batched_dims(batch_call, call.on_true, operands);
-  std::ranges::transform(dims, batched_dims(batch_call, call.on_false, operands), dims.begin(),
-                         [](BatchDim a, BatchDim b) { return a ? a : b; });
+  std::vector<BatchDim> dims;
+  for (const Subgraph* const branch : call.branches) {
+    const std::vector<BatchDim> own = batched_dims(batch_call, *branch, operands);
+    dims.resize(own.size());
+    std::ranges::transform(dims, own, dims.begin(),
+                           [](BatchDim a, BatchDim b) { return a ? a : b; });
+  }
   const auto batched = [&](const Subgraph& branch) {
     return [&](const Tensors& all) {
       return run_batched(batch_call, branch, {all, operands.dims}, dims).tensors;
     };
   };
-  return {cond(call.pred, batched(call.on_true), batched(call.on_false), operands.tensors), dims};
+  return {call.choose(batched, operands.tensors), dims};
 }
 
 /// `where`, with a condition for each index of dim 0, which may lie on another device.
@@ -176,10 +201,11 @@ Tensors run_borrowing(const BatchCall& call, const Subgraph& branch, const Tenso
   return run_batched(call, branch, operands, all).tensors;
 }
 
-Batched batch_pred(const BatchCall& batch_call, const CondCall& call, const Batched& operands) {
+Batched batch_selector(const BatchCall& batch_call, const CondCall& call, const Batched& operands) {
   Tensors like;
   for (size_t i = 0; i < operands.tensors.size(); ++i) {
-    like.push_back(example_tensor(example_spec(batch_call, 3, i), operands.tensors[i].device()));
+    like.push_back(example_tensor(example_spec(batch_call, call.operands_at, i),
+                                  operands.tensors[i].device()));
   }
   std::vector<TensorSpec> specs;
   try {
@@ -187,7 +213,8 @@ Batched batch_pred(const BatchCall& batch_call, const CondCall& call, const Batc
     specs = specs_for(plain, call, like);
   } catch (const DataDependentError&) {
     throw BodyError(
-        "vmap cannot batch pred, as the sizes of the results depend on the branch or on data");
+        "vmap cannot batch {}, as the sizes of the results depend on the branch or on data",
+        call.is_cond ? "pred" : "index");
   }
   for (TensorSpec& spec : specs) {
     spec = {with_batch(batch_call.batch_size, spec.shape), spec.dtype};
@@ -197,61 +224,61 @@ Batched batch_pred(const BatchCall& batch_call, const CondCall& call, const Batc
         any(takes), [&] { return run_borrowing(batch_call, branch, takes, operands); },
         [&] { return zeros_for(specs, device_of_call(batch_call.args)); });
   };
-  const Tensor pred =
-      reshape(batch_first(batch_call, 0), {batch_call.batch_size}).to(DType::boolean);
-  const Tensors if_true = results_of(call.on_true, pred);
-  const Tensors if_false = results_of(call.on_false, logical_not(pred));
-  return {tree_map(std::bind_front(choose_rows, pred), if_true, if_false),
-          std::vector<BatchDim>(specs.size(), 0)};
+  const Tensor selectors = reshape(batch_first(batch_call, 0), {batch_call.batch_size});
+  const Tensor indices = call.is_cond
+                             ? logical_not(selectors).to(DType::int64)
+                             : clamp(selectors.to(DType::int64), 0, call.branches.size() - 1);
+  Tensors results;
+  for (size_t i = 0; i < call.branches.size(); ++i) {
+    const Tensor takes = eq(indices, i);
+    const Tensors own = results_of(*call.branches[i], takes);
+    results = i == 0 ? own : tree_map(std::bind_front(choose_rows, takes), own, results);
+  }
+  return {results, std::vector<BatchDim>(specs.size(), 0)};
 }
 
 Batched batch(const BatchCall& batch_call) {
   const CondCall call(batch_call.args);
-  const Batched operands = batched_argument(batch_call, 3);
-  return batch_call.dim_of(0) ? batch_pred(batch_call, call, operands)
+  const Batched operands = batched_argument(batch_call, call.operands_at);
+  return batch_call.dim_of(0) ? batch_selector(batch_call, call, operands)
                               : batch_operands(batch_call, call, operands);
 }
 
 }  // namespace
 
-Tensors cond_trees(const Predicate& pred, const TreeFunction& on_true, const TreeFunction& on_false,
-                   const FlatTrees& inputs) {
-  return as_operator(name, [&] {
-    ResultCheck check(ResultCheck::Between::branches);
-    const std::vector<TensorFunction> branches = {check.around(on_true), check.around(on_false)};
-    const OperandNames names = leaf_names("operands", inputs.structure);
-    const auto run_as_it_is = [&](bool truth) {
-      return call_uncaptured(branches[truth ? 0 : 1], inputs.leaves, names);
-    };
-    const auto* const truth = std::get_if<SymBool>(&pred.value);
-    if (truth != nullptr && (is_known(*truth) || is_known(!*truth))) {
-      return run_as_it_is(is_known(*truth));
-    }
-    const Tensor flag = truth != nullptr
-                            ? scalar_tensor(*truth, {DType::boolean, device_of(inputs.leaves)})
-                            : std::get<Tensor>(pred.value);
-    check_pred(flag);
-    const std::optional<Captured> captured = try_capture(branches, inputs.leaves, names);
-    if (!captured) {
-      return run_as_it_is(truth != nullptr ? static_cast<bool>(*truth) : flag.item<bool>());
-    }
-    return tensors_of(cond_op().call({flag, captured->bodies[0], captured->bodies[1],
-                                      joined(inputs.leaves, captured->outside)}));
-  });
+void check_pred(const Tensor& pred) {
+  if (!expect(pred.sym_numel() == 1)) {
+    throw ShapeError("pred has shape {}, but must have one element; reduce it with all() or any()",
+                     pred.sym_sizes());
+  }
+}
+
+void check_branch_index(const Tensor& index) {
+  if (!is_integer(index.dtype())) {
+    throw TypeError("index is {}, but must hold an integer; cast it, or use cond() for a bool",
+                    index.dtype());
+  }
+  if (!expect(index.sym_numel() == 1)) {
+    throw ShapeError("index has shape {}, but must have one element; use vmap() for one per row",
+                     index.sym_sizes());
+  }
 }
 
 void define_cond(Library& lib) {
-  add_kernels(lib.define("cond(Tensor pred, Callable on_true, Callable on_false, Tensor[] "
-                         "operands) -> Tensor[]")
-                  .default_kernel(run),
-              {examples, specs, backward, forward, batch});
+  std::string others;
+  for (size_t i = 2; i < switch_width; ++i) {
+    others += fmt::format(", Callable? case{}=None", i);
+  }
+  for (const std::string& arguments : std::vector<std::string>{
+           "cond(Tensor pred, Callable on_true, Callable on_false, Tensor[] operands",
+           "switch_case(Tensor index, Tensor[] operands, Callable case0, Callable case1" +
+               others}) {
+    add_kernels(lib.define(arguments + ") -> Tensor[]").default_kernel(run),
+                {examples, specs, backward, forward, batch});
+  }
+  for (const std::string_view name : {cond_name, switch_name}) {
+    define_writing_form(lib, name, {specs, examples, batch});
+  }
 }
 
 }  // namespace strata::detail
-
-namespace strata {
-
-Predicate::Predicate(SymBool truth) : value(truth) {}
-Predicate::Predicate(Tensor truth) : value(std::move(truth)) {}
-
-}  // namespace strata

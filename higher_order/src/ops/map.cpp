@@ -1,5 +1,7 @@
 #include <strata/core/promotion.h>
+#include <strata/higher_order/detail/writing_form.h>
 #include <strata/higher_order/map.h>
+#include <strata/higher_order/writes.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/pointwise.h>
@@ -140,7 +142,8 @@ Values run(const Op& op, Arguments args) {
   }
   Stacks stacks(length);
   Sums sums;
-  if (call.options.batch_size) {
+  // Rows that are written may overlap each other or an operand, so they go one at a time.
+  if (call.options.batch_size && written_operands(std::array{&call.body}).empty()) {
     run_chunks(call, length, *call.options.batch_size, stacks, sums);
   } else {
     run_rows(call, length, stacks, sums);
@@ -193,13 +196,11 @@ Batched batch(const BatchCall& batch_call) {
 }
 
 Tensors run_uncaptured(const TensorFunction& body, std::span<const Tensor> xs,
-                       std::span<const Tensor> operands, const OperandNames& names,
-                       const std::function<size_t()>& summed) {
+                       std::span<const Tensor> operands, const std::function<size_t()>& summed) {
   std::vector<Tensors> rows;
   Tensors sums;
   for (int64_t row = 0; row < xs[0].size(0); ++row) {
-    Tensors& results =
-        rows.emplace_back(call_uncaptured(body, joined(rows_at(xs, row), operands), names));
+    Tensors& results = rows.emplace_back(body(joined(rows_at(xs, row), operands)));
     const Tensors terms = slice_of(results, results.size() - summed());
     sums = row == 0 ? terms : tree_map(std::plus(), sums, terms);
     results.resize(results.size() - terms.size());
@@ -225,13 +226,21 @@ Tensors map_trees(const TreeFunction& f, const FlatTrees& inputs, const MapOptio
     const TensorFunction body = check.around(f);
     const auto summed = [&] { return sums ? f.result().children[1].leaf_count() : 0; };
     const Tensors like = joined(row_examples(xs), operands);
-    const std::optional<Captured> captured =
-        has_no_rows ? capture({body}, like, names) : try_capture({body}, like, names);
-    if (!captured) {
-      return run_uncaptured(body, xs, operands, names, summed);
+    const Mode* const level = current_mode(Key::functionalize);
+    const Writable rows{.operands =
+                            level != nullptr && level->key() == Key::functionalize ? 0 : xs.size()};
+    const auto with_graph = [&](const Captured& captured) {
+      return call_with_bodies(map_op(),
+                              Values{captured.bodies[0], xs, joined(operands, captured.outside),
+                                     options.batch_size, summed()});
+    };
+    if (has_no_rows) {
+      return with_graph(capture_for_shapes({body}, like, names, rows));
     }
-    return tensors_of(map_op().call({captured->bodies[0], xs, joined(operands, captured->outside),
-                                     options.batch_size, summed()}));
+    return capture_or_run({body}, like, names, rows, with_graph,
+                          [&](std::span<const TensorFunction> f) {
+                            return run_uncaptured(f[0], xs, operands, summed);
+                          });
   });
 }
 
@@ -240,6 +249,7 @@ void define_map(Library& lib) {
                          "int summed=0) -> Tensor[]")
                   .default_kernel(run),
               {examples, specs, backward, forward, batch});
+  define_writing_form(lib, name, {specs, examples, batch, false});
 }
 
 }  // namespace strata::detail

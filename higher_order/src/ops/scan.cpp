@@ -1,5 +1,6 @@
 #include <strata/graph/passes.h>
 #include <strata/higher_order/scan.h>
+#include <strata/higher_order/writes.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
@@ -180,17 +181,18 @@ Batched batch(const BatchCall& batch_call) {
   return {joined(last, ys), dims};
 }
 
-Tensors run_uncaptured(const TensorFunction& body, Tensors carry, std::span<const Tensor> xs,
-                       bool reverse, const OperandNames& names) {
+Tensors run_uncaptured(const TensorFunction& body, const Tensors& init, std::span<const Tensor> xs,
+                       bool reverse) {
+  Tensors carry = init;
   const int64_t length = xs[0].size(0);
   std::vector<Tensors> ys(static_cast<size_t>(length));
   for (int64_t step = 0; step < length; ++step) {
     const int64_t row = row_of_step(step, length, reverse);
-    const Tensors results = call_uncaptured(body, joined(carry, rows_at(xs, row)), names);
+    const Tensors results = body(joined(carry, rows_at(xs, row)));
     carry = slice_of(results, 0, carry.size());
     ys[row] = slice_of(results, carry.size());
   }
-  return joined(carry, stack_columns(ys, 0, ys[0].size()));
+  return joined(last_plain_carry(carry, init), stack_columns(ys, 0, ys[0].size()));
 }
 
 /// `scan` along dim 0.
@@ -205,13 +207,36 @@ Tensors scan_rows(const TreeFunction& f, const TreeStructure& carry, const Tenso
     return results;
   };
   const Tensors like = joined(carry_examples(init), row_examples(xs));
-  const std::optional<Captured> captured = is_known(xs[0].sym_size(0) == 0)
-                                               ? capture({body}, like, names)
-                                               : try_capture({body}, like, names);
-  if (!captured) {
-    return run_uncaptured(body, init, xs, reverse, names);
+  const auto with_graph = [&](const Captured& captured) {
+    return call_with_bodies(scan_op(),
+                            Values{captured.bodies[0], init, xs, captured.outside, reverse});
+  };
+  if (is_known(xs[0].sym_size(0) == 0)) {
+    return with_graph(capture_for_shapes({body}, like, names, Writable::all(init)));
   }
-  return tensors_of(scan_op().call({captured->bodies[0], init, xs, captured->outside, reverse}));
+  return capture_or_run({body}, like, names, Writable::all(init), with_graph,
+                        [&](std::span<const TensorFunction> plain) {
+                          return run_uncaptured(plain[0], init, xs, reverse);
+                        });
+}
+
+/// The operator takes its length from `xs`, as PyTorch's does. So it gets rows that nothing reads.
+Tensors scan_steps(const TreeFunction& f, const TreeStructure& carry, const Tensors& init,
+                   const ScanOptions& options, const OperandNames& names) {
+  if (!options.length) {
+    throw ValueError("xs holds no tensor, so there is nothing to loop over; give it a .length");
+  }
+  if (!expect(*options.length >= 0)) {
+    throw ValueError(".length is {}, but must be at least 0", *options.length);
+  }
+  if (options.dim < 0) {
+    throw ValueError(".dim is {}, but without xs it must count from the front", options.dim);
+  }
+  const TreeFunction step{
+      [&](std::span<const Tensor> operands) { return f.run(operands.first(init.size())); },
+      f.result};
+  const Tensor rows = zeros({*options.length}, {DType::boolean, device_of(init)});
+  return scan_rows(step, carry, init, {rows}, options.reverse, names);
 }
 
 }  // namespace
@@ -230,13 +255,20 @@ Tensors scan_trees(const TreeFunction& f, const FlatTrees& inputs, const ScanOpt
     Tensors xs = slice_of(inputs.leaves, init.size());
     const bool wraps = !xs.empty() && options.dim < 0 && options.dim >= -xs[0].dim();
     const int64_t dim = wraps ? options.dim + xs[0].dim() : options.dim;
-    (void)common_length(xs, dim, leaf_names("xs", sliced));
+    if (!xs.empty()) {
+      const SymInt length = common_length(xs, dim, leaf_names("xs", sliced));
+      if (options.length && !expect(*options.length == length)) {
+        throw ShapeError(".length is {}, but xs has {} slices along dim {}; leave .length out",
+                         *options.length, length, dim);
+      }
+    }
 
     for (Tensor& x : xs) {
       x = dim == 0 ? x : movedim(x, dim, 0);
     }
-    Tensors results = scan_rows(f, carry, init, xs, options.reverse,
-                                argument_names({"init", "xs"}, inputs.structure));
+    const OperandNames names = argument_names({"init", "xs"}, inputs.structure);
+    Tensors results = xs.empty() ? scan_steps(f, carry, init, options, names)
+                                 : scan_rows(f, carry, init, xs, options.reverse, names);
     for (Tensor& y : std::span(results).subspan(init.size())) {
       y = dim == 0 || dim >= y.dim() ? y : movedim(y, 0, dim);
     }
@@ -249,6 +281,7 @@ void define_scan(Library& lib) {
                          "bool reverse=False) -> Tensor[]")
                   .default_kernel(run),
               {examples, specs, backward, forward, batch});
+  define_writing_form(lib, name, {specs, examples, batch});
 }
 
 }  // namespace strata::detail

@@ -2,6 +2,7 @@
 #include <strata/higher_order/low_level.h>
 #include <strata/higher_order/scan.h>
 #include <strata/higher_order/while_loop.h>
+#include <strata/higher_order/writes.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
@@ -143,7 +144,8 @@ Batched batch(const BatchCall& batch_call) {
   const Batched carry =
       settle_carry(batch_call, call.body, batched_argument(batch_call, 2), operands);
   if (batched_dims(batch_call, call.test, joined(carry, operands))[0]) {
-    return batch_test(batch_call, call, carry, operands);
+    return batch_call.op.schema().is_mutating() ? batch_by_example(batch_call)
+                                                : batch_test(batch_call, call, carry, operands);
   }
   const auto batched = [&](const Subgraph& f, const Tensors& now, std::span<const BatchDim> dims) {
     return run_batched(batch_call, f, joined({now, carry.dims}, operands), dims).tensors;
@@ -197,15 +199,19 @@ Tensor as_flag(const Value& verdict) {
 
 Tensors loop_tensors(const TensorFunction& test, const TensorFunction& body, const Tensors& init,
                      const OperandNames& names) {
-  if (const auto captured = try_capture({test, body}, carry_examples(init), names)) {
-    return tensors_of(
-        loop_op().call({captured->bodies[0], captured->bodies[1], init, captured->outside}));
-  }
-  Tensors carry = init;
-  while (call_uncaptured(test, carry, names)[0].item<bool>()) {
-    carry = call_uncaptured(body, carry, names);
-  }
-  return last_carry(carry, init);
+  const auto with_graphs = [&](const Captured& captured) {
+    return call_with_bodies(loop_op(),
+                            Values{captured.bodies[0], captured.bodies[1], init, captured.outside});
+  };
+  const auto plainly = [&](std::span<const TensorFunction> plain) {
+    Tensors carry = init;
+    while (plain[0](carry)[0].item<bool>()) {
+      carry = plain[1](carry);
+    }
+    return last_plain_carry(carry, init);
+  };
+  return capture_or_run({test, body}, carry_examples(init), names, Writable::all(init), with_graphs,
+                        plainly);
 }
 
 }  // namespace
@@ -236,6 +242,7 @@ void define_while_loop(Library& lib) {
                          "Tensor[] operands) -> Tensor[]")
                   .default_kernel(run),
               {examples, specs, backward, forward, batch});
+  define_writing_form(lib, name, {specs, examples, batch});
 
   lib.define("longest(Tensor count) -> Tensor")
       .shape(same_as_input)

@@ -1,3 +1,4 @@
+#include <strata/autograd/grad_mode.h>
 #include <strata/core/detail/fake_storage.h>
 #include <strata/core/detail/nested_env.h>
 #include <strata/dispatch/key_scope.h>
@@ -6,6 +7,8 @@
 
 #include <unordered_set>
 
+#include "trace/body_watch.h"
+#include "trace/trace_watch.h"
 #include "trace/tracer.h"
 
 namespace strata::detail {
@@ -29,10 +32,18 @@ class [[nodiscard]] CaptureState {
 class Capture {
  public:
   explicit Capture(const CaptureOptions& options)
-      : options_(options), tracer_(graph_, options.decompositions) {
+      : options_(options),
+        tracer_(
+            graph_, options.decompositions,
+            options.escapes != nullptr ? options.escapes->live() : std::make_shared<LiveFakes>()) {
     if (options.lifts) {
       tracer_.lift = [this](const Tensor& tensor) {
         return add_operand(outside_.emplace_back(tensor));
+      };
+    }
+    if (options.before_write) {
+      tracer_.before_write = [this](const Op& op, Arguments args) {
+        options_.before_write(operands_, op, args);
       };
     }
   }
@@ -41,17 +52,53 @@ class Capture {
     for (const Tensor& example : examples) {
       (void)add_operand(example);
     }
+    // The function sees its caller's grad mode. A graph that is traced again has its own marks.
+    const bool has_grad = thread_state.grad_enabled || !options_.lifts;
     const CaptureState state;
+    const GradScope grad_mode(has_grad);
     const ModeScope fake_scope(fakes_);
     const ModeScope trace_scope(tracer_);
+    if (options_.stops_at_effects) {
+      BodyWatch watch(tracer_, options_.stops_at_modes);
+      try {
+        record(f);
+      } catch (...) {
+        watch.check();
+        throw;
+      }
+      watch.check();
+      if (!has_grad && returns_with_grad()) {
+        watch.hear_effect("turns grad mode on for a result");
+      }
+    } else {
+      TraceWatch watch(tracer_);
+      record(f);
+      watch.finish(graph_);
+    }
+    for (Node* const node : graph_.nodes()) {
+      node->without_grad = node->without_grad && has_grad;
+    }
+    return {Subgraph(graph_, add_numbers()), std::move(outside_)};
+  }
+
+  [[nodiscard]] const ShapeEnv& env() const { return graph_.shape_env(); }
+
+ private:
+  void record(const FlatFunction& f) {
     // The function gets a copy of the list, which grows as it runs.
     std::vector<Tensor> results = tree_map(
         [&](const Tensor& result) { return tracer_.tracked(result); }, f(std::vector(operands_)));
     tracer_.finish(Values(options_.finish(operands_, std::move(results))));
-    return {Subgraph(graph_, add_numbers()), std::move(outside_)};
   }
 
- private:
+  [[nodiscard]] bool returns_with_grad() const {
+    return std::ranges::any_of(graph_.output().operands(), [](const Operand& output) {
+      return std::ranges::any_of(output.ports(), [](const Port& port) {
+        return port.node != nullptr && port.node->op() && !port.node->without_grad;
+      });
+    });
+  }
+
   Tensor add_operand(const Tensor& example) {
     const std::optional<Dims> order = [&] {
       const NestedEnv::Pause outside(&symbols_);
@@ -114,7 +161,18 @@ class Capture {
 
 CapturedFunction capture_function(const FlatFunction& f, std::span<const Tensor> examples,
                                   const CaptureOptions& options) {
-  return Capture(options).run(f, examples);
+  if (options.escapes == nullptr) {
+    return Capture(options).run(f, examples);
+  }
+  auto capture = std::make_unique<Capture>(options);
+  const ShapeEnv env = capture->env();
+  std::optional<CapturedFunction> captured;
+  options.escapes->undoing_stores(env, [&] {
+    // It dies here, so that its own variables do not count as stores.
+    const std::unique_ptr<Capture> own = std::move(capture);
+    captured = std::move(*own).run(f, examples);
+  });
+  return std::move(captured).value();
 }
 
 }  // namespace strata::detail

@@ -1,9 +1,14 @@
 #include <strata/autograd/detail/stand_in.h>
 #include <strata/core/detail/fake_storage.h>
+#include <strata/dispatch/detail/module_place.h>
+#include <strata/dispatch/detail/own_mode.h>
 #include <strata/dispatch/detail/whole_call.h>
 #include <strata/dispatch/key_scope.h>
+#include <strata/modes/detail/escapes.h>
 #include <strata/modes/trace.h>
 
+#include "trace/surroundings.h"
+#include "trace/trace_watch.h"
 #include "trace/tracer.h"
 
 namespace strata {
@@ -88,9 +93,9 @@ bool is_untransformed() {
 }
 
 /// Sends the composites that the options pick down to the tracer whole.
-class Keeper final : public Mode {
+class Keeper final : public detail::OwnMode {
  public:
-  explicit Keeper(const TraceOptions& options) : Mode(Key::pre_autograd), options_(options) {}
+  explicit Keeper(const TraceOptions& options) : options_(options) {}
 
   Values handle(const Op& op, Arguments args) override {
     const bool keeps = op.is_composite() && current_mode(Key::proxy) != nullptr &&
@@ -120,24 +125,41 @@ void Decompositions::insert(const Op& op, detail::KernelPtr kernel) {
 Graph detail::trace_boxed(const BoxedFunction& f, Arguments examples,
                           const std::vector<bool>& is_size, const TraceOptions& options,
                           Graph graph) {
-  FakeMode fakes(graph.shape_env());
-  Tracer tracer(graph, options.decompositions);
-  Inputs inputs(graph, tracer, options.symbolic);
-  for (size_t i = 0; i < examples.size(); ++i) {
-    inputs.add(examples[i], i < is_size.size() && is_size[i]);
-  }
-
-  const CleanStateScope clean;
-  const ModeScope fake_scope(fakes);
-  const ModeScope trace_scope(tracer);
-  Keeper keeper(options);
-  std::optional<ModeScope> keeping;
-  if (options.keeps) {
-    keeping.emplace(keeper);
-  }
-  tracer.finish(f(inputs.values()));
-  inputs.note_fixed_aliases();
+  Escapes escapes;
+  trace_into(graph, f, examples, is_size, options, escapes);
+  escapes.refuse(graph);
   return graph;
+}
+
+void detail::trace_into(Graph& graph, const BoxedFunction& f, Arguments examples,
+                        const std::vector<bool>& is_size, const TraceOptions& options,
+                        Escapes& escapes) {
+  escapes.undoing_stores(graph.shape_env(), [&] {
+    FakeMode fakes(graph.shape_env());
+    Tracer tracer(graph, options.decompositions, escapes.live());
+    Inputs inputs(graph, tracer, options.symbolic);
+    for (size_t i = 0; i < examples.size(); ++i) {
+      inputs.add(examples[i], i < is_size.size() && is_size[i]);
+    }
+
+    Surroundings surroundings(tracer, graph);
+    const CleanStateScope clean;
+    const ResumedPlace outside_modules(nullptr);  // The graph may be run from any.
+    const PrecisionNoteScope no_note(PrecisionNote::none);
+    const ModeScope fake_scope(fakes);
+    const ModeScope trace_scope(tracer);
+    Keeper keeper(options);
+    std::optional<ModeScope> keeping;
+    if (options.keeps) {
+      keeping.emplace(keeper);
+    }
+    TraceWatch watch(tracer);
+    const Values results = f(inputs.values());
+    surroundings.finish(inputs.values(), results);
+    tracer.finish(results);
+    escapes.has_hook = watch.finish(graph);
+    inputs.note_fixed_aliases();
+  });
 }
 
 bool detail::is_tracing_into(const Graph& graph) {

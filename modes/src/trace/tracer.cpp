@@ -2,49 +2,50 @@
 
 #include <strata/core/detail/fake_storage.h>
 #include <strata/core/detail/nested_env.h>
+#include <strata/core/detail/tensor_holder.h>
 #include <strata/dispatch/detail/geometry_watch.h>
 #include <strata/dispatch/detail/whole_call.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/graph/detail/fakes.h>
+#include <strata/graph/detail/node_call.h>
 #include <strata/graph/detail/numbers.h>
 #include <strata/graph/detail/precision_note.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/views.h>
 #include <strata/modes/detail/own_kernels.h>
 
-#include <atomic>
+#include "trace/surroundings.h"
 
 namespace strata {
 namespace {
-
-std::atomic<uint64_t> traces_begun{0};
 
 bool may_be_autocast(const Op& op) {
   return !op.schema().is_mutating() && !op.schema().returns_views() &&
          (op.has_tag(Tag::autocast_narrow) || op.has_tag(Tag::autocast_wide) || op.is_composite());
 }
 
+/// Whether `Autocast` would treat a call of `op` otherwise without the note.
+bool needs_note(const Op& op, detail::PrecisionNote note) {
+  using enum detail::PrecisionNote;
+  const bool may_be_cast = !op.schema().is_mutating() && !op.schema().returns_views() &&
+                           !op.has_tag(Tag::hides_view) && !op.has_tag(Tag::addresses_storage);
+  switch (note) {
+    case part_of_write:
+    case part_of_typed: return may_be_autocast(op);
+    case part_of_narrow: return may_be_cast && !op.has_tag(Tag::autocast_narrow);
+    case part_of_wide: return may_be_cast && !op.has_tag(Tag::autocast_wide);
+    default: return true;
+  }
+}
+
 }  // namespace
 
-/// Sits in a fake's wrapper slot, which its shallow copies share: a tensor that the tape saved is
-/// still the same value of the graph.
-struct Tracer::Identity final : Attachment {
-  Identity(uint64_t trace_id, Port source) : trace(trace_id), port(source) {}
-
-  [[nodiscard]] std::string why_no_data() const override {
-    return "it is being traced, and a value read now would be frozen into the graph; compute with "
-           "operators, and use item() for a number";
-  }
-
-  uint64_t trace;
-  Port port;
-};
-
-Tracer::Tracer(Graph graph, const Decompositions& decompositions)
+Tracer::Tracer(Graph graph, const Decompositions& decompositions,
+               std::shared_ptr<detail::LiveFakes> live)
     : Mode(Key::proxy),
       graph_(std::move(graph)),
       decompositions_(decompositions),
-      id_(++traces_begun) {}
+      live_(std::move(live)) {}
 
 SymInt Tracer::symbol_like(SymInt example, SymRange range, std::string_view name) const {
   // One that depends on data has no example. Guards that follow from this stand-in become
@@ -74,14 +75,40 @@ TensorSpec Tracer::input_spec(
 }
 
 void Tracer::track(const Tensor& fake, Port port) const {
-  fake.impl().wrapper = detail::make_ref<Identity>(id_, port);
+  auto identity = detail::make_ref<detail::LiveFakes::Identity>(live_, port);
+  identity->take_on(fake.impl());
+  fake.impl().wrapper = std::move(identity);
+}
+
+bool Tracer::tracks(const Tensor& tensor) const {
+  const auto* const identity = detail::LiveFakes::identity_of(tensor);
+  return identity != nullptr && identity->capture == live_;
+}
+
+Node& Tracer::record_effect(const Op& op, Arguments args) {
+  std::vector<Operand> operands =
+      operands_of(map_tensors(args, [&](const Tensor& tensor) { return tracked(tensor); }));
+  Node& node = graph_.record_call(op, std::move(operands), {}, {});
+  node.modules = current_modules();
+  node.without_grad = !detail::thread_state.grad_enabled;
+  return node;
 }
 
 Values Tracer::handle(const Op& op, Arguments args) {
+  Values results = record_or_decompose(op, args);
+  for (const Listener* each = listener_; each != nullptr; each = each->outer_) {
+    each->hear_(op, args, results);
+  }
+  return results;
+}
+
+Values Tracer::record_or_decompose(const Op& op, Arguments args) {
   if (op.has_tag(Tag::adopts_constant) && !is_fake(args[0].as<Tensor>())) {
     // A tensor made from host data is new on each call, and may be written, so each run copies it.
     static const Op clone = get_op("aten::clone");
-    return record(clone, clone.schema().bind(Values{as_constant(args[0].as<Tensor>())}));
+    Values copy = record(clone, clone.schema().bind(Values{as_constant(args[0].as<Tensor>())}));
+    detail::remember_constant(copy[0].as<Tensor>(), args[0].as<Tensor>());
+    return copy;
   }
   const detail::Kernel* const decomposition = decompositions_.find(op);
   if (decomposition != nullptr &&
@@ -89,6 +116,21 @@ Values Tracer::handle(const Op& op, Arguments args) {
     return decompose(*decomposition, op, args);
   }
   return record(op, args);
+}
+
+void Tracer::hear_idle_cast(const Tensor& tensor) {
+  const Attachment* const attached = tensor.impl().wrapper.get();
+  if (const auto* const identity = detail::LiveFakes::identity_of(tensor)) {
+    if (tracks(tensor) && is_floating(tensor.dtype())) {
+      detail::set_idle_cast(*identity->port.node);
+    }
+  } else if (const auto* const wrapper = dynamic_cast<const detail::TensorHolder*>(attached)) {
+    const std::vector<Tensor> held = wrapper->held();
+    const Tensor& value = tensor.keys().has(Key::functionalize) ? held.back() : held.front();
+    if (value.defined()) {
+      hear_idle_cast(value);
+    }
+  }
 }
 
 Values Tracer::decompose(const detail::Kernel& decomposition, const Op& op, Arguments args) {
@@ -106,14 +148,10 @@ Values Tracer::decompose(const detail::Kernel& decomposition, const Op& op, Argu
 
 Value Tracer::admit(const Parameter& declared, const Value& argument) {
   if (argument.tensors().empty()) {
-    return detail::map_numbers(argument, detail::NestedEnv::localize);
+    return detail::map_numbers(argument, [&](const Scalar& number) { return admit(number); });
   }
   return map_tensors(argument, [&](const Tensor& tensor) {
-    if (declared.is_written() && is_outside(tensor)) {
-      if (lift) {
-        throw BodyError("the function writes to a {} tensor that it captures; write to a clone",
-                        Value(tensor));
-      }
+    if (declared.is_written() && surroundings == nullptr && !lift && is_outside(tensor)) {
       throw TraceError(
           "argument '{}' is a tensor from outside the trace, which cannot be written; pass it to "
           "trace() as an argument, or make it a buffer of the module that is exported",
@@ -123,12 +161,31 @@ Value Tracer::admit(const Parameter& declared, const Value& argument) {
   });
 }
 
+Scalar Tracer::admit(const Scalar& number) const {
+  if (surroundings == nullptr || !number.is_symbolic() ||
+      !surroundings->is_enclosing(ShapeEnv::of(number).value())) {
+    return detail::NestedEnv::localize(number);
+  }
+  // No run of this graph could give it a value.
+  if (number.is_floating()) {
+    return number.to<double>();
+  }
+  return number.is_bool() ? Scalar(number.to<bool>()) : Scalar(number.to<int64_t>());
+}
+
 Values Tracer::record(const Op& op, Arguments given) {
   Values args;
   for (const Value& argument : given) {
     args.push_back(admit(op.schema().arguments[args.size()], argument));
   }
+  if (before_write && op.record().written != 0) {
+    before_write(op, args);
+  }
   std::vector<Operand> operands = operands_of(args);
+  answers.note_call(op, args);
+  if (surroundings != nullptr) {
+    surroundings->note_call(op, given, args);
+  }
   record_assertions();
   const ShapeEnv& env = graph_.shape_env();
   const size_t symbols_before = env.symbols().size();
@@ -141,18 +198,28 @@ Values Tracer::record(const Op& op, Arguments given) {
   described.reserve(results.size());
   std::ranges::transform(results, std::back_inserter(described), detail::result_spec_of);
   const std::span<const Scalar> defined = env.symbols().subspan(symbols_before);
+  if (op.has_tag(Tag::data_dependent) && results.size() == 1 && results[0].is_number() &&
+      args[0].is_tensor() && !results[0].as<Scalar>().is_symbolic() &&
+      constant_of_fake(args[0].as<Tensor>()).defined()) {
+    return results;  // The `item()` of a constant, which is the same on every run.
+  }
   Node& node = graph_.record_call(op, std::move(operands), std::move(described),
-                                  {defined.begin(), defined.end()});
+                                  defined.empty() ? detail::recalled_symbols(op, args, results)
+                                                  : std::vector(defined.begin(), defined.end()));
   node.modules = current_modules();
   node.without_grad = !detail::thread_state.grad_enabled;
   if (const detail::PrecisionNote note = detail::PrecisionNoteScope::current();
-      note == detail::PrecisionNote::part_of_write ? may_be_autocast(op) : !node.modules.empty()) {
+      needs_note(op, note)) {
     detail::set_precision_note(node, note);
   }
   for (uint32_t r = 0; r < results.size(); ++r) {
     const std::span<const Tensor> tensors = results[r].tensors();
     for (uint32_t item = 0; item < tensors.size(); ++item) {
       track(tensors[item], {node, r, results[r].is_tensor() ? std::nullopt : std::optional(item)});
+    }
+    if (surroundings != nullptr && op.schema().results[r].is_written()) {
+      // A captured tensor itself, which has the history, and not its stand-in.
+      results[r] = given[op.schema().aliased_argument(r).value()];
     }
   }
   return results;
@@ -206,7 +273,9 @@ bool Tracer::is_outside(const Tensor& tensor) const {
   if (!is_fake(tensor)) {
     return tensor.defined();
   }
-  return lift && as_fake(tensor.storage())->env != graph_.shape_env();
+  const ShapeEnv& env = as_fake(tensor.storage())->env;
+  return surroundings != nullptr ? surroundings->is_enclosing(env)
+                                 : lift && env != graph_.shape_env();
 }
 
 Tensor Tracer::tracked(const Tensor& tensor) {
@@ -232,9 +301,11 @@ Tensor Tracer::as_constant(const Tensor& tensor) {
     Node& constant =
         graph_.add_constant(tensor);  // It also keeps the address in the key from reuse.
     const Storage storage =
-        make_fake_storage(graph_.shape_env(), tensor.storage().sym_bytes(), tensor.device());
-    as_fake(storage)->is_read_only = true;
-    fake = Tensor(tensor.spec(), storage, Key::fake);
+        surroundings != nullptr
+            ? surroundings->stand_in_for(constant)
+            : make_fake_storage(graph_.shape_env(), tensor.storage().sym_bytes(), tensor.device());
+    as_fake(storage)->is_read_only = surroundings == nullptr;
+    fake = Tensor(*Port(constant).spec(), storage, Key::fake);
     track(fake, constant);
   }
   return fake;
@@ -244,9 +315,8 @@ Port Tracer::port_of(const Tensor& fake) const {
   if (!fake.defined()) {
     return {};
   }
-  const auto* const identity = dynamic_cast<const Identity*>(fake.impl().wrapper.get());
-  if (identity == nullptr || identity->trace != id_ ||
-      !identical(*identity->port.spec(), fake.spec())) {
+  const auto* const identity = detail::LiveFakes::identity_of(fake);
+  if (!tracks(fake) || !identical(*identity->port.spec(), fake.spec())) {
     throw TraceError(
         "a fake {}{} tensor was used that no call of this trace made; if it comes from outside, "
         "pass it to trace() as an argument",
@@ -272,6 +342,11 @@ std::vector<Operand> Tracer::operands_of(Arguments values) const {
     }
   }
   return operands;
+}
+
+bool detail::is_tracing_without_grad() {
+  const auto* const tracer = dynamic_cast<const Tracer*>(current_mode(Key::proxy));
+  return tracer != nullptr && tracer->began_without_grad;
 }
 
 Decompositions detail::decompositions_of(const Mode& tracer) {

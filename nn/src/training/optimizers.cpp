@@ -1,3 +1,4 @@
+#include <strata/autograd/detail/effect_recorder.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
@@ -13,6 +14,14 @@
 
 namespace strata::nn {
 namespace {
+
+struct OptimizerEntry {
+  Tensor parameter;
+  size_t group = 0;
+  /// The updates that have gone into the buffers. Until the first, there are no buffers.
+  int64_t steps = 0;
+  std::vector<Tensor> buffers = {};
+};
 
 /// The squares of ordinary gradients vanish in float16, and small changes do in either half type.
 DType buffer_dtype(const Tensor& parameter) {
@@ -61,8 +70,32 @@ std::string kind_key() {
 }  // namespace
 
 template <class Options>
+struct BasicOptimizer<Options>::State {
+  /// One that a traced function makes is new on each call, so its graph may hold all that it does.
+  [[nodiscard]] bool is_local() const { return maker == detail::EffectRecorder::place(); }
+
+  std::vector<Options> groups;
+  std::vector<OptimizerEntry> entries;
+  detail::EffectRecorder::Place maker = detail::EffectRecorder::place();
+};
+
+template <class Options>
+void BasicOptimizer<Options>::refuse_in_trace(std::string_view what) const {
+  if (!state_->is_local()) {
+    detail::EffectRecorder::refuse(fmt::format("{} of an optimiser that it captures", what),
+                                   "do that between the runs of the graph");
+  }
+}
+
+template <class Options>
+size_t BasicOptimizer<Options>::group_count() const {
+  return state_->groups.size();
+}
+
+template <class Options>
 BasicOptimizer<Options>::BasicOptimizer(const std::vector<Tensor>& parameters,
-                                        const Options& options) {
+                                        const Options& options)
+    : state_(std::make_shared<State>()) {
   Checks{Method<Options>::name}.require(!parameters.empty(), "parameters", "empty",
                                         "hold a tensor");
   add_group(parameters, options);
@@ -71,9 +104,10 @@ BasicOptimizer<Options>::BasicOptimizer(const std::vector<Tensor>& parameters,
 template <class Options>
 void BasicOptimizer<Options>::add_group(const std::vector<Tensor>& parameters,
                                         const Options& options) {
+  refuse_in_trace("changes the groups");
   check_options(options);
   std::unordered_set<const void*> seen;
-  for (const Entry& entry : entries_) {
+  for (const OptimizerEntry& entry : state_->entries) {
     seen.insert(entry.parameter.impl_or_null());
   }
   for (size_t i = 0; i < parameters.size(); ++i) {
@@ -84,23 +118,24 @@ void BasicOptimizer<Options>::add_group(const std::vector<Tensor>& parameters,
         : !seen.insert(parameter.impl_or_null()).second ? "is given twice; list a tied one once"
                                                         : nullptr;
     if (fault != nullptr) {
-      throw ValueError("{}: parameter {} of group {} {}", Method<Options>::name, i, groups_.size(),
-                       fault);
+      throw ValueError("{}: parameter {} of group {} {}", Method<Options>::name, i,
+                       state_->groups.size(), fault);
     }
   }
   for (const Tensor& parameter : parameters) {
-    entries_.push_back({parameter, groups_.size()});
+    state_->entries.push_back({parameter, state_->groups.size()});
   }
-  groups_.push_back(options);
+  state_->groups.push_back(options);
 }
 
 template <class Options>
 const Options& BasicOptimizer<Options>::options(size_t group) const {
-  if (group >= groups_.size()) {
+  refuse_in_trace("reads or sets the options");
+  if (group >= state_->groups.size()) {
     throw IndexError("{}: there is no group {}; there are {}", Method<Options>::name, group,
-                     groups_.size());
+                     state_->groups.size());
   }
-  return groups_[group];
+  return state_->groups[group];
 }
 
 template <class Options>
@@ -108,14 +143,14 @@ void BasicOptimizer<Options>::set_options(size_t group, const Options& options) 
   check_options(options);
   const size_t count = Method<Options>::buffer_count(options);
   if (count != Method<Options>::buffer_count(this->options(group))) {
-    for (Entry& entry : entries_) {
+    for (OptimizerEntry& entry : state_->entries) {
       if (entry.group == group && entry.steps > 0) {
         fit_buffers(entry.buffers, count, entry.parameter);
         entry.steps = count == 0 ? 0 : entry.steps;
       }
     }
   }
-  groups_[group] = options;
+  state_->groups[group] = options;
 }
 
 template <class Options>
@@ -134,11 +169,30 @@ void BasicOptimizer<Options>::set_momentum(size_t group, double momentum) {
 
 template <class Options>
 void BasicOptimizer<Options>::step() {
+  take_step(state_);
+}
+
+template <class Options>
+void BasicOptimizer<Options>::take_step(const std::shared_ptr<State>& state) {
+  using detail::EffectRecorder;
   const InferenceScope no_autograd;
-  for (auto& [parameter, group, steps, buffers] : entries_) {
+  if (EffectRecorder* const recorder =
+          state->is_local() ? nullptr : EffectRecorder::for_effect("steps an optimiser")) {
+    // The step would neither see the writes that functionalize has put off, nor be put off itself.
+    if (current_mode(Key::functionalize) != nullptr) {
+      EffectRecorder::refuse("steps an optimiser under a transform",
+                             "trace the step without the transform");
+    }
+    std::vector<Tensor> parameters(state->entries.size());
+    std::ranges::transform(state->entries, parameters.begin(), &OptimizerEntry::parameter);
+    recorder->record_effect(fmt::format("{} step", Method<Options>::name), parameters, true,
+                            [state](std::span<const Tensor> /*parameters*/) { take_step(state); });
+    return;
+  }
+  for (auto& [parameter, group, steps, buffers] : state->entries) {
     if (const Tensor grad = parameter.grad(); grad.defined()) {
-      fit_buffers(buffers, Method<Options>::buffer_count(groups_[group]), parameter);
-      Method<Options>::update(parameter, grad, buffers, steps + 1, groups_[group]);
+      fit_buffers(buffers, Method<Options>::buffer_count(state->groups[group]), parameter);
+      Method<Options>::update(parameter, grad, buffers, steps + 1, state->groups[group]);
       steps += buffers.empty() ? 0 : 1;
     }
   }
@@ -146,27 +200,28 @@ void BasicOptimizer<Options>::step() {
 
 template <class Options>
 void BasicOptimizer<Options>::zero_grad() {
-  for (const Entry& entry : entries_) {
+  for (const OptimizerEntry& entry : state_->entries) {
     entry.parameter.set_grad({});
   }
 }
 
 template <class Options>
 int64_t BasicOptimizer<Options>::group_size(size_t group) const {
-  return std::ranges::count(entries_, group, &Entry::group);
+  return std::ranges::count(state_->entries, group, &OptimizerEntry::group);
 }
 
 template <class Options>
 TensorMap BasicOptimizer<Options>::state_dict() const {
+  refuse_in_trace("reads the state");
   TensorMap state{{kind_key<Options>(), saved_number(true)}};
-  for (size_t group = 0; group < groups_.size(); ++group) {
+  for (size_t group = 0; group < state_->groups.size(); ++group) {
     state[group_key(group, "size")] = saved_number(group_size(group));
-    Method<Options>::for_each_option(groups_[group], [&](const char* name, auto value) {
+    Method<Options>::for_each_option(state_->groups[group], [&](const char* name, auto value) {
       state[group_key(group, name)] = saved_number(value);
     });
   }
-  for (size_t position = 0; position < entries_.size(); ++position) {
-    const Entry& entry = entries_[position];
+  for (size_t position = 0; position < state_->entries.size(); ++position) {
+    const OptimizerEntry& entry = state_->entries[position];
     state[state_key(position, "step")] = saved_number(entry.steps);
     for (size_t i = 0; entry.steps > 0 && i < entry.buffers.size(); ++i) {
       state[state_key(position, Method<Options>::buffer_names[i])] = entry.buffers[i];
@@ -177,10 +232,11 @@ TensorMap BasicOptimizer<Options>::state_dict() const {
 
 template <class Options>
 void BasicOptimizer<Options>::load_state_dict(const TensorMap& state) {
+  refuse_in_trace("loads the state");
   const InferenceScope no_autograd;
   StateReader reader(state);
   reader.match(kind_key<Options>(), true);
-  std::vector<Options> groups = groups_;
+  std::vector<Options> groups = state_->groups;
   for (size_t group = 0; group < groups.size(); ++group) {
     reader.match(group_key(group, "size"), group_size(group));
     Method<Options>::for_each_option(groups[group], [&](const char* name, auto& value) {
@@ -188,10 +244,10 @@ void BasicOptimizer<Options>::load_state_dict(const TensorMap& state) {
     });
     reader.check(group_key(group), [&] { check_options(groups[group]); });
   }
-  std::vector<Entry> entries;
-  for (const Entry& own : entries_) {
+  std::vector<OptimizerEntry> entries;
+  for (const OptimizerEntry& own : state_->entries) {
     const size_t position = entries.size();
-    Entry& entry = entries.emplace_back(Entry{own.parameter, own.group});
+    OptimizerEntry& entry = entries.emplace_back(OptimizerEntry{own.parameter, own.group});
     const size_t count = Method<Options>::buffer_count(groups[own.group]);
     reader.read_count(state_key(position, "step"), entry.steps, count == 0 ? 0 : INT64_MAX - 1);
     for (size_t i = 0; i < count; ++i) {
@@ -205,8 +261,8 @@ void BasicOptimizer<Options>::load_state_dict(const TensorMap& state) {
     entry.buffers.resize(entry.steps > 0 ? count : 0);
   }
   reader.finish(Method<Options>::name);
-  groups_ = std::move(groups);
-  entries_ = std::move(entries);
+  state_->groups = std::move(groups);
+  state_->entries = std::move(entries);
 }
 
 template class BasicOptimizer<SGDOptions>;

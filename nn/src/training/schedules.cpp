@@ -84,6 +84,7 @@ ReduceLROnPlateau::ReduceLROnPlateau(Optimizer& optimizer, const PlateauOptions&
 }
 
 void ReduceLROnPlateau::step(double metric) {
+  (void)optimizer_->lr(0);  // A trace refuses this, before anything is counted.
   auto& [best, bad_steps, cooldown_left] = progress_;
   const double gain = options_.maximize ? metric - best : best - metric;
   const bool scales = options_.is_relative && std::isfinite(best);

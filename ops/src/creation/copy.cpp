@@ -4,6 +4,7 @@
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/ops/copy_rules.h>
+#include <strata/ops/detail/copy_choice.h>
 
 #include "builtin.h"
 #include "families/in_place.h"
@@ -138,7 +139,8 @@ Tensor convert_if_needed(const Tensor& self, Device device, DType dtype, bool no
 
 Tensor contiguous_if_needed(const Tensor& self, MemoryFormat format) {
   const bool keeps_order = format == MemoryFormat::preserve;
-  if (surely_contiguous(self.spec(), keeps_order ? MemoryFormat::contiguous : format)) {
+  if (const detail::CopyChoice choice(self.spec(), detail::CopyChoice::Kind::hidden);
+      surely_contiguous(self.spec(), keeps_order ? MemoryFormat::contiguous : format)) {
     return self;
   }
   if (keeps_order) {

@@ -85,11 +85,6 @@ bool counts_as_integer(const Scalar& number) {
           number.is(std::trunc(number.to<double>())));
 }
 
-/// Whether a formula can take `number`, as it can any but a float from data.
-bool fits_formula(const Scalar& number) {
-  return !number.is_symbolic() || !number.is_floating() || detail::is_formula(number);
-}
-
 SymInt arange_length(const Scalar& start, const Scalar& end, const Scalar& step) {
   const auto refuse = [&](std::string_view reason) {
     return ValueError("arguments 'start', 'end' and 'step' are {}, {} and {}: {}", start, end, step,
@@ -108,7 +103,7 @@ SymInt arange_length(const Scalar& start, const Scalar& end, const Scalar& step)
     }
     return -(-span / stride);
   }
-  if (is_symbolic && fits_formula(start) && fits_formula(end) && fits_formula(step)) {
+  if (is_symbolic) {
     using detail::Formula;
     const Formula span = Formula::of("sub", {Formula::of("float", {end}), start});
     const Formula steps = Formula::of("truediv", {span, step});

@@ -1,7 +1,10 @@
+#include <strata/core/detail/read_watch.h>
 #include <strata/core/detail/row_major.h>
+#include <strata/dispatch/mode.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/views.h>
+#include <strata/ops/detail/copy_choice.h>
 
 #include "builtin.h"
 #include "families/shortcuts.h"
@@ -119,7 +122,17 @@ int64_t lay_out_rows(const Shape& shape, Shape& strides) {
 
 Tensor reshape_composite(const Tensor& self, const Shape& size) {
   const Shape shape = resolve_size(self.spec(), size);
-  const bool is_viewable = view_strides(self.spec(), shape).has_value();
+  using Choice = detail::CopyChoice;
+  const bool is_viewable = [&] {
+    const Choice choice(self.spec(), Choice::Kind::recorded);
+    return view_strides(self.spec(), shape).has_value();
+  }();
+  // A copy looks like any other in a graph, and a transform turns a write to a view into others.
+  if (self.sym_storage_offset().is_symbolic() &&
+      (!is_viewable || current_mode(Key::functionalize) != nullptr)) [[unlikely]] {
+    const Choice choice(self.spec(), Choice::Kind::hidden);
+    detail::ReadWatch::note_layout(self.spec());
+  }
   return view(is_viewable ? self : clone(self, MemoryFormat::contiguous), shape);
 }
 

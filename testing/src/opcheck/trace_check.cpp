@@ -1,8 +1,12 @@
 #include <strata/autograd/autograd.h>
+#include <strata/dispatch/detail/capture_watch.h>
+#include <strata/graph/subgraph.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/views.h>
 #include <strata/modes/functionalize.h>
 #include <strata/modes/trace.h>
+
+#include <algorithm>
 
 #include "reference.h"
 
@@ -111,8 +115,11 @@ void compare_with_eager(const Trial& trial, bool with_gradients, bool symbolic) 
       const auto is_it = [&](const Tensor& other) { return other.is_same(eager_inputs[i]); };
       tensors[i] = tensors[std::ranges::find_if(eager_inputs, is_it) - eager_inputs.begin()];
     }
-    actual = run_with_gradients(trial, tensors);
-    return as_tree(actual.values);
+    // The graph is run on tensors that require no grad, so it must not guard that they do.
+    const detail::CaptureWatch::Pause unguarded;
+    const Outcome traced = run_with_gradients(trial, tensors);
+    actual.names = traced.names;
+    return as_tree(traced.values);
   };
   const auto graph =
       trace({.symbolic = symbolic}, functionalize(call), inputs_for(trial, with_gradients));
@@ -121,16 +128,32 @@ void compare_with_eager(const Trial& trial, bool with_gradients, bool symbolic) 
   trial.compare(symbolic ? "in a symbolic trace" : "in a static trace", actual, expected);
 }
 
+/// An operator may forbid its function's writes there, as `map` does.
+bool forbids_functionalizing(const Trial& trial) {
+  if (!trial.op.schema().is_mutating() || std::ranges::none_of(trial.args, Subgraph::find)) {
+    return false;
+  }
+  try {
+    (void)call_without_writes(trial.op, trial.copies());
+    return false;
+  } catch (const Error& error) {
+    return dynamic_cast<const BodyError*>(&error) != nullptr;
+  }
+}
+
 }  // namespace
 
 void check_functionalize(const Trial& trial) {
+  if (forbids_functionalizing(trial)) {
+    return;
+  }
   verify(trial, "functionalized",
          [&](Arguments args) { return call_without_writes(trial.op, args); });
 }
 
 void check_trace(const Trial& trial) {
   verify(trial, "run as a graph", [&](Arguments args) { return call_through_graph(trial, args); });
-  if (trial.expects_error()) {
+  if (trial.expects_error() || forbids_functionalizing(trial)) {
     return;
   }
   for (const bool symbolic : {true, false}) {

@@ -28,25 +28,6 @@ std::vector<std::string> ancestors_of(const std::string& path) {
   return ancestors;
 }
 
-/// Counts the work of each call for its module and those above that.
-class ModuleFlops final : public Mode {
- public:
-  Values handle(const Op& op, Arguments args) override {
-    const SymInt before = counter_.total();
-    Values results = counter_.handle(op, args);
-    const std::string path = current_modules().empty() ? "" : current_modules().back().path;
-    for (const std::string& module : ancestors_of(path.empty() ? "" : path + '.')) {
-      by_path[module] += counter_.total() - before;
-    }
-    return results;
-  }
-
-  std::map<std::string, SymInt> by_path;
-
- private:
-  FlopCounter counter_;
-};
-
 struct Costs {
   std::map<std::string, std::string> flops;
   std::string summary;
@@ -59,7 +40,7 @@ Costs measure(ExportedProgram program) {
   program.constants = fakes.from_real(program.constants);
   const ModeScope faking(fakes);
   const ValueTree inputs = example_inputs(program);
-  ModuleFlops flops;
+  FlopCounter flops;
   MemoryCounter memory;
   try {
     const NoGradScope no_grad;
@@ -71,10 +52,11 @@ Costs measure(ExportedProgram program) {
   }
   Table table("ll");
   table.add({"inputs", fmt::format("{}", fmt::join(inputs.leaves(), ", "))});
-  table.add({"FLOPs", rounded(flops.by_path[""])});
+  table.add({"FLOPs", rounded(flops.total())});
   table.add({"peak memory", rounded(memory.peak_bytes(), "B") + " beside weights and inputs"});
   Costs costs{{}, table.text()};
-  for (const auto& [path, count] : flops.by_path) {
+  for (const auto& [path, counts] : flops.by_module()) {
+    const SymInt count = counts.forward + counts.backward;
     costs.flops[path] = is_known(count == 0) ? "" : rounded(count);
   }
   return costs;

@@ -1,10 +1,12 @@
 #include <strata/autograd/detail/backward_walk.h>
+#include <strata/autograd/detail/hooks.h>
 #include <strata/autograd/transforms.h>
 #include <strata/kernels/factories.h>
 #include <strata/transforms/detail/derivative_level.h>
 #include <strata/transforms/detail/own_kernels.h>
 
 #include "derivatives/vjp_context.h"
+#include "hooks.h"
 
 namespace strata::detail {
 namespace {
@@ -18,6 +20,8 @@ struct VjpGraph {
   Ref<autograd::Node> primals = make_ref<autograd::Node>();
   /// Null for a result that does not depend on them.
   std::vector<Edge> results;
+  /// Those whose wrappers the function saw.
+  std::vector<uint64_t> levels;
 };
 
 /// One call of a pullback, which leaves the graph as it is for the next.
@@ -53,8 +57,22 @@ class VjpWalk final : autograd::BackwardWalk {
 
  private:
   void arrive(autograd::Node& node, std::span<Tensor> grads) override {
+    if (node.observers) {
+      run_hooks(*node.observers, grads);
+    }
     if (node.is_leaf()) {
       std::ranges::move(grads, grads_.begin());
+    }
+  }
+
+  void run_hooks(const autograd::Observers& observers, std::span<Tensor> grads) const {
+    EndedLevels ended(graph_.levels);
+    {
+      const ModeScope scope(ended);
+      autograd::run_hooks(observers, grads);
+    }
+    for (Tensor& grad : grads) {
+      grad = grad.defined() ? ended.value_of(grad) : grad;
     }
   }
 
@@ -96,6 +114,12 @@ class GradLevel final : public DerivativeLevel {
 
  private:
   struct GradState final : DerivativeState {
+    /// It acts in this level's pass alone, and not in those that differentiate it in turn.
+    [[nodiscard]] HookHandle add_hook(const Tensor& /*wrapper*/,
+                                      std::function<Tensor(const Tensor&)> hook) override {
+      return autograd::add_hook(edge, std::move(hook));
+    }
+
     Edge edge;
   };
 
@@ -115,7 +139,7 @@ class GradLevel final : public DerivativeLevel {
       needs.push_back(static_cast<bool>(node->inputs.back()));
     });
     const Gradients outputs = slots_of(op.schema().results, results);
-    node->pullback = LevelVjpContext(std::move(needs), outputs).run(rule, values);
+    node->pullback = LevelVjpContext(std::move(needs), outputs, packs_).run(rule, values);
     node->take_sequence_number();
     const Needs flows = autograd::differentiable_outputs(op, results);
     Gradients tracked;
@@ -127,6 +151,9 @@ class GradLevel final : public DerivativeLevel {
     const Tensor* next = tracked.begin();
     return map_tensors(results, [&](const Tensor&) { return *next++; });
   }
+
+  /// One that begins in backward differentiates a body, and saves only for a moment.
+  bool packs_ = current_phase() == Phase::forward;
 };
 
 }  // namespace
@@ -143,7 +170,14 @@ FlatVjp vjp_flat(const FlatFunction& f, std::span<const Tensor> primals) {
   const std::vector<Tensor> inputs = level.wrap_inputs(primals, [&](size_t i, Arguments relatives) {
     return level.add_output(graph->primals, primals[i], has_gradient(primals[i]), relatives);
   });
-  std::vector<Tensor> outputs = level.run(f, inputs);
+  const auto noting_levels = [&](std::span<const Tensor> wrappers) {
+    if (const auto tracked = std::ranges::find_if(wrappers, has_gradient);
+        tracked != wrappers.end()) {
+      graph->levels = EndedLevels::of(*tracked);
+    }
+    return f(wrappers);
+  };
+  std::vector<Tensor> outputs = level.run(noting_levels, inputs);
   for (Tensor& output : outputs) {
     graph->results.push_back(level.edge_of(output));
     output = level.value_of(output);

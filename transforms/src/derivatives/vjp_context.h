@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/autograd/detail/hooks.h>
 #include <strata/autograd/detail/overwrite_scope.h>
 #include <strata/autograd/detail/slots.h>
 #include <strata/dispatch/op.h>
@@ -10,7 +11,9 @@ namespace strata::detail {
 /// know them, so their own derivatives still work, and the pullback can outlive the level.
 class LevelVjpContext final : public VjpContext {
  public:
-  LevelVjpContext(Needs needs, std::span<const Tensor> results) : results_(results) {
+  /// If it `packs`, saved-tensor hooks are offered what is saved.
+  LevelVjpContext(Needs needs, std::span<const Tensor> results, bool packs = false)
+      : results_(results), packs_(packs) {
     needs_ = std::move(needs);
   }
 
@@ -18,7 +21,11 @@ class LevelVjpContext final : public VjpContext {
     if (!tensor.defined()) {
       return {};
     }
-    return Saved(make_ref<SavedHandle>(OverwriteScope::covers(tensor) ? tensor.clone() : tensor));
+    const Tensor kept = OverwriteScope::covers(tensor) ? tensor.clone() : tensor;
+    if (Ref<SavedTensor> packed = packs_ ? autograd::save_packed(kept) : Ref<SavedTensor>()) {
+      return Saved(std::move(packed));
+    }
+    return Saved(make_ref<SavedHandle>(kept));
   }
   Saved save_result(size_t index) override {
     return index < results_.size() ? save(results_[index]) : Saved();
@@ -42,6 +49,7 @@ class LevelVjpContext final : public VjpContext {
   };
 
   std::span<const Tensor> results_;
+  bool packs_;
 };
 
 [[nodiscard]] inline Gradients slots_of(std::span<const Parameter> declared, Arguments values) {

@@ -1,5 +1,6 @@
 #include "functionalize/alias_group.h"
 
+#include <strata/autograd/detail/effect_recorder.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/core/detail/fake_storage.h>
 #include <strata/core/detail/unexpanded.h>
@@ -69,7 +70,7 @@ void AliasGroup::adopt(const Tensor& outside) {
   }
   if (std::ranges::none_of(sources_, [&](const Tensor& source) {
         return identical(source.spec(), outside.spec()) &&
-               (source.requires_grad() || !outside.requires_grad());
+               (detail::tracks_grad(source) || !detail::tracks_grad(outside));
       })) {
     sources_.push_back(outside);
     has_new_source_ = true;
@@ -194,10 +195,10 @@ void AliasGroup::write(const TensorSpec& view, const ViewBase& base, Tensor elem
   // A graph may be differentiated by inputs whose examples did not require grad.
   const bool is_traced =
       is_floating(view.dtype) && is_grad_enabled() && current_mode(Key::proxy) != nullptr;
-  if (!recorded && (is_traced || contents_.requires_grad())) {
+  if (!recorded && (is_traced || detail::tracks_grad(contents_))) {
     static const Op with_elements = get_op("strata::with_elements");
     elements = with_elements.call({read(view, base), elements})[0].as<Tensor>();
-  } else if (!recorded && elements.requires_grad()) {
+  } else if (!recorded && detail::tracks_grad(elements)) {
     elements = detach(elements);
   }
   if (fills(view, window_)) {
@@ -224,6 +225,9 @@ void AliasGroup::add_target(const ViewBase& base, bool recorded) {
     }
   }
   targets_.push_back({base, recorded});
+  if (detail::EffectRecorder* const recorder = detail::EffectRecorder::current()) {
+    recorder->note_deferred_write(base.origin);
+  }
   if (FakeStorage* const fake = as_fake(base.origin.storage())) {
     fake->has_fixed_aliases = true;
   }

@@ -32,6 +32,8 @@ class AliasGroup final : public Attachment {
   /// The storage of the wrappers, which has no data but tells which of them alias.
   [[nodiscard]] const Storage& placeholder() const { return placeholder_; }
 
+  [[nodiscard]] bool removes_views() const { return removes_views_; }
+
   /// Rises whenever values read earlier go out of date.
   [[nodiscard]] uint64_t generation() const { return generation_; }
 
@@ -48,7 +50,7 @@ class AliasGroup final : public Attachment {
   }
 
   [[nodiscard]] bool has_source_requiring_grad() const {
-    return std::ranges::any_of(sources_, &Tensor::requires_grad);
+    return std::ranges::any_of(sources_, detail::tracks_grad);
   }
 
   /// The tensors from which reads are made. One may be undefined.

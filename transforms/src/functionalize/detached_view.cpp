@@ -35,7 +35,7 @@ Tensor DetachedView::read(const TensorSpec& view, const ViewBase& base) {
 
 void DetachedView::write(const TensorSpec& view, const ViewBase& base, const Tensor& elements,
                          bool recorded) {
-  if (!own_ && recorded && elements.requires_grad()) {
+  if (!own_ && recorded && detail::tracks_grad(elements)) {
     own_ = detail::make_ref<AliasGroup>(
         at_true_offset(read_detached(root_.spec, base_), root_.spec), false, removes_views_);
     own_->prepare_write(root_, false);

@@ -18,6 +18,17 @@ std::vector<Tensor> detail::call_without_writes(const FlatFunction& f,
   return FunctionalizeLevel({}, false).run(boxed, {&all, 1})[0].as<std::vector<Tensor>>();
 }
 
+Values detail::functionalized_values(Mode& level, Arguments args) {
+  auto* const own = dynamic_cast<FunctionalizeLevel*>(&level);
+  return map_tensors(
+      args, [&](const Tensor& tensor) { return own != nullptr ? own->value_of(tensor) : tensor; });
+}
+
+const void* detail::functionalized_memory(const Mode& level, const Tensor& tensor) {
+  const auto* const own = dynamic_cast<const FunctionalizeLevel*>(&level);
+  return own != nullptr ? own->memory_of(tensor) : tensor.storage().impl();
+}
+
 FunctionalizeOptions detail::functionalize_options_of(const Mode& level) {
   const auto* const own = dynamic_cast<const FunctionalizeLevel*>(&level);
   return own != nullptr ? own->options() : FunctionalizeOptions();

@@ -72,7 +72,7 @@ Tensor FunctionalizeLevel::adopt(const Tensor& tensor) {
   Tensor wrapper = wrap_in_group(tensor.spec(), group, group->is_unwritten() ? tensor : Tensor());
   AliasState& state = *state_of(wrapper);
   state.base = std::make_shared<const ViewBase>(ViewBase{tensor.spec(), tensor});
-  if (!tensor.requires_grad() && group->has_source_requiring_grad()) {
+  if (!detail::tracks_grad(tensor) && group->has_source_requiring_grad()) {
     // It shares its storage with such a tensor, so it must have been detached from it.
     auto known = std::ranges::find_if(detached_views_,
                                       [&](const auto& each) { return each->is_rooted_in(tensor); });
@@ -82,7 +82,7 @@ Tensor FunctionalizeLevel::adopt(const Tensor& tensor) {
     }
     state.detached = *known;
   }
-  state.leaf = tensor.requires_grad() && tensor.is_leaf() ? tensor : Tensor();
+  state.leaf = detail::tracks_grad(tensor) && tensor.is_leaf() ? tensor : Tensor();
   return wrapper;
 }
 
@@ -238,7 +238,7 @@ Tensor FunctionalizeLevel::unwrap_result(const Tensor& result) {
 Values FunctionalizeLevel::run(const detail::BoxedFunction& f, Arguments args) {
   // Those that require grad first, so that the level can tell which others were detached from them.
   for_each_tensor(args, [&](const Tensor& input) {
-    if (input.requires_grad()) {
+    if (detail::tracks_grad(input)) {
       (void)wrap_input(input);
     }
   });

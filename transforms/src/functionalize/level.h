@@ -29,6 +29,9 @@ class FunctionalizeLevel final : public detail::Level {
 
   [[nodiscard]] FunctionalizeOptions options() const { return {.remove_views = removes_views_}; }
 
+  /// Equal for two tensors in one storage, whether they are wrappers or from outside.
+  [[nodiscard]] const void* memory_of(const Tensor& tensor) const;
+
  protected:
   [[nodiscard]] Values values_of(Arguments args) override;
 

@@ -13,7 +13,8 @@ namespace {
 
 bool any_requires_grad(Arguments args) {
   bool found = false;
-  for_each_tensor(args, [&](const Tensor& tensor) { found = found || tensor.requires_grad(); });
+  for_each_tensor(args,
+                  [&](const Tensor& tensor) { found = found || detail::tracks_grad(tensor); });
   return found;
 }
 
@@ -76,11 +77,13 @@ Values FunctionalizeLevel::call_writing(const Op& op, Arguments args) {
   return results;
 }
 
+const void* FunctionalizeLevel::memory_of(const Tensor& tensor) const {
+  const auto outside = outside_.find(tensor.storage().impl());
+  return (outside != outside_.end() ? outside->second->placeholder() : tensor.storage()).impl();
+}
+
 Values FunctionalizeLevel::call_without_writing(const Op& op, Arguments args) {
-  const auto memory_of = [&](const Tensor& tensor) -> const void* {
-    const auto outside = outside_.find(tensor.storage().impl());
-    return (outside != outside_.end() ? outside->second->placeholder() : tensor.storage()).impl();
-  };
+  const auto memory_of = [this](const Tensor& tensor) { return this->memory_of(tensor); };
   const auto call_twin = [&] { return detail::call_twin(op, args, values_of(args), memory_of); };
   const std::optional<Op> pure = op.functional_form();
   if (!pure || (pure->is_composite() && autograd::is_in_functional_form(op))) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/autograd/autograd.h>
 #include <strata/kernels/copy.h>
 
 #include "functionalize/level.h"
@@ -36,12 +37,24 @@ struct FunctionalizeLevel::AliasState final : State {
     return all;
   }
 
+  [[nodiscard]] HookHandle add_hook(const Tensor& wrapper,
+                                    std::function<Tensor(const Tensor&)> hook) override {
+    const auto is_value = [now = current(wrapper)](const Tensor& x) { return x.is_same(now); };
+    if (group->removes_views() && !leaf.defined() &&
+        std::ranges::none_of(group->held(), is_value)) {
+      throw AutogradError(
+          "register_hook: functionalize removes this view, so views of it would pass the hook by; "
+          "register it on a clone(), and compute from that");
+    }
+    return State::add_hook(wrapper, std::move(hook));
+  }
+
   [[nodiscard]] bool is_stale() const {
     return !value.defined() || generation != group->generation();
   }
 
   void set_value(Tensor latest) {
-    if (value.defined() && !leaf.defined() && value.requires_grad() && value.is_leaf()) {
+    if (value.defined() && !leaf.defined() && detail::tracks_grad(value) && value.is_leaf()) {
       leaf = value;
     }
     value = std::move(latest);

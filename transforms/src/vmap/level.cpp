@@ -8,6 +8,8 @@
 
 #include <unordered_map>
 
+#include "hooks.h"
+
 namespace strata {
 namespace {
 
@@ -91,7 +93,19 @@ void move_cpu_scalars(const Op& op, Arguments args, Values& values) {
 }  // namespace
 
 struct VmapLevel::BatchedState final : State {
+  [[nodiscard]] HookHandle add_hook(const Tensor& /*wrapper*/,
+                                    std::function<Tensor(const Tensor&)> hook) override {
+    if (!has_own_value) {
+      throw AutogradError(
+          "register_hook: the tensor is an argument of vmap, so the hook would outlast the call "
+          "and see other uses too; register it on a clone(), and compute from that");
+    }
+    return detail::add_batched_hook(value, dim, std::move(hook));
+  }
+
   int64_t dim = 0;
+  /// Whether `value` was computed for this wrapper, so that its gradient is the wrapper's alone.
+  bool has_own_value = false;
 };
 
 BatchDim VmapLevel::dim_of(const Tensor& tensor) const {
@@ -251,7 +265,11 @@ Values VmapLevel::wrap_results(const BatchCall& call, Arguments args, BatchResul
     if (!keeps_layout) {
       value = with_examples_apart(std::move(value), dim, tensor_at(call.example_results, position));
     }
-    return wrap(std::move(value), dim, args);
+    bool is_new = true;
+    for_each_tensor(call.args, [&](const Tensor& x) { is_new = is_new && !x.is_same(value); });
+    Tensor wrapper = wrap(std::move(value), dim, args);
+    find_state<BatchedState>(wrapper)->has_own_value = is_new;
+    return wrapper;
   };
   Values results;
   for (Value& value : batched.values) {

@@ -29,10 +29,11 @@ class VmapLevel final : public detail::Level {
 
   [[nodiscard]] detail::Batched run(const detail::FlatFunction& f, const detail::Batched& inputs);
 
+  [[nodiscard]] BatchDim dim_of(const Tensor& tensor) const;
+
  private:
   struct BatchedState;
 
-  [[nodiscard]] BatchDim dim_of(const Tensor& tensor) const;
   [[nodiscard]] Tensor wrap(Tensor value, BatchDim dim, Arguments relatives) const;
   [[nodiscard]] Tensor batch_first(const Tensor& tensor);
 

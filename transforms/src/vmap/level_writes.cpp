@@ -79,8 +79,8 @@ Values VmapLevel::write_pure_form(const Op& op, Arguments args, const Op& functi
   // The tape beneath may save the arguments, and so must not be given what is about to be
   // overwritten.
   bool may_save = false;
-  for_each_tensor(args,
-                  [&](const Tensor& tensor) { may_save = may_save || tensor.requires_grad(); });
+  for_each_tensor(
+      args, [&](const Tensor& tensor) { may_save = may_save || detail::tracks_grad(tensor); });
   may_save = may_save && is_grad_enabled();
   const auto operand = [&](const Tensor& tensor) {
     const auto is_shared = [&](const Tensor& each) { return tensor.shares_storage(each); };

@@ -5,6 +5,8 @@
 #include <strata/autograd/autograd.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/autograd/gradcheck.h>
+#include <strata/autograd/phase.h>
+#include <strata/autograd/saved_tensor_hooks.h>
 #include <strata/autograd/transforms.h>
 #include <strata/backend/backend.h>
 #include <strata/backend/cpu_fallback.h>
@@ -34,6 +36,7 @@
 #include <strata/core/source_location.h>
 #include <strata/core/storage.h>
 #include <strata/core/stream.h>
+#include <strata/core/sym_float.h>
 #include <strata/core/sym_int.h>
 #include <strata/core/tensor.h>
 #include <strata/core/tensor_map.h>
@@ -64,15 +67,19 @@
 #include <strata/graph/passes.h>
 #include <strata/graph/printable.h>
 #include <strata/graph/subgraph.h>
+#include <strata/higher_order/associative_scan.h>
 #include <strata/higher_order/body.h>
 #include <strata/higher_order/checkpoint.h>
 #include <strata/higher_order/cond.h>
 #include <strata/higher_order/custom_derivatives.h>
+#include <strata/higher_order/custom_root.h>
 #include <strata/higher_order/custom_vmap.h>
 #include <strata/higher_order/kernels.h>
 #include <strata/higher_order/map.h>
 #include <strata/higher_order/scan.h>
+#include <strata/higher_order/switch_case.h>
 #include <strata/higher_order/while_loop.h>
+#include <strata/higher_order/writes.h>
 #include <strata/kernels/activations.h>
 #include <strata/kernels/advanced_indexing.h>
 #include <strata/kernels/attention.h>

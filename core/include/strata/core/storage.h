@@ -18,6 +18,10 @@ namespace strata {
 /// Frees memory that Strata did not allocate. It must not throw.
 using Deleter = std::function<void(void*)>;
 
+namespace detail {
+struct TensorImpl;
+}
+
 /// What a mode or a backend attaches to a tensor or to a storage.
 class Attachment : public detail::RefCounted {
  public:
@@ -33,6 +37,9 @@ class Attachment : public detail::RefCounted {
 
   /// Completes "the tensor's elements cannot be read or written: ...".
   [[nodiscard]] virtual std::string why_no_data() const { return "it has none"; }
+
+  /// For the layers of Strata itself: a tensor that has this in its wrapper slot is dying.
+  virtual void let_go(detail::TensorImpl& /*holder*/) noexcept {}
 };
 
 namespace detail {

@@ -2,6 +2,7 @@
 
 #include <strata/core/accessor.h>
 #include <strata/core/detail/tensor_impl.h>
+#include <strata/core/detail/thread_state.h>
 #include <strata/core/dim_list.h>
 #include <strata/core/scalar.h>
 #include <strata/core/tensor_options.h>
@@ -25,8 +26,9 @@ class HookHandle;
 class Subscript;
 
 namespace detail {
+class StoreJournal;
 class TensorSlot;
-}
+}  // namespace detail
 
 struct BackwardOptions {
   /// Keeps saved tensors, so that the graph can be walked again. Follows `create_graph` if unset.
@@ -46,19 +48,19 @@ class Tensor {
   Tensor(const Tensor& other) noexcept : impl_(other.resolved().impl_) {}
   Tensor(Tensor&& other) noexcept : impl_(std::move(other.handle())) {}
   ~Tensor() {
-    if (!is_plain()) {
-      impl_.leak();  // A slot's mark owns nothing.
+    if (is_marked()) [[unlikely]] {
+      drop_mark(impl_.leak());
     }
   }
 
   // Not for a temporary, since `x[0] = y` would then compile, and write nothing. Use `copy_`.
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): a Ref is assigned by copy and swap.
   Tensor& operator=(const Tensor& other) & noexcept {
-    handle() = other.resolved().impl_;
+    assign(other.resolved().impl_);
     return *this;
   }
   Tensor& operator=(Tensor&& other) & noexcept {
-    handle() = std::move(other.handle());
+    assign(std::move(other.handle()));
     return *this;
   }
 
@@ -481,13 +483,13 @@ class Tensor {
     return view;
   }
 
-  /// Whether it is defined, and no module's slot.
-  [[nodiscard]] bool is_plain() const noexcept { return word() > slot_word; }
+  /// Whether it is defined, and holds no mark in the place of its pointer.
+  [[nodiscard]] bool is_plain() const noexcept { return word() > 0; }
 
-  /// Itself, or for a module's slot the tensor that this thread sees there. See `TensorSlot`.
+  /// Itself, or the tensor that its mark leads to. See `TensorSlot` and `StoreJournal`.
   [[nodiscard]] const Tensor& resolved() const noexcept {
-    if (word() == slot_word) [[unlikely]] {
-      return slot_content();
+    if (is_marked()) [[unlikely]] {
+      return content();
     }
     return *this;
   }
@@ -520,20 +522,36 @@ class Tensor {
   }
 
  private:
+  friend class detail::StoreJournal;
   friend class detail::TensorSlot;
 
-  /// Stands for the pointer in a slot. It lies next to null, so that one test rules out both.
-  static constexpr uintptr_t slot_word = 1;
+  /// Marks are negative, so that one test rules out both them and null.
+  static constexpr intptr_t slot_word = -1;
 
-  [[nodiscard]] uintptr_t word() const noexcept { return reinterpret_cast<uintptr_t>(impl_.get()); }
-  [[nodiscard, gnu::cold, gnu::pure]] Tensor& slot_content() const noexcept;
+  [[nodiscard]] intptr_t word() const noexcept { return reinterpret_cast<intptr_t>(impl_.get()); }
+  [[nodiscard]] bool is_marked() const noexcept { return word() < 0; }
+  /// What the mark leads to, which may be marked in turn.
+  [[nodiscard]] Tensor& behind_mark() const noexcept;
+  /// Where the marks end.
+  [[nodiscard, gnu::cold, gnu::pure]] Tensor& content() const noexcept;
+  [[gnu::cold]] static void drop_mark(detail::TensorImpl* mark) noexcept;
 
   [[nodiscard]] detail::Ref<detail::TensorImpl>& handle() noexcept {
-    if (word() == slot_word) [[unlikely]] {
-      return slot_content().impl_;
+    if (is_marked()) [[unlikely]] {
+      return content().impl_;
     }
     return impl_;
   }
+
+  void assign(detail::Ref<detail::TensorImpl> value) noexcept {
+    if (is_marked() || detail::thread_state.stores != nullptr) [[unlikely]] {
+      assign_with_care(value.leak());
+    } else {
+      impl_ = std::move(value);
+    }
+  }
+  /// Takes over a reference to `value`.
+  [[gnu::cold]] void assign_with_care(detail::TensorImpl* value) noexcept;
 
   template <class T>
   [[nodiscard]] T* hand_out(T* pointer) const {

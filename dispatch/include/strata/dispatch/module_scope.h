@@ -22,8 +22,8 @@ struct ModuleFrame {
 /// The calls of modules that are under way, outermost first.
 using ModuleStack = std::vector<ModuleFrame>;
 
-/// Says, while it lives, on behalf of which modules this thread calls operators. Export opens one,
-/// and so does a graph for each node that came from a module. `stack` must outlive the scope, and
+/// Dictates, while it lives, on behalf of which modules this thread calls operators, as export
+/// does. An empty `stack` only hides the calls that are under way. It must outlive the scope, and
 /// may change meanwhile.
 class [[nodiscard]] ModuleScope {
  public:
@@ -36,7 +36,9 @@ class [[nodiscard]] ModuleScope {
   const ModuleStack* outer_;
 };
 
-/// That of this thread's innermost scope. Empty outside any.
+/// The calls of modules that this thread is in, whether eagerly or at a node of a graph. The root
+/// is the outermost one. In backward, they are those that made the call being differentiated. Empty
+/// outside any. The reference lasts as long as the innermost call.
 [[nodiscard]] const ModuleStack& current_modules();
 
 }  // namespace strata

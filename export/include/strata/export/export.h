@@ -101,7 +101,8 @@ template <std::derived_from<nn::AnyModule> M, class... Args>
   } else {
     const auto forward = [&](const ValueTree& inputs) {
       if constexpr (detail::ForwardsTrees<M, Args...>) {
-        return detail::forward_as<Args...>(module, inputs[0]);
+        const detail::WithHooks<M> hooked{module};
+        return detail::forward_as<Args...>(hooked, inputs[0]);
       } else {
         return module.call(inputs);
       }

@@ -49,6 +49,7 @@ class GraphModule final : public nn::AnyModule {
   ValueTree forward_trees(const ValueTree& inputs) override;
   [[nodiscard]] bool looks_children_up() const override { return true; }
   void check_replaceable(std::string_view path) const override;
+  void check_hookable() const override;
   void check_mode(bool is_training, bool with_parent) const override;
   void set_mode(bool is_training) override;
   void note_conversion(DType dtype) override;

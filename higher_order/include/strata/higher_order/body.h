@@ -33,21 +33,51 @@ struct Captured {
   Tensors outside;
 };
 
+/// What the functions of a call may write to while grad mode is off, besides tensors that they
+/// make. An operator that allows any is called with `call_with_bodies`, of
+/// <strata/higher_order/writes.h>.
+struct Writable {
+  [[nodiscard]] static Writable all(Tensors carried = {}) {
+    return {.operands = SIZE_MAX, .captured = true, .carried = std::move(carried)};
+  }
+
+  /// How many of the first operands.
+  size_t operands = 0;
+  bool captured = false;
+  /// The first carry of a loop, whose last function takes it first and returns the next one first.
+  /// If there are writes, that one is not cloned, as it is not in a plain loop.
+  Tensors carried = {};
+};
+
 /// Calls each function once, on fakes of `examples`, and gives its graph. A result that shares
 /// memory with an operand or another result is cloned. Throws BodyError if a function writes to an
-/// operand or to a tensor that it captures.
+/// operand or to a tensor that it captures, unless that is `writable`.
 [[nodiscard]] Captured capture(const std::vector<TensorFunction>& functions,
-                               std::span<const Tensor> examples, const OperandNames& names = {});
+                               std::span<const Tensor> examples, const OperandNames& names = {},
+                               const Writable& writable = {});
 
 /// `capture`, but gives nothing if a function cannot run on fakes and no trace needs its graph. The
 /// caller then does the operator's work itself, with `call_uncaptured`.
 [[nodiscard]] std::optional<Captured> try_capture(const std::vector<TensorFunction>& functions,
                                                   std::span<const Tensor> examples,
-                                                  const OperandNames& names = {});
+                                                  const OperandNames& names = {},
+                                                  const Writable& writable = {});
 
-/// Calls `f` as it is, with the checks and clones of `capture`.
+/// `with_graphs(capture(...))`, or else `plainly`, which does the operator's work with the
+/// functions that it is handed. Unlike `try_capture`, it lets a function append tensors to an
+/// outside container. Give `only` if just one function is called, most likely that one.
+[[nodiscard]] Tensors capture_or_run(
+    const std::vector<TensorFunction>& functions, std::span<const Tensor> examples,
+    const OperandNames& names, const Writable& writable,
+    const std::function<Tensors(const Captured&)>& with_graphs,
+    const std::function<Tensors(std::span<const TensorFunction>)>& plainly,
+    std::optional<size_t> only = std::nullopt);
+
+/// Calls `f` as it is, with the checks and clones of `capture`. A write that is refused is not
+/// made.
 [[nodiscard]] Tensors call_uncaptured(const TensorFunction& f, std::span<const Tensor> operands,
-                                      const OperandNames& names = {});
+                                      const OperandNames& names = {},
+                                      const Writable& writable = {});
 
 /// A tensor without data, to serve as an example.
 [[nodiscard]] Tensor example_tensor(TensorSpec spec, Device device = {});

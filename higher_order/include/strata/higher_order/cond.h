@@ -1,7 +1,6 @@
 #pragma once
 
-#include <strata/dispatch/detail/call_checks.h>
-#include <strata/dispatch/detail/flat_call.h>
+#include <strata/higher_order/detail/branches.h>
 
 #include <concepts>
 #include <utility>
@@ -24,8 +23,8 @@ struct Predicate {
 
 namespace detail {
 
-[[nodiscard]] std::vector<Tensor> cond_trees(const Predicate& pred, const TreeFunction& on_true,
-                                             const TreeFunction& on_false, const FlatTrees& inputs);
+[[nodiscard]] BranchResult cond_trees(const Predicate& pred, const Branches& branches,
+                                      const FlatTrees& inputs);
 
 template <class IfTrue, class IfFalse>
 constexpr void refuse_branches() {
@@ -42,8 +41,9 @@ constexpr void refuse_branches() {
 ///     Tensor y = cond(sum(x) > 0, [&] { return sqrt(x); }, [&] { return 3 * x; });
 ///
 /// Unless `pred` is a plain bool, both functions are called once, on fakes, and the graph of the
-/// chosen one runs. They may write only to tensors that they make, and must return trees of tensors
-/// that agree in structure, dtype, device and rank; otherwise this throws BodyError.
+/// chosen one runs. They may write only to tensors that they make, and must return trees that agree
+/// in structure, dtype, device and rank; otherwise this throws BodyError. The trees may hold
+/// numbers. One in which the branches differ must be a `SymInt` or a `Scalar` to be traced.
 template <class OnTrue, class OnFalse, class... Operands>
 [[nodiscard]] auto cond(const Predicate& pred, OnTrue&& on_true, OnFalse&& on_false,
                         const Operands&... operands) {
@@ -53,8 +53,8 @@ template <class OnTrue, class OnFalse, class... Operands>
   } else if constexpr (!detail::CallableWith<OnFalse, Operands...>) {
     detail::refuse_arguments<OnFalse, Operands...>();
     return detail::refused_result<detail::LikelyResult<OnTrue>>();
-  } else if constexpr (!std::is_convertible_v<detail::ResultOf<OnFalse, Operands...>,
-                                              detail::ResultOf<OnTrue, Operands...>>) {
+  } else if constexpr (!detail::BranchesAgree<detail::ResultOf<OnTrue, Operands...>,
+                                              detail::ResultOf<OnFalse, Operands...>>) {
     detail::refuse_branches<detail::ResultOf<OnTrue, Operands...>,
                             detail::ResultOf<OnFalse, Operands...>>();
     return detail::refused_result<
@@ -62,8 +62,9 @@ template <class OnTrue, class OnFalse, class... Operands>
                            detail::LikelyResult<OnTrue>>>();
   } else {
     detail::FlatCallOf<OnTrue, Operands...> call(operands...);
-    return call.rebuild(detail::cond_trees(pred, call.over_tensors(on_true),
-                                           call.over_tensors(on_false), call.flat_inputs()));
+    const detail::Branches branches =
+        detail::branches_of(call, {call.over_tensors(on_true), call.over_tensors(on_false)});
+    return detail::rebuild_chosen(call, detail::cond_trees(pred, branches, call.flat_inputs()));
   }
 }
 

@@ -12,6 +12,7 @@
 //
 // `f` and the rule must be copyable and write to no argument. A tensor whose derivative is wanted
 // must be an argument: the rule can say nothing of one that `f` captures, so that is an error.
+// The rule may capture tensors of the transform, trace or body that the call stands in.
 namespace strata {
 
 namespace detail {
@@ -57,6 +58,8 @@ template <class F, class Backward>
       return detail::refused_result<detail::LikelyResult<F>>();
     } else {
       const auto add_rule = [&](detail::CustomFunction& function, const auto& trees) {
+        // It runs after its caller has returned, so a tensor of that one must be its own copy.
+        function.rule_may_hold_tensors = !std::is_trivially_destructible_v<Backward>;
         function.vjp = [backward, trees](std::span<const Tensor> leaves,
                                          std::span<const Tensor> grads) {
           const auto given =
@@ -87,6 +90,7 @@ template <class F, class Forward>
       return detail::refused_result<detail::LikelyResult<F>>();
     } else {
       const auto add_rule = [&](detail::CustomFunction& function, const auto& trees) {
+        function.rule_may_hold_tensors = std::is_class_v<Forward> && !std::is_empty_v<Forward>;
         function.jvp = [forward, trees](std::span<const Tensor> leaves,
                                         std::span<const Tensor> tangents) {
           return detail::leaves_in_place_of(

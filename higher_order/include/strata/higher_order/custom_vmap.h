@@ -120,7 +120,10 @@ class CustomVmap;
 template <class F, class... P>
 class CustomVmap<F, detail::TypeList<P...>> {
   using Trees = detail::CustomTrees<F, detail::Plain<P>...>;
-  using Rule = std::function<detail::Batched(Trees&, SymInt, const detail::Batched&)>;
+  struct Rule {
+    std::function<detail::Batched(Trees&, SymInt, const detail::Batched&)> run;
+    bool may_hold_tensors = false;
+  };
 
  public:
   explicit CustomVmap(F f) : f_(std::move(f)) {}
@@ -137,8 +140,9 @@ class CustomVmap<F, detail::TypeList<P...>> {
     if constexpr (!detail::CustomVmapRule<Function, P...>) {
       detail::refuse_custom_vmap_rule<Function>();
     } else {
-      *rule_ = [rule = std::move(rule), name = std::move(name)](Trees& trees, SymInt size,
-                                                                const detail::Batched& in) {
+      rule_->may_hold_tensors = !std::is_trivially_destructible_v<Function>;
+      rule_->run = [rule = std::move(rule), name = std::move(name)](Trees& trees, SymInt size,
+                                                                    const detail::Batched& in) {
         std::span<const BatchDim> dims = in.dims;
         const BatchFlags in_batched(tree_structure(trees.call.inputs()), dims);
         const auto [out, out_batched] = std::apply(
@@ -168,12 +172,13 @@ class CustomVmap<F, detail::TypeList<P...>> {
 
   /// Throws ValueError if there is no rule yet, even outside `vmap`.
   typename Trees::Result operator()(const detail::Plain<P>&... args) const {
-    if (!*rule_) {
+    if (!rule_->run) {
       detail::throw_no_vmap_rule();
     }
     const auto add_rule = [&](detail::CustomFunction& function,
                               const std::shared_ptr<Trees>& trees) {
-      function.vmap = [rule = *rule_, trees](SymInt size, const detail::Batched& in) {
+      function.rule_may_hold_tensors = rule_->may_hold_tensors;
+      function.vmap = [rule = rule_->run, trees](SymInt size, const detail::Batched& in) {
         return rule(*trees, size, in);
       };
     };

@@ -46,8 +46,9 @@ using SpecRule = std::function<std::vector<TensorSpec>(ShapeContext& context, Ar
 /// For the Functionalize key: rewrites the bodies as the rest of the function is.
 [[nodiscard]] BodyKernel functionalize_kernel(ExampleRule examples = tensors_of);
 
-/// For the Autocast key. A body keeps the dtypes that it was captured with, so this casts back the
-/// operands that autocast has changed since. It takes the `Tensor[]` arguments for a body's inputs.
+/// For the Autocast key, if the operator may be handed a body that was captured earlier: casts the
+/// `Tensor[]` arguments to the dtypes of its inputs. A graph fits its subgraphs to `Autocast`
+/// itself.
 [[nodiscard]] BodyKernel autocast_kernel();
 
 /// Gives a gradient for each of `tensors_of(args)`, which may be undefined where `needs` is false.

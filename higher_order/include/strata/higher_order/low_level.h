@@ -14,6 +14,12 @@ namespace strata::low_level {
 [[nodiscard]] std::vector<Tensor> custom_call(const std::vector<Tensor>& operands,
                                               const CallablePtr& function);
 
+/// Runs `body` on both lists. It is what `functionalize` makes of a call whose functions write: the
+/// body makes that call on clones of `copied`, and returns those too.
+[[nodiscard]] std::vector<Tensor> on_copies(const CallablePtr& body,
+                                            const std::vector<Tensor>& copied,
+                                            const std::vector<Tensor>& operands);
+
 /// `count`, or under `vmap` the greatest over the batch: the steps of the longest `while_loop`.
 [[nodiscard]] Tensor longest(const Tensor& count);
 

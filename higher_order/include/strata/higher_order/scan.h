@@ -4,6 +4,8 @@
 #include <strata/dispatch/detail/flat_call.h>
 
 #include <cstdint>
+#include <optional>
+#include <tuple>
 #include <utility>
 
 #pragma GCC visibility push(default)
@@ -16,6 +18,8 @@ struct ScanOptions {
   int64_t dim = 0;
   /// Visits the slices from last to first. Each `y` stays at the position of its slice.
   bool reverse = false;
+  /// The number of steps. It is needed if `xs` holds no tensor, and must otherwise agree with it.
+  std::optional<SymInt> length = std::nullopt;
 };
 
 namespace detail {
@@ -64,7 +68,26 @@ template <class F, class Carry, class Xs>
   } else {
     detail::refuse_hidden_tensors<detail::hides_tensors<Xs>()>();
     detail::FlatCallOf<F, Carry, Xs> call(init, xs);
-    return call.rebuild(detail::scan_trees(call.over_tensors(f), call.flat_inputs(), options));
+    detail::FlatTrees inputs = call.flat_inputs();
+    if constexpr (std::is_same_v<Xs, std::nullopt_t>) {
+      inputs.structure.children[1] = {};
+    }
+    return call.rebuild(detail::scan_trees(call.over_tensors(f), inputs, options));
+  }
+}
+
+/// Takes `options.length` steps, with no `xs`. `f(carry)` returns the same pair.
+///
+///     auto [last, powers] = scan([](const Tensor& p) { return std::pair(2 * p, p); }, one,
+///                                {.length = 8});
+template <class F, class Carry>
+[[nodiscard]] auto scan(F&& f, const Carry& init, const ScanOptions& options) {
+  if constexpr (!detail::CallableWith<F, Carry>) {
+    detail::refuse_arguments<F, Carry>();
+    return detail::refused_result<detail::RefusedScan<Carry>>();
+  } else {
+    const auto step = [&f](std::decay_t<Carry>& carry, std::tuple<>) { return f(carry); };
+    return scan(step, init, std::tuple(), options);
   }
 }
 

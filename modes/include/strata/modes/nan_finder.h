@@ -19,7 +19,7 @@ struct NanFinderOptions {
 
 /// Throws NonFiniteError at the first call, forward or backward, that makes a NaN from arguments
 /// that hold none. The call has been made by then, writes included. Views, uninitialised memory and
-/// tensors that have no data are not examined.
+/// tensors that have no data are not examined. The message names the layer, if there is one.
 ///
 ///     NanFinder finder({.infinities = true});
 ///     ModeScope scope(finder);

@@ -24,6 +24,18 @@ class Profiler final : public Mode {
     double seconds = 0;
   };
 
+  /// The calls of one module and those beneath it.
+  struct ModuleRow {
+    /// See `current_modules()`.
+    std::string path;
+    /// Empty for a container that is never called.
+    std::string type;
+    /// Of operators.
+    int64_t calls = 0;
+    double forward_seconds = 0;
+    double backward_seconds = 0;
+  };
+
   /// At `Key::pre_autograd` it times whole calls such as `linear`.
   explicit Profiler(Key key = Key::user);
   ~Profiler() override;
@@ -37,8 +49,15 @@ class Profiler final : public Mode {
   /// `rows()` as text, with the mean time of a call.
   [[nodiscard]] std::string table() const;
 
-  /// Writes every call in Chrome's trace event format, which Perfetto reads too. Throws IoError if
-  /// the file cannot be written.
+  /// One for each module, before those beneath it and otherwise in the order of their first calls.
+  /// Roots of different types, such as a model and its loss, each have their own.
+  [[nodiscard]] std::vector<ModuleRow> module_rows() const;
+
+  /// `module_rows()` as text.
+  [[nodiscard]] std::string module_table() const;
+
+  /// Writes every call, with its module, in Chrome's trace event format, which Perfetto reads too.
+  /// Throws IoError if the file cannot be written.
   void write_chrome_trace(const std::string& path) const;
 
   /// Forgets the calls so far, each of which takes memory.

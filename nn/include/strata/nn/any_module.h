@@ -1,7 +1,9 @@
 #pragma once
 
+#include <strata/autograd/autograd.h>
 #include <strata/core/tensor_map.h>
 #include <strata/dispatch/value_tree.h>
+#include <strata/nn/detail/hook.h>
 
 #include <concepts>
 #include <map>
@@ -13,6 +15,10 @@
 #include <vector>
 
 #pragma GCC visibility push(default)
+
+namespace strata::detail {
+class ModuleCore;
+}
 
 namespace strata::nn {
 
@@ -30,6 +36,13 @@ struct BufferOptions {
 struct LoadOptions {
   /// Whether a missing or an unexpected key is an error. A misshapen tensor always is.
   bool strict = true;
+};
+
+struct HookOptions {
+  /// Whether it runs before the hooks of its kind that are there already.
+  bool prepend = false;
+  /// Whether a forward hook runs even if the call throws. Its result is then None.
+  bool always_call = false;
 };
 
 /// The keys that a load without `strict` passed over.
@@ -60,7 +73,7 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
   AnyModule();
   AnyModule(const AnyModule&) = delete;
   AnyModule& operator=(const AnyModule&) = delete;
-  /// References to its members stay valid.
+  /// References to its members stay valid, and its hooks move with it.
   AnyModule(AnyModule&& other) noexcept;
   AnyModule& operator=(AnyModule&&) = delete;
   virtual ~AnyModule();
@@ -138,6 +151,38 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
   /// nothing.
   UnmatchedKeys load_state_dict(const TensorMap& state, LoadOptions options = {});
 
+  // Hooks, which any thread may add or remove at any time. One that returns nothing, or None,
+  // changes nothing. `args` is the tuple of the positional arguments, and a hook that has a
+  // parameter after it is given the map of the keywords there. What is no tree shows as None.
+
+  /// `hook(module, args)` may return other arguments: a tuple, or the only one. A hook that takes
+  /// the keywords returns a pair of both.
+  template <class F>
+  HookHandle register_forward_pre_hook(F hook, HookOptions options = {}) {
+    using enum detail::ModuleHook::Kind;
+    return add_hook(detail::make_module_hook<forward_pre>(std::move(hook)), options);
+  }
+  /// `hook(module, args, result)` may return another result.
+  template <class F>
+  HookHandle register_forward_hook(F hook, HookOptions options = {}) {
+    using enum detail::ModuleHook::Kind;
+    return add_hook(detail::make_module_hook<forward>(std::move(hook)), options);
+  }
+  /// `hook(module, grad_output)` may return other gradients. It gets a `std::vector<Tensor>`, with
+  /// one for each leaf of the result, undefined where none has arrived.
+  template <class F>
+  HookHandle register_full_backward_pre_hook(F hook, HookOptions options = {}) {
+    using enum detail::ModuleHook::Kind;
+    return add_hook(detail::make_module_hook<backward_pre>(std::move(hook)), options);
+  }
+  /// `hook(module, grad_input, grad_output)` may return another `grad_input`, which has a gradient
+  /// for each leaf of `args`. The module must live until backward.
+  template <class F>
+  HookHandle register_full_backward_hook(F hook, HookOptions options = {}) {
+    using enum detail::ModuleHook::Kind;
+    return add_hook(detail::make_module_hook<backward>(std::move(hook)), options);
+  }
+
   // These reach all modules beneath it too.
 
   /// Throws ModuleError, and changes nothing, if an unflattened module cannot be switched.
@@ -185,6 +230,9 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
   /// Called on every module that `to(device)` has reached.
   virtual void note_move(Device /*device*/) {}
 
+  /// Throws ModuleError if a hook would miss some of its calls.
+  virtual void check_hookable() const {}
+
   /// A module that was given by value or by reference, as `add_module` takes it.
   template <class M>
   [[nodiscard]] static std::shared_ptr<std::remove_cvref_t<M>> hold(M&& module) {
@@ -196,8 +244,11 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
   }
 
  private:
+  friend class detail::ModuleCore;
   struct Member;
 
+  [[nodiscard]] const std::shared_ptr<detail::ModuleCore>& core();
+  HookHandle add_hook(detail::ModuleHook hook, HookOptions options);
   [[nodiscard]] std::shared_ptr<AnyModule> owner();
   Tensor& add_member(std::string name, Tensor tensor, Slot::Kind kind);
   void adopt(std::string name, std::shared_ptr<AnyModule> module);
@@ -209,7 +260,15 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
 
   std::vector<std::unique_ptr<Member>> members_;
   Named children_;
-  std::map<std::string, size_t, std::less<>> child_positions_;
+  struct Tmp {
+    using M = std::map<std::string, size_t, std::less<>>;
+    std::shared_ptr<M> p = std::make_shared<M>();
+    char pad[16] = {};
+    auto find(std::string_view n) const { return p->find(n); }
+    auto end() const { return p->end(); }
+    void emplace(std::string n, size_t i) { p->emplace(n, i); }
+  } child_positions_;
+  std::shared_ptr<detail::ModuleCore> core_;
   bool is_training_ = true;
 };
 

@@ -21,7 +21,8 @@ namespace strata::nn {
 ///       Tensor forward(const Tensor& x) { return output(relu(hidden(x))) * scale; }
 ///     };
 ///
-/// Call the module itself rather than its `forward`, so that export sees the call.
+/// Call the module itself rather than its `forward`, so that its hooks run and export sees the
+/// call.
 template <class Self>
 class Module : public AnyModule {
  public:

@@ -4,6 +4,7 @@
 #include <strata/nn/state_error.h>
 
 #include <cstdint>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -26,7 +27,8 @@ class Optimizer {
   Optimizer& operator=(Optimizer&&) = default;
   virtual ~Optimizer() = default;
 
-  /// Updates each parameter that has a gradient, in one pass over its memory.
+  /// Updates each parameter that has a gradient, in one pass over its memory. In a trace, it is
+  /// each run of the graph that takes the step, with the options and the state of that time.
   virtual void step() = 0;
   /// Drops the gradients.
   virtual void zero_grad() = 0;
@@ -58,7 +60,7 @@ class BasicOptimizer final : public Optimizer {
 
   void step() override;
   void zero_grad() override;
-  [[nodiscard]] size_t group_count() const override { return groups_.size(); }
+  [[nodiscard]] size_t group_count() const override;
   [[nodiscard]] double lr(size_t group) const override { return options(group).lr; }
   void set_lr(size_t group, double lr) override;
   void set_momentum(size_t group, double momentum) override;
@@ -66,18 +68,15 @@ class BasicOptimizer final : public Optimizer {
   void load_state_dict(const TensorMap& state) override;
 
  private:
-  struct Entry {
-    Tensor parameter;
-    size_t group = 0;
-    /// The updates that have gone into the buffers. Until the first, there are no buffers.
-    int64_t steps = 0;
-    std::vector<Tensor> buffers = {};
-  };
+  struct State;
 
+  static void take_step(const std::shared_ptr<State>& state);
+  /// Throws in a trace, unless that made the optimiser.
+  void refuse_in_trace(std::string_view what) const;
   [[nodiscard]] int64_t group_size(size_t group) const;
 
-  std::vector<Options> groups_;
-  std::vector<Entry> entries_;
+  /// Shared with the graphs that were traced from `step`.
+  std::shared_ptr<State> state_;
 };
 
 struct SGDOptions {

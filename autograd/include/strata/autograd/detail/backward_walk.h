@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/autograd/detail/node.h>
+#include <strata/autograd/detail/pass_scope.h>
 
 #include <functional>
 #include <map>
@@ -46,6 +47,7 @@ class BackwardWalk {
   void wait_for_forward(Stream stream);
   void pull_back(Node& node, std::span<Tensor> grads, const Needs& needs);
 
+  PassScope pass_;
   bool retains_graph_;
   /// Those that nodes were recorded on, but for the current ones.
   std::vector<Stream> forward_streams_;

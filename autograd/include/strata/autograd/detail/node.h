@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/core/stream.h>
+#include <strata/dispatch/detail/module_place.h>
 #include <strata/dispatch/op.h>
 
 #include <algorithm>
@@ -64,6 +65,7 @@ struct GradSlot {
   void swap(Tensor& grad);
 
   TensorSpec layout;
+  Device device;
   /// Whether the tensor has data, which its gradient then needs too.
   bool is_real = true;
 
@@ -87,6 +89,8 @@ struct Observers {
 
   std::vector<Hook> hooks;
   std::vector<Sink> sinks;
+  /// Earlier nodes whose hooks need these gradients too. They are only compared, and may have died.
+  std::vector<const Node*> companions;
 };
 
 /// One recorded call, or a leaf.
@@ -95,6 +99,7 @@ struct Node final : detail::RefCounted {
   static void destroy(Node* node) noexcept;
 
   /// Numbers the node above each of its inputs, which makes the numbers a topological order.
+  /// It also notes the `place`.
   void take_sequence_number();
 
   [[nodiscard]] Observers& observe();
@@ -117,6 +122,8 @@ struct Node final : detail::RefCounted {
   /// Null where there is no rule, and once released.
   std::unique_ptr<Pullback> pullback;
   std::shared_ptr<Observers> observers;
+  /// The modules that made the call, or null.
+  detail::Ref<detail::ModulePlace> place;
 };
 
 }  // namespace strata::autograd

@@ -41,6 +41,9 @@ void for_each_slot(std::span<const Parameter> declared, Arguments values, const 
                                      std::span<const GradientSpec> outputs, std::span<Tensor> grads,
                                      const Needs& needs);
 
+/// For a saved tensor. `how` completes "has since been written to, ...".
+[[noreturn]] void throw_written(const TensorSpec& saved, std::string_view how);
+
 /// Throws if `saved` has been written to since it was stamped.
 void check_unchanged(const Tensor& saved, detail::ContentStamp stamp);
 

@@ -22,7 +22,15 @@ class TransformWrapper : public Attachment {
 
   /// The leaf that it held before it was written to, if any: that is where its gradient gathers.
   [[nodiscard]] virtual Tensor former_leaf() const { return {}; }
+
+  /// `register_hook` for a wrapper that requires grad.
+  [[nodiscard]] virtual HookHandle add_hook(const Tensor& wrapper,
+                                            std::function<Tensor(const Tensor&)> hook) = 0;
 };
+
+/// `tensor.requires_grad()`, for code that gives the same numbers whatever the answer. A capture
+/// does not hear it, and so needs neither a guard nor a plain run.
+[[nodiscard]] bool tracks_grad(const Tensor& tensor);
 
 /// Has `stand_in` require grad if `original` does, and be a leaf if that is one. No gradient flows
 /// from the one to the other.

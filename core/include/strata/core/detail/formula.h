@@ -28,8 +28,8 @@ class Formula {
   /// A number that is itself the value of a formula becomes that formula again.
   Formula(const Scalar& number);  // NOLINT(google-explicit-constructor)
 
-  /// Nothing if no such function takes that many operands, or if one is a float from data. Sums,
-  /// products and the like take two or more. "if" takes the condition first.
+  /// Nothing if no such function takes that many operands. Sums, products and the like take two or
+  /// more. "if" takes the condition first.
   [[nodiscard]] static std::optional<Formula> call(std::string_view function,
                                                    std::vector<Formula> operands);
   /// The same, but throws ValueError.

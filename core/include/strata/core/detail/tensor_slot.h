@@ -18,9 +18,10 @@ class TensorSlot {
 
   [[nodiscard]] Tensor& tensor() { return marked_; }
 
- private:
-  friend class strata::Tensor;
+  /// What this thread sees in the slot whose `tensor()` is `marked`.
+  [[nodiscard]] static Tensor& content_of(const Tensor& marked) noexcept;
 
+ private:
   Tensor marked_;  // First, so that its address is the slot's.
   mutable Tensor own_;
 };

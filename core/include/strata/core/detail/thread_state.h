@@ -21,6 +21,8 @@ struct ModeFrame {
   ModeFrame* next = nullptr;
 };
 
+class CaptureWatch;
+class StoreJournal;
 struct Substitutes;
 
 /// What a thread adds to and takes from the keys of each call.
@@ -36,6 +38,9 @@ struct ThreadState {
   ModeFrame* frames = nullptr;
   /// What this thread sees in the slots of modules, newest first.
   Substitutes* substitutes = nullptr;
+  // Set while a function is being captured.
+  StoreJournal* stores = nullptr;
+  CaptureWatch* watch = nullptr;
   bool grad_enabled = true;
 
   /// See `TableGuard`.

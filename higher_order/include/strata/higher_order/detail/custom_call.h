@@ -31,8 +31,10 @@ struct CustomFunction {
   FlatDerivative vjp = {};
   FlatDerivative jvp = {};
   FlatBatchRule vmap = {};
-  /// Asks for the vmap rule that loops over the examples.
+  /// Asks for, or has, the vmap rule that loops over the examples.
   bool is_sequential = false;
+  /// Whether to look for tensors that the rule captures, which takes a call of it on fakes.
+  bool rule_may_hold_tensors = false;
 };
 
 [[nodiscard]] std::vector<Tensor> call_custom(CustomFunction function, std::vector<Tensor> args);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/nn/any_module.h>
+#include <strata/nn/detail/hooked_call.h>
 #include <strata/nn/detail/observer.h>
 
 #include <tuple>
@@ -38,14 +39,35 @@ template <class... Args, class M>
   }
 }
 
+/// Stands in for a module, with a `forward` that runs its hooks too.
+template <class M>
+struct WithHooks {
+  template <class... Args>
+  auto forward(Args&&... args) const {
+    using Result = std::remove_cvref_t<decltype(module.forward(std::forward<Args>(args)...))>;
+    if (has_hooks(module)) [[unlikely]] {
+      // A write to a copy of a container would be lost. An assignment to a tensor is passed back.
+      return forward_hooked<Result, Args...>(
+          module, Hooked<std::remove_reference_t<Args>>(
+                      args, ForwardsTrees<M, std::remove_reference_t<Args>...> ||
+                                !std::is_same_v<Args, std::remove_cvref_t<Args>&> ||
+                                std::is_same_v<Args, Tensor&>)...);
+    }
+    return static_cast<Result>(module.forward(std::forward<Args>(args)...));
+  }
+
+  M& module;
+};
+
 template <class M, class... Args>
 auto call_forward(M& module, Args&&... args) {
   using Result = std::remove_cvref_t<decltype(module.forward(std::forward<Args>(args)...))>;
+  const WithHooks<M> hooked{module};
   if constexpr (ForwardsTrees<M, std::remove_reference_t<Args>...>) {
     if (ModuleObserver* const observer = observer_of_trees(module)) [[unlikely]] {
       const ValueTree result =
           observer->call(module, call_inputs(args...), [&](const ValueTree& inputs) {
-            return forward_as<std::remove_reference_t<Args>...>(module, inputs[0]);
+            return forward_as<std::remove_reference_t<Args>...>(hooked, inputs[0]);
           });
       if constexpr (std::is_void_v<Result>) {
         return;
@@ -54,8 +76,8 @@ auto call_forward(M& module, Args&&... args) {
       }
     }
   }
-  const ObservedCall call(module);
-  return static_cast<Result>(module.forward(std::forward<Args>(args)...));
+  const EnteredModule entered(module);
+  return hooked.forward(std::forward<Args>(args)...);
 }
 
 // The types of the parameters of `forward`. One that is overloaded is offered tensors.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/dispatch/detail/module_place.h>
 #include <strata/dispatch/value_tree.h>
 
 #include <functional>
@@ -41,24 +42,42 @@ class ModuleObserver {
   ModuleObserver* outer_;
 };
 
-/// Tells the thread's observer, if there is one, that a module is being called.
-class [[nodiscard]] ObservedCall {
+/// How often each module has been called. It allocates only for many modules.
+class CallCounts {
  public:
-  explicit ObservedCall(const nn::AnyModule& module) : observer_(ModuleObserver::current()) {
-    if (observer_ != nullptr) [[unlikely]] {
-      observer_->enter(module);
-    }
-  }
-  ObservedCall(const ObservedCall&) = delete;
-  ObservedCall& operator=(const ObservedCall&) = delete;
-  ~ObservedCall() {
-    if (observer_ != nullptr) [[unlikely]] {
-      observer_->leave();
-    }
-  }
+  /// Counts a call, and gives the number of earlier ones.
+  [[nodiscard]] int64_t next(const void* module);
 
  private:
+  struct Count {
+    const void* module;
+    int64_t calls;
+  };
+  using Table = SmallVector<Count, 16>;
+
+  [[nodiscard]] Count& find(const void* module);
+
+  Table table_;
+  size_t used_ = 0;
+};
+
+/// Tells `current_modules()` and the thread's observer that a module is being called.
+class [[nodiscard]] EnteredModule final : public PlaceScope {
+ public:
+  explicit EnteredModule(const nn::AnyModule& module);
+  EnteredModule(const EnteredModule&) = delete;
+  EnteredModule& operator=(const EnteredModule&) = delete;
+  ~EnteredModule() override;
+
+ private:
+  Ref<ModulePlace> make_place() override;
+
+  const nn::AnyModule& module_;
   ModuleObserver* observer_;
+  CallCounts own_counts_;
+  /// Those of the outermost call.
+  CallCounts* counts_ = &own_counts_;
+  int64_t call_ = 0;
 };
 
 /// The observer if it wants the calls of `module` as trees, and otherwise null.

@@ -32,6 +32,9 @@ class Level : public Mode {
     [[nodiscard]] Tensor current(const Tensor& /*wrapper*/) override { return value; }
     [[nodiscard]] std::vector<Tensor> held() const override { return {value}; }
     [[nodiscard]] Tensor home() const final { return written_through(); }
+    /// Passes it on to the value.
+    [[nodiscard]] HookHandle add_hook(const Tensor& wrapper,
+                                      std::function<Tensor(const Tensor&)> hook) override;
 
     uint64_t level = 0;
     Key key = Key::cpu;

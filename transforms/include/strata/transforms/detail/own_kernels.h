@@ -18,4 +18,10 @@ namespace strata::detail {
 /// Gives the defaults for a mode of another class.
 [[nodiscard]] FunctionalizeOptions functionalize_options_of(const Mode& level);
 
+/// What the levels beneath `level`, the mode at the Functionalize key, get for `args`.
+[[nodiscard]] Values functionalized_values(Mode& level, Arguments args);
+
+/// Equal for two tensors that share a storage, as the function of that level sees them.
+[[nodiscard]] const void* functionalized_memory(const Mode& level, const Tensor& tensor);
+
 }  // namespace strata::detail

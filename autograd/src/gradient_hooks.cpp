@@ -1,0 +1,43 @@
+#include <strata/autograd/detail/hooks.h>
+
+#include "history.h"
+
+namespace strata::autograd {
+
+HookHandle add_hook(const Edge& edge, std::function<Tensor(const Tensor&)> hook) {
+  const auto function = std::make_shared<const decltype(hook)>(std::move(hook));
+  const auto lock = lock_gradients();
+  edge.node->observe().hooks.push_back({edge.output, function});
+  return HookHandle([observers = std::weak_ptr(edge.node->observers),
+                     added = std::weak_ptr(function)] {
+    if (const auto alive = observers.lock()) {
+      const auto held = lock_gradients();
+      std::erase_if(alive->hooks, [&](const auto& each) { return each.function == added.lock(); });
+    }
+  });
+}
+
+void check_replacement(const Tensor& grad, const Tensor& replacement) {
+  if (replacement.dtype() != grad.dtype() ||
+      !expect_equal(replacement.sym_sizes(), grad.sym_sizes())) {
+    throw AutogradError("a hook was given a {}{} gradient, but returned a {}{} one", grad.dtype(),
+                        grad.sym_sizes(), replacement.dtype(), replacement.sym_sizes());
+  }
+}
+
+void run_hooks(const Observers& observers, std::span<Tensor> grads) {
+  // A copy, since a hook or another thread may add or remove hooks.
+  const std::vector hooks = [&] {
+    const auto lock = lock_gradients();
+    return observers.hooks;
+  }();
+  for (const auto& [output, hook] : hooks) {
+    Tensor& grad = grads[output];
+    if (Tensor replacement = grad.defined() ? (*hook)(grad) : Tensor(); replacement.defined()) {
+      check_replacement(grad, replacement);
+      grad = std::move(replacement);
+    }
+  }
+}
+
+}  // namespace strata::autograd

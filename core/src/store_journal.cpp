@@ -1,0 +1,122 @@
+#include <strata/core/detail/store_journal.h>
+#include <strata/core/detail/tensor_slot.h>
+
+#include <algorithm>
+#include <new>
+
+// The journal, and what a `Tensor` does when it finds a mark.
+namespace strata {
+
+using detail::Ref;
+using detail::StoreJournal;
+using detail::TensorImpl;
+
+// NOLINTBEGIN(performance-no-int-to-ptr): a mark is the complement of its entry's address.
+StoreJournal::Entry& StoreJournal::entry_of(const TensorImpl* mark) noexcept {
+  return *reinterpret_cast<Entry*>(~reinterpret_cast<uintptr_t>(mark));
+}
+
+Tensor& StoreJournal::mark(Tensor& variable) {
+  Entry& entry = entries_.emplace_back(Entry{this, &variable, std::nullopt});
+  Entry::Tensors& tensors = entry.tensors.emplace();
+  tensors.before.impl_ = std::exchange(
+      variable.impl_,
+      Ref<TensorImpl>::adopt(reinterpret_cast<TensorImpl*>(~reinterpret_cast<uintptr_t>(&entry))));
+  return tensors.now;
+}
+// NOLINTEND(performance-no-int-to-ptr)
+
+bool StoreJournal::undo(const std::function<bool(const Tensor&)>& is_wanted) {
+  // Only the journal keeps these alive, and with them the variables that their histories hold.
+  for (Entry& entry : entries_) {
+    if (entry.tensors && entry.tensors->before.defined() && is_wanted(entry.tensors->before)) {
+      const Ref<TensorImpl> dying = std::move(entry.tensors->before.impl_);
+    }
+  }
+  bool found = false;
+  for (Entry& entry : entries_) {
+    if (entry.tensors && entry.tensors->now.defined() && is_wanted(entry.tensors->now)) {
+      auto& [now, before, undone] = *entry.tensors;
+      undone.impl_ = std::exchange(now.handle(), before.impl_);
+      found = true;
+    }
+  }
+  return found;
+}
+
+bool StoreJournal::has_unread_store() const {
+  return std::ranges::any_of(entries_, [](const Entry& entry) {
+    return entry.tensors && entry.tensors->undone.defined() && !entry.is_read;
+  });
+}
+
+void StoreJournal::redo() {
+  for (Entry& entry : entries_) {
+    if (entry.tensors && entry.tensors->undone.defined()) {
+      entry.tensors->now.handle() = std::move(entry.tensors->undone.impl_);
+    }
+  }
+}
+
+void StoreJournal::close() noexcept {
+  for (Entry& entry : entries_) {
+    if (!entry.tensors) {
+      continue;
+    }
+    const Tensor value = entry.tensors->now;
+    Tensor& variable = *entry.variable;
+    variable.impl_.leak();
+    variable.impl_ = std::move(entry.tensors->before.impl_);
+    entry.tensors.reset();
+    if (!variable.is_same(value)) {
+      variable = value;  // An enclosing journal sees this.
+    }
+  }
+  entries_.clear();
+}
+
+Tensor& Tensor::behind_mark() const noexcept {
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): this variable is alive.
+  return word() == slot_word ? detail::TensorSlot::content_of(*this)
+                             : StoreJournal::entry_of(impl_.get()).tensors->now;
+}
+
+Tensor& Tensor::content() const noexcept {
+  const Tensor* variable = this;
+  while (true) {
+    if (variable->word() != slot_word) {
+      // No caller can see this, so the function still counts as pure.
+      StoreJournal::entry_of(variable->impl_.get()).is_read = true;
+    }
+    Tensor& next = variable->behind_mark();
+    if (!next.is_marked()) {
+      return next;
+    }
+    variable = &next;
+  }
+}
+
+void Tensor::drop_mark(TensorImpl* mark) noexcept {
+  if (reinterpret_cast<intptr_t>(mark) != slot_word) {
+    StoreJournal::entry_of(mark).tensors.reset();
+  }
+}
+
+void Tensor::assign_with_care(TensorImpl* value) noexcept {
+  auto owned = Ref<TensorImpl>::adopt(value);
+  StoreJournal* const journal = detail::thread_state.stores;
+  bool needs_entry = journal != nullptr && owned && !owned->storage.has_data();
+  Tensor* target = this;
+  for (; target->is_marked(); target = &target->behind_mark()) {
+    needs_entry = needs_entry && (target->word() == slot_word ||
+                                  StoreJournal::entry_of(target->impl_.get()).journal != journal);
+  }
+  try {
+    target = needs_entry ? &journal->mark(*target) : target;
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+    // Without an entry it is still found, as a tensor in a container is.
+  }
+  target->impl_ = std::move(owned);
+}
+
+}  // namespace strata

@@ -1,0 +1,58 @@
+#include "trace/body_watch.h"
+
+#include <strata/autograd/detail/stand_in.h>
+#include <strata/modes/detail/capture.h>
+
+#include <algorithm>
+
+namespace strata::detail {
+namespace {
+
+bool is_entered(const Mode& mode) {
+  const ModeFrame* frame = thread_state.frames;
+  while (frame != nullptr && frame->mode != &mode) {
+    frame = frame->next;
+  }
+  return frame != nullptr;
+}
+
+}  // namespace
+
+void BodyWatch::hear_effect(std::string_view what) {
+  effect_ = effect_.empty() ? what : effect_;
+  throw EffectFound(effect_);
+}
+
+void BodyWatch::hear_mode_entered(const Mode& mode) {
+  // All that these do is in the calls that they make, and so in the graph.
+  constexpr KeySet recorded = transform_keys | KeySet{Key::autocast, Key::proxy, Key::fake};
+  if (stops_at_modes_ && !recorded.has(mode.key()) && !is_entered(mode)) {
+    hear_effect(enters_mode);
+  }
+}
+
+void BodyWatch::hear_question(const Tensor& /*tensor*/, bool /*answer*/) {
+  hear_effect("asks whether a tensor requires grad");
+}
+
+void BodyWatch::hear_backward(std::span<const Tensor> inputs, bool /*retains_graph*/) {
+  // The fakes lack the history of the operands, by which a gradient may reach any other input.
+  const auto is_own = [&](const Tensor& input) {
+    return input.defined() && own_tracer_.tracks(input) && tracks_grad(input);
+  };
+  if (inputs.empty() || !std::ranges::all_of(inputs, is_own)) {
+    hear_effect("runs a backward pass to tensors from outside");
+  }
+}
+
+std::function<void()> BodyWatch::add_hook(const Tensor& /*tensor*/, Hook /*hook*/) {
+  hear_effect("registers a gradient hook");
+}
+
+void BodyWatch::check() const {
+  if (!effect_.empty()) {
+    throw EffectFound(effect_);
+  }
+}
+
+}  // namespace strata::detail

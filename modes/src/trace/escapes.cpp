@@ -1,0 +1,122 @@
+#include <strata/core/detail/fake_storage.h>
+#include <strata/core/detail/tensor_holder.h>
+#include <strata/graph/subgraph.h>
+#include <strata/modes/detail/escapes.h>
+
+#include <algorithm>
+
+#include "trace/live_fakes.h"
+
+namespace strata::detail {
+namespace {
+
+/// Whether `tensor` is a fake of `env`, or a transform's wrapper around one.
+bool holds_fake_of(const ShapeEnv& env, const Tensor& tensor) {
+  if (!tensor.defined()) {
+    return false;
+  }
+  if (const TensorHolder* const holder = TensorHolder::of(tensor)) {
+    return std::ranges::any_of(holder->held(), std::bind_front(holds_fake_of, env));
+  }
+  const FakeStorage* const fake = as_fake(tensor.storage());
+  return fake != nullptr && fake->env == env;
+}
+
+/// Gives `to` the elements, the history and the state of `from`.
+void become(TensorImpl& to, TensorImpl& from) noexcept {
+  to.wrapper->let_go(to);
+  to.is_symbolic = from.is_symbolic;
+  to.is_contiguous = from.is_contiguous;
+  to.is_untracked_view = from.is_untracked_view;
+  to.keys = from.keys;
+  to.numel = from.numel;
+  to.storage = from.storage;
+  to.spec = from.spec;
+  to.autograd = from.autograd;
+  to.wrapper = from.wrapper;
+  to.history_version = from.history_version.load();
+  // With no history to share, it follows as a view would.
+  const bool follows = !from.base && !from.autograd && !from.wrapper && is_floating(to.spec.dtype);
+  to.base = follows ? Ref<TensorImpl>::share(&from) : from.base;
+}
+
+/// Whether the graph holds a C++ function, such as a hand-written rule.
+bool holds_function(const Graph& graph) {
+  const auto is_or_holds = [](const Operand& operand) {
+    const Value* const literal = operand.literal();
+    if (literal == nullptr || literal->kind() != Value::Kind::callable) {
+      return false;
+    }
+    const Subgraph* const body = Subgraph::find(*literal);
+    return body == nullptr || holds_function(body->graph());
+  };
+  return std::ranges::any_of(graph.nodes(), [&](const Node* node) {
+    return std::ranges::any_of(node->operands(), is_or_holds);
+  });
+}
+
+}  // namespace
+
+Escapes::Escapes() : live_(std::make_shared<LiveFakes>()) {}
+
+void Escapes::undoing_stores(const ShapeEnv& env, const std::function<void()>& f) {
+  const auto undo = [&] { has_stores_ = journal_.undo(std::bind_front(holds_fake_of, env)); };
+  try {
+    const StoreJournal::Scope scope(journal_);
+    f();
+  } catch (...) {
+    undo();
+    throw;
+  }
+  undo();
+}
+
+std::vector<std::pair<Tensor, Port>> Escapes::all() const { return live_->all(); }
+
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): it takes `fake` from `live_`.
+void Escapes::realize(const Tensor& fake, const Tensor& value) {
+  become(fake.impl(), value.impl());
+  // The value may be a fake of an enclosing capture, from which it has then escaped in turn.
+  if (const LiveFakes::Identity* const outer = LiveFakes::identity_of(value)) {
+    outer->take_on(fake.impl());
+  }
+}
+
+void Escapes::redo_stores() {
+  journal_.redo();
+  journal_.close();
+}
+
+bool Escapes::discard() noexcept {
+  journal_.close();
+  bool found = false;
+  try {
+    for (; live_ && live_->any().defined(); found = true) {
+      const Tensor fake = live_->any();
+      become(fake.impl(), Tensor::allocate({{0}, fake.dtype()}).impl());
+    }
+  } catch (const std::exception&) {
+    return true;  // Out of memory. Each use of a fake that is left throws.
+  }
+  return found;
+}
+
+void Escapes::excuse_stores(const ShapeEnv& env, const std::function<void()>& f) {
+  journal_.redo();
+  undoing_stores(env, f);
+  has_stores_ = false;
+}
+
+void Escapes::refuse(const Graph& graph) {
+  if (!has_stores_ && !has_hook && holds_function(graph)) {
+    live_ = nullptr;  // The leftovers may be what a rule has captured.
+  }
+  if (discard() || has_stores_) {
+    throw TraceError(
+        "the function stores a tensor outside itself{}, which a run of its graph would not do; "
+        "return the tensor, or copy_() it into one that exists",
+        has_hook && !has_stores_ ? " or captures one in a hook" : "");
+  }
+}
+
+}  // namespace strata::detail
