@@ -148,7 +148,9 @@ TEST(AssociativeScan, AGraphUnderAutocastDoesWhatItsFunctionDoes) {
     };
     return associative_scan(combine, xs);
   };
-  const auto narrowed = [&](const Tensor& xs, const Tensor& w) { return summed(matmul(xs, xs), w); };
+  const auto narrowed = [&](const Tensor& xs, const Tensor& w) {
+    return summed(matmul(xs, xs), w);
+  };
   const Tensor w = ones({}, DType::float64);
   const auto traced = trace(summed, eye(2), w);
   const auto traced_narrowed = trace(narrowed, eye(2), w);
