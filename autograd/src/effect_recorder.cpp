@@ -59,7 +59,14 @@ HistoryKeeper::~HistoryKeeper() {
     // Setting a base's edge also has each of its views work out its own again.
     if (const autograd::History* const now = autograd::find_history(tensor);
         now != nullptr && (now->edge.node != edge.node || now->edge.output != edge.output)) {
+      if (!edge && autograd::is_leaf_requiring_grad(tensor)) {
+        autograd::freeze_leaf(tensor);
+        continue;
+      }
       autograd::set_edge(tensor, std::move(edge));
+      if (autograd::is_leaf_requiring_grad(tensor)) {
+        autograd::keep_gradient(tensor);  // It may have been frozen.
+      }
     }
   }
 }

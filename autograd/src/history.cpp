@@ -65,6 +65,7 @@ void set_edge(const Tensor& tensor, Edge edge) {
   // A retained gradient is that of the tensor's latest value.
   const bool was_kept = history.grad && remove_sink(history);
   history.edge = std::move(edge);
+  history.frozen = {};
   detail::TensorImpl& impl = tensor.impl();
   if (!impl.base) {
     impl.history_version.store(impl.history_version.load(std::memory_order_relaxed) + 1,
@@ -95,10 +96,15 @@ void note_overwrite(const Tensor& tensor, Edge edge) {
 }
 
 void make_leaf(const Tensor& tensor) {
-  auto node = detail::make_ref<Node>();
-  node->outputs.emplace_back(tensor);
-  node->take_sequence_number();
   History& history = history_of(tensor);
+  detail::Ref<Node> node = history.frozen;
+  if (node && node->outputs[0].has_shape(tensor.sym_sizes())) {
+    node->outputs[0] = GradientSpec(tensor);
+  } else {
+    node = detail::make_ref<Node>();
+    node->outputs.emplace_back(tensor);
+    node->take_sequence_number();
+  }
   tensor.impl().base = {};  // A leaf is where history starts, whatever it is a view of.
   tensor.impl().is_untracked_view = false;
   set_edge(tensor, {.node = std::move(node)});
@@ -108,6 +114,13 @@ void make_leaf(const Tensor& tensor) {
     history.edge = {};  // Or it would seem to require grad, and never be given one.
     throw;
   }
+}
+
+void freeze_leaf(const Tensor& tensor) {
+  History& history = history_of(tensor);
+  detail::Ref<Node> node = history.edge.node;
+  set_edge(tensor, {});
+  history.frozen = std::move(node);
 }
 
 void move_leaf(const Tensor& from, const Tensor& to) {

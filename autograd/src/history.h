@@ -20,6 +20,8 @@ struct History final : Attachment {
 
   Edge edge;
   std::shared_ptr<GradSlot> grad;
+  /// The node of a leaf that has stopped requiring grad. Hooks and earlier results still have it.
+  detail::Ref<Node> frozen;
 };
 
 [[nodiscard]] inline History* find_history(const Tensor& tensor) {
@@ -75,6 +77,9 @@ inline void note_view(detail::TensorImpl& view, detail::TensorImpl& source, bool
 }
 
 void make_leaf(const Tensor& tensor);
+
+/// Has a leaf stop requiring grad, until `make_leaf` makes it the same leaf again.
+void freeze_leaf(const Tensor& tensor);
 
 /// Has backward accumulate the gradient that arrives at the tensor's edge.
 void keep_gradient(const Tensor& tensor);

@@ -76,9 +76,12 @@ PackerScope::~PackerScope() {
   }
 }
 
+bool PackerScope::is_active() {
+  return autograd::innermost_packer != nullptr && autograd::innermost_packer->packer_ != nullptr;
+}
+
 Unpacker PackerScope::pack(const Tensor& tensor) {
-  const PackerScope* const scope = autograd::innermost_packer;
-  return scope != nullptr && scope->packer_ ? scope->packer_(tensor) : Unpacker();
+  return is_active() ? autograd::innermost_packer->packer_(tensor) : Unpacker();
 }
 
 Packer checked_packer(Packer hooks) {

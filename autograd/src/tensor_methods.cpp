@@ -1,4 +1,5 @@
 #include <strata/autograd/autograd.h>
+#include <strata/autograd/detail/effect_recorder.h>
 #include <strata/autograd/detail/hooks.h>
 #include <strata/autograd/detail/stand_in.h>
 #include <strata/dispatch/detail/capture_watch.h>
@@ -62,6 +63,12 @@ bool Tensor::is_leaf() const {
 }
 
 Tensor Tensor::requires_grad_(bool requires_grad) const {
+  if (detail::EffectRecorder* const recorder = detail::EffectRecorder::current()) {
+    if (const Tensor known = autograd::unwrap(*this, autograd::Purpose::gathering);
+        wrapper_of(known) == nullptr) {
+      recorder->note_requires_grad(known, requires_grad);
+    }
+  }
   if (requires_grad == detail::tracks_grad(*this)) {
     return *this;
   }
@@ -77,7 +84,7 @@ Tensor Tensor::requires_grad_(bool requires_grad) const {
   if (requires_grad) {
     autograd::make_leaf(on_tape(*this));
   } else {
-    autograd::set_edge(on_tape(*this), {});
+    autograd::freeze_leaf(on_tape(*this));
   }
   return *this;
 }

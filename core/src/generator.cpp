@@ -1,5 +1,6 @@
 #include <strata/core/detail/device_generators.h>
 #include <strata/core/detail/draws.h>
+#include <strata/core/detail/host_watch.h>
 #include <strata/core/detail/mask_stream.h>
 #include <strata/core/detail/mutex.h>
 #include <strata/core/generator.h>
@@ -20,7 +21,11 @@ constinit thread_local const Generator* default_in_scope = nullptr;
 constinit thread_local uint64_t draws_on_thread = 0;
 
 const Generator& cpu_generator() {
-  static const Generator& generator = *new Generator(0);  // Never destroyed, so usable at exit.
+  // Never destroyed, so usable at exit.
+  static const Generator& generator = []() -> const Generator& {
+    const detail::HostWatch::Pause unheard;
+    return *new Generator(0);
+  }();
   return generator;
 }
 
@@ -66,11 +71,17 @@ struct Generator::Shared {
 
 Generator::Generator(uint64_t seed) : shared_(std::make_shared<Shared>()) {
   shared_->state.seed = seed;
+  if (detail::HostWatch* const watch = detail::HostWatch::current()) {
+    watch->hear_generator_made(*this);
+  }
 }
 
 Generator::State Generator::state() const { return reserve(0); }
 
 void Generator::set_state(State state) const {
+  if (detail::HostWatch* const watch = detail::HostWatch::current()) {
+    watch->hear_state_set();
+  }
   shared_->with_state([&](State& current) { current = state; });
 }
 
@@ -104,6 +115,10 @@ std::vector<Generator> default_generators() {
 }
 
 void manual_seed(uint64_t seed) {
+  if (detail::HostWatch* const watch = detail::HostWatch::current()) {
+    watch->take_seed(seed);
+    return;
+  }
   cpu_generator().set_state({.seed = seed});
   detail::set_device_generator_states({}, seed);
 }

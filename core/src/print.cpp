@@ -1,4 +1,5 @@
 #include <strata/core/detail/host_copy.h>
+#include <strata/core/detail/host_watch.h>
 #include <strata/core/tensor.h>
 
 #include <algorithm>
@@ -137,6 +138,9 @@ class ElementPrinter {
 
 std::string elements_text(const Tensor& tensor, const detail::NumberFormat& format) {
   if (!tensor.has_data()) {
+    if (detail::HostWatch* const watch = detail::HostWatch::current()) {
+      watch->hear_host_access();
+    }
     return fmt::format("{}...", opening);
   }
   if (tensor.numel() == 0) {

@@ -1,5 +1,6 @@
 #include <strata/core/detail/fake_storage.h>
 #include <strata/core/detail/host_copy.h>
+#include <strata/core/detail/host_watch.h>
 #include <strata/core/detail/read_watch.h>
 #include <strata/core/tensor.h>
 
@@ -60,7 +61,16 @@ void Tensor::require_rank(size_t rank) const {
   }
 }
 
+void Tensor::announce_pointer() {
+  if (detail::HostWatch* const watch = detail::HostWatch::current()) {
+    watch->hear_host_access();
+  }
+}
+
 void Tensor::throw_no_data() const {
+  if (detail::HostWatch* const watch = detail::HostWatch::current()) {
+    watch->hear_failed_read();
+  }
   const auto& owner = impl().wrapper ? impl().wrapper : storage().impl()->attachment;
   throw DataAccessError("the elements of this {} tensor cannot be read or written: {}", spec(),
                         owner ? owner->why_no_data() : "it has none");

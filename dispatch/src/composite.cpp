@@ -197,10 +197,13 @@ const detail::Kernel& detail::composite_chooser() {
 Values detail::decompose_for_trace(const Kernel& decomposition, const Op& op, Arguments args) {
   const PrecisionNote outer = PrecisionNoteScope::current();
   // Kernels, rules and backward have the key hidden, and take their dtypes from their tensors.
+  const bool may_be_cast = !thread_state.keys.excluded.has(Key::autocast);
+  // A composite that is given a dtype casts on its caller's behalf.
   const bool is_users =
-      traced_composites == 0 &&
-      (outer == PrecisionNote::no_autocast ||
-       (outer == PrecisionNote::none && !thread_state.keys.excluded.has(Key::autocast)));
+      traced_composites == 0
+          ? outer == PrecisionNote::no_autocast || (outer == PrecisionNote::none && may_be_cast)
+          : traced_composites == 1 && outer == PrecisionNote::part_of_typed && may_be_cast &&
+                has_argument(args, Value::Kind::dtype);
   const PrecisionNoteScope noted(outer == PrecisionNote::none ? note_for_parts(op, args) : outer);
   Values results;
   ++traced_composites;

@@ -93,7 +93,7 @@ void place_decomposition(Table& table) {
   table.decomposition = table.kernel(Key::composite);
   const bool has_rival = !(table.own & KeySet::below(Key::composite)).empty() ||
                          table.vjp != nullptr || table.jvp != nullptr || table.batch != nullptr;
-  if (has_rival || true) {
+  if (has_rival) {
     table.kernels[static_cast<size_t>(Key::composite)] = &composite_chooser();
   }
 }

@@ -108,6 +108,8 @@ struct GraphBody {
 
   /// Set once it has been given outputs. Until then it is being built, and after that edited.
   bool is_complete = false;
+  /// See `is_plain_trace`.
+  bool is_plain_trace = false;
   /// The inserted nodes that no older one reads yet, with the modules that `welcome` guessed.
   std::unordered_map<const Node*, std::optional<ModuleStack>> newcomers;
   /// For a node, the lists that name it or once did.

@@ -3,6 +3,7 @@
 #include <strata/graph/detail/fake_knowledge.h>
 #include <strata/graph/detail/fakes.h>
 #include <strata/graph/detail/numbers.h>
+#include <strata/graph/subgraph.h>
 #include <strata/modes/fake.h>
 
 #include <algorithm>
@@ -23,6 +24,14 @@ bool is_constant_sized(const TensorSpec& spec) {
 
 bool has_callable(Arguments args) {
   return std::ranges::find(args, Value::Kind::callable, &Value::kind) != args.end();
+}
+
+/// A subgraph writes only to what its operator's schema declares, but other functions may do
+/// anything.
+bool has_opaque_function(Arguments args) {
+  return std::ranges::any_of(args, [](const Value& argument) {
+    return argument.kind() == Value::Kind::callable && Subgraph::find(argument) == nullptr;
+  });
 }
 
 /// Whether the same arguments give the same results, and the call does nothing else. Only Strata's
@@ -215,7 +224,7 @@ void DataQuestion::remember(FakeStorage& home, std::vector<Scalar> symbols) cons
 }
 
 void forget_elements(Arguments args) {
-  if (!has_callable(args)) {
+  if (!has_opaque_function(args)) {
     return;
   }
   for_each_tensor(args, [](const Tensor& tensor) {
@@ -247,7 +256,7 @@ std::vector<Scalar> recalled_symbols(const Op& op, Arguments args, Arguments res
 }
 
 void OutsideAnswers::note_call(const Op& op, Arguments args) {
-  bool may_write = has_callable(args);
+  bool may_write = has_opaque_function(args);
   for_each_written_tensor(
       op, args, [&](const Tensor& tensor) { may_write = may_write || may_be_outside(tensor); });
   if (may_write) {

@@ -109,6 +109,7 @@ Graph::Graph(ShapeEnv env) : body_(std::make_shared<detail::GraphBody>(std::move
 Graph Graph::clone() const {
   verify();
   Graph copy(body_->env);
+  copy.body_->is_plain_trace = body_->is_plain_trace;
   std::unordered_map<const Node*, Node*> twins;
   for (const Node* const node : nodes()) {
     std::vector<Operand> operands = node->operands_;
@@ -205,7 +206,7 @@ Node& Graph::add_constant(Tensor tensor) {
   Node& position = inputs().empty() ? *body_->first : *inputs().back()->next_;
   Node& node = body_->insert(position, Node::Kind::constant, "constant", {});
   node.results_.emplace_back(std::move(spec));
-  node.constant_ = std::move(tensor);
+  std::construct_at(&node.constant_, std::move(tensor));  // A trace takes assignments for stores.
   return node;
 }
 
@@ -292,7 +293,7 @@ Node& Graph::insert_copy(Node& position, const Node& original, std::vector<Opera
   node.target_ = original.target_;
   node.results_ = original.results_;
   node.defined_symbols_ = original.defined_symbols_;
-  node.constant_ = original.constant_;
+  std::construct_at(&node.constant_, original.constant_);
   node.modules = original.modules;
   node.without_grad = original.without_grad;
   node.depends_on_aliasing = original.depends_on_aliasing;

@@ -63,8 +63,10 @@ void forget_asserted_dtype(const Op& op, Values& args) {
 
 void set_idle_cast(Node& node) { node.metadata.emplace(idle_cast_key, ""); }
 
+bool has_idle_cast(const Node& node) { return node.metadata.contains(idle_cast_key); }
+
 void repeat_idle_cast(const Node& node, std::span<Value> results) {
-  if (!node.metadata.contains(idle_cast_key)) {
+  if (!has_idle_cast(node)) {
     return;
   }
   auto* const watch = dynamic_cast<CastWatch*>(current_mode(Key::proxy));

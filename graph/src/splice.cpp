@@ -13,6 +13,10 @@ std::vector<std::optional<Device>> input_devices(const Graph& graph) {
   return devices;
 }
 
+bool is_plain_trace(const Graph& graph) { return GraphBody::of(graph.output()).is_plain_trace; }
+
+void set_plain_trace(Graph& graph) { GraphBody::of(graph.output()).is_plain_trace = true; }
+
 PreservedCalls::PreservedCalls(const Graph& graph) {
   for (const auto& [node, edges] : GraphBody::of(graph.output()).edges) {
     for (const std::weak_ptr<CallEdge>& noted : edges) {

@@ -2,7 +2,6 @@
 
 #include <strata/autograd/detail/stand_in.h>
 #include <strata/autograd/grad_mode.h>
-#include <strata/core/promotion.h>
 #include <strata/dispatch/detail/own_mode.h>
 #include <strata/graph/detail/body_holder.h>
 #include <strata/graph/detail/node_call.h>
@@ -12,6 +11,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "recast.h"
 #include "shared.h"
 
 namespace strata::detail {
@@ -82,39 +82,6 @@ Values as_traced(const Op& op, Arguments args) {
   return std::move(taker.taken);
 }
 
-std::vector<DType> result_dtypes(const Value& body) {
-  std::vector<DType> dtypes;
-  for (const Operand& output : Subgraph::of(body).graph().output().operands()) {
-    dtypes.push_back(output.ports()[0].spec()->dtype);
-  }
-  return dtypes;
-}
-
-/// Subgraphs whose results agreed in `original` may be branches. So where one of `traced` now gives
-/// a narrower dtype than another, it casts to the wider.
-void keep_results_alike(Arguments original, Arguments traced) {
-  static const Op cast = get_op("aten::_to_copy");
-  for (size_t i = 0; i < traced.size(); ++i) {
-    for (size_t other = 0; other < traced.size(); ++other) {
-      if (other == i || Subgraph::find(traced[i]) == nullptr ||
-          Subgraph::find(traced[other]) == nullptr ||
-          result_dtypes(original[i]) != result_dtypes(original[other])) {
-        continue;
-      }
-      Graph graph = Subgraph::of(traced[i]).graph();
-      const std::vector<DType> own = result_dtypes(traced[i]);
-      const std::vector<DType> others = result_dtypes(traced[other]);
-      for (size_t r = 0; r < own.size(); ++r) {
-        if (const DType wider = promote_types(own[r], others[r]); wider != own[r]) {
-          Node& output = graph.output();
-          Node& widened = graph.insert_call(output, cast, {output.operands()[r], wider});
-          graph.set_operand(output, r, widened);
-        }
-      }
-    }
-  }
-}
-
 /// `as_traced` for the body of a function with a rule. Its inputs stand for the first `operands`,
 /// or for one example of each.
 Subgraph as_traced(const Subgraph& body, std::span<const Tensor> operands) {
@@ -137,9 +104,46 @@ Values with_edited_bodies(Arguments args, const BodyEdit& edit) {
 /// Gives a copy of a subgraph that enters `modes` whenever it runs.
 BodyEdit entering(const std::vector<Mode*>& modes) {
   return [modes](Subgraph body) {
-    std::for_each(modes.rbegin(), modes.rend(), [&](Mode* mode) { body = body.under(*mode); });
+    for (size_t i = modes.size(); i-- > 0;) {
+      body = body.under(*modes[i]);
+    }
     return body;
   };
+}
+
+/// `args`, with subgraphs for the dtypes of its operands that hold what `modes` make of their
+/// calls.
+Values retraced(const Op& op, Arguments args, const std::vector<Mode*>& modes) {
+  const ExcludeKeys only_in_bodies(keys_above_composite);
+  const AnyPrecisionScope any_precision;
+  const BodyEdit enter = entering(modes);
+  if (std::ranges::any_of(args, Subgraph::find)) {
+    return as_traced(op, with_edited_bodies(args, enter));
+  }
+  const Tensors operands = tensors_of(args);
+  return with_edited_bodies(args,
+                            [&](const Subgraph& body) { return as_traced(enter(body), operands); });
+}
+
+/// A root's solvers hold the derivatives of its function as that was captured, and PreAutograd
+/// modes do not reach derivatives. If those modes change the function, the default takes their
+/// place.
+void keep_solvers_true(const Op& op, Arguments args, std::vector<Mode*> modes,
+                       std::span<Mode* const> users, Values& traced) {
+  const std::span<Value> others = std::span(traced).subspan(1);
+  if (op.name() != "higher_order::custom_root" || std::ranges::none_of(others, Subgraph::find) ||
+      std::ranges::all_of(users, is_autocast)) {
+    return;
+  }
+  std::erase_if(
+      modes, [&](Mode* mode) { return !is_autocast(mode) && std::ranges::count(users, mode) > 0; });
+  Values only_cast = retraced(op, args, modes);
+  const auto function_in = [](Arguments call) { return to_string(Subgraph::of(call[0]).graph()); };
+  if (function_in(only_cast) == function_in(traced)) {
+    traced = std::move(only_cast);
+  } else {
+    std::ranges::replace_if(others, Subgraph::find, Value());
+  }
 }
 
 }  // namespace
@@ -204,22 +208,13 @@ Values call_with_active_modes(const Node& node, Arguments args) {
   if (users.empty() || !std::ranges::all_of(users, is_autocast)) {
     modes.push_back(&check);
   }
-  const BodyEdit enter = entering(modes);
-  const Tensors operands = tensors_of(args);
-  if (!is_recast && std::ranges::none_of(users, is_autocast) && only_runs(operands)) {
-    return op.call(with_edited_bodies(args, enter));
+  if (!is_recast && std::ranges::none_of(users, is_autocast) && only_runs(tensors_of(args))) {
+    return op.call(with_edited_bodies(args, entering(modes)));
   }
   // Backward may come after the modes have ended, and must differentiate what ran.
-  const Values traced = [&] {
-    const ExcludeKeys only_in_bodies(keys_above_composite);
-    const AnyPrecisionScope any_precision;
-    if (std::ranges::any_of(args, Subgraph::find)) {
-      return as_traced(op, with_edited_bodies(args, enter));
-    }
-    return with_edited_bodies(
-        args, [&](const Subgraph& body) { return as_traced(enter(body), operands); });
-  }();
-  keep_results_alike(args, traced);
+  Values traced =
+      with_fitting_dtypes(op, args, [&](Arguments given) { return retraced(op, given, modes); });
+  keep_solvers_true(op, args, modes, users, traced);
   return op.call(traced);
 }
 

@@ -18,6 +18,16 @@ namespace {
 
 constexpr std::string_view stores = "stores a tensor outside itself";
 
+/// Erases the hooks and their like from the graph of a function that never runs.
+void erase_gradient_effects(Graph graph) {
+  for (const char* const name :
+       {"strata::register_hook", "strata::assert_requires_grad", "strata::forbid_gradient"}) {
+    for (Node* const call : graph.calls_of(name)) {
+      graph.erase(*call);
+    }
+  }
+}
+
 /// One attempt to capture the functions of a call. It stops at the first that a graph cannot stand
 /// for.
 class Attempt {
@@ -105,7 +115,8 @@ class Attempt {
     if (escapes_ && escapes_->discard()) {
       throw BodyError(
           "the function put a tensor in an outside container while it was captured, and {}; return "
-          "the tensor, or assign it to a variable that exists",
+          "the tensor, or assign it to a variable that exists. If it only fills a static or a "
+          "cache, call it once before",
           failure_           ? "then failed: " + failure_text_
           : effect == stores ? "plain code would not have called it then"
                              : "also " + effect);
@@ -121,11 +132,23 @@ class Attempt {
     log_plain_run();
   }
 
+  /// Rethrows an inner operator's refusal of an append, which a plain run would add to.
+  void rethrow_if_half_done() const {
+    if (failure_ && escapes_ && escapes_->has_inner_leftovers()) {
+      std::rethrow_exception(failure_);
+    }
+  }
+
   void log_plain_run() const {
     if (failure_ || !effect.empty()) {
       log_message(LogLevel::info, "a function runs as it is, since {}",
                   failure_ ? "capturing it failed: " + failure_text_ : "it " + effect);
     }
+  }
+
+  /// Whether graphs will do after all, where no plain run is possible.
+  [[nodiscard]] bool can_trace_effect() const {
+    return effect == detail::enters_mode || effect == detail::looks_at_data;
   }
 
   /// Throws for a call that needs graphs after all. An enclosing body may run plainly instead.
@@ -166,8 +189,12 @@ class Attempt {
                                .escapes = &*escapes_,
                                .stops_at_effects = options.may_run,
                                .stops_at_modes = options.stops_at_modes});
+      if (!options.may_run) {
+        erase_gradient_effects(one.subgraph.graph());
+      }
       const std::vector<std::pair<Tensor, Port>> fakes = escapes_->all();
-      if (fakes.empty()) {
+      // A kernel that stores does so again when the graph runs.
+      if (fakes.empty() && (!escapes_->has_stores() || escapes_->has_untracked_store())) {
         return one;
       }
       effect = stores;
@@ -178,6 +205,8 @@ class Attempt {
         unused_ = std::move(one);
       } else if (std::ranges::none_of(fakes, is_leaf)) {  // A graph makes no leaves.
         first_call_ = std::move(one);
+      } else {
+        effect = "stores a leaf that it makes";
       }
     } catch (const detail::EffectFound& found) {
       effect = found.what();
@@ -247,6 +276,26 @@ std::optional<Captured> try_capture(const std::vector<TensorFunction>& functions
   return std::move(attempt.captured);
 }
 
+detail::CaptureForKernel detail::try_capture_for_kernel(bool may_resume, TensorFunction& f,
+                                                        std::span<const Tensor> examples) {
+  const auto attempt = std::make_shared<Attempt>(
+      std::vector{f}, examples, OperandNames(), Writable(),
+      Attempt::Options{.stops_at_modes = may_end_up_plain(), .may_skip = true});
+  if (attempt->captured) {
+    return {.captured = std::move(attempt->captured), .first_call = nullptr};
+  }
+  attempt->rethrow_unless_plain_may_work();
+  if (!attempt->can_resume() || !may_resume) {
+    attempt->abandon();
+    return {};
+  }
+  f = [f, weak = std::weak_ptr(attempt)](std::span<const Tensor> operands) {
+    const std::shared_ptr<Attempt> alive = weak.lock();
+    return alive && alive->can_resume() ? alive->resume(operands) : f(operands);
+  };
+  return {.captured = std::nullopt, .first_call = attempt};
+}
+
 Tensors detail::capture_or_call(const TensorFunction& f, std::span<const Tensor> operands,
                                 const std::function<Tensors(const Captured&)>& with_graph,
                                 const std::function<Tensors()>& plainly) {
@@ -254,6 +303,7 @@ Tensors detail::capture_or_call(const TensorFunction& f, std::span<const Tensor>
   if (attempt.captured) {
     return with_graph(*attempt.captured);
   }
+  attempt.rethrow_if_half_done();
   attempt.log_plain_run();
   if (attempt.can_resume()) {
     return attempt.resume(operands);
@@ -308,7 +358,7 @@ Tensors capture_or_run(const std::vector<TensorFunction>& functions,
       throw;
     }
     // The predicate or the length has no value. At most a loop's test has run.
-    if (attempt.effect != detail::enters_mode || calls > 1) {
+    if (!attempt.can_trace_effect() || calls > 1) {
       attempt.refuse(error.what());
     }
   }

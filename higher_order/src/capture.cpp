@@ -1,5 +1,7 @@
 #include "capture.h"
 
+#include <strata/autograd/detail/stand_in.h>
+#include <strata/autograd/grad_mode.h>
 #include <strata/core/detail/fake_storage.h>
 #include <strata/dispatch/detail/own_mode.h>
 #include <strata/dispatch/detail/whole_call.h>
@@ -47,12 +49,32 @@ Subgraph widened(const detail::CapturedFunction& captured, std::span<const Tenso
   return detail::recapture(pick, joined(examples, outside));
 }
 
+/// `is_dense` would guard the sizes at which a slice or an expanded tensor happens to be dense, and
+/// the graph would then refuse those.
+bool is_always_dense(const TensorSpec& spec) {
+  if (std::ranges::none_of(spec.shape, &SymInt::is_symbolic)) {
+    return spec.is_dense();
+  }
+  const Shape dense = spec.like(spec.dtype).strides;
+  for (int64_t d = 0; d < spec.dim(); ++d) {
+    if (!is_known((spec.strides[d] == dense[d]) | (spec.shape[d] == 1))) {
+      return false;
+    }
+  }
+  return true;
+}
+
 /// Whether anything but `tensor` itself may refer to its memory.
 bool is_held_elsewhere(const Tensor& tensor) {
   return !tensor.impl().is_unique() || !tensor.storage().impl()->is_unique();
 }
 
 }  // namespace
+
+Tensor detail::clone_result(const Tensor& result, MemoryFormat format) {
+  const GradScope as_made(is_grad_enabled() || (tracks_grad(result) && !result.is_leaf()));
+  return clone(result, format);
+}
 
 Tensors detail::with_own_memory(Tensors results, std::span<const Tensor> operands, size_t carried) {
   const std::span<const Tensor> carry = std::span(results).first(std::min(carried, results.size()));
@@ -68,10 +90,11 @@ Tensors detail::with_own_memory(Tensors results, std::span<const Tensor> operand
     if (depends_on_data) {
       *result = contiguous(*result);
     }
-    if (std::ranges::any_of(operands, is_shared) ||
-        std::any_of(results.begin(), result, is_shared) ||
-        !is_known(result->sym_storage_offset() == 0) || !result->spec().is_dense()) {
+    if (std::ranges::any_of(operands, is_shared)) {
       *result = clone(*result);
+    } else if (std::any_of(results.begin(), result, is_shared) ||
+               !is_known(result->sym_storage_offset() == 0) || !is_always_dense(result->spec())) {
+      *result = clone_result(*result);
     }
   }
   return results;
@@ -138,7 +161,9 @@ Tensors call_uncaptured(const TensorFunction& f, std::span<const Tensor> operand
   for (Tensor& result : results) {
     // It may be a view of a captured tensor, which a later write would change.
     if (writes.allows_any() && is_held_elsewhere(result)) {
-      result = clone(result);
+      const auto is_operand = [&](const Tensor& operand) { return operand.is_same(result); };
+      result =
+          std::ranges::any_of(operands, is_operand) ? clone(result) : detail::clone_result(result);
     }
   }
   return joined(carry, detail::with_own_memory(std::move(results), operands));

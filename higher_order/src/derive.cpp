@@ -49,13 +49,14 @@ Tensors pull_back(const TensorFunction& f, std::span<const Tensor> operands,
                      operands.size());
   }
   const std::pair inputs(detail::slice_of(operands, 0), detail::slice_of(grads, 0));
-  const auto joint = [&](std::span<const Tensor> leaves) {
+  TensorFunction joint = [&](std::span<const Tensor> leaves) {
     const auto [some_operands, some_grads] = tree_unflatten(inputs, leaves);
     return run_joint(f, some_operands, some_grads, needs);
   };
   const Tensors leaves = tree_leaves(inputs);
   Tensors wanted;
-  if (const std::optional<Captured> captured = try_capture({joint}, leaves)) {
+  const auto [captured, first_call] = detail::try_capture_for_kernel(true, joint, leaves);
+  if (captured) {
     const Value body = captured->bodies[0];
     Graph graph = Subgraph::of(body).graph();
     eliminate_dead_code(graph);

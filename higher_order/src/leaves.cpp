@@ -142,7 +142,7 @@ void ResultCheck::check(const TreeStructure& structure, std::span<const Tensor> 
     const auto& [dtype, device, rank, shape, text] = leaves_[i];
     const Tensor& result = results[i];
     if (result.dtype() != dtype || result.device() != device || result.dim() != rank ||
-        !(sizes_may_differ || !shape || expect_equal(result.sym_sizes(), *shape))) {
+        (!sizes_may_differ && shape && !expect_equal(result.sym_sizes(), *shape))) {
       throw BodyError("result{} is {} in one {}, but {} in another", structure.paths()[i], text,
                       one, describe(result.spec(), result.device()));
     }

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "shared.h"
 #include "write_check.h"
 
 namespace strata::detail {
@@ -44,7 +45,16 @@ Tensors last_carry(std::span<const Tensor> carry, std::span<const Tensor> init) 
 }
 
 Tensors last_plain_carry(std::span<const Tensor> carry, std::span<const Tensor> init) {
-  return last_carry(carry, writes_are_permitted() ? carry : init);
+  if (!writes_are_permitted()) {
+    return last_carry(carry, init);
+  }
+  Tensors copies(carry.size());
+  std::ranges::transform(carry, copies.begin(), [&](const Tensor& last) {
+    const auto is_last = [&](const Tensor& first) { return first.is_same(last); };
+    return std::ranges::any_of(init, is_last) ? clone(last, MemoryFormat::contiguous)
+                                              : clone_result(last, MemoryFormat::contiguous);
+  });
+  return copies;
 }
 
 Tensors scalars_on(Device device, Tensors carry) {

@@ -25,6 +25,22 @@ namespace strata::detail {
                                           std::span<const Tensor> examples,
                                           const OperandNames& names, const Writable& writable);
 
+struct CaptureForKernel {
+  std::optional<Captured> captured;
+  /// Keep it until the kernel has run.
+  std::shared_ptr<void> first_call;
+};
+
+/// `try_capture` for a function that a kernel will call once in any case, and so may append tensors
+/// to an outside container. If it `may_resume`, it changes `f` so that the capture counts as that
+/// call.
+[[nodiscard]] CaptureForKernel try_capture_for_kernel(bool may_resume, TensorFunction& f,
+                                                      std::span<const Tensor> examples);
+
+/// `clone`, but one that keeps a history which a function gave its result by turning grad mode on.
+[[nodiscard]] Tensor clone_result(const Tensor& result,
+                                  MemoryFormat format = MemoryFormat::preserve);
+
 /// `capture_or_run` for a function that is called just once, and so may do whatever plain code
 /// does.
 [[nodiscard]] Tensors capture_or_call(const TensorFunction& f, std::span<const Tensor> operands,

@@ -1,4 +1,5 @@
 #include <fmt/ranges.h>
+#include <strata/autograd/detail/effect_recorder.h>
 #include <strata/autograd/detail/move_leaf.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/core/detail/tensor_slot.h>
@@ -77,6 +78,14 @@ void rebind_leaf(const Tensor& leaf, const Tensor& copy, const Tensor& grad) {
   leaf.rebind(copy.spec(), copy.storage());
   autograd::move_leaf(leaf, leaf);
   leaf.set_grad(grad);
+}
+
+/// In a trace the copy would be a fake, which must not take the place of real elements.
+void check_can_convert(const Tensor& tensor) {
+  if (tensor.has_data()) {
+    strata::detail::EffectRecorder::refuse("converts or moves a module that it captures",
+                                           "do that before");
+  }
 }
 
 /// Not for a wrapper whose copy is a plain tensor, say.
@@ -182,8 +191,9 @@ UnmatchedKeys AnyModule::load_state_dict(const TensorMap& state, LoadOptions opt
   for (const auto& [own, given] : matching.copies) {
     written.insert(own.storage().impl());
   }
+  const bool is_traced = detail::EffectRecorder::current() != nullptr;
   for (auto& [own, given] : matching.copies) {
-    if (own.has_data() && !given.has_data() && given.device() == own.device()) {
+    if (!is_traced && own.has_data() && !given.has_data() && given.device() == own.device()) {
       throw ModuleError("the state holds a {} tensor without data, so nothing was loaded",
                         Value(given));
     }
@@ -206,6 +216,7 @@ void AnyModule::to(DType dtype) {
     if (!is_floating(tensor.dtype()) || tensor.dtype() == dtype) {
       continue;
     }
+    check_can_convert(tensor);
     const Tensor converted = tensor.to(dtype);
     if (!tensor.is_leaf()) {
       *slot.tensor = converted;
@@ -228,6 +239,7 @@ void AnyModule::to(Device device) {
   std::vector<Tensor> grads;
   for (const Slot& slot : slots) {
     const Tensor& tensor = tensors.emplace_back(*slot.tensor);
+    check_can_convert(tensor);
     grads.push_back(tensor.grad().defined() ? tensor.grad().to(device) : Tensor());
   }
   const std::vector<Tensor> copies = strata::detail::copies_with_layout(tensors, device);

@@ -182,6 +182,15 @@ TEST(RequiresGrad, IsForFloatingLeaves) {
   EXPECT_THAT(to_string(exp(leaf(1.0))), HasSubstr("from aten::exp"));
 }
 
+TEST(RequiresGrad, ALeafThatWasFrozenForAWhileKeepsItsHooksAndEarlierUses) {
+  const Tensor w = ones({1}).requires_grad_();
+  (void)w.register_hook([](const Tensor& grad) { return grad * 10; });
+  const Tensor before = w * 2;
+  const Tensor meanwhile = w.requires_grad_(false) * 3;
+  (before + meanwhile + w.requires_grad_() * 4).sum().backward();
+  EXPECT_THAT(w.grad(), HasValues({60}));
+}
+
 TEST(Hooks, SeeTheTotalGradientInOrderAndMayReplaceIt) {
   const Tensor x = leaf(1.0);
   const Tensor y = x * 1;

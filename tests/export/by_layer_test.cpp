@@ -108,6 +108,13 @@ TEST(CurrentModules, AreNotRecordedFromAroundATrace) {
   (void)tracing(ones({1}));
 }
 
+TEST(CurrentModules, OfARecomputedCallAreThoseThatItWasMadeIn) {
+  const Layered model;
+  const Tensor loss = sum(checkpoint(model, ones({1, 2})));
+  EXPECT_THAT(layers_of("addmm", [&] { loss.backward(); }),
+              ElementsAre("blocks.0.fc@0", "blocks.1.fc@0", "blocks.1.fc@1"));
+}
+
 TEST(ReportsByLayer, NanFinderNamesTheLayer) {
   nn::Sequential model(nn::ReLU(),
                        std::pair("root", nn::Lambda([](const Tensor& x) { return sqrt(x); })));
@@ -206,6 +213,26 @@ TEST(ModuleHooks, KeepToWhatTheGraphsOfAnUnflattenedModuleHoldFor) {
                    .child("idle")
                    .register_forward_hook(shifted_and_transposed),
                nn::ModuleError);
+}
+
+TEST(ModuleHooks, MayMixPrecisionsInAnUnflattenedModuleUnderAutocast) {
+  LayeredBlock model;
+  const Tensor x = ones({3, 2});
+  GraphModule unflattened = unflatten(export_program(model, x));
+  const auto steer = [&](AnyModule&, const ValueTree&, const Tensor& y) { return y + x; };
+  model.fc.register_forward_hook(steer);
+  unflattened.child("fc").register_forward_hook(steer);
+  Autocast autocast;
+  const ModeScope scope(autocast);
+  EXPECT_THAT(Tensor(unflattened(x)), IsClose(model(x)));
+}
+
+TEST(ModuleHooks, MayHaveTheirModuleReplaced) {
+  nn::Sequential model{nn::ReLU(), nn::Identity()};
+  model.child("0").register_forward_pre_hook(
+      [&](AnyModule&, const ValueTree&) { model.replace("0", nn::Identity()); });
+  EXPECT_THAT(Tensor(model(-ones({1}))), HasValues({0}));
+  EXPECT_THAT(Tensor(model(-ones({1}))), HasValues({-1}));
 }
 
 struct TwoWays : nn::Module<TwoWays> {

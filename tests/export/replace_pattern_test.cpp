@@ -1,5 +1,6 @@
 #include <strata/export/plans.h>
 #include <strata/export/rewrite.h>
+#include <strata/modes/autocast.h>
 #include <strata/nn.h>
 
 #include "export/models.h"
@@ -53,7 +54,7 @@ TEST_F(ReplacePattern, MatchesAtAnySizeDtypeAndOrderOfFactors) {
     return gate(gate(a).sum(0).to(DType::float64)) + gate(a[0].sum());
   };
   Graph graph =
-      traced([&](const Tensor& a) { return f(a, [](auto t) { return sigmoid(t) * t; }); }, true);
+      traced([&](const Tensor& a) { return f(a, [](const Tensor& t) { return sigmoid(t) * t; }); }, true);
   const size_t guards = graph.shape_env().guards().size();
   EXPECT_EQ(mark_gates(graph), 3);
   EXPECT_EQ(graph.shape_env().guards().size(), guards);
@@ -232,7 +233,7 @@ TEST_F(ReplacePattern, KeepsDrawsApartAndInOrder) {
   expect_none([](const Tensor& a) { return rand_like(a) - rand_like(a); },
               [](const Tensor& a) {
                 const Tensor once = rand_like(a);
-                return once - once;
+                return sub(once, once);
               });
 }
 
@@ -258,6 +259,14 @@ TEST_F(ReplacePattern, RefusesBeforeAnythingHasChanged) {
   refuses(gated, [](const Tensor& a) { return a / a.size(-1); }, "sym_size");
   refuses(gated, [](const Tensor& a) { return a.mul_(2); }, "writes to an argument");
   refuses([](const Tensor& a) { return a; }, marked, "must be a tensor that it computes");
+  const Tensor count = zeros({});
+  refuses(gated, [&](const Tensor& a) { return a * count.add_(1); }, "from outside");
+  refuses(gated, [](const Tensor& a) { return a * (a.requires_grad() ? 1 : 2); }, "requires grad");
+  refuses([](const Tensor& a) { return map(gated, a); }, marked, "function");
+  refuses([](const Tensor& a) { return masked_select(a, a > 0).sum(); }, marked, "on data");
+  refuses([](const Tensor& a) { return a * a.max().item(); }, marked, "from data");
+  const Forked apart = [](const Tensor& a, const Tensor& b) { return std::vector{sin(a), cos(b)}; };
+  EXPECT_THAT([&] { replace_pattern(graph, apart, apart); }, Fails<GraphError>("in common"));
 }
 
 TEST_F(ReplacePattern, EditsOwnCopiesOfSubgraphs) {
@@ -351,6 +360,155 @@ TEST_F(ReplacePattern, KeepsTrainingModeOrRefusesToSwitch) {
   EXPECT_EQ(replace_pattern(tree, active, gated), 1);
   EXPECT_THROW(program.train(), nn::ModuleError);
   EXPECT_THROW(tree.eval(), nn::ModuleError);
+}
+
+TEST_F(ReplacePattern, KeepsWhatAGradientHookSees) {
+  const auto hooked = [](const Tensor& a) {
+    a.register_hook([](const Tensor& grad) { return -grad; });
+    return a;
+  };
+  const Tensor leaf = x.clone().requires_grad_();
+  const auto expect = [&](size_t count, const Unary& f, const auto& pattern, const auto& other) {
+    Graph graph = trace(f, leaf);
+    EXPECT_EQ(replace_pattern(graph, pattern, other), count);
+    EXPECT_THAT(gradients(run_one(graph, leaf).sum(), {leaf})[0],
+                IsClose(gradients(f(leaf).sum(), {leaf})[0]));
+  };
+  const Unary same = [](const Tensor& a) { return a; };
+  expect(
+      1, [&](const Tensor& a) { return hooked(gated(a)) + sin(a); }, gated,
+      [](const Tensor& a) { return silu(a); });
+  expect(
+      1, [&](const Tensor& a) { return hooked(a * 1) + sin(a); },
+      [](const Tensor& a) { return a * 1; }, same);
+  expect(
+      0, [&](const Tensor& a) { return hooked(a.view({3, 4})) + sin(a); },
+      [](const Tensor& a) { return a.view({3, 4}); }, same);
+  expect(
+      0, [&](const Tensor& a) { return a * hooked(sigmoid(a)); },
+      [](const Tensor& a) {
+        const Tensor gate = sigmoid(a);
+        return std::pair(gate, a * gate);
+      },
+      [](const Tensor& a) { return std::pair(sigmoid(a), silu(a)); });
+  expect(
+      0, [&](const Tensor& a) { return hooked(a * 2) + sin(a + a); },
+      [](const Tensor& a) { return std::pair(a * 2, a + a); },
+      [](const Tensor& a) {
+        const Tensor twice = a * 2;
+        return std::pair(twice, twice);
+      });
+}
+
+TEST_F(ReplacePattern, DoesNotReachAcrossAModuleThatHasHooks) {
+  Custom root([](Custom& self, const Tensor& a) {
+    const Tensor before = exp(self.buffer("s"));
+    const Tensor other = self.run("c", a);
+    const Tensor both = sin(before) + other;
+    return both + self.run("writer", a);
+  });
+  root.add_buffer("s", ones({4}));
+  root.add_module("c", module_of(gated));
+  root.add_module("writer", nn::BatchNorm1d(4));
+  const Unary pattern = [](const Tensor& a) { return sin(exp(a)); };
+  GraphModule tree = unflatten(export_program(root, x));
+  HookHandle hook = tree.child("c").register_forward_pre_hook(
+      [&](nn::AnyModule&, const ValueTree&) { tree.buffer("s").zero_(); });
+  EXPECT_EQ(replace_pattern(tree, pattern, pattern), 0);
+  EXPECT_THAT(Tensor(tree(x)), IsClose(root(x)));
+  hook.remove();
+  EXPECT_EQ(replace_pattern(tree, pattern, pattern), 1);
+}
+
+TEST_F(ReplacePattern, MatchesNormalizationInATraceOfAModule) {
+  nn::Sequential model{nn::BatchNorm1d(4)};
+  model.eval();
+  Graph graph = traced([&](const Tensor& a) -> Tensor { return model(a); }).clone();
+  using T = const Tensor&;
+  const auto norm = [](T a, T w, T b, T mean, T var, double eps) {
+    return batch_norm(a, w, b, mean, var, false, 0.1, eps);
+  };
+  EXPECT_EQ(replace_pattern(graph, norm, [](T a, T, T, T, T, double) { return marked(a); }), 1);
+  EXPECT_THAT(run_one(graph, x), IsClose(marked(x)));
+}
+
+TEST_F(ReplacePattern, PassesCapturedTensorsIntoSubgraphs) {
+  const Tensor known = linspace(1, 2, 4).requires_grad_();
+  const Tensor fresh = linspace(1, 2, 6).slice(0, 2, 6).detach().requires_grad_();
+  const Unary pattern = [&](const Tensor& a) { return sin(a * known); };
+  const Unary replacement = [&](const Tensor& a) { return cos(a + known) * fresh; };
+  const auto f = [](const Tensor& a, const Unary& g) {
+    const Tensor rows = map(
+        [&](const Tensor& row) {
+          return cond(row.sum() > 0, [&] { return g(row); }, [&] { return row * a.sym_size(0); });
+        },
+        a);
+    return while_loop([](const Tensor& i, const Tensor&) { return i < 2; },
+                      [&](const Tensor& i, const Tensor& h) { return std::pair(i + 1, g(h)); },
+                      std::pair(tensor(0), rows))
+        .second;
+  };
+  Custom model = module_of([&](const Tensor& a) { return f(a, pattern); });
+  Graph graph = traced([&](const Tensor& a) { return f(a, pattern); }, true);
+  EXPECT_EQ(replace_pattern(graph, pattern, replacement), 2);
+  const Tensor longer = randn({5, 4});
+  const std::vector<Tensor> expected = gradients(f(longer, replacement).sum(), {known, fresh});
+  const std::vector<Tensor> given = gradients(run_one(graph, longer).sum(), {known, fresh});
+  EXPECT_THAT(given[0], IsClose(expected[0]));
+  EXPECT_THAT(given[1], IsClose(expected[1]));
+
+  ExportedProgram program = export_program(model, x);
+  const Unary scaled = [&](const Tensor& a) { return a * fresh; };
+  EXPECT_EQ(replace_pattern(program, [](const Tensor& a) { return sin(a); }, scaled), 2);
+  EXPECT_THAT(Tensor(unflatten(through_file(program))(x)),
+              IsClose(f(x, [&](const Tensor& a) { return scaled(a * known); })));
+}
+
+TEST_F(ReplacePattern, RefusesAFunctionThatItsOperatorWould) {
+  const Binary sum = [](const Tensor& a, const Tensor& b) { return a + b; };
+  Graph graph = traced([&](const Tensor& a) { return associative_scan(sum, a); });
+  const Binary noisy = [](const Tensor& a, const Tensor& b) { return a + rand_like(b); };
+  EXPECT_THAT([&] { replace_pattern(graph, sum, noisy); }, Fails<GraphError>("random"));
+  EXPECT_THAT(run_one(graph, x), IsClose(cumsum(x, 0)));
+}
+
+TEST_F(ReplacePattern, ListsNoModuleThatTheReplacementCalls) {
+  nn::Sequential stranger{nn::Tanh()};
+  Custom model = module_of(gated);
+  ExportedProgram program = export_program(model, x);
+  replace_pattern(program, gated, [&](const Tensor& a) {
+    return map([&](const Tensor& row) -> Tensor { return stranger(row); }, a);
+  });
+  const Graph& body = subgraphs_of(*program.graph.calls_of("higher_order::map")[0])[0]->graph();
+  EXPECT_THAT(body.calls_of("aten::tanh")[0]->modules, ::testing::IsEmpty());
+}
+
+TEST_F(ReplacePattern, MatchesAtASizeThatAFileGivesNoRangeFor) {
+  const auto f = [](const Tensor& a, const Unary& gate) {
+    const auto [all, count] = cond(
+        a.sum() > 0, [&] { return std::pair(a * 2, SymInt(1)); },
+        [&] { return std::pair(a * 3, SymInt(2)); });
+    return gate(narrow(all, 1, 0, count)).sum(1);
+  };
+  Custom model = module_of([&](const Tensor& a) { return f(a, gated); });
+  ExportedProgram program = through_file(export_program(model, x));
+  EXPECT_EQ(mark_gates(program), 1);
+  EXPECT_THAT(Tensor(program(-x)), IsClose(f(-x, marked)));
+}
+
+TEST_F(ReplacePattern, KeepsWhatAutocastDoes) {
+  const auto expect_same = [&](const Unary& f, const auto& pattern) {
+    Graph graph = traced(f);
+    EXPECT_EQ(replace_pattern(graph, pattern, pattern), 1);
+    Autocast autocast;
+    const ModeScope scope(autocast);
+    EXPECT_THAT(run_one(graph, x), IsClose(f(x))) << to_string(graph);
+  };
+  expect_same([](const Tensor& a) { return gated(mm(a, a.t())).to(DType::float32) + 1; }, gated);
+  expect_same([](const Tensor& a) { return softmax(mm(a, a.t()), 1, DType::float32); },
+              [](const Tensor& a) { return mm(a, a.t()); });
+  expect_same([](const Tensor& a) { return einsum("ab,ab->ab", {a, a}); },
+              [](const Tensor& a, const Tensor& b) { return a * b; });
 }
 
 TEST_F(ReplacePattern, DropsThePlansOfTheOldGraph) {

@@ -1,5 +1,6 @@
 #include <strata/export/rewrite.h>
 #include <strata/io.h>
+#include <strata/modes/autocast.h>
 #include <strata/nn.h>
 
 #include "export/models.h"
@@ -111,6 +112,47 @@ TEST(RunDecompositions, KeepsSizesThatDependOnData) {
   run_decompositions(program);
   EXPECT_EQ(composites_in(program.graph), 0);
   EXPECT_THAT(Tensor(unflatten(through_file(program))(-x)), IsClose(model(-x)));
+}
+
+TEST(RunDecompositions, KeepsWhatAutocastDoes) {
+  const Tensor x = linspace(-1, 2, 9).view({3, 3}).clone();
+  const auto expect_same = [&](const std::function<Tensor(const Tensor&)>& f,
+                               const Decompositions& table = {}) {
+    Custom model([&](Custom&, const Tensor& a) { return f(a); });
+    ExportedProgram program = export_program(model, x);
+    run_decompositions(program, table);
+    EXPECT_EQ(composites_in(program.graph), 0);
+    Autocast autocast;
+    const ModeScope scope(autocast);
+    EXPECT_THAT(Tensor(through_file(program)(x)), IsClose(f(x))) << to_string(program);
+  };
+  expect_same([](const Tensor& a) {
+    const Tensor wide = mm(a, a).to(DType::float32);
+    return wide * sigmoid(wide);
+  });
+  expect_same([](const Tensor& a) { return softmax(mm(a, a), 1, DType::float32); });
+  expect_same([](const Tensor& a) { return layer_norm(mm(a, a), {3}); });
+  expect_same([](const Tensor& a) { return addmm(a, a, a); },
+              Decompositions().add("aten::addmm",
+                                   [](const Tensor& bias, const Tensor& a, const Tensor& b,
+                                      const Scalar&, const Scalar&) { return mm(a, b) + bias; }));
+}
+
+TEST(RunDecompositions, HoldsAFunctionToWhatAReplacementIs) {
+  Custom model([](Custom&, const Tensor& x) {
+    return map([](const Tensor& row) { return sigmoid(row); }, x);
+  });
+  const Tensor x = linspace(-1, 2, 6).view({2, 3}).clone();
+  ExportedProgram program = export_program(model, x);
+  const Tensor count = zeros({});
+  const auto counting =
+      Decompositions().add("aten::sigmoid", [&](const Tensor& a) { return a * count.add_(1); });
+  EXPECT_THAT([&] { run_decompositions(program, counting); }, Fails<GraphError>("from outside"));
+
+  const Tensor scale = ones({}).requires_grad_();
+  run_decompositions(
+      program, Decompositions().add("aten::sigmoid", [&](const Tensor& a) { return a * scale; }));
+  EXPECT_THAT(gradients(Tensor(program(x)).sum(), {scale})[0], IsClose(x.sum()));
 }
 
 TEST(RunDecompositions, TakesPyTorchsProgramsApart) {

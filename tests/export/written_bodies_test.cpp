@@ -40,6 +40,31 @@ TEST_P(ExportedBodyWrites, HaveThePlainEffectInEveryForm) {
   }
 }
 
+class SavedBodyWrite : public models::ProgramFile {};
+
+// PyTorch's scan hands its first step copies of the rows, and its loops do not clone their carry.
+TEST_F(SavedBodyWrite, SelectsItsOwnRowsAndClonesACarryThatItPassesOn) {
+  const auto f = [](models::Custom& /*self*/, const Tensor& x) {
+    const auto step = [](const Tensor& carry, const Tensor& row) {
+      return std::pair(carry, row.add_(carry.add_(1)).sum());
+    };
+    return scan(step, zeros({2}), x).second;
+  };
+  const NoGradScope no_grad;
+  models::Custom module(f);
+  save_program(export_program(module, {.functional = false}, zeros({2, 2})), path);
+  const detail::ZipReader zip(path);
+  EXPECT_THAT(zip.read_string(zip.top_folder() + "models/model.json"),
+              ::testing::AllOf(::testing::HasSubstr("aten.select.int"),
+                               ::testing::HasSubstr("mutated_arg_indices"),
+                               ::testing::HasSubstr("\"0,3\"")));
+  const ExportedProgram loaded = load_program(path);
+  EXPECT_EQ(loaded.graph.calls_of("aten::clone").size(), 1);
+  const Tensor x = zeros({2, 2});
+  EXPECT_THAT(Tensor(loaded(x)), HasValues({2, 4}));
+  EXPECT_THAT(x.view({4}), HasValues({1, 1, 2, 2}));
+}
+
 TEST(ExportedBodyWrite, FromPyTorchIsMadeInPlace) {
   const ExportedProgram program = load_program(fixture("body_writes.pt2"));
   const NoGradScope no_grad;

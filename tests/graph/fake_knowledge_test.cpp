@@ -1,3 +1,4 @@
+#include <strata/higher_order/cond.h>
 #include <strata/runtime.h>
 
 #include "support.h"
@@ -34,6 +35,20 @@ TEST(FakeKnowledge, AnswersAlikeUntilAWrite) {
   EXPECT_NE(mask[0].item().word(), mask[1].item().word());
   mask[3].fill_(true);
   EXPECT_FALSE(is_known(nonzero(mask).sym_size(0) == count));
+}
+
+TEST(FakeKnowledge, OutlastsABodyUnlessThatWrites) {
+  FakeMode mode;
+  const ModeScope scope(mode);
+  const NoGradScope no_grad;
+  const Tensor two = tensor(2.0);
+  const Tensor pred = empty({}, DType::boolean);
+  const Scalar answer = pred.item();
+  (void)cond(pred, [&] { return two * 1; }, [&] { return two + pred; });
+  EXPECT_EQ(two.item<double>(), 2);
+  EXPECT_EQ(pred.item().word(), answer.word());
+  (void)cond(pred, [&] { return two.add_(1); }, [&] { return two * 1; });
+  EXPECT_TRUE(two.item().is_symbolic());
 }
 
 TEST(FakeKnowledge, FromRealKeepsGradients) {

@@ -166,20 +166,114 @@ TEST(ActiveModes, BranchesThatAutocastPartsGiveTheWiderDtype) {
   EXPECT_THAT(graph(x + 99), IsClose((x + 99) * 2));
 }
 
+/// Two steps from `start(x)`: in a plain loop, and in the graphs of a `scan` and a `while_loop`.
+std::array<Unary, 3> two_steps(const Unary& start,
+                               const std::function<Tensor(const Tensor&, const Tensor&)>& step) {
+  const Unary by_scan = [=](const Tensor& x) {
+    const auto body = [&](const Tensor& h) { return std::pair(step(h, x), std::tuple()); };
+    return scan(body, start(x), {.length = 2}).first;
+  };
+  const Unary by_while = [=](const Tensor& x) {
+    const auto body = [&](const Tensor& i, const Tensor& h) {
+      return std::pair(i + 1, step(h, x));
+    };
+    return while_loop([](const Tensor& i, const Tensor&) { return i < 2; }, body,
+                      std::pair(tensor(0), start(x)))
+        .second;
+  };
+  return {[=](const Tensor& x) { return step(step(start(x), x), x); }, graph_of(by_scan),
+          graph_of(by_while)};
+}
+
+TEST(ActiveModes, TheCarryOfAGraphTakesTheDtypeThatItHasInAPlainLoop) {
+  const auto narrowing = two_steps([](const Tensor& x) { return x * 2; },
+                                   [](const Tensor& h, const Tensor& x) { return mm(h, x); });
+  const auto widening = two_steps([](const Tensor& x) { return mm(x, x); },
+                                  [](const Tensor& h, const Tensor& x) { return mm(h, x) + x; });
+  Autocast autocast;
+  for (const auto& [plain, by_scan, by_while] : {narrowing, widening}) {
+    expect_same_under(autocast, by_scan, plain);
+    expect_same_under(autocast, by_while, plain);
+  }
+}
+
+TEST(ActiveModes, ACarryThatIsReadAsItIsLosesNoPrecision) {
+  const auto [plain, by_scan, by_while] =
+      two_steps([](const Tensor& x) { return x * 2; },
+                [](const Tensor& h, const Tensor& x) { return mm(h - x, x); });
+  const Unary products = graph_of([](const Tensor& x) {
+    return associative_scan([](const Tensor& a, const Tensor& b) { return mm(a, b); },
+                            stack({x, x}));
+  });
+  const Tensor x = square_matrix();
+  Autocast autocast;
+  const ModeScope scope(autocast);
+  EXPECT_THAT(by_scan(x), IsClose(plain(x).to(DType::float32)));
+  EXPECT_THAT(by_while(x), IsClose(plain(x).to(DType::float32)));
+  EXPECT_THAT(products(x), IsClose(stack({x, mm(x, x).to(DType::float32)})));
+}
+
+TEST(ActiveModes, ARootHasTheGradientOfTheFunctionThatAModeMakes) {
+  const Unary root = [](const Tensor& x) {
+    return custom_root([&](const Tensor& v) { return v * (sin(x) + 3) - 1; }, ones_like(x),
+                       [](const auto& f, const Tensor& one) {
+                         const Tensor at_zero = f(one * 0);
+                         return at_zero / (at_zero - f(one));
+                       },
+                       [](const auto& g, const Tensor& y) { return y / g(ones_like(y)); });
+  };
+  const Unary closed_form = [](const Tensor& x) { return 1 / (sin(x) + 3); };
+  DoubleSines mode;
+  expect_same_under(mode, root, closed_form);
+}
+
+TEST(ActiveModes, AGraphKeepsTheSolverOfARootUnlessAModeChangesItsFunction) {
+  const auto fixed_point = [](const Unary& wave, const Tensor& x) {
+    Tensor v = x;
+    for (int i = 0; i < 16; ++i) {
+      v = x + wave(v) / 8;
+    }
+    return v;
+  };
+  const std::map<bool, Unary> waves = {{false, [](const Tensor& v) { return sin(v); }},
+                                       {true, [](const Tensor& v) { return cos(v); }}};
+  DoubleSines mode;
+  for (const auto& [keeps_solver, wave] : waves) {
+    const Unary plain = std::bind_front(fixed_point, wave);
+    const Unary graph = graph_of([&, &wave = wave](const Tensor& x) {
+      return custom_root([&](const Tensor& v) { return v - x - wave(v) / 8; }, x,
+                         [&](const auto&, const Tensor&) { return plain(x); },
+                         [](const auto& g, const Tensor& y) { return y / g(ones_like(y)); });
+    });
+    expect_same_under(mode, graph, plain);
+    const Graph changed = trace(
+        [&](const Tensor& x) {
+          const ModeScope scope(mode);
+          return graph(x);
+        },
+        square_matrix());
+    EXPECT_THAT(subgraphs_of(*changed.calls_of("higher_order::custom_root").at(0)),
+                ::testing::SizeIs(keeps_solver ? 3 : 1));
+  }
+}
+
 TEST(ActiveModes, WhatAGraphCannotCastIsAnError) {
   const Unary ambiguous = graph_of([](const Tensor& x) {
     const Tensor y = mm(x, x);
     return y + sin(y.to(DType::float32));
   });
-  const Unary narrows_its_carry = graph_of([](const Tensor& x) {
-    const auto step = [](const Tensor& h, const Tensor& row) { return std::pair(mm(h, row), h); };
-    return scan(step, x, stack({x, x})).first;
+  const Unary widens_a_written_carry = graph_of([](const Tensor& x) {
+    const NoGradScope no_grad;
+    const auto step = [](const Tensor& h, const Tensor& row) {
+      return std::pair(h.mul_(2) + row, row);
+    };
+    return scan(step, mm(x, x), stack({x, x})).first;
   });
   const Tensor x = square_matrix();
   Autocast autocast;
   const ModeScope scope(autocast);
   EXPECT_THAT([&] { return ambiguous(x); }, Fails<GuardError>("did nothing in the trace"));
-  EXPECT_THAT([&] { return narrows_its_carry(x); }, Fails<Error>("bfloat16", "float32"));
+  EXPECT_THAT([&] { return widens_a_written_carry(x); }, Fails<BodyError>("bfloat16", "float32"));
 }
 
 TEST(ActiveModes, AutocastReachesAFunctionWithARuleThatReadsData) {

@@ -101,6 +101,17 @@ TEST(Cond, ASizeThatDiffersBecomesASymbolThatSpansBoth) {
   EXPECT_EQ(out.sym_size(1).known(), 2);
 }
 
+TEST(Cond, ASliceOrAnExpandedGradientLeavesNoGuardAgainstOneRow) {
+  const auto f = [](const Tensor& x) {
+    const auto first_column = [&] { return select(x * 2, 1, 0); };
+    return sum(cond(sum(x) > 0, first_column, first_column)) +
+           sum(cond(sum(x) > 0, same, same, select(x, 1, 1))) +
+           sum(cond(sum(x) > 0, [&] { return mean(x, {0}); }, [&] { return sum(x, {0}); }));
+  };
+  const auto graph = trace({.symbolic = true}, grad(f), ones({4, 3}));
+  EXPECT_THAT(graph(ones({1, 3})), IsClose(tensor({3.0, 2.0, 1.0}).unsqueeze(0)));
+}
+
 TEST(Cond, ABranchMayReturnItsOperand) {
   for (const double sign : {1.0, -1.0}) {
     const Tensor x = tensor({sign, 2 * sign}).requires_grad_();

@@ -138,6 +138,14 @@ TEST_P(BodyEffects, StoresGoWhereACounterSays) {
   EXPECT_THAT(seen, ElementsAre(HasValues({2}), HasValues({3})));
 }
 
+TEST_P(BodyEffects, AWriteThroughAPointerHappensInEachIteration) {
+  const Tensor count = zeros({1});
+  for (const float expected : {2.0F, 4.0F}) {
+    (void)loop([&](const Tensor& x) { return x * ++count.data<float>()[0]; }, two_rows());
+    EXPECT_EQ(count.item<float>(), expected);
+  }
+}
+
 TEST_P(BodyEffects, StoresWorkUnderTransformsAndInTraces) {
   const auto f = [](const Tensor& xs) {
     std::vector<Tensor> seen;
@@ -176,6 +184,143 @@ TEST_P(BodyEffects, GradientsInsideFollowTheHistoryOfTheRow) {
     return gradients((x * w).sum(), {w}, {}, {.retain_graph = true})[0].view({1});
   };
   EXPECT_THAT(loop(step, ones({2, 1}) * w), HasValues({{4}, {4}}));
+}
+
+TEST_P(BodyEffects, RealTensorsMoveBetweenVariables) {
+  Tensor first = tensor(2.0);
+  Tensor second = tensor(3.0);
+  const auto swapping = [&](const Tensor& x) { return std::swap(first, second), x * first; };
+  EXPECT_THAT(loop(swapping, ones({2, 1})), HasValues({{3}, {2}}));
+  EXPECT_THAT(first, HasValues(2));
+
+  const auto using_up = [&](const Tensor& x) {
+    Tensor y = first.defined() ? x * first : x * 1;
+    first = Tensor();
+    return y;
+  };
+  EXPECT_THAT(loop(using_up, ones({2, 1})), HasValues({{2}, {1}}));
+  EXPECT_FALSE(first.defined());
+}
+
+TEST_P(BodyEffects, SeedsAndGeneratorsStartAfreshForEachRow) {
+  const std::array<RowStep, 3> steps = {
+      [](const Tensor& x) { return manual_seed(5), x + rand({2}); },
+      [](const Tensor& x) { return x + rand({2}, {}, Generator(5)); },
+      [](const Tensor& x) { return default_generator().set_state({.seed = 5}), x + rand({2}); }};
+  for (const RowStep& step : steps) {
+    EXPECT_THAT(loop(step, ones({2, 2})), IsClose(by_for(step, ones({2, 2}))));
+  }
+}
+
+TEST_P(BodyEffects, CatchingErrorsHidesNoRead) {
+  const auto step = [](const Tensor& x) {
+    try {
+      return x * x.item<double>();
+    } catch (const Error&) {
+      return x * 0;
+    }
+  };
+  EXPECT_THAT(loop(step, full({2, 1}, 3.0)), HasValues({{9}, {9}}));
+}
+
+TEST_P(BodyEffects, PrintingShowsTheElements) {
+  std::vector<std::string> lines;
+  (void)loop([&](const Tensor& x) { return lines.push_back(to_string(x)), x * 1; },
+             full({2, 1}, 7.0));
+  EXPECT_THAT(lines, ElementsAre(HasSubstr("7"), HasSubstr("7")));
+}
+
+TEST_P(BodyEffects, AFunctionWithARuleAndTheRuleMayAppend) {
+  std::vector<Tensor> values;
+  std::vector<Tensor> grads;
+  const auto keep = [](const Tensor& x) { return x * 1; };
+  const auto pass = [](const Tensor& grad, const Tensor& /*x*/) { return grad; };
+  const RowStep notes_value =
+      custom_vjp([&](const Tensor& x) { return values.emplace_back(x * 2) * 1; }, pass);
+  const RowStep notes_grad = custom_vjp(keep, [&](const Tensor& grad, const Tensor& /*x*/) {
+    return grads.emplace_back(grad * 3) * 1;
+  });
+  const Tensor xs = two_rows();
+  EXPECT_THAT(by_for(notes_value, xs), IsClose(xs * 2));
+  EXPECT_THAT(values, ElementsAre(IsClose(xs[0] * 2), IsClose(xs[1] * 2)));
+  if (GetParam() == by_while) {  // Its backward pass has a branch whose predicate is traced.
+    EXPECT_THROW((void)gradients(loop(notes_grad, xs).sum(), {xs}), BodyError);
+    return;
+  }
+  EXPECT_THAT(gradients(loop(notes_grad, xs).sum(), {xs})[0], HasValues({{3, 3}, {3, 3}}));
+  EXPECT_THAT(grads, ElementsAre(HasValues({3, 3}), HasValues({3, 3})));
+}
+
+TEST(BodyEffect, ACheckpointPassesOnTheRefusalOfAnAppend) {
+  const auto f = [](const Tensor& x) {
+    std::vector<Tensor> seen;
+    const auto note = [&](const Tensor& v) { return seen.emplace_back(v * 2) * 1; };
+    (void)checkpoint([&](const Tensor& v) { return cond(v.sum() > 0, note, note, v); }, x);
+    return seen[0].sum();
+  };
+  EXPECT_THROW((void)functionalize(f)(ones({2})), BodyError);
+}
+
+TEST(BodyEffect, PrintingNeedsNoPlainRun) {
+  const auto print = [](const Tensor& x) { return (void)to_string(x), x * 2; };
+  const auto f = [&](const Tensor& x) { return cond(x > 0, print, print, x); };
+  EXPECT_THAT(vmap(f)(ones({2})), HasValues({2, 2}));
+  EXPECT_THAT(trace(f, ones({}))(ones({})), HasValues(2));
+}
+
+TEST(BodyEffect, ABranchThatIsNotTakenReplacesNoRealTensor) {
+  Tensor kept = tensor(7.0);
+  const Tensor other = tensor(8.0);
+  (void)cond(tensor(false), [&] { return kept = other; }, [&] { return other * 1; });
+  EXPECT_THAT(kept, HasValues(7));
+}
+
+TEST(BodyEffect, ACacheThatIsRefusedHasItsValue) {
+  std::optional<Tensor> table;
+  const auto look_up = [&](const Tensor& x) {
+    if (!table) {
+      table.emplace(arange(3) * tensor({1.0, 2.0, 3.0}) + 1);
+    }
+    return x * table->sum();
+  };
+  const auto call = [&] {
+    return cond(tensor(false), look_up, [](const Tensor& x) { return x * 1; }, ones({}));
+  };
+  EXPECT_THAT(call, ThrowsMessage<BodyError>(HasSubstr("call it once before")));
+  EXPECT_THAT(look_up(ones({})), HasValues(11));
+  EXPECT_THAT(call(), HasValues(1));
+}
+
+TEST(BodyEffect, NoRowsHaveNoHooks) {
+  const auto step = [](const Tensor& x) {
+    Tensor h = x * 2;
+    if (x.requires_grad()) {
+      h.register_hook([](const Tensor&) -> Tensor { throw std::logic_error("called"); });
+    }
+    return h;
+  };
+  const Tensor xs = ones({0, 2}).requires_grad_();
+  EXPECT_THAT(gradients(map(step, xs).sum(), {xs})[0].sizes(), ElementsAre(0, 2));
+}
+
+TEST(BodyEffect, AResultKeepsTheHistoryThatItsFunctionTurnedOn) {
+  const Tensor w = tensor(0.5).requires_grad_();
+  const auto step = [&](const Tensor& x) {
+    const GradScope on(true);
+    return tanh(x * w);
+  };
+  const auto slope = [&](const std::function<Tensor()>& f) {
+    const Tensor y = [&] {
+      const NoGradScope no_grad;
+      return f();
+    }();
+    return gradients(y, {w})[0];
+  };
+  EXPECT_THAT(slope([&] { return cond(tensor(true), step, step, ones({})); }),
+              IsClose(slope([&] { return step(ones({})); })));
+  const auto body = [&](const Tensor& carry) { return std::pair(step(carry), carry); };
+  EXPECT_THAT(slope([&] { return scan(body, ones({}), {.length = 2}).first; }),
+              IsClose(slope([&] { return step(step(ones({}))); })));
 }
 
 TEST(BodyEffect, ABranchThatIsNotTakenStoresNothing) {

@@ -34,7 +34,7 @@ TEST(Switch, ClampsAnIndexOfAnyKind) {
     EXPECT_THAT(graph(x, full({}, index)), IsClose(expected));
   }
   EXPECT_THAT(switch_case(full({}, 1, DType::uint8), branches, tensor(3.0)), HasValues(6));
-  EXPECT_THAT(switch_case(tensor(1), {[&] { return x; }, [&] { return -x; }}), HasValues(-2));
+  EXPECT_THAT(switch_case(tensor(1), {[&] { return x * 1; }, [&] { return -x; }}), HasValues(-2));
   EXPECT_THAT(switch_case(tensor(4), {squared}, x), HasValues(4));
 }
 
@@ -119,6 +119,18 @@ TEST(BranchNumbers, AreThoseOfTheBranchTaken) {
   }
   EXPECT_EQ(
       switch_case(tensor(1), std::tuple([] { return 4; }, [] { return 6; }, [] { return 8; })), 6);
+}
+
+TEST(BranchNumbers, MayBeSymbolicFloats) {
+  const auto f = [](const Tensor& x) {
+    return x * cond(
+                   sum(x) > 0, [&] { return SymFloat(x.sym_size(0)) / 2; },
+                   [] { return SymFloat(0.25); });
+  };
+  const auto graph = trace({.symbolic = true}, f, ones({2}));
+  EXPECT_THAT(f(ones({1})), HasValues({0.5}));
+  EXPECT_THAT(graph(ones({3})), HasValues({1.5, 1.5, 1.5}));
+  EXPECT_THAT(graph(-ones({1})), HasValues({-0.25}));
 }
 
 TEST(BranchNumbers, SpanTheBranchesInATraceAndServeAsSizes) {

@@ -156,11 +156,108 @@ TEST(TracedStore, ToABufferIsRefusedAndUndone) {
   EXPECT_THAT(norm.running_mean, HasValues({0}));
 }
 
+TEST(TracedMode, ItsRefusalOfAGradientOutlastsATraceWithoutOne) {
+  struct Doubles final : Mode {
+    Values handle(const Op& op, Arguments args) override {
+      return {op.call(args)[0].as<Tensor>() * 2};
+    }
+  };
+  const auto f = [](const Tensor& x) {
+    Doubles mode;
+    const ModeScope scope(mode);
+    return exp(x);
+  };
+  const auto again = trace(functionalize(trace(f, ones({1}))), ones({1}));
+  const Tensor y = again(zeros({1}).requires_grad_());
+  EXPECT_THAT(y, HasValues({2}));
+  EXPECT_THAT([&] { y.sum().backward(); }, Fails<AutogradError>("a mode replaced"));
+}
+
 TEST(TracedStore, ExportRefusesOneToAPlainMember) {
   Tensor last = tensor(7.0);
   nn::Lambda module([&](const Tensor& x) { return last = x * 2; });
   EXPECT_THROW((void)export_program(module, ones({2})), TraceError);
   EXPECT_THAT(last, HasValues(7));
+}
+
+TEST(TracedStore, OfARealTensorIsRefusedAndUndone) {
+  Tensor scale = tensor(2.0);
+  const Tensor later = tensor(3.0);
+  const auto f = [&](const Tensor& x) {
+    Tensor y = x * scale;
+    scale = later;
+    return y;
+  };
+  EXPECT_THROW((void)trace(f, ones({})), TraceError);
+  EXPECT_THAT(scale, HasValues(2));
+}
+
+TEST(TracedStore, LeavesAStaticItsValue) {
+  const auto f = [](const Tensor& x) {
+    static const Tensor table = arange(3) + 1;
+    return x * table.sum();
+  };
+  try {
+    (void)trace(f, ones({}));
+  } catch (const TraceError&) {  // NOLINT(bugprone-empty-catch): only the first call fills it.
+  }
+  EXPECT_THAT(trace(f, ones({}))(ones({})), HasValues(6));
+}
+
+TEST(TracedStore, IsFoundBesideAHandWrittenRule) {
+  std::vector<Tensor> seen;
+  const auto same = custom_vjp([](const Tensor& x) { return x * 1; },
+                               [](const Tensor& grad, const Tensor&) { return grad; });
+  EXPECT_THROW(
+      (void)trace([&](const Tensor& x) { return same(seen.emplace_back(x * 2)); }, ones({2})),
+      TraceError);
+  EXPECT_FALSE(is_fake(seen.at(0)));
+}
+
+TEST(TracedSeed, IsSetByEachRunAndNotByTheTrace) {
+  const auto f = [](const Tensor& x) {
+    const Tensor first = rand({2});
+    manual_seed(5);
+    return x + first * rand({2});
+  };
+  const Generator::State before = default_generator().state();
+  const auto graph = trace(f, ones({2}));
+  EXPECT_EQ(default_generator().state(), before);
+  const Tensor runs = stack({graph(ones({2})), graph(ones({2}))});
+  default_generator().set_state(before);
+  EXPECT_THAT(runs, IsClose(stack({f(ones({2})), f(ones({2}))})));
+}
+
+TEST(TracedSeed, OfAnotherKindIsRefused) {
+  const auto makes = [](const Tensor& x) { return x + rand({2}, {}, Generator(5)); };
+  EXPECT_THROW((void)trace(makes, ones({2})), TraceError);
+  const Generator generator(1);
+  const auto sets = [&](const Tensor& x) { return generator.set_state({.seed = 2}), x * 1; };
+  EXPECT_THROW((void)trace(sets, ones({2})), TraceError);
+  EXPECT_EQ(generator.state().seed, 1);
+}
+
+TEST(TracedStore, ExportTakesAVariableBetweenModulesUnlessItLastsFromCallToCall) {
+  struct Parent : nn::Module<Parent> {
+    Tensor aside;
+    bool is_cached = false;
+    nn::AnyModule& inner = add_module("inner", nn::Lambda([this](const Tensor& x) {
+                                        if (!is_cached || !aside.defined()) {
+                                          aside = x * x;
+                                        }
+                                        return x + 1;
+                                      }));
+
+    [[nodiscard]] Tensor forward(const Tensor& x) const {
+      const Tensor y = inner(x);
+      return y + aside;
+    }
+  } model;
+  EXPECT_THAT(Tensor(export_program(model, ones({1}))(tensor({3.0}))), HasValues({13}));
+  EXPECT_FALSE(model.aside.defined());
+  model.is_cached = true;
+  EXPECT_THAT([&] { return export_program(model, ones({1})); }, Fails<TraceError>("next call"));
+  EXPECT_FALSE(model.aside.defined());
 }
 
 TEST(TracedStore, LeavesNoFakeInAContainer) {
@@ -169,6 +266,36 @@ TEST(TracedStore, LeavesNoFakeInAContainer) {
                TraceError);
   ASSERT_THAT(seen, SizeIs(1));
   EXPECT_FALSE(is_fake(seen[0]));
+}
+
+Tensor sine_that_saves_zeros(const Tensor& x) {
+  const SavedTensorHooks hooks([](const Tensor& saved) { return saved * 0; },
+                               [](const Tensor& packed) { return packed; });
+  return sin(x);
+}
+
+TEST(TracedSavedTensorHooks, ActInATracedBackwardPassAndRefuseAnyOther) {
+  const Tensor x = leaf_of_two();
+  const auto slope = [](const Tensor& v) {
+    return gradients(sine_that_saves_zeros(v).sum(), {v})[0];
+  };
+  EXPECT_THAT(trace(slope, x)(x), HasValues({1, 1}));
+
+  const auto graph = trace([](const Tensor& v) { return sine_that_saves_zeros(v) + v; }, ones({2}));
+  EXPECT_THAT(graph(x), IsClose(sin(x) + x));
+  EXPECT_THAT([&] { graph(x).sum().backward(); },
+              ThrowsMessage<AutogradError>(HasSubstr("aten::sin under saved-tensor hooks")));
+}
+
+TEST(TracedSavedTensorHooks, ThoseOutsideSeeTheRunsAndNotTheTrace) {
+  std::vector<Tensor> seen;
+  const SavedTensorHooks hooks([&](const Tensor& saved) { return seen.emplace_back(saved); },
+                               [](const Tensor& packed) { return packed; });
+  const Tensor x = leaf_of_two();
+  const auto graph = trace([](const Tensor& v) { return sin(v); }, x);
+  EXPECT_THAT(seen, IsEmpty());
+  EXPECT_THAT(gradients(graph(x).sum(), {x})[0], IsClose(cos(x.detach())));
+  EXPECT_THAT(seen, SizeIs(1));
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+#include <strata/nn/linear.h>
 #include <strata/nn/module.h>
 #include <strata/runtime.h>
 
@@ -156,6 +157,13 @@ TEST(FunctionalCall, MakesAModuleAFunctionOfItsParameters) {
               Fails<ModuleError>("tied"));
   EXPECT_THAT([&] { return loss({{"a.v", ones({2})}}); }, Fails<ModuleError>("'a.v'"));
   EXPECT_THAT(pair.b.w, HasValues({2, 3}));
+}
+
+TEST(Module, IsNotConvertedByATrace) {
+  nn::Linear layer(2, 2);
+  const auto f = [&](const Tensor& x) { return layer.to(DType::float64), x * 1; };
+  EXPECT_THROW((void)trace(f, ones({2})), TraceError);
+  EXPECT_TRUE(layer.weight.has_data());
 }
 
 }  // namespace

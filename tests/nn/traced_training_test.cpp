@@ -1,5 +1,7 @@
 #include <strata/strata.h>
 
+#include <cmath>
+
 #include "support.h"
 
 namespace strata {
@@ -25,6 +27,14 @@ struct Trainer {
     loss.backward();
     optimizer.step();
     return loss.detach();
+  }
+
+  Tensor clipped_step(const Tensor& x) {
+    optimizer.zero_grad();
+    (model(x) * x.narrow(1, 0, 2)).mean().backward();
+    const nn::GradNorm norm = nn::clip_grad_norm_(model.parameters(), 0.01);
+    optimizer.step();
+    return full({}, norm.value);
   }
 
   void expect_like(Trainer& plain) {
@@ -129,9 +139,61 @@ TEST(TracedTraining, RefusesHostStateThatARunCouldNotRepeat) {
       Fails<TraceError>("optimiser", "between the runs"));
   EXPECT_THAT([&] { return trace(functionalize(step), x); }, Fails<TraceError>("transform"));
   traced.expect_like(plain);
-  EXPECT_THAT(step(x), IsClose(plain.step(x)));  // The moments must not be made by functionalize.
   EXPECT_THAT(functionalize(trace(step, x))(x), IsClose(plain.step(x)));
+  EXPECT_THAT(step(x), IsClose(plain.step(x)));
   traced.expect_like(plain);
+}
+
+TEST(TracedTraining, ClipsByTheNormOfEachRun) {
+  Trainer plain;
+  Trainer traced;
+  const auto graph = trace([&](const Tensor& x) { return traced.clipped_step(x); }, ones({4, 3}));
+  const auto again = trace(graph, ones({4, 3}));
+  for (const auto* const each : {&graph, &again, &graph}) {
+    const Tensor x = randn({4, 3});
+    EXPECT_THAT((*each)(x), IsClose(plain.clipped_step(x)));
+    traced.expect_like(plain);
+  }
+  EXPECT_THAT([&] { return functionalize(graph)(randn({4, 3})); }, Fails<GuardError>("grad()"));
+  traced.expect_like(plain);
+  EXPECT_THAT([&] { return graph(full({4, 3}, NAN)); }, Fails<ValueError>("nothing was clipped"));
+  EXPECT_EQ(fmt::format("{:.1f}", nn::GradNorm{2.0}), "2.0");
+}
+
+TEST(TracedTraining, EachRunFreezesWhatTheFunctionDoes) {
+  const auto partly_frozen = [](const Tensor& w, const Tensor& x) {
+    w.requires_grad_(false);
+    const Tensor y = w * x;
+    return (y + w.requires_grad_()).sum();
+  };
+  const Tensor x = full({2}, 3.0);
+  const Tensor w = ones({2}).requires_grad_();
+  trace([&](const Tensor& v) { return partly_frozen(w, v); }, x)(x).backward();
+  EXPECT_THAT(w.grad(), HasValues({1, 1}));
+  trace(partly_frozen, w, x)(w, x).backward();
+  EXPECT_THAT(w.grad(), HasValues({2, 2}));
+
+  const auto ends_frozen = trace(
+      [&](const Tensor& v) {
+        (w.requires_grad_() * v).sum().backward();
+        w.requires_grad_(false);
+      },
+      x);
+  w.sum().backward();
+  ends_frozen(x);
+  ends_frozen(x);
+  EXPECT_FALSE(w.requires_grad());
+  EXPECT_THAT(w.grad(), HasValues({9, 9}));
+}
+
+TEST(TracedTraining, EachRunLoadsAState) {
+  nn::Linear online(2, 1);
+  nn::Linear target(2, 1);
+  const auto graph =
+      trace([&](const Tensor& /*x*/) { target.load_state_dict(online.state_dict()); }, ones({1}));
+  online.weight.detach().fill_(3);
+  graph(ones({1}));
+  EXPECT_THAT(target.weight, IsClose(full({1, 2}, 3.0)));
 }
 
 }  // namespace

@@ -166,8 +166,8 @@ struct BodyProgram {
 
   /// An append cannot be taken back, so it needs a first call that is captured whole and then runs.
   [[nodiscard]] bool strands_append() const {
-    const auto body = std::ranges::find_if(acts, [](Act act) { return act < Act::checkpoint; });
-    const bool nests_selector = std::any_of(body + (body != acts.end()), acts.end(), [](Act act) {
+    const auto body = std::ranges::find_if(acts, [](Act act) { return act <= Act::checkpoint; });
+    const bool nests_selector = std::any_of(std::next(body), acts.end(), [](Act act) {
       return act == Act::cond || act == Act::while_loop || act == Act::switch_case;
     });
     return has({Act::append}) && (has({Act::hook, Act::mode}) || nests_selector);

@@ -1,6 +1,7 @@
 #include "devices/runtimes.h"
 
 #include <strata/core/allocator.h>
+#include <strata/core/detail/host_watch.h>
 #include <strata/core/error.h>
 
 #include <atomic>
@@ -67,6 +68,7 @@ void add_runtime(Key backend, std::unique_ptr<DeviceRuntime> runtime) {
   auto record = std::make_unique<RuntimeRecord>();
   record->pools.resize(static_cast<size_t>(count));
   for (int i = 0; i < count; ++i) {
+    const HostWatch::Pause unheard;
     record->generators.emplace_back(0).set_state(starting_state(Device(backend, i)));
   }
   record->pinned_memory = make_ref<DeviceMemory>(std::make_shared<CachingAllocator>(*runtime, 1),

@@ -1,3 +1,5 @@
+#include <strata/core/detail/host_watch.h>
+
 #include <algorithm>
 
 #include "env.h"
@@ -65,6 +67,9 @@ std::optional<int64_t> Env::try_guard(Word word) {
 int64_t Env::guard(Word word) {
   if (const std::optional<int64_t> value = try_guard(word)) {
     return *value;
+  }
+  if (detail::HostWatch* const watch = detail::HostWatch::current()) {
+    watch->hear_failed_read();
   }
   word = current(word);
   std::string origins;

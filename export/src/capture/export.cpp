@@ -81,6 +81,7 @@ class Export {
   std::optional<ExportedProgram> run(const TreeForward& forward, const ValueTree& examples,
                                      const std::vector<bool>& is_size) {
     Escapes escapes;
+    escapes.follow_modules();
     if (!trace(forward, examples, is_size, escapes)) {
       return std::nullopt;
     }

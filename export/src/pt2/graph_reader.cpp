@@ -192,6 +192,12 @@ void GraphReader::read_nodes() {
       define_as_unused(node["outputs"].items());
       continue;  // Part of a formula or a scan, which a later node holds whole.
     }
+    if (const std::string same = metadata_of(node, "strata_same_as"); !same.empty()) {
+      for (const Json& output : node["outputs"].items()) {
+        define(output["as_tensor"]["name"].string(), named(same));
+      }
+      continue;  // Only PyTorch needs the call.
+    }
     const std::string& target = node["target"].string();
     concerning("a call of", operator_name(target), [&] {
       modules_ = read_stack(metadata_of(node, "nn_module_stack"));

@@ -5,6 +5,7 @@
 #include <strata/graph/detail/precision_note.h>
 #include <strata/graph/subgraph.h>
 
+#include <functional>
 #include <map>
 #include <string>
 #include <utility>
@@ -25,6 +26,11 @@ struct FileParts {
   /// The calls whose signatures are preserved, by names such as "block@1".
   std::map<std::string, const CallSignature*> preserved;
 };
+
+/// What the `positions` that a scan writes become once its body selects its own rows: those of
+/// `xs`, which start at `first`, are then found among the `operands`.
+[[nodiscard]] Dims with_rows_as_operands(Dims positions, int64_t first, const Array& xs,
+                                         const Array& operands);
 
 /// Writes the nodes of one graph. An *argument* here is the file's way to name a value.
 ///
@@ -123,9 +129,22 @@ class GraphWriter {
                      uint32_t count);
   void pass_numbers(const Subgraph& body, GraphWriter& inner);
   /// The subgraphs of `node` as arguments. The values that they need are added to `operands`.
-  [[nodiscard]] Array write_bodies(const Node& node, Array& operands);
+  [[nodiscard]] Array write_bodies(const Node& node, Array& operands,
+                                   const std::function<void(JsonGraph&)>& amend = {});
   Json& add_higher_order(std::string_view name, const Array& args, Array outputs);
   [[nodiscard]] Array new_results(Node& node);
+
+  // In written_memory.cpp.
+
+  /// Which of the `xs` of a scan lie in memory that it writes. Throws if it runs in reverse and
+  /// reaches that memory through another operand too.
+  [[nodiscard]] Dims rows_in_written_memory(const Node& scan, const Dims& written,
+                                            bool is_reverse) const;
+  /// Has a scan's `body`, whose rows start at `first`, select those at `rows` from `xs` itself. It
+  /// then takes the number of the step as a last row.
+  void select_own_rows(JsonGraph& body, size_t first, const Array& xs, const Dims& rows);
+  /// Clones each of the first `count` results of a loop that its body may pass through.
+  void separate_carry(Node& loop, size_t count);
 
   // In write_switch.cpp.
 

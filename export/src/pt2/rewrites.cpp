@@ -1,5 +1,4 @@
 #include <fmt/ranges.h>
-#include <strata/graph/detail/aliases.h>
 #include <strata/higher_order/detail/without_rule.h>
 
 #include <algorithm>
@@ -41,38 +40,14 @@ Dims written_positions(const Node& node) {
 }
 
 /// PyTorch's loops are told which operands their bodies write to, and its `cond` finds that out.
-Json& declare_writes(const Node& node, Json& written) {
-  if (const Dims positions = written_positions(node); !positions.empty()) {
+Json& declare_writes(const Dims& positions, Json& written) {
+  if (!positions.empty()) {
     Array inputs = written["inputs"].items();
     inputs.push_back(node_input("mutated_arg_indices",
                                 write_literal(fmt::format("{}", fmt::join(positions, ","))), true));
     written.at("inputs") = std::move(inputs);
   }
   return written;
-}
-
-/// Throws if a copy of the rows of a scan would miss a write through another operand, or the
-/// other way round.
-void require_rows_apart(const Graph& graph, const Node& scan) {
-  const Dims written = written_positions(scan);
-  if (written.empty()) {
-    return;
-  }
-  std::vector<Port> all;
-  detail::for_each_port(scan.operands().subspan(1, 3),
-                        [&](const Port& port) { all.push_back(port); });
-  const detail::Aliases aliases(graph, detail::Aliases::Unknown::does_not_alias);
-  const auto first = std::ssize(scan.operands()[1].ports());
-  for (int64_t x = first; x < first + std::ssize(scan.operands()[2].ports()); ++x) {
-    for (int64_t other = 0; other < std::ssize(all); ++other) {
-      if (other != x && aliases.may_share(*all[x].node, *all[other].node) &&
-          std::ranges::count(written, x) + std::ranges::count(written, other) > 0) {
-        throw IoError(
-            "it scans in reverse over memory that it writes through another operand, which a file "
-            "cannot express; scan over a clone");
-      }
-    }
-  }
 }
 
 /// Whether an attention node does no more than `scaled_dot_product_attention` can.
@@ -134,6 +109,9 @@ bool GraphWriter::rewrite(Node& node, const Op& op) {
 }
 
 void GraphWriter::write_standardize(Node& node) {
+  if (precision_ == detail::PrecisionNote::none) {  // Autocast would run the whole in float32.
+    precision_ = detail::PrecisionNote::part_of_wide;
+  }
   const TensorSpec& out = spec_of({node, 0});
   const TensorSpec& statistic = spec_of({node, 1});
   const TensorSpec whole(out.shape, statistic.dtype);
@@ -202,7 +180,8 @@ void GraphWriter::pass_numbers(const Subgraph& body, GraphWriter& inner) {
   }
 }
 
-Array GraphWriter::write_bodies(const Node& node, Array& operands) {
+Array GraphWriter::write_bodies(const Node& node, Array& operands,
+                                const std::function<void(JsonGraph&)>& amend) {
   const std::vector<const Subgraph*> bodies = subgraphs_of(node);
   std::vector<JsonGraph> json_graphs(bodies.size());
   std::vector<JsonGraph*> written;
@@ -219,6 +198,9 @@ Array GraphWriter::write_bodies(const Node& node, Array& operands) {
     inner.write_nodes();
     for (const Operand& output : body->graph().output().operands()) {
       json_graph.outputs.push_back(inner.argument(output));
+    }
+    if (amend) {
+      amend(json_graph);
     }
   }
   std::ranges::move(file_.values.close(written), std::back_inserter(operands));
@@ -265,8 +247,10 @@ void GraphWriter::write_while_loop(Node& node) {
   Array operands = arguments(node.operands()[3]);
   const Array bodies = write_bodies(node, operands);
   declare_writes(
-      node, add_higher_order("while_loop", {bodies.at(0), bodies.at(1), carried, list_of(operands)},
-                             new_results(node)));
+      written_positions(node),
+      add_higher_order("while_loop", {bodies.at(0), bodies.at(1), carried, list_of(operands)},
+                       new_results(node)));
+  separate_carry(node, result_count(node));
 }
 
 /// PyTorch's stacks every result, so those that are summed get a node for that.
@@ -285,7 +269,8 @@ void GraphWriter::write_map(Node& node) {
                                      : new_tensor("terms", {rows, spec.dtype}));
   }
   Json& written = declare_writes(
-      node, add_higher_order("map_impl", {bodies.at(0), list_of(xs), list_of(operands)}, results));
+      written_positions(node),
+      add_higher_order("map_impl", {bodies.at(0), list_of(xs), list_of(operands)}, results));
   if (const Value& batch_size = literal_at(node, 3); !batch_size.is_none()) {
     written.at("metadata").at("strata_batch_size") = std::to_string(batch_size.as<int64_t>());
   }
@@ -310,20 +295,29 @@ void GraphWriter::write_scan(Node& node) {
   for (const Port& x : node.operands()[2].ports()) {
     xs.push_back(is_reverse ? flipped(x) : argument(x));
   }
+  Dims written = written_positions(node);
+  const Dims rows = rows_in_written_memory(node, written, is_reverse);
   Array operands = arguments(node.operands()[3]);
-  const Array bodies = write_bodies(node, operands);
-  declare_writes(
-      node, add_higher_order("scan", {bodies.at(0), list_of(init), list_of(xs), list_of(operands)},
-                             new_results(node)));
+  const Array bodies = write_bodies(
+      node, operands, [&](JsonGraph& body) { select_own_rows(body, init.size(), xs, rows); });
+  if (!rows.empty()) {
+    written = with_rows_as_operands(std::move(written), std::ssize(init), xs, operands);
+    const SymInt length = spec_of(node.operands()[2].ports()[0]).shape[0];
+    xs.push_back(add_call("aten::arange", {{"end", number(length)}}, {{length}, DType::int64}));
+  }
+  declare_writes(written, add_higher_order(
+                              "scan", {bodies.at(0), list_of(init), list_of(xs), list_of(operands)},
+                              new_results(node)));
+  separate_carry(node, init.size());
   if (is_reverse) {
-    require_rows_apart(graph_, node);
     for (const int64_t position : written_positions(node)) {
-      if (const int64_t i = position - std::ssize(init); i >= 0 && i < std::ssize(xs)) {
+      if (const int64_t i = position - std::ssize(init);
+          i >= 0 && i < std::ssize(node.operands()[2].ports())) {
         const Port& x = node.operands()[2].ports()[i];
-        const Json rows =
+        const Json back =
             add_call("aten::flip", {{"self", xs[i]}, {"dims", write_literal(Dims{0})}},
                      {spec_of(x).shape, spec_of(x).dtype});
-        (void)add_call("aten::copy_", {{"self", argument(x)}, {"src", rows}}, spec_of(x));
+        (void)add_call("aten::copy_", {{"self", argument(x)}, {"src", back}}, spec_of(x));
       }
     }
   }

@@ -146,6 +146,7 @@ class Comparison {
     for (const auto& [own, term] : pairs_) {
       found_.terms.push_back(term);
     }
+    found_.note = note_of_whole();
     return std::move(found_);
   }
 
@@ -243,6 +244,20 @@ class Comparison {
     return std::ranges::all_of(pairs_, [&](const auto& pair) {
       return pair.second->without_grad == (pair.first->without_grad || found_.without_grad);
     });
+  }
+
+  /// That of a composite which all of the calls are parts of, and which the pattern does not call.
+  [[nodiscard]] detail::PrecisionNote note_of_whole() const {
+    using enum detail::PrecisionNote;
+    const auto part = std::ranges::find_if(pairs_, [](const auto& pair) {
+      return detail::is_part_of_composite(pair.second->note) && pair.first->note == none;
+    });
+    const detail::PrecisionNote note = part != pairs_.end() ? part->second->note : none;
+    const auto is_cast_alike = [&](const Term* term) {
+      return term->note == note || term->passed_on() != nullptr ||
+             term->op.has_tag(note == part_of_narrow ? Tag::autocast_narrow : Tag::autocast_wide);
+    };
+    return std::ranges::all_of(found_.terms, is_cast_alike) ? note : none;
   }
 
   /// Two draws are two tensors however alike their calls, so they must pair off, in order.

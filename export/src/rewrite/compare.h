@@ -17,6 +17,8 @@ struct Occurrence {
   std::vector<const Term*> terms = {};
   /// Whether grad mode was off around it, rather than by the pattern's own choice.
   bool without_grad = false;
+  /// Set if it is only some parts of a composite that `Autocast` takes whole.
+  detail::PrecisionNote note = detail::PrecisionNote::none;
 };
 
 /// Holds `pattern`, which was traced for the inputs of `proposal`, against the graph.

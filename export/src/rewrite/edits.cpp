@@ -1,6 +1,6 @@
 #include "rewrite/edits.h"
 
-#include <strata/graph/detail/body_holder.h>
+#include <strata/graph/detail/node_call.h>
 #include <strata/graph/detail/precision_note.h>
 #include <strata/graph/detail/splice.h>
 
@@ -14,15 +14,37 @@ namespace {
 
 using detail::PrecisionNote;
 
-/// A note about a cast goes only to casts.
+/// A note about a cast goes only to casts, and one that asks for a cast never to a view.
 void pass_note(Node& node, PrecisionNote note) {
   const bool is_cast = node.op()->name() == "aten::_to_copy" || node.op()->name() == "aten::to";
   if (!is_cast && note == PrecisionNote::autocast_cast) {
     note = PrecisionNote::no_autocast;
   }
   const bool is_for_casts = note == PrecisionNote::named_dtype || note == PrecisionNote::no_copy;
-  if (note != PrecisionNote::none && (is_cast || !is_for_casts)) {
+  const bool may_view = node.op()->schema().returns_views() || node.op()->has_tag(Tag::hides_view);
+  if (note != PrecisionNote::none && (is_cast || !is_for_casts) &&
+      !(may_view && detail::is_part_of_composite(note))) {
     detail::set_precision_note(node, note);
+  }
+}
+
+Node& holder_of(GraphEdits& all, const Tensor& tensor) {
+  Node*& holder = all.holders[tensor.impl_or_null()];
+  holder = holder != nullptr ? holder : &all.graph.add_constant(tensor);
+  return *holder;
+}
+
+void install_bodies(GraphEdits& all, const BodyEdits& edits) {
+  for (const auto& [operand, function] : edits.functions) {
+    all.graph.set_operand(*edits.node, operand, function);
+  }
+  if (!edits.captured.empty()) {
+    const std::span<const Port> old = edits.node->operands()[edits.captured_argument].ports();
+    std::vector<Port> ports(old.begin(), old.end());
+    for (const Tensor& tensor : edits.captured) {
+      ports.emplace_back(holder_of(all, tensor));
+    }
+    all.graph.set_operand(*edits.node, edits.captured_argument, std::move(ports));
   }
 }
 
@@ -34,17 +56,16 @@ std::vector<Port> insert_fragment(GraphEdits& all, const Edit& edit) {
     return given.contains(port) ? given.at(port)
                                 : Port(*twins.at(port.node), port.result, port.item);
   };
-  // These two describe the very call that has them.
   auto metadata = edit.erased.back()->metadata;
-  metadata.erase("precision");
-  metadata.erase("layout");
+  std::erase_if(metadata, [](const auto& entry) {  // These describe the very call that has them.
+    return entry.first == detail::precision_note_key || entry.first == "layout" ||
+           detail::is_bookkeeping(entry.first, entry.second);
+  });
   for (Node* const node : edit.fragment.graph.nodes()) {
     if (node->kind() == Node::Kind::input) {
       given.emplace(*node, edit.inputs[given.size()].port());
     } else if (node->kind() == Node::Kind::constant) {
-      Node*& holder = all.holders[node->constant().impl_or_null()];
-      holder = holder != nullptr ? holder : &all.graph.add_constant(node->constant());
-      twins.emplace(node, holder);
+      twins.emplace(node, &holder_of(all, node->constant()));
     } else if (node->kind() != Node::Kind::output) {
       Node& twin = detail::insert_settled(all.graph, *edit.position, *node,
                                           detail::map_ports(node->operands(), twin_of));
@@ -81,12 +102,15 @@ std::vector<Reading> readings_of(const Node& node) {
 }
 
 void GraphEdits::apply(const std::function<void(const Port&, const Port&)>& renamed) {
-  for (Body& body : bodies) {
-    graph.set_operand(*body.node, body.operand, std::move(body.value));
+  for (const BodyEdits& each : bodies) {
+    install_bodies(*this, each);
   }
   const auto hand_over = [&](const Port& from, const Port& to) {
     if (renamed) {
       renamed(from, to);
+    }
+    if (detail::has_idle_cast(*from.node)) {
+      detail::set_idle_cast(*to.node);
     }
     detail::hand_over(graph, from, to);
   };
@@ -120,26 +144,6 @@ void GraphEdits::apply(const std::function<void(const Port&, const Port&)>& rena
       detail::for_each_port(node->operands(),
                             [&](const Port& port) { abandoned.insert(port.node); });
       graph.erase(*node);
-    }
-  }
-}
-
-void rewrite_bodies(GraphEdits& edits, const std::function<bool(Graph&, const Node&)>& rewrite) {
-  for (Node* const node : edits.graph.nodes()) {
-    for (size_t i = 0; i < node->operands().size(); ++i) {
-      const Value* const literal = node->operands()[i].literal();
-      if (literal == nullptr || literal->kind() != Value::Kind::callable) {
-        continue;
-      }
-      bool has_changed = false;
-      Value edited = detail::edit_body(*literal, [&](const Subgraph& body) {
-        Graph copy = body.graph().clone();
-        has_changed = rewrite(copy, *node) || has_changed;
-        return body.with_graph(std::move(copy));
-      });
-      if (has_changed) {
-        edits.bodies.push_back({node, i, std::move(edited)});
-      }
     }
   }
 }

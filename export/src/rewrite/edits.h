@@ -46,28 +46,27 @@ struct Edit {
   detail::PrecisionNote note = detail::PrecisionNote::none;
 };
 
-struct GraphEdits {
-  /// The copy of a subgraph that an operand is to hold.
-  struct Body {
-    Node* node;
-    size_t operand;
-    Value value;
-  };
+/// Gives a higher-order call other functions.
+struct BodyEdits {
+  Node* node;
+  /// Each with the position of its operand.
+  std::vector<std::pair<size_t, Value>> functions = {};
+  /// They go at the end of that list among the operands.
+  std::vector<Tensor> captured = {};
+  size_t captured_argument = 0;
+};
 
+struct GraphEdits {
   /// `renamed` is told of each port that takes over from another.
   void apply(const std::function<void(const Port&, const Port&)>& renamed = {});
 
   Graph graph;
   /// In the order of their positions.
   std::vector<Edit> edits = {};
-  std::vector<Body> bodies = {};
+  std::vector<BodyEdits> bodies = {};
   /// The inputs that stand for tensors which a fragment may have captured.
   std::unordered_map<const void*, Node*> holders = {};
 };
-
-/// Has `rewrite` edit a copy of each subgraph of `edits.graph`, since other graphs may share it.
-/// It is given the node that holds the subgraph, and says whether it changed anything.
-void rewrite_bodies(GraphEdits& edits, const std::function<bool(Graph&, const Node&)>& rewrite);
 
 /// The modules that an edit leaves unable to follow `train()` and `eval()`.
 class ModeLosses {

@@ -1,4 +1,5 @@
 #include <strata/core/detail/nested_env.h>
+#include <strata/graph/detail/outside_effects.h>
 #include <strata/graph/detail/splice.h>
 
 #include <algorithm>
@@ -65,6 +66,24 @@ bool is_traceable(const Node& node) {
 bool is_idle_draw(const Node& node) {
   return node.op() && node.op()->has_tag(Tag::random) && detail::is_mode_call(node) &&
          !detail::is_attention(*node.op()) && !detail::ModeCall{&node, {}, nullptr}.is_training();
+}
+
+void refuse_outside_effects(const Fragment& fragment, std::string_view subject) {
+  if (const std::string effect = detail::outside_effect_of(fragment.graph); !effect.empty()) {
+    throw GraphError("{} {}; it may change only tensors that it makes", subject, effect);
+  }
+  for (const Node* const question : fragment.graph.calls_of("strata::assert_requires_grad")) {
+    if (question->operands()[0].ports()[0].node->kind() != Node::Kind::constant) {
+      throw GraphError(
+          "{} asks whether a tensor requires grad, which a graph does not know before it runs; "
+          "give it a gradient of its own with custom_vjp()",
+          subject);
+    }
+  }
+}
+
+bool adds_hook(const Op& op) {
+  return op.name() == "strata::register_hook" || op.name() == "strata::forbid_gradient";
 }
 
 bool shows_constant(Port port) {

@@ -7,6 +7,7 @@
 #include <strata/ops/detail/clone_in_order.h>
 
 #include <algorithm>
+#include <array>
 
 #include "rewrite/translation.h"
 #include "training/mode_calls.h"
@@ -173,6 +174,11 @@ Fragment trace_call(const ShapeEnv& env, const Op& op, std::span<const Operand> 
       } else {
         args.push_back(operand.is_list() ? Value(std::move(tensors)) : Value(tensors[0]));
       }
+    }
+    if (options.casts_first) {
+      static const Op cast = get_op("aten::_to_copy");
+      const std::array dtype{Keyword{"dtype", args[0].as<Tensor>().dtype()}};
+      args[0] = cast.call(cast.schema().bind(Values{args[0]}, dtype))[0];
     }
     Values results;
     for (const Value& result : op.call(args)) {

@@ -52,6 +52,8 @@ struct FragmentOptions {
   /// Whether sizes and numbers may come from data. If `original` is set, they take its symbols.
   bool allows_data = false;
   const Node* original = nullptr;
+  /// For `trace_call`, whether the first operand is first cast to the dtype that it has.
+  bool casts_first = false;
 };
 
 /// A trace in the symbols of the graph that it is for. It has an input for each tensor argument.
@@ -81,6 +83,10 @@ struct Fragment {
                                   std::span<const Example> examples,
                                   const FragmentOptions& options);
 
+/// Throws a GraphError that names the `subject` if a user's function did what cannot be settled for
+/// one place in a graph.
+void refuse_outside_effects(const Fragment& fragment, std::string_view subject);
+
 /// One for each result of `node`, or for each tensor of a list.
 [[nodiscard]] std::vector<Port> result_ports(Node& node);
 
@@ -89,6 +95,9 @@ struct Fragment {
 
 /// Whether it is a dropout that is switched off. It has no parts, but `train()` needs it.
 [[nodiscard]] bool is_idle_draw(const Node& node);
+
+/// Whether it puts a gradient hook on its first argument.
+[[nodiscard]] bool adds_hook(const Op& op);
 
 /// Whether `port` gives a constant or a view of one.
 [[nodiscard]] bool shows_constant(Port port);

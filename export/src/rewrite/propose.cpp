@@ -220,7 +220,7 @@ class Proposer {
       return are_views ? fit_operand(call, a.operands[0], b.operands[0]) : Proposals();
     }
     Proposals all;
-    for (size_t swap = 0; swap < (b.commutes() ? 2 : 1); ++swap) {
+    for (size_t swap = 0; swap < (b.commutes() ? 2U : 1U); ++swap) {
       Proposals joint{open_};
       for (size_t i = 0; i < a.operands.size() && !joint.empty(); ++i) {
         joint = both(joint, fit_operand(call, a.operands[i], b.operands[i < 2 ? i ^ swap : i]));

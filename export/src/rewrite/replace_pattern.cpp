@@ -1,5 +1,7 @@
 #include <strata/dispatch/key_scope.h>
 #include <strata/export/rewrite.h>
+#include <strata/graph/detail/splice.h>
+#include <strata/nn/detail/hooked_call.h>
 
 #include <algorithm>
 #include <unordered_set>
@@ -13,19 +15,41 @@ namespace {
 using rewriting::GraphEdits;
 using rewriting::Search;
 
-/// Whether a call of a module of this tree may write to its arguments or to state.
-bool may_write(const std::vector<nn::AnyModule*>& modules) {
-  const auto writes = [](const Node* node) {
-    return node->op() && (node->op()->schema().is_mutating() ||
-                          node->op()->schema().find_argument("running_mean"));
-  };
-  return std::ranges::any_of(modules, [&](const nn::AnyModule* module) {
-    const auto* const own = dynamic_cast<const GraphModule*>(module);
-    return own == nullptr || std::ranges::any_of(own->graphs(), [&](const Graph& graph) {
-             return std::ranges::any_of(graph.nodes(), writes);
-           });
-  });
-}
+/// Finds out which calls of modules may write to their arguments or to state, as any hook may.
+class ModuleWrites {
+ public:
+  bool may_write(const GraphModule& caller, const Node& call) {
+    try {
+      return may_write(caller.child(call.target()));
+    } catch (const nn::ModuleError&) {
+      return true;
+    }
+  }
+
+ private:
+  bool may_write(const nn::AnyModule& module) {
+    if (const auto found = known_.find(&module); found != known_.end()) {
+      return found->second;
+    }
+    const auto* const own = dynamic_cast<const GraphModule*>(&module);
+    const nn::AnyModule* const owner = own != nullptr ? own->body().owner.get() : nullptr;
+    const bool writes =
+        own == nullptr || has_hooks(module) || std::ranges::any_of(own->graphs(), has_write) ||
+        (owner != nullptr && may_write(*owner)) ||
+        std::ranges::any_of(module.children(),
+                            [&](const auto& child) { return may_write(*child.second); });
+    return known_[&module] = writes;
+  }
+
+  static bool has_write(const Graph& graph) {
+    return std::ranges::any_of(graph.nodes(), [](const Node* node) {
+      return node->op() && (node->op()->schema().is_mutating() ||
+                            node->op()->schema().find_argument("running_mean"));
+    });
+  }
+
+  std::unordered_map<const nn::AnyModule*, bool> known_;
+};
 
 Device device_of(const nn::AnyModule& module) {
   const std::vector<nn::Slot> slots = module.slots();
@@ -56,7 +80,7 @@ void fix_mode(GraphModule& module, const rewriting::ModeLosses& losses) {
 size_t replace_matches(Graph& graph, const PatternRule& rule, const PatternOptions& options) {
   const CleanStateScope unseen;
   Search search(rule, options);
-  search.run(graph, {.tracks_modes = false}).apply();
+  search.run(graph, {.tracks_modes = is_plain_trace(graph)}).apply();
   return search.matches();
 }
 
@@ -92,8 +116,8 @@ size_t replace_matches(GraphModule& module, const PatternRule& rule,
   for (const auto& [path, each] : descendants) {
     modules.push_back(each.get());
   }
-  const rewriting::TermOptions shared{.device = device_of(module),
-                                      .modules_write = may_write(modules)};
+  const rewriting::TermOptions shared{.device = device_of(module)};
+  ModuleWrites writes;
   Search search(rule, options);
   std::vector<std::pair<const Routine*, GraphEdits>> all;
   std::unordered_set<const Routine*> seen;
@@ -107,6 +131,7 @@ size_t replace_matches(GraphModule& module, const PatternRule& rule,
     rewriting::Surroundings around{shared, *owner.body().mode.paths.begin()};
     around.is_converted = owner.body().conversion.has_value();
     around.terms.tensor_of = [&](const Node& node) { return attribute_of(owner, node); };
+    around.terms.may_write = [&](const Node& call) { return writes.may_write(owner, call); };
     for (const std::shared_ptr<const Routine>& routine : own->body().routines) {
       if (seen.insert(routine.get()).second) {
         around.other_calls = *routine->other_calls;

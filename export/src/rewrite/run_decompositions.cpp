@@ -1,11 +1,12 @@
 #include <strata/dispatch/key_scope.h>
 #include <strata/export/rewrite.h>
+#include <strata/graph/detail/node_call.h>
 #include <strata/graph/detail/numbers.h>
 #include <strata/graph/detail/precision_note.h>
 
 #include <algorithm>
 
-#include "rewrite/edits.h"
+#include "rewrite/bodies.h"
 #include "training/mode_calls.h"
 
 namespace strata {
@@ -17,6 +18,18 @@ std::vector<const Node*> calls_in(const Fragment& fragment) {
   std::ranges::copy_if(fragment.graph.nodes(), std::back_inserter(calls),
                        [](const Node* node) { return node->op().has_value(); });
   return calls;
+}
+
+/// Whether the call was told to cast its first operand, and found nothing to do. It would under
+/// `Autocast`, or after `to(dtype)`.
+bool skipped_cast(const Node& node, const Fragment& parts) {
+  const auto is_dtype = [](const Operand& operand) {
+    return operand.literal() != nullptr && operand.literal()->kind() == Value::Kind::dtype;
+  };
+  return std::ranges::any_of(node.operands(), is_dtype) && node.operands()[0].ports().size() == 1 &&
+         !node.operands()[0].is_list() && !node.op().value().schema().is_mutating() &&
+         detail::precision_note(node) != detail::PrecisionNote::no_copy &&
+         detail::has_idle_cast(*parts.graph.inputs()[0]);
 }
 
 /// Whether `parts` gives all that later nodes read of `node`.
@@ -56,7 +69,7 @@ class Decomposer {
         visit(*node);
       }
     }
-    rewrite_bodies(all_, [&](Graph& body, const Node& holder) {
+    rewrite_bodies(all_, "run_decompositions", [&](Graph& body, const Node& holder) {
       GraphEdits edits =
           Decomposer(task_, body, places_.device_of(holder), detail::module_path(holder, path_))
               .run();
@@ -97,8 +110,16 @@ class Decomposer {
       return;
     }
     std::optional<Fragment> parts;
+    bool casts_first = false;
     try {
       parts = trace(node, {});
+      casts_first = !is_kept && skipped_cast(node, *parts);
+      if (casts_first && parts->sources[0] && shows_copies()) {
+        return;
+      }
+      if (casts_first) {
+        parts = trace(node, {.casts_first = true});
+      }
     } catch (const Error& error) {
       if (is_listed && !is_kept) {
         throw GraphError("run_decompositions: nothing was changed, since '{}' cannot be traced: {}",
@@ -107,13 +128,13 @@ class Decomposer {
       log_message(LogLevel::info, "'{}' stays whole: {}", node.name(), error.what());
       return;
     }
-    if (may_view_unseen(op, examples_for(node), *parts) && has_writes()) {
+    if (may_view_unseen(op, examples_for(node), *parts) && shows_copies()) {
       return;
     }
     if (!is_kept && std::ranges::any_of(calls_in(*parts), [&](const Node* call) {
           return task_.table.find(*call->op()) != nullptr;
         })) {
-      parts = with_table(node, *parts);
+      parts = with_table(node, *parts, casts_first);
     }
     const std::vector<const Node*> calls = calls_in(*parts);
     const bool is_itself = calls.size() == 1 && calls[0]->op() == op;
@@ -129,7 +150,7 @@ class Decomposer {
   }
 
   /// Its results must be as the `plain` ones are, in layout and in the memory that they share.
-  [[nodiscard]] Fragment with_table(Node& node, const Fragment& plain) const {
+  [[nodiscard]] Fragment with_table(Node& node, const Fragment& plain, bool casts_first) const {
     std::vector<Promise> promises;
     for (size_t i = 0; i < plain.result_count() && plain.result(i).node != nullptr; ++i) {
       Promise& promise = promises.emplace_back(Promise{*plain.result(i).spec()});
@@ -142,10 +163,12 @@ class Decomposer {
       promises.clear();
     }
     try {
-      Fragment parts =
-          trace(node, {.decompositions = task_.table, .promises = std::move(promises)});
+      Fragment parts = trace(node, {.decompositions = task_.table,
+                                    .promises = std::move(promises),
+                                    .casts_first = casts_first});
+      refuse_outside_effects(parts, "its function");
       if (parts.written != plain.written || !stands_for(parts, node) ||
-          (parts.sources != plain.sources && has_writes())) {
+          (parts.sources != plain.sources && shows_copies())) {
         throw GraphError("its function does not give, write and view what the operator does");
       }
       return parts;
@@ -155,15 +178,15 @@ class Decomposer {
     }
   }
 
-  /// Otherwise a copy can stand for a view.
-  [[nodiscard]] bool has_writes() const {
-    if (!has_writes_) {
-      has_writes_ = std::ranges::any_of(all_.graph.nodes(), [](const Node* node) {
-        return node->op() &&
-               (node->op()->schema().is_mutating() || node->op()->has_tag(Tag::addresses_storage));
+  /// Otherwise a copy can stand for a view, or for the tensor itself.
+  [[nodiscard]] bool shows_copies() const {
+    if (!shows_copies_) {
+      shows_copies_ = std::ranges::any_of(all_.graph.nodes(), [](const Node* node) {
+        return node->op() && (node->op()->schema().is_mutating() || adds_hook(*node->op()) ||
+                              node->op()->has_tag(Tag::addresses_storage));
       });
     }
-    return *has_writes_;
+    return *shows_copies_;
   }
 
   void add_edit(Node& node, Fragment parts) {
@@ -188,7 +211,7 @@ class Decomposer {
   Places places_;
   std::string path_;
   detail::PortMap<TensorSpec> layouts_;
-  mutable std::optional<bool> has_writes_;
+  mutable std::optional<bool> shows_copies_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "rewrite/bodies.h"
 #include "rewrite/site.h"
 #include "training/mode_calls.h"
 
@@ -20,13 +21,6 @@ std::optional<Scalar> as_parameter(const Scalar& number, ParameterKind kind) {
                     (kind == ParameterKind::integer && number.is_integer()) ||
                     (kind == ParameterKind::boolean && number.is_bool());
   return fits ? std::optional(number) : std::nullopt;
-}
-
-bool writes_constant(const Node* node) {
-  return std::ranges::any_of(readings_of(*node), [&](const Reading& reading) {
-    return node->op() && node->op()->schema().arguments[reading.operand].is_written() &&
-           shows_constant(reading.port());
-  });
 }
 
 bool holds_mode_call(std::span<Node* const> nodes) {
@@ -61,14 +55,17 @@ class Search::InGraph {
         all.holders.emplace(item->held.impl_or_null(), node);
       }
     }
-    rewrite_bodies(all, [&](Graph& body, const Node& holder) {
+    rewrite_bodies(all, "replace_pattern", [&](Graph& body, const Node& holder) {
       const size_t before = search_.matches_;
+      const std::unordered_map<const Node*, Port> shared = shared_operands(holder, body);
+      const auto tensor_of = [&](const Node& input) {
+        return shared.contains(&input) ? terms_.item_of(shared.at(&input))->held : Tensor();
+      };
       search_
-          .run(body, {.terms = {.device = terms_.device_of(holder)},
+          .run(body, {.terms = {.device = terms_.device_of(holder), .tensor_of = tensor_of},
                       .path = std::string(detail::module_path(holder, around_.path)),
                       .tracks_modes = around_.tracks_modes,
-                      .is_converted = around_.is_converted,
-                      .is_body = true})
+                      .is_converted = around_.is_converted})
           .apply();
       return search_.matches_ != before;
     });
@@ -179,19 +176,10 @@ class Search::InGraph {
                                         .promises = std::move(promises),
                                         .subject = "the replacement",
                                         .allows_data = true});
-    if (std::ranges::count(fragment.written, true) > 0 ||
-        std::ranges::any_of(fragment.graph.nodes(), writes_constant)) {
-      throw GraphError(
-          "the replacement writes to an argument or to a tensor that it captures; have it write to "
-          "a clone");
+    if (std::ranges::count(fragment.written, true) > 0) {
+      throw GraphError("the replacement writes to an argument; have it write to a clone");
     }
-    if (around_.is_body && std::ranges::any_of(fragment.graph.nodes(), [](const Node* node) {
-          return node->constant().defined() && node->constant().requires_grad();
-        })) {
-      throw GraphError(
-          "the replacement captures a tensor that requires grad, which would get none from inside "
-          "a subgraph; detach it, or make it a parameter of the pattern");
-    }
+    refuse_outside_effects(fragment, "the replacement");
     return fragment;
   }
 
@@ -206,7 +194,7 @@ class Search::InGraph {
     }
     const std::vector<Promise> promises = sites_.promises_for(found);
     edit.fragment = trace_replacement(examples, promises);
-    return sites_.keeps_views(found, edit.fragment) &&
+    return sites_.keeps_views(found, edit.fragment) && Sites::keeps_hooks(found, edit.fragment) &&
            std::ranges::all_of(around_.other_calls, [&](const detail::SpecsByPort& specs) {
              return serves(specs, edit, examples, promises);
            });

@@ -15,10 +15,9 @@ struct Surroundings {
   TermOptions terms = {};
   /// The module of the nodes that list none.
   std::string path = {};
-  /// Whether something will record which modules can no longer change their mode.
+  /// Unset if a module might lose a call that follows its mode, and nothing would record that.
   bool tracks_modes = true;
   bool is_converted = false;
-  bool is_body = false;
   /// For the graph of a module, the other calls that it serves.
   std::span<const detail::SpecsByPort> other_calls = {};
 };

@@ -25,6 +25,7 @@ class Sites::Site {
   Site(const Sites& sites, const Occurrence& found)
       : sites_(sites), terms_(sites.terms_), found_(found), edit_{Fragment{Graph(sites.env_)}} {
     edit_.without_grad = found.without_grad;
+    edit_.note = found.note;
   }
 
   std::optional<Edit> run(bool must_be_last) && {
@@ -314,6 +315,27 @@ bool Sites::keeps_views(const Occurrence& found, const Fragment& fragment) const
     if (source == SIZE_MAX || !has_same_layout ||
         (source < inputs ? found.inputs[source] : found.results[source - inputs])->memory !=
             result.memory) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool Sites::keeps_hooks(const Occurrence& found, const Fragment& fragment) {
+  const auto is_matched = [&](const Term* user) {
+    return std::ranges::count(found.terms, user) > 0;
+  };
+  for (size_t i = 0; i < found.results.size(); ++i) {
+    if (!found.results[i]->is_hooked) {
+      continue;
+    }
+    size_t reads = 0;
+    for (const Node* const node : fragment.graph.nodes()) {
+      detail::for_each_port(node->operands(),
+                            [&](const Port& port) { reads += port == fragment.result(i) ? 1 : 0; });
+    }
+    if (reads > 1 || fragment.sources[i] || is_view_of_others(found, i) ||
+        std::ranges::any_of(found.results[i]->users, is_matched)) {
       return false;
     }
   }

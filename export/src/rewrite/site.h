@@ -23,6 +23,9 @@ class Sites {
   [[nodiscard]] std::vector<Promise> promises_for(const Occurrence& found) const;
   /// Whether each result that was a view, where that could show, is the same view in `fragment`.
   [[nodiscard]] bool keeps_views(const Occurrence& found, const Fragment& fragment) const;
+  /// Whether each hooked result is a tensor of its own in `fragment`, and feeds no call of either
+  /// side. Otherwise its hook would see another share of the gradient.
+  [[nodiscard]] static bool keeps_hooks(const Occurrence& found, const Fragment& fragment);
 
   void take(const Edit& edit);
   [[nodiscard]] bool is_taken(size_t position) const { return is_taken_[position]; }

@@ -102,6 +102,38 @@ void add_sources(const Item& item, std::set<const Item*>& sources) {
   }
 }
 
+/// Whether each result can be reached from the first through tensors that they share.
+bool hang_together(std::vector<const Item*> results) {
+  std::set<const Item*> reached{results[0]};
+  const auto joins = [&](const Item* result) {
+    std::set<const Item*> own{result};
+    add_sources(*result, own);
+    own.insert(result->source.term->results.begin(), result->source.term->results.end());
+    const bool meets =
+        std::ranges::any_of(own, [&](const Item* item) { return reached.contains(item); });
+    if (meets) {
+      reached.merge(own);
+    }
+    return meets;
+  };
+  while (std::erase_if(results, joins) > 0) {
+  }
+  return results.empty();
+}
+
+/// A sketch does not show these: it unrolls loops, and makes up results.
+void refuse_unmatchable(const Graph& traced) {
+  for (const Node* const node : traced.nodes()) {
+    if (node->op() && (!is_traceable(*node) || !node->defined_symbols().empty())) {
+      throw GraphError("replace_pattern: the pattern cannot be used: its call of {} {}",
+                       *node->op(),
+                       node->defined_symbols().empty()
+                           ? "takes a function; match the calls in that function"
+                           : "gives a size that depends on data; make its result a parameter");
+    }
+  }
+}
+
 std::optional<Scalar> marker_for(Kind kind, size_t position) {
   switch (kind) {
     case Kind::floating:
@@ -153,6 +185,29 @@ Sketches::Sketches(const detail::PatternRule& rule, const std::vector<Tensor>& e
   }
   if (sketches_.empty()) {
     throw GraphError("replace_pattern: the pattern cannot be used: {}", failure);
+  }
+  for (const std::vector<TensorSpec>& specs : guesses) {
+    if (const std::optional<Fragment> traced = try_trace(specs)) {
+      refuse_unmatchable(traced->graph);
+      break;
+    }
+  }
+}
+
+std::optional<Fragment> Sketches::try_trace(const std::vector<TensorSpec>& specs) const {
+  std::vector<Example> examples;
+  examples.reserve(markers_.size());
+  size_t next = 0;
+  for (const std::optional<Scalar>& marker : markers_) {
+    examples.push_back({marker ? TensorSpec() : specs[next++], {}, marker});
+  }
+  try {
+    return trace_fragment({}, std::bind_front(&Sketches::call_pattern, this), examples,
+                          {.allows_data = true});
+  } catch (const Error&) {
+    return std::nullopt;
+  } catch (const std::logic_error&) {
+    return std::nullopt;
   }
 }
 
@@ -215,6 +270,9 @@ void Sketches::check(const Sketch& sketch) const {
     if (node->constant().defined() && node->constant().spec().is_number) {
       numbers.push_back(node->constant().item());
     }
+  }
+  if (!hang_together(calls.results)) {
+    throw GraphError("its results have no tensor in common; replace them one by one");
   }
   size_t next = 0;
   for (size_t i = 0; i < markers_.size(); ++i) {

@@ -48,6 +48,7 @@ class Sketches {
  private:
   void add(const std::vector<TensorSpec>& specs, bool pads_lists);
   void check(const Sketch& sketch) const;
+  [[nodiscard]] std::optional<Fragment> try_trace(const std::vector<TensorSpec>& specs) const;
   void add_variants(Sketch& sketch, const Term& call);
 
   const detail::PatternRule& rule_;

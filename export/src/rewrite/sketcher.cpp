@@ -90,6 +90,9 @@ class Sketcher final : public Mode {
     try {
       std::ranges::transform(op.call(args), std::back_inserter(results), detail::result_spec_of);
     } catch (const Error&) {
+      if (op.name() == "aten::item") {
+        throw GraphError("it reads a number from data; make that number a parameter");
+      }
       for (const Parameter& result : op.schema().results) {
         if (!result.type.holds_tensors()) {
           throw;

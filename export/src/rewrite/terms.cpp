@@ -1,6 +1,7 @@
 #include "rewrite/terms.h"
 
 #include <strata/graph/detail/numbers.h>
+#include <strata/graph/detail/precision_note.h>
 #include <strata/graph/subgraph.h>
 
 #include <algorithm>
@@ -160,6 +161,7 @@ Term& Terms::make_term(const Node& node, const Op& op) {
                                         .position = steps_.size() - 1,
                                         .serial = terms_.size(),
                                         .without_grad = node.without_grad || owner->without_grad,
+                                        .note = detail::precision_note(node),
                                         .is_ordered = has_order(node, op)});
   for (const Operand& operand : node.operands()) {
     TermOperand& own = term.operands.emplace_back();
@@ -190,6 +192,9 @@ Term& Terms::add_term(Node& node, const Op& op, const std::vector<Item*>& hidden
       Item& item = item_at(port);
       item.users.push_back(&term);
       item.memory->is_addressed |= i == 0 && op.has_tag(Tag::addresses_storage);
+      if (i == 0 && adds_hook(op)) {
+        item.is_hooked = item.memory->is_exposed = true;
+      }
       if (schema.arguments[i].is_written()) {
         write(*item.memory);
       }
@@ -323,7 +328,7 @@ void Terms::add_other(Node& node, const TermOptions& options) {
   });
   if (is_module) {
     note_ordered();
-    if (options.modules_write) {
+    if (!options.may_write || options.may_write(node)) {
       outside_writes_.push_back(steps_.size() - 1);
     }
   }

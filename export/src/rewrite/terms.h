@@ -1,5 +1,7 @@
 #pragma once
 
+#include <strata/dispatch/detail/precision_scope.h>
+
 #include <deque>
 #include <optional>
 #include <unordered_map>
@@ -18,7 +20,7 @@ struct Term;
 struct Memory {
   /// That of an input, a constant or a module. Two of those may turn out to be the same.
   bool is_outside = false;
-  /// Returned, or given to a module.
+  /// Returned, hooked, or given to a module.
   bool is_exposed = false;
   /// Read by raw offsets.
   bool is_addressed = false;
@@ -45,6 +47,8 @@ struct Item {
   std::optional<size_t> input = std::nullopt;
   /// Defined for a constant, and for an input or attribute whose tensor is known.
   Tensor held = {};
+  /// A hook sees its gradient.
+  bool is_hooked = false;
 };
 
 struct TermOperand {
@@ -69,6 +73,7 @@ struct Term {
   /// Rises from term to term.
   size_t serial = 0;
   bool without_grad = false;
+  detail::PrecisionNote note = detail::PrecisionNote::none;
   /// It draws random numbers or has another effect, so it must keep its place among such calls.
   bool is_ordered = false;
 };
@@ -87,8 +92,8 @@ struct TermOptions {
   Device device = {};
   /// For a fragment, the examples of its inputs.
   std::span<const Example> inputs = {};
-  /// Whether a call of a module may write to its arguments and to state.
-  bool modules_write = true;
+  /// Whether this call of a module may write to its arguments and to state. If unset, any may.
+  std::function<bool(const Node&)> may_write = {};
   /// The tensor of an input or an attribute, if that is known.
   std::function<Tensor(const Node&)> tensor_of = {};
 };

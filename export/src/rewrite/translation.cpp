@@ -1,5 +1,6 @@
 #include "rewrite/translation.h"
 
+#include <strata/graph/detail/body_holder.h>
 #include <strata/graph/detail/numbers.h>
 
 #include <algorithm>
@@ -7,6 +8,22 @@
 
 namespace strata::rewriting {
 namespace {
+
+/// A module that the function called is none of the graph's. A call that lists none counts as one
+/// of the module that holds its subgraph.
+Subgraph without_modules(const Subgraph& body) {
+  Graph graph = body.graph().clone();
+  for (Node* const node : graph.nodes()) {
+    node->modules.clear();
+    for (size_t i = 0; i < node->operands().size(); ++i) {
+      const Value* const literal = node->operands()[i].literal();
+      if (literal != nullptr && literal->kind() == Value::Kind::callable) {
+        graph.set_operand(*node, i, detail::edit_body(*literal, without_modules));
+      }
+    }
+  }
+  return body.with_graph(std::move(graph));
+}
 
 class Translation {
  public:
@@ -50,6 +67,14 @@ class Translation {
       return !result.ports().empty() &&
              std::ranges::any_of(result.ports()[0].spec()->shape, vanishes);
     });
+  }
+
+  /// A file may state no range for a size, but none is negative.
+  [[nodiscard]] bool is_given(SymBool condition) const {
+    const auto is_about = [&](SymInt size) { return (size >= 0).word() == condition.word(); };
+    return is_known(condition) || std::ranges::any_of(graph_.inputs(), [&](Node* input) {
+             return std::ranges::any_of(Port(*input).spec()->shape, is_about);
+           });
   }
 
   void bind(const Scalar& inner, const Scalar& outer) {
@@ -130,7 +155,8 @@ class Translation {
     for (Operand& operand : operands) {
       const Node* const source = operand.ports().empty() ? nullptr : operand.ports()[0].node;
       if (operand.literal() != nullptr) {
-        operand = std::get<Value>(translated(*operand.literal()));
+        operand =
+            detail::edit_body(std::get<Value>(translated(*operand.literal())), without_modules);
       } else if (node.op() && !operand.is_list() && source != nullptr &&
                  source->constant().defined() && source->constant().spec().is_number) {
         operand = source->constant().item();
@@ -142,11 +168,12 @@ class Translation {
   void add(const Node& node) {
     if (node.kind() == Node::Kind::input) {
       twins_[&node] = &graph_.add_input(translated(node.results()[0]));
+      twins_[&node]->metadata = node.metadata;
     } else if (node.kind() == Node::Kind::output) {
       graph_.set_outputs(operands_of(node));
     } else if (node.kind() == Node::Kind::assertion) {
       std::vector<Operand> operands = operands_of(node);
-      if (const SymBool condition = operands[0].literal()->as<SymBool>(); !is_known(condition)) {
+      if (const SymBool condition = operands[0].literal()->as<SymBool>(); !is_given(condition)) {
         if (!options_.allows_data) {
           throw AssumptionError("{} asserts {}", options_.subject, condition);
         }

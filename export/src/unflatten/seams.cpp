@@ -1,12 +1,19 @@
 #include "unflatten/seams.h"
 
 #include <strata/core/detail/has_strides.h>
+#include <strata/dispatch/mode.h>
 #include <strata/graph/detail/aliases.h>
 #include <strata/nn/detail/hooked_call.h>
 #include <strata/ops/detail/clone_in_order.h>
 
 namespace strata::detail {
 namespace {
+
+/// Under `Autocast` the graphs follow their operands among the dtypes that it casts.
+bool may_stand_for(DType given, DType old) {
+  const auto is_cast = [](DType dtype) { return is_floating(dtype) && dtype != DType::float64; };
+  return given == old || (current_mode(Key::autocast) != nullptr && is_cast(given) && is_cast(old));
+}
 
 /// Puts what the hooks of `path` have `given` in the place of the first of `values`, which make a
 /// tree like `structure`. `graph` reads value `i` from `node_of(i)`.
@@ -30,7 +37,7 @@ void take_hooked_leaves(Values& values, const ValueTree& structure, const ValueT
       continue;
     }
     if (!leaf.is_tensor() || !values[i].is_tensor() ||
-        leaf.as<Tensor>().dtype() != values[i].as<Tensor>().dtype() ||
+        !may_stand_for(leaf.as<Tensor>().dtype(), values[i].as<Tensor>().dtype()) ||
         !expect_equal(leaf.as<Tensor>().sym_sizes(), values[i].as<Tensor>().sym_sizes())) {
       refuse(values[i], leaf);
     }

@@ -1,5 +1,6 @@
 #include "checkpoint/record.h"
 
+#include <strata/autograd/autograd.h>
 #include <strata/autograd/detail/slots.h>
 #include <strata/core/device_memory.h>
 
@@ -23,7 +24,11 @@ Tensor Held::get() const {
   if (!tensor_.device().is_cpu()) {
     record_stream(tensor_, current_stream(tensor_.device()));
   }
-  autograd::check_unchanged(tensor_, stamp_);
+  try {
+    autograd::check_unchanged(tensor_, stamp_);
+  } catch (const AutogradError& error) {
+    throw AutogradError("a checkpoint needs all that its function read, but {}", error.what());
+  }
   return tensor_;
 }
 

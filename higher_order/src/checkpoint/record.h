@@ -3,6 +3,7 @@
 #include <strata/autograd/detail/packer_scope.h>
 #include <strata/core/detail/content_stamp.h>
 #include <strata/core/detail/draws.h>
+#include <strata/dispatch/detail/module_place.h>
 #include <strata/dispatch/op.h>
 #include <strata/higher_order/checkpoint.h>
 
@@ -78,6 +79,8 @@ struct Step {
   /// Where the generators stood, if it draws.
   std::vector<DrawMark> draws;
   uint64_t dropout_stream = 0;
+  /// The calls of modules that it was made in.
+  Ref<ModulePlace> place;
 };
 
 /// It does not change once the function has returned, so passes on several threads may share it.

@@ -190,7 +190,8 @@ class CallRecorder final : public Mode {
                 .inputs = std::move(inputs),
                 .outputs = {},
                 .draws = {},
-                .dropout_stream = mask_stream()};
+                .dropout_stream = mask_stream(),
+                .place = PlaceScope::current_place()};
   }
 
   Values run_step(Step step, Arguments args) {

@@ -155,6 +155,7 @@ class Replay {
 
   bool run_step(size_t position) {
     const Step& step = record_.steps[position];
+    const ResumedPlace in_its_modules(step.place.get());
     const Tensors inputs = inputs_of(step);
     const Values args = with_tensors(step.args, inputs);
     const std::optional<Values> results =

@@ -1,4 +1,5 @@
 #include <strata/autograd/autograd.h>
+#include <strata/modes/detail/escapes.h>
 #include <strata/modes/fake.h>
 
 #include "active_modes.h"
@@ -137,10 +138,17 @@ std::vector<Tensor> call_custom(CustomFunction function, std::vector<Tensor> arg
     function.jvp = without_stale_sizes(std::move(function.jvp), *env);
   }
   const bool is_transformed = current_mode(Key::vmap) != nullptr;
-  const std::optional<Captured> captured = as_operator(function.name, [&] {
+  const CaptureForKernel attempt = as_operator(function.name, [&] {
     const NoPlainRunScope for_captured_wrappers(is_transformed);
-    return try_capture({function.body}, args);
+    // A vmap rule may take the function's place, and beneath a tracer its graph would be lost.
+    const bool is_called =
+        !function.vmap && !function.is_sequential && current_mode(Key::proxy) == nullptr;
+    return try_capture_for_kernel(is_called, function.body, args);
   });
+  const std::optional<Captured>& captured = attempt.captured;
+  if (function.rule_may_hold_tensors || function.vmap || !captured) {
+    Escapes::note_closure();
+  }
   const std::optional<Subgraph> body =
       captured ? std::optional(with_fixed_numbers(Subgraph::of(captured->bodies[0])))
                : std::nullopt;

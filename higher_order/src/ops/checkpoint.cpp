@@ -189,9 +189,11 @@ Tensors checkpoint_trees(const TreeFunction& f, const FlatTrees& inputs,
                          const CheckpointOptions& options) {
   return as_operator(name, [&] {
     const auto plain = [&] { return f.run(inputs.leaves); };
+    if (!is_grad_enabled()) {
+      return as_new_results(plain());
+    }
     if (runs_eagerly(inputs.leaves)) {
-      return as_new_results(is_grad_enabled() ? checkpointing::run_recorded(plain, options)
-                                              : plain());
+      return as_new_results(checkpointing::run_recorded(plain, options));
     }
     const auto with_graph = [&](const Captured& captured) {
       return tensors_of(

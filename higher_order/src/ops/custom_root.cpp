@@ -6,6 +6,7 @@
 #include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/views.h>
+#include <strata/modes/detail/capture.h>
 
 #include "leaves.h"
 #include "rows.h"
@@ -252,6 +253,7 @@ Captured capture_for_derivatives(std::string_view function, const TensorFunction
 /// The body, with the tensors that it captures filled in.
 TensorFunction closed(Captured captured) {
   return [captured = std::move(captured)](std::span<const Tensor> both) {
+    const ExcludeKeys applied_already(keys_above_composite);
     const ModuleStack none;
     const ModuleScope as_each_node_says(none);
     return Subgraph::of(captured.bodies[0])(joined(both, captured.outside));
@@ -285,6 +287,7 @@ Captured capture_problem(const RootProblem& problem, const FlatTrees& guess) {
       return solve_dense(of_x, slice_of(both, 0, count), slice_of(both, count), false);
     };
   }
+  const ExcludeKeys applied_already(keys_above_composite);
   return capture({f, solve, solve_transposed}, point_and_vector(guess.leaves));
 }
 

@@ -49,6 +49,19 @@ std::function<void()> BodyWatch::add_hook(const Tensor& /*tensor*/, Hook /*hook*
   hear_effect("registers a gradient hook");
 }
 
+void BodyWatch::hear_host_access() {
+  if (stops_at_modes_) {
+    hear_effect(looks_at_data);
+  }
+}
+
+void BodyWatch::finish() {
+  check();
+  if (stops_at_modes_ && has_failed_read_) {
+    hear_effect(looks_at_data);
+  }
+}
+
 void BodyWatch::check() const {
   if (!effect_.empty()) {
     throw EffectFound(effect_);

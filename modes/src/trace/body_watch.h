@@ -24,10 +24,16 @@ class BodyWatch final : public TraceWatch {
 
   /// Throws again, in case the function has caught it.
   void check() const;
+  /// Call once the function has returned.
+  void finish();
 
  private:
+  void hear_failed_read() override { has_failed_read_ = true; }
+  void hear_host_access() override;
+
   const Tracer& own_tracer_;
   bool stops_at_modes_;
+  bool has_failed_read_ = false;
   std::string effect_;
 };
 

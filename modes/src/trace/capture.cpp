@@ -29,6 +29,21 @@ class [[nodiscard]] CaptureState {
   CleanStateScope clean_;
 };
 
+/// Whether the examples of its symbols make `spec` other than dense. Such an operand gets strides
+/// of its own, which suit every layout, so there need be no guard that it stays so.
+bool has_gaps_or_repeats(TensorSpec spec) {
+  for (Shape* const numbers : {&spec.shape, &spec.strides}) {
+    for (SymInt& number : *numbers) {
+      const std::optional<Scalar> example = example_of(number);
+      if (!example) {
+        return false;
+      }
+      number = example->to<int64_t>();
+    }
+  }
+  return !spec.is_dense();
+}
+
 class Capture {
  public:
   explicit Capture(const CaptureOptions& options)
@@ -66,7 +81,7 @@ class Capture {
         watch.check();
         throw;
       }
-      watch.check();
+      watch.finish();
       if (!has_grad && returns_with_grad()) {
         watch.hear_effect("turns grad mode on for a result");
       }
@@ -102,7 +117,7 @@ class Capture {
   Tensor add_operand(const Tensor& example) {
     const std::optional<Dims> order = [&] {
       const NestedEnv::Pause outside(&symbols_);
-      return dense_order(example.spec());
+      return has_gaps_or_repeats(example.spec()) ? std::nullopt : dense_order(example.spec());
     }();
     const std::string name = fmt::format("arg{}", operands_.size());
     // A stride gets a symbol of its own even where it equals a size, since the rules of an

@@ -7,6 +7,9 @@
 
 #include <algorithm>
 
+#include "trace/gradient_refusal.h"
+#include "trace/tracer.h"
+
 // Each is a composite that does what the traced function did. So it works under every transform,
 // and a trace of the graph records it again.
 namespace strata {
@@ -39,23 +42,28 @@ bool is_inside_jvp() {
   return frame != nullptr;
 }
 
+Tensor innermost_value(const Tensor& tensor) {
+  auto* const wrapper = dynamic_cast<detail::TransformWrapper*>(tensor.impl().wrapper.get());
+  return wrapper != nullptr ? innermost_value(wrapper->current(tensor)) : tensor;
+}
+
 void refuse_derivatives(const Tensor& self, const std::vector<Tensor>& sources,
-                        const std::string& origin) {
-  const auto refuse = [origin](const Tensor& /*grad*/) -> Tensor {
-    throw AutogradError(
-        "a mode replaced the result of {} while it was traced, so the graph cannot give the "
-        "function's gradient; trace the backward pass too, or give the mode Key::pre_autograd",
-        origin);
-  };
+                        const std::string& reason) {
+  const detail::GradientRefusal refuse{reason};
   if (!is_grad_enabled()) {
     return;
   }
   if (is_inside_jvp() ||
-      (!self.requires_grad() && std::ranges::any_of(sources, &Tensor::requires_grad))) {
+      (!detail::tracks_grad(self) && std::ranges::any_of(sources, detail::tracks_grad))) {
     refuse(self);
   }
   if (detail::tracks_grad(self)) {
     self.register_hook(refuse);
+  } else if (auto* const tracer = dynamic_cast<Tracer*>(current_mode(Key::proxy))) {
+    // The new graph may be run on tensors that do require grad.
+    static const Op forbid = get_op("strata::forbid_gradient");
+    (void)tracer->record_effect(forbid,
+                                map_tensors(Values{self, sources, reason}, innermost_value));
   }
 }
 
@@ -65,7 +73,7 @@ void detail::register_trace_effects(Library& lib) {
   lib.define("register_hook(Tensor self, Callable hook) -> ()").composite(add_recorded_hook);
   lib.define("assert_requires_grad(Tensor self, bool expected) -> ()")
       .composite(check_requires_grad);
-  lib.define("forbid_gradient(Tensor self, Tensor[] sources, str origin) -> ()")
+  lib.define("forbid_gradient(Tensor self, Tensor[] sources, str reason) -> ()")
       .composite(refuse_derivatives);
 }
 
@@ -80,9 +88,9 @@ void low_level::assert_requires_grad(const Tensor& self, bool expected) {
 }
 
 void low_level::forbid_gradient(const Tensor& self, std::span<const Tensor> sources,
-                                const std::string& origin) {
+                                const std::string& reason) {
   static const Op op = get_op("strata::forbid_gradient");
-  (void)op.call({self, std::vector(sources.begin(), sources.end()), origin});
+  (void)op.call({self, std::vector(sources.begin(), sources.end()), reason});
 }
 
 }  // namespace strata

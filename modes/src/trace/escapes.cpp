@@ -1,14 +1,19 @@
 #include <strata/core/detail/fake_storage.h>
 #include <strata/core/detail/tensor_holder.h>
+#include <strata/dispatch/module_scope.h>
 #include <strata/graph/subgraph.h>
 #include <strata/modes/detail/escapes.h>
 
 #include <algorithm>
 
 #include "trace/live_fakes.h"
+#include "trace/recipe.h"
 
 namespace strata::detail {
 namespace {
+
+constinit thread_local uint64_t closures_on_thread = 0;
+constinit thread_local uint64_t leftovers_discarded = 0;
 
 /// Whether `tensor` is a fake of `env`, or a transform's wrapper around one.
 bool holds_fake_of(const ShapeEnv& env, const Tensor& tensor) {
@@ -55,12 +60,41 @@ bool holds_function(const Graph& graph) {
   });
 }
 
+/// What a fake turns into if no run of its graph gives it a value.
+Tensor value_for_leftover(const Tensor& fake) {
+  if (const std::shared_ptr<Recipe> recipe = Recipe::of_fake(fake)) {
+    try {
+      return recipe->value();
+    } catch (const std::exception& error) {
+      log_message(LogLevel::info, "a tensor that was left outside is empty: {}", error.what());
+    }
+  }
+  return Tensor::allocate({{0}, fake.dtype()});
+}
+
 }  // namespace
 
-Escapes::Escapes() : live_(std::make_shared<LiveFakes>()) {}
+void Escapes::note_closure() { ++closures_on_thread; }
+
+Escapes::Escapes() : live_(std::make_shared<LiveFakes>()), closures_before_(closures_on_thread) {}
+
+void Escapes::follow_modules() {
+  journal_.current_place = [] {
+    const ModuleStack& modules = current_modules();
+    return modules.empty() ? 0 : std::hash<std::string>()(modules.back().path);
+  };
+}
 
 void Escapes::undoing_stores(const ShapeEnv& env, const std::function<void()>& f) {
-  const auto undo = [&] { has_stores_ = journal_.undo(std::bind_front(holds_fake_of, env)); };
+  const uint64_t discarded_before = leftovers_discarded;
+  const auto undo = [&] {
+    has_inner_leftovers_ = leftovers_discarded != discarded_before;
+    has_stores_ = journal_.undo([&](const Tensor& tensor) {
+      const bool is_own = holds_fake_of(env, tensor);
+      has_untracked_store_ |= is_own && !tensor.impl().wrapper;
+      return is_own;
+    });
+  };
   try {
     const StoreJournal::Scope scope(journal_);
     f();
@@ -92,8 +126,9 @@ bool Escapes::discard() noexcept {
   bool found = false;
   try {
     for (; live_ && live_->any().defined(); found = true) {
+      ++leftovers_discarded;
       const Tensor fake = live_->any();
-      become(fake.impl(), Tensor::allocate({{0}, fake.dtype()}).impl());
+      become(fake.impl(), value_for_leftover(fake).impl());
     }
   } catch (const std::exception&) {
     return true;  // Out of memory. Each use of a fake that is left throws.
@@ -108,13 +143,15 @@ void Escapes::excuse_stores(const ShapeEnv& env, const std::function<void()>& f)
 }
 
 void Escapes::refuse(const Graph& graph) {
-  if (!has_stores_ && !has_hook && holds_function(graph)) {
+  if (!has_stores_ && !has_hook && closures_on_thread != closures_before_ &&
+      holds_function(graph)) {
     live_ = nullptr;  // The leftovers may be what a rule has captured.
   }
   if (discard() || has_stores_) {
     throw TraceError(
         "the function stores a tensor outside itself{}, which a run of its graph would not do; "
-        "return the tensor, or copy_() it into one that exists",
+        "return the tensor, or copy_() it into one that exists. If it only fills a static or a "
+        "cache, call it once before",
         has_hook && !has_stores_ ? " or captures one in a hook" : "");
   }
 }

@@ -8,13 +8,16 @@
 
 namespace strata::detail {
 
+class Recipe;
+
 /// The tracked fakes of one capture that are still alive. It does not keep them so.
 class LiveFakes {
  public:
   /// Sits in a fake's wrapper slot, which its shallow copies share: a tensor that the tape saved is
   /// still the same value of the graph.
   struct Identity final : Attachment {
-    Identity(std::shared_ptr<LiveFakes> all, Port source) : capture(std::move(all)), port(source) {}
+    Identity(std::shared_ptr<LiveFakes> all, Port source, std::shared_ptr<Recipe> how)
+        : capture(std::move(all)), port(source), recipe(std::move(how)) {}
 
     [[nodiscard]] std::string why_no_data() const override {
       return "it is being traced, and a value read now would be frozen into the graph; compute "
@@ -33,6 +36,7 @@ class LiveFakes {
 
     std::shared_ptr<LiveFakes> capture;
     Port port;
+    std::shared_ptr<Recipe> recipe;
   };
 
   /// Null unless `tensor` is tracked by some capture.

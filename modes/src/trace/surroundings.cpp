@@ -138,6 +138,33 @@ void Surroundings::note_backward_pass() {
   }
 }
 
+void Surroundings::note_requires_grad(const Tensor& tensor, bool requires_grad) {
+  const std::string name = fmt::format("requires_grad_({})", requires_grad);
+  if (tensor.has_data()) {
+    const Memory* const memory = memory_of(tensor);
+    const bool is_used =
+        memory != nullptr && std::ranges::any_of(memory->constants, [&](const Node* constant) {
+          return constant->constant().is_same(tensor);
+        });
+    switched_.try_emplace(tensor.impl_or_null(),
+                          is_used ? std::optional(is_trained(tensor)) : std::nullopt);
+    histories_.add(tensor);
+    record_effect(name, {}, false, [tensor, requires_grad](std::span<const Tensor> /*none*/) {
+      tensor.requires_grad_(requires_grad);
+    });
+    return;
+  }
+  // Without this, a run would give a gradient to an argument that the function has frozen.
+  if (tracer_.port_of(tracer_.tracked(tensor)).node->kind() == Node::Kind::input &&
+      (switched_.contains(tensor.impl_or_null()) ||
+       (!requires_grad && detail::tracks_grad(tensor)))) {
+    switched_.try_emplace(tensor.impl_or_null());
+    record_effect(name, {&tensor, 1}, false, [requires_grad](std::span<const Tensor> given) {
+      given[0].requires_grad_(requires_grad);
+    });
+  }
+}
+
 void Surroundings::note_deferred_write(const Tensor& tensor) {
   if ((tensor.keys() & transform_keys).empty()) {
     as_fake(tracer_.tracked(tensor).storage())->has_fixed_aliases = true;
@@ -163,6 +190,8 @@ void Surroundings::record_effect(std::string name, std::span<const Tensor> tenso
     if (writes) {
       note_write(fake, detail::host_call_op().full_name().c_str());
       fake.storage().note_write(detail::host_call_op().full_name().c_str());
+    } else {
+      kept_on_host_.emplace_back(fake.storage(), fake.storage().version());
     }
   }
   if (writes) {
@@ -193,9 +222,14 @@ Tensor Surroundings::record_read(std::string name, const TensorSpec& spec, Devic
 }
 
 void Surroundings::record_guard(std::string assumed, std::function<bool()> holds) {
-  const auto run = [assumed = std::move(assumed), holds = std::move(holds)](Arguments /*args*/) {
+  add_guard(fmt::format("the graph was traced while {}; trace it again", assumed),
+            std::move(holds));
+}
+
+void Surroundings::add_guard(std::string refusal, std::function<bool()> holds) {
+  const auto run = [refusal = std::move(refusal), holds = std::move(holds)](Arguments /*args*/) {
     if (!holds()) {
-      throw GuardError("the graph was traced while {}; trace it again", assumed);
+      throw GuardError("{}", refusal);
     }
     return Values();
   };
@@ -212,13 +246,29 @@ void Surroundings::guard_leaves() {
   std::vector<std::pair<Tensor, bool>> leaves;
   for (const Memory& memory : memories_) {
     for (const Node* const constant : memory.constants) {
-      leaves.emplace_back(constant->constant(), is_trained(constant->constant()));
+      const Tensor& leaf = constant->constant();
+      const auto found = switched_.find(leaf.impl_or_null());
+      if (const auto at_first = found != switched_.end() ? found->second : is_trained(leaf)) {
+        leaves.emplace_back(leaf, *at_first);
+      }
     }
   }
   record_guard("other tensors required grad", [leaves = std::move(leaves)] {
     return std::ranges::all_of(
         leaves, [](const auto& leaf) { return is_trained(leaf.first) == leaf.second; });
   });
+}
+
+/// Under `functionalize` the host keeps a value, which later writes do not reach.
+void Surroundings::guard_kept_tensors() {
+  if (std::ranges::any_of(kept_on_host_,
+                          [](const auto& kept) { return kept.first.version() != kept.second; })) {
+    add_guard(
+        "the graph writes to a grad() that it has set, as clipping does, which a transform would "
+        "lose; run it outside the transform",
+        [] { return current_mode(Key::functionalize) == nullptr; });
+  }
+  kept_on_host_.clear();
 }
 
 void Surroundings::finish(Arguments inputs, Arguments results) {
@@ -237,6 +287,7 @@ void Surroundings::finish(Arguments inputs, Arguments results) {
   if (has_backward_pass_ && !gradients.empty()) {
     guard_leaves();
   }
+  guard_kept_tensors();
   gradients.clear();
   free_unasked_strides(inputs, results);
 }

@@ -40,6 +40,7 @@ class Surroundings final : public detail::EffectRecorder, detail::ReadWatch {
   void record_guard(std::string assumed, std::function<bool()> holds) override;
   void note_deferred_write(const Tensor& tensor) override;
   void note_backward_pass() override;
+  void note_requires_grad(const Tensor& tensor, bool requires_grad) override;
 
  private:
   /// A storage from outside.
@@ -58,7 +59,9 @@ class Surroundings final : public detail::EffectRecorder, detail::ReadWatch {
   [[nodiscard]] Memory* memory_of(const Tensor& fake);
   void note_write(const Tensor& fake, const char* writer);
   void follow_histories(const Op& op, Arguments given, Arguments args);
+  void add_guard(std::string refusal, std::function<bool()> holds);
   void guard_leaves();
+  void guard_kept_tensors();
   void free_unasked_strides(Arguments inputs, Arguments results) const;
   Node& append(const Op& op, std::vector<Operand> operands, std::vector<ResultSpec> results);
 
@@ -73,6 +76,11 @@ class Surroundings final : public detail::EffectRecorder, detail::ReadWatch {
   /// By either of their storages.
   std::unordered_map<const void*, Memory*> by_storage_;
   detail::HistoryKeeper histories_;
+  /// The tensors on which each run calls `requires_grad_`. One that is used before that has whether
+  /// it was trained then.
+  std::unordered_map<const void*, std::optional<bool>> switched_;
+  /// The memory that the host is given to keep, as in a `grad()`, with its version then.
+  std::vector<std::pair<Storage, uint64_t>> kept_on_host_;
   std::unordered_map<const void*, Storage> read_on_host_;
   /// A tensor whose history the tape has lost was used.
   std::optional<TensorSpec> lost_history_;

@@ -4,9 +4,11 @@
 #include <strata/dispatch/detail/own_mode.h>
 #include <strata/dispatch/detail/whole_call.h>
 #include <strata/dispatch/key_scope.h>
+#include <strata/graph/detail/splice.h>
 #include <strata/modes/detail/escapes.h>
 #include <strata/modes/trace.h>
 
+#include "trace/packer_watch.h"
 #include "trace/surroundings.h"
 #include "trace/trace_watch.h"
 #include "trace/tracer.h"
@@ -128,6 +130,7 @@ Graph detail::trace_boxed(const BoxedFunction& f, Arguments examples,
   Escapes escapes;
   trace_into(graph, f, examples, is_size, options, escapes);
   escapes.refuse(graph);
+  set_plain_trace(graph);
   return graph;
 }
 
@@ -154,6 +157,7 @@ void detail::trace_into(Graph& graph, const BoxedFunction& f, Arguments examples
       keeping.emplace(keeper);
     }
     TraceWatch watch(tracer);
+    const PackerWatch packers(tracer);
     const Values results = f(inputs.values());
     surroundings.finish(inputs.values(), results);
     tracer.finish(results);

@@ -1,7 +1,12 @@
 #include "trace/trace_watch.h"
 
+#include <strata/autograd/detail/effect_recorder.h>
+#include <strata/graph/subgraph.h>
+
 #include <algorithm>
 #include <atomic>
+
+#include "trace/gradient_refusal.h"
 
 namespace strata::detail {
 namespace {
@@ -30,7 +35,7 @@ class TraceWatch::RecordedHook final : public Callable {
  public:
   explicit RecordedHook(Hook hook) : function(std::move(hook)) {}
 
-  Values call(Arguments args) const override {
+  [[nodiscard]] Values call(Arguments args) const override {
     return {function && !is_removed ? function(args[0].as<Tensor>()) : Tensor()};
   }
   [[nodiscard]] std::string describe() const override { return "<hook>"; }
@@ -40,6 +45,13 @@ class TraceWatch::RecordedHook final : public Callable {
   bool is_spent = false;
 };
 
+TraceWatch::TraceWatch(Tracer& tracer)
+    : CaptureWatch(tracer),
+      tracer_(tracer),
+      listener_(tracer, [this](const Op& op, Arguments args, Arguments /*results*/) {
+        check_draws(op, args);
+      }) {}
+
 TraceWatch::~TraceWatch() {
   for (Pending& each : pending_) {
     each.on_tape.remove();  // The tensor may be a real one.
@@ -47,7 +59,7 @@ TraceWatch::~TraceWatch() {
 }
 
 void TraceWatch::follow(const Tensor& tensor, Node& call, std::shared_ptr<RecordedHook> hook) {
-  const Pause unheard;
+  const CaptureWatch::Pause unheard;
   Pending& added = pending_.emplace_back(Pending{&call, hook, {}});
   added.on_tape = tensor.register_hook([this, hook = std::move(hook)](const Tensor& grad) {
     // That a gradient has arrived implies the answer to a question. A hook serves later passes too.
@@ -74,12 +86,47 @@ void TraceWatch::hear_backward(std::span<const Tensor> /*inputs*/, bool retains_
 std::function<void()> TraceWatch::add_hook(const Tensor& tensor, Hook hook) {
   static const Op add = get_op("strata::register_hook");
   const auto recorded = std::make_shared<RecordedHook>(std::move(hook));
-  follow(tensor, tracer_.record_effect(add, Values{tensor, CallablePtr(recorded)}), recorded);
+  static const Op forbid = get_op("strata::forbid_gradient");
+  const auto* const refusal = recorded->function.target<GradientRefusal>();
+  Node& call =
+      refusal != nullptr
+          ? tracer_.record_effect(forbid, Values{tensor, std::vector{tensor}, refusal->reason})
+          : tracer_.record_effect(add, Values{tensor, CallablePtr(recorded)});
+  follow(tensor, call, recorded);
   return [weak = std::weak_ptr(recorded)] {
     if (const auto alive = weak.lock()) {
       alive->is_removed = true;
     }
   };
+}
+
+void TraceWatch::take_seed(uint64_t seed) {
+  EffectRecorder::for_effect("calls manual_seed")
+      ->record_effect("manual_seed", {}, false,
+                      [seed](std::span<const Tensor>) { manual_seed(seed); });
+}
+
+void TraceWatch::hear_state_set() {
+  EffectRecorder::refuse("sets the state of a generator", "do that outside it");
+}
+
+void TraceWatch::hear_generator_made(const Generator& generator) {
+  own_generators_.push_back(generator);
+}
+
+void TraceWatch::check_draws(const Op& op, Arguments args) {
+  if (own_generators_.empty()) {
+    return;
+  }
+  const std::vector<Generator> used = generators_of(op, args);
+  if (std::ranges::find_first_of(used, own_generators_) != used.end()) {
+    constexpr std::string_view draws = "draws from a generator that it makes";
+    hear_effect(draws);
+    throw TraceError(
+        "the function {}, which its graph would not make again; make it outside, or use "
+        "manual_seed()",
+        draws);
+  }
 }
 
 // The tape differentiates the call that a mode beneath it was given, but the graph holds the calls
@@ -105,7 +152,11 @@ Values TraceWatch::pass_to(Mode& mode, const Op& op, Arguments args) {
       return own.first.is_same(result) && own.second == result.storage().version();
     };
     if (!sources.empty() && std::ranges::none_of(passed_on, is_untouched)) {
-      (void)tracer_.record_effect(forbid, Values{result, sources, std::string(op.full_name())});
+      const std::string reason = fmt::format(
+          "a mode replaced the result of {} while it was traced, so the graph cannot give the "
+          "function's gradient; trace the backward pass too, or give the mode Key::pre_autograd",
+          op.full_name());
+      (void)tracer_.record_effect(forbid, Values{result, sources, reason});
     }
   }
   return results;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/autograd/autograd.h>
+#include <strata/core/detail/host_watch.h>
 #include <strata/dispatch/detail/capture_watch.h>
 
 #include <memory>
@@ -10,10 +11,11 @@
 
 namespace strata::detail {
 
-/// Records what a traced function does about gradients as calls of <strata/modes/low_level.h>.
-class TraceWatch : public CaptureWatch {
+/// Records what a traced function does about gradients as calls of <strata/modes/low_level.h>, and
+/// records or refuses what it does to generators.
+class TraceWatch : public CaptureWatch, HostWatch {
  public:
-  explicit TraceWatch(Tracer& tracer) : CaptureWatch(tracer), tracer_(tracer) {}
+  explicit TraceWatch(Tracer& tracer);
   ~TraceWatch() override;
 
   void hear_question(const Tensor& tensor, bool answer) override;
@@ -34,11 +36,20 @@ class TraceWatch : public CaptureWatch {
     HookHandle on_tape;
   };
 
+  void take_seed(uint64_t seed) override;
+  void hear_state_set() override;
+  void hear_generator_made(const Generator& generator) override;
+  [[nodiscard]] bool is_current() const override { return CaptureWatch::current() == this; }
+
+  void check_draws(const Op& op, Arguments args);
   void follow(const Tensor& tensor, Node& call, std::shared_ptr<RecordedHook> hook);
 
   Tracer& tracer_;
   std::vector<Pending> pending_;
   bool pass_retains_graph_ = false;
+  /// A plain call would start each of them afresh, but the graph would hold one for all its runs.
+  std::vector<Generator> own_generators_;
+  Tracer::Listener listener_;
 };
 
 }  // namespace strata::detail

@@ -14,6 +14,7 @@
 #include <strata/kernels/views.h>
 #include <strata/modes/detail/own_kernels.h>
 
+#include "trace/recipe.h"
 #include "trace/surroundings.h"
 
 namespace strata {
@@ -36,6 +37,19 @@ bool needs_note(const Op& op, detail::PrecisionNote note) {
     case part_of_wide: return may_be_cast && !op.has_tag(Tag::autocast_wide);
     default: return true;
   }
+}
+
+/// The calls that stand for `op` are to be cast as it would have been.
+detail::PrecisionNote note_for_decomposition(const Op& op, Arguments args) {
+  using enum detail::PrecisionNote;
+  const detail::PrecisionNote outer = detail::PrecisionNoteScope::current();
+  if (outer != none || !may_be_autocast(op)) {
+    return outer;
+  }
+  if (std::ranges::find(args, Value::Kind::dtype, &Value::kind) != args.end()) {
+    return part_of_typed;
+  }
+  return op.has_tag(Tag::autocast_narrow) ? part_of_narrow : part_of_wide;
 }
 
 }  // namespace
@@ -74,8 +88,8 @@ TensorSpec Tracer::input_spec(
   return spec;
 }
 
-void Tracer::track(const Tensor& fake, Port port) const {
-  auto identity = detail::make_ref<detail::LiveFakes::Identity>(live_, port);
+void Tracer::track(const Tensor& fake, Port port, std::shared_ptr<detail::Recipe> recipe) const {
+  auto identity = detail::make_ref<detail::LiveFakes::Identity>(live_, port, std::move(recipe));
   identity->take_on(fake.impl());
   fake.impl().wrapper = std::move(identity);
 }
@@ -106,7 +120,8 @@ Values Tracer::record_or_decompose(const Op& op, Arguments args) {
   if (op.has_tag(Tag::adopts_constant) && !is_fake(args[0].as<Tensor>())) {
     // A tensor made from host data is new on each call, and may be written, so each run copies it.
     static const Op clone = get_op("aten::clone");
-    Values copy = record(clone, clone.schema().bind(Values{as_constant(args[0].as<Tensor>())}));
+    Values copy =
+        record(clone, clone.schema().bind(Values{as_constant(args[0].as<Tensor>(), true)}));
     detail::remember_constant(copy[0].as<Tensor>(), args[0].as<Tensor>());
     return copy;
   }
@@ -135,6 +150,7 @@ void Tracer::hear_idle_cast(const Tensor& tensor) {
 
 Values Tracer::decompose(const detail::Kernel& decomposition, const Op& op, Arguments args) {
   const ModeScope again(*this);
+  const detail::PrecisionNoteScope noted(note_for_decomposition(op, args));
   being_decomposed_.push_back(op);
   try {
     Values results = decomposition.call(op, args, this);
@@ -212,10 +228,13 @@ Values Tracer::record(const Op& op, Arguments given) {
       needs_note(op, note)) {
     detail::set_precision_note(node, note);
   }
+  const bool gives_one_tensor = results.size() == 1 && results[0].is_tensor();
+  const auto recipe = gives_one_tensor ? detail::Recipe::of_call(op, args) : nullptr;
   for (uint32_t r = 0; r < results.size(); ++r) {
     const std::span<const Tensor> tensors = results[r].tensors();
     for (uint32_t item = 0; item < tensors.size(); ++item) {
-      track(tensors[item], {node, r, results[r].is_tensor() ? std::nullopt : std::optional(item)});
+      track(tensors[item], {node, r, results[r].is_tensor() ? std::nullopt : std::optional(item)},
+            recipe);
     }
     if (surroundings != nullptr && op.schema().results[r].is_written()) {
       // A captured tensor itself, which has the history, and not its stand-in.
@@ -283,14 +302,14 @@ Tensor Tracer::tracked(const Tensor& tensor) {
     return tensor;
   }
   if (!lift || tensor.spec().is_number) {
-    return as_constant(tensor);
+    return as_constant(tensor, tensor.spec().is_number);
   }
   Tensor& stand_in = constants_[tensor.impl_or_null()];
   stand_in = stand_in.defined() ? stand_in : lift(tensor);
   return stand_in;
 }
 
-Tensor Tracer::as_constant(const Tensor& tensor) {
+Tensor Tracer::as_constant(const Tensor& tensor, bool is_fixed) {
   if (!(tensor.keys() & transform_keys).empty()) {
     throw TraceError(
         "a {} tensor of a transform outside the trace was used; pass it to trace() as an argument",
@@ -306,7 +325,8 @@ Tensor Tracer::as_constant(const Tensor& tensor) {
             : make_fake_storage(graph_.shape_env(), tensor.storage().sym_bytes(), tensor.device());
     as_fake(storage)->is_read_only = surroundings == nullptr;
     fake = Tensor(*Port(constant).spec(), storage, Key::fake);
-    track(fake, constant);
+    track(fake, constant,
+          is_fixed && tensor.has_data() ? std::make_shared<detail::Recipe>(tensor) : nullptr);
   }
   return fake;
 }

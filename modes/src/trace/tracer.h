@@ -75,7 +75,7 @@ class Tracer final : public Mode, public detail::CastWatch {
   [[nodiscard]] Tensor tracked(const Tensor& tensor);
 
   /// Makes `fake` stand for what `port` gives, from now on.
-  void track(const Tensor& fake, Port port) const;
+  void track(const Tensor& fake, Port port, std::shared_ptr<detail::Recipe> recipe = nullptr) const;
 
   [[nodiscard]] bool tracks(const Tensor& tensor) const;
 
@@ -106,7 +106,8 @@ class Tracer final : public Mode, public detail::CastWatch {
   [[nodiscard]] Values expand_unseen(const Op& op, Arguments args) const;
 
   [[nodiscard]] bool is_outside(const Tensor& tensor) const;
-  [[nodiscard]] Tensor as_constant(const Tensor& tensor);
+  /// One that `is_fixed` has the same elements for ever.
+  [[nodiscard]] Tensor as_constant(const Tensor& tensor, bool is_fixed);
   [[nodiscard]] std::vector<Operand> operands_of(Arguments values) const;
 
   Graph graph_;

@@ -19,7 +19,10 @@ bool is_none_tree(const ValueTree& tree) {
 class HookedCall {
  public:
   HookedCall(const nn::AnyModule& module, const ValueTree& inputs)
-      : core_(ModuleCore::of(module)), args_(inputs[0]), keywords_(inputs[1]) {}
+      : kept_(module.weak_from_this().lock()),
+        core_(ModuleCore::of(module)),
+        args_(inputs[0]),
+        keywords_(inputs[1]) {}
 
   /// `fixed` has a flag for each argument that cannot be replaced, or is empty.
   ValueTree run(const TreeForward& forward, const std::vector<bool>& fixed, bool returns_tree) {
@@ -99,6 +102,8 @@ class HookedCall {
     }
   }
 
+  /// A hook may have the parent replace the module.
+  std::shared_ptr<const nn::AnyModule> kept_;
   std::shared_ptr<ModuleCore> core_;
   ValueTree args_;
   ValueTree keywords_;
@@ -185,7 +190,8 @@ void call_with_hooks(const nn::AnyModule& module, std::initializer_list<HookedVa
   };
   using enum ValueTree::Kind;
   const ValueTree inputs(tuple, {ValueTree(tuple, trees), call_inputs()[1]});
-  const ValueTree outputs = HookedCall(module, inputs).run(forward_typed, fixed, returns_tree);
+  HookedCall call(module, inputs);
+  const ValueTree outputs = call.run(forward_typed, fixed, returns_tree);
   (void)take_from_hooks(module, *result, outputs, std::nullopt);
 }
 

@@ -1,6 +1,8 @@
+#include <strata/autograd/detail/effect_recorder.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/core/promotion.h>
 #include <strata/kernels/copy.h>
+#include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/norms.h>
 #include <strata/kernels/pointwise.h>
@@ -55,18 +57,8 @@ Tensor norms_on_host(const std::vector<Tensor>& grads, double order, DType dtype
       worst - norms.begin(), *worst);
 }
 
-}  // namespace
-
-double clip_grad_norm_(const std::vector<Tensor>& parameters, double max_norm,
-                       const ClipOptions& options) {
-  const Checks checks{"clip_grad_norm_"};
-  checks.require(max_norm >= 0, "max_norm", max_norm, "be at least 0");
-  checks.require(options.norm_type > 0, "norm_type", options.norm_type, "be greater than 0");
-  const InferenceScope no_autograd;
-  const std::vector<Tensor> grads = gradients(parameters);
-  if (std::ranges::none_of(grads, &Tensor::defined)) {
-    return 0;
-  }
+double clip_together(const std::vector<Tensor>& grads, double max_norm,
+                     const ClipOptions& options) {
   Tensor norms;
   double total = 0;
   // The norm of an exploding gradient overflows float32 before its elements do.
@@ -90,6 +82,51 @@ double clip_grad_norm_(const std::vector<Tensor>& parameters, double max_norm,
     }
   }
   return total;
+}
+
+/// Clipping goes by the data, so a trace holds it as one call that each run makes on the host.
+SymFloat clip_or_record(const std::vector<Tensor>& grads, double max_norm,
+                        const ClipOptions& options) {
+  using detail::EffectRecorder;
+  EffectRecorder* const recorder = EffectRecorder::for_effect("clips gradients by their norm");
+  if (recorder == nullptr) {
+    return clip_together(grads, max_norm, options);
+  }
+  if (current_mode(Key::functionalize) != nullptr) {
+    EffectRecorder::refuse("clips gradients by their norm under a transform",
+                           "trace the step without the transform");
+  }
+  std::vector<Tensor> written{zeros({}, DType::float64)};
+  std::vector<bool> is_defined;
+  for (const Tensor& grad : grads) {
+    if (is_defined.emplace_back(grad.defined())) {
+      written.push_back(grad);
+    }
+  }
+  recorder->record_effect("clip_grad_norm_", written, true, [=](std::span<const Tensor> given) {
+    const InferenceScope no_autograd;
+    std::vector<Tensor> own(is_defined.size());
+    for (size_t i = 0, next = 1; i < own.size(); ++i) {
+      own[i] = is_defined[i] ? given[next++] : Tensor();
+    }
+    given[0].fill_(clip_or_record(own, max_norm, options));
+  });
+  return written[0].item();
+}
+
+}  // namespace
+
+GradNorm clip_grad_norm_(const std::vector<Tensor>& parameters, double max_norm,
+                         const ClipOptions& options) {
+  const Checks checks{"clip_grad_norm_"};
+  checks.require(max_norm >= 0, "max_norm", max_norm, "be at least 0");
+  checks.require(options.norm_type > 0, "norm_type", options.norm_type, "be greater than 0");
+  const InferenceScope no_autograd;
+  const std::vector<Tensor> grads = gradients(parameters);
+  if (std::ranges::none_of(grads, &Tensor::defined)) {
+    return {};
+  }
+  return {clip_or_record(grads, max_norm, options)};
 }
 
 void clip_grad_value_(const std::vector<Tensor>& parameters, double clip_value) {

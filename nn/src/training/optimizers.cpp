@@ -1,5 +1,6 @@
 #include <strata/autograd/detail/effect_recorder.h>
 #include <strata/autograd/grad_mode.h>
+#include <strata/dispatch/key_scope.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/nn/any_module.h>
@@ -29,6 +30,9 @@ DType buffer_dtype(const Tensor& parameter) {
 }
 
 Tensor new_buffer(const Tensor& parameter) {
+  // It lasts as long as the parameter, so it belongs to no `functionalize` that was entered since.
+  const ExcludeKeys outside(parameter.keys().has(Key::functionalize) ? KeySet()
+                                                                     : KeySet(Key::functionalize));
   return zeros_like(parameter, buffer_dtype(parameter));
 }
 

@@ -58,13 +58,23 @@ class LevelVjpContext final : public VjpContext {
   return slots;
 }
 
+/// `may_self_overlap`, but with no guard that an expanded size is above 1.
+[[nodiscard]] inline bool may_repeat_elements(const TensorSpec& spec) {
+  for (int64_t d = 0; d < spec.dim(); ++d) {
+    if (spec.shape[d].is_symbolic() && is_known(spec.strides[d] == 0)) {
+      return true;
+    }
+  }
+  return spec.may_self_overlap();
+}
+
 /// Rules pass derivatives on without copying. A caller may write to those that it is given, so this
 /// copies any that is expanded, or shares memory with an earlier one or with the `given` ones.
 inline void clone_aliased(std::span<Tensor> derivatives, std::span<const Tensor> given) {
   for (size_t i = 0; i < derivatives.size(); ++i) {
     Tensor& derivative = derivatives[i];
     const auto is_shared = [&](const Tensor& other) { return derivative.shares_storage(other); };
-    if (derivative.spec().may_self_overlap() || std::ranges::any_of(given, is_shared) ||
+    if (may_repeat_elements(derivative.spec()) || std::ranges::any_of(given, is_shared) ||
         std::ranges::any_of(derivatives.first(i), is_shared)) {
       derivative = derivative.clone();
     }

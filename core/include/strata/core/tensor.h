@@ -553,9 +553,15 @@ class Tensor {
   /// Takes over a reference to `value`.
   [[gnu::cold]] void assign_with_care(detail::TensorImpl* value) noexcept;
 
+  /// Tells a capture of a write that it would not see.
+  [[gnu::cold]] static void announce_pointer();
+
   template <class T>
   [[nodiscard]] T* hand_out(T* pointer) const {
     if constexpr (!std::is_const_v<T>) {
+      if (detail::thread_state.stores != nullptr) [[unlikely]] {
+        announce_pointer();
+      }
       storage().expose();
     }
     return pointer;

@@ -217,8 +217,8 @@ class TypedOp<R(P...)>
         (detail::thread_state.keys.modes | transform_keys | backend_keys).has(key)) {
       return call_boxed(args...);
     }
-    // So is telling a trace that the parts of a composite stand for a write.
-    if (detail::thread_state.keys.modes.has(Key::proxy) && record().written != 0) [[unlikely]] {
+    // So is telling a trace what the parts of a composite stand for.
+    if (detail::thread_state.keys.modes.has(Key::proxy) && (record().written != 0 || key == Key::composite)) [[unlikely]] {
       return call_boxed(args...);
     }
     const detail::RestoreKeys restore;

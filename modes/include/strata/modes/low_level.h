@@ -17,10 +17,10 @@ void register_hook(const Tensor& self, const CallablePtr& hook);
 /// Throws GuardError unless `self.requires_grad()` is `expected`.
 void assert_requires_grad(const Tensor& self, bool expected);
 
-/// Has a derivative of `self` with respect to `sources` throw AutogradError. `origin` names the
-/// operator whose result a mode replaced by `self`.
+/// Has a derivative of `self` with respect to `sources` throw AutogradError, with `reason`
+/// as its message.
 void forbid_gradient(const Tensor& self, std::span<const Tensor> sources,
-                     const std::string& origin);
+                     const std::string& reason);
 
 }  // namespace strata::low_level
 

@@ -260,14 +260,7 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
 
   std::vector<std::unique_ptr<Member>> members_;
   Named children_;
-  struct Tmp {
-    using M = std::map<std::string, size_t, std::less<>>;
-    std::shared_ptr<M> p = std::make_shared<M>();
-    char pad[16] = {};
-    auto find(std::string_view n) const { return p->find(n); }
-    auto end() const { return p->end(); }
-    void emplace(std::string n, size_t i) { p->emplace(n, i); }
-  } child_positions_;
+  std::map<std::string, size_t, std::less<>> child_positions_;
   std::shared_ptr<detail::ModuleCore> core_;
   bool is_training_ = true;
 };

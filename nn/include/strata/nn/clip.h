@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/core/sym_float.h>
 #include <strata/core/tensor.h>
 
 #include <vector>
@@ -17,10 +18,19 @@ struct ClipOptions {
   bool error_if_nonfinite = true;
 };
 
+/// Converts to a double, except in a trace. There it is a symbol, which operators take.
+struct GradNorm {
+  // NOLINTNEXTLINE(google-explicit-constructor): outside a trace it is just a number.
+  operator double() const { return value.guard(); }
+  friend double format_as(const GradNorm& norm) { return norm; }
+
+  SymFloat value;
+};
+
 /// Scales the gradients down, all by one factor, until their norm as one vector is at most
 /// `max_norm`. Returns the norm that they had.
-double clip_grad_norm_(const std::vector<Tensor>& parameters, double max_norm,
-                       const ClipOptions& options = {});
+GradNorm clip_grad_norm_(const std::vector<Tensor>& parameters, double max_norm,
+                         const ClipOptions& options = {});
 
 /// Clamps each element of the gradients to [-clip_value, clip_value]. A NaN stays.
 void clip_grad_value_(const std::vector<Tensor>& parameters, double clip_value);

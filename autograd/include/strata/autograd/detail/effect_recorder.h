@@ -46,6 +46,8 @@ class EffectRecorder {
   /// A write to `tensor` is put off until a functionalized function returns.
   virtual void note_deferred_write(const Tensor& tensor) = 0;
   virtual void note_backward_pass() = 0;
+  /// Call before a tensor of the tape is told whether to require grad.
+  virtual void note_requires_grad(const Tensor& tensor, bool requires_grad) = 0;
 
   /// What the function has left in each `grad()`: nothing for a sum that only a run can work out.
   std::unordered_map<const autograd::GradSlot*, std::optional<Tensor>> gradients;

@@ -22,6 +22,9 @@ class [[nodiscard]] PackerScope {
   PackerScope& operator=(const PackerScope&) = delete;
   ~PackerScope();
 
+  /// Whether this thread has one that is not hidden.
+  [[nodiscard]] static bool is_active();
+
   /// What the innermost one makes of `tensor`. Empty if there is none.
   [[nodiscard]] static Unpacker pack(const Tensor& tensor);
 

@@ -35,12 +35,15 @@ class StoreJournal {
 
   /// Puts back what each variable held whose value `is_wanted`. Says whether there was one.
   bool undo(const std::function<bool(const Tensor&)>& is_wanted);
-  /// Whether one that was undone had not been read since it was made.
+  /// Whether one that was undone had not been read in another place than it was made in.
   [[nodiscard]] bool has_unread_store() const;
   /// Makes the assignments that were undone again.
   void redo();
   /// Leaves each variable its present value, without a mark.
   void close() noexcept;
+
+  /// Tells the places of a program apart.
+  size_t (*current_place)() = [] { return size_t{0}; };
 
  private:
   friend class strata::Tensor;
@@ -56,7 +59,8 @@ class StoreJournal {
     Tensor* variable;
     /// Empty once the variable has died.
     std::optional<Tensors> tensors;
-    bool is_read = false;
+    size_t place = 0;
+    bool is_read_elsewhere = false;
   };
 
   [[nodiscard]] static Entry& entry_of(const TensorImpl* mark) noexcept;

@@ -46,7 +46,7 @@ struct DataQuestion {
   std::string text;
 };
 
-/// For a call that runs a function, which may write to them.
+/// For a call that runs a function other than a subgraph, which may write to them.
 void forget_elements(Arguments args);
 
 /// The symbols that a call's results take from an earlier call's. Its node defines them again, so

@@ -32,6 +32,7 @@ void forget_asserted_dtype(const Op& op, Values& args);
 
 /// Notes that the traced function cast a result of `node` to the dtype that it had already.
 void set_idle_cast(Node& node);
+[[nodiscard]] bool has_idle_cast(const Node& node);
 
 /// Makes that cast, if there was one and `Autocast` has since changed the dtype. Throws GuardError
 /// if the graph cannot tell which calls read the cast.

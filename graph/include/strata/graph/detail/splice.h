@@ -16,6 +16,10 @@ namespace strata::detail {
 /// For each input, where its argument must lie, if the graph says.
 [[nodiscard]] std::vector<std::optional<Device>> input_devices(const Graph& graph);
 
+/// Whether `trace` made it, so that no program or module keeps a record of its calls.
+[[nodiscard]] bool is_plain_trace(const Graph& graph);
+void set_plain_trace(Graph& graph);
+
 /// What the call signatures of a program say about its graph.
 struct PreservedCalls {
   explicit PreservedCalls(const Graph& graph);

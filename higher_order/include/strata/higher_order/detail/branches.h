@@ -18,7 +18,7 @@ concept CppNumber = std::is_arithmetic_v<T> && sizeof(T) <= sizeof(int64_t);
 
 template <class T>
 concept MaybeSymbolic =
-    std::is_same_v<T, SymInt> || std::is_same_v<T, SymBool> || std::is_same_v<T, Scalar>;
+    std::is_same_v<T, SymInt> || std::is_same_v<T, SymBool> || std::is_base_of_v<Scalar, T>;
 
 template <class T>
 using IsNoCppNumber = std::bool_constant<!CppNumber<T>>;
@@ -76,7 +76,9 @@ template <class Output, class... Args>
   auto result = tree_unflatten(call.skeleton(), chosen.tensors);
   if (size_t next = 0; !chosen.numbers.empty()) {
     for_each_value(result, [&]<class Leaf>(Leaf& leaf) {
-      if constexpr (CppNumber<Leaf> || MaybeSymbolic<Leaf>) {
+      if constexpr (std::is_base_of_v<Scalar, Leaf>) {
+        leaf = chosen.numbers[next++];
+      } else if constexpr (CppNumber<Leaf> || MaybeSymbolic<Leaf>) {
         unbox_leaf(leaf, chosen.numbers[next++]);
       } else if constexpr (std::is_same_v<Leaf, Value>) {
         leaf = leaf.is_none() ? Value() : Value(chosen.numbers[next++]);

@@ -22,7 +22,10 @@ class EffectFound : public std::runtime_error {
   using runtime_error::runtime_error;
 };
 
+// Where no plain run is possible, a function with one of these is captured as in a trace.
 inline constexpr std::string_view enters_mode = "enters a mode";
+inline constexpr std::string_view looks_at_data =
+    "prints a tensor, takes a pointer that can write, or catches the error of a read";
 
 struct CaptureOptions {
   /// Whether the tensors that the function captures become inputs. If not, they become constants.
@@ -39,7 +42,7 @@ struct CaptureOptions {
   Escapes* escapes = nullptr;
   /// Whether to throw EffectFound. If not, hooks and the like are recorded as in a trace.
   bool stops_at_effects = false;
-  /// Whether entering a mode counts as one.
+  /// Whether `enters_mode` and `looks_at_data` count as such.
   bool stops_at_modes = false;
 };
 

@@ -43,7 +43,7 @@ template <class... Args, class M>
 template <class M>
 struct WithHooks {
   template <class... Args>
-  auto forward(Args&&... args) const {
+  auto forward(Args&&... args) const {  // NOLINT(modernize-use-nodiscard): it may be void.
     using Result = std::remove_cvref_t<decltype(module.forward(std::forward<Args>(args)...))>;
     if (has_hooks(module)) [[unlikely]] {
       // A write to a copy of a container would be lost. An assignment to a tensor is passed back.

@@ -91,7 +91,7 @@ template <ModuleHook::Kind kind, class F>
         return {kind};
       }
     }
-    return {kind, arity == (kind == forward_pre ? 2 : 3),
+    return {kind, arity == (kind == forward_pre ? 2U : 3U),
             [hook = std::move(hook)](nn::AnyModule& module, ModuleHook::Shown shown) mutable {
               return [&]<size_t... I>(std::index_sequence<I...>) {
                 if constexpr (kind == forward_pre || kind == forward) {
