@@ -65,7 +65,9 @@ void set_edge(const Tensor& tensor, Edge edge) {
   // A retained gradient is that of the tensor's latest value.
   const bool was_kept = history.grad && remove_sink(history);
   history.edge = std::move(edge);
-  history.frozen = {};
+  if (history.grad) {
+    history.grad->frozen = {};
+  }
   detail::TensorImpl& impl = tensor.impl();
   if (!impl.base) {
     impl.history_version.store(impl.history_version.load(std::memory_order_relaxed) + 1,
@@ -97,7 +99,7 @@ void note_overwrite(const Tensor& tensor, Edge edge) {
 
 void make_leaf(const Tensor& tensor) {
   History& history = history_of(tensor);
-  detail::Ref<Node> node = history.frozen;
+  detail::Ref<Node> node = history.grad ? history.grad->frozen : detail::Ref<Node>();
   if (node && node->outputs[0].has_shape(tensor.sym_sizes())) {
     node->outputs[0] = GradientSpec(tensor);
   } else {
@@ -120,7 +122,9 @@ void freeze_leaf(const Tensor& tensor) {
   History& history = history_of(tensor);
   detail::Ref<Node> node = history.edge.node;
   set_edge(tensor, {});
-  history.frozen = std::move(node);
+  if (history.grad) {
+    history.grad->frozen = std::move(node);
+  }
 }
 
 void move_leaf(const Tensor& from, const Tensor& to) {

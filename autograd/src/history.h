@@ -20,8 +20,6 @@ struct History final : Attachment {
 
   Edge edge;
   std::shared_ptr<GradSlot> grad;
-  /// The node of a leaf that has stopped requiring grad. Hooks and earlier results still have it.
-  detail::Ref<Node> frozen;
 };
 
 [[nodiscard]] inline History* find_history(const Tensor& tensor) {

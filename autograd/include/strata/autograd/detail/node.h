@@ -68,6 +68,8 @@ struct GradSlot {
   Device device;
   /// Whether the tensor has data, which its gradient then needs too.
   bool is_real = true;
+  /// The node of a leaf that has stopped requiring grad. Hooks and earlier results still have it.
+  detail::Ref<Node> frozen;
 
  private:
   Tensor grad_;
