@@ -7,12 +7,15 @@ namespace strata::autograd {
 HookHandle add_hook(const Edge& edge, std::function<Tensor(const Tensor&)> hook) {
   const auto function = std::make_shared<const decltype(hook)>(std::move(hook));
   const auto lock = lock_gradients();
-  edge.node->observe().hooks.push_back({edge.output, function});
-  return HookHandle([observers = std::weak_ptr(edge.node->observers),
-                     added = std::weak_ptr(function)] {
-    if (const auto alive = observers.lock()) {
+  auto& hooks = edge.node->observe().hooks;
+  if (!hooks) {
+    hooks = std::make_shared<std::vector<Observers::Hook>>();
+  }
+  hooks->push_back({edge.output, function});
+  return HookHandle([list = std::weak_ptr(hooks), added = std::weak_ptr(function)] {
+    if (const auto alive = list.lock()) {
       const auto held = lock_gradients();
-      std::erase_if(alive->hooks, [&](const auto& each) { return each.function == added.lock(); });
+      std::erase_if(*alive, [&](const auto& each) { return each.function == added.lock(); });
     }
   });
 }
@@ -29,7 +32,7 @@ void run_hooks(const Observers& observers, std::span<Tensor> grads) {
   // A copy, since a hook or another thread may add or remove hooks.
   const std::vector hooks = [&] {
     const auto lock = lock_gradients();
-    return observers.hooks;
+    return observers.hooks ? *observers.hooks : std::vector<Observers::Hook>();
   }();
   for (const auto& [output, hook] : hooks) {
     Tensor& grad = grads[output];

@@ -75,7 +75,7 @@ void Node::take_sequence_number() {
 
 Observers& Node::observe() {
   if (!observers) {
-    observers = std::make_shared<Observers>();
+    observers = std::make_unique<Observers>();
   }
   return *observers;
 }

@@ -89,7 +89,8 @@ struct Observers {
     std::weak_ptr<GradSlot> slot;
   };
 
-  std::vector<Hook> hooks;
+  /// Null until the first is added. Handles refer to it weakly.
+  std::shared_ptr<std::vector<Hook>> hooks;
   std::vector<Sink> sinks;
   /// Earlier nodes whose hooks need these gradients too. They are only compared, and may have died.
   std::vector<const Node*> companions;
@@ -123,7 +124,7 @@ struct Node final : detail::RefCounted {
   SmallVector<GradientSpec, 1> outputs;
   /// Null where there is no rule, and once released.
   std::unique_ptr<Pullback> pullback;
-  std::shared_ptr<Observers> observers;
+  std::unique_ptr<Observers> observers;
   /// The modules that made the call, or null.
   detail::Ref<detail::ModulePlace> place;
 };
