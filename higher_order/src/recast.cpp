@@ -65,7 +65,7 @@ bool is_only_cast(Arguments bodies, size_t input, DType dtype) {
 Values with_steady_carry(const Op& op, Arguments args, const Retrace& retrace, bool may_narrow) {
   const auto carry_at =
       static_cast<size_t>(std::ranges::find_if_not(args, Subgraph::find) - args.begin());
-  const Tensors& first = args[carry_at].as<Tensors>();
+  const auto& first = args[carry_at].as<Tensors>();
   const std::span<const Tensor> written =
       op.schema().is_mutating() ? WritingCall(args).written : std::span<const Tensor>();
   const auto may_be_written = [&](DType dtype) {

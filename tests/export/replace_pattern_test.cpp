@@ -53,8 +53,8 @@ TEST_F(ReplacePattern, MatchesAtAnySizeDtypeAndOrderOfFactors) {
   const auto f = [](const Tensor& a, const Unary& gate) {
     return gate(gate(a).sum(0).to(DType::float64)) + gate(a[0].sum());
   };
-  Graph graph =
-      traced([&](const Tensor& a) { return f(a, [](const Tensor& t) { return sigmoid(t) * t; }); }, true);
+  Graph graph = traced(
+      [&](const Tensor& a) { return f(a, [](const Tensor& t) { return sigmoid(t) * t; }); }, true);
   const size_t guards = graph.shape_env().guards().size();
   EXPECT_EQ(mark_gates(graph), 3);
   EXPECT_EQ(graph.shape_env().guards().size(), guards);

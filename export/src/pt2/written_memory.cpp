@@ -16,8 +16,8 @@ Dims with_rows_as_operands(Dims positions, int64_t first, const Array& xs, const
     } else if (position >= first) {
       const std::string& name = *name_in(xs[position - first]);
       const auto is_whole = [&](const Json& operand) { return *name_in(operand) == name; };
-      position =
-          end + (operands.rend() - std::find_if(operands.rbegin(), operands.rend(), is_whole));
+      const auto last = std::ranges::find_if(operands.crbegin(), operands.crend(), is_whole);
+      position = end + (operands.crend() - last);
     }
   }
   std::ranges::sort(positions);

@@ -218,7 +218,8 @@ class TypedOp<R(P...)>
       return call_boxed(args...);
     }
     // So is telling a trace what the parts of a composite stand for.
-    if (detail::thread_state.keys.modes.has(Key::proxy) && (record().written != 0 || key == Key::composite)) [[unlikely]] {
+    if (detail::thread_state.keys.modes.has(Key::proxy) &&
+        (record().written != 0 || key == Key::composite)) [[unlikely]] {
       return call_boxed(args...);
     }
     const detail::RestoreKeys restore;
