@@ -2,6 +2,9 @@
 #include <strata/autograd/detail/backward_walk.h>
 #include <strata/autograd/detail/effect_recorder.h>
 #include <strata/autograd/detail/hooks.h>
+#include <strata/autograd/detail/joint_call.h>
+#include <strata/autograd/detail/stand_in.h>
+#include <strata/dispatch/detail/assumptions.h>
 #include <strata/dispatch/detail/capture_watch.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
@@ -46,6 +49,14 @@ SmallVector<Tensor, 2> unwrap_all(std::span<const Tensor> tensors, Purpose purpo
 }
 
 void announce_pass(std::span<const Tensor> inputs, const BackwardOptions& options) {
+  if (detail::Assumptions* const compiled = detail::Assumptions::current()) {
+    compiled->has_backward_pass = true;
+    for (const Tensor& argument : compiled->arguments) {
+      if (detail::tracks_grad(argument) && (inputs.empty() || !argument.is_leaf())) {
+        detail::Assumptions::refuse("runs a backward pass that leads into one of its arguments");
+      }
+    }
+  }
   if (detail::CaptureWatch* const watch = detail::CaptureWatch::current()) {
     watch->hear_backward(inputs, options.retain_graph.value_or(options.create_graph));
   }
@@ -159,11 +170,41 @@ class BackwardPass final : BackwardWalk {
   }
 
   void arrive(Node& node, std::span<Tensor> grads) override {
+    if (node.outputs.size() > 1) [[unlikely]] {
+      check_inner_results(node, grads);
+    }
     if (node.observers) {
       notify(*node.observers, grads);
     }
     for (auto [target, end] = target_positions_.equal_range(&node); target != end; ++target) {
       results_[target->second] = grads[targets_[target->second].output];
+    }
+  }
+
+  /// Refuses to show anyone a gradient of which a part stays inside a joint call.
+  void check_inner_results(const Node& node, std::span<const Tensor> grads) const {
+    const auto* const joint = dynamic_cast<const detail::JointPullback*>(node.pullback.get());
+    const auto check = [&](uint32_t output) {
+      if (joint->is_inner(output) &&
+          std::ranges::count_if(grads, &Tensor::defined) > (grads[output].defined() ? 1 : 0)) {
+        throw AutogradError(
+            "backward: a compiled function has computed another of its results from this one, so "
+            "the tape sees only a part of its gradient; compile the function in two parts");
+      }
+    };
+    if (joint == nullptr) {
+      return;
+    }
+    for (auto [target, end] = target_positions_.equal_range(&node); target != end; ++target) {
+      check(targets_[target->second].output);
+    }
+    if (const auto lock = lock_gradients(); node.observers) {
+      for (const Observers::Sink& sink : node.observers->sinks) {
+        check(sink.output);
+      }
+      for (size_t i = 0; node.observers->hooks && i < node.observers->hooks->size(); ++i) {
+        check((*node.observers->hooks)[i].output);
+      }
     }
   }
 

@@ -1,4 +1,5 @@
 #include <strata/autograd/detail/hooks.h>
+#include <strata/dispatch/detail/assumptions.h>
 
 #include "history.h"
 
@@ -35,6 +36,7 @@ void run_hooks(const Observers& observers, std::span<Tensor> grads) {
     return observers.hooks ? *observers.hooks : std::vector<Observers::Hook>();
   }();
   for (const auto& [output, hook] : hooks) {
+    detail::Assumptions::refuse("runs a gradient hook");
     Tensor& grad = grads[output];
     if (Tensor replacement = grad.defined() ? (*hook)(grad) : Tensor(); replacement.defined()) {
       check_replacement(grad, replacement);

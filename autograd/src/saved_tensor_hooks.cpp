@@ -1,5 +1,6 @@
 #include <strata/autograd/detail/hooks.h>
 #include <strata/autograd/saved_tensor_hooks.h>
+#include <strata/dispatch/detail/assumptions.h>
 #include <strata/dispatch/detail/capture_watch.h>
 
 #include "saved_tensor.h"
@@ -86,6 +87,7 @@ Unpacker PackerScope::pack(const Tensor& tensor) {
 
 Packer checked_packer(Packer hooks) {
   note_effect("sets saved-tensor hooks");
+  Assumptions::refuse("sets saved-tensor hooks");
   return [hooks = std::move(hooks)](const Tensor& tensor) -> Unpacker {
     if (tensor.spec().is_number) {
       return {};  // The caller passed no tensor, and a copy would not promote as a number.

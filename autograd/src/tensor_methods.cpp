@@ -2,6 +2,7 @@
 #include <strata/autograd/detail/effect_recorder.h>
 #include <strata/autograd/detail/hooks.h>
 #include <strata/autograd/detail/stand_in.h>
+#include <strata/dispatch/detail/assumptions.h>
 #include <strata/dispatch/detail/capture_watch.h>
 
 #include "history.h"
@@ -74,7 +75,9 @@ Tensor Tensor::requires_grad_(bool requires_grad) const {
   }
   if (has_data()) {
     detail::note_effect("changes whether an outside tensor requires grad");
+    detail::Assumptions::refuse("changes whether an outside tensor requires grad");
   }
+  detail::Assumptions::refuse_for_argument(*this, "changes whether an argument requires grad");
   if (!is_leaf()) {
     throw AutogradError("requires_grad_: only a leaf can stop requiring grad; use detach()");
   }
@@ -92,6 +95,7 @@ Tensor Tensor::requires_grad_(bool requires_grad) const {
 Tensor Tensor::grad() const {
   detail::note_effect("reads a grad()");
   const Tensor known = on_tape(*this);
+  detail::Assumptions::refuse_for_argument(known, "reads the grad() of an argument");
   const autograd::History* const history = find_history(known);
   if (history == nullptr || !history->grad) {
     return {};
@@ -102,6 +106,7 @@ Tensor Tensor::grad() const {
 void Tensor::set_grad(Tensor grad) const {
   detail::note_effect("sets a grad()");
   const Tensor known = on_tape(*this);
+  detail::Assumptions::refuse_for_argument(known, "sets the grad() of an argument");
   const autograd::History* const history = find_history(known);
   if (history == nullptr || !history->grad) {
     if (grad.defined()) {
@@ -122,12 +127,14 @@ void Tensor::set_grad(Tensor grad) const {
 
 void Tensor::retain_grad() const {
   detail::note_effect("retains a gradient");
+  detail::Assumptions::refuse("retains a gradient");
   check_requires_grad(*this, "retain_grad");
   autograd::keep_gradient(on_tape(*this));
 }
 
 HookHandle Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) const {
   detail::note_effect("registers a gradient hook");
+  detail::Assumptions::refuse("registers a gradient hook");
   check_requires_grad(*this, "register_hook");
   if (!hook) {
     throw ValueError("register_hook: argument 'hook' is empty");

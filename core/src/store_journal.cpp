@@ -1,3 +1,4 @@
+#include <strata/core/detail/handle_watch.h>
 #include <strata/core/detail/store_journal.h>
 #include <strata/core/detail/tensor_slot.h>
 
@@ -133,7 +134,7 @@ void Tensor::drop_mark(TensorImpl* mark) noexcept {
   }
 }
 
-void Tensor::assign_with_care(TensorImpl* value) noexcept {
+void Tensor::assign_with_care(TensorImpl* value, bool is_moved) noexcept {
   auto owned = Ref<TensorImpl>::adopt(value);
   StoreJournal* const journal = detail::thread_state.stores;
   bool needs_entry = journal != nullptr;
@@ -141,6 +142,17 @@ void Tensor::assign_with_care(TensorImpl* value) noexcept {
   for (; target->is_marked(); target = &target->behind_mark()) {
     needs_entry = needs_entry && (target->word() == slot_word ||
                                   StoreJournal::entry_of(target->impl_.get()).journal != journal);
+  }
+  if (target->impl_.get() != value) {
+    if (is_watched(target->impl_)) {
+      detail::HandleWatch::note_displacement(*target->impl_);
+    }
+    if (is_moved && is_watched(owned)) {  // As in a swap, which assigns only to emptied variables.
+      detail::HandleWatch::note_displacement(*owned);
+    }
+    if (word() == slot_word && !target->impl_ && journal == nullptr) {
+      detail::HandleWatch::note_slot_filled();
+    }
   }
   try {
     target = needs_entry && target->impl_.get() != value ? &journal->mark(*target) : target;

@@ -12,23 +12,27 @@ std::unordered_set<const detail::Kernel*>& builtin_kernels() {
   return *kernels;
 }
 
-const detail::Kernel* own_cpu_kernel(const Op& op) {
-  const detail::TableGuard guard;
-  const detail::Table& table = guard.load(op.record());
-  return table.own.has(Key::cpu) ? table.kernel(Key::cpu) : nullptr;
+const detail::Kernel* cpu_kernel(const Op& op) {
+  return detail::TableGuard().load(op.record()).kernel(Key::cpu);
 }
 
 }  // namespace
 
 const detail::Kernel* detail::builtin_kernel(const Op& op) {
-  const Kernel* const kernel = own_cpu_kernel(op);
-  return builtin_kernels().contains(kernel) ? kernel : nullptr;
+  const TableGuard guard;
+  return guard.load(op.record()).own.has(Key::cpu) && runs_builtin_code(op) ? cpu_kernel(op)
+                                                                            : nullptr;
+}
+
+bool detail::runs_builtin_code(const Op& op) {
+  const Kernel* const kernel = cpu_kernel(op);
+  return kernel != nullptr && builtin_kernels().contains(kernel);
 }
 
 void detail::mark_builtin_kernels() {
   builtin_kernels().clear();
   for (const Op& op : all_ops()) {
-    builtin_kernels().insert(own_cpu_kernel(op));
+    builtin_kernels().insert(cpu_kernel(op));
   }
 }
 

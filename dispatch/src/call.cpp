@@ -2,6 +2,7 @@
 #include <strata/dispatch/detail/capture_watch.h>
 #include <strata/dispatch/detail/kernel_adapter.h>
 #include <strata/dispatch/detail/precision_scope.h>
+#include <strata/dispatch/detail/result_places.h>
 #include <strata/dispatch/detail/whole_call.h>
 #include <strata/dispatch/op.h>
 
@@ -18,6 +19,7 @@ using detail::Kernel;
 using detail::Table;
 
 constinit thread_local const Op* kept_whole = nullptr;
+constinit thread_local const detail::ResultPlaces* result_places = nullptr;
 
 bool have_kinds(Arguments values, std::span<const uint32_t> accepted) {
   if (values.size() != accepted.size()) {
@@ -340,7 +342,23 @@ detail::KernelPtr detail::make_any_mode_kernel(
   return std::make_shared<BoxedKernel<decltype(function)>>(std::move(function));
 }
 
+detail::ResultPlaces::ResultPlaces(const Op& op, std::span<const Tensor> places)
+    : op_(op), places_(places) {
+  result_places = this;
+}
+
+detail::ResultPlaces::~ResultPlaces() { result_places = nullptr; }
+
+std::span<const Tensor> detail::ResultPlaces::take(const Op& op) {
+  return result_places != nullptr && result_places->op_ == op
+             ? std::exchange(result_places, nullptr)->places_
+             : std::span<const Tensor>();
+}
+
 [[gnu::flatten]] Tensor detail::allocate_result(const Op& op, Arguments args) {
+  if (const std::span<const Tensor> places = ResultPlaces::take(op); !places.empty()) {
+    return places[0];
+  }
   const TableGuard guard;
   const OnlySpecRule* const rule = guard.load(op.record()).only_spec;
   if (rule == nullptr) {
@@ -354,6 +372,10 @@ detail::KernelPtr detail::make_any_mode_kernel(
 
 [[gnu::noinline]] void detail::allocate_results(const Op& op, Arguments args,
                                                 std::span<Tensor> results) {
+  if (const std::span<const Tensor> places = ResultPlaces::take(op); !places.empty()) {
+    std::ranges::copy(places, results.begin());
+    return;
+  }
   ShapeContext context(op);
   const ResultSpecs specs = op.result_specs(context, args);
   if (specs.size() != results.size()) [[unlikely]] {

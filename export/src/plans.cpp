@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "unflatten/routine.h"
+
 namespace strata {
 
 void use_plans(ExportedProgram& program, PlanOptions options) {
@@ -17,7 +19,19 @@ void use_plans(ExportedProgram& program, PlanOptions options) {
       options.weights.push_back(i);
     }
   }
-  use_plans(program.graph, options);
+  detail::use_plans(program.graph, options, {.writes_back = !written.empty()});
+}
+
+void use_plans(GraphModule& module, const PlanOptions& options) {
+  module.body().planner =
+      std::make_unique<detail::Planner>(options, detail::PlannerTraits{.reads_variables = true});
+}
+
+PlanReport plan_report(const GraphModule& module) {
+  if (!module.body().planner) {
+    throw GraphError("the module has no plans; call use_plans() on it first");
+  }
+  return module.body().planner->report();
 }
 
 }  // namespace strata

@@ -47,23 +47,48 @@ void apply_mutations(const ExportedProgram& program, Arguments args, Arguments r
   }
 }
 
+/// Runs a program's graph, and then makes its mutations.
 class ProgramHost final : public detail::AdaptingHost {
  public:
-  using AdaptingHost::AdaptingHost;
+  ProgramHost(const ExportedProgram& program, const std::optional<detail::Conversion>& conversion,
+              detail::Widened& widened)
+      : AdaptingHost(conversion, widened), program_(program) {}
+
+  /// Gives None for each mutation, so that a plan may make it in place.
+  Values conduct(Values args, const std::function<Values(Values)>& interpret) override {
+    std::vector<Tensor> overwritten;
+    std::vector<Tensor> with_history;
+    for (const size_t i : detail::overwritten_inputs(program_)) {
+      const Tensor& target = overwritten.emplace_back(args[i].as<Tensor>());
+      if (program_.signature.inputs[i].kind == InputSpec::Kind::buffer && !target.is_leaf()) {
+        with_history.push_back(target);
+      }
+    }
+    with_history_ = with_history;
+    const detail::OverwriteScope scope(overwritten);
+    Values results = interpret(args);
+    apply_mutations(program_, args, results);
+    for (size_t i = 0; i < results.size() && program_.signature.outputs[i].is_mutation(); ++i) {
+      results[i] = Value();
+    }
+    return results;
+  }
 
   Values finish(Values results) override { return settled(std::move(results)); }
-  [[nodiscard]] bool is_repeatable() const override { return with_history.empty(); }
+  [[nodiscard]] bool is_repeatable() const override { return true; }
 
   /// Gives a store to a buffer the effect on gradients that assigning to the buffer has.
   void before_write(const Node& node, Arguments args) override {
-    if (detail::is_store(node) && std::ranges::any_of(with_history, [&](const Tensor& buffer) {
+    if (detail::is_store(node) && std::ranges::any_of(with_history_, [&](const Tensor& buffer) {
           return buffer.is_same(args[0].as<Tensor>());
         })) {
       detail::forget_history(args[0].as<Tensor>());
     }
   }
 
-  std::vector<Tensor> with_history;
+ private:
+  const ExportedProgram& program_;
+  std::span<const Tensor> with_history_;
 };
 
 ValueTree results_tree(const ExportedProgram& program, Arguments results) {
@@ -146,19 +171,9 @@ ValueTree ExportedProgram::call(const ValueTree& inputs) const {
   const std::optional<detail::Conversion> conversion = detail::conversion_of(*this);
   const auto run = [&](Values users, Bindings& bindings) {
     std::ranges::move(users, std::back_inserter(args));
-    std::vector<Tensor> overwritten;
     detail::Widened widened;
-    ProgramHost host(conversion, widened);
-    for (const size_t i : detail::overwritten_inputs(*this)) {
-      const Tensor& target = overwritten.emplace_back(args[i].as<Tensor>());
-      if (signature.inputs[i].kind == InputSpec::Kind::buffer && !target.is_leaf()) {
-        host.with_history.push_back(target);
-      }
-    }
-    const detail::OverwriteScope scope(overwritten);
-    Values results = graph.run(args, bindings, &host);
-    apply_mutations(*this, args, results);
-    return results;
+    ProgramHost host(*this, conversion, widened);
+    return graph.run(std::move(args), bindings, &host);
   };
   return results_tree(*this,
                       boundary.pass(boundary.leaves_of(inputs), run, written_state, conversion));

@@ -67,6 +67,27 @@ std::optional<std::string> misfit(const Node& input, const Value& given, Binding
                          : literal_misfit(std::get<Value>(input.results()[0]), given, bindings);
 }
 
+void bind_input(const Node& input, const Value& given, Bindings& bindings) {
+  const auto bind = [&](const Scalar& traced, const Scalar& actual) {
+    if (traced.is_symbolic()) {
+      (void)bindings.bind(traced, actual);
+    }
+  };
+  const auto* const example = std::get_if<TensorSpec>(input.results().data());
+  if (example == nullptr) {
+    if (const auto& value = std::get<Value>(input.results()[0]); value.is_number()) {
+      bind(value.as<Scalar>(), given.as<Scalar>());
+    }
+    return;
+  }
+  const TensorSpec& spec = given.as<Tensor>().spec();
+  for (int64_t d = 0; d < example->dim(); ++d) {
+    bind(example->shape[d], spec.shape[d]);
+  }
+  (void)expected_strides(*example, spec, bindings);
+  bind(example->offset, spec.offset);
+}
+
 Shape expected_strides(const TensorSpec& example, const TensorSpec& given, Bindings& bindings) {
   Shape strides;
   for (int64_t d = 0; d < example.dim(); ++d) {

@@ -1,3 +1,6 @@
+#include <strata/dispatch/detail/assumptions.h>
+#include <strata/graph/detail/admission.h>
+#include <strata/graph/detail/executor.h>
 #include <strata/graph/detail/host.h>
 #include <strata/graph/graph.h>
 
@@ -156,6 +159,13 @@ std::shared_ptr<const detail::Interpreter> Graph::interpreter() const {
     }
     body_->interpreter = std::make_shared<detail::Interpreter>(*this);
   }
+  if (detail::Assumptions* const compiled = detail::Assumptions::current()) {
+    // An edit drops the interpreter. A graph that has died was made by the function.
+    compiled->add(body_->interpreter.get(),
+                  [body = std::weak_ptr(body_), unedited = std::weak_ptr(body_->interpreter)] {
+                    return !unedited.expired() || body.expired();
+                  });
+  }
   return body_->interpreter;
 }
 
@@ -178,13 +188,22 @@ Values Graph::run(Values args, Bindings& bindings, detail::GraphHost* host) cons
   }
   body_->check_places(args);
   const auto plain = interpreter();
+  const auto conduct = [&](Values given, Bindings& sizes) {
+    const auto interpret = [&](Values same) { return plain->run(std::move(same), sizes, host); };
+    return host != nullptr ? host->conduct(std::move(given), std::ref(interpret))
+                           : interpret(std::move(given));
+  };
   if (!body_->executor || (host != nullptr && !host->is_repeatable())) {
-    return plain->run(std::move(args), bindings, host);
+    return conduct(std::move(args), bindings);
   }
-  return body_->executor->run(*this, args, [&](Arguments given) {
-    Bindings own = bindings;  // A run on fakes must not bind the symbols that depend on data.
-    return plain->run(Values(given), own, host);
-  });
+  const auto rebound = [&](Arguments given) {
+    Bindings own(shape_env());  // The executor may give it fakes of other sizes.
+    for (size_t i = 0; i < given.size(); ++i) {
+      detail::bind_input(*inputs()[i], given[i], own);
+    }
+    return conduct(Values(given), own);
+  };
+  return body_->executor->run(*this, args, std::ref(rebound));
 }
 
 Node& Graph::add_input(ResultSpec example, std::string_view name) {

@@ -42,15 +42,50 @@ Values GraphHost::call(const Node& node, Values& args) {
   return call_node(node, args);
 }
 
-Interpreter::Interpreter(const Graph& graph, Routines routines)
-    : env_(graph.shape_env()), guards_(graph) {
+void bind_results(const Node& node, Arguments results, Bindings& bindings) {
+  const auto bind = [&](const Scalar& traced, const Scalar& actual) {
+    if (const auto reason = bindings.bind(traced, actual)) {
+      throw GuardError("the result of '{}' breaks its shape rule: {}", node.name(), *reason);
+    }
+  };
+  for (size_t i = 0; i < results.size(); ++i) {
+    const ResultSpec& traced = node.results()[i];
+    if (const auto* const value = std::get_if<Value>(&traced)) {
+      const std::vector<Scalar> expected = numbers_in(*value);
+      const std::vector<Scalar> actual = numbers_in(results[i]);
+      if (!value->is_none() && expected.size() != actual.size()) {
+        throw GuardError("the result of '{}' breaks its shape rule: it is {}, but must be {}",
+                         node.name(), results[i], *value);
+      }
+      for (size_t item = 0; item < expected.size(); ++item) {
+        bind(expected[item], actual[item]);
+      }
+      continue;
+    }
+    const auto* const single = std::get_if<TensorSpec>(&traced);
+    const auto specs = single != nullptr ? std::span(single, 1)
+                                         : std::span(std::get<std::vector<TensorSpec>>(traced));
+    for (size_t item = 0; item < std::min(specs.size(), results[i].tensors().size()); ++item) {
+      for (int64_t d = 0; d < specs[item].dim(); ++d) {
+        bind(specs[item].shape[d], results[i].tensors()[item].sym_size(d));
+      }
+    }
+  }
+}
+
+void test_assertion(const Node& node, Bindings& bindings) {
+  const Assertion assertion{node.operands()[0].literal()->as<SymBool>(),
+                            node.operands()[1].literal()->as<std::string>()};
+  if (const auto reason = bindings.check(assertion)) {
+    throw GuardError("an assertion of the graph failed: {}", *reason);
+  }
+}
+
+Interpreter::Interpreter(const Graph& graph) : env_(graph.shape_env()), guards_(graph) {
   std::unordered_map<const Node*, uint32_t> first_slots;
   std::vector<size_t> last_uses;
   for (const Node* const node : graph.nodes()) {
     Step step{.node = node, .first_slot = slot_count_};
-    if (const auto found = routines.find(node); found != routines.end()) {
-      step.routine = std::move(found->second);
-    }
     first_slots.emplace(node, slot_count_);
     slot_count_ += node->op() ? node->op()->schema().results.size() : node->results().size();
     last_uses.resize(slot_count_, steps_.size());
@@ -79,11 +114,7 @@ class Interpreter::Run {
       : bindings_(bindings), host_(host), inputs_(args), slots_(plan.slot_count_) {}
 
   void execute(const Step& step) {
-    if (step.routine) {
-      std::ranges::move(step.routine(operands_of(step)), slots_.begin() + step.first_slot);
-    } else {
-      interpret(step);
-    }
+    interpret(step);
     for (const uint32_t slot : step.frees) {
       if (!slots_[slot].is_none()) {  // Most have been moved out.
         slots_[slot] = Value();
@@ -100,7 +131,7 @@ class Interpreter::Run {
       case Node::Kind::input: slots_[step.first_slot] = std::move(inputs_[next_input_++]); break;
       case Node::Kind::constant: slots_[step.first_slot] = host_.constant(node); break;
       case Node::Kind::call: call(step, node.op().value()); break;
-      case Node::Kind::assertion: test(node); break;
+      case Node::Kind::assertion: test_assertion(node, bindings_); break;
       case Node::Kind::attribute: slots_[step.first_slot] = host_.attribute(node); break;
       case Node::Kind::module_call:
         std::ranges::move(host_.call_module(node, operands_of(step), bindings_),
@@ -165,7 +196,7 @@ class Interpreter::Run {
     Values results =
         op.record().written != 0 ? write(*step.node, op, args) : host_.call(*step.node, args);
     if (!step.node->defined_symbols().empty()) {
-      bind_results(*step.node, results);
+      bind_results(*step.node, results, bindings_);
     }
     std::ranges::move(results, slots_.begin() + step.first_slot);
   }
@@ -176,46 +207,6 @@ class Interpreter::Run {
     Values results = host_.call(node, args);
     watch.check("in a graph");
     return results;
-  }
-
-  /// Gives the node's symbols the sizes and numbers that the data has produced.
-  void bind_results(const Node& node, Arguments results) {
-    const auto bind = [&](const Scalar& traced, const Scalar& actual) {
-      if (const auto reason = bindings_.bind(traced, actual)) {
-        throw GuardError("the result of '{}' breaks its shape rule: {}", node.name(), *reason);
-      }
-    };
-    for (size_t i = 0; i < results.size(); ++i) {
-      const ResultSpec& traced = node.results()[i];
-      if (const auto* const value = std::get_if<Value>(&traced)) {
-        const std::vector<Scalar> expected = numbers_in(*value);
-        const std::vector<Scalar> actual = numbers_in(results[i]);
-        if (!value->is_none() && expected.size() != actual.size()) {
-          throw GuardError("the result of '{}' breaks its shape rule: it is {}, but must be {}",
-                           node.name(), results[i], *value);
-        }
-        for (size_t item = 0; item < expected.size(); ++item) {
-          bind(expected[item], actual[item]);
-        }
-        continue;
-      }
-      const auto* const single = std::get_if<TensorSpec>(&traced);
-      const auto specs = single != nullptr ? std::span(single, 1)
-                                           : std::span(std::get<std::vector<TensorSpec>>(traced));
-      for (size_t item = 0; item < std::min(specs.size(), results[i].tensors().size()); ++item) {
-        for (int64_t d = 0; d < specs[item].dim(); ++d) {
-          bind(specs[item].shape[d], results[i].tensors()[item].sym_size(d));
-        }
-      }
-    }
-  }
-
-  void test(const Node& node) {
-    const Assertion assertion{node.operands()[0].literal()->as<SymBool>(),
-                              node.operands()[1].literal()->as<std::string>()};
-    if (const auto reason = bindings_.check(assertion)) {
-      throw GuardError("an assertion of the graph failed: {}", *reason);
-    }
   }
 
   Bindings& bindings_;
@@ -238,7 +229,8 @@ Values Interpreter::call(Arguments args) const {
 Values Interpreter::run(Values args, Bindings& bindings, GraphHost* host) const {
   const BlockingCopies blocking;  // A graph holds no waits.
   GraphHost plain;
-  Run run(*this, args, bindings, host != nullptr ? *host : plain);
+  host = host != nullptr ? host : &plain;
+  Run run(*this, args, bindings, *host);
   for (const Step& step : std::span(steps_).first(steps_.size() - 1)) {
     run.execute(step);
   }

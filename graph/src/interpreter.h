@@ -1,6 +1,5 @@
 #pragma once
 
-#include <strata/graph/detail/executor.h>
 #include <strata/graph/detail/host.h>
 #include <strata/graph/graph.h>
 
@@ -14,7 +13,7 @@ namespace strata::detail {
 /// Runs a verified graph. It is made once for each state of the graph, and never changes.
 class Interpreter {
  public:
-  explicit Interpreter(const Graph& graph, Routines routines = {});
+  explicit Interpreter(const Graph& graph);
 
   [[nodiscard]] const InputGuards& guards() const { return guards_; }
 
@@ -38,7 +37,6 @@ class Interpreter {
     /// One for each port among the node's operands, in order.
     SmallVector<Read, 4> reads = {};
     SmallVector<uint32_t, 4> frees = {};
-    Routine routine = {};
   };
 
   ShapeEnv env_;

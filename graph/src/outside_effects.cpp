@@ -45,6 +45,12 @@ const Op& host_read_op() {
   return op;
 }
 
+bool is_host_guard(const Node& node) {
+  return node.op() && is_host_op(*node.op()) &&
+         node.operands()[0].literal()->as<CallablePtr>()->describe() ==
+             fmt::format("<{}>", host_guard_name);
+}
+
 std::string outside_effect_of(const Graph& graph) {
   const Aliases aliases(graph, Aliases::Unknown::does_not_alias);
   for (const Node* const node : graph.nodes()) {

@@ -1,6 +1,7 @@
 #include <cxxabi.h>
 #include <fmt/ranges.h>
 #include <strata/core/detail/tensor_slot.h>
+#include <strata/dispatch/detail/assumptions.h>
 #include <strata/nn/any_module.h>
 #include <strata/nn/detail/hooked_call.h>
 #include <strata/nn/detail/observer.h>
@@ -74,6 +75,7 @@ std::string tree_text(const AnyModule& module, const std::string& indent) {
 }
 
 bool observed_mode(const AnyModule& module, bool is_training, bool is_for_argument) {
+  detail::ModuleCore::assume_unchanged(module);
   const detail::ModuleObserver* const observer = detail::ModuleObserver::current();
   return observer != nullptr && observer->mode_of
              ? observer->mode_of(module, is_training, is_for_argument)
@@ -165,6 +167,7 @@ Tensor& AnyModule::add_member(std::string name, Tensor tensor, Slot::Kind kind) 
     }
     tensor.requires_grad_();
   }
+  core()->note_change();
   members_.push_back(std::make_unique<Member>(std::move(name), kind, std::move(tensor)));
   return members_.back()->place.tensor();
 }
@@ -193,6 +196,7 @@ void AnyModule::adopt(std::string name, std::shared_ptr<AnyModule> module) {
   check_new_name(name);
   check_new_child(module.get());
   module->core()->add_parent(core(), name);
+  core()->note_change();
   children_.emplace_back(name, std::move(module));
   child_positions_.emplace(std::move(name), children_.size() - 1);
 }
@@ -215,6 +219,7 @@ void AnyModule::swap_in(std::string_view path, std::shared_ptr<AnyModule> module
   held->check_replaceable(path);
   module->core()->add_parent(parent.core(), name);
   held->core()->remove_parent(*parent.core(), name);
+  parent.core()->note_change();
   held = std::move(module);
 }
 
@@ -282,6 +287,7 @@ std::vector<Slot> AnyModule::slots() const {
 }
 
 void AnyModule::train(bool is_training) {
+  detail::Assumptions::refuse("switches the mode of a module");
   const Named beneath = descendants();
   check_mode(is_training, false);
   for (const auto& [path, module] : beneath) {

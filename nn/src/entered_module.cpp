@@ -88,6 +88,7 @@ EnteredModule::EnteredModule(const nn::AnyModule& module)
     counts_ = static_cast<EnteredModule*>(caller)->counts_;
     call_ = counts_->next(&module);
   }
+  ModuleCore::assume_unchanged(module);
   if (observer_ != nullptr) [[unlikely]] {
     observer_->enter(module);
   }

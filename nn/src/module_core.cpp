@@ -1,5 +1,7 @@
 #include "module_core.h"
 
+#include <strata/dispatch/detail/assumptions.h>
+
 #include <algorithm>
 #include <mutex>
 
@@ -12,6 +14,21 @@ void ModuleCore::note_death() noexcept {
   HookEntries dropped;  // A hook's captures die outside the lock, since they may remove others.
   const std::scoped_lock lock(mutex_);
   dropped.swap(hooks_);
+}
+
+void ModuleCore::assume_unchanged(const nn::AnyModule& module) {
+  Assumptions* const compiled = Assumptions::current();
+  if (compiled == nullptr || !module.core_) {
+    return;
+  }
+  compiled->add(module.core_.get(), [core = module.core_, revision = module.core_->revision_.load(),
+                                     had_hooks = module.core_->has_hooks(),
+                                     was_training = module.is_training_] {
+    // One that has died was made by the function, or else its parent has changed.
+    const nn::AnyModule* const now = core->module();
+    return now == nullptr || (now->is_training_ == was_training && core->revision_ == revision &&
+                              core->has_hooks() == had_hooks);
+  });
 }
 
 void ModuleCore::note_type() {

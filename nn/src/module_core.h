@@ -52,6 +52,12 @@ class ModuleCore : public std::enable_shared_from_this<ModuleCore> {
   /// In the order in which they run.
   [[nodiscard]] HookEntries hooks(ModuleHook::Kind kind) const;
 
+  /// Call when the module gets other members or another dtype.
+  void note_change() { ++revision_; }
+
+  /// If a function is being compiled, its plan serves only while `module` stays as it is.
+  static void assume_unchanged(const nn::AnyModule& module);
+
  private:
   struct Link {
     std::shared_ptr<const ModuleCore> parent;
@@ -61,6 +67,7 @@ class ModuleCore : public std::enable_shared_from_this<ModuleCore> {
   std::atomic<nn::AnyModule*> module_;
   std::atomic<bool> has_hooks_ = false;
   std::atomic<bool> has_type_ = false;
+  std::atomic<uint64_t> revision_ = 0;
   mutable Mutex mutex_;
   std::string type_;
   std::vector<Link> parents_;

@@ -12,6 +12,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "module_core.h"
+
 // A module's tensors taken together: listing, loading, converting and standing in for them.
 namespace strata::nn {
 namespace {
@@ -225,7 +227,9 @@ void AnyModule::to(DType dtype) {
     rebind_leaf(tensor, converted, tensor.grad().defined() ? tensor.grad().to(dtype) : Tensor());
   }
   note_conversion(dtype);
+  core()->note_change();
   for (const auto& [path, module] : descendants()) {
+    module->core()->note_change();
     module->note_conversion(dtype);
   }
 }

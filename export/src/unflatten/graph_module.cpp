@@ -2,6 +2,7 @@
 #include <strata/graph/detail/aliases.h>
 #include <strata/nn/detail/hooked_call.h>
 #include <strata/nn/detail/observer.h>
+#include <strata/plan/detail/typed_call.h>
 
 #include <algorithm>
 
@@ -299,8 +300,13 @@ ValueTree GraphModule::forward_trees(const ValueTree& inputs) {
   }
   const size_t turn = rotation.size() == 1 ? 0 : body_->turn++ % rotation.size();
   try {
-    const auto run = [&](const ValueTree& given) {
-      return call_directly(*this, *rotation[turn], given);
+    const auto call = [&](const ValueTree& given, int64_t routine) {
+      (void)is_training();  // A plan then serves only while this module stays as it is.
+      return call_directly(*this, *rotation[routine], given);
+    };
+    const auto run = [&, routine = static_cast<int64_t>(turn)](const ValueTree& given) {
+      return body_->planner ? detail::TypedCall(call, given, routine).run(*body_->planner)
+                            : call_directly(*this, *rotation[turn], given);
     };
     return body_->owner ? detail::call_with_hooks(*body_->owner, inputs, run) : run(inputs);
   } catch (...) {

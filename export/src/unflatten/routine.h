@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/export/unflatten.h>
+#include <strata/plan/detail/planner.h>
 
 #include <atomic>
 #include <memory>
@@ -68,6 +69,9 @@ struct GraphModuleBody {
   /// For the root: how its inputs are checked, and the paths of the state that it writes.
   std::optional<Boundary> boundary;
   std::vector<std::string> written_state;
+
+  /// Null until `use_plans`.
+  std::unique_ptr<Planner> planner;
 };
 
 }  // namespace strata::detail

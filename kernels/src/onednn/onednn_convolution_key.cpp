@@ -98,7 +98,7 @@ bool ConvolutionKey::is_safe() const {
          (type == DataType::f32 || suits_bfloat16(*this)) && !spoils_weight_gradient(*this);
 }
 
-dnnl::primitive_desc ConvolutionKey::choose(const dnnl::post_ops& after) const {
+dnnl::primitive_desc ConvolutionKey::choose() const {
   constexpr auto direct = dnnl::algorithm::convolution_direct;
   const Descriptor x = offered(image);
   const Descriptor w = offered(weight);
@@ -109,8 +109,7 @@ dnnl::primitive_desc ConvolutionKey::choose(const dnnl::post_ops& after) const {
   for (auto& gap : gaps) {
     --gap;
   }
-  auto forward = choose_followed_by<dnnl::convolution_forward>(
-      after,
+  auto forward = onednn::choose<dnnl::convolution_forward>(
       result == features ? dnnl::prop_kind::forward_inference : dnnl::prop_kind::forward_training,
       direct, x, w, bias(), y, strides, gaps, padding, padding);
   dnnl::primitive_desc best = forward;

@@ -61,8 +61,8 @@ struct ConvolutionKey {
   /// Whether oneDNN may be asked. Its versions 2 and 3 both accept more than they compute rightly.
   [[nodiscard]] bool is_safe() const;
 
-  /// The best implementation, which may be empty. Only a forward pass takes `after`.
-  [[nodiscard]] dnnl::primitive_desc choose(const dnnl::post_ops& after = {}) const;
+  /// The best implementation, which may be empty.
+  [[nodiscard]] dnnl::primitive_desc choose() const;
 
   Part result;
   DataType type;

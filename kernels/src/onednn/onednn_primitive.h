@@ -25,23 +25,14 @@ using Descriptor = dnnl::memory::desc;
 
 inline constexpr bool allow_empty = true;
 
-/// The best implementation of the operation that `description` gives, which applies `after` to its
-/// result. Empty if there is none.
-template <class Kind, class... Args>
-[[nodiscard]] typename Kind::primitive_desc choose_followed_by(const dnnl::post_ops& after,
-                                                               const Args&... description) {
-  dnnl::primitive_attr wanted = attributes();
-  wanted.set_post_ops(after);
-#if DNNL_VERSION_MAJOR >= 3
-  return {engine(), description..., wanted, allow_empty};
-#else
-  return {typename Kind::desc(description...), wanted, engine(), allow_empty};
-#endif
-}
-
+/// The best implementation of the operation that `description` gives. Empty if there is none.
 template <class Kind, class... Args>
 [[nodiscard]] typename Kind::primitive_desc choose(const Args&... description) {
-  return choose_followed_by<Kind>({}, description...);
+#if DNNL_VERSION_MAJOR >= 3
+  return {engine(), description..., attributes(), allow_empty};
+#else
+  return {typename Kind::desc(description...), attributes(), engine(), allow_empty};
+#endif
 }
 
 /// The same for a backward pass.
@@ -55,23 +46,11 @@ template <class Kind, class Forward, class... Args>
 #endif
 }
 
-inline void append_function(dnnl::post_ops& after, dnnl::algorithm function, float alpha = 0,
-                            float beta = 0) {
-#if DNNL_VERSION_MAJOR >= 3
-  after.append_eltwise(function, alpha, beta);
-#else
-  after.append_eltwise(1, function, alpha, beta);
-#endif
-}
-
 /// The "brgconv" kernels of oneDNN 2 lose track of wide padding.
 inline constexpr bool has_sound_padding = DNNL_VERSION_MAJOR >= 3;
 
 /// The "brgconv" kernels of oneDNN 2 need AVX-512.
 inline constexpr bool has_avx2_channels_last_kernels = DNNL_VERSION_MAJOR >= 3;
-
-/// On AVX-512 the exact gelu of oneDNN 3 turns infinity into NaN.
-inline constexpr bool has_sound_gelu = DNNL_VERSION_MAJOR < 3;
 
 /// Whether there is a choice, other than the reference implementation, which is a scalar loop.
 [[nodiscard]] bool is_fast(const dnnl::primitive_desc_base& choice);

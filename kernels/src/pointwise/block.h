@@ -29,7 +29,7 @@ struct Block {
   /// Null for an absent argument.
   std::array<const void*, max_inputs> in{};
   /// The call's string argument, if it has one.
-  std::string_view option;
+  std::string_view option = {};
 };
 
 using BlockFunction = void (*)(const Block&);

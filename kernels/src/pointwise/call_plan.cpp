@@ -25,17 +25,16 @@ static_assert(max_inputs == PointwiseForm::max_inputs);
   // Only a predicate puts other results than bools into a bool tensor, and 0 and 1 need no
   // rounding.
   operands[0] = {&out, out.dtype == DType::boolean ? out.dtype : working_dtype_};
-  LoopProgram::Step step{.loop = kernel.loop};
+  std::string_view option;
   for (size_t i = 0; i != form.inputs(); ++i) {
     if (args[i].is_tensor()) {
       operands[i + 1] = {&args[i].as<Tensor>().spec(), form.input_dtype(args, i, working_dtype_)};
     } else if (args[i].kind() == Value::Kind::string) {
-      step.option = arguments_[i].text;
+      option = arguments_[i].text;
     }
-    step.inputs[i] = static_cast<int32_t>(i + 1);
   }
-  program_.emplace(working_dtype_, std::span(operands).first(form.inputs() + 1),
-                   std::span(&step, 1));
+  program_.emplace(working_dtype_, std::span(operands).first(form.inputs() + 1), kernel.loop,
+                   option);
   kernel_ = is_reusable ? &kernel : nullptr;
 }
 
@@ -92,9 +91,7 @@ void CallPlan::choose_output(const PointwiseKernel& kernel, Arguments args) {
     return;
   }
   target_ = *destination;
-  const bool may_throw = kernel.throws == Throws::on_any_dtype ||
-                         (kernel.throws == Throws::on_integers && !is_floating(working_dtype_));
-  output_ = may_throw ? Output::copied : Output::destination;
+  output_ = kernel.may_throw(working_dtype_) ? Output::copied : Output::destination;
   const TensorSpec& out = args[target_].as<Tensor>().spec();
   for (size_t i = 0; i != args.size(); ++i) {
     if (args[i].is_tensor()) {

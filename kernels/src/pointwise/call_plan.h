@@ -14,6 +14,11 @@ namespace strata::cpu {
 
 /// One form of an operator, with its loop.
 struct PointwiseKernel {
+  [[nodiscard]] bool may_throw(DType working) const {
+    return throws == Throws::on_any_dtype ||
+           (throws == Throws::on_integers && !is_floating(working));
+  }
+
   PointwiseForm form;
   BlockFunction loop;
   Throws throws;

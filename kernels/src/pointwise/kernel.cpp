@@ -252,9 +252,9 @@ detail::KernelPtr make_pointwise_kernel(const PointwiseKernel& kernel) {
 }
 
 /// Written only while the built-ins are being defined.
-std::unordered_map<const detail::OpRecord*, BlockFunction>& registered_loops() {
+std::unordered_map<const detail::OpRecord*, PointwiseKernel>& registered_loops() {
   // Never destroyed, so that it serves static destructors too.
-  static auto* const all = new std::unordered_map<const detail::OpRecord*, BlockFunction>;
+  static auto* const all = new std::unordered_map<const detail::OpRecord*, PointwiseKernel>;
   return *all;
 }
 
@@ -267,14 +267,18 @@ void register_loop(Library& lib, std::string_view name, BlockFunction loop, Thro
        pointwise_forms(fmt::format("{}{}", has_namespace ? "" : "aten::", name))) {
     lib.extend(form.op()).kernel(Key::cpu, make_pointwise_kernel({form, loop, throws}), where);
     if (!form.destination()) {
-      registered_loops()[&form.op().record()] = loop;
+      registered_loops().insert_or_assign(&form.op().record(), PointwiseKernel{form, loop, throws});
     }
   }
 }
 
 BlockFunction find_loop(const Op& op) {
   const auto found = registered_loops().find(&op.record());
-  return found != registered_loops().end() ? found->second : nullptr;
+  return found != registered_loops().end() ? found->second.loop : nullptr;
+}
+
+bool loop_may_throw(const Op& op, DType working) {
+  return registered_loops().at(&op.record()).may_throw(working);
 }
 
 void register_pointwise_kernels(Library& lib) {

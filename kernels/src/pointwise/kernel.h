@@ -19,6 +19,8 @@ void register_loop(Library& lib, std::string_view name, BlockFunction loop,
 
 /// The loop that a functional form was given, or null.
 [[nodiscard]] BlockFunction find_loop(const Op& op);
+/// For one that has a loop.
+[[nodiscard]] bool loop_may_throw(const Op& op, DType working);
 
 // One for each file of loops.
 void register_activation_loops(Library& lib);

@@ -1,7 +1,6 @@
 #include "pointwise/loop_program.h"
 
 #include <strata/core/detail/stack.h>
-#include <strata/core/storage.h>
 #include <strata/kernels/parallel.h>
 
 #include <algorithm>
@@ -18,22 +17,12 @@ Tiling tiling_of(std::span<const LoopProgram::Operand> operands) {
   return Tiling({specs.begin(), specs.end()});
 }
 
-/// Memory for one thread's buffers. Only a very long chain needs more than the scratch lists hold.
+/// Memory for one thread's buffers.
 class LoopMemory {
  public:
-  explicit LoopMemory(size_t bytes) : bytes_(bytes) {
-    if (bytes <= detail::max_scratch_bytes) [[likely]] {
-      data_ = static_cast<std::byte*>(detail::allocate_scratch(bytes));
-    } else {
-      large_ = Storage::allocate(static_cast<int64_t>(bytes));
-      data_ = large_.borrowed_data();
-    }
-  }
-  ~LoopMemory() {
-    if (!large_.defined()) {
-      detail::free_scratch(data_, bytes_);
-    }
-  }
+  explicit LoopMemory(size_t bytes)
+      : bytes_(bytes), data_(static_cast<std::byte*>(detail::allocate_scratch(bytes))) {}
+  ~LoopMemory() { detail::free_scratch(data_, bytes_); }
   LoopMemory(const LoopMemory&) = delete;
   LoopMemory& operator=(const LoopMemory&) = delete;
 
@@ -41,8 +30,7 @@ class LoopMemory {
 
  private:
   size_t bytes_;
-  std::byte* data_ = nullptr;
-  Storage large_;
+  std::byte* data_;
 };
 
 }  // namespace
@@ -62,16 +50,22 @@ LoopConstant::LoopConstant(const Scalar& number, DType via, DType dtype) {
 }
 
 [[gnu::flatten]] LoopProgram::LoopProgram(DType dtype, std::span<const Operand> operands,
-                                          std::span<const Step> steps)
+                                          BlockFunction loop, std::string_view option)
     : compute_dtype_(accumulation_dtype(dtype)),
       operands_(operands.size()),
+      instruction_{loop, {.dtype = dtype, .compute_dtype = compute_dtype_, .option = option}},
       tiling_(tiling_of(operands)) {
   choose_transfers(operands);
-  if (steps.size() == 1 && std::ranges::all_of(transfers_, &Transfer::repeats)) {
+  if (std::ranges::all_of(transfers_, &Transfer::repeats)) {
     tiling_.lengthen_tiles();
   }
-  choose_registers(dtype, steps);
-  needs_worker_ = tiling_.count() != 1 || steps.size() != 1 || !transfers_.empty();
+  instruction_.block.count = tiling_.extent().rows * tiling_.extent().columns;
+  for (uint32_t k = 0; k != max_inputs; ++k) {
+    instruction_.in[k] = std::min(k + 1, operands_);
+    instruction_.block.repeated |=
+        static_cast<uint32_t>(k + 1 < operands_ && tiling_.is_repeat(k + 1)) << k;
+  }
+  needs_worker_ = tiling_.count() != 1 || !transfers_.empty();
 }
 
 void LoopProgram::choose_transfers(std::span<const Operand> operands) {
@@ -89,47 +83,8 @@ void LoopProgram::choose_transfers(std::span<const Operand> operands) {
   }
 }
 
-void LoopProgram::choose_registers(DType dtype, std::span<const Step> steps) {
-  const auto step_of = [](int32_t input) { return static_cast<size_t>(result_of(0) - input); };
-  // For each step but the last, the last one that reads its result.
-  SmallVector<size_t, 8> last_reader(steps.size() - 1, 0);
-  for (size_t i = 1; i != steps.size(); ++i) {
-    for (const int32_t input : steps[i].inputs) {
-      if (input < absent) {
-        last_reader[step_of(input)] = i;
-      }
-    }
-  }
-  // For each temporary, the last step that needs what it holds.
-  SmallVector<size_t, 8> needed_until;
-  const int64_t count = tiling_.extent().rows * tiling_.extent().columns;
-  for (size_t i = 0; i != steps.size(); ++i) {
-    Instruction& instruction =
-        instructions_.emplace_back(Instruction{steps[i].loop,
-                                               {.dtype = dtype,
-                                                .compute_dtype = compute_dtype_,
-                                                .count = count,
-                                                .option = steps[i].option}});
-    for (size_t k = 0; k != max_inputs; ++k) {
-      if (const int32_t input = steps[i].inputs[k]; input >= 0) {
-        instruction.in[k] = input;
-        instruction.block.repeated |= static_cast<uint32_t>(tiling_.is_repeat(input)) << k;
-      } else {
-        instruction.in[k] = input == absent ? operands_ : instructions_[step_of(input)].out;
-      }
-    }
-    if (i + 1 != steps.size()) {
-      size_t* free = std::ranges::find_if(needed_until, [&](size_t last) { return last <= i; });
-      free = free != needed_until.end() ? free : &needed_until.emplace_back();
-      *free = last_reader[i];
-      instruction.out = operands_ + 1 + (free - needed_until.begin());
-    }
-  }
-  temporaries_ = needed_until.size();
-}
-
 /// One thread's registers and buffers. Its memory holds the room for staging, a buffer for each
-/// transfer and each temporary, and the registers.
+/// transfer, and the registers.
 class LoopProgram::Worker {
  public:
   /// What a transfer's buffer holds.
@@ -141,14 +96,10 @@ class LoopProgram::Worker {
   explicit Worker(const LoopProgram& program)
       : program_(program),
         buffer_bytes_(buffer_elements * element_size(program.compute_dtype_)),
-        memory_(offset_of(program.transfers_.size() + program.temporaries_) +
-                ((program.operands_ + 1 + program.temporaries_) * sizeof(std::byte*))),
-        registers_(reinterpret_cast<std::byte**>(
-            buffer(program.transfers_.size() + program.temporaries_))) {
+        memory_(offset_of(program.transfers_.size()) +
+                ((program.operands_ + 1) * sizeof(std::byte*))),
+        registers_(reinterpret_cast<std::byte**>(buffer(program.transfers_.size()))) {
     registers_[program.operands_] = nullptr;
-    for (size_t i = 0; i != program.temporaries_; ++i) {
-      registers_[program.operands_ + 1 + i] = buffer(program.transfers_.size() + i);
-    }
   }
 
   /// Runs the program on one tile. A broadcast operand shows the same tile over and over, so it is
@@ -168,9 +119,7 @@ class LoopProgram::Worker {
         load(transfer, corner, wanted);
       }
     }
-    for (const Instruction& instruction : program_.instructions_) {
-      instruction.execute(registers_, extent.rows * extent.columns);
-    }
+    program_.instruction_.execute(registers_, extent.rows * extent.columns);
     if (!transfers.empty() && transfers[0].operand == 0) {
       store(transfers[0], corners[0], extent);
     }
@@ -230,22 +179,20 @@ class LoopProgram::Worker {
 }
 
 [[gnu::noinline]] void LoopProgram::share_tiles(std::byte* const* operands) const {
-  // Each step adds to the work that an element is.
-  const int64_t grain =
-      std::max(elementwise_grain / std::ssize(instructions_), 4 * buffer_elements);
-  parallel_for(tiling_.count(), tiling_.tiles_in(grain), [&](int64_t begin, int64_t end) {
-    if (transfers_.empty() && instructions_.size() == 1) {
-      tiling_.for_each(operands, begin, end, [&](std::byte* const* corners, Extent extent) {
-        instructions_[0].execute(corners, extent.rows * extent.columns);
+  parallel_for(
+      tiling_.count(), tiling_.tiles_in(elementwise_grain), [&](int64_t begin, int64_t end) {
+        if (transfers_.empty()) {
+          tiling_.for_each(operands, begin, end, [&](std::byte* const* corners, Extent extent) {
+            instruction_.execute(corners, extent.rows * extent.columns);
+          });
+          return;
+        }
+        const Worker worker(*this);
+        SmallVector<Worker::Contents, max_inputs + 1> contents(transfers_.size());
+        tiling_.for_each(operands, begin, end, [&](std::byte* const* corners, Extent extent) {
+          worker.run(corners, extent, contents.data());
+        });
       });
-      return;
-    }
-    const Worker worker(*this);
-    SmallVector<Worker::Contents, max_inputs + 1> contents(transfers_.size());
-    tiling_.for_each(operands, begin, end, [&](std::byte* const* corners, Extent extent) {
-      worker.run(corners, extent, contents.data());
-    });
-  });
 }
 
 }  // namespace strata::cpu

@@ -24,12 +24,11 @@ class LoopConstant {
   alignas(double) std::array<std::byte, sizeof(double)> bytes_{};
 };
 
-/// The pointwise driver: operators' loops, run one after another on each tile of some tensors. An
-/// eager call is a program of one step, and a plan's fused chain is one of many.
+/// The driver of an eager pointwise call: its operator's loop, run on each tile of some tensors.
 ///
-/// Steps read and write *registers*, each of which points to one block of elements. An operand's
-/// register points into the tensor itself where a tile is a run of the right dtype. Otherwise the
-/// tile is loaded into a buffer before the steps, or stored from one after them.
+/// The loop reads and writes *registers*, each of which points to one block of elements. An
+/// operand's register points into the tensor itself where a tile is a run of the right dtype.
+/// Otherwise the tile is loaded into a buffer before the loop, or stored from one after it.
 ///
 /// A program is made from layouts, and can be run on any tensors that have them, by any thread.
 class LoopProgram {
@@ -41,20 +40,10 @@ class LoopProgram {
     DType via = default_dtype;
   };
 
-  static constexpr int32_t absent = -1;
-  [[nodiscard]] static int32_t result_of(size_t step) { return -2 - static_cast<int32_t>(step); }
-
-  struct Step {
-    BlockFunction loop = nullptr;
-    /// Each is the number of an operand, or `absent`, or the `result_of` an earlier step.
-    std::array<int32_t, max_inputs> inputs = {absent, absent, absent, absent};
-    /// It must outlive the program.
-    std::string_view option = {};
-  };
-
-  /// Operand 0 takes the result of the last step, and the others broadcast to it. All steps work in
-  /// `dtype`.
-  LoopProgram(DType dtype, std::span<const Operand> operands, std::span<const Step> steps);
+  /// Operand 0 takes the result, and the inputs broadcast to it. The loop works in `dtype`.
+  /// `option` must outlive the program.
+  LoopProgram(DType dtype, std::span<const Operand> operands, BlockFunction loop,
+              std::string_view option);
 
   /// Takes the address of each operand's first element, and then a null. An input may lie exactly
   /// where the output does, but may not overlap it otherwise.
@@ -62,19 +51,19 @@ class LoopProgram {
     if (needs_worker_) {
       run_on_workers(operands);
     } else {
-      instructions_[0].execute(operands, instructions_[0].block.count);
+      instruction_.execute(operands, instruction_.block.count);
     }
   }
 
  private:
-  /// A step with its registers chosen. The operands' come first, then a null, then the temporaries.
+  /// The loop with its registers chosen. They are the operands', and then a null.
   struct Instruction {
     void execute(std::byte* const* registers, int64_t count) const {
       loop({block.dtype,
             block.compute_dtype,
             block.repeated,
             count,
-            registers[out],
+            registers[0],
             {registers[in[0]], registers[in[1]], registers[in[2]], registers[in[3]]},
             block.option});
     }
@@ -82,7 +71,6 @@ class LoopProgram {
     BlockFunction loop;
     /// That of a whole tile, without its addresses.
     Block block;
-    uint32_t out = 0;
     std::array<uint32_t, max_inputs> in{};
   };
 
@@ -99,17 +87,15 @@ class LoopProgram {
   class Worker;
 
   void choose_transfers(std::span<const Operand> operands);
-  void choose_registers(DType dtype, std::span<const Step> steps);
   void run_on_workers(std::byte* const* operands) const;
   void share_tiles(std::byte* const* operands) const;
 
-  /// False for one step on one tile that has nothing to load or store. The operands' addresses are
+  /// False for one tile that has nothing to load or store. The operands' addresses are
   /// then all the registers that it needs.
   bool needs_worker_ = true;
   DType compute_dtype_;
   uint32_t operands_;
-  uint32_t temporaries_ = 0;
-  SmallVector<Instruction, 1> instructions_;
+  Instruction instruction_;
   /// The output's, if it has one, is the first.
   SmallVector<Transfer, max_inputs + 1> transfers_;
   Tiling tiling_;

@@ -1,6 +1,6 @@
 #include "products/matmul.h"
 
-#include <strata/kernels/detail/small_product.h>
+#include <strata/kernels/detail/products.h>
 #include <strata/kernels/parallel.h>
 #include <strata/kernels/pointwise.h>
 
@@ -14,11 +14,15 @@
 namespace strata::cpu {
 namespace {
 
+/// Up to this many multiplications, calling oneDNN and starting its threads cost more than they
+/// save.
+constexpr double small_product = 64 * 64 * 64;
+
 /// Whether to prefer the own kernel, which unlike oneDNN does not wait for a thread whose core is
 /// busy. At these sizes it is as fast.
 bool is_moderate(const Gemm<float>& task) {
   const bool is_thin = std::min(task.m, task.n) < 16;
-  return task.work() <= (is_thin ? detail::small_product : 1 << 23);
+  return task.work() <= (is_thin ? small_product : 1 << 23);
 }
 
 /// The stride of a dimension counted from the end, as broadcasting sees it.
@@ -61,7 +65,8 @@ void run(const Gemm<T>& task) {
 }
 
 template <class T>
-void run_batch(const Gemm<T>& first, int64_t count, int64_t a_stride, int64_t b_stride) {
+void run_batch(const Gemm<T>& first, int64_t count, std::array<int64_t, 3> strides,
+               void (*multiply)(const Gemm<T>&)) {
   // Threads take whole matrices, unless there are too few of them to go round evenly.
   const int threads = num_threads();
   const bool is_even = count % threads == 0 || count >= int64_t{4} * threads;
@@ -69,10 +74,11 @@ void run_batch(const Gemm<T>& first, int64_t count, int64_t a_stride, int64_t b_
   parallel_for(count, is_even || grain > 1 ? grain : count, [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
       Gemm<T> task = first;
-      task.a.data += index * a_stride;
-      task.b.data += index * b_stride;
+      task.a.data += index * strides[0];
+      task.b.data += index * strides[1];
+      task.addend.data += index * strides[2];
       task.c += index * task.m * task.n;
-      run(task);
+      multiply(task);
     }
   });
 }
@@ -93,7 +99,7 @@ void multiply_as(const Tensor& addend, const Tensor& a, const Tensor& b, const S
   if (out.dim() == 2) {
     run(task);
   } else {
-    run_batch(task, out.size(0), a.stride(0), b.stride(0));
+    run_batch(task, out.size(0), {a.stride(0), b.stride(0), 0}, run<T>);
   }
 }
 
@@ -106,8 +112,40 @@ bool try_bfloat16(const Tensor& addend, const Tensor& a, const Tensor& b, const 
     return false;
   }
   const Gemm<BFloat16> task = make_task<BFloat16>(addend, a, b, beta, alpha, out);
-  return task.work() > detail::small_product && try_onednn(task);
+  return task.work() > small_product && try_onednn(task);
 }
+
+/// On the own kernel, since oneDNN allocates in each call.
+template <class T>
+class ProductTask final : public detail::Task {
+ public:
+  explicit ProductTask(const detail::ProductShape& shape)
+      : batch_(shape.batch),
+        has_addend_(!shape.addend_strides.empty()),
+        strides_{shape.a_strides[0], shape.b_strides[0], has_addend_ ? shape.addend_strides[0] : 0},
+        first_{.m = shape.m,
+               .n = shape.n,
+               .k = shape.k,
+               .a = {nullptr, shape.a_strides[1], shape.a_strides[2]},
+               .b = {nullptr, shape.b_strides[1], shape.b_strides[2]},
+               .addend = {nullptr, has_addend_ ? shape.addend_strides[1] : 0, 1},
+               .alpha = 1,
+               .beta = 1} {}
+
+  void run(std::byte* const* operands, std::byte* /*scratch*/) override {
+    first_.c = reinterpret_cast<T*>(operands[0]);
+    first_.a.data = reinterpret_cast<const T*>(operands[1]);
+    first_.b.data = reinterpret_cast<const T*>(operands[2]);
+    first_.addend.data = has_addend_ ? reinterpret_cast<const T*>(operands[3]) : nullptr;
+    batch_ == 1 ? gemm(first_) : run_batch<T>(first_, batch_, strides_, gemm);
+  }
+
+ private:
+  int64_t batch_;
+  bool has_addend_;
+  std::array<int64_t, 3> strides_;
+  Gemm<T> first_;
+};
 
 }  // namespace
 
@@ -141,3 +179,10 @@ void matmul(const Tensor& addend, const Tensor& a, const Tensor& b, const Scalar
 }
 
 }  // namespace strata::cpu
+
+strata::detail::TaskPtr strata::detail::make_product(const ProductShape& shape) {
+  if (shape.dtype == DType::float64) {
+    return std::make_unique<cpu::ProductTask<double>>(shape);
+  }
+  return std::make_unique<cpu::ProductTask<float>>(shape);
+}

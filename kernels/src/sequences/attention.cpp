@@ -296,7 +296,7 @@ void forward_as(const cpu::Attention& call, const Tensor& out, const Tensor& shi
       for (int64_t i = 0; i < block.queries; ++i) {
         const int64_t query = (block.head * length) + block.first + i;
         shifts[query] = softmax.shift[i];
-        totals[query] = softmax.total[i] == 0 ? 1 : softmax.total[i];
+        totals[query] = softmax.total[i] == 0 ? static_cast<T>(call.blind_total) : softmax.total[i];
         if (to.columns() > 0) {
           scale_row(sums.data() + (i * to.columns()), 1 / totals[query],
                     first_row + (i * to.row_stride()), to.columns());

@@ -14,6 +14,8 @@ struct Attention {
   const Tensor& mask;
   bool is_causal;
   double scale;
+  /// The total of a query that sees no key. With 0 it gets NaN, as a plain softmax gives.
+  double blind_total = 1;
 };
 
 /// The rows of `out` are contiguous, as are the other results.

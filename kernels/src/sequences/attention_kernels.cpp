@@ -1,3 +1,4 @@
+#include <strata/kernels/detail/products.h>
 #include <strata/kernels/views.h>
 
 #include "register.h"
@@ -46,3 +47,11 @@ void register_attention_kernels(Library& lib) {
 }
 
 }  // namespace strata::cpu
+
+void strata::detail::attend(const Tensor& query, const Tensor& key, const Tensor& value,
+                            const Tensor& mask, double scale, BlindQueries blind,
+                            std::span<const Tensor> results) {
+  cpu::attention(
+      {query, key, value, mask, false, scale, blind == BlindQueries::get_nan ? 0.0 : 1.0},
+      results[0], results[1], results[2]);
+}

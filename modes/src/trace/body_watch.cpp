@@ -6,17 +6,6 @@
 #include <algorithm>
 
 namespace strata::detail {
-namespace {
-
-bool is_entered(const Mode& mode) {
-  const ModeFrame* frame = thread_state.frames;
-  while (frame != nullptr && frame->mode != &mode) {
-    frame = frame->next;
-  }
-  return frame != nullptr;
-}
-
-}  // namespace
 
 void BodyWatch::hear_effect(std::string_view what) {
   effect_ = effect_.empty() ? what : effect_;
@@ -24,11 +13,10 @@ void BodyWatch::hear_effect(std::string_view what) {
 }
 
 void BodyWatch::hear_mode_entered(const Mode& mode) {
-  // All that these do is in the calls that they make, and so in the graph.
-  constexpr KeySet recorded = transform_keys | KeySet{Key::autocast, Key::proxy, Key::fake};
-  if (stops_at_modes_ && !recorded.has(mode.key()) && !is_entered(mode)) {
+  if (stops_at_modes_ && has_own_effects(mode)) {
     hear_effect(enters_mode);
   }
+  TraceWatch::hear_mode_entered(mode);
 }
 
 void BodyWatch::hear_question(const Tensor& /*tensor*/, bool /*answer*/) {
@@ -53,6 +41,7 @@ void BodyWatch::hear_host_access() {
   if (stops_at_modes_) {
     hear_effect(looks_at_data);
   }
+  TraceWatch::hear_host_access();
 }
 
 void BodyWatch::finish() {

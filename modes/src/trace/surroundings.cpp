@@ -237,8 +237,9 @@ void Surroundings::add_guard(std::string refusal, std::function<bool()> holds) {
   Node& first = **std::ranges::find_if(nodes, [](const Node* node) {
     return node->kind() != Node::Kind::input && node->kind() != Node::Kind::constant;
   });
-  graph_.insert_call(first, detail::host_call_op(),
-                     {detail::host_function("guard", run), std::vector<Port>()}, {});
+  graph_.insert_call(
+      first, detail::host_call_op(),
+      {detail::host_function(std::string(detail::host_guard_name), run), std::vector<Port>()}, {});
 }
 
 /// The graph holds the gradients of just those tensors that required one.

@@ -1,7 +1,9 @@
 #include "trace/trace_watch.h"
 
 #include <strata/autograd/detail/effect_recorder.h>
+#include <strata/dispatch/detail/assumptions.h>
 #include <strata/graph/subgraph.h>
+#include <strata/modes/detail/capture.h>
 
 #include <algorithm>
 #include <atomic>
@@ -68,9 +70,32 @@ void TraceWatch::follow(const Tensor& tensor, Node& call, std::shared_ptr<Record
   });
 }
 
+bool TraceWatch::has_own_effects(const Mode& mode) {
+  // All that these do is in the calls that they make, and so in the graph.
+  constexpr KeySet recorded = transform_keys | KeySet{Key::autocast, Key::proxy, Key::fake};
+  const ModeFrame* frame = thread_state.frames;
+  while (frame != nullptr && frame->mode != &mode) {
+    frame = frame->next;
+  }
+  return !recorded.has(mode.key()) && frame == nullptr;
+}
+
+void TraceWatch::hear_mode_entered(const Mode& mode) {
+  if (has_own_effects(mode)) {
+    Assumptions::refuse(enters_mode);
+  }
+}
+
+void TraceWatch::hear_failed_read() { Assumptions::refuse("reads the elements of a tensor"); }
+
+void TraceWatch::hear_host_access() {
+  Assumptions::refuse("prints a tensor, or takes a pointer to one");
+}
+
 void TraceWatch::hear_question(const Tensor& tensor, bool answer) {
   static const Op guard = get_op("strata::assert_requires_grad");
-  if (!tracer_.tracks(tensor)) {
+  // A plan is made for arguments that require grad or not, and so needs no guard.
+  if (!tracer_.tracks(tensor) || Assumptions::current() != nullptr) {
     return;
   }
   Node& call = tracer_.record_effect(guard, Values{tensor, answer});

@@ -18,13 +18,20 @@ class TraceWatch : public CaptureWatch, HostWatch {
   explicit TraceWatch(Tracer& tracer);
   ~TraceWatch() override;
 
+  void hear_mode_entered(const Mode& mode) override;
   void hear_question(const Tensor& tensor, bool answer) override;
   void hear_backward(std::span<const Tensor> inputs, bool retains_graph) override;
   std::function<void()> add_hook(const Tensor& tensor, Hook hook) override;
   Values pass_to(Mode& mode, const Op& op, Arguments args) override;
 
+  /// Whether entering `mode` does more than a graph of its calls would.
+  [[nodiscard]] static bool has_own_effects(const Mode& mode);
+
   /// Erases the calls that no run needs. Says whether a hook is left.
   bool finish(Graph& graph);
+
+ protected:
+  void hear_host_access() override;
 
  private:
   class RecordedHook;
@@ -38,6 +45,7 @@ class TraceWatch : public CaptureWatch, HostWatch {
 
   void take_seed(uint64_t seed) override;
   void hear_state_set() override;
+  void hear_failed_read() override;
   void hear_generator_made(const Generator& generator) override;
   [[nodiscard]] bool is_current() const override { return CaptureWatch::current() == this; }
 

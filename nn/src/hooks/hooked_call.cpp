@@ -1,4 +1,5 @@
 #include <strata/core/log.h>
+#include <strata/dispatch/detail/assumptions.h>
 #include <strata/dispatch/detail/capture_watch.h>
 #include <strata/nn/detail/hooked_call.h>
 
@@ -27,6 +28,7 @@ class HookedCall {
   /// `fixed` has a flag for each argument that cannot be replaced, or is empty.
   ValueTree run(const TreeForward& forward, const std::vector<bool>& fixed, bool returns_tree) {
     note_effect("calls a module that has hooks");
+    Assumptions::refuse("calls a module that has hooks");
     const std::shared_ptr<BackwardHooks> backward = BackwardHooks::of(core_);
     if (backward && !returns_tree) {
       throw nn::ModuleError(

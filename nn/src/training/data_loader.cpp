@@ -1,3 +1,4 @@
+#include <strata/dispatch/detail/assumptions.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/random.h>
@@ -62,6 +63,7 @@ int64_t AnyDataLoader::size() const {
 }
 
 std::vector<Tensor> AnyDataLoader::take(int64_t index) {
+  detail::Assumptions::refuse("takes a batch from a DataLoader");
   if (index >= size()) {
     throw IndexError("DataLoader: there is no batch {}; an epoch has {}", index, size());
   }
@@ -80,6 +82,7 @@ std::vector<Tensor> AnyDataLoader::take(int64_t index) {
 }
 
 bool AnyDataLoader::seek(int64_t index) {
+  detail::Assumptions::refuse("takes a batch from a DataLoader");
   if (index < size()) {
     position_ = index;
     return true;

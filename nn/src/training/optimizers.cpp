@@ -80,6 +80,8 @@ struct BasicOptimizer<Options>::State {
 
   std::vector<Options> groups;
   std::vector<OptimizerEntry> entries;
+  /// Their parameters.
+  std::unordered_set<const void*> members;
   detail::EffectRecorder::Place maker = detail::EffectRecorder::place();
 };
 
@@ -111,16 +113,15 @@ void BasicOptimizer<Options>::add_group(const std::vector<Tensor>& parameters,
   refuse_in_trace("changes the groups");
   check_options(options);
   std::unordered_set<const void*> seen;
-  for (const OptimizerEntry& entry : state_->entries) {
-    seen.insert(entry.parameter.impl_or_null());
-  }
   for (size_t i = 0; i < parameters.size(); ++i) {
     const Tensor& parameter = parameters[i];
-    const char* const fault =
-        !parameter.defined()   ? "is undefined"
-        : !parameter.is_leaf() ? "was computed from others; pass those, or its detach()"
-        : !seen.insert(parameter.impl_or_null()).second ? "is given twice; list a tied one once"
-                                                        : nullptr;
+    const char* const fault = !parameter.defined() ? "is undefined"
+                              : !parameter.is_leaf()
+                                  ? "was computed from others; pass those, or its detach()"
+                              : state_->members.contains(parameter.impl_or_null()) ||
+                                      !seen.insert(parameter.impl_or_null()).second
+                                  ? "is given twice; list a tied one once"
+                                  : nullptr;
     if (fault != nullptr) {
       throw ValueError("{}: parameter {} of group {} {}", Method<Options>::name, i,
                        state_->groups.size(), fault);
@@ -130,6 +131,7 @@ void BasicOptimizer<Options>::add_group(const std::vector<Tensor>& parameters,
     state_->entries.push_back({parameter, state_->groups.size()});
   }
   state_->groups.push_back(options);
+  state_->members.merge(seen);
 }
 
 template <class Options>

@@ -1,3 +1,4 @@
+#include <strata/autograd/detail/effect_recorder.h>
 #include <strata/nn/schedules.h>
 
 #include <algorithm>
@@ -20,7 +21,38 @@ Schedule::Schedule(Optimizer& optimizer, Curve factor, Curve momentum)
   move_to(0, all_first_rates());
 }
 
-void Schedule::step() { move_to(steps_ + 1, all_first_rates()); }
+Schedule::Life::Life()
+    : maker_(std::make_shared<detail::EffectRecorder::Place>(detail::EffectRecorder::place())) {}
+
+bool Schedule::Life::is_local() const {
+  using detail::EffectRecorder;
+  return *static_cast<const EffectRecorder::Place*>(maker_.get()) == EffectRecorder::place();
+}
+
+void Schedule::step() {
+  using detail::EffectRecorder;
+  EffectRecorder* const recorder =
+      life_.is_local() ? nullptr : EffectRecorder::for_effect("steps a schedule");
+  if (recorder == nullptr) {
+    move_to(steps_ + 1, all_first_rates());
+    return;
+  }
+  recorder->record_effect(
+      "Schedule step", {}, false, [this, life = life_.watch()](std::span<const Tensor> /*none*/) {
+        if (life.expired()) {
+          throw ValueError("Schedule: a graph steps one that has been destroyed");
+        }
+        step();
+      });
+}
+
+int64_t Schedule::steps() const {
+  if (!life_.is_local()) {
+    detail::EffectRecorder::refuse("reads the step of a schedule that it captures",
+                                   "do that between the runs of the graph");
+  }
+  return steps_;
+}
 
 /// A group that was added since the last step still has its first rate.
 std::vector<double> Schedule::all_first_rates() const {

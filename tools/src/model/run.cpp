@@ -33,6 +33,9 @@ class Model {
     }
     if (options.unflatten) {
       modules_.emplace(unflatten(std::move(program)));
+      if (!options.interpret) {
+        use_plans(*modules_);
+      }
       return;
     }
     flat_ = std::move(program);

@@ -130,5 +130,6 @@
 #include <strata/modes/vmap.h>
 #include <strata/ops/pointwise_form.h>
 #include <strata/ops/sliding_window.h>
+#include <strata/plan/compile.h>
 #include <strata/plan/plan.h>
 // IWYU pragma: end_exports

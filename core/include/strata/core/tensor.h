@@ -60,7 +60,7 @@ class Tensor {
     return *this;
   }
   Tensor& operator=(Tensor&& other) & noexcept {
-    assign(std::move(other.handle()));
+    assign(std::move(other.handle()), true);
     return *this;
   }
 
@@ -543,15 +543,20 @@ class Tensor {
     return impl_;
   }
 
-  void assign(detail::Ref<detail::TensorImpl> value) noexcept {
-    if (is_marked() || detail::thread_state.stores != nullptr) [[unlikely]] {
-      assign_with_care(value.leak());
+  [[nodiscard]] static bool is_watched(const detail::Ref<detail::TensorImpl>& impl) noexcept {
+    return impl && impl->is_watched.load(std::memory_order_relaxed);
+  }
+
+  void assign(detail::Ref<detail::TensorImpl> value, bool is_moved = false) noexcept {
+    if (is_marked() || detail::thread_state.stores != nullptr || is_watched(impl_) ||
+        (is_moved && is_watched(value))) [[unlikely]] {
+      assign_with_care(value.leak(), is_moved);
     } else {
       impl_ = std::move(value);
     }
   }
   /// Takes over a reference to `value`.
-  [[gnu::cold]] void assign_with_care(detail::TensorImpl* value) noexcept;
+  [[gnu::cold]] void assign_with_care(detail::TensorImpl* value, bool is_moved) noexcept;
 
   /// Tells a capture of a write that it would not see.
   [[gnu::cold]] static void announce_pointer();

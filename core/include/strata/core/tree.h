@@ -168,6 +168,13 @@ void for_each_value(Tree& tree, const Visit& visit) {
   }
 }
 
+/// For a leaf of a copy that nobody else has. An assignment would be taken for a change of one of
+/// the caller's variables; see `HandleWatch`.
+inline void replace_leaf(Tensor& leaf, Tensor value) noexcept {
+  std::destroy_at(&leaf);
+  std::construct_at(&leaf, std::move(value));
+}
+
 void check_leaf_count(size_t given, size_t needed);
 void check_same_structure(const TreeStructure& first, const TreeStructure& other);
 
@@ -220,7 +227,7 @@ template <class Tree>
   size_t count = 0;
   for_each_leaf(like, [&](Tensor& leaf) {
     if (count < leaves.size()) {
-      leaf = leaves[count];
+      detail::replace_leaf(leaf, leaves[count]);
     }
     ++count;
   });
@@ -239,7 +246,7 @@ template <class F, class Tree, class... Others>
   [&](const auto&... other_leaves) {
     size_t index = 0;
     for_each_leaf(tree, [&](Tensor& leaf) {
-      leaf = f(std::as_const(leaf), other_leaves[index]...);
+      detail::replace_leaf(leaf, f(std::as_const(leaf), other_leaves[index]...));
       ++index;
     });
   }(tree_leaves(others)...);

@@ -25,8 +25,11 @@ class Schedule {
   /// `momentum`, if given, is the momentum itself rather than a factor.
   Schedule(Optimizer& optimizer, Curve factor, Curve momentum = {});
 
+  /// In a trace, it is each run of the graph that takes the step, so the schedule must outlive
+  /// that.
   void step();
-  [[nodiscard]] int64_t steps() const { return steps_; }
+  /// Throws TraceError in a trace that captures the schedule.
+  [[nodiscard]] int64_t steps() const;
 
   /// The step and the first rates. The curves are no part of it.
   [[nodiscard]] TensorMap state_dict() const;
@@ -34,6 +37,23 @@ class Schedule {
   void load_state_dict(const TensorMap& state);
 
  private:
+  /// Tells a graph that this very object has died, and knows the trace that made it, if any.
+  class Life {
+   public:
+    Life();
+    Life(const Life& /*other*/) : Life() {}
+    // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it stays what it is.
+    Life& operator=(const Life& /*other*/) { return *this; }
+    ~Life() = default;
+
+    [[nodiscard]] std::weak_ptr<const void> watch() const { return maker_; }
+    /// Whether calls go where they went when it was made, be that a trace or none.
+    [[nodiscard]] bool is_local() const;
+
+   private:
+    std::shared_ptr<const void> maker_;
+  };
+
   [[nodiscard]] std::vector<double> all_first_rates() const;
   void move_to(int64_t step, std::vector<double> first_rates);
 
@@ -42,6 +62,7 @@ class Schedule {
   Curve momentum_;
   int64_t steps_ = 0;
   std::vector<double> first_rates_;
+  Life life_;
 };
 
 /// The usual factors, with the PyTorch scheduler that each matches. One that has a length keeps its

@@ -58,6 +58,8 @@ struct TensorImpl final : RefCounted {
 
   /// Set for a view taken with grad mode off, which never follows its base.
   bool is_untracked_view = false;
+  /// See `HandleWatch`.
+  std::atomic<bool> is_watched{false};
 
   KeySet keys;
   SymInt numel;

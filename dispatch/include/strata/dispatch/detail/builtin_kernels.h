@@ -12,4 +12,7 @@ void mark_builtin_kernels();
 /// The CPU kernel of `op` if it is still the built-in one, and otherwise null.
 [[nodiscard]] const Kernel* builtin_kernel(const Op& op);
 
+/// Whether what runs `op` on the CPU is built in, be it a CPU kernel or a default kernel.
+[[nodiscard]] bool runs_builtin_code(const Op& op);
+
 }  // namespace strata::detail

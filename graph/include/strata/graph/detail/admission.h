@@ -13,6 +13,9 @@ namespace strata::detail {
 [[nodiscard]] std::optional<std::string> misfit(const Node& input, const Value& given,
                                                 Bindings& bindings);
 
+/// Binds every symbol of `input` to an argument that is known to fit it.
+void bind_input(const Node& input, const Value& given, Bindings& bindings);
+
 /// The strides that a graph expects of `given`. One that is a symbol by itself takes its value from
 /// there.
 [[nodiscard]] Shape expected_strides(const TensorSpec& example, const TensorSpec& given,

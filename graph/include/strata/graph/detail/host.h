@@ -2,6 +2,8 @@
 
 #include <strata/graph/node.h>
 
+#include <functional>
+
 namespace strata::detail {
 
 /// What a graph runs on behalf of: the module that owns it, or a program.
@@ -11,6 +13,12 @@ class GraphHost {
   GraphHost(const GraphHost&) = delete;
   GraphHost& operator=(const GraphHost&) = delete;
   virtual ~GraphHost() = default;
+
+  /// Makes a whole run, for which `interpret` makes the graph's calls.
+  [[nodiscard]] virtual Values conduct(Values args,
+                                       const std::function<Values(Values)>& interpret) {
+    return interpret(std::move(args));
+  }
 
   // Unless they are overridden, these two throw GraphError.
 

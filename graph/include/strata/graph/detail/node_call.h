@@ -9,7 +9,14 @@ namespace strata::detail {
 /// Calls the operator of `node`, with subgraphs that the active modes reach.
 [[nodiscard]] Values call_node(const Node& node, Arguments args);
 
-/// Does that for a node that takes a function. It may need a capture, so a later layer supplies it.
+/// Gives the symbols of `node` the sizes and numbers that the data has produced. Throws GuardError.
+void bind_results(const Node& node, Arguments results, Bindings& bindings);
+
+/// Throws GuardError unless the condition of an assertion holds.
+void test_assertion(const Node& node, Bindings& bindings);
+
+/// Makes the call of a node that takes a function. It may need a capture, so a later layer supplies
+/// it.
 using BodyCaller = Values (*)(const Node& node, Arguments args);
 void set_body_caller(BodyCaller caller);
 

@@ -20,6 +20,10 @@ namespace strata::detail {
 
 [[nodiscard]] inline bool is_host_op(const Op& op) { return op.name().starts_with("host::"); }
 
+/// Whether `node` only tests the state that the graph was traced in, and throws GuardError.
+[[nodiscard]] bool is_host_guard(const Node& node);
+inline constexpr std::string_view host_guard_name = "guard";
+
 /// Completes "the graph ...". Empty unless it writes to a constant or runs code on the host.
 [[nodiscard]] std::string outside_effect_of(const Graph& graph);
 

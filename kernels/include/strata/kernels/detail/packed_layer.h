@@ -1,56 +1,90 @@
 #pragma once
 
-#include <strata/core/tensor.h>
+#include <strata/dispatch/op.h>
+#include <strata/kernels/detail/task.h>
 
+#include <array>
 #include <cstdint>
-#include <memory>
+#include <string>
+#include <vector>
 
+// A *layer* is a float32 convolution or matrix product whose weights have been packed in the order
+// in which its loop reads them, together with the pointwise calls that follow it. A product is a
+// convolution with no spatial dimensions: an image [rows, in], and weights [out, in].
 namespace strata::detail {
 
-/// A float32 convolution with fixed weights, and what follows it:
-///
-///     activation(convolution(image, weight) * scale + shift + residual)
-///
-/// A matrix product is one whose kernel has one element, over an image with a position for each
-/// row.
-struct LayerDescription {
-  enum class Activation : uint8_t { none, relu, leaky_relu, gelu, gelu_tanh, silu, hardswish };
+enum class Packing : uint8_t {
+  panels,
+  /// One filter for each channel.
+  depthwise,
+  /// For 3 x 3 filters with a stride of 1, one group and a multiple of 16 input channels. It takes
+  /// 16 multiplications for each 2 x 2 results, where panels take 36.
+  winograd,
+};
 
-  /// [batch, in, sizes...] and [batch, out, counts...], with no size of 0.
-  Shape image;
-  Shape features;
-  /// [out, in / groups, kernel...]
-  Tensor weight;
-  /// Each is [out], or undefined.
-  Tensor scale = {};
-  Tensor shift = {};
-  Shape stride = {1};
-  Shape padding = {0};
-  Shape dilation = {1};
+/// How many floats weights of these sizes take, which are [out, in / groups, kernel...].
+[[nodiscard]] SymInt packed_count(Packing packing, const Shape& sizes, int64_t groups);
+
+/// Its operands are the packed weights and the weights.
+[[nodiscard]] TaskPtr make_packer(Packing packing, const Dims& sizes, const Dims& strides,
+                                  int64_t groups);
+
+/// What becomes of a layer's sums, in this order. Each number names an operand of the layer.
+struct Epilogue {
+  static constexpr int32_t absent = -1;
+
+  /// A pointwise call, with one input for each of its arguments.
+  struct Call {
+    struct Input {
+      enum class Kind : uint8_t { absent, result, number, operand };
+
+      Kind kind = Kind::absent;
+      Scalar number = {};
+      int32_t operand = 0;
+    };
+
+    Op op;
+    std::array<Input, 4> inputs = {};
+    std::string option = {};
+  };
+
+  /// `(sum + bias - centre) * scale + shift`, with one of each for a channel.
+  int32_t bias = absent;
+  int32_t centre = absent;
+  int32_t scale = absent;
+  int32_t shift = absent;
+  int32_t addend = absent;
+  bool rectifies = false;
+  std::vector<Call> calls = {};
+};
+
+struct LayerShape {
+  /// The operands that every layer has.
+  static constexpr int32_t result = 0;
+  static constexpr int32_t image = 1;
+  static constexpr int32_t packed_weights = 2;
+  static constexpr int32_t weights = 3;
+
+  Packing packing;
+  /// [batch, in, sizes...], where the channels are adjacent.
+  Dims image_sizes;
+  Dims image_strides;
+  /// [batch, out, counts...]
+  Dims result_sizes;
+  /// The weights themselves are read only by Winograd's method, where its results are not finite.
+  Dims weight_sizes;
+  Dims weight_strides;
+  /// One for each spatial dimension. Only Winograd's method takes padding.
+  Dims stride = {};
+  Dims padding = {};
+  Dims dilation = {};
   int64_t groups = 1;
-  bool has_residual = false;
-  Activation activation = Activation::none;
-  float negative_slope = 0;
+  /// The result and the operands of the epilogue have a row of adjacent channels for each position.
+  /// This is how far apart each operand's rows are, which may be 0.
+  Dims row_strides;
 };
 
-/// One oneDNN primitive for such a layer, with the weights in the order in which it reads them.
-/// Layers of the same weights share that copy. Several threads may run one at once.
-class PackedLayer {
- public:
-  /// The number of threads that a layer made here is for, and that it must be run with. It is 0
-  /// inside a parallel loop, where none can run.
-  [[nodiscard]] static int threads();
-
-  /// Null if oneDNN has no fast way to run it.
-  [[nodiscard]] static std::shared_ptr<const PackedLayer> make(const LayerDescription& description);
-
-  PackedLayer() = default;
-  PackedLayer(const PackedLayer&) = delete;
-  PackedLayer& operator=(const PackedLayer&) = delete;
-  virtual ~PackedLayer() = default;
-
-  /// Both are dense, with the channels last. `features` holds the residual, if there is one.
-  virtual void run(const float* image, float* features) const = 0;
-};
+/// `epilogue` must outlive it.
+[[nodiscard]] TaskPtr make_layer(const LayerShape& shape, const Epilogue& epilogue);
 
 }  // namespace strata::detail

@@ -1,0 +1,323 @@
+#include "front/plan.h"
+
+#include <strata/autograd/detail/joint_call.h>
+#include <strata/autograd/detail/stand_in.h>
+#include <strata/autograd/grad_mode.h>
+#include <strata/dispatch/detail/assumptions.h>
+#include <strata/graph/detail/numbers.h>
+#include <strata/graph/detail/outside_effects.h>
+#include <strata/modes/trace.h>
+
+#include <algorithm>
+
+#include "front/gradient.h"
+#include "ir/geometry.h"
+#include "ir/uses.h"
+#include "passes/passes.h"
+#include "run/routine.h"
+
+namespace strata::planning {
+namespace {
+
+/// An operand that is written is copied before each run that a backward pass may have to repeat.
+constexpr int64_t largest_copied_operand = 1 << 20;
+
+bool goes_by_offsets(const Graph& graph, const std::unordered_set<int64_t>& offsets) {
+  const auto is_offset = [&](const Scalar& symbol) { return offsets.contains(symbol.word()); };
+  return std::ranges::any_of(
+             graph.shape_env().guards(),
+             [&](SymBool guard) { return std::ranges::any_of(symbols_of(guard), is_offset); }) ||
+         std::ranges::any_of(graph.nodes(), [&](const Node* node) {
+           return std::ranges::any_of(detail::symbols_used_by(*node), is_offset);
+         });
+}
+
+}  // namespace
+
+Plan::Plan(detail::PlannedCall& call, const PlanRequest& request)
+    : trace{graph_for(call.args, request.varies)},
+      lowered_{trace.graph.shape_env()},
+      originals_(request.signature.originals) {
+  try {
+    trace.record(call, originals_);
+    compile(call.args, request);
+  } catch (const detail::NotRepeatable& obstacle) {
+    refusal = obstacle.what();
+    is_refused_for_good = true;
+  } catch (const OutOfMemoryError&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
+    // If the fault is the caller's, the plain call will report it in its usual words.
+    refusal = fmt::format("no plan could be made: {}", error.what());
+  }
+  if (trace.has_leftovers) {
+    throw TraceError(
+        "the function leaves a tensor outside itself, as in a vector or a static, which a plan "
+        "would not do; return the tensor, "
+        "or copy_() it into one that exists. If it only fills a static, call it once before");
+  }
+  if (!refusal.empty()) {
+    lowered_ = {};
+    captures_.clear();
+    weights_.clear();
+    joint.reset();
+    trace.captures.clear();
+    trace.graph = Graph();
+  }
+  watch_surroundings(request.traits.reads_variables && refusal.empty());
+}
+
+void Plan::compile(Arguments args, const PlanRequest& request) {
+  for (Node* const node : trace.graph.nodes()) {
+    if (detail::is_host_guard(*node)) {
+      trace.conditions.emplace_back([guard = node->operands()[0].literal()->as<CallablePtr>()] {
+        try {
+          guard->call({});
+          return true;
+        } catch (const GuardError&) {
+          return false;
+        }
+      });
+    }
+  }
+  for (const Tensor* const capture : trace.captures) {
+    if (!is_plain(*capture)) {
+      throw detail::NotRepeatable("a tensor is not a plain one on the CPU");
+    }
+    if (trace.has_backward_pass && detail::tracks_grad(*capture) && !capture->is_leaf()) {
+      throw detail::NotRepeatable(
+          "the function runs a backward pass, and captures a tensor that has a history");
+    }
+  }
+  if (std::ranges::count(trace.histories, History::none) != std::ssize(trace.histories)) {
+    (void)joint_call_op();  // Defining it later would outdate the plan.
+  }
+  if (std::ranges::count(trace.histories, History::live) > 0) {
+    joint.emplace(trace, args, request.wanted_tangents);
+  }
+  lower(args, request);
+  if (has_overlap(args, {}, true) && !has_overlap(args, {}, false)) {
+    lowered_ = {.env = lowered_.env, .is_entangled = true};
+    lower(args, request);
+  }
+  check_gradient_plan(args);
+  fix_weights(args, request);
+  {
+    const NoGradScope no_grad;
+    optimize(lowered_.program);
+  }
+  std::erase_if(weights_, [&](const Weight& weight) {
+    return !weight.is_exposed && !program().buffers[lowered_.operands[weight.operand]].is_baked;
+  });
+  const Uses uses(lowered_.program);
+  for (BufferId id = 0; id < program().buffers.size(); ++id) {
+    if (Buffer& buffer = lowered_.program.buffers[id];
+        buffer.kind != Buffer::Kind::constant || !uses[id].is_used()) {
+      detail::replace_leaf(buffer.fixed, {});
+    }
+  }
+  lifetimes.emplace(lowered_.program, lowered_.tangents);
+  uses_offsets = goes_by_offsets(joint ? joint->traced.graph : trace.graph, lowered_.offsets);
+}
+
+void Plan::lower(Arguments args, const PlanRequest& request) {
+  lowered_.writes_back = request.traits.writes_back;
+  joint ? lower_graph(lowered_, joint->traced, joint->cut)
+        : lower_graph(lowered_, {trace.graph}, {});
+  captures_.clear();
+  for (const auto tensors : {joint ? std::span(trace.captures) : std::span<const Tensor*>(),
+                             std::span(lowered_.captures)}) {
+    for (const Tensor* const tensor : tensors) {
+      captures_.push_back({tensor, tensor->spec(), detail::tracks_grad(*tensor)});
+    }
+  }
+  const Uses uses(lowered_.program);
+  is_written.clear();
+  for (size_t i = 0; i < lowered_.operands.size(); ++i) {
+    is_written.push_back(operand(i, args).defined() &&
+                         (lowered_.has_wild_writes || !uses[lowered_.operands[i]].writes.empty()));
+  }
+  writes_ = std::ranges::count(is_written, true) > 0;
+}
+
+void Plan::check_gradient_plan(Arguments args) {
+  const Step& ending =
+      *std::ranges::find_if(program().steps, [](const Step& step) { return step.is<Return>(); });
+  for (size_t i = 0; i < trace.histories.size(); ++i) {
+    const bool is_made_here =
+        program().buffers[ending.reads[i].buffer].kind == Buffer::Kind::temporary;
+    if (trace.histories[i] != History::none &&
+        (!is_made_here || ending.as<Return>()->handles[i].kind == Return::Handle::Kind::view)) {
+      throw detail::NotRepeatable(
+          "the function returns a tensor that requires grad and shares memory with another");
+    }
+  }
+  if (!joint) {
+    return;
+  }
+  generators = Subgraph(trace.graph).generators();
+  can_recompute = std::ranges::none_of(trace.graph.nodes(), [](const Node* node) {
+    return node->op() &&
+           (detail::is_host_op(*node->op()) ||
+            (node->op()->has_tag(Tag::effectful) && !node->op()->name().starts_with("aten::") &&
+             !node->op()->name().starts_with("strata::")));
+  });
+  for (size_t i = 0; i < is_written.size(); ++i) {
+    can_recompute =
+        can_recompute && !(is_written[i] && operand(i, args).numel() > largest_copied_operand);
+  }
+  if (!can_recompute && joint->outputs.size() > 1) {
+    throw detail::NotRepeatable(
+        "the function has effects, and several results that require grad; detach() all but one");
+  }
+}
+
+void Plan::fix_weights(Arguments args, const PlanRequest& request) {
+  for (size_t i = 0; i < lowered_.operands.size(); ++i) {
+    const Tensor& tensor = operand(i, args);
+    Buffer& buffer = lowered_.program.buffers[lowered_.operands[i]];
+    if (!tensor.defined() || is_written[i] || lowered_.is_entangled || !is_static(buffer.spec) ||
+        (i < args.size() && std::ranges::count(request.options.weights, i) == 0) ||
+        (is_grad_enabled() && detail::tracks_grad(tensor))) {
+      continue;
+    }
+    if (i < request.is_restless.size() && request.is_restless[i]) {
+      has_restless = true;
+      continue;
+    }
+    const Weight& weight = weights_.emplace_back(Weight{
+        i, tensor.shallow_copy(), tensor.storage().version(), tensor.storage().is_exposed()});
+    if (!weight.is_exposed) {
+      buffer.fixed = weight.tensor;
+    } else if (i >= args.size()) {
+      unpacked.push_back(fmt::format("a constant: {}", Value(tensor)));
+    } else {
+      unpacked.push_back(fmt::format("{}: {}",
+                                     request.graph != nullptr ? request.graph->inputs()[i]->name()
+                                                              : trace.graph.inputs()[i]->name(),
+                                     args[i]));
+    }
+  }
+}
+
+void Plan::watch_surroundings(bool reads_variables) {
+  table_epoch_ = detail::table_epoch.load();  // Only now, since tracing may define operators.
+  if (reads_variables) {
+    slots_filled_ = detail::HandleWatch::slots_filled();
+    std::ranges::for_each(trace.captures,
+                          [&](const Tensor* capture) { watches_.emplace_back(*capture); });
+    std::ranges::for_each(trace.read_on_host,
+                          [&](const auto& read) { watches_.emplace_back(read.first); });
+  }
+}
+
+const Tensor& Plan::operand(size_t index, Arguments args) const {
+  static const Tensor none;
+  return index >= args.size()      ? *captures_[index - args.size()].tensor
+         : args[index].is_tensor() ? args[index].as<Tensor>()
+                                   : none;
+}
+
+bool Plan::assumptions_hold() const {
+  return std::ranges::all_of(captures_,
+                             [](const Capture& capture) {
+                               return detail::tracks_grad(*capture.tensor) == capture.tracks_grad;
+                             }) &&
+         std::ranges::all_of(trace.conditions, [](const auto& holds) { return holds(); });
+}
+
+bool Plan::is_outdated() const {
+  const auto has_changed = [](const Capture& capture) {
+    return !is_plain(*capture.tensor) || !identical(capture.tensor->spec(), capture.spec);
+  };
+  return table_epoch_ != detail::table_epoch.load() ||
+         (slots_filled_ && *slots_filled_ != detail::HandleWatch::slots_filled()) ||
+         std::ranges::any_of(captures_, has_changed) ||
+         std::ranges::any_of(watches_, &detail::HandleWatch::is_displaced) ||
+         std::ranges::any_of(trace.read_on_host,
+                             [](const auto& read) { return !read.second.matches(read.first); });
+}
+
+SmallVector<size_t, 4> Plan::changed_weights(Arguments args) const {
+  SmallVector<size_t, 4> changed;
+  for (const Weight& weight : weights_) {
+    const Tensor& now = operand(weight.operand, args);
+    if (now.storage().is_exposed() != weight.is_exposed ||
+        (!weight.is_exposed &&
+         (!now.shares_storage(weight.tensor) || now.storage().version() != weight.version ||
+          !identical(now.spec(), weight.tensor.spec())))) {
+      changed.push_back(weight.operand);
+    }
+  }
+  return changed;
+}
+
+std::string_view Plan::obstacle_in(Arguments args) const {
+  if (writes_ && has_overlap(args, {}, !lowered_.is_entangled)) {
+    return "an argument shares memory with another tensor, and the function writes to one of them";
+  }
+  for (size_t i = 0; trace.has_backward_pass && i < lowered_.operands.size(); ++i) {
+    const Tensor& tensor = operand(i, args);
+    if (tensor.defined() && detail::has_gradient_hooks(tensor)) {
+      return "the function runs a gradient hook";
+    }
+    if (i < args.size() && tensor.defined() && detail::tracks_grad(tensor) &&
+        std::ranges::any_of(
+            captures_, [&](const Capture& capture) { return capture.tensor->is_same(tensor); })) {
+      return "the function runs a backward pass, and captures one of its arguments";
+    }
+  }
+  return {};
+}
+
+bool Plan::can_write_to(Arguments places, Arguments args) const {
+  const auto is_suitable = [](const Value& place) {
+    return is_plain(place.as<Tensor>()) && !detail::tracks_grad(place.as<Tensor>());
+  };
+  return places.size() == trace.histories.size() &&
+         std::ranges::count(trace.histories, History::none) == std::ssize(places) &&
+         std::ranges::all_of(places, is_suitable) && !has_overlap(args, places, false);
+}
+
+bool Plan::has_overlap(Arguments args, Arguments places, bool among_captures) const {
+  struct Span {
+    uintptr_t begin;
+    uintptr_t end;
+    bool is_written;
+    bool counts;
+  };
+  thread_local std::vector<Span> spans;
+  spans.clear();
+  const auto add = [](const Tensor& tensor, bool writes, bool counts) {
+    if (tensor.defined() && tensor.numel() > 0) {
+      const auto begin = reinterpret_cast<uintptr_t>(tensor.borrowed_raw_data());
+      spans.push_back({begin,
+                       begin + ((tensor.spec().extent() - tensor.sym_storage_offset()).word() *
+                                element_size(tensor.dtype())),
+                       writes, counts});
+    }
+  };
+  for (size_t i = 0; i < is_written.size(); ++i) {
+    if (i >= args.size() || originals_[i] == i) {
+      add(operand(i, args), is_written[i], among_captures || i < args.size());
+    }
+  }
+  std::ranges::for_each(places, [&](const Value& place) { add(place.as<Tensor>(), true, true); });
+  std::ranges::sort(spans, {}, &Span::begin);
+  // How far the spans so far reach, by whether they are written and whether they count.
+  std::array<uintptr_t, 4> reach{};
+  for (const Span& span : spans) {
+    const unsigned own = (span.is_written ? 1U : 0U) | (span.counts ? 2U : 0U);
+    for (unsigned other = 0; other < reach.size(); ++other) {
+      if ((own | other) == 3 && reach[other] > span.begin) {
+        return true;
+      }
+    }
+    reach[own] = std::max(reach[own], span.end);
+  }
+  return false;
+}
+
+}  // namespace strata::planning

@@ -1,0 +1,250 @@
+#include "front/tracing.h"
+
+#include <strata/autograd/autograd.h>
+#include <strata/autograd/detail/joint_call.h>
+#include <strata/autograd/detail/stand_in.h>
+#include <strata/autograd/grad_mode.h>
+#include <strata/core/detail/read_watch.h>
+#include <strata/dispatch/detail/assumptions.h>
+#include <strata/graph/detail/admission.h>
+#include <strata/graph/detail/aliases.h>
+#include <strata/graph/detail/outside_effects.h>
+#include <strata/kernels/factories.h>
+#include <strata/modes/detail/escapes.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace strata::planning {
+namespace {
+
+using detail::NotRepeatable;
+
+class HostReads final : detail::ReadWatch {
+ public:
+  explicit HostReads(FunctionTrace& trace) : trace_(trace) {}
+
+ private:
+  void hear_layout(SymInt /*offset*/) override {}
+  void hear_elements(const Tensor& tensor) override {
+    if (tensor.has_data() && seen_.insert(tensor.impl_or_null()).second) {
+      trace_.read_on_host.emplace_back(tensor, detail::ContentStamp(tensor));
+    }
+  }
+
+  FunctionTrace& trace_;
+  std::unordered_set<const void*> seen_;
+};
+
+std::vector<const Tensor*> captures_of(const Graph& graph) {
+  std::vector<const Tensor*> captures;
+  for (const Node* const node : graph.nodes()) {
+    if (node->kind() == Node::Kind::constant && !node->constant().spec().is_number) {
+      captures.push_back(&node->constant());
+    }
+  }
+  return captures;
+}
+
+std::vector<History> histories_of(Arguments results, std::vector<Tensor> sources,
+                                  const Graph& graph) {
+  std::vector<History> histories;
+  std::vector<Tensor> tracked;
+  for_each_tensor(results, [&](const Tensor& result) {
+    histories.push_back(detail::tracks_grad(result) ? History::live : History::none);
+    tracked.resize(tracked.size() + (histories.back() == History::live ? 1 : 0), result);
+  });
+  for (const Tensor* const capture :
+       tracked.empty() ? std::vector<const Tensor*>() : captures_of(graph)) {
+    sources.push_back(*capture);
+  }
+  const std::vector<bool> is_spent = detail::survey_tape(tracked, sources).is_spent;
+  for (size_t i = 0; History& history : histories) {
+    history = history == History::live && is_spent[i++] ? History::spent : history;
+  }
+  return histories;
+}
+
+/// A plan's writes are no calls to the tape, so none may give an outside tensor a history.
+void refuse_tracked_writes(const Graph& graph, Arguments args) {
+  const detail::Aliases aliases(graph, detail::Aliases::Unknown::does_not_alias);
+  std::unordered_set<const Node*> tracked;
+  bool has_tracked_write = false;
+  size_t input = 0;
+  for (const Node* const node : graph.nodes()) {
+    if (!node->op()) {
+      const Value given = node->kind() == Node::Kind::input      ? args[input++]
+                          : node->kind() == Node::Kind::constant ? Value(node->constant())
+                                                                 : Value();
+      if (given.is_tensor() && detail::tracks_grad(given.as<Tensor>())) {
+        tracked.insert(node);
+        if (!given.as<Tensor>().is_leaf() && aliases.use_of(*node).is_written) {
+          throw NotRepeatable("the function writes to an outside tensor that has a history");
+        }
+      }
+      continue;
+    }
+    const Op& op = *node->op();
+    bool is_tracked = false;
+    detail::for_each_port(node->operands(), [&](const Port& port) {
+      is_tracked = is_tracked || tracked.contains(port.node) ||
+                   (has_tracked_write && aliases.use_of(*port.node).is_written &&
+                    !aliases.use_of(*port.node).is_outside);
+    });
+    if (!is_tracked || node->without_grad || op.has_tag(Tag::non_differentiable) ||
+        detail::is_host_op(op)) {
+      continue;
+    }
+    tracked.insert(node);
+    const bool is_differentiable_write =
+        op.name().starts_with("higher_order::") ||
+        std::ranges::any_of(op.schema().results, &Parameter::is_written);
+    for (size_t i = 0; is_differentiable_write && i < node->operands().size(); ++i) {
+      for (const Port& port : op.schema().arguments[i].is_written() ? node->operands()[i].ports()
+                                                                    : std::span<const Port>()) {
+        has_tracked_write = true;
+        if (aliases.use_of(*port.node).is_outside && is_floating(port.spec()->dtype)) {
+          throw NotRepeatable(
+              "the function writes a value that requires grad to an outside tensor");
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Tensor> tensors_among(Arguments values) {
+  std::vector<Tensor> tensors;
+  for_each_tensor(values, [&](const Tensor& tensor) { tensors.push_back(tensor); });
+  return tensors;
+}
+
+void FunctionTrace::record(detail::PlannedCall& call, std::span<const size_t> originals) {
+  detail::Assumptions assumptions;
+  const auto run = [&, with_grad = is_grad_enabled()](Arguments fakes) {
+    const GradScope grad_mode(with_grad);
+    Values given;
+    std::ranges::transform(originals, std::back_inserter(given),
+                           [&](size_t original) { return fakes[original]; });
+    assumptions.arguments = tensors_among(given);
+    Values results = call.trace(given);
+    if (is_grad_enabled() != with_grad) {
+      throw NotRepeatable("the function switches grad mode for good");
+    }
+    histories = histories_of(results, std::exchange(assumptions.arguments, {}), graph);
+    return results;
+  };
+  detail::Escapes escapes;
+  std::exception_ptr failure;
+  try {
+    const HostReads reads(*this);
+    detail::trace_into(graph, run, call.args, {}, {}, escapes);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  assumptions.arguments.clear();
+  std::erase_if(assumptions.conditions,
+                [](const auto& holds) { return !holds(); });  // The function's own doing.
+  conditions = std::move(assumptions.conditions);
+  has_backward_pass = assumptions.has_backward_pass;
+  has_stores = escapes.has_stores();
+  if (failure || has_stores || !assumptions.refusal.empty()) {
+    has_leftovers = escapes.discard();
+    if (failure) {
+      std::rethrow_exception(failure);
+    }
+    throw NotRepeatable(has_stores ? "the function assigns a tensor to a variable outside itself"
+                                   : assumptions.refusal);
+  }
+  has_leftovers = true;
+  escapes.refuse(graph);
+  has_leftovers = false;
+  skeleton = call.skeleton();
+  captures = captures_of(graph);
+  refuse_tracked_writes(graph, call.args);
+}
+
+Values Substitution::run(const FunctionTrace& trace, Arguments operands) {
+  const std::vector<Node*>& inputs = trace.graph.inputs();
+  Bindings bindings(trace.graph.shape_env());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    detail::bind_input(*inputs[i], operands[i], bindings);
+  }
+  Substitution host;
+  for (size_t i = 0; i < trace.captures.size(); ++i) {
+    host.tensors_.emplace(trace.captures[i], operands[inputs.size() + i].as<Tensor>());
+  }
+  return trace.graph.run(Values(operands.first(inputs.size())), bindings, &host);
+}
+
+Tensor Substitution::constant(const Node& node) {
+  const auto found = tensors_.find(&node.constant());
+  return found != tensors_.end() ? found->second : node.constant();
+}
+
+JointTrace::JointTrace(const FunctionTrace& trace, Arguments args, std::vector<bool> wanted)
+    : traced{Graph(trace.graph.shape_env()), trace.graph.shape_env().assertions().size()},
+      has_tangent(std::move(wanted)) {
+  Values examples(args);
+  for (const Node* const input : trace.graph.inputs()) {
+    traced.graph.add_input(input->results()[0]);
+  }
+  for (const Tensor* const capture : trace.captures) {
+    traced.graph.add_input(capture->spec());
+    examples.emplace_back(*capture);
+  }
+  const auto run = [&](Arguments fakes) {
+    const GradScope grad_mode(true);  // The graph knows which of its calls were made without.
+    Values results = Substitution::run(trace, fakes);
+    cut.results = results.size();
+    std::vector<Tensor> live;
+    std::unordered_set<const void*> seen;
+    for (size_t i = 0; const Tensor& result : tensors_among(results)) {
+      if (trace.histories[i] == History::live && seen.insert(result.impl_or_null()).second) {
+        if (!detail::tracks_grad(result)) {
+          throw NotRepeatable(
+              "the function returns a tensor that requires grad only through a leaf of its own");
+        }
+        live.push_back(result);
+        outputs.push_back(i);
+      }
+      ++i;
+    }
+    std::vector<Tensor> inputs;
+    for (size_t i = 0; i < fakes.size(); ++i) {
+      if (fakes[i].is_tensor() && detail::tracks_grad(fakes[i].as<Tensor>())) {
+        inputs.push_back(fakes[i].as<Tensor>());
+        sources.push_back(i);
+      }
+    }
+    detail::TapeSurvey survey = detail::survey_tape(live, inputs);
+    is_inner = std::move(survey.is_inner);
+    holds_tensors = survey.holds_tensors;
+
+    has_tangent =
+        has_tangent.size() == live.size() ? has_tangent : std::vector<bool>(live.size(), true);
+    std::vector<Tensor> used;
+    std::vector<Tensor> tangents;
+    for (size_t i = 0; i < live.size(); ++i) {
+      if (has_tangent[i]) {
+        used.push_back(live[i]);
+        cut.tangents.push_back(
+            detail::traced_port(tangents.emplace_back(empty_like(live[i]))).node);
+      }
+    }
+    const std::vector<size_t> tracked = std::exchange(sources, {});
+    for (size_t i = 0; const Tensor& gradient : gradients(used, inputs, tangents)) {
+      if (gradient.defined() || used.size() < live.size()) {
+        results.emplace_back(gradient);
+        sources.push_back(tracked[i]);
+      }
+      ++i;
+    }
+    return results;
+  };
+  const detail::Assumptions refusing;  // A rule may do what a function may not.
+  detail::trace_boxed(run, examples, {}, {}, traced.graph);
+}
+
+}  // namespace strata::planning
