@@ -30,7 +30,6 @@ void detail::register_cpu_kernels(Library& lib) {
   cpu::register_scan_kernels(lib);
   cpu::register_softmax_kernels(lib);
   cpu::register_sorting_kernels(lib);
-  mark_builtin_kernels();
 }
 
 }  // namespace strata

@@ -6,7 +6,7 @@ strata_add_program(conformance_schemas schemas.cpp)
 if(STRATA_CONFORMANCE_DIR)
   add_test(NAME conformance.schemas COMMAND conformance_schemas
                                             ${STRATA_CONFORMANCE_DIR}/schemas.txt)
-  foreach(under IN ITEMS eager schema-check fake functionalize trace vmap jvp)
+  foreach(under IN ITEMS eager schema-check fake functionalize trace vmap jvp compile)
     add_test(NAME conformance.${under} COMMAND strata_cli replay --under ${under}
                                                ${STRATA_CONFORMANCE_DIR})
     set_tests_properties(conformance.${under} PROPERTIES FAIL_REGULAR_EXPRESSION

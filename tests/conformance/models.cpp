@@ -38,8 +38,8 @@ class ModelCheck {
     save_program(load_program(original), saved);
     for (const std::string& model : {original, saved}) {
       check_modules(model);
-      check_results({"run", model});
-      check_results({"run", model, "--unflatten"});
+      check_results({"run", model, "--plan"});
+      check_results({"run", model, "--plan", "--unflatten"});
     }
     check_results({"run", original, "--interpret"});
     check_results({"run", original, "--under", "schema-check"});
@@ -78,10 +78,13 @@ class ModelCheck {
     command.insert(command.end(), more.begin(), more.end());
     command.push_back(scratch_.path() + "/result.safetensors");
     const std::string what = fmt::format("{}", fmt::join(command, " "));
-    std::ostringstream ignored;
-    if (tools::run_command_line(command, ignored, std::cerr) != 0) {
+    std::ostringstream plan;
+    if (tools::run_command_line(command, plan, std::cerr) != 0) {
       fail(what + ": failed");
       return;
+    }
+    if (!plan.str().empty() && plan.str().find(" 0 interpreted") == std::string::npos) {
+      fail(fmt::format("{}: it was not compiled: {}", what, plan.str()));
     }
     ++compared_;
     TensorMap got = load_tensors(command.back());

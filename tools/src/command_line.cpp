@@ -37,6 +37,8 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
                   "Write the parameters' gradients of the sum of the squares of output 0")
       ->type_name("FILE");
   run->add_flag("--bench", run_options.bench, "Time it");
+  run->add_flag("--plan", run_options.shows_plan, "Show the steps of the plan, and their times")
+      ->excludes("--interpret");
   run->add_flag("--profile", run_options.profile, "Show the time that each operator takes");
   run->add_option("--under", run_options.under, "How each call is made")
       ->check(CLI::IsMember({"eager", "schema-check"}))

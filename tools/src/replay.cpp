@@ -71,7 +71,10 @@ class Replay {
   [[nodiscard]] std::string notes() const {
     const bool may_loop = under_ == ReplayMode::vmap || under_ == ReplayMode::jvp;
     return (may_loop ? looped_.line("took the loop fallback") : "") +
-           (refused_.cases > 0 ? refused_.line("were refused for depending on data") : "");
+           (refused_.cases > 0 ? refused_.line(under_ == ReplayMode::compile
+                                                   ? "ran without a plan"
+                                                   : "were refused for depending on data")
+                               : "");
   }
 
  private:

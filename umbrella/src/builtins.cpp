@@ -1,4 +1,5 @@
 #include <strata/autograd/detail/register.h>
+#include <strata/dispatch/detail/builtin_kernels.h>
 #include <strata/dispatch/library.h>
 #include <strata/graph/detail/fakes.h>
 #include <strata/higher_order/detail/register.h>
@@ -20,6 +21,7 @@ void detail::register_builtins() {
   register_operators(aten, strata);
   register_cpu_kernels(aten);
   register_higher_order(higher_order);
+  mark_builtin_kernels();
   // Only now, so that a failure above leaves nothing in the way of another try.
   std::move(aten).release();
   std::move(strata).release();

@@ -139,13 +139,11 @@ planning::PlanRequest Planner::Cache::request_for(const PlannedCall& call,
   if (pasts_.size() >= most_pasts) {
     pasts_.clear();
   }
-  Past& past =
-      pasts_
-          .try_emplace(signature.kind,
-                       Past{signature.layout, call.graph != nullptr
-                                                  ? planning::variation_of(*call.graph, call.args)
-                                                  : planning::Variation(signature.layout.size())})
-          .first->second;
+  Past& past = pasts_
+                   .try_emplace(signature.kind,
+                                Past{signature.layout, planning::expected_variation(
+                                                           call, traits_.expects_other_sizes)})
+                   .first->second;
   for (size_t i = 0; i < signature.layout.size(); ++i) {
     past.varies[i] = past.varies[i] || signature.layout[i] != past.first_layout[i];
   }

@@ -119,10 +119,14 @@ class PlannedPullback final : public detail::JointPullback {
       operands.push_back(!entry.defined() ? operands_[i]
                                           : Value(plan_.is_written[i] ? entry.clone() : entry));
     }
-    const std::vector<Tensor> results = [&] {
+    std::vector<Tensor> results = [&] {
       const detail::ReplayedDraws draws(draws_);
       return tensors_among(Substitution::run(plan_.trace, operands));
     }();
+    results.resize(results.size() + plan_.joint->hidden_results);
+    for (const auto& [view, base] : plan_.joint->bases) {
+      results[base] = Tensor(results[view].impl().base);
+    }
     std::vector<Tensor> outputs;
     std::vector<Tensor> tangents;
     for (size_t i = 0; i < grads.size(); ++i) {
@@ -186,7 +190,9 @@ Values run_on_tape(Instance& instance, Arguments args, Arguments places) {
     return instance.forward(args, places, nullptr);
   }
   const GradScope tracking(true);  // The function may have switched it on for itself.
-  auto pullback = plan.joint ? std::make_unique<PlannedPullback>(instance, args) : nullptr;
+  auto pullback = plan.joint && !plan.joint->outputs.empty()
+                      ? std::make_unique<PlannedPullback>(instance, args)
+                      : nullptr;
   Values results = pullback ? pullback->forward(args) : instance.forward(args, places, nullptr);
   const std::vector<Tensor> tensors = tensors_among(results);
   if (pullback) {
@@ -199,8 +205,9 @@ Values run_on_tape(Instance& instance, Arguments args, Arguments places) {
     detail::record_joint_call(joint_call_op(), std::move(sources), outputs, std::move(pullback));
   }
   if (has_spent) {
-    mark_spent(plan, args, tensors);
+    mark_spent(plan, args, std::span(tensors).first(plan.trace.histories.size()));
   }
+  results.resize(results.size() - (plan.joint ? plan.joint->hidden_results : 0));
   return results;
 }
 

@@ -145,14 +145,29 @@ void Plan::lower(Arguments args, const PlanRequest& request) {
 void Plan::check_gradient_plan(Arguments args) {
   const Step& ending =
       *std::ranges::find_if(program().steps, [](const Step& step) { return step.is<Return>(); });
+  const auto kind_of = [&](size_t read) {
+    return program().buffers[ending.reads[read].buffer].kind;
+  };
+  const auto is_new = [&](size_t read) {
+    return kind_of(read) == Buffer::Kind::temporary &&
+           ending.as<Return>()->handles[read].kind != Return::Handle::Kind::view;
+  };
+  bool is_sound =
+      !joint ||
+      (std::ranges::all_of(joint->outputs, is_new) &&
+       std::ranges::all_of(joint->shares_with_operand,
+                           [&](size_t read) { return kind_of(read) == Buffer::Kind::operand; }) &&
+       std::ranges::all_of(joint->bases, [&](const auto& pair) {
+         return ending.reads[pair.first].buffer == ending.reads[pair.second].buffer &&
+                ending.as<Return>()->handles[pair.second].kind == Return::Handle::Kind::own;
+       }));
   for (size_t i = 0; i < trace.histories.size(); ++i) {
-    const bool is_made_here =
-        program().buffers[ending.reads[i].buffer].kind == Buffer::Kind::temporary;
-    if (trace.histories[i] != History::none &&
-        (!is_made_here || ending.as<Return>()->handles[i].kind == Return::Handle::Kind::view)) {
-      throw detail::NotRepeatable(
-          "the function returns a tensor that requires grad and shares memory with another");
-    }
+    is_sound = is_sound && (trace.histories[i] != History::spent || is_new(i));
+  }
+  if (!is_sound) {
+    throw detail::NotRepeatable(
+        "the function returns a tensor that requires grad, and whose memory the compiler cannot "
+        "follow");
   }
   if (!joint) {
     return;

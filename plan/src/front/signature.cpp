@@ -88,17 +88,21 @@ std::string_view Signature::assign(const detail::PlannedCall& call) {
   return {};
 }
 
-Variation variation_of(const Graph& graph, Arguments args) {
+Variation expected_variation(const detail::PlannedCall& call, bool of_all_sizes) {
+  const Arguments args = call.args;
   Variation varies;
   for (size_t i = 0; i < args.size(); ++i) {
     const ResultSpec none = Value();
-    const ResultSpec& example = i < graph.inputs().size() ? graph.inputs()[i]->results()[0] : none;
+    const ResultSpec& example = call.graph != nullptr && i < call.graph->inputs().size()
+                                    ? call.graph->inputs()[i]->results()[0]
+                                    : none;
     if (args[i].is_tensor()) {
       const auto* const spec = std::get_if<TensorSpec>(&example);
       const int64_t rank = args[i].as<Tensor>().dim();
       for (int64_t d = 0; d < 2 * rank; ++d) {
-        varies.push_back(spec != nullptr && d < std::min(rank, spec->dim()) &&
-                         spec->shape[d].is_symbolic());
+        varies.push_back(
+            d < rank &&
+            (spec != nullptr ? d < spec->dim() && spec->shape[d].is_symbolic() : of_all_sizes));
       }
     } else if (args[i].kind() == Value::Kind::integer) {
       const auto* const value = std::get_if<Value>(&example);

@@ -32,8 +32,8 @@ struct Signature {
 /// A flag for each word of a layout.
 using Variation = std::vector<bool>;
 
-/// The words that are symbolic among the inputs of `graph`.
-[[nodiscard]] Variation variation_of(const Graph& graph, Arguments args);
+/// The sizes and integers that are symbolic in the graph of `call`, or else all or no sizes.
+[[nodiscard]] Variation expected_variation(const detail::PlannedCall& call, bool of_all_sizes);
 
 /// A graph with just an input for each of `args`, which has symbols for the words that vary.
 [[nodiscard]] Graph graph_for(Arguments args, const Variation& varies);

@@ -183,6 +183,51 @@ Tensor Substitution::constant(const Node& node) {
   return found != tensors_.end() ? found->second : node.constant();
 }
 
+std::vector<Tensor> JointTrace::choose_outputs(const FunctionTrace& trace, Arguments operands,
+                                               Values& results) {
+  std::vector<Tensor> tensors = tensors_among(results);
+  std::unordered_map<const void*, size_t> positions;
+  std::unordered_map<const void*, size_t> handles_in_storage;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    handles_in_storage[tensors[i].storage().impl()] +=
+        positions.emplace(tensors[i].impl_or_null(), i).second ? 1 : 0;
+  }
+  std::unordered_set<const void*> outside;
+  for_each_tensor(operands,
+                  [&](const Tensor& operand) { outside.insert(operand.storage().impl()); });
+  std::vector<Tensor> live;
+  std::unordered_set<const void*> seen;
+  for (size_t i = 0; i < trace.histories.size(); ++i) {
+    const Tensor result = tensors[i];
+    if (trace.histories[i] != History::live) {
+      continue;
+    }
+    if (!detail::tracks_grad(result)) {
+      throw NotRepeatable(
+          "the function returns a tensor that requires grad only through a leaf of its own");
+    }
+    if (outside.contains(result.storage().impl())) {
+      shares_with_operand.push_back(i);
+      continue;
+    }
+    const bool goes_by_base = result.impl().base && handles_in_storage[result.storage().impl()] > 1;
+    const Tensor output = goes_by_base ? Tensor(result.impl().base) : result;
+    const auto [position, is_hidden] = positions.emplace(output.impl_or_null(), tensors.size());
+    if (is_hidden) {
+      results.emplace_back(tensors.emplace_back(output));
+      ++hidden_results;
+    }
+    if (goes_by_base) {
+      bases.emplace_back(i, position->second);
+    }
+    if (seen.insert(output.impl_or_null()).second) {
+      live.push_back(output);
+      outputs.push_back(position->second);
+    }
+  }
+  return live;
+}
+
 JointTrace::JointTrace(const FunctionTrace& trace, Arguments args, std::vector<bool> wanted)
     : traced{Graph(trace.graph.shape_env()), trace.graph.shape_env().assertions().size()},
       has_tangent(std::move(wanted)) {
@@ -197,20 +242,8 @@ JointTrace::JointTrace(const FunctionTrace& trace, Arguments args, std::vector<b
   const auto run = [&](Arguments fakes) {
     const GradScope grad_mode(true);  // The graph knows which of its calls were made without.
     Values results = Substitution::run(trace, fakes);
+    const std::vector<Tensor> live = choose_outputs(trace, fakes, results);
     cut.results = results.size();
-    std::vector<Tensor> live;
-    std::unordered_set<const void*> seen;
-    for (size_t i = 0; const Tensor& result : tensors_among(results)) {
-      if (trace.histories[i] == History::live && seen.insert(result.impl_or_null()).second) {
-        if (!detail::tracks_grad(result)) {
-          throw NotRepeatable(
-              "the function returns a tensor that requires grad only through a leaf of its own");
-        }
-        live.push_back(result);
-        outputs.push_back(i);
-      }
-      ++i;
-    }
     std::vector<Tensor> inputs;
     for (size_t i = 0; i < fakes.size(); ++i) {
       if (fakes[i].is_tensor() && detail::tracks_grad(fakes[i].as<Tensor>())) {
@@ -234,6 +267,9 @@ JointTrace::JointTrace(const FunctionTrace& trace, Arguments args, std::vector<b
       }
     }
     const std::vector<size_t> tracked = std::exchange(sources, {});
+    if (used.empty()) {
+      return results;
+    }
     for (size_t i = 0; const Tensor& gradient : gradients(used, inputs, tangents)) {
       if (gradient.defined() || used.size() < live.size()) {
         results.emplace_back(gradient);

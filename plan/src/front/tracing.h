@@ -62,7 +62,14 @@ struct JointTrace {
 
   TracedGraph traced;
   JointCut cut;
-  /// The positions among the results' tensors of those that have a live history, each tensor once.
+  // A result that shares its memory gets its history as any view does, from its base. These count
+  // among the results' tensors.
+  std::vector<size_t> shares_with_operand;
+  /// Each such view of something that the function has made, and its base.
+  std::vector<std::pair<size_t, size_t>> bases;
+  /// How many bases follow the function's own results.
+  size_t hidden_results = 0;
+  /// Those that the tape's node gives, each once.
   std::vector<size_t> outputs;
   /// For each of those, whether the backward pass takes a gradient for it.
   std::vector<bool> has_tangent;
@@ -70,6 +77,10 @@ struct JointTrace {
   /// The inputs that it gives gradients for.
   std::vector<size_t> sources;
   bool holds_tensors = false;
+
+ private:
+  [[nodiscard]] std::vector<Tensor> choose_outputs(const FunctionTrace& trace, Arguments operands,
+                                                   Values& results);
 };
 
 /// The tensors among `values`, those in lists too.

@@ -224,6 +224,7 @@ class ControlLowering {
     for (size_t i = 0; i < ys.size(); ++i) {
       const TensorSpec row(settled(*ys[i].spec()).shape, ys[i].spec()->dtype);
       give(carried + i, memo.stack_of(loop, ys[i], row, program_));
+      memo.note_copy(loop, ys[i], outer_.view_of(result(carried + i)));
     }
     return true;
   }

@@ -49,6 +49,11 @@ class LoopMemo {
   [[nodiscard]] View stack_of(const Loop& loop, const Port& port, const TensorSpec& row,
                               Program& program);
 
+  /// Notes that `stack` is a copy of that.
+  void note_copy(const Loop& loop, const Port& port, const View& stack) {
+    rows_[text_of(stack)] = loop.terms.at(port);
+  }
+
   /// The values of `body` that are cheaper to keep than to compute again.
   [[nodiscard]] std::vector<Port> worth_keeping(const Loop& loop, const Graph& body);
 

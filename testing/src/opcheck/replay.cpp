@@ -32,6 +32,7 @@ const ReplayCheck& check_for(ReplayMode mode) {
          check_forward_mode(trial);
          check_plain_call(trial);
        }},
+      {"compile", check_compile},
   }};
   return checks.at(static_cast<size_t>(mode));
 }

@@ -244,6 +244,7 @@ void check_autograd_registration(const Trial& trial);
 void check_layout(const Trial& trial);
 void check_fake(const Trial& trial);
 void check_trace(const Trial& trial);
+void check_compile(const Trial& trial);
 void check_gradient(const Trial& trial);
 void check_second_gradient(const Trial& trial);
 void check_forward_mode(const Trial& trial);

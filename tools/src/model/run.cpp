@@ -48,6 +48,10 @@ class Model {
     return (modules_ ? modules_->call(inputs) : flat_.call(inputs)).leaves();
   }
 
+  [[nodiscard]] PlanReport report() const {
+    return modules_ ? plan_report(*modules_) : plan_report(flat_.graph);
+  }
+
   /// Under each name of a tied one.
   [[nodiscard]] const TensorMap& parameters() const { return parameters_; }
 
@@ -92,7 +96,7 @@ void report(const RunOptions& options, Arguments outputs, std::ostream& out) {
     save_tensors(options.output, numbered(outputs));
     return;
   }
-  for (size_t i = 0; !options.bench && !options.profile && i < outputs.size(); ++i) {
+  for (size_t i = 0; !options.measures() && i < outputs.size(); ++i) {
     out << i << ": "
         << (outputs[i].is_tensor() ? to_string(outputs[i].as<Tensor>())
                                    : printable(to_string(outputs[i])))
@@ -118,8 +122,7 @@ std::string timing(Model& model, const ValueTree& inputs) {
 
 void run_model(const RunOptions& options, std::ostream& out) {
   ExportedProgram program = load_program(options.model);
-  const bool only_measures =
-      (options.bench || options.profile) && options.output.empty() && options.grads.empty();
+  const bool only_measures = options.measures() && options.output.empty() && options.grads.empty();
   const ValueTree inputs = options.inputs.empty() && only_measures
                                ? example_inputs(program)
                                : read_inputs(program, options.inputs);
@@ -150,6 +153,9 @@ void run_model(const RunOptions& options, std::ostream& out) {
   }
   if (options.bench) {
     out << timing(model, inputs);
+  }
+  if (options.shows_plan) {
+    out << to_string(model.report());
   }
 }
 

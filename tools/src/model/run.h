@@ -8,6 +8,8 @@
 namespace strata::tools {
 
 struct RunOptions {
+  [[nodiscard]] bool measures() const { return bench || profile || shows_plan; }
+
   std::string model;
   std::vector<std::string> inputs;
   /// Without one, the outputs are printed.
@@ -18,6 +20,7 @@ struct RunOptions {
   bool interpret = false;
   bool bench = false;
   bool profile = false;
+  bool shows_plan = false;
   /// "eager" or "schema-check".
   std::string under = "eager";
 };

@@ -16,11 +16,20 @@
 namespace strata {
 
 /// How a call, and its backward pass, is made. docs/command.md says what each must give.
-enum class ReplayMode : uint8_t { eager, schema_check, fake, functionalize, trace, vmap, jvp };
+enum class ReplayMode : uint8_t {
+  eager,
+  schema_check,
+  fake,
+  functionalize,
+  trace,
+  vmap,
+  jvp,
+  compile
+};
 
 inline constexpr std::array all_replay_modes = {
     ReplayMode::eager, ReplayMode::schema_check, ReplayMode::fake, ReplayMode::functionalize,
-    ReplayMode::trace, ReplayMode::vmap,         ReplayMode::jvp};
+    ReplayMode::trace, ReplayMode::vmap,         ReplayMode::jvp,  ReplayMode::compile};
 
 /// As `strata replay --under` takes it: "schema-check".
 [[nodiscard]] std::string_view to_string(ReplayMode mode);

@@ -47,6 +47,8 @@ struct PlannerTraits {
   bool reads_variables = false;
   /// It was functionalized, so that its copies to outside tensors stand for earlier writes.
   bool writes_back = false;
+  /// Every size is to be symbolic from the start.
+  bool expects_other_sizes = false;
 };
 
 /// Keeps the plans of one function, and decides for each call whether one serves. Any number of
