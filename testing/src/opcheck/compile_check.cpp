@@ -19,10 +19,8 @@ void check_compile(const Trial& trial) {
     });
   }
   if (!why_plain.empty() && !trial.expects_error()) {
-    fmt::print("WHY {} {}\n", trial.op, why_plain);
+    throw Refusal("{}", why_plain);
   }
-  throw Refusal("{}", why_plain);
-}
 }
 
 }  // namespace strata::opchecking
