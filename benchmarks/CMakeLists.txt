@@ -1,6 +1,7 @@
 find_package(benchmark REQUIRED)
 
-strata_add_program(strata_bench main.cpp shared_rows.cpp strata/onednn_rows.cpp strata/own_rows.cpp)
+strata_add_program(strata_bench main.cpp shared_rows.cpp strata/onednn_rows.cpp strata/own_rows.cpp
+                   strata/program_rows.cpp)
 target_include_directories(strata_bench PRIVATE . strata)
 target_link_libraries(strata_bench PRIVATE strata::opcheck benchmark::benchmark DNNL::dnnl)
 

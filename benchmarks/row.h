@@ -9,7 +9,8 @@ namespace bench {
 /// Rows that are summed up together. The name is the label of each.
 struct Group {
   /// Adds a row. `prepare` makes the inputs, untimed, and gives the step to time. A step that does
-  /// `units` units of work is reported as that many iterations.
+  /// `units` units of work is reported as that many iterations. A step that has
+  /// `annotate(state)` adds to the report with it, untimed.
   template <class Prepare>
   void row(const char* row_name, const Prepare& prepare, int units = 1) const {
     benchmark::RegisterBenchmark(row_name, [prepare, units, label = name](benchmark::State& state) {
@@ -21,6 +22,9 @@ struct Group {
         } else {
           benchmark::DoNotOptimize(step());
         }
+      }
+      if constexpr (requires { step.annotate(state); }) {
+        step.annotate(state);
       }
       state.SetLabel(label);
     });
@@ -34,6 +38,8 @@ inline constexpr Group small_mixed{"small_mixed"};
 inline constexpr Group large{"large"};
 inline constexpr Group training{"training"};
 inline constexpr Group modes{"modes"};
+inline constexpr Group whole_programs{"whole_programs"};
+inline constexpr Group compiling{"compiling"};
 inline constexpr Group onednn{"onednn"};
 
 /// The rows that are written once, against whichever library.h is on the include path.

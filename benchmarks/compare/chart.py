@@ -8,8 +8,8 @@ from tables import Table, three_digits
 
 # In pixels.
 MARGIN = 16
-PANEL_WIDTH = 450
-NAME_WIDTH = 150
+PANEL_WIDTH = 470
+NAME_WIDTH = 170
 SCALE_WIDTH = 240
 LINE_HEIGHT = 17
 
@@ -39,9 +39,10 @@ def panel(table: Table) -> Iterator[str]:
     def x_of(ratio: float) -> float:
         return NAME_WIDTH + SCALE_WIDTH * math.log(ratio / marks[0], marks[-1] / marks[0])
 
+    peers = ("the faster of " if len(table.peers) > 1 else "") + " and ".join(table.peers)
     mean = "" if table.mean is None else f", geometric mean {three_digits(table.mean)}"
     yield text(0, 0, table.title, 'font-size="13" font-weight="bold"')
-    yield text(0, LINE_HEIGHT - 2, f"against {table.peer}{mean}", f'fill="{FAINT}"')
+    yield text(0, LINE_HEIGHT - 2, f"against {peers}{mean}", f'fill="{FAINT}"')
     top = LINE_HEIGHT + 5
     bottom = top + len(table.ratios) * LINE_HEIGHT
     for mark in marks:

@@ -7,64 +7,32 @@ rounds are compared.
 import math
 import os
 import re
-import statistics
 import sys
-from collections import defaultdict
 from pathlib import Path
 
 from chart import as_svg
-from programs import BenchError, GoogleBenchmark, Program, PyTorch, StrataModels
-from tables import Line, Table, as_markdown, as_text
+from model_samplers import ModelFiles, OnnxRuntime, PyTorch, StrataModels
+from results import Results
+from samplers import BenchError, GoogleBenchmark, PythonPeer, Sampler, Server, has_package
+from tables import EAGER, Table, as_markdown, as_text
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 BIN = BUILD / "release" / "bin"
 OUT = BUILD / "bench"
 
-ONEDNN_SUFFIX = "_onednn"
+# The rows of strata_bench that end so are no rows of a table, but fill a column of another row.
+SUFFIXES = {"oneDNN": "_onednn", EAGER: "_eager"}
 
-# Each table's title and peer, and the group that its rows come from.
-TABLES = [
-    ("Small tensors", "libtorch", "small"),
-    ("Other dtypes and layouts", "libtorch", "small_mixed"),
-    ("Large tensors", "libtorch", "large"),
-    ("Training", "libtorch", "training"),
-    ("Modes and transforms", "PyTorch", "modes"),
-    ("Planned models", "PyTorch", "models"),
-]
-
-HOW_TO_COMPARE = """\
-To compare every row with PyTorch, the models too:
+HOW_TO_GET_PYTORCH = """\
+To compare with PyTorch, and to have the models:
   micromamba create -y -p ENV -c conda-forge python=3.13 pytorch-cpu=2.14.1 transformers
   STRATA_PEER=ENV ./dev bench"""
 
-
-class Results:
-    def __init__(self) -> None:
-        self._groups: dict[str, str] = {}
-        self._samples: dict[tuple[str, str], list[float]] = defaultdict(list)
-
-    def measure(self, row: str, own: Program, peers: dict[str, Program]) -> None:
-        nanoseconds, self._groups[row] = own.measure(row)
-        self._samples[row, "Strata"].append(nanoseconds)
-        for name, peer in peers.items():
-            if row in peer.rows:
-                self._samples[row, name].append(peer.measure(row).nanoseconds)
-
-    def tables(self) -> list[Table]:
-        tables = [
-            self._table(title, peer, [row for row, its in self._groups.items() if its == group])
-            for title, peer, group in TABLES
-        ]
-        direct = [row for row in self._groups if self._samples[row, "oneDNN"]]
-        tables.append(self._table("Products and convolutions", "oneDNN", direct))
-        return [table for table in tables if table.lines]
-
-    def _table(self, title: str, peer: str, rows: list[str]) -> Table:
-        lines = []
-        for row in rows:
-            other = statistics.median(times) if (times := self._samples[row, peer]) else None
-            lines.append(Line(row, statistics.median(self._samples[row, "Strata"]), other))
-        return Table(title, peer if any(line.other for line in lines) else "", lines)
+HOW_TO_GET_COMPILERS = """\
+To compare the whole programs with JAX, and the models with ONNX Runtime:
+  micromamba create -y -p ENV -c conda-forge python=3.13 jax=0.9 'jaxlib=*=cpu*' \\
+    'onnxruntime=1.24.*=*cpu*' onnx
+  STRATA_COMPILER_PEER=ENV ./dev bench"""
 
 
 def setting(name: str, default: float) -> float:
@@ -79,13 +47,13 @@ def setting(name: str, default: float) -> float:
     raise BenchError(f"{name} is '{value}', but must be a {kind} above 0")
 
 
-def choose(pattern: str, programs: dict[str, Program]) -> dict[str, Program]:
+def choose(pattern: str, samplers: dict[str, Sampler]) -> dict[str, Sampler]:
     try:
-        chosen = {row: program for row, program in programs.items() if re.search(pattern, row)}
+        chosen = {row: sampler for row, sampler in samplers.items() if re.search(pattern, row)}
     except re.error as error:
         raise BenchError(f"'{pattern}' is not a regular expression: {error}") from error
     if not chosen:
-        raise BenchError(f"no row matches '{pattern}'; the rows are: {' '.join(programs)}")
+        raise BenchError(f"no row matches '{pattern}'; the rows are: {' '.join(samplers)}")
     return chosen
 
 
@@ -101,32 +69,57 @@ def report(tables: list[Table]) -> None:
         print(f"The chart is in {chart}")
 
 
+def python_of(variable: str) -> Path | None:
+    environment = os.environ.get(variable)
+    return Path(environment, "bin", "python") if environment else None
+
+
+def compiler_peers(files: ModelFiles, seconds: float) -> dict[str, Sampler]:
+    peers: dict[str, Sampler] = {}
+    if python := python_of("STRATA_COMPILER_PEER"):
+        if has_package(python, "jax"):
+            peers["jax.jit"] = PythonPeer(Server("JAX", python, "jax/jax_peer.py"), seconds)
+        if has_package(python, "onnxruntime"):
+            peers["ONNX Runtime"] = OnnxRuntime(python, files)
+    return peers
+
+
 def run(pattern: str) -> None:
     rounds = int(setting("STRATA_BENCH_ROUNDS", 5))
     seconds = setting("STRATA_BENCH_SECONDS", 0.2)
-    os.environ.update(OMP_NUM_THREADS="2", MKL_NUM_THREADS="2")
+    # PJRT_NPROC sizes JAX's pool of threads.
+    os.environ.update(OMP_NUM_THREADS="2", MKL_NUM_THREADS="2", PJRT_NPROC="2")
 
-    peers: dict[str, Program] = {}
-    peers["oneDNN"] = GoogleBenchmark(BIN / "strata_bench", seconds, ONEDNN_SUFFIX)
-    pytorch = None
-    if environment := os.environ.get("STRATA_PEER"):
-        peers["libtorch"] = GoogleBenchmark(BIN / "libtorch_bench", seconds)
-        peers["PyTorch"] = pytorch = PyTorch(Path(environment, "bin", "python"), seconds)
-    own: list[Program] = [
-        GoogleBenchmark(BIN / "strata_bench", seconds),
-        StrataModels(BIN / "strata", OUT / "models", pytorch),
+    others: list[tuple[str, Sampler]] = [
+        (column, GoogleBenchmark(BIN / "strata_bench", seconds, suffix))
+        for column, suffix in SUFFIXES.items()
     ]
-    rows = {row: each for each in own for row in each.rows if not row.endswith(ONEDNN_SUFFIX)}
+    pytorch = None
+    if python := python_of("STRATA_PEER"):
+        pytorch = PyTorch(python, seconds)
+        others.append(("libtorch", GoogleBenchmark(BIN / "libtorch_bench", seconds)))
+        others.append(("PyTorch", pytorch))
+    files = ModelFiles(OUT / "models", pytorch)
+    compilers = compiler_peers(files, seconds)
+    others += [*compilers.items(), (EAGER, StrataModels(BIN / "strata", files, "--interpret"))]
+    own: list[Sampler] = [
+        GoogleBenchmark(BIN / "strata_bench", seconds),
+        StrataModels(BIN / "strata", files),
+    ]
+    suffixes = tuple(SUFFIXES.values())
+    rows = {row: each for each in own for row in each.rows if not row.endswith(suffixes)}
     chosen = choose(pattern, rows)
 
     results = Results()
     for number in range(1, rounds + 1):
         print(f"round {number} of {rounds}", file=sys.stderr)
-        for row, program in chosen.items():
-            results.measure(row, program, peers)
+        for row, sampler in chosen.items():
+            results.measure(row, sampler, others)
     report(results.tables())
     if not (pytorch and pytorch.models):
-        print("", HOW_TO_COMPARE, sep="\n")
+        print("", HOW_TO_GET_PYTORCH, sep="\n")
+    if len(compilers) < 2:
+        print("", HOW_TO_GET_COMPILERS, sep="\n")
 
 
 if __name__ == "__main__":

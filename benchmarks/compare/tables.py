@@ -3,35 +3,46 @@
 import statistics
 from dataclasses import dataclass
 
+# Strata's columns. Every ratio is taken over the first.
+OWN, EAGER = "Strata", "Strata, eager"
+
 
 @dataclass
 class Line:
-    """A row's median times in nanoseconds. It may have no peer."""
+    """A row's median times in nanoseconds, by column. Any column may be missing."""
 
     row: str
-    own: float
-    other: float | None
+    times: dict[str, float]
 
-    @property
-    def ratio(self) -> float | None:
-        return None if self.other is None else self.other / self.own
+    def ratio(self, peers: list[str]) -> float | None:
+        """Against the fastest of `peers`."""
+        others = [self.times[peer] for peer in peers if peer in self.times]
+        return min(others) / self.times[OWN] if others and OWN in self.times else None
 
 
 @dataclass
 class Table:
     title: str
-    # Empty if no line has one.
-    peer: str
+    # Those that have a time in some line.
+    peers: list[str]
     lines: list[Line]
 
     @property
+    def columns(self) -> list[str]:
+        eager = [EAGER] if any(EAGER in line.times for line in self.lines) else []
+        return [OWN, *eager, *self.peers]
+
+    @property
     def ratios(self) -> dict[str, float]:
-        return {line.row: line.ratio for line in self.lines if line.ratio is not None}
+        return {line.row: ratio for line in self.lines if (ratio := line.ratio(self.peers))}
 
     @property
     def mean(self) -> float | None:
         """The geometric mean of the ratios, if there are several."""
         return statistics.geometric_mean(self.ratios.values()) if len(self.ratios) > 1 else None
+
+    def against(self, peer: str) -> "Table":
+        return Table(self.title, [peer], self.lines)
 
 
 def three_digits(number: float) -> str:
@@ -47,21 +58,26 @@ def duration(nanoseconds: float) -> str:
 
 
 def cells(table: Table, quote: str = "") -> list[list[str]]:
-    """A heading, the lines and the mean, with `quote` around each row's name."""
-    rows = [["row", "Strata", table.peer, "ratio"]]
+    """A heading, the lines and the means, with `quote` around each row's name."""
+    columns, ratios = table.columns, table.ratios
+    rows = [["row", *columns, "ratio"]]
     for line in table.lines:
-        other = "" if line.other is None else duration(line.other)
-        ratio = "" if line.ratio is None else three_digits(line.ratio)
-        rows.append([quote + line.row + quote, duration(line.own), other, ratio])
-    if table.mean is not None:
-        rows.append(["geometric mean", "", "", three_digits(table.mean)])
-    return rows if table.peer else [row[:2] for row in rows]
+        times = [duration(line.times[name]) if name in line.times else "" for name in columns]
+        ratio = three_digits(ratios[line.row]) if line.row in ratios else ""
+        rows.append([quote + line.row + quote, *times, ratio])
+    means = {"geometric mean": table.mean}
+    if len(table.peers) > 1:
+        means |= {f"against {peer} alone": table.against(peer).mean for peer in table.peers}
+    blanks = [""] * len(columns)
+    rows += [[name, *blanks, three_digits(mean)] for name, mean in means.items() if mean]
+    return rows if table.peers else [row[:-1] for row in rows]
 
 
 def as_text(table: Table) -> str:
+    rows = cells(table)
+    widths = [max(11, len(heading) + 2) for heading in rows[0][1:]]
     lines = [
-        f"  {name:22}" + "".join(f"{figure:>11}" for figure in figures).rstrip()
-        for name, *figures in cells(table)
+        f"  {name:26}{''.join(map(str.rjust, figures, widths))}".rstrip() for name, *figures in rows
     ]
     return "\n".join([table.title, *lines, ""])
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
+import numpy as np
 import torch
 import transformers
 from torch import Tensor, nn
@@ -27,6 +28,7 @@ class TensorsOnly(nn.Module):  # type: ignore[misc]
 class Model:
     make_network: Callable[[], nn.Module]
     make_input: Callable[[], Tensor]
+    has_onnx: bool = True
 
     @cached_property
     def module(self) -> nn.Module:
@@ -37,11 +39,16 @@ class Model:
         return partial(torch.inference_mode()(self.module.forward), self.make_input())
 
     def export(self, path: Path) -> None:
-        program = torch.export.export(self.module, (self.make_input(),))
+        """Writes the model as .pt2 or .onnx, or an input for it as .npy."""
         # A run that is cut short must not leave a file that looks whole.
         unfinished = path.with_suffix(".unfinished")
         with unfinished.open("wb") as file:
-            torch.export.save(program, file)
+            if path.suffix == ".npy":
+                np.save(file, self.make_input().numpy())
+            elif path.suffix == ".onnx":
+                torch.onnx.export(self.module, (self.make_input(),), file, dynamo=False)
+            else:
+                torch.export.save(torch.export.export(self.module, (self.make_input(),)), file)
         unfinished.replace(path)
 
 
@@ -89,7 +96,7 @@ MODELS = {
     "resnet50_b1": Model(resnet50, images(1)),
     "resnet50_b8": Model(resnet50, images(8)),
     "bert_base_b1_s128": Model(bert_base, tokens(128)),
-    "gpt2_b1_s128": Model(gpt2, tokens(128)),
+    "gpt2_b1_s128": Model(gpt2, tokens(128), has_onnx=False),  # The exporter fails on it.
 }
 
 ROWS = {name: Row(model.prepare) for name, model in MODELS.items()}

@@ -20,4 +20,7 @@ inline constexpr auto channels_last = strata::MemoryFormat::channels_last;
 /// The baseline for matrix products and convolutions: the same work given straight to oneDNN.
 void add_onednn_rows();
 
+/// Three rows for each whole program: NAME under `compile`, NAME_eager and NAME_compile.
+void add_program_rows();
+
 }  // namespace bench

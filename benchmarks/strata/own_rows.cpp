@@ -146,6 +146,7 @@ void add_own_rows() {
   modes.row("per_sample_grads", &per_sample_grads);
   modes.row("export_unflatten_mlp", &export_and_unflatten);
   modes.row("opcheck_rms_norm", [] { return CheckedOperator(); });
+  add_program_rows();
   add_onednn_rows();
 }
 
