@@ -35,12 +35,19 @@ void train(nn::Sequential& model, const fashion::Examples& data) {
   const int64_t steps = epochs * loader.size();
   nn::Schedule schedule(optimizer, nn::curves::one_cycle(steps),
                         nn::curves::one_cycle_momentum(steps));
+  const auto train_step = compile([&](const fashion::Examples& batch) {
+    optimizer.zero_grad();
+    Tensor loss = cross_entropy_loss(model(batch.first), batch.second);
+    loss.backward();
+    optimizer.step();
+    schedule.step();
+    return loss;
+  });
   while (loader.epoch() < epochs) {
     const ProgressBar bar(fmt::format("epoch {}/{}", loader.epoch() + 1, epochs), loader.size());
     double total_loss = 0;
     for (int done = 0; const fashion::Examples& batch : loader) {
-      total_loss += fashion::train_step(model, optimizer, batch);
-      schedule.step();
+      total_loss += train_step(batch).item<double>();
       ++done;
       bar.show(done, fmt::format("loss {:.4f}", total_loss / done));
     }

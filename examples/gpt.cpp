@@ -96,14 +96,18 @@ void train(const Gpt& model, const Tensor& text, int64_t steps) {
 
   const Tensor probe = loader.next();
   const auto before = loss_on(model, probe).item<double>();
-  const ProgressBar bar("training", steps);
-  while (schedule.steps() < steps) {
+  const auto train_step = compile([&](const Tensor& windows) {
     optimizer.zero_grad();
-    const Tensor loss = loss_on(model, loader.next());
+    Tensor loss = loss_on(model, windows);
     loss.backward();
     nn::clip_grad_norm_(parameters, 1);
     optimizer.step();
     schedule.step();
+    return loss;
+  });
+  const ProgressBar bar("training", steps);
+  while (schedule.steps() < steps) {
+    const Tensor loss = train_step(loader.next());
     bar.show(schedule.steps(), fmt::format("loss {:.4f}", loss.item<double>()));
   }
   const auto after = loss_on(model, probe).item<double>();

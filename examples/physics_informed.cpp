@@ -40,11 +40,14 @@ int main() {
 
   nn::Adam adam(tree_leaves(weights), {.lr = 0.02});
   nn::Schedule schedule(adam, nn::curves::linear(steps, 1, 0));
-  for (int step = 0; step < steps; ++step) {
+  const auto train_step = compile([&] {
     adam.zero_grad();
     square(vmap(residual, over_times)(weights, times)).mean().backward();
     adam.step();
     schedule.step();
+  });
+  for (int step = 0; step < steps; ++step) {
+    train_step();
   }
 
   const Tensor t = arange(201) / 200.0;

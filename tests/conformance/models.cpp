@@ -83,7 +83,8 @@ class ModelCheck {
       fail(what + ": failed");
       return;
     }
-    if (!plan.str().empty() && plan.str().find(" 0 interpreted") == std::string::npos) {
+    if (std::ranges::count(command, "--plan") > 0 &&
+        plan.str().find(" 0 interpreted") == std::string::npos) {
       fail(fmt::format("{}: it was not compiled: {}", what, plan.str()));
     }
     ++compared_;

@@ -11,7 +11,6 @@ namespace {
 using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-using ::testing::Not;
 using Unary = std::function<Tensor(const Tensor&)>;
 
 constexpr float inf = std::numeric_limits<float>::infinity();
@@ -37,14 +36,16 @@ Unary normalised(int64_t channels) {
 using Fusion = PlanTest;
 
 TEST_F(Fusion, MakesTwoStepsOfAResidualBlock) {
-  const auto block = [a = conv(16, 16), b = conv(16, 16), m = normalised(16),
-                      n = normalised(16)](const Tensor& x) {
+  const auto block = [stem = conv(16, 16), a = conv(16, 16), b = conv(16, 16), m = normalised(16),
+                      n = normalised(16)](const Tensor& image) {
+    const Tensor x = stem(image);
     return relu_(n(b(relu_(m(a(x))))).add_(x)).mean({2, 3});
   };
   EXPECT_THAT(
-      checked_steps(block, randn({2, 16, 9, 7})),
-      ElementsAre("convolution + _native_batch_norm_legit_no_training + relu",
-                  "convolution + _native_batch_norm_legit_no_training + add + relu", "mean"));
+      checked_steps(block, randn({2, 16, 9, 8})),
+      ElementsAre("copy", "convolution",
+                  "convolution + _native_batch_norm_legit_no_training + relu_",
+                  "convolution + _native_batch_norm_legit_no_training + add_ + relu_", "mean"));
 }
 
 TEST_F(Fusion, MakesOneLoopOfAChainWithManyValuesAlive) {
@@ -67,9 +68,11 @@ TEST_F(Fusion, KeepsChannelsLastUntilTheLayoutWouldShow) {
     const Tensor y = a(x);
     return b(max_pool2d(cat({y.slice(1, 4), tanh(y).slice(1, 0, 4)}, 1), {2, 2})).flatten(1);
   };
-  const std::vector<std::string> steps = checked_steps(net, randn({2, 3, 12, 12}));
-  EXPECT_EQ(std::ranges::count(steps, "restore layout"), 1);
-  EXPECT_THAT(std::span(steps).last(3), ElementsAre("convolution", "restore layout", "view"));
+  std::vector<std::string> steps = checked_steps(net, randn({2, 3, 12, 12}));
+  std::erase(steps, "pad");
+  // The image is staged for each convolution, and the result is put in order once.
+  EXPECT_THAT(steps, ElementsAre("copy", "convolution", "tanh", "cat", "copy",
+                                 "max_pool2d_with_indices", "copy", "convolution", "copy"));
 }
 
 TEST_F(Fusion, LeavesLayoutsAndAliasesAsTheCallerExpects) {
@@ -121,7 +124,7 @@ TEST_F(Fusion, FollowsAProductThroughItsViews) {
     return (x + (linear(gelu(linear(x, up, bias)), down) * gain)).view({-1});
   };
   EXPECT_THAT(checked_steps(mlp, randn({3, 11, 70})),
-              ElementsAre("view", "addmm + view + gelu + view", "mm + view + mul + add + view"));
+              ElementsAre("addmm + gelu", "mm + mul + add"));
 }
 
 TEST_F(Fusion, DoesNotTakeARowForAChannel) {
@@ -151,7 +154,7 @@ TEST_F(Fusion, WritesOverAResidualOnlyIfNothingElseSeesIt) {
 TEST_F(Fusion, AppliesActivationsAsTheOperatorsDoToSpecialValues) {
   const std::vector<float> values = {NAN, inf,  -inf, 0,  1e30F, -1e30F,
                                      100, -100, 3,    -3, 0.5F,  -1e-3F};
-  const Tensor x = tensor(values).view({1, 1, 2, 6});
+  const Tensor x = tensor(values).view({12, 1, 1, 1});
   const std::vector<Unary> activations = {
       [](const Tensor& y) { return relu(y); },
       [](const Tensor& y) { return 1 / relu(y); },
@@ -171,9 +174,9 @@ TEST_F(Fusion, AppliesActivationsAsTheOperatorsDoToSpecialValues) {
 
 TEST_F(Fusion, DoesNotFoldAnInfiniteScaleIntoWeights) {
   const auto f = [a = conv(4, 2), scale = tensor({inf, 1.0F}).view({2, 1, 1})](const Tensor& x) {
-    return a(x) * scale;
+    return (a(x) * scale).amax({2, 3});
   };
-  EXPECT_THAT(checked_steps(f, randn({1, 4, 5, 5})), Not(Contains("convolution + mul")));
+  EXPECT_THAT(checked_steps(f, randn({1, 4, 5, 5})), Contains("convolution + mul"));
 }
 
 TEST_F(Fusion, OverflowsAndCancelsAsTheCallsDo) {
@@ -200,13 +203,19 @@ TEST_F(Fusion, OverflowsAndCancelsAsTheCallsDo) {
   }
 }
 
-TEST_F(Fusion, MakesTheCallsOneByOneOnAHugeInput) {
-  const auto block = [a = conv(8, 8), norm = normalised(8)](const Tensor& x) {
-    return relu(norm(a(x)) + x);
-  };
-  const Tensor x = randn({1, 8, 6, 6});
-  x[{0, 7, 5, 5}].fill_(1e20);
-  EXPECT_THAT(checked_steps(block, x), Contains(HasSubstr("no_training + add + relu")));
+TEST_F(Fusion, KeepsAHugeOrSpecialInputToTheWindowsThatHaveIt) {
+  for (const int64_t channels : {8, 16}) {  // The second takes Winograd's method.
+    for (const float special : {1e20F, 3e38F, inf, NAN}) {
+      const auto block = [a = conv(channels, channels), norm = normalised(channels)](
+                             const Tensor& x) { return relu(norm(a(x)) + x); };
+      const Tensor x = randn({1, channels, 13, 12}).contiguous(MemoryFormat::channels_last);
+      x[{0, 7, 5, 5}].fill_(special);
+      const auto compiled = compile(block);
+      // That method rounds each product as if its weight were the filter's largest.
+      EXPECT_THAT(compiled(x), IsClose(block(x), Tolerance{1e-3, 1e-5}));
+      EXPECT_THAT(plan_report(compiled).steps, Contains(HasSubstr("no_training + add + relu")));
+    }
+  }
 }
 
 TEST_F(Fusion, RunsPointwiseCallsInOnePassAtAnySize) {
@@ -223,14 +232,69 @@ TEST_F(Fusion, RunsPointwiseCallsInOnePassAtAnySize) {
   }
 }
 
-TEST_F(Fusion, EndsAChainAtWhatBroadcastsConvertsOrIsReadOutside) {
+TEST_F(Fusion, GoesThroughBroadcastsCastsComparisonsAndReductions) {
   const auto f = [](const Tensor& x, const Tensor& row, const Tensor& counts) {
     const Tensor shared = exp(-x);
-    return std::tuple(cos(sin(shared + row) * 2), shared.sum(), (x.t() + 1) * 2 + x,
-                      abs(x * counts));
+    return std::tuple(cos(sin(shared + row) * 2), shared.sum(),
+                      where(counts > 4, x, row).to(DType::float16), abs(x * counts).amax(0));
   };
-  EXPECT_THAT(checked_steps(f, randn({5, 5}), randn({5}), randint(9, {5, 5})),
-              ::testing::IsSupersetOf({"neg + exp", "sin + mul + cos", "sum"}));
+  EXPECT_EQ(checked_steps(f, randn({5, 5}), randn({5}), randint(9, {5, 5})).size(), 1);
+}
+
+TEST_F(Fusion, RoundsEachNarrowValueAsItsCallDoes) {
+  const auto f = [](const Tensor& x, const Tensor& bytes) {
+    return std::pair(((x * 3 + 0.1) - x) * x, (bytes * 7 + 100) / 2);
+  };
+  for (const DType dtype : {DType::bfloat16, DType::float16}) {
+    const Tensor x = randn({300}).to(dtype);
+    const Tensor bytes = randint(255, {300}).to(DType::uint8);
+    const auto [narrow, wrapped] = compile(f)(x, bytes);
+    EXPECT_TRUE(equal(narrow, f(x, bytes).first));
+    EXPECT_TRUE(equal(wrapped, f(x, bytes).second));
+  }
+}
+
+TEST_F(Fusion, MakesOneLoopOfANormThatIsWrittenOut) {
+  const auto f = [gain = randn({96})](const Tensor& x) {
+    const Tensor centred = x - x.mean(-1, true);
+    return centred * rsqrt(pow(centred, 2).mean(-1, true) + 1e-5) * gain;
+  };
+  EXPECT_EQ(checked_steps(f, randn({3, 70, 96})).size(), 1);
+}
+
+TEST_F(Fusion, ReducesABroadcastWithoutHoldingIt) {
+  const auto energy = [](const Tensor& x) {
+    const Tensor d = x.unsqueeze(1) - x.unsqueeze(0);
+    return rsqrt((d * d).sum(-1) + 1).sum();
+  };
+  const Tensor x = randn({400, 3});
+  const auto forces = compile(grad(energy));
+  EXPECT_THAT(forces(x), IsClose(grad(energy)(x), Tolerance{1e-4, 1e-4}));
+  EXPECT_LT(plan_report(forces).arena_bytes, 400 * 400 * sizeof(float));
+}
+
+TEST_F(Fusion, MakesOneProductOfThoseThatShareAnInput) {
+  const auto f = [a = weights({64, 40}), b = weights({128, 40}),
+                  bias = randn({128})](const Tensor& x) {
+    return linear(x, b, bias).slice(1, 64) * linear(x, a, bias.slice(0, 0, 64)).sum(0);
+  };
+  EXPECT_THAT(checked_steps(f, randn({9, 40})), ElementsAre("addmm | addmm", "sum + mul"));
+}
+
+TEST_F(Fusion, FindsAttentionThatIsWrittenOut) {
+  const Tensor mask = triu(full({20, 24}, -inf), 1);
+  mask[3].fill_(-inf);
+  for (const bool spares_blind_queries : {false, true}) {
+    const auto f = [&](const Tensor& q, const Tensor& k, const Tensor& v) {
+      const Tensor scores = (matmul(q, k.transpose(-1, -2)) / 3) + mask;
+      const Tensor weights = softmax(scores, -1);
+      const Tensor is_blind = logical_not(any(logical_not(scores == -inf), -1, true));
+      return matmul(spares_blind_queries ? where(is_blind, zeros_like(weights), weights) : weights,
+                    v);
+    };
+    EXPECT_THAT(checked_steps(f, randn({2, 3, 20, 8}), randn({2, 3, 24, 8}), randn({2, 3, 24, 5})),
+                ElementsAre("attention"));
+  }
 }
 
 TEST_F(Fusion, FoldsWhatDependsOnlyOnConstants) {

@@ -37,6 +37,17 @@ class PlanTest : public ::testing::Test {
     return report.steps;
   }
 
+  template <class Tree>
+  static void expect_close(const Tree& actual, const Tree& expected,
+                           std::optional<Tolerance> tolerance = {}) {
+    ASSERT_EQ(tree_structure(actual), tree_structure(expected));
+    const std::vector<Tensor> wanted = tree_leaves(expected);
+    for (size_t i = 0; const Tensor& each : tree_leaves(actual)) {
+      EXPECT_EQ(describe_difference(each, wanted[i], tolerance), std::nullopt) << "leaf " << i;
+      ++i;
+    }
+  }
+
  private:
   CleanStateScope clean_;
 };

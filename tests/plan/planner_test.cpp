@@ -25,16 +25,26 @@ class Planner : public PlanTest {
   Tensor bias = randn({512});
 };
 
-TEST_F(Planner, KeepsAPlanForEachRecentShape) {
-  const auto graph = any_rows({.max_plans = 2});
-  std::vector<int64_t> made;
-  for (const int64_t count : {8, 9, 8, 10, 8, 9}) {
+TEST_F(Planner, ServesAllSizesOfASymbolicGraphWithOnePlan) {
+  const auto graph = any_rows();
+  for (int64_t count = 2; count < 100; ++count) {
     const Tensor x = rows(count);
     EXPECT_THAT(graph(x), IsClose((*this)(x)));
-    made.push_back(plan_report(graph).plans_made);
+  }
+  EXPECT_EQ(plan_report(graph).plans_made, 1);
+  EXPECT_EQ(plan_report(graph).planned_runs, 98);
+}
+
+TEST_F(Planner, KeepsThePlansThatWereUsedLast) {
+  const auto scaled =
+      compile([](const Tensor& x, double factor) { return x * factor; }, {.max_plans = 2});
+  std::vector<int64_t> made;
+  for (const double factor : {8, 9, 8, 10, 8, 9}) {
+    EXPECT_THAT(scaled(bias, factor), IsClose(bias * factor));
+    made.push_back(plan_report(scaled).plans_made);
   }
   EXPECT_THAT(made, ::testing::ElementsAre(1, 2, 2, 3, 3, 4));
-  EXPECT_EQ(plan_report(graph).plans_kept, 2);
+  EXPECT_EQ(plan_report(scaled).plans_kept, 2);
 }
 
 TEST_F(Planner, ServesEveryBatchOfADataSetWithOnePlan) {
@@ -148,13 +158,12 @@ TEST_F(Planner, NoticesAnEditAndAnotherKernel) {
   EXPECT_EQ(plan_report(graph).interpreted_runs, 0);
 }
 
-TEST_F(Planner, InterpretsUnderAModeAndForGradients) {
+TEST_F(Planner, PlansGradientsAndInterpretsUnderAMode) {
   weight.requires_grad_();
   const auto graph = any_rows();
   const Tensor x = rows(8);
   EXPECT_THAT(gradients(graph(x).sum(), {weight})[0],
               IsClose(gradients((*this)(x).sum(), {weight})[0]));
-  EXPECT_THAT(plan_report(graph).why_interpreted, HasSubstr("NoGradScope"));
 
   const NoGradScope no_grad;
   EXPECT_THAT(graph(x), IsClose((*this)(x)));
@@ -162,7 +171,8 @@ TEST_F(Planner, InterpretsUnderAModeAndForGradients) {
   const ModeScope scope(calls);
   (void)graph(x);
   EXPECT_THAT(calls.names, ::testing::Contains("aten::relu"));
-  EXPECT_EQ(plan_report(graph).planned_runs, 1);
+  EXPECT_EQ(plan_report(graph).planned_runs, 2);
+  EXPECT_THAT(plan_report(graph).why_interpreted, HasSubstr("mode"));
 }
 
 TEST_F(Planner, ServesSeveralThreadsAtOnce) {
@@ -186,11 +196,12 @@ TEST_F(Planner, ServesSeveralThreadsAtOnce) {
   EXPECT_EQ(plan_report(graph).planned_runs, 40);
 }
 
-TEST_F(Planner, SharesPackedWeightsBetweenShapes) {
+TEST_F(Planner, SharesPackedWeightsBetweenPlans) {
   const auto graph = any_rows();
-  (void)graph(rows(64));
+  (void)graph(rows(8));
   const size_t before = memory_stats().bytes_in_use;
-  (void)graph(rows(128));
+  (void)graph(rows(1));
+  EXPECT_EQ(plan_report(graph).plans_made, 2);
   EXPECT_LT(memory_stats().bytes_in_use - before, weight.storage().bytes() / 2);
 }
 

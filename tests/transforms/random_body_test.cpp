@@ -237,6 +237,20 @@ constexpr std::array body_uses = {
             [](const BodyStep& f) { return with_tape_gradient(functionalize(f)); }},
     BodyUse{"grad",
             [](const BodyStep& f) { return grad(std::bind_front(body_loss, f))(body_input()); }},
+    BodyUse{
+        "compile",
+        [](const BodyStep& f) {
+          const CleanStateScope clean;
+          return with_tape_gradient(compile(f));
+        },
+    },
+    BodyUse{
+        "compile of grad",
+        [](const BodyStep& f) {
+          const CleanStateScope clean;
+          return compile(grad(std::bind_front(body_loss, f)))(body_input());
+        },
+    },
     BodyUse{"grad of grad",
             [](const BodyStep& f) {
               const BodyStep slope = grad(std::bind_front(body_loss, f));

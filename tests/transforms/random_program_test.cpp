@@ -220,6 +220,27 @@ RC_GTEST_PROP(RandomProgram, IsTheSamePlanned, ()) {
   RC_ASSERT(plan_report(graph).planned_runs == turns);
 }
 
+RC_GTEST_PROP(RandomProgram, IsTheSameCompiledAtAnySize, ()) {
+  const Program program = draw_program();
+  const CleanStateScope clean;
+  const TwoInputFunction compiled = compile(program);
+  // On copies, so that writes and shared memory are the plan's own business.
+  const TwoInputFunction inner = [&](const Tensor& x, const Tensor& y) {
+    Tensors all = program(x.clone(), y.clone());
+    return Tensors(all.begin() + std::ssize(all) / 2, all.end());
+  };
+  const TwoInputFunction compiled_inner = compile(inner);
+  for (const int64_t n : {3, 4, 2, 5}) {
+    if (runs(program, n)) {
+      assert_agrees_with_eager(program, compiled, n);
+      if (program.inputs < 2) {
+        assert_same(run(compiled_inner, Inputs(program.inputs, n)),
+                    run(inner, Inputs(program.inputs, n)));
+      }
+    }
+  }
+}
+
 RC_GTEST_PROP(RandomProgram, TracedWithSymbolsIsTheSameAtAnySizeThatItAdmits, ()) {
   const Program program = draw_program();
   for (const TwoInputFunction& f :

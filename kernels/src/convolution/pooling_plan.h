@@ -1,8 +1,7 @@
 #pragma once
 
-#include <vector>
-
 #include "convolution/pooling.h"
+#include "support/scratch_vector.h"
 
 namespace strata::cpu {
 
@@ -18,7 +17,7 @@ struct WindowSpan {
 
 /// What the loops need of a `Pooling`.
 struct PoolingPlan {
-  std::array<std::vector<WindowSpan>, 3> spans;
+  std::array<ScratchVector<WindowSpan>, 3> spans;
   int64_t image_positions;
   std::optional<int64_t> divisor;
   /// That of the loops, and that of the caller's tensors.

@@ -6,9 +6,9 @@
 
 #include <algorithm>
 #include <cstring>
-#include <vector>
 
 #include "register.h"
+#include "support/scratch_vector.h"
 #include "support/staging.h"
 
 namespace strata::cpu {
@@ -23,8 +23,9 @@ Scalar item_cpu(const Tensor& self) {
 
 /// A contiguous tensor as `outer` blocks of `size` rows of `inner` elements, and the rows to visit.
 struct IndexedRows {
-  IndexedRows(const Tensor& self, int64_t dim, const Tensor& index)
-      : rows(index.to_vector<int64_t>()) {
+  IndexedRows(const Tensor& self, int64_t dim, const Tensor& index) {
+    const Tensor wide = staged_contiguous<int64_t>(index);
+    rows.assign(wide.borrowed_data<int64_t>(), wide.borrowed_data<int64_t>() + wide.numel());
     const int64_t d = wrap_dim(dim, self.dim());
     for (int64_t each = 0; each < self.dim(); ++each) {
       int64_t& factor = each < d ? outer : inner;
@@ -38,7 +39,7 @@ struct IndexedRows {
     }
   }
 
-  std::vector<int64_t> rows;
+  ScratchVector<int64_t> rows;
   int64_t outer = 1;
   int64_t size = 1;
   int64_t inner = 1;

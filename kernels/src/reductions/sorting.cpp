@@ -10,9 +10,9 @@
 #include <limits>
 #include <span>
 #include <utility>
-#include <vector>
 
 #include "support/elementwise.h"
+#include "support/scratch_vector.h"
 #include "support/staging.h"
 
 // Each element becomes an unsigned key, with its position in the bits below. Sorting these records
@@ -104,8 +104,8 @@ class RowSorter {
     }
   }
 
-  std::vector<Key> keys_;
-  std::vector<uint64_t> records_;
+  ScratchVector<Key> keys_;
+  ScratchVector<uint64_t> records_;
   int position_bits_;
   hwy::Sorter sorter_;
 };

@@ -2,6 +2,7 @@
 
 #include <strata/autograd/detail/effect_recorder.h>
 #include <strata/dispatch/detail/assumptions.h>
+#include <strata/dispatch/detail/own_mode.h>
 #include <strata/graph/subgraph.h>
 #include <strata/modes/detail/capture.h>
 
@@ -81,7 +82,7 @@ bool TraceWatch::has_own_effects(const Mode& mode) {
 }
 
 void TraceWatch::hear_mode_entered(const Mode& mode) {
-  if (has_own_effects(mode)) {
+  if (has_own_effects(mode) && dynamic_cast<const OwnMode*>(&mode) == nullptr) {
     Assumptions::refuse(enters_mode);
   }
 }

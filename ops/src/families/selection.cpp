@@ -9,7 +9,7 @@ int64_t dims_spanned(const std::optional<TensorSpec>& index) {
   return index && is_mask(index->dtype) ? index->dim() : 1;
 }
 
-void check_list(const TensorSpec& self, const IndexSpecs& list) {
+void check_list(const TensorSpec& self, IndexSpecSpan list) {
   int64_t spanned = 0;
   for (size_t i = 0; i < list.size(); ++i) {
     const std::optional<TensorSpec>& index = list[i];
@@ -40,7 +40,7 @@ void check_mask(const TensorSpec& self, const TensorSpec& mask, Selection::Index
 }
 
 /// No position lies in a dimension of size 0, which can be told without reading any.
-void check_not_empty(const TensorSpec& self, const IndexSpecs& list, const Selection& selection) {
+void check_not_empty(const TensorSpec& self, IndexSpecSpan list, const Selection& selection) {
   for (const auto [entry, dim] : selection.indices) {
     if (dims_spanned(list[entry]) > 0 && is_known(self.shape[dim] == 0) && !selection.is_counted &&
         guard_or_false(numel(selection.positions) != 0)) {
@@ -52,8 +52,8 @@ void check_not_empty(const TensorSpec& self, const IndexSpecs& list, const Selec
 
 }  // namespace
 
-IndexSpecs specs_of(const std::vector<Tensor>& indices) {
-  IndexSpecs specs(indices.size());
+SmallVector<std::optional<TensorSpec>, 4> specs_of(const std::vector<Tensor>& indices) {
+  SmallVector<std::optional<TensorSpec>, 4> specs(indices.size());
   for (size_t i = 0; i < indices.size(); ++i) {
     if (indices[i].defined()) {
       specs[i] = indices[i].spec();
@@ -70,7 +70,7 @@ Shape broadcast_positions(const Shape& before, const Shape& shape, size_t entry)
                           fmt::format("indices[{}]", entry));
 }
 
-Selection::Selection(const TensorSpec& self, const IndexSpecs& list) {
+Selection::Selection(const TensorSpec& self, IndexSpecSpan list) {
   check_list(self, list);
   std::optional<SymInt> largest_mask;
   int64_t dim = 0;

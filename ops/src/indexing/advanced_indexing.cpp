@@ -204,7 +204,7 @@ bool is_masked_fill(const Selection& selection, const TensorSpec& values, bool a
          is_known(values.numel() == 1);
 }
 
-Selection put_selection(const TensorSpec& self, const IndexSpecs& indices, const TensorSpec& values,
+Selection put_selection(const TensorSpec& self, IndexSpecSpan indices, const TensorSpec& values,
                         bool accumulate) {
   Selection selection(self, indices);
   if (!is_masked_fill(selection, values, accumulate)) {

@@ -32,26 +32,38 @@ constexpr size_t most_pasts = 64;
 }  // namespace
 
 std::shared_ptr<planning::Instance> Planner::Cache::instance_for(PlannedCall& call) {
-  thread_local Signature scratch;
+  thread_local Signature signature;
   std::string_view obstacle = planning::obstacle_on_thread(traits_.reads_variables);
-  obstacle = obstacle.empty() ? scratch.assign(call) : obstacle;
+  obstacle = obstacle.empty() ? signature.assign(call) : obstacle;
   std::unique_lock lock(workshop_->mutex);
   if (!obstacle.empty()) {
     return count_plain_run(obstacle);
   }
-  if (const Served* const served = find(scratch, call.args)) {
-    return count_run(*served, call.args);
+  const Served* served = find(signature, call.args);
+  served = served != nullptr ? served : make(call, signature, lock);
+  if (served != nullptr && served->instance && served->instance->plan->is_entangled_in(call.args)) {
+    (void)signature.assign(call);  // The function may have called another that is compiled.
+    signature.entangle();
+    served = find(signature, call.args);
+    served = served != nullptr ? served : make(call, signature, lock);
   }
+  return served != nullptr
+             ? count_run(*served, call.args)
+             : count_plain_run("its plans have served too few calls to be worth making");
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): tracing may change the thread's own.
+const Planner::Cache::Served* Planner::Cache::make(PlannedCall& call, const Signature signature,
+                                                   std::unique_lock<Mutex>& lock) {
   if (credit_ < 1) {
-    return count_plain_run("its plans have served too few calls to be worth making");
+    return nullptr;
   }
-  const Signature signature = scratch;  // The function may call another that is compiled.
   lock.unlock();
   const std::scoped_lock planning(planning_mutex_);
   lock.lock();
   if (const Served* const served =
           find(signature, call.args)) {  // Another thread may have made it meanwhile.
-    return count_run(*served, call.args);
+    return served;
   }
   planning::PlanRequest request = request_for(call, signature);
   --credit_;
@@ -63,7 +75,7 @@ std::shared_ptr<planning::Instance> Planner::Cache::instance_for(PlannedCall& ca
     plan = std::make_shared<const Plan>(call, request);
   }
   lock.lock();
-  return count_run(*keep(std::move(plan), signature, call.args), call.args);
+  return keep(std::move(plan), signature, call.args);
 }
 
 const Planner::Cache::Served* Planner::Cache::find(const Signature& signature, Arguments args) {

@@ -2,6 +2,7 @@
 
 #include <list>
 #include <map>
+#include <mutex>
 
 #include "front/instance.h"
 
@@ -53,6 +54,9 @@ class Planner::Cache {
   };
 
   [[nodiscard]] const Served* find(const planning::Signature& signature, Arguments args);
+  /// Null if there is no credit. It lets go of the lock meanwhile.
+  [[nodiscard]] const Served* make(PlannedCall& call, planning::Signature signature,
+                                   std::unique_lock<Mutex>& lock);
   [[nodiscard]] bool has_died(const Entry& entry, Arguments args);
   [[nodiscard]] const Served* serve(Entry& entry, const planning::Signature& signature,
                                     Arguments args);

@@ -98,10 +98,6 @@ void Plan::compile(Arguments args, const PlanRequest& request) {
     joint.emplace(trace, args, request.wanted_tangents);
   }
   lower(args, request);
-  if (has_overlap(args, {}, true) && !has_overlap(args, {}, false)) {
-    lowered_ = {.env = lowered_.env, .is_entangled = true};
-    lower(args, request);
-  }
   check_gradient_plan(args);
   fix_weights(args, request);
   {
@@ -124,20 +120,24 @@ void Plan::compile(Arguments args, const PlanRequest& request) {
 
 void Plan::lower(Arguments args, const PlanRequest& request) {
   lowered_.writes_back = request.traits.writes_back;
+  lowered_.is_entangled = request.signature.is_entangled();
+  // The trace took the arguments to lie apart, which only a plain list of calls does not go by.
+  if (lowered_.is_entangled &&
+      (joint || trace.has_backward_pass ||
+       std::ranges::any_of(trace.graph.nodes(), &Node::depends_on_aliasing))) {
+    throw detail::NotRepeatable("two of its tensors share memory that the function writes to");
+  }
   joint ? lower_graph(lowered_, joint->traced, joint->cut)
         : lower_graph(lowered_, {trace.graph}, {});
-  captures_.clear();
-  for (const auto tensors : {joint ? std::span(trace.captures) : std::span<const Tensor*>(),
-                             std::span(lowered_.captures)}) {
-    for (const Tensor* const tensor : tensors) {
-      captures_.push_back({tensor, tensor->spec(), detail::tracks_grad(*tensor)});
-    }
+  for (const Tensor* const tensor : lowered_.captures) {
+    captures_.push_back(
+        {tensor, tensor->spec(), tensor->storage().impl(), detail::tracks_grad(*tensor)});
   }
   const Uses uses(lowered_.program);
-  is_written.clear();
   for (size_t i = 0; i < lowered_.operands.size(); ++i) {
-    is_written.push_back(operand(i, args).defined() &&
-                         (lowered_.has_wild_writes || !uses[lowered_.operands[i]].writes.empty()));
+    is_written.push_back(
+        operand(i, args).defined() &&
+        (lowered_.has_wild_writes || !uses[uses.root(lowered_.operands[i])].writes.empty()));
   }
   writes_ = std::ranges::count(is_written, true) > 0;
 }
@@ -245,7 +245,8 @@ bool Plan::assumptions_hold() const {
 
 bool Plan::is_outdated() const {
   const auto has_changed = [](const Capture& capture) {
-    return !is_plain(*capture.tensor) || !identical(capture.tensor->spec(), capture.spec);
+    return !is_plain(*capture.tensor) || capture.tensor->storage().impl() != capture.storage ||
+           !identical(capture.tensor->spec(), capture.spec);
   };
   return table_epoch_ != detail::table_epoch.load() ||
          (slots_filled_ && *slots_filled_ != detail::HandleWatch::slots_filled()) ||
@@ -270,9 +271,6 @@ SmallVector<size_t, 4> Plan::changed_weights(Arguments args) const {
 }
 
 std::string_view Plan::obstacle_in(Arguments args) const {
-  if (writes_ && has_overlap(args, {}, !lowered_.is_entangled)) {
-    return "an argument shares memory with another tensor, and the function writes to one of them";
-  }
   for (size_t i = 0; trace.has_backward_pass && i < lowered_.operands.size(); ++i) {
     const Tensor& tensor = operand(i, args);
     if (tensor.defined() && detail::has_gradient_hooks(tensor)) {
@@ -293,44 +291,49 @@ bool Plan::can_write_to(Arguments places, Arguments args) const {
   };
   return places.size() == trace.histories.size() &&
          std::ranges::count(trace.histories, History::none) == std::ssize(places) &&
-         std::ranges::all_of(places, is_suitable) && !has_overlap(args, places, false);
+         std::ranges::all_of(places, is_suitable) && !has_overlap(args, places);
 }
 
-bool Plan::has_overlap(Arguments args, Arguments places, bool among_captures) const {
+bool Plan::has_overlap(Arguments args, Arguments places) const {
   struct Span {
     uintptr_t begin;
     uintptr_t end;
     bool is_written;
-    bool counts;
+    /// The plan knows of the overlap among those that have one.
+    const void* known;
   };
   thread_local std::vector<Span> spans;
   spans.clear();
-  const auto add = [](const Tensor& tensor, bool writes, bool counts) {
+  const auto add = [](const Tensor& tensor, bool writes, const void* known) {
     if (tensor.defined() && tensor.numel() > 0) {
       const auto begin = reinterpret_cast<uintptr_t>(tensor.borrowed_raw_data());
       spans.push_back({begin,
                        begin + ((tensor.spec().extent() - tensor.sym_storage_offset()).word() *
                                 element_size(tensor.dtype())),
-                       writes, counts});
+                       writes, known});
     }
   };
   for (size_t i = 0; i < is_written.size(); ++i) {
     if (i >= args.size() || originals_[i] == i) {
-      add(operand(i, args), is_written[i], among_captures || i < args.size());
+      add(operand(i, args), is_written[i],
+          i < args.size() ? nullptr : captures_[i - args.size()].storage);
     }
   }
-  std::ranges::for_each(places, [&](const Value& place) { add(place.as<Tensor>(), true, true); });
+  std::ranges::for_each(places,
+                        [&](const Value& place) { add(place.as<Tensor>(), true, nullptr); });
   std::ranges::sort(spans, {}, &Span::begin);
-  // How far the spans so far reach, by whether they are written and whether they count.
-  std::array<uintptr_t, 4> reach{};
+  // Each run of spans that overlap must be only read, or else be known.
+  Span run{0, 0, false, nullptr};
   for (const Span& span : spans) {
-    const unsigned own = (span.is_written ? 1U : 0U) | (span.counts ? 2U : 0U);
-    for (unsigned other = 0; other < reach.size(); ++other) {
-      if ((own | other) == 3 && reach[other] > span.begin) {
-        return true;
-      }
+    if (span.begin >= run.end) {
+      run = span;
+      continue;
     }
-    reach[own] = std::max(reach[own], span.end);
+    run = {run.begin, std::max(run.end, span.end), run.is_written || span.is_written,
+           run.known == span.known ? run.known : nullptr};
+    if (run.is_written && run.known == nullptr) {
+      return true;
+    }
   }
   return false;
 }

@@ -35,6 +35,10 @@ class Plan {
   [[nodiscard]] bool is_outdated() const;
   /// The operands from whose earlier elements it holds something.
   [[nodiscard]] SmallVector<size_t, 4> changed_weights(Arguments args) const;
+  /// Whether it would write to memory that two operands share.
+  [[nodiscard]] bool is_entangled_in(Arguments args) const {
+    return writes_ && has_overlap(args, {});
+  }
   /// Why it cannot take these very tensors, or nothing.
   [[nodiscard]] std::string_view obstacle_in(Arguments args) const;
   /// Whether writing to `places` at any time leaves the operands as they are.
@@ -70,6 +74,7 @@ class Plan {
   struct Capture {
     const Tensor* tensor;
     TensorSpec spec;
+    const void* storage;
     bool tracks_grad;
   };
 
@@ -86,7 +91,7 @@ class Plan {
   void fix_weights(Arguments args, const PlanRequest& request);
   void check_gradient_plan(Arguments args);
   void watch_surroundings(bool reads_variables);
-  [[nodiscard]] bool has_overlap(Arguments args, Arguments places, bool among_captures) const;
+  [[nodiscard]] bool has_overlap(Arguments args, Arguments places) const;
 
   LoweredProgram lowered_;
   std::vector<size_t> originals_;

@@ -14,6 +14,10 @@ struct Signature {
   /// Gives why no plan could take these arguments, if so.
   [[nodiscard]] std::string_view assign(const detail::PlannedCall& call);
 
+  /// Makes it that of a call in which the function writes to memory that two operands share.
+  void entangle() { kind[0] |= 2; }
+  [[nodiscard]] bool is_entangled() const { return (kind[0] & 2) != 0; }
+
   /// What every call of one plan has in common.
   Words kind;
   /// The sizes and then the strides of each tensor, and each integer.

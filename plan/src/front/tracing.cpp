@@ -235,8 +235,13 @@ JointTrace::JointTrace(const FunctionTrace& trace, Arguments args, std::vector<b
   for (const Node* const input : trace.graph.inputs()) {
     traced.graph.add_input(input->results()[0]);
   }
+  cut.lifted = trace.captures;
+  std::unordered_map<const void*, size_t> first_in_storage;
   for (const Tensor* const capture : trace.captures) {
-    traced.graph.add_input(capture->spec());
+    const auto [first, is_new] =
+        first_in_storage.emplace(capture->storage().impl(), examples.size());
+    traced.graph.add_input(capture->spec()).aliased_input =
+        is_new ? std::nullopt : std::optional(first->second);
     examples.emplace_back(*capture);
   }
   const auto run = [&](Arguments fakes) {

@@ -45,6 +45,8 @@ struct Buffer {
   Kind kind = Kind::temporary;
   /// With no offset.
   TensorSpec spec = {};
+  /// For an operand, an earlier one in the same storage. A write to either may change both.
+  std::optional<BufferId> shares_with = {};
   /// The caller or a boxed call gets it, and so it lies as it was traced.
   bool is_exposed = false;
   /// Its geometry depends on data, so only boxed calls use it.
@@ -287,6 +289,10 @@ struct Program {
   View add_temporary(TensorSpec spec);
   View add_constant(Tensor tensor);
 
+  /// The first operand in the storage of an operand, and otherwise the buffer itself.
+  [[nodiscard]] BufferId memory_of(BufferId buffer) const {
+    return buffers[buffer].shares_with.value_or(buffer);
+  }
   /// Whether `view` is all of a buffer that only the steps can see.
   [[nodiscard]] bool is_own(const View& view) const;
   /// Whether the elements of `view` are known now.

@@ -1,7 +1,6 @@
 #include "ir/uses.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "ir/geometry.h"
 
@@ -44,7 +43,9 @@ std::optional<TensorSpec> followed(const View& view, const TensorSpec& from, con
 
 Uses::Uses(Program& program)
     : program_(program), buffers_(program.buffers.size()), roots_(program.buffers.size()) {
-  std::iota(roots_.begin(), roots_.end(), 0);
+  for (BufferId id = 0; id < roots_.size(); ++id) {
+    roots_[id] = program.memory_of(id);
+  }
   number(program.steps);
   std::vector<const Step*> loops;
   record(program.steps, loops);

@@ -15,7 +15,7 @@ class Uses {
     bool is_write;
   };
 
-  /// A use of a row counts for the buffer that it is a row of, in all but `all`.
+  /// A use counts for the `root` of its buffer, in all but `all`.
   struct OfBuffer {
     [[nodiscard]] bool is_used() const { return !touches.empty(); }
 
@@ -35,7 +35,7 @@ class Uses {
   [[nodiscard]] const OfBuffer& operator[](BufferId buffer) const { return buffers_[buffer]; }
   /// False for one that is newer than this.
   [[nodiscard]] bool knows(BufferId buffer) const { return buffer < buffers_.size(); }
-  /// The buffer itself, unless it is a row.
+  /// The buffer itself, unless it is a row of another or shares its storage with one.
   [[nodiscard]] BufferId root(BufferId buffer) const { return roots_[buffer]; }
 
   // Each of these asks about the steps after `from`, up to and including `to`.

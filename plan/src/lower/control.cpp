@@ -169,7 +169,7 @@ class ControlLowering {
     for (size_t i = 0; i < init.size(); ++i) {
       const bool is_passed_on = detail::maker_of(next[i]).node == traced.graph.inputs()[i];
       const auto may_share = [&](const View& view) {
-        return view.buffer == init[i].buffer ||
+        return program_.memory_of(view.buffer) == program_.memory_of(init[i].buffer) ||
                program_.buffers[view.buffer].kind == Buffer::Kind::row ||
                program_.buffers[init[i].buffer].kind == Buffer::Kind::row;
       };

@@ -84,11 +84,18 @@ View LoweredProgram::add_operand(const TensorSpec& spec) {
   return view;
 }
 
+void LoweredProgram::share_storage(BufferId operand, const Tensor& tensor) {
+  if (const auto [first, is_new] = by_storage.emplace(tensor.storage().impl(), operand); !is_new) {
+    program.buffers[operand].shares_with = first->second;
+  }
+}
+
 View LoweredProgram::captured(const Tensor& tensor) {
   const auto [place, is_new] = by_capture.try_emplace(tensor.impl_or_null());
   if (is_new) {
     place->second = operands.emplace_back(add_operand(tensor.spec()).buffer);
     captures.push_back(&tensor);
+    share_storage(place->second, tensor);
   }
   return {place->second, program.buffers[place->second].spec};
 }
@@ -103,6 +110,11 @@ void lower_graph(LoweredProgram& lowered, const TracedGraph& traced, const Joint
       lowered.offsets.insert(spec->offset.word());
       lowering.place(*input, view);
     }
+  }
+  for (size_t i = lowered.operands.size() - cut.lifted.size();
+       const Tensor* const tensor : cut.lifted) {
+    lowered.share_storage(lowered.operands[i++], *tensor);
+    lowered.captures.push_back(tensor);
   }
   lowering.lower_nodes(traced, cut);
   const std::span<const Operand> outputs = traced.graph.output().operands();
@@ -335,7 +347,9 @@ void Lowering::lower_write(const Node& node, const Op& op) {
                        ? lowered.is_entangled
                        : buffer.is_shared();
       overlaps |= buffer.kind == Buffer::Kind::row ||
-                  std::ranges::count(step.reads, view.buffer, &View::buffer) > 1;
+                  std::ranges::count_if(step.reads, [&](const View& other) {
+                    return program.memory_of(other.buffer) == program.memory_of(view.buffer);
+                  }) > 1;
     }
   }
   const std::optional<Op> pure = op.functional_form();

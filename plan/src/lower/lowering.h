@@ -24,6 +24,7 @@ struct LoweredProgram {
   View add_operand(const TensorSpec& spec);
   /// The buffer of a constant of one of the `graphs`.
   View captured(const Tensor& tensor);
+  void share_storage(BufferId operand, const Tensor& tensor);
 
   ShapeEnv env;
   /// Whether operands may share memory with one that is written. Each such write is then boxed.
@@ -34,10 +35,11 @@ struct LoweredProgram {
   Program program = {};
   /// Steps point into them.
   std::deque<Graph> graphs = {};
-  /// The buffers of the graph's inputs, whether tensors or not, and then those of `captures`.
+  /// The buffers of the arguments, whether tensors or not, and then those of `captures`.
   std::vector<BufferId> operands = {};
   std::vector<const Tensor*> captures = {};
   std::unordered_map<const void*, BufferId> by_capture = {};
+  std::unordered_map<const void*, BufferId> by_storage = {};
   std::vector<BufferId> tangents = {};
   /// The symbols of the inputs' storage offsets.
   std::unordered_set<int64_t> offsets = {};
@@ -51,6 +53,8 @@ struct JointCut {
   std::vector<const Node*> tangents;
   /// How many of the outputs are the results. The others are gradients.
   size_t results = SIZE_MAX;
+  /// The captured tensors for which its last inputs stand.
+  std::span<const Tensor* const> lifted = {};
 };
 
 /// Throws NotRepeatable for a graph that no program can stand for.

@@ -56,7 +56,7 @@ class Growth {
                                        : is_row_major(result->spec) && add_to_product(read))) {
       return false;
     }
-    grown.writes[0] = *result;
+    grown.writes[0] = {result->buffer, result->spec};
     grown.position = map.position;
     append_name(grown.name, map.name);
     return true;

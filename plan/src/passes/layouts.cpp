@@ -96,7 +96,7 @@ View stage_image(Block& block, Block::iterator step, Program& program) {
     View margin = inside;
     margin.spec.shape[d + 2] = padding[d];
     for (int side = 0; side < 2 && padding[d] > 0; ++side) {
-      block.insert(step, {"", Fill{0}, {}, {margin}});
+      block.insert(step, {"pad", Fill{0}, {}, {margin}});
       margin.spec.offset += (image.spec.shape[d + 2] + padding[d]) * staged.spec.strides[d + 2];
     }
     inside.spec.shape[d + 2] = image.spec.shape[d + 2];
@@ -121,7 +121,6 @@ void choose_layouts(Program& program) {
       step->writes[0] = program.add_temporary(channels_last(result.spec.shape, DType::float32));
       block.insert(std::next(step), {"", Copy{.is_required = true}, {step->writes[0]}, {result}});
     }
-    step->reads[0].is_rigid = step->writes[0].is_rigid = true;
   });
 }
 

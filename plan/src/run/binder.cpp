@@ -145,8 +145,8 @@ void Binder::add_births(size_t position, Routines& routines) const {
             }
           }));
     } else if constexpr (guards_arena) {
-      routines.push_back(routine_of([buffer, size = bytes(buffer)]([[maybe_unused]] Frame& frame) {
-        ASAN_UNPOISON_MEMORY_REGION(frame.bases[buffer], size);
+      routines.push_back(routine_of([buffer, size = bytes(buffer)](Frame& frame) {
+        set_touchable(frame.bases[buffer], size, true);
       }));
     }
   }
@@ -157,8 +157,8 @@ void Binder::add_deaths(size_t position, Routines& routines) const {
     if (program.buffers[buffer].is_shared()) {
       routines.push_back(routine_of([buffer](Frame& frame) { frame.hold(buffer, {}); }));
     } else if constexpr (guards_arena) {
-      routines.push_back(routine_of([buffer, size = bytes(buffer)]([[maybe_unused]] Frame& frame) {
-        ASAN_POISON_MEMORY_REGION(frame.bases[buffer], size);
+      routines.push_back(routine_of([buffer, size = bytes(buffer)](Frame& frame) {
+        set_touchable(frame.bases[buffer], size, false);
       }));
     }
   }

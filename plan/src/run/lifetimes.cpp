@@ -8,6 +8,12 @@
 
 #include "ir/uses.h"
 
+// Weak, so that a build without the sanitizer needs neither its header nor its library.
+[[gnu::weak, gnu::visibility("default")]] void asan_poison(
+    const volatile void* begin, size_t bytes) asm("__asan_poison_memory_region");
+[[gnu::weak, gnu::visibility("default")]] void asan_unpoison(
+    const volatile void* begin, size_t bytes) asm("__asan_unpoison_memory_region");
+
 namespace strata::planning {
 namespace {
 
@@ -75,6 +81,12 @@ bool is_written_only_boxed(const Uses::OfBuffer& uses) {
 
 }  // namespace
 
+void set_touchable(const std::byte* begin, int64_t bytes, bool is_touchable) {
+  if (guards_arena) {
+    (is_touchable ? asan_unpoison : asan_poison)(begin, static_cast<size_t>(bytes));
+  }
+}
+
 Lifetimes::Lifetimes(Program& program, std::span<const BufferId> tangents) {
   const Uses uses(program);
   born.resize(program.steps.back().end + 1);
@@ -82,24 +94,27 @@ Lifetimes::Lifetimes(Program& program, std::span<const BufferId> tangents) {
   const std::set<BufferId> late(tangents.begin(), tangents.end());
   for (BufferId id = 0; id < program.buffers.size(); ++id) {
     const Buffer& buffer = program.buffers[id];
+    const Uses::OfBuffer& own = uses[program.memory_of(id)];
     const bool is_operand = buffer.kind == Buffer::Kind::operand;
-    if (buffer.is_shared() && (is_operand || uses[id].is_used())) {
+    if (buffer.is_shared() && (is_operand || own.is_used())) {
       shared.push_back(id);
     }
-    if (!uses[id].is_used() || buffer.kind == Buffer::Kind::constant) {
+    if (!own.is_used() || buffer.kind == Buffer::Kind::constant) {
       continue;
     }
-    const size_t first = is_operand ? 0 : uses[id].touches[0];
-    const bool crosses = !late.contains(id) && uses.is_cut(first, uses[id].last - 1);
+    const size_t first = is_operand ? 0 : own.touches[0];
+    const bool crosses = !late.contains(id) && uses.is_cut(first, own.last - 1);
     if (crosses) {
       (buffer.is_private() ? residuals : kept).push_back(id);
     }
-    if (is_operand && !uses[id].writes.empty() && !is_written_only_boxed(uses[id])) {
+    if (is_operand && !own.writes.empty() && !is_written_only_boxed(own)) {
       written.push_back(id);
     }
     if (!is_operand && !(crosses && buffer.is_private())) {
-      born[first].resize(born[first].size() + (buffer.kind == Buffer::Kind::temporary ? 1 : 0), id);
-      dying[uses[id].last].push_back(id);
+      if (buffer.kind == Buffer::Kind::temporary) {
+        born[first].push_back(id);
+      }
+      dying[own.last].push_back(id);
     }
   }
   for_each_step(program.steps, [&](Block& /*block*/, Block::iterator step) {

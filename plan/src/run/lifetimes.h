@@ -1,6 +1,6 @@
 #pragma once
 
-#include <sanitizer/asan_interface.h>
+#include <strata/core/detail/sanitizers.h>
 
 #include <span>
 #include <vector>
@@ -43,11 +43,8 @@ struct ArenaLayout {
   int64_t residual_bytes = 0;
 };
 
-#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 /// Under AddressSanitizer, buffers have gaps between them, and only live ones may be touched.
-inline constexpr bool guards_arena = true;
-#else
-inline constexpr bool guards_arena = false;
-#endif
+inline constexpr bool guards_arena = detail::has_address_sanitizer;
+void set_touchable(const std::byte* begin, int64_t bytes, bool is_touchable);
 
 }  // namespace strata::planning

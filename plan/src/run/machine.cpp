@@ -57,11 +57,11 @@ Machine::Pass::Pass(Machine& machine, std::byte* arena, double* seconds) : machi
   if (machine.lifetimes_.learns_symbols) {
     frame.bindings = machine.sizes_;
   }
-  ASAN_POISON_MEMORY_REGION(arena, machine.layout_->arena_bytes);
+  set_touchable(arena, machine.layout_->arena_bytes, false);
 }
 
 Machine::Pass::~Pass() {
-  ASAN_UNPOISON_MEMORY_REGION(machine_.arena_, machine_.arena_bytes_);
+  set_touchable(machine_.arena_, machine_.arena_bytes_, true);
   for (const BufferId buffer : machine_.lifetimes_.shared) {
     detail::replace_leaf(machine_.frame_.tensors[buffer], {});
   }

@@ -48,7 +48,7 @@ struct ScatterReduce {
                                              const TensorSpec& source);
 
 /// Checks all of a call to `index_put` that needs no data.
-Selection put_selection(const TensorSpec& self, const IndexSpecs& indices, const TensorSpec& values,
+Selection put_selection(const TensorSpec& self, IndexSpecSpan indices, const TensorSpec& values,
                         bool accumulate);
 
 /// The rest of that check, once the masks have been counted.

@@ -13,8 +13,10 @@ namespace strata {
 
 /// A `Tensor?[] indices` argument, as a shape rule takes it.
 using IndexSpecs = std::vector<std::optional<TensorSpec>>;
+using IndexSpecSpan = std::span<const std::optional<TensorSpec>>;
 
-[[nodiscard]] IndexSpecs specs_of(const std::vector<Tensor>& indices);
+[[nodiscard]] SmallVector<std::optional<TensorSpec>, 4> specs_of(
+    const std::vector<Tensor>& indices);
 
 [[nodiscard]] constexpr bool is_mask(DType dtype) {
   return dtype == DType::boolean || dtype == DType::uint8;
@@ -33,7 +35,7 @@ struct Selection {
   };
 
   /// Throws unless `list` can index `self`.
-  Selection(const TensorSpec& self, const IndexSpecs& list);
+  Selection(const TensorSpec& self, IndexSpecSpan list);
 
   /// The shape of what is selected, given the shape that the positions broadcast to.
   [[nodiscard]] Shape shape(const Shape& broadcast) const;
