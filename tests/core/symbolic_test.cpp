@@ -42,6 +42,13 @@ TEST_F(Symbolic, EqualExpressionsHaveEqualWords) {
   EXPECT_EQ((s0 + 3 - s0).word(), 3);
 }
 
+TEST_F(Symbolic, ClampsFromOneSideMerge) {
+  EXPECT_EQ(sym_max(sym_max(s0 - 1, 0) - 2, 0).word(), sym_max(s0 - 3, 0).word());
+  EXPECT_EQ(sym_min(sym_min(u1, 9) + 2, 5).word(), sym_min(u1 + 2, 5).word());
+  EXPECT_EQ(sym_max(sym_max(u1, 4) - 1, 0).word(), (sym_max(u1, 4) - 1).word());
+  EXPECT_EQ(to_string(sym_min(sym_max(u1, 0), 5)), "min(max(u1, 0), 5)");
+}
+
 TEST_F(Symbolic, DividesExactlyWhereItCan) {
   EXPECT_EQ(to_string(6 * s0 * s1 / (2 * s1)), "3*s0");
   EXPECT_EQ(to_string((2 * s0 + 4) / 2), "s0 + 2");

@@ -54,6 +54,12 @@ void add_identity(const detail::Formula& formula, std::vector<int64_t>& identity
   }
 }
 
+/// Ascending.
+Words distinct_words(Words words) {
+  std::ranges::sort(words);
+  return {words.begin(), std::ranges::unique(words).begin()};
+}
+
 /// What tells one node from another.
 std::vector<int64_t> identity_of(const Node& node) {
   std::vector<int64_t> identity{static_cast<int64_t>(node.form), static_cast<int64_t>(node.op)};
@@ -134,19 +140,20 @@ Word Env::intern(Node wanted) {
   if (const auto found = interned_.find(identity); found != interned_.end()) {
     return found->second;
   }
+  // Each part once: an atom of many symbols may be a factor of each term.
+  Words parts = wanted.operands;
+  for (const Term& term : wanted.polynomial.terms()) {
+    std::ranges::copy(term.factors, std::back_inserter(parts));
+  }
   bool is_backed = true;
-  const auto include = [&](Word part) {
+  Words symbols;
+  for (const Word part : distinct_words(std::move(parts))) {
     if (is_symbolic_word(part)) {
       is_backed = is_backed && node(part).example;
-      Words merged;
-      std::ranges::set_union(wanted.symbols, node(part).symbols, std::back_inserter(merged));
-      wanted.symbols = std::move(merged);
+      std::ranges::copy(node(part).symbols, std::back_inserter(symbols));
     }
-  };
-  std::ranges::for_each(wanted.operands, include);
-  for (const Term& term : wanted.polynomial.terms()) {
-    std::ranges::for_each(term.factors, include);
   }
+  wanted.symbols = distinct_words(std::move(symbols));
   if (is_backed) {
     // This throws where the untraced program would: on overflow and on division by zero.
     wanted.example = compute(wanted, [&](Word part) {

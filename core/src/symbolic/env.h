@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -156,6 +157,7 @@ class Env : public std::enable_shared_from_this<Env> {
   Word condition(Node wanted);
   Polynomial divide(SymOp op, const Polynomial& a, const Polynomial& b);
   Word extremum(SymOp op, Word a, Word b);
+  std::optional<Word> merge_clamps(SymOp op, Word a, int64_t limit);
   Word is_zero(const Polynomial& value);
   Word is_non_negative(const Polynomial& value);
   std::optional<Word> split_product(const Polynomial& value);
@@ -208,17 +210,28 @@ Word compute_formula(const Node& node, const Words& values);
 
 [[nodiscard]] Scalar scalar_of(Scalar::Kind kind, Word word);
 
+/// By halves, since a running total of n symbolic terms would build n sums of up to n terms.
 template <class ValueOf>
-Word compute(const Polynomial& polynomial, const ValueOf& value_of) {
+SymInt compute(std::span<const Term> terms, const ValueOf& value_of) {
+  constexpr size_t few = 8;
+  if (terms.size() > few) {
+    const SymInt front = compute(terms.first(terms.size() / 2), value_of);
+    return front + compute(terms.subspan(terms.size() / 2), value_of);
+  }
   SymInt sum = 0;
-  for (const Term& term : polynomial.terms()) {
+  for (const Term& term : terms) {
     SymInt product = term.coefficient;
     for (const Atom factor : term.factors) {
       product *= SymInt::from_word(value_of(factor));
     }
     sum += product;
   }
-  return sum.word();
+  return sum;
+}
+
+template <class ValueOf>
+Word compute(const Polynomial& polynomial, const ValueOf& value_of) {
+  return compute(std::span(polynomial.terms()), value_of).word();
 }
 
 /// Expects `node` not to be a symbol.

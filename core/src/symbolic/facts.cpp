@@ -146,6 +146,7 @@ void Env::learn(Word condition) {
   if (is_symbolic_word(opposite)) {
     node(opposite).settled = 0;
   }
+  const size_t place = facts_.size();
   if (fact.form != Form::symbol && fact.form != Form::formula) {
     facts_.push_back(condition);
   }
@@ -154,16 +155,18 @@ void Env::learn(Word condition) {
   }
   start_epoch();
   if (fact.is(SymOp::equal)) {
-    learn_zero(fact.polynomial);
+    if (replace_symbol(fact.polynomial)) {
+      // It can never read differently, and `assume` would go over it with each later fact.
+      facts_.erase(facts_.begin() + static_cast<ptrdiff_t>(place));
+    } else {
+      learn_zero(fact.polynomial);
+    }
   } else if (fact.form == Form::negation && node(fact.operands[0]).is(SymOp::equal)) {
     learn_not_zero(node(fact.operands[0]).polynomial);
   }
 }
 
 void Env::learn_zero(const Polynomial& value) {
-  if (replace_symbol(value)) {
-    return;
-  }
   narrow(value, {0, 0});
   start_epoch();
   // What a view with an inferred size relies on: a % b == 0 means a // b * b == a.

@@ -177,7 +177,20 @@ Word Env::extremum(SymOp op, Word a, Word b) {
   if (at_most(b, a)) {
     return is_min ? b : a;
   }
-  return atom(op, a, b);
+  const std::optional<Word> merged = is_symbolic_word(b) ? std::nullopt : merge_clamps(op, a, b);
+  return merged ? *merged : atom(op, a, b);
+}
+
+/// Clamps from the same side do not nest: max(max(x, 0) - 1, 0) is max(x - 1, 0). Expects `limit`
+/// to be tighter than the inner one, or `a` would have been the result.
+std::optional<Word> Env::merge_clamps(SymOp op, Word a, int64_t limit) {
+  const Polynomial& outer = node(a).polynomial;
+  const std::optional<Atom> alone = outer.only_atom();
+  if (!alone || outer.terms()[0].coefficient != 1 || !node(*alone).is(op) ||
+      !is_clamp(node(*alone))) {
+    return std::nullopt;
+  }
+  return extremum(op, intern(polynomial(node(*alone).operands[0]) + outer.constant()), limit);
 }
 
 Word Env::is_zero(const Polynomial& value) {

@@ -23,6 +23,16 @@ auto placeholder_test(const std::vector<TensorSpec>& parts) {
   };
 }
 
+/// A running total of n symbols would build n sums of up to n terms.
+SymInt sum_by_halves(std::span<const SymInt> lengths) {
+  const size_t half = lengths.size() / 2;
+  if (half == 0) {
+    return lengths[0];
+  }
+  const SymInt front = sum_by_halves(lengths.first(half));
+  return front + sum_by_halves(lengths.subspan(half));
+}
+
 void require_parts(size_t count) {
   if (count == 0) {
     throw ValueError("argument 'tensors' is empty, but needs at least one tensor");
@@ -46,7 +56,7 @@ TensorSpec cat_spec(const std::vector<TensorSpec>& parts, int64_t dim) {
   }
   const int64_t d = wrap_dim(dim, first->dim());
   Shape shape = first->shape;
-  SymInt total = 0;
+  Shape lengths;
   for (const TensorSpec& part : parts) {
     if (is_placeholder(part)) {
       continue;
@@ -58,9 +68,9 @@ TensorSpec cat_spec(const std::vector<TensorSpec>& parts, int64_t dim) {
           "differ only in dim {}",
           &part - parts.data(), part.shape, first - parts.begin(), first->shape, d);
     }
-    total += shape[d];
+    lengths.push_back(shape[d]);
   }
-  shape[d] = total;
+  shape[d] = sum_by_halves(lengths);
   return {shape, promotion.result()};
 }
 
