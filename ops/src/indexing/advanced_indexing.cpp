@@ -12,6 +12,7 @@
 
 #include "builtin.h"
 #include "families/in_place.h"
+#include "families/part_rules.h"
 #include "families/view.h"
 #include "support/checks.h"
 
@@ -71,25 +72,59 @@ TensorSpec index_put_spec(const TensorSpec& self, const IndexSpecs& indices,
   return self.like(self.dtype);
 }
 
-auto index_put_vjp(VjpContext& context, Unused /*self*/, const Indices& indices, Unused /*values*/,
-                   bool accumulate) {
-  std::vector<Saved> saved;
-  saved.reserve(indices.size());
-  for (const Tensor& each : indices) {
-    saved.push_back(context.save(each));
+struct IndexedElements {
+  [[nodiscard]] Tensor read(const Tensor& whole) const { return index(whole, indices); }
+  [[nodiscard]] Tensor add(const Tensor& whole, const Tensor& part) const {
+    return index_put(whole, indices, part, true);
   }
-  return [saved = std::move(saved), accumulate](const Tensor& grad, const Needs& needs) {
-    Indices kept(saved.size());
-    std::ranges::transform(saved, kept.begin(), &Saved::get);
+  void put_(const Tensor& whole, const Tensor& part, bool accumulate) const {
+    index_put_(whole, indices, part, accumulate);
+  }
+
+  [[nodiscard]] bool has_mask() const {
+    return std::ranges::any_of(indices, [](const Tensor& each) {
+      return each.defined() && (each.dtype() == DType::boolean || each.dtype() == DType::uint8);
+    });
+  }
+
+  Indices indices;
+};
+
+class IndexPutPullback final : public detail::OverwritePullback {
+ public:
+  IndexPutPullback(VjpContext& context, Arguments args)
+      : indices_(context, args[1]), accumulate_(args[3].as<bool>()) {}
+
+  [[nodiscard]] Gradients run(std::span<const Tensor> grads, const Needs& needs) const override {
+    const Tensor& grad = grads[0];
+    const Indices indices = indices_.get();
     Gradients gradients(needs.size());
     if (needs.front()) {
-      gradients.front() = accumulate ? grad : index_put(grad, kept, expanded_zeros(grad, {}));
+      gradients.front() = accumulate_ ? grad : index_put(grad, indices, expanded_zeros(grad, {}));
     }
     if (needs.back()) {
-      gradients.back() = index(grad, kept);
+      gradients.back() = index(grad, indices);
     }
     return gradients;
-  };
+  }
+
+  [[nodiscard]] Gradients run_in_place(const Tensor& grad, const Needs& needs) const override {
+    const Indices indices = indices_.get();
+    Gradients gradients(needs.size());
+    if (needs.back()) {
+      gradients.back() = index(grad, indices);
+    }
+    gradients.front() = accumulate_ ? grad : index_put_(grad, indices, expanded_zeros(grad, {}));
+    return gradients;
+  }
+
+ private:
+  detail::Kept<Indices> indices_;
+  bool accumulate_;
+};
+
+MadePullback index_put_vjp(VjpContext& context, Arguments args) {
+  return {std::make_unique<IndexPutPullback>(context, args)};
 }
 
 Tensor index_put_jvp(std::span<const Tensor> tangents, const Tensor& self, const Indices& indices,
@@ -247,9 +282,7 @@ void define_advanced_indexing_ops(Builtins& libs) {
       .tag(Tag::cpu_indices)
       .tag(Tag::data_dependent)
       .shape(index_spec)
-      .vjp(per_argument([](const Tensor& grad, const TensorSpec& self, const Indices& indices) {
-        return index_put(expanded_zeros(grad, self.shape), indices, grad, true);
-      }))
+      .vjp(gather_vjp<IndexedElements, Indices>)
       .tag(Tag::linear)
       .batch(index_batch);
 

@@ -11,6 +11,7 @@
 
 #include "builtin.h"
 #include "families/in_place.h"
+#include "families/part_rules.h"
 #include "families/pointwise.h"
 #include "families/view.h"
 #include "indexing/positions.h"
@@ -78,6 +79,51 @@ Tensor scattered_src_vjp(const Tensor& grad, Unused /*self*/, int64_t dim, const
                          const TensorSpec& src) {
   return with_uncovered(gather(grad, dim, index), src.shape);
 }
+
+struct GatheredElements {
+  [[nodiscard]] Tensor read(const Tensor& whole) const { return gather(whole, dim, index); }
+  [[nodiscard]] Tensor add(const Tensor& whole, const Tensor& part) const {
+    return scatter_add(whole, dim, index, part);
+  }
+  void put_(const Tensor& whole, const Tensor& part, bool accumulate) const {
+    if (accumulate) {
+      scatter_add_(whole, dim, index, part);
+    } else {
+      scatter_(whole, dim, index, part);
+    }
+  }
+
+  int64_t dim;
+  Tensor index;
+};
+
+class ScatterPullback final : public detail::OverwritePullback {
+ public:
+  ScatterPullback(int64_t dim, Saved index, Shape src)
+      : dim_(dim), index_(std::move(index)), src_(std::move(src)) {}
+
+  [[nodiscard]] Gradients run(std::span<const Tensor> grads, const Needs& needs) const override {
+    const Tensor index = index_.get();
+    return {needs[0] ? scatter(grads[0], dim_, index, 0) : Tensor(),
+            {},
+            of_src(grads[0], index, needs)};
+  }
+
+  [[nodiscard]] Gradients run_in_place(const Tensor& grad, const Needs& needs) const override {
+    const Tensor index = index_.get();
+    const Tensor src = of_src(grad, index, needs);
+    return {scatter_(grad, dim_, index, 0), {}, src};
+  }
+
+ private:
+  [[nodiscard]] Tensor of_src(const Tensor& grad, const Tensor& index, const Needs& needs) const {
+    return needs[2] ? with_uncovered(gather(grad, dim_, index), src_) : Tensor();
+  }
+
+  int64_t dim_;
+  Saved index_;
+  Shape src_;
+};
 
 /// Something for each element of `self`, and for each of the covered part of `src`.
 struct Sides {
@@ -249,18 +295,16 @@ void define_gather_ops(Builtins& libs) {
 
   lib.define("gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor")
       .shape(gather_spec)
-      .vjp(per_argument(
-          [](const Tensor& grad, const TensorSpec& self, int64_t dim, const Tensor& index) {
-            return scatter_add(expanded_zeros(grad, self.shape), dim, index, grad);
-          }))
+      .vjp(gather_vjp<GatheredElements, int64_t, Tensor>)
       .tag(Tag::linear)
       .batch(gather_batch);
 
   define_index_scatter(lib, "scatter.src(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
                        scatter_spec)
-      .vjp(per_argument([](const Tensor& grad, Unused, int64_t dim,
-                           const Tensor& index) { return scatter(grad, dim, index, 0); },
-                        no_gradient, scattered_src_vjp))
+      .vjp([](VjpContext& context, Unused, int64_t dim, const Tensor& index,
+              const TensorSpec& src) {
+        return MadePullback{std::make_unique<ScatterPullback>(dim, context.save(index), src.shape)};
+      })
       .tag(Tag::linear);
   lib.define("scatter.value(Tensor self, int dim, Tensor index, Scalar value) -> Tensor")
       .composite([](const Tensor& self, int64_t dim, const Tensor& index, const Scalar& value) {

@@ -1,3 +1,4 @@
+#include <strata/kernels/advanced_indexing.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
@@ -7,6 +8,7 @@
 
 #include "builtin.h"
 #include "families/derived.h"
+#include "families/part_rules.h"
 #include "families/view.h"
 #include "indexing/positions.h"
 
@@ -55,6 +57,28 @@ TensorSpec index_add_spec(const TensorSpec& self, int64_t dim, const TensorSpec&
   }
   return {self.shape, self.dtype};
 }
+
+struct SelectedRows {
+  [[nodiscard]] Tensor read(const Tensor& whole) const {
+    return strata::index(whole, indices(whole));
+  }
+  [[nodiscard]] Tensor add(const Tensor& whole, const Tensor& part) const {
+    return index_add(whole, dim, index, part);
+  }
+  void put_(const Tensor& whole, const Tensor& part, bool accumulate) const {
+    index_put_(whole, indices(whole), part, accumulate);
+  }
+
+  /// Advanced indexing touches only these rows, whatever the strides of `whole`.
+  [[nodiscard]] std::vector<Tensor> indices(const Tensor& whole) const {
+    std::vector<Tensor> all(static_cast<size_t>(wrap_dim(dim, whole.dim())));
+    all.push_back(flatten(index));
+    return all;
+  }
+
+  int64_t dim;
+  Tensor index;
+};
 
 /// A call to `index_select` or `index_add` under vmap, in which an example of rank 0 is a vector.
 class BatchedRows {
@@ -133,10 +157,7 @@ void define_indexing_ops(Builtins& libs) {
 
   lib.define("index_select(Tensor self, int dim, Tensor index) -> Tensor")
       .shape(index_select_spec)
-      .vjp(per_argument(
-          [](const Tensor& grad, const TensorSpec& self, int64_t dim, const Tensor& index) {
-            return index_add(expanded_zeros(grad, self.shape), dim, index, grad);
-          }))
+      .vjp(gather_vjp<SelectedRows, int64_t, Tensor>)
       .tag(Tag::linear)
       .batch(index_select_batch);
   lib.define(

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "builtin.h"
+#include "families/part_rules.h"
 #include "families/view.h"
 
 // Views that reorder dimensions, or add and drop those of size 1.
@@ -128,19 +129,20 @@ BatchResult unsqueeze_batch(const BatchCall& call) {
 void define_dimension_ops(Builtins& libs) {
   Library& lib = libs.aten;
   define_view(lib, "permute(Tensor(a) self, int[] dims) -> Tensor(a)", permute_spec)
-      .vjp(permute_vjp)
+      .vjp(view_vjp(permute_vjp, permute))
       .batch(permute_batch);
   define_in_place_view(
       lib,
       define_view(lib, "transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)",
                   transpose_spec)
-          .vjp([](const Tensor& grad, Unused, int64_t dim0, int64_t dim1) {
-            return transpose(grad, dim0, dim1);
-          })
+          .vjp(view_vjp([](const Tensor& grad, Unused, int64_t dim0,
+                           int64_t dim1) { return transpose(grad, dim0, dim1); },
+                        transpose))
           .batch(batch_along("dim0", "dim1")),
       "");
-  define_in_place_view(
-      lib, define_view(lib, "t(Tensor(a) self) -> Tensor(a)", t_spec).vjp(t).batch(t_batch));
+  define_in_place_view(lib, define_view(lib, "t(Tensor(a) self) -> Tensor(a)", t_spec)
+                                .vjp(view_vjp(t, t))
+                                .batch(t_batch));
   lib.define("movedim.int(Tensor(a) self, int source, int destination) -> Tensor(a)")
       .composite([](const Tensor& self, int64_t source, int64_t destination) {
         return movedim_composite(self, {source}, {destination});
@@ -150,22 +152,23 @@ void define_dimension_ops(Builtins& libs) {
 
   define_in_place_view(lib, define_view(lib, "squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)",
                                         squeeze_dims_spec)
-                                .vjp(reshape_back)
+                                .vjp(view_vjp(reshape_back))
                                 .batch(batch_along("dim")));
   lib.define("squeeze_(Tensor(a!) self) -> Tensor(a!)").composite([](const Tensor& self) {
     return call<"aten::squeeze_.dims">(self, all_dims(self.dim()));
   });
   define_in_place_view(
       lib, define_view(lib, "squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)", squeeze_dim_spec)
-               .vjp(reshape_back)
+               .vjp(view_vjp(reshape_back))
                .batch(batch_along("dim")));
   lib.define("squeeze(Tensor(a) self) -> Tensor(a)").composite([](const Tensor& self) {
     return squeeze(self, all_dims(self.dim()));
   });
   define_in_place_view(
-      lib, define_view(lib, "unsqueeze(Tensor(a) self, int dim) -> Tensor(a)", unsqueeze_spec)
-               .vjp([](const Tensor& grad, Unused, int64_t dim) { return squeeze(grad, dim); })
-               .batch(unsqueeze_batch));
+      lib,
+      define_view(lib, "unsqueeze(Tensor(a) self, int dim) -> Tensor(a)", unsqueeze_spec)
+          .vjp(view_vjp([](const Tensor& grad, Unused, int64_t dim) { return squeeze(grad, dim); }))
+          .batch(unsqueeze_batch));
 }
 
 Tensor permute(const Tensor& self, const Dims& dims) { return call<"aten::permute">(self, dims); }

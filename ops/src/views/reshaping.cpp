@@ -7,6 +7,7 @@
 #include <strata/ops/detail/copy_choice.h>
 
 #include "builtin.h"
+#include "families/part_rules.h"
 #include "families/shortcuts.h"
 #include "families/view.h"
 
@@ -256,7 +257,7 @@ Tensor repeat_composite(const Tensor& self, const Shape& repeats) {
 void define_reshaping_ops(Builtins& libs) {
   Library& lib = libs.aten;
   define_view(lib, "view(Tensor(a) self, SymInt[] size) -> Tensor(a)", view_spec)
-      .vjp(reshape_back)
+      .vjp(view_vjp(reshape_back))
       .batch(view_batch);
   lib.define("view_as(Tensor(a) self, Tensor other) -> Tensor(a)")
       .composite(
@@ -278,7 +279,7 @@ void define_reshaping_ops(Builtins& libs) {
   lib.define("repeat(Tensor self, SymInt[] repeats) -> Tensor").composite(repeat_composite);
 
   define_view(lib, "alias(Tensor(a) self) -> Tensor(a)", same_spec)
-      .vjp(pass_through)
+      .vjp(view_vjp(pass_through))
       .batch(batch_pointwise);
   define_in_place_view(lib, define_view(lib, "detach(Tensor(a) self) -> Tensor(a)", same_spec)
                                 .tag(Tag::non_differentiable)

@@ -1,8 +1,10 @@
+#include <strata/core/shape_env.h>
 #include <strata/kernels/batching.h>
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/views.h>
 
 #include "builtin.h"
+#include "families/part_rules.h"
 #include "families/view.h"
 #include "families/view_scatter.h"
 
@@ -60,13 +62,33 @@ TensorSpec slice_spec(const TensorSpec& self, int64_t dim, Bound start, Bound en
     throw ValueError("argument 'step' is {}, but must be positive", step);
   }
   const SymInt size = self.shape[d];
-  const SymInt first = start ? clamped_bound(*start, size) : 0;
-  const SymInt span = sym_max((end ? clamped_bound(*end, size) : size) - first, 0);
+  const SymInt last = end ? clamped_bound(*end, size) : size;
+  SymInt first = 0;
+  SymInt span = last;
+  if (start && start->word() > 0 && start->word() < INT32_MAX && size.is_symbolic() &&
+      !is_symbol(size)) {
+    // The size may be that of a slice. In these forms clamps merge and offsets cancel, so a chain
+    // of slices does not gain a term with each.
+    first = size - sym_max(size - *start, 0);
+    span = sym_max(last - *start, 0);
+  } else {
+    first = start ? clamped_bound(*start, size) : 0;
+    span = sym_max(last - first, 0);
+  }
   TensorSpec result = part_of(self, d, first, ((span - 1) / step) + 1);
   if (!is_known(result.shape[d] <= 1)) {  // A step that is never taken may be too long to multiply.
     result.strides[d] *= step;
   }
   return result;
+}
+
+Tensor select_vjp(const Tensor& grad, const TensorSpec& self, int64_t dim, SymInt index) {
+  return select_scatter(expanded_zeros(grad, self.shape), grad, dim, index);
+}
+
+Tensor slice_vjp(const Tensor& grad, const TensorSpec& self, int64_t dim, Bound start, Bound end,
+                 SymInt step) {
+  return slice_scatter(expanded_zeros(grad, self.shape), grad, dim, start, end, step);
 }
 
 Tensor narrow_composite(const Tensor& self, int64_t dim, SymInt start, SymInt length) {
@@ -189,9 +211,7 @@ Tensor narrow_by_tensor_composite(const Tensor& self, int64_t dim, const Tensor&
 void define_slicing_ops(Builtins& libs) {
   Library& lib = libs.aten;
   define_view(lib, "select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)", select_spec)
-      .vjp([](const Tensor& grad, const TensorSpec& self, int64_t dim, SymInt index) {
-        return select_scatter(expanded_zeros(grad, self.shape), grad, dim, index);
-      })
+      .vjp(view_vjp(select_vjp, select))
       .batch(batch_along("dim"));
   define_scatter(lib, "select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor",
                  select_spec, select, select_scatter)
@@ -201,10 +221,7 @@ void define_slicing_ops(Builtins& libs) {
               "slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, "
               "SymInt step=1) -> Tensor(a)",
               slice_spec)
-      .vjp([](const Tensor& grad, const TensorSpec& self, int64_t dim, Bound start, Bound end,
-              SymInt step) {
-        return slice_scatter(expanded_zeros(grad, self.shape), grad, dim, start, end, step);
-      })
+      .vjp(view_vjp(slice_vjp, slice))
       .batch(batch_along("dim"));
   define_scatter(lib,
                  "slice_scatter(Tensor self, Tensor src, int dim=0, SymInt? start=None, "

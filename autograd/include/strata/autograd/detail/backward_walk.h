@@ -2,6 +2,7 @@
 
 #include <strata/autograd/detail/node.h>
 #include <strata/autograd/detail/pass_scope.h>
+#include <strata/ops/detail/part_pullbacks.h>
 
 #include <functional>
 #include <map>
@@ -46,6 +47,15 @@ class BackwardWalk {
 
   void wait_for_forward(Stream stream);
   void pull_back(Node& node, std::span<Tensor> grads, const Needs& needs);
+  /// Does the pullback's work without a new gradient for the whole first input, and says whether it
+  /// could.
+  bool run_in_place(const Node& node, std::span<Tensor> grads, const Needs& needs,
+                    Gradients& unsent);
+  /// Sends the gradient of a node that read a small part of its input by adding it to that part of
+  /// the input's total. Says whether it could.
+  bool send_in_place(const Node& node, const Tensor& grad);
+  /// Null unless `edge` leads to a view that would run next, and whose gradient nobody looks at.
+  [[nodiscard]] const detail::ViewPullback* as_passing_view(const Edge& edge) const;
 
   PassScope pass_;
   bool retains_graph_;
@@ -57,6 +67,10 @@ class BackwardWalk {
 
 /// Whether nothing else can see the elements of `tensor`, so that it may be written or kept.
 [[nodiscard]] bool is_exclusive(const Tensor& tensor);
+
+/// Whether a pure call that updates `whole` with `part` may be made in place instead: no mode would
+/// see it, nothing else sees the elements, and the tape would record the same.
+[[nodiscard]] bool may_update_in_place(const Tensor& whole, const Tensor& part);
 
 /// `total + term`, in the memory of `total` where nobody can tell. Modes are shown the pure call.
 [[nodiscard]] Tensor accumulate(const Tensor& total, const Tensor& term);
