@@ -2,6 +2,7 @@
 
 #include <strata/core/detail/has_strides.h>
 #include <strata/core/detail/may_overlap.h>
+#include <strata/core/detail/overlap_sweep.h>
 #include <strata/graph/detail/admission.h>
 #include <strata/graph/detail/aliases.h>
 #include <strata/ops/detail/clone_in_order.h>
@@ -42,7 +43,21 @@ class Admission {
 
   /// A functional graph takes it that a write to one tensor changes no other.
   void check_overlap(std::span<const Tensor> written_state) const {
+    if (written_state.empty() && boundary_.written.empty()) {
+      return;
+    }
+    SmallVector<OwnedTensor, 8> tensors;
+    for (const Value& argument : args_) {
+      tensors.push_back({argument.is_tensor() ? &argument.as<Tensor>() : nullptr, tensors.size()});
+    }
+    for (const Tensor& state : written_state) {
+      tensors.push_back({&state, args_.size()});
+    }
+    const SmallVector<bool, 8> is_suspect = may_overlap_others(tensors);
     for (size_t i = 0; i < args_.size(); ++i) {
+      if (!is_suspect[i]) {
+        continue;
+      }
       const auto overlaps = [&](const Tensor& other) {
         return args_[i].is_tensor() && may_overlap(args_[i].as<Tensor>(), other);
       };

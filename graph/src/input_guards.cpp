@@ -4,6 +4,7 @@
 #include <strata/core/detail/fake_storage.h>
 #include <strata/core/detail/has_strides.h>
 #include <strata/core/detail/may_overlap.h>
+#include <strata/core/detail/overlap_sweep.h>
 #include <strata/dispatch/mode.h>
 #include <strata/graph/detail/admission.h>
 #include <strata/graph/detail/aliases.h>
@@ -49,6 +50,7 @@ InputGuards::InputGuards(const Graph& graph) : env_(graph.shape_env()) {
   }
   other_strides_ = OtherStrides(graph, aliases);
   for (const Node* const node : graph.nodes()) {
+    checks_aliasing_ = checks_aliasing_ || node->depends_on_aliasing;
     is_static_ = is_static_ && symbols_used_by(*node).empty() && node->defined_symbols().empty();
     if (node->kind() == Node::Kind::constant) {
       constants_.push_back(node->constant());
@@ -108,6 +110,7 @@ Values InputGuards::bind(Arguments args, Bindings& bindings, bool* kept_strides,
       refuse(*inputs_[i].node, *reason);
     }
   }
+  const Sharing sharing = checks_aliasing_ ? sharing_of(args) : Sharing();
   Values admitted(args);
   for (size_t i = 0; i < args.size(); ++i) {
     const auto [input, needs_original, changes_geometry, is_only_read] = inputs_[i];
@@ -131,13 +134,15 @@ Values InputGuards::bind(Arguments args, Bindings& bindings, bool* kept_strides,
       refuse(*input, "the graph changes its geometry, and the same tensor is given twice");
     }
     if (input->depends_on_aliasing) {
-      check_aliasing(args, i);
+      if (sharing.may_differ[i]) {
+        check_aliasing(args, i);
+      }
       if (FakeStorage* const fake = as_fake(args[i].as<Tensor>().storage())) {
         fake->has_fixed_aliases = true;  // A graph that is traced from this one depends on it too.
       }
     }
   }
-  check_constants(args);
+  check_constants(args, sharing);
   return admitted;
 }
 
@@ -180,7 +185,32 @@ bool InputGuards::overlaps_another(Arguments args, size_t index) const {
   return std::ranges::any_of(constants_, overlaps);
 }
 
-void InputGuards::check_constants(Arguments args) const {
+InputGuards::Sharing InputGuards::sharing_of(Arguments args) const {
+  SmallVector<OwnedTensor, 8> tensors;
+  for (size_t i = 0; i < args.size(); ++i) {
+    tensors.push_back({args[i].is_tensor() ? &args[i].as<Tensor>() : nullptr, group_of(i)});
+  }
+  for (const Tensor& constant : constants_) {
+    tensors.push_back({&constant, args.size()});
+  }
+  Sharing sharing{.may_differ = may_overlap_others(tensors), .overlapping = {}};
+  SmallVector<bool, 8> is_split(args.size(), false);
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (const size_t first = group_of(i); first != i) {
+      is_split[first] = is_split[first] || !args[i].is_tensor() || !args[first].is_tensor() ||
+                        !args[i].as<Tensor>().shares_storage(args[first].as<Tensor>());
+    }
+  }
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (sharing.may_differ[i]) {
+      sharing.overlapping.push_back(i);
+    }
+    sharing.may_differ[i] = sharing.may_differ[i] || is_split[group_of(i)];
+  }
+  return sharing;
+}
+
+void InputGuards::check_constants(Arguments args, const Sharing& sharing) const {
   for (const Node* const node : checked_constants_) {
     if (is_traced_fake(node->constant()) && current_mode(Key::proxy) == nullptr) {
       throw GuardError(
@@ -188,8 +218,8 @@ void InputGuards::check_constants(Arguments args) const {
           "there; pass that tensor to the inner trace() as an argument",
           Value(node->constant()));
     }
-    for (size_t i = 0; node->depends_on_aliasing && i < args.size(); ++i) {
-      if (args[i].is_tensor() && may_overlap(args[i].as<Tensor>(), node->constant())) {
+    for (const size_t i : sharing.overlapping) {
+      if (node->depends_on_aliasing && may_overlap(args[i].as<Tensor>(), node->constant())) {
         refuse(*inputs_[i].node,
                "it shares memory with a constant whose writes were functionalized; pass a clone");
       }
@@ -198,7 +228,6 @@ void InputGuards::check_constants(Arguments args) const {
 }
 
 void InputGuards::check_aliasing(Arguments args, size_t index) const {
-  const auto group_of = [&](size_t i) { return inputs_[i].node->aliased_input.value_or(i); };
   const Node& input = *inputs_[index].node;
   const auto& tensor = args[index].as<Tensor>();
   for (size_t other = 0; other < args.size(); ++other) {

@@ -55,11 +55,24 @@ class InputGuards {
     bool is_only_read = false;
   };
 
+  /// Narrows down which arguments need to be compared with all the others.
+  struct Sharing {
+    /// For each argument, whether it may share memory otherwise than its example did.
+    SmallVector<bool, 8> may_differ;
+    /// The arguments that may overlap a constant, or one whose example lay in another storage.
+    SmallVector<size_t, 2> overlapping;
+  };
+
+  /// The first input whose example lay in the same storage.
+  [[nodiscard]] size_t group_of(size_t index) const {
+    return inputs_[index].node->aliased_input.value_or(index);
+  }
+  [[nodiscard]] Sharing sharing_of(Arguments args) const;
   [[nodiscard]] Tensor admit_layout(Arguments args, size_t index, Bindings& bindings,
                                     bool* kept_strides) const;
   [[nodiscard]] bool overlaps_another(Arguments args, size_t index) const;
   void check_aliasing(Arguments args, size_t index) const;
-  void check_constants(Arguments args) const;
+  void check_constants(Arguments args, const Sharing& sharing) const;
 
   std::vector<Input> inputs_;
   std::vector<Tensor> constants_;
@@ -68,6 +81,7 @@ class InputGuards {
   OtherStrides other_strides_;
   ShapeEnv env_;
   bool is_static_ = true;
+  bool checks_aliasing_ = false;
 };
 
 }  // namespace strata::detail

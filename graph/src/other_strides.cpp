@@ -17,22 +17,27 @@ bool needs_its_strides(const Op& op) {
   return op.name() == "aten::view" || op.has_tag(Tag::hides_view) || op.is_composite();
 }
 
-/// Whether the memory is tied to an input's layout by something other than a call.
-bool has_fixed_geometry(const Graph& graph, const Node& input) {
-  return input.depends_on_aliasing &&
-         (input.aliased_input || std::ranges::any_of(graph.inputs(), [&](const Node* other) {
-            return other->aliased_input && graph.inputs()[*other->aliased_input] == &input;
-          }));
+/// The inputs whose memory is tied to their layout by something other than a call.
+std::unordered_set<const Node*> with_fixed_geometry(const Graph& graph) {
+  std::unordered_set<const Node*> fixed;
+  for (const Node* const input : graph.inputs()) {
+    if (input->aliased_input) {
+      fixed.insert({input, graph.inputs()[*input->aliased_input]});
+    }
+  }
+  std::erase_if(fixed, [](const Node* input) { return !input->depends_on_aliasing; });
+  return fixed;
 }
 
 }  // namespace
 
 OtherStrides::OtherStrides(const Graph& graph, const Aliases& aliases) {
+  const std::unordered_set<const Node*> fixed = with_fixed_geometry(graph);
   std::unordered_set<const MemoryUse*> free;
   for (const Node* const input : graph.inputs()) {
     const std::optional<InputPlace>& place = GraphBody::of(*input).place_of(*input);
     if (place && place->has_free_strides && aliases.may_change(*input) &&
-        !aliases.use_of(*input).is_addressed && !has_fixed_geometry(graph, *input)) {
+        !aliases.use_of(*input).is_addressed && !fixed.contains(input)) {
       free.insert(&aliases.use_of(*input));
     }
   }
