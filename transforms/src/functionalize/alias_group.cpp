@@ -1,9 +1,11 @@
 #include "functionalize/alias_group.h"
 
+#include <strata/autograd/detail/backward_walk.h>
 #include <strata/autograd/detail/effect_recorder.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/core/detail/fake_storage.h>
 #include <strata/core/detail/unexpanded.h>
+#include <strata/core/shape_env.h>
 #include <strata/dispatch/mode.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
@@ -11,6 +13,9 @@
 
 namespace strata {
 namespace {
+
+/// Whether no mode or transform beneath sees the calls that are made now.
+bool is_unobserved() { return detail::thread_state.keys.modes.empty(); }
 
 bool is_empty(const TensorSpec& spec) { return is_known(spec.numel() == 0); }
 
@@ -32,6 +37,22 @@ bool is_laid_out_as(const Tensor& tensor, const TensorSpec& view) {
     }
   }
   return true;
+}
+
+/// The bounds of a window over many free offsets would nest too deeply for anything to be proved of
+/// them. A trace then holds for the distances between its examples.
+void pin_distances(std::span<const Tensor> sources) {
+  constexpr size_t most_free_offsets = 64;
+  if (sources.size() <= most_free_offsets || !is_symbol(sources[0].sym_storage_offset())) {
+    return;
+  }
+  for (const Tensor& source : sources) {
+    const SymInt offset = source.sym_storage_offset();
+    if (const SymInt distance = offset - sources[0].sym_storage_offset();
+        is_symbol(offset) && example_of(distance)) {
+      (void)distance.guard();
+    }
+  }
 }
 
 }  // namespace
@@ -68,13 +89,26 @@ void AliasGroup::adopt(const Tensor& outside) {
     throw TypeError("a {} and a {} tensor share one storage, which functionalize cannot follow",
                     sources_[0].dtype(), outside.dtype());
   }
-  if (std::ranges::none_of(sources_, [&](const Tensor& source) {
-        return identical(source.spec(), outside.spec()) &&
-               (detail::tracks_grad(source) || !detail::tracks_grad(outside));
+  has_tracked_source_ = has_tracked_source_ || detail::tracks_grad(outside);
+  const auto stands_for_it = [&](const Tensor& source) {
+    return identical(source.spec(), outside.spec()) &&
+           (detail::tracks_grad(source) || !detail::tracks_grad(outside));
+  };
+  const int64_t offset = outside.sym_storage_offset().word();
+  const auto [first, last] = source_places_.equal_range(offset);
+  if (!stands_for_it(sources_[0]) && std::none_of(first, last, [&](const auto& at) {
+        return stands_for_it(sources_[at.second]);
       })) {
     sources_.push_back(outside);
+    source_places_.emplace(offset, sources_.size() - 1);
     has_new_source_ = true;
   }
+}
+
+bool AliasGroup::may_reuse_contents() const { return !is_unwritten() && is_unobserved(); }
+
+bool AliasGroup::links_sources() const {
+  return !is_unobserved() || has_source_requiring_grad() || !sources_[0].has_data();
 }
 
 Tensor AliasGroup::read_from(const Tensor& tensor, const TensorSpec& whole,
@@ -86,14 +120,22 @@ Tensor AliasGroup::read_from(const Tensor& tensor, const TensorSpec& whole,
   return removes_views_ ? region.read_copy(tensor) : region.read(tensor);
 }
 
-Tensor AliasGroup::scatter_into(Tensor tensor, bool is_borrowed, const TensorSpec& whole,
+Tensor AliasGroup::scatter_into(const Tensor& tensor, bool is_borrowed, const TensorSpec& whole,
                                 const TensorSpec& view, const Tensor& elements) const {
   detail::Region region(whole, view);
   if (removes_views_ && region.writes_through_views()) {
     region = detail::Region::by_strides(whole, view);
   }
+  if (autograd::may_update_in_place(tensor, elements) &&
+      identical(elements.sym_sizes(), view.shape) && !view.may_self_overlap()) {
+    if (const Tensor part = region.read(tensor); part.shares_storage(tensor)) {
+      copy_(part, elements);
+      return tensor;
+    }
+  }
   if (!region.is_box() && is_borrowed && tensor.sym_storage_offset().word() != 0) {
-    tensor = clone(tensor);  // Or the scatter would copy all of the storage that lies before it.
+    // Or the scatter would copy all of the storage that lies before it.
+    return region.write(clone(tensor), elements);
   }
   return region.write(tensor, elements);
 }
@@ -108,12 +150,13 @@ Tensor AliasGroup::read(const TensorSpec& view, const ViewBase& base) {
 }
 
 void AliasGroup::cover(const TensorSpec& needed) {
-  if (has_new_source_ || !lies_within(needed, window_)) {
+  if ((has_new_source_ && links_sources()) || !lies_within(needed, window_)) {
     widen(needed);
   }
 }
 
 void AliasGroup::widen(const TensorSpec& needed) {
+  pin_distances(sources_);
   SymInt begin = needed.offset;
   SymInt end = end_of(needed);
   const auto include = [&](const TensorSpec& spec) {
@@ -129,6 +172,13 @@ void AliasGroup::widen(const TensorSpec& needed) {
   if (!is_unwritten()) {
     include(window_);
   }
+  const bool links = sources_.empty() || links_sources();
+  if (!links && !is_unwritten()) {
+    // Sources may go on turning up one at a time, so the window at least doubles.
+    const SymInt room = sources_[0].storage().sym_bytes() / element_size(needed.dtype);
+    begin = sym_max(begin - window_.numel(), 0);
+    end = sym_max(end, sym_min(end + window_.numel(), room));
+  }
   const TensorSpec flat({end - begin}, {1}, needed.dtype, begin);
 
   Tensor contents = sources_.empty() ? new_zeros(contents_, flat.shape)
@@ -138,7 +188,7 @@ void AliasGroup::widen(const TensorSpec& needed) {
     contents = scatter_into(contents, std::exchange(is_borrowed, false), flat, view, elements);
   };
   // The other sources' elements are there already, but their gradients need a way back to them.
-  for (size_t i = 1; i < sources_.size(); ++i) {
+  for (size_t i = 1; links && i < sources_.size(); ++i) {
     if (is_floating(flat.dtype) && !sources_[i].spec().may_self_overlap()) {
       put(sources_[i], sources_[i].spec());
     }
@@ -201,6 +251,11 @@ void AliasGroup::write(const TensorSpec& view, const ViewBase& base, Tensor elem
   } else if (!recorded && detail::tracks_grad(elements)) {
     elements = detach(elements);
   }
+  for (const std::weak_ptr<Reader>& each : std::exchange(readers_, {})) {
+    if (const std::shared_ptr<Reader> reader = each.lock()) {
+      reader->drop_value();
+    }
+  }
   if (fills(view, window_)) {
     const bool fits = elements.dtype() == view.dtype && is_laid_out_as(elements, view);
     contents_ = fits ? std::move(elements) : copy(read(view, base), elements);
@@ -216,8 +271,8 @@ void AliasGroup::write(const TensorSpec& view, const ViewBase& base, Tensor elem
 }
 
 void AliasGroup::add_target(const ViewBase& base, bool recorded) {
-  for (Target& target : targets_) {
-    if (identical(target.base.spec, base.spec)) {
+  for (auto [at, last] = target_places_.equal_range(base.spec.offset.word()); at != last; ++at) {
+    if (Target& target = targets_[at->second]; identical(target.base.spec, base.spec)) {
       if (recorded && !target.is_recorded) {
         target = {base, true};
       }
@@ -225,6 +280,7 @@ void AliasGroup::add_target(const ViewBase& base, bool recorded) {
     }
   }
   targets_.push_back({base, recorded});
+  target_places_.emplace(base.spec.offset.word(), targets_.size() - 1);
   if (detail::EffectRecorder* const recorder = detail::EffectRecorder::current()) {
     recorder->note_deferred_write(base.origin);
   }

@@ -4,6 +4,8 @@
 #include <strata/core/tensor.h>
 
 #include <cstdint>
+#include <memory>
+#include <unordered_map>
 #include <vector>
 
 namespace strata {
@@ -16,12 +18,21 @@ struct ViewBase {
   Tensor origin;
 };
 
-/// One storage as a functionalized program sees it. Its contents are an ordinary tensor that is
-/// never written: a write to a view makes a new one in which that `Region` is replaced, and a read
-/// takes the region of the latest. Going by geometry alone, it is right for any view and any
-/// overlap, with no rule for either.
+/// One storage as a functionalized program sees it. Its contents are an ordinary tensor: a write to
+/// a view makes a new one in which that `Region` is replaced, and a read takes the region of the
+/// latest. Going by geometry alone, it is right for any view and any overlap, with no rule for
+/// either. Where nobody can tell, the new contents reuse the memory of the old.
 class AliasGroup final : public Attachment {
  public:
+  /// Holds a value that was read from the group, and that the next write puts out of date.
+  class Reader {
+   public:
+    virtual void drop_value() = 0;
+
+   protected:
+    ~Reader() = default;
+  };
+
   /// `first` is the result that made the storage, or the first tensor from outside to be seen in
   /// it.
   AliasGroup(const Tensor& first, bool is_outside, bool removes_views);
@@ -50,8 +61,12 @@ class AliasGroup final : public Attachment {
   }
 
   [[nodiscard]] bool has_source_requiring_grad() const {
-    return std::ranges::any_of(sources_, detail::tracks_grad);
+    return has_tracked_source_ || (!sources_.empty() && detail::tracks_grad(sources_[0]));
   }
+
+  /// Whether the next write might reuse the contents, if their readers let go of them.
+  [[nodiscard]] bool may_reuse_contents() const;
+  void add_reader(std::weak_ptr<Reader> reader) { readers_.push_back(std::move(reader)); }
 
   /// The tensors from which reads are made. One may be undefined.
   [[nodiscard]] std::vector<Tensor> held() const {
@@ -84,8 +99,10 @@ class AliasGroup final : public Attachment {
                                  const TensorSpec& view) const;
   /// `tensor`, which holds the elements at `whole`, with `elements` at `view`. It `is_borrowed` if
   /// it lies in the storage of an outside tensor.
-  [[nodiscard]] Tensor scatter_into(Tensor tensor, bool is_borrowed, const TensorSpec& whole,
+  [[nodiscard]] Tensor scatter_into(const Tensor& tensor, bool is_borrowed, const TensorSpec& whole,
                                     const TensorSpec& view, const Tensor& elements) const;
+  /// Whether each source must be written into the contents, for its gradient to find a way back.
+  [[nodiscard]] bool links_sources() const;
   void cover(const TensorSpec& needed);
   void widen(const TensorSpec& needed);
   void make_private();
@@ -96,6 +113,8 @@ class AliasGroup final : public Attachment {
   /// Whether `contents_` is, or is a view of, an outside tensor.
   bool is_borrowed_ = false;
   bool has_new_source_ = false;
+  /// Whether one that was adopted after the first required grad.
+  bool has_tracked_source_ = false;
   uint64_t generation_ = 0;
   Storage placeholder_;
   /// The real tensors in the storage. One made inside is dropped at the first write.
@@ -105,6 +124,10 @@ class AliasGroup final : public Attachment {
   Tensor contents_;
   TensorSpec window_;
   std::vector<Target> targets_;
+  /// Positions in `sources_` and in `targets_`, by offset. The first source is left out.
+  std::unordered_multimap<int64_t, size_t> source_places_;
+  std::unordered_multimap<int64_t, size_t> target_places_;
+  std::vector<std::weak_ptr<Reader>> readers_;
 };
 
 [[nodiscard]] bool lies_within(const TensorSpec& inner, const TensorSpec& dense_outer);

@@ -40,7 +40,10 @@ Tensor FunctionalizeLevel::join_group(Tensor wrapper, detail::Ref<AliasGroup> gr
   auto state = detail::make_ref<AliasState>();
   state->generation = group->generation();
   state->group = std::move(group);
-  return attach(std::move(wrapper), std::move(value), std::move(state));
+  AliasState& attached = *state;
+  wrapper = attach(std::move(wrapper), std::move(value), std::move(state));
+  attached.join_readers();
+  return wrapper;
 }
 
 Tensor FunctionalizeLevel::wrap_in_group(const TensorSpec& spec,

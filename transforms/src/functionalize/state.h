@@ -8,7 +8,7 @@
 namespace strata {
 
 /// The state of a functionalized tensor.
-struct FunctionalizeLevel::AliasState final : State {
+struct FunctionalizeLevel::AliasState final : State, AliasGroup::Reader {
   [[nodiscard]] std::string describe() const override { return "functionalized"; }
   [[nodiscard]] std::string why_no_data() const override {
     return "it belongs to a functionalized function; use item() inside that, or return the tensor";
@@ -59,6 +59,16 @@ struct FunctionalizeLevel::AliasState final : State {
     }
     value = std::move(latest);
     generation = group->generation();
+    join_readers();
+  }
+
+  void drop_value() override { set_value({}); }
+
+  void join_readers() {
+    if (value.defined() && group->may_reuse_contents()) {
+      reader = std::shared_ptr<Reader>(this, [](Reader* /*unowned*/) {});
+      group->add_reader(reader);
+    }
   }
 
   /// Made on first need, since most tensors are never viewed or written.
@@ -75,6 +85,8 @@ struct FunctionalizeLevel::AliasState final : State {
   /// strides.
   uint64_t generation = 0;
   Tensor leaf;
+  /// The group refers to it weakly, and so not beyond the life of this state.
+  std::shared_ptr<Reader> reader;
   /// Set for a view through which no gradient reaches the rest of the group.
   std::shared_ptr<DetachedView> detached;
 };
