@@ -160,13 +160,13 @@ TEST_F(ArgumentTypes, CallsThatDifferOnlyInThemAreNotMerged) {
   EXPECT_EQ(eliminate_common_subexpressions(graph), 1);
 }
 
-TEST_F(ArgumentTypes, EachSizeGetsItsOwnPlan) {
+TEST_F(ArgumentTypes, OnePlanServesEachSize) {
   auto graph = trace({.symbolic = true}, by_sizes, ones({3}));
   use_plans(graph);
   const CleanStateScope clean;  // Under a mode, the graph would be interpreted.
   EXPECT_THAT(graph(ones({2})), HasValues({173.5, 173.5}));
   EXPECT_THAT(graph(ones({4})), HasValues({471, 471, 471, 471}));
-  EXPECT_EQ(plan_report(graph).plans_made, 2);
+  EXPECT_EQ(plan_report(graph).plans_made, 1);
 }
 
 TEST_F(ArgumentTypes, CanBeEdited) {

@@ -86,7 +86,8 @@ TEST(ExportedLayers, RunFromAPlanThatFollowsTheirState) {
       expect_same(program.state, cnn.state_dict(), "the state");
     }
     EXPECT_EQ(plan_report(program.graph).planned_runs, 4);
-    EXPECT_EQ(plan_report(program.graph).plans_made, 2);
+    EXPECT_EQ(plan_report(program.graph).plans_made,
+              is_training ? 1 : 2);  // In eval mode it is folded.
   }
 }
 

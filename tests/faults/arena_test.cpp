@@ -23,7 +23,7 @@ TEST(Arena, LetsAPlanAllocateOnlyItsResults) {
     const Tensor w = randn({16, 24});
     const auto f = compile([&](const Tensor& image) {
       const Tensor features = relu(conv2d(image, filters, {}, {1}, {1})).mean({2, 3});
-      const Tensor h = layer_norm(mm(features, w), {24});
+      const Tensor h = layer_norm(mm(features, w), {24}, w[0], w[1]);
       const auto step = [](const Tensor& carry, const Tensor& row) {
         return std::pair(tanh(carry + row), carry);
       };

@@ -127,16 +127,14 @@ TEST(TracedTraining, RefusesHostStateThatARunCouldNotRepeat) {
   nn::Schedule schedule(traced.optimizer, [](int64_t step) { return 1.0 / (1.0 + step); });
   const auto step = [&](const Tensor& x) { return traced.step(x); };
   const Tensor x = randn({4, 3});
-  EXPECT_THAT(
-      [&] {
-        return trace(
-            [&](const Tensor& v) {
-              step(v);
-              schedule.step();
-            },
-            x);
-      },
-      Fails<TraceError>("optimiser", "between the runs"));
+  const auto slowing = [&](const Tensor& v) {
+    step(v);
+    traced.optimizer.set_lr(0, traced.optimizer.lr(0) / 2);
+  };
+  EXPECT_THAT([&] { return trace(slowing, x); },
+              Fails<TraceError>("optimiser", "between the runs"));
+  EXPECT_THAT([&] { return trace([&](const Tensor& v) { return v * schedule.steps(); }, x); },
+              Fails<TraceError>("schedule", "between the runs"));
   EXPECT_THAT([&] { return trace(functionalize(step), x); }, Fails<TraceError>("transform"));
   traced.expect_like(plain);
   EXPECT_THAT(functionalize(trace(step, x))(x), IsClose(plain.step(x)));

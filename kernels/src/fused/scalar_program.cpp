@@ -37,6 +37,41 @@ void on_scalars(const ScalarInstruction& call, std::byte* const* cells) {
   }
 }
 
+/// `Second(First(a, b), c)`, whose first result then passes through no memory.
+template <class T, class First, class Second>
+void on_scalars_twice(const ScalarInstruction& call, std::byte* const* cells) {
+  const auto input = [&](size_t i) { return *reinterpret_cast<const T*>(cells[call.in[i]]); };
+  *reinterpret_cast<T*>(cells[call.out]) = Second()(First()(input(0), input(1)), input(2));
+}
+
+struct TakenFrom {
+  template <class T>
+  T operator()(T a, T b) const {
+    return b - a;
+  }
+};
+
+/// Null unless both routines add, subtract or multiply. `is_right` if the second takes the result
+/// of the first as its second input.
+template <class T>
+ScalarRoutine joined_routine(ScalarRoutine first, ScalarRoutine second, bool is_right) {
+  ScalarRoutine joined = nullptr;
+  const auto for_each_formula = [](const auto& visit) {
+    visit(std::plus<>(), std::plus<>());
+    visit(std::multiplies<>(), std::multiplies<>());
+    visit(std::minus<>(), TakenFrom());
+  };
+  for_each_formula([&]<class First, class Unused>(First, Unused) {
+    for_each_formula([&]<class Second, class Swapped>(Second, Swapped) {
+      if (first == &on_scalars<T, First> && second == &on_scalars<T, Second>) {
+        joined =
+            is_right ? &on_scalars_twice<T, First, Swapped> : &on_scalars_twice<T, First, Second>;
+      }
+    });
+  });
+  return joined;
+}
+
 void by_block_loop(const ScalarInstruction& call, std::byte* const* cells) {
   call.loop({call.node->working,
              call.node->dtype,
@@ -72,7 +107,7 @@ ScalarRoutine quick_routine(std::string_view name) {
   const std::initializer_list<std::pair<std::string_view, ScalarRoutine>> routines = {
       {"add", of(std::plus<>())},
       {"sub", of(std::minus<>())},
-      {"rsub", of([](T a, T b) { return b - a; })},
+      {"rsub", of(TakenFrom())},
       {"mul", of(std::multiplies<>())},
       {"div", of(std::divides<>())},
       {"neg", of(std::negate<>())},
@@ -109,6 +144,7 @@ class ScalarProgram final : public detail::Task {
     for (size_t i = 0; i < body.nodes.size(); ++i) {
       compile(body.nodes, i, numbers);
     }
+    join_instructions();
   }
 
   void run(std::byte* const* operands, std::byte* /*scratch*/) override {
@@ -119,7 +155,50 @@ class ScalarProgram final : public detail::Task {
     }
   }
 
+  void repeat(std::span<std::byte*> operands, const int64_t* steps, int64_t count,
+              std::byte* /*scratch*/) override {
+    std::byte** const cells = cells_.data();
+    std::ranges::copy(operands, cells);
+    for (; count > 0; --count) {
+      for (const ScalarInstruction& call : instructions_) {
+        call.routine(call, cells);
+      }
+      for (uint32_t i = 0; i < operands_; ++i) {
+        cells[i] += steps[i];
+      }
+    }
+  }
+
  private:
+  /// Moves each instruction whose result has one reader into that. The operands that it reads are
+  /// not written meanwhile, since those that are written have been loaded into registers.
+  void join_instructions() {
+    std::vector<int> readers(cells_.size());
+    for (const ScalarInstruction& call : instructions_) {
+      std::ranges::for_each(call.in, [&](uint32_t cell) { ++readers[cell]; });
+    }
+    std::vector<ScalarInstruction*> makers(cells_.size());
+    for (ScalarInstruction& call : instructions_) {
+      for (size_t side = 0; side < 2; ++side) {
+        ScalarInstruction* const first = call.in[side] > operands_ && readers[call.in[side]] == 1
+                                             ? makers[call.in[side]]
+                                             : nullptr;
+        const auto join =
+            call.from == DType::float64 ? joined_routine<double> : joined_routine<float>;
+        if (const ScalarRoutine joined =
+                first != nullptr ? join(first->routine, call.routine, side == 1) : nullptr) {
+          call.in = {first->in[0], first->in[1], call.in[1 - side], operands_};
+          call.routine = joined;
+          first->routine = nullptr;
+          break;
+        }
+      }
+      makers[call.out] = &call;
+    }
+    std::erase_if(instructions_,
+                  [](const ScalarInstruction& call) { return call.routine == nullptr; });
+  }
+
   void compile(std::span<const FusedNode> nodes, size_t index, std::span<const Scalar> numbers) {
     const FusedNode& node = nodes[index];
     ScalarInstruction call{mover_of(node.dtype), cell_of_[index], {}, &node, node.dtype, nullptr};

@@ -54,6 +54,7 @@ class TileCompiler {
         }
       }
     }
+    fetch_next_tile();
   }
 
  private:
@@ -61,6 +62,8 @@ class TileCompiler {
 
   /// Shorter runs are gathered into one.
   static constexpr int64_t shortest_run = 64;
+  /// A smaller operand is likely to be in the L2 cache.
+  static constexpr int64_t least_fetched = 1 << 20;
 
   struct NodeValue {
     AxisSet axes = 0;
@@ -74,6 +77,45 @@ class TileCompiler {
     /// The offsets of those that are free after its last use.
     Dims buffers = {};
   };
+
+  /// A call either waits for memory or computes. So the operands of the next tile are fetched, a
+  /// little after each call, while this one is worked on.
+  void fetch_next_tile() {
+    std::vector<TileInstruction> runs;
+    int64_t total = 0;
+    for (const FusedNode& node : nest_.order.empty() ? std::span<const FusedNode>() : nodes_) {
+      const AxisSet axes = nest_.translate(node.axes);
+      if ((node.kind != FusedNode::Kind::load && node.kind != FusedNode::Kind::store) ||
+          !has_axis(axes, nest_.order[0]) ||
+          Nest::count(nest_.sizes, axes) * element_size(node.dtype) < least_fetched) {
+        continue;
+      }
+      TilePlace next = operand(node);
+      next.address.offset = next.strides[nest_.order[0]] * extents_[nest_.order[0]];
+      if (const Axes loops = loops_over(axes, std::array{static_cast<const TilePlace*>(&next)});
+          loops.size() == 1 && loops[0].strides[0] == element_size(node.dtype)) {
+        runs.push_back({.kind = Kind::fetch,
+                        .addresses = {next.address},
+                        .block = {.count = loops[0].size * element_size(node.dtype)}});
+        total += runs.back().block.count;
+      }
+    }
+    if (runs.empty() || program_.instructions.size() < 3) {
+      return;
+    }
+    const int64_t share = divide_up(total, 64 * std::ssize(program_.instructions)) * 64;
+    auto run = runs.begin();
+    for (TileInstruction& call : std::exchange(program_.instructions, {})) {
+      for (int64_t left = share; left > 0 && run != runs.end();) {
+        const int64_t bytes = program_.instructions.emplace_back(*run).block.count =
+            std::min(left, run->block.count);
+        left -= bytes;
+        run->addresses[0].offset += bytes;
+        run += (run->block.count -= bytes) == 0 ? 1 : 0;
+      }
+      program_.instructions.push_back(std::move(call));
+    }
+  }
 
   void compile(size_t index, const FusedNode& node) {
     NodeValue& value = values_[index];
@@ -382,6 +424,10 @@ void TileProgram::run(std::span<const TileInstruction> instructions, std::byte* 
                  address(0),
                  {address(1), address(2), address(3), address(4)},
                  block.option});
+    } else if (each.kind == TileInstruction::Kind::fetch) {
+      for (int64_t offset = 0; offset < block.count; offset += 64) {
+        __builtin_prefetch(address(0) + offset, 0, 2);
+      }
     } else if (each.kind == TileInstruction::Kind::fold) {
       FoldBlock folded = each.folded;
       folded.out = address(0);

@@ -34,7 +34,7 @@ struct RunningTotals {
 
 /// One call of a loop, on part of a tile.
 struct TileInstruction {
-  enum class Kind : uint8_t { apply, convert, copy, fold };
+  enum class Kind : uint8_t { apply, convert, copy, fold, fetch };
 
   struct Address {
     uint32_t base = Bases::null;
@@ -44,7 +44,8 @@ struct TileInstruction {
   Kind kind;
   /// The output, and then the inputs.
   std::array<Address, 1 + max_inputs> addresses = {};
-  /// For `apply`. A `convert` goes from its `dtype` to its `compute_dtype`.
+  /// For `apply`. A `convert` goes from its `dtype` to its `compute_dtype`, and a `fetch` is of
+  /// `count` bytes.
   Block block = {};
   BlockFunction loop = nullptr;
   /// For `copy`, without their addresses.

@@ -39,12 +39,6 @@ class IterationSymbols {
   std::optional<Bindings> outer_;
 };
 
-struct RowCursor {
-  BufferId row;
-  Place first;
-  int64_t step;
-};
-
 }  // namespace
 
 void run_timed(const Routines& routines, Frame& frame) {
@@ -206,6 +200,10 @@ RoutinePtr Binder::bind_control(const Step& step) {
           for (int64_t row = 0; row < length; ++row) {
             for (const RowCursor& cursor : cursors) {
               frame.bases[cursor.row] = cursor.first.in(frame) + (row * cursor.step);
+            }
+            if (row == 0 && body.size() == 1 && frame.seconds == nullptr &&
+                body[0]->repeat(frame, cursors, length)) {
+              break;
             }
             run_all(body, frame);
             symbols.forget();

@@ -13,7 +13,10 @@ namespace {
 class TaskRoutine final : public Routine {
  public:
   TaskRoutine(detail::TaskPtr task, std::vector<Place> places)
-      : task_(std::move(task)), places_(std::move(places)), addresses_(places_.size()) {}
+      : task_(std::move(task)),
+        places_(std::move(places)),
+        addresses_(places_.size()),
+        steps_(places_.size()) {}
 
   void run(Frame& frame) override {
     std::byte** address = addresses_.data();
@@ -23,10 +26,21 @@ class TaskRoutine final : public Routine {
     task_->run(addresses_.data(), frame.scratch);
   }
 
+  bool repeat(Frame& frame, std::span<const RowCursor> cursors, int64_t count) override {
+    for (size_t i = 0; i < places_.size(); ++i) {
+      const auto cursor = std::ranges::find(cursors, places_[i].buffer, &RowCursor::row);
+      addresses_[i] = places_[i].in(frame);
+      steps_[i] = cursor != cursors.end() ? cursor->step : 0;
+    }
+    task_->repeat(addresses_, steps_.data(), count, frame.scratch);
+    return true;
+  }
+
  private:
   detail::TaskPtr task_;
   std::vector<Place> places_;
   std::vector<std::byte*> addresses_;
+  std::vector<int64_t> steps_;
 };
 
 detail::TaskPtr fused_task(const Fused& fused, std::span<const View* const> operands,

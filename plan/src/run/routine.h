@@ -28,6 +28,23 @@ struct Frame {
   double* seconds = nullptr;
 };
 
+/// A view whose sizes are known.
+struct Place {
+  [[nodiscard]] std::byte* in(const Frame& frame) const { return frame.bases[buffer] + offset; }
+
+  BufferId buffer;
+  /// In bytes.
+  int64_t offset;
+};
+
+/// How a loop goes through a stack.
+struct RowCursor {
+  BufferId row;
+  Place first;
+  /// In bytes.
+  int64_t step;
+};
+
 class Routine {
  public:
   Routine() = default;
@@ -36,6 +53,12 @@ class Routine {
   virtual ~Routine() = default;
 
   virtual void run(Frame& frame) = 0;
+
+  /// Runs once for each of `count` rows, of which the frame has the first.
+  /// Gives false, having done nothing, unless it has a quicker way than a call for each.
+  virtual bool repeat(Frame& /*frame*/, std::span<const RowCursor> /*cursors*/, int64_t /*count*/) {
+    return false;
+  }
 
   /// That of its step, or 0.
   size_t position = 0;
@@ -55,15 +78,6 @@ inline void run_all(const Routines& routines, Frame& frame) {
     routine->run(frame);
   }
 }
-
-/// A view whose sizes are known.
-struct Place {
-  [[nodiscard]] std::byte* in(const Frame& frame) const { return frame.bases[buffer] + offset; }
-
-  BufferId buffer;
-  /// In bytes.
-  int64_t offset;
-};
 
 /// A view of a shared buffer, for code that takes tensors.
 struct TensorPlace {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <span>
 
 namespace strata::detail {
 
@@ -18,6 +20,17 @@ class Task {
 
   /// Takes the address of each operand's first element. `scratch` is aligned as a storage is.
   virtual void run(std::byte* const* operands, std::byte* scratch) = 0;
+
+  /// Runs `count` times, and after each moves every operand on by its step in bytes.
+  virtual void repeat(std::span<std::byte*> operands, const int64_t* steps, int64_t count,
+                      std::byte* scratch) {
+    for (; count > 0; --count) {
+      run(operands.data(), scratch);
+      for (size_t i = 0; i < operands.size(); ++i) {
+        operands[i] += steps[i];
+      }
+    }
+  }
 };
 
 using TaskPtr = std::unique_ptr<Task>;
