@@ -15,3 +15,7 @@ foreach(source IN LISTS sources)
     endif()
   endif()
 endforeach()
+
+# A product and a sum that have become one call must still round twice, or `a * b - a * b` is not 0.
+set_property(SOURCE src/fused/pair_loops.cpp src/fused/scalar_program.cpp APPEND
+             PROPERTY COMPILE_OPTIONS -ffp-contract=off)

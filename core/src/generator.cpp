@@ -200,7 +200,12 @@ HeldDraws::HeldDraws(std::vector<Generator> generators)
 }
 
 ReplayedDraws::ReplayedDraws(std::vector<DrawMark> marks)
-    : marks_(std::move(marks)), outer_(std::exchange(innermost_replay, this)) {}
+    : marks_(std::move(marks)), outer_(innermost_replay) {
+  if (HostWatch* const watch = marks_.empty() ? nullptr : HostWatch::current()) {
+    watch->hear_state_set();  // A graph's draws would not be repeated.
+  }
+  innermost_replay = this;
+}
 
 ReplayedDraws::~ReplayedDraws() { innermost_replay = outer_; }
 

@@ -160,11 +160,8 @@ std::shared_ptr<const detail::Interpreter> Graph::interpreter() const {
     body_->interpreter = std::make_shared<detail::Interpreter>(*this);
   }
   if (detail::Assumptions* const compiled = detail::Assumptions::current()) {
-    // An edit drops the interpreter. A graph that has died was made by the function.
     compiled->add(body_->interpreter.get(),
-                  [body = std::weak_ptr(body_), unedited = std::weak_ptr(body_->interpreter)] {
-                    return !unedited.expired() || body.expired();
-                  });
+                  [unedited = std::weak_ptr(body_->interpreter)] { return !unedited.expired(); });
   }
   return body_->interpreter;
 }

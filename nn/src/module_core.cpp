@@ -21,14 +21,32 @@ void ModuleCore::assume_unchanged(const nn::AnyModule& module) {
   if (compiled == nullptr || !module.core_) {
     return;
   }
-  compiled->add(module.core_.get(), [core = module.core_, revision = module.core_->revision_.load(),
-                                     had_hooks = module.core_->has_hooks(),
-                                     was_training = module.is_training_] {
-    // One that has died was made by the function, or else its parent has changed.
-    const nn::AnyModule* const now = core->module();
-    return now == nullptr || (now->is_training_ == was_training && core->revision_ == revision &&
-                              core->has_hooks() == had_hooks);
-  });
+  compiled->add(module.core_.get(),
+                [core = module.core_, revision = module.core_->revision_.load(),
+                 had_hooks = module.core_->has_hooks(), was_training = module.is_training_] {
+                  const nn::AnyModule* const now = core->module();
+                  return now != nullptr && now->is_training_ == was_training &&
+                         core->revision_ == revision && core->has_hooks() == had_hooks;
+                });
+  // The function may have found it by going through a list.
+  const std::scoped_lock lock(module.core_->mutex_);
+  for (const Link& link : module.core_->parents_) {
+    compiled->add(&link.parent->revision_,
+                  [parent = link.parent, revision = link.parent->revision_.load()] {
+                    return parent->revision_ == revision;
+                  });
+  }
+}
+
+void ModuleCore::note_change() const {
+  ++revision_;
+  const std::vector<Link> links = [&] {
+    const std::scoped_lock lock(mutex_);
+    return parents_;
+  }();
+  for (const Link& link : links) {
+    link.parent->note_change();
+  }
 }
 
 void ModuleCore::note_type() {

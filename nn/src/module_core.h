@@ -53,7 +53,7 @@ class ModuleCore : public std::enable_shared_from_this<ModuleCore> {
   [[nodiscard]] HookEntries hooks(ModuleHook::Kind kind) const;
 
   /// Call when the module gets other members or another dtype.
-  void note_change() { ++revision_; }
+  void note_change() const;
 
   /// If a function is being compiled, its plan serves only while `module` stays as it is.
   static void assume_unchanged(const nn::AnyModule& module);
@@ -67,7 +67,8 @@ class ModuleCore : public std::enable_shared_from_this<ModuleCore> {
   std::atomic<nn::AnyModule*> module_;
   std::atomic<bool> has_hooks_ = false;
   std::atomic<bool> has_type_ = false;
-  std::atomic<uint64_t> revision_ = 0;
+  /// It counts the changes beneath the module too.
+  mutable std::atomic<uint64_t> revision_ = 0;
   mutable Mutex mutex_;
   std::string type_;
   std::vector<Link> parents_;

@@ -122,6 +122,64 @@ TEST_F(Compile, FollowsAModule) {
   EXPECT_EQ(plan_report(compiled).interpreted_runs, 0) << plan_report(compiled).why_interpreted;
 }
 
+TEST_F(Compile, NoticesAModuleOrAGraphThatHasTakenThePlaceOfAnother) {
+  std::optional<nn::Linear> layer(std::in_place, 2, 2);
+  nn::ModuleList<nn::Linear> more{nn::Linear(2, 2)};
+  auto graph = trace([](const Tensor& x) { return -x; }, ones({2}));
+  const auto plain = [&](Tensor x) {
+    for (const nn::Linear& each : more) {
+      x = each(x);
+    }
+    return graph(layer.value()(x));
+  };
+  const auto f = compile(plain);
+  const std::vector<Tensor> kept = layer.value().parameters();
+  const std::array<std::function<void()>, 4> changes = {
+      [] {}, [&] { layer.emplace(2, 2); }, [&] { more.push_back(nn::Linear(2, 2)); },
+      [&] { graph = trace([](const Tensor& x) { return x * 3; }, ones({2})); }};
+  for (const auto& change : changes) {
+    change();
+    EXPECT_THAT(f(ones({2})), IsClose(plain(ones({2}))));
+  }
+  EXPECT_EQ(plan_report(f).planned_runs, 4);
+}
+
+TEST_F(Compile, CopiesOnlyAtTheSizesAtWhichTheFunctionDoes) {
+  const auto plain = [](const Tensor& x) {
+    const Tensor h = x * 2;
+    h.slice(1, 0, 4).contiguous().add_(1);
+    h.slice(1, 0, 5).reshape({-1}).mul_(3);
+    return h.sum();
+  };
+  const auto f = compile(plain);
+  for (const int64_t columns : {6, 7, 5, 4, 9}) {
+    EXPECT_THAT(f(ones({3, columns})), IsClose(plain(ones({3, columns}))));
+  }
+}
+
+TEST_F(Compile, GivesEmptyResultsThatAreAlike) {
+  const auto [a, b] = compile([] { return std::pair(arange(0), arange(0)); })();
+  EXPECT_EQ(a.numel() + b.numel(), 0);
+  EXPECT_FALSE(a.is_same(b));
+}
+
+TEST_F(Compile, LeavesForkedDrawsAndMemoryOfItsOwnToTheFunction) {
+  const auto peek = compile([] {
+    const ForkGenerators fork({default_generator()});
+    return rand({2});
+  });
+  const auto wraps = compile([](const Tensor& x) {
+    std::vector<float> own = {1, 2};
+    return from_blob(own.data(), {2}) * x;
+  });
+  for (int call = 0; call < 2; ++call) {
+    const Tensor preview = peek();
+    EXPECT_THAT(rand({2}), IsClose(preview));
+    EXPECT_THAT(wraps(ones({2})), HasValues({1, 2}));
+  }
+  EXPECT_THAT(plan_report(wraps).why_interpreted, HasSubstr("from_blob"));
+}
+
 TEST_F(Compile, CallsAModuleItselfWhileThatHasAHook) {
   nn::Linear model(2, 2);
   const auto compiled = compile(model);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <random>
 
 #include "planned.h"
 
@@ -36,13 +37,13 @@ Unary normalised(int64_t channels) {
 using Fusion = PlanTest;
 
 TEST_F(Fusion, MakesTwoStepsOfAResidualBlock) {
-  const auto block = [stem = conv(16, 16), a = conv(16, 16), b = conv(16, 16), m = normalised(16),
-                      n = normalised(16)](const Tensor& image) {
+  const auto block = [stem = conv(32, 32), a = conv(32, 32), b = conv(32, 32), m = normalised(32),
+                      n = normalised(32)](const Tensor& image) {
     const Tensor x = stem(image);
     return relu_(n(b(relu_(m(a(x))))).add_(x)).mean({2, 3});
   };
   EXPECT_THAT(
-      checked_steps(block, randn({2, 16, 9, 8})),
+      checked_steps(block, randn({2, 32, 9, 8})),
       ElementsAre("copy", "convolution",
                   "convolution + _native_batch_norm_legit_no_training + relu_",
                   "convolution + _native_batch_norm_legit_no_training + add_ + relu_", "mean"));
@@ -64,7 +65,7 @@ TEST_F(Fusion, MakesOneLoopOfAChainWithManyValuesAlive) {
 }
 
 TEST_F(Fusion, KeepsChannelsLastUntilTheLayoutWouldShow) {
-  const auto net = [a = conv(3, 8), b = conv(8, 5, 2)](const Tensor& x) {
+  const auto net = [a = conv(3, 8), b = conv(8, 9, 2)](const Tensor& x) {
     const Tensor y = a(x);
     return b(max_pool2d(cat({y.slice(1, 4), tanh(y).slice(1, 0, 4)}, 1), {2, 2})).flatten(1);
   };
@@ -115,6 +116,30 @@ TEST_F(Fusion, ServesEveryKindOfConvolution) {
     checked_steps([&convolve = convolve,
                    norm = normalised(6)](const Tensor& x) { return silu(norm(convolve(x))); },
                   randn(shape));
+  }
+}
+
+TEST_F(Fusion, ConvolvesAsTheOperatorDoesAtOddSizes) {
+  std::mt19937 draws(1);
+  const auto among = [&](std::initializer_list<int64_t> choices) {
+    return choices.begin()[draws() % choices.size()];
+  };
+  for (int trial = 0; trial < 80; ++trial) {
+    const int64_t in = among({1, 5, 32, 48, 80});
+    const int64_t groups = among({1, 1, in, in % 2 == 0 ? 2 : 1});
+    const int64_t out = groups == in ? in : groups * among({9, 32, 70});
+    const Shape filter = trial % 2 == 0 ? Shape{3, 3} : Shape{among({1, 2, 5}), among({1, 3, 4})};
+    const Shape stride = {among({1, 1, 1, 2}), among({1, 1, 1, 1, 3})};
+    const Shape padding = {among({0, 1, 2}), among({0, 1, 3})};
+    const Shape dilation = {among({1, 1, 1, 1, 2}), 1};
+    const Tensor w = weights({out, in / groups, filter[0], filter[1]});
+    const Tensor bias = randn({out});
+    const Tensor x = randn({among({1, 3}), in, among({9, 14}), among({4, 17})});
+    const auto f = [&](const Tensor& image) {
+      return relu(conv2d(image, w, bias, stride, padding, dilation, groups));
+    };
+    const Tensor given = trial % 3 == 0 ? x.contiguous(MemoryFormat::channels_last) : x;
+    EXPECT_THAT(compile(f)(given), IsClose(f(given))) << trial;
   }
 }
 
@@ -173,9 +198,8 @@ TEST_F(Fusion, AppliesActivationsAsTheOperatorsDoToSpecialValues) {
 }
 
 TEST_F(Fusion, DoesNotFoldAnInfiniteScaleIntoWeights) {
-  const auto f = [a = conv(4, 2), scale = tensor({inf, 1.0F}).view({2, 1, 1})](const Tensor& x) {
-    return (a(x) * scale).amax({2, 3});
-  };
+  const auto f = [a = conv(4, 8), scale = tensor({inf, 1.0F}).repeat({4}).view({8, 1, 1})](
+                     const Tensor& x) { return (a(x) * scale).amax({2, 3}); };
   EXPECT_THAT(checked_steps(f, randn({1, 4, 5, 5})), Contains("convolution + mul"));
 }
 
@@ -204,7 +228,7 @@ TEST_F(Fusion, OverflowsAndCancelsAsTheCallsDo) {
 }
 
 TEST_F(Fusion, KeepsAHugeOrSpecialInputToTheWindowsThatHaveIt) {
-  for (const int64_t channels : {8, 16}) {  // The second takes Winograd's method.
+  for (const int64_t channels : {8, 32}) {  // The second takes Winograd's method.
     for (const float special : {1e20F, 3e38F, inf, NAN}) {
       const auto block = [a = conv(channels, channels), norm = normalised(channels)](
                              const Tensor& x) { return relu(norm(a(x)) + x); };
@@ -254,6 +278,17 @@ TEST_F(Fusion, RoundsEachNarrowValueAsItsCallDoes) {
   }
 }
 
+TEST_F(Fusion, RoundsAProductBeforeItIsAdded) {
+  const auto f = compile([](const Tensor& a, const Tensor& b, const Tensor& product) {
+    return std::pair(a * b - product, product - b * a);
+  });
+  for (const Shape& shape : {Shape(), Shape{100}}) {
+    const Tensor a = randn(shape);
+    const Tensor b = randn(shape);
+    expect_close(f(a, b, a * b), {zeros(shape), zeros(shape)}, Tolerance{});
+  }
+}
+
 TEST_F(Fusion, MakesOneLoopOfANormThatIsWrittenOut) {
   const auto f = [gain = randn({96})](const Tensor& x) {
     const Tensor centred = x - x.mean(-1, true);
@@ -279,6 +314,11 @@ TEST_F(Fusion, MakesOneProductOfThoseThatShareAnInput) {
     return linear(x, b, bias).slice(1, 64) * linear(x, a, bias.slice(0, 0, 64)).sum(0);
   };
   EXPECT_THAT(checked_steps(f, randn({9, 40})), ElementsAre("addmm | addmm", "sum + mul"));
+}
+
+TEST_F(Fusion, KeepsAttentionToLargeValuesFinite) {
+  const auto f = [](const Tensor& q, const Tensor& v) { return mm(softmax(mm(q, q.t()), -1), v); };
+  EXPECT_THAT(checked_steps(f, zeros({64, 16}), full({64, 16}, 1e38)), ElementsAre("attention"));
 }
 
 TEST_F(Fusion, FindsAttentionThatIsWrittenOut) {

@@ -127,6 +127,50 @@ TEST_F(CompiledGradient, KeepsWhatALoopWouldTakeLongToComputeAgain) {
             1);
 }
 
+TEST_F(CompiledGradient, GivesNoneFromABranchThatASizeHasNotTaken) {
+  const Tensor w = tracked_like({});
+  const auto f = compile([&](const Tensor& x) {
+    return cond(x.sym_size(0) > 2, [&] { return x * 1; }, [&] { return x * w; });
+  });
+  for (const int64_t n : {3, 4, 5, 2}) {
+    EXPECT_EQ(f(ones({n}, DType::float64)).requires_grad(), n == 2);
+  }
+}
+
+TEST_F(CompiledGradient, GoesThroughReadsAndWritesOfRowsInPlace) {
+  const auto plain = [](const Tensor& x) {
+    const Tensor all = zeros_like(x);
+    for (int64_t i = 0; i < 12; ++i) {
+      all[i + 1].copy_(sin(all[i] + x[i]));
+    }
+    return (all * all).sum();
+  };
+  const Tensor x = tracked_like({256, 64});
+  const auto f = compile(plain);
+  EXPECT_THAT(gradients(f(x), {x})[0], IsClose(gradients(plain(x), {x})[0]));
+  EXPECT_LT(std::ranges::count(plan_report(f).steps, "copy"), 4) << plan_report(f);
+}
+
+TEST_F(CompiledGradient, FollowsAnOptimiserThatGrowsOrIsReplaced) {
+  const Tensor u = ones({}).requires_grad_();
+  const Tensor v = ones({}).requires_grad_();
+  std::optional<nn::SGD> optimizer(std::in_place, std::vector{u}, nn::SGDOptions{.lr = 1});
+  const auto step = compile([&] {
+    optimizer.value().zero_grad();
+    (u + v).backward();
+    optimizer.value().step();
+  });
+  step();
+  step();
+  optimizer.value().add_group({v}, {.lr = 0.5});
+  step();
+  step();
+  EXPECT_THAT(stack({u, v}), HasValues({-3, 0}));
+  optimizer.emplace(std::vector{u, v}, nn::SGDOptions{.lr = 10});
+  step();
+  EXPECT_THAT(stack({u, v}), HasValues({-13, -10}));
+}
+
 /// A model with all that a step of training moves.
 struct Trainee {
   Trainee() {

@@ -1,3 +1,4 @@
+#include <strata/dispatch/detail/assumptions.h>
 #include <strata/higher_order/cond.h>
 #include <strata/higher_order/switch_case.h>
 #include <strata/higher_order/writes.h>
@@ -96,14 +97,19 @@ Tensors call_switch(const Tensor& index, Bodies bodies, const Tensors& operands)
   return call_switch(floor_divide(all.back(), each), groups, all);
 }
 
+/// A plan is made again when a size takes the other branch, which then leaves no zero gradients.
+bool is_worth_guarding(const Scalar& selector) {
+  return detail::Assumptions::current() != nullptr && example_of(selector).has_value();
+}
+
 }  // namespace
 
 BranchResult cond_trees(const Predicate& pred, const Branches& branches, const FlatTrees& inputs) {
   return as_operator(cond_name, [&] {
     BranchCall call(branches, inputs);
     const auto* const truth = std::get_if<SymBool>(&pred.value);
-    if (truth != nullptr && (is_known(*truth) || is_known(!*truth))) {
-      return call.run_as_it_is(is_known(*truth) ? 0 : 1);
+    if (truth != nullptr && (is_known(*truth) || is_known(!*truth) || is_worth_guarding(*truth))) {
+      return call.run_as_it_is(static_cast<bool>(*truth) ? 0 : 1);
     }
     const Tensor flag = truth != nullptr
                             ? scalar_tensor(*truth, {DType::boolean, device_of(inputs.leaves)})
@@ -128,6 +134,13 @@ BranchResult switch_trees(const BranchIndex& index, const Branches& branches,
     }
     BranchCall call(branches, inputs);
     const auto* const number = std::get_if<SymInt>(&index.value);
+    if (number != nullptr && is_worth_guarding(*number)) {
+      size_t branch = 0;
+      while (branch + 1 < count && *number > static_cast<int64_t>(branch)) {
+        ++branch;
+      }
+      return call.run_as_it_is(branch);
+    }
     if (number != nullptr) {
       const SymRange range = range_of(*number);
       if (const size_t branch = branch_at(range.min, count);

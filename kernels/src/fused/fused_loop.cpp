@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "fused/pairing.h"
 #include "fused/scalar_program.h"
 #include "fused/tile_program.h"
 #include "pointwise/kernel.h"
@@ -27,13 +28,43 @@ int64_t in_whole_lines(int64_t bytes) {
   return divide_up(bytes, line) * line;
 }
 
+/// An overwritten load is copied first. That is needless if nothing reads it after its successor
+/// has been computed.
+FusedBody without_needless_copies(FusedBody body) {
+  std::vector<int32_t> last_use(body.nodes.size());
+  std::vector<int32_t> stored(body.nodes.size());
+  for (int32_t i = 0; const FusedNode& node : body.nodes) {
+    for (const int32_t input : node.inputs) {
+      if (input != FusedNode::absent) {
+        last_use[input] = i;
+      }
+    }
+    if (node.kind == FusedNode::Kind::store) {
+      stored.resize(std::max(stored.size(), node.index + 1));
+      stored[node.index] = node.inputs[0];
+    }
+    ++i;
+  }
+  for (size_t i = 0; FusedNode& node : body.nodes) {
+    if (node.overwritten_by && last_use[i] <= stored[*node.overwritten_by]) {
+      node.overwritten_by.reset();
+    }
+    ++i;
+  }
+  return body;
+}
+
 /// The tiles go to *pieces*, one for each thread. A piece has its own addresses, buffers and
 /// totals, in that order.
 class FusedLoop final : public detail::Task {
  public:
-  FusedLoop(const FusedBody& body, const Dims& sizes, std::span<const Dims> strides,
+  FusedLoop(FusedBody given, const Dims& sizes, std::span<const Dims> strides,
             std::span<const Scalar> numbers)
-      : nest_(body, sizes, strides), operands_(strides.size()), constants_(body.nodes.size()) {
+      : body_(std::move(given)),
+        nest_(body_, sizes, strides),
+        operands_(strides.size()),
+        constants_(body_.nodes.size()) {
+    const FusedBody& body = body_;
     for (size_t i = 0; i < body.nodes.size(); ++i) {
       const FusedNode& node = body.nodes[i];
       if (node.kind == FusedNode::Kind::number) {
@@ -52,7 +83,7 @@ class FusedLoop final : public detail::Task {
   [[nodiscard]] size_t scratch_bytes() const override {
     size_t for_endings = 0;
     for (const auto& ending : endings_) {
-      for_endings = std::max(for_endings, ending->task->scratch_bytes());
+      for_endings = std::max(for_endings, ending.task->scratch_bytes());
     }
     return (pieces_ * piece_bytes_) + for_endings;
   }
@@ -68,16 +99,15 @@ class FusedLoop final : public detail::Task {
       });
     }
     for (size_t i = 0; i < endings_.size(); ++i) {
-      const std::array addresses = {scratch + totals_offsets_[i], operands[endings_[i]->operand]};
-      endings_[i]->task->run(addresses.data(), scratch + (pieces_ * piece_bytes_));
+      const std::array addresses = {scratch + totals_offsets_[i], operands[endings_[i].operand]};
+      endings_[i].task->run(addresses.data(), scratch + (pieces_ * piece_bytes_));
     }
   }
 
  private:
   /// A loop that merges the pieces' totals of one reduction, and stores them.
   struct Ending {
-    FusedBody body;
-    size_t operand = 0;
+    size_t operand;
     detail::TaskPtr task;
   };
 
@@ -144,14 +174,14 @@ class FusedLoop final : public detail::Task {
     const detail::AxisSet kept = nest_.translate(reduction.axes);
     const detail::AxisSet by_piece = 1U << nest_.sizes.size();
     const int64_t terms = Nest::count(nest_.sizes, nest_.translate(reduction.reduced));
-    Ending& ending = *endings_.emplace_back(std::make_unique<Ending>());
-    std::vector<FusedNode>& nodes = ending.body.nodes;
+    Ending& ending = endings_.emplace_back();
+    FusedBody merging{{}, by_piece};
+    std::vector<FusedNode>& nodes = merging.nodes;
     const auto append = [&](FusedNode node) {
       node.axes = kept;
       node.inputs[0] = static_cast<int32_t>(nodes.size() - 1);
       nodes.push_back(std::move(node));
     };
-    ending.body.whole = by_piece;
     nodes.push_back({.kind = load, .dtype = totals.dtype, .axes = kept | by_piece});
     append({.kind = reduce,
             .dtype = totals.dtype,
@@ -180,7 +210,7 @@ class FusedLoop final : public detail::Task {
     strides[0].push_back(piece_bytes_ / element_size(totals.dtype));
     strides[1].push_back(0);
     ending.task =
-        std::make_unique<FusedLoop>(ending.body, sizes, strides, std::span<const Scalar>());
+        std::make_unique<FusedLoop>(std::move(merging), sizes, strides, std::span<const Scalar>());
   }
 
   void run_piece(int64_t piece, std::byte* const* operands, std::byte* memory) const {
@@ -240,13 +270,14 @@ class FusedLoop final : public detail::Task {
     }
   }
 
+  FusedBody body_;
   Nest nest_;
   size_t operands_;
   std::vector<cpu::LoopConstant> constants_;
   std::vector<cpu::RunningTotals> totals_;
   Dims ragged_;
   std::vector<TileProgram> programs_;
-  std::vector<std::unique_ptr<Ending>> endings_;
+  std::vector<Ending> endings_;
   int64_t tiles_ = 1;
   int64_t pieces_ = 1;
   int64_t buffers_offset_ = 0;
@@ -266,10 +297,11 @@ detail::Fusibility detail::fusibility_of(const Op& op, DType working) {
 detail::TaskPtr detail::make_fused_loop(const FusedBody& body, const Dims& sizes,
                                         std::span<const Dims> strides,
                                         std::span<const Scalar> numbers) {
+  FusedBody tuned = without_needless_copies(cpu::with_pairs(body, numbers));
   if (sizes.empty()) {
-    return cpu::make_scalar_program(body, strides.size(), numbers);
+    return cpu::make_scalar_program(std::move(tuned), strides.size(), numbers);
   }
-  return std::make_unique<FusedLoop>(body, sizes, strides, numbers);
+  return std::make_unique<FusedLoop>(std::move(tuned), sizes, strides, numbers);
 }
 
 }  // namespace strata

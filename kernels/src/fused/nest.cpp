@@ -34,7 +34,7 @@ int64_t bytes_in_buffers(const FusedBody& body) {
   int64_t most = 0;
   for (size_t i = 0; i < body.nodes.size(); ++i) {
     const FusedNode& node = body.nodes[i];
-    const bool is_read_in_place = node.kind == FusedNode::Kind::load && !node.is_overwritten;
+    const bool is_read_in_place = node.kind == FusedNode::Kind::load && !node.overwritten_by;
     if (last_use[i] != 0 && node.axes != 0 && !is_read_in_place) {
       live += element_size(node.dtype);
       freed[last_use[i]] += element_size(node.dtype);
@@ -134,14 +134,16 @@ void Nest::merge_axes(const FusedBody& body) {
   }
 }
 
-/// Vectors cannot run along a short axis that values are reduced or repeated over, such as that of
+/// Vectors cannot run along a short axis that values are reduced over, such as that of
 /// three coordinates. So they run along the next one, and the operands are transposed as they load.
 void Nest::lengthen_rows(const FusedBody& body) {
   if (sizes.size() < 2 || sizes[0] > starving_row || sizes[1] <= 2 * sizes[0]) {
     return;
   }
-  if (std::ranges::any_of(
-          body.nodes, [&](const FusedNode& node) { return (translate(node.axes) & 3U) == 2U; })) {
+  if (std::ranges::any_of(body.nodes, [&](const FusedNode& node) {
+        return node.kind != FusedNode::Kind::load && node.kind != FusedNode::Kind::convert &&
+               (translate(node.axes) & 3U) == 2U;
+      })) {
     std::swap(sizes[0], sizes[1]);
     std::swap(origins_[0], origins_[1]);
     for (const Access& access : accesses_) {
@@ -180,7 +182,7 @@ void Nest::choose_tiles(const FusedBody& body) {
   }
   const int64_t per_element = bytes_in_buffers(body);
   const int64_t budget =
-      per_element == 0 ? 8192 : std::clamp<int64_t>(tile_bytes / per_element, 512, 4096);
+      per_element == 0 ? 1 << 15 : std::clamp<int64_t>(tile_bytes / per_element, 512, 4096);
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
     const int64_t room = std::max(budget / (count(extents) / extents[axis]), extents[axis]);
     if (const int64_t wanted = axis == 0 ? std::max(room, shortest_row) : room;

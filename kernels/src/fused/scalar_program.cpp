@@ -5,6 +5,7 @@
 #include <cstring>
 #include <functional>
 
+#include "fused/pairing.h"
 #include "pointwise/kernel.h"
 #include "pointwise/loop_program.h"
 #include "support/transfer.h"
@@ -37,39 +38,17 @@ void on_scalars(const ScalarInstruction& call, std::byte* const* cells) {
   }
 }
 
-/// `Second(First(a, b), c)`, whose first result then passes through no memory.
-template <class T, class First, class Second>
-void on_scalars_twice(const ScalarInstruction& call, std::byte* const* cells) {
+template <class T, Arithmetic First, Arithmetic Second>
+void pair_on_scalars(const ScalarInstruction& call, std::byte* const* cells) {
   const auto input = [&](size_t i) { return *reinterpret_cast<const T*>(cells[call.in[i]]); };
-  *reinterpret_cast<T*>(cells[call.out]) = Second()(First()(input(0), input(1)), input(2));
-}
-
-struct TakenFrom {
-  template <class T>
-  T operator()(T a, T b) const {
-    return b - a;
-  }
-};
-
-/// Null unless both routines add, subtract or multiply. `is_right` if the second takes the result
-/// of the first as its second input.
-template <class T>
-ScalarRoutine joined_routine(ScalarRoutine first, ScalarRoutine second, bool is_right) {
-  ScalarRoutine joined = nullptr;
-  const auto for_each_formula = [](const auto& visit) {
-    visit(std::plus<>(), std::plus<>());
-    visit(std::multiplies<>(), std::multiplies<>());
-    visit(std::minus<>(), TakenFrom());
+  const auto compute = [](Arithmetic how, T a, T b) {
+    return how == Arithmetic::add        ? a + b
+           : how == Arithmetic::multiply ? a * b
+           : how == Arithmetic::subtract ? a - b
+                                         : b - a;
   };
-  for_each_formula([&]<class First, class Unused>(First, Unused) {
-    for_each_formula([&]<class Second, class Swapped>(Second, Swapped) {
-      if (first == &on_scalars<T, First> && second == &on_scalars<T, Second>) {
-        joined =
-            is_right ? &on_scalars_twice<T, First, Swapped> : &on_scalars_twice<T, First, Second>;
-      }
-    });
-  });
-  return joined;
+  *reinterpret_cast<T*>(cells[call.out]) =
+      compute(Second, compute(First, input(0), input(1)), input(2));
 }
 
 void by_block_loop(const ScalarInstruction& call, std::byte* const* cells) {
@@ -107,7 +86,7 @@ ScalarRoutine quick_routine(std::string_view name) {
   const std::initializer_list<std::pair<std::string_view, ScalarRoutine>> routines = {
       {"add", of(std::plus<>())},
       {"sub", of(std::minus<>())},
-      {"rsub", of(TakenFrom())},
+      {"rsub", of([](T a, T b) { return b - a; })},
       {"mul", of(std::multiplies<>())},
       {"div", of(std::divides<>())},
       {"neg", of(std::negate<>())},
@@ -129,8 +108,12 @@ ScalarRoutine quick_routine(std::string_view name) {
 /// Its cells are the operands, a null, and then a register for each node.
 class ScalarProgram final : public detail::Task {
  public:
-  ScalarProgram(const detail::FusedBody& body, size_t operands, std::span<const Scalar> numbers)
-      : operands_(operands), registers_(body.nodes.size()), cells_(operands + 1) {
+  ScalarProgram(detail::FusedBody given, size_t operands, std::span<const Scalar> numbers)
+      : body_(std::move(given)),
+        operands_(operands),
+        registers_(body_.nodes.size()),
+        cells_(operands + 1) {
+    const detail::FusedBody& body = body_;
     for (size_t i = 0; i < body.nodes.size(); ++i) {
       cells_.push_back(registers_[i].address());
       cell_of_.push_back(operands + 1 + i);
@@ -144,7 +127,6 @@ class ScalarProgram final : public detail::Task {
     for (size_t i = 0; i < body.nodes.size(); ++i) {
       compile(body.nodes, i, numbers);
     }
-    join_instructions();
   }
 
   void run(std::byte* const* operands, std::byte* /*scratch*/) override {
@@ -170,35 +152,6 @@ class ScalarProgram final : public detail::Task {
   }
 
  private:
-  /// Moves each instruction whose result has one reader into that. The operands that it reads are
-  /// not written meanwhile, since those that are written have been loaded into registers.
-  void join_instructions() {
-    std::vector<int> readers(cells_.size());
-    for (const ScalarInstruction& call : instructions_) {
-      std::ranges::for_each(call.in, [&](uint32_t cell) { ++readers[cell]; });
-    }
-    std::vector<ScalarInstruction*> makers(cells_.size());
-    for (ScalarInstruction& call : instructions_) {
-      for (size_t side = 0; side < 2; ++side) {
-        ScalarInstruction* const first = call.in[side] > operands_ && readers[call.in[side]] == 1
-                                             ? makers[call.in[side]]
-                                             : nullptr;
-        const auto join =
-            call.from == DType::float64 ? joined_routine<double> : joined_routine<float>;
-        if (const ScalarRoutine joined =
-                first != nullptr ? join(first->routine, call.routine, side == 1) : nullptr) {
-          call.in = {first->in[0], first->in[1], call.in[1 - side], operands_};
-          call.routine = joined;
-          first->routine = nullptr;
-          break;
-        }
-      }
-      makers[call.out] = &call;
-    }
-    std::erase_if(instructions_,
-                  [](const ScalarInstruction& call) { return call.routine == nullptr; });
-  }
-
   void compile(std::span<const FusedNode> nodes, size_t index, std::span<const Scalar> numbers) {
     const FusedNode& node = nodes[index];
     ScalarInstruction call{mover_of(node.dtype), cell_of_[index], {}, &node, node.dtype, nullptr};
@@ -210,7 +163,7 @@ class ScalarProgram final : public detail::Task {
         registers_[index] = {numbers[node.index], node.working, node.dtype};
         return;
       case FusedNode::Kind::load:
-        if (!node.is_overwritten) {
+        if (!node.overwritten_by) {
           cell_of_[index] = node.index;
           return;
         }
@@ -232,6 +185,12 @@ class ScalarProgram final : public detail::Task {
 
   static ScalarRoutine routine_for(const FusedNode& node, std::span<const FusedNode> nodes,
                                    std::span<const Scalar> numbers) {
+    if (node.pair) {
+      return for_pair(*node.pair, [&]<Arithmetic First, Arithmetic Second>() {
+        return node.dtype == DType::float64 ? &pair_on_scalars<double, First, Second>
+                                            : &pair_on_scalars<float, First, Second>;
+      });
+    }
     const FusedNode* const alpha =
         node.inputs[2] != FusedNode::absent ? &nodes[node.inputs[2]] : nullptr;
     const bool is_plain = node.option.empty() &&
@@ -244,6 +203,7 @@ class ScalarProgram final : public detail::Task {
     return node.dtype == DType::float64 ? quick_routine<double>(name) : quick_routine<float>(name);
   }
 
+  detail::FusedBody body_;
   uint32_t operands_;
   std::vector<LoopConstant> registers_;
   std::vector<std::byte*> cells_;
@@ -253,9 +213,9 @@ class ScalarProgram final : public detail::Task {
 
 }  // namespace
 
-detail::TaskPtr make_scalar_program(const detail::FusedBody& body, size_t operands,
+detail::TaskPtr make_scalar_program(detail::FusedBody body, size_t operands,
                                     std::span<const Scalar> numbers) {
-  return std::make_unique<ScalarProgram>(body, operands, numbers);
+  return std::make_unique<ScalarProgram>(std::move(body), operands, numbers);
 }
 
 }  // namespace strata::cpu

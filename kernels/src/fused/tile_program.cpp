@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "fused/pairing.h"
 #include "pointwise/kernel.h"
 #include "support/geometry.h"
 
@@ -100,12 +101,12 @@ class TileCompiler {
         total += runs.back().block.count;
       }
     }
-    if (runs.empty() || program_.instructions.size() < 3) {
+    if (runs.empty() || std::ranges::count(nodes_, FusedNode::Kind::apply, &FusedNode::kind) < 3) {
       return;
     }
     const int64_t share = divide_up(total, 64 * std::ssize(program_.instructions)) * 64;
     auto run = runs.begin();
-    for (TileInstruction& call : std::exchange(program_.instructions, {})) {
+    for (const TileInstruction& call : std::exchange(program_.instructions, {})) {
       for (int64_t left = share; left > 0 && run != runs.end();) {
         const int64_t bytes = program_.instructions.emplace_back(*run).block.count =
             std::min(left, run->block.count);
@@ -113,7 +114,7 @@ class TileCompiler {
         run->addresses[0].offset += bytes;
         run += (run->block.count -= bytes) == 0 ? 1 : 0;
       }
-      program_.instructions.push_back(std::move(call));
+      program_.instructions.push_back(call);
     }
   }
 
@@ -125,7 +126,7 @@ class TileCompiler {
     switch (node.kind) {
       case FusedNode::Kind::load:
         value.place = operand(node);
-        if (node.is_overwritten) {
+        if (node.overwritten_by) {
           value.place = gathered(index, value.axes);
         }
         break;
@@ -310,7 +311,9 @@ class TileCompiler {
                                    .compute_dtype = node.dtype,
                                    .count = loops[0].size,
                                    .option = node.option},
-                         .loop = applies ? find_loop(*node.op) : nullptr};
+                         .loop = !applies    ? nullptr
+                                 : node.pair ? pair_loop(*node.pair)
+                                             : find_loop(*node.op)};
     for (size_t i = 0; i < max_inputs; ++i) {
       call.block.repeated |= static_cast<uint32_t>(loops[0].strides[i + 1] == 0) << i;
     }

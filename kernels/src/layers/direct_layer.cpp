@@ -1,4 +1,5 @@
-// A layer that sums each window as it is written. Its image has been padded already.
+// A layer that sums each window as it is written. Unless it is depthwise, its image has been padded
+// already.
 #include <strata/kernels/parallel.h>
 
 #include <vector>
@@ -32,6 +33,9 @@ class DirectLayer final : public detail::Task {
     positions_.push_back({shape.result_sizes[0], {shape.image_strides[0]}});
     rows_ = cpu::count_positions(positions_);
     cut_terms(filter);
+    if (is_depthwise_) {
+      find_padding(shape);
+    }
 
     const double work =
         static_cast<double>(rows_) * static_cast<double>(panels_.terms() * shape.weight_sizes[0]);
@@ -58,7 +62,7 @@ class DirectLayer final : public detail::Task {
         if (std::exchange(located, first) != first) {
           cpu::Odometer at(positions_, first);
           for (int64_t row = 0; row < rows; ++row, at.advance()) {
-            room.windows[row] = at.offsets()[0];
+            room.windows[row] = corner_ + at.offsets()[0];
           }
         }
         run_item(operands, panels_[item % panels_.count()], first, rows, room);
@@ -107,6 +111,25 @@ class DirectLayer final : public detail::Task {
     }
   }
 
+  void find_padding(const LayerShape& shape) {
+    in_padding_.assign(1, 0);
+    for (int64_t d = std::ssize(shape.padding) - 1, inner_terms = 1; d >= 0;
+         inner_terms *= shape.weight_sizes[2 + d--]) {
+      corner_ -= shape.padding[d] * shape.image_strides[d + 2];
+      const std::vector<uint64_t> inner = std::exchange(in_padding_, {});
+      for (int64_t position = 0; position < shape.result_sizes[d + 2]; ++position) {
+        uint64_t outside = 0;
+        for (int64_t term = 0; term < panels_.terms(); ++term) {
+          const int64_t at = (position * shape.stride[d]) - shape.padding[d] +
+                             (term / inner_terms % shape.weight_sizes[d + 2] * shape.dilation[d]);
+          outside |= static_cast<uint64_t>(at < 0 || at >= shape.image_sizes[d + 2]) << term;
+        }
+        std::ranges::transform(inner, std::back_inserter(in_padding_),
+                               [&](uint64_t terms) { return terms | outside; });
+      }
+    }
+  }
+
   void run_item(std::byte* const* operands, const cpu::Panels::Panel& panel, int64_t first,
                 int64_t rows, Room& room) const {
     const cpu::Finisher::Operands finish = finisher_.operands(operands);
@@ -117,6 +140,7 @@ class DirectLayer final : public detail::Task {
     const int64_t tiles = divide_up(rows, layer_tile_rows);
     for (const Stretch& stretch : stretches_) {
       const bool is_last = &stretch == &stretches_.back();
+      size_t position = is_depthwise_ ? static_cast<size_t>(first) % in_padding_.size() : 0;
       cpu::LayerTile tile{};
       tile.runs = stretch.runs;
       tile.panel = weights + (stretch.first * panel.width);
@@ -127,6 +151,13 @@ class DirectLayer final : public detail::Task {
         tile.rows = std::min(rows - row, rows - row == 7 || rows - row == 8 ? 4 : layer_tile_rows);
         for (int64_t r = 0; r < layer_tile_rows; ++r) {
           tile.windows[r] = image + room.windows[row + std::min(r, tile.rows - 1)];
+        }
+        for (int64_t r = 0; is_depthwise_ && r < layer_tile_rows; ++r) {
+          tile.in_padding[r] = in_padding_[position];
+          // Spare rows repeat the last.
+          position = r + 1 < tile.rows || r + 1 == layer_tile_rows
+                         ? (position + 1 < in_padding_.size() ? position + 1 : 0)
+                         : position;
         }
         tile.sums =
             room.sums.data() + (stretches_.size() > 1 ? index * layer_tile_rows * widest_panel : 0);
@@ -166,6 +197,9 @@ class DirectLayer final : public detail::Task {
   /// With the strides of the image.
   cpu::Axes positions_;
   std::vector<Stretch> stretches_;
+  /// Where the first window begins, and for each position in one image, the terms in the padding.
+  int64_t corner_ = 0;
+  std::vector<uint64_t> in_padding_;
   int64_t rows_ = 0;
   int64_t block_rows_ = 0;
   int64_t items_ = 0;

@@ -75,21 +75,33 @@ void multiply_panel(const LayerTile& tile) {
   }
 }
 
-void multiply_channels(const LayerTile& tile, int64_t columns) {
+template <bool MeetsPadding>
+void multiply_by_channel(const LayerTile& tile, int64_t columns) {
+  static constexpr std::array<float, widest_panel> zeros{};
   const Floats d;
   vec::each_place(d, 0, columns, [&](auto at) HWY_ATTR {
     std::array<Vector, cpu::layer_tile_rows> sums;
     unrolled<cpu::layer_tile_rows>([&](int r) HWY_ATTR { sums[r] = hn::Zero(d); });
     const float* panel = tile.panel + at.offset;
-    for (const cpu::TermRun& run : tile.runs) {
+    for (uint64_t term = 1; const cpu::TermRun& run : tile.runs) {
       const Vector weights = hn::Load(d, std::exchange(panel, panel + tile.width));
       unrolled<cpu::layer_tile_rows>([&](int r) HWY_ATTR {
-        sums[r] = hn::MulAdd(at.load(tile.windows[r] + run.offset), weights, sums[r]);
+        const bool is_outside = MeetsPadding && (tile.in_padding[r] & term) != 0;
+        sums[r] = hn::MulAdd(at.load(is_outside ? zeros.data() : tile.windows[r] + run.offset),
+                             weights, sums[r]);
       });
+      term <<= 1U;
     }
     unrolled<cpu::layer_tile_rows>(
         [&](int r) HWY_ATTR { hn::Store(sums[r], d, tile.sums + (r * widest_panel) + at.offset); });
   });
+}
+
+void multiply_channels(const LayerTile& tile, int64_t columns) {
+  const bool meets_padding =
+      std::ranges::any_of(tile.in_padding, [](uint64_t terms) { return terms != 0; });
+  meets_padding ? multiply_by_channel<true>(tile, columns)
+                : multiply_by_channel<false>(tile, columns);
 }
 
 /// The epilogue for one vector of channels. What is absent is a number that changes nothing.

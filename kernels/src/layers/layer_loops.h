@@ -37,6 +37,8 @@ struct LayerTile {
   /// Weights that will be needed next, and how many bytes of them to fetch with each term.
   const float* upcoming;
   int64_t fetch_step;
+  /// For `multiply_channels`: a bit for each term of each position that lies in the padding.
+  std::array<uint64_t, layer_tile_rows> in_padding;
 };
 
 /// 4 x 4 positions of an image, by rows. One in the padding points to zeros.

@@ -91,7 +91,8 @@ class WinogradLayer final : public detail::Task {
     Corner at{first / (down_ * across_), 2 * (first / across_ % down_), 2 * (first % across_)};
     for (int64_t i = 0; i < count; ++i) {
       visit(i, at);
-      if ((at.x += 2) == 2 * across_) {
+      at.x += 2;
+      if (at.x == 2 * across_) {
         at = at.y + 2 == 2 * down_ ? Corner{at.sample + 1, 0, 0} : Corner{at.sample, at.y + 2, 0};
       }
     }

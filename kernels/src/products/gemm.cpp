@@ -331,22 +331,22 @@ HWY_INLINE auto dot(const T* x, const T* y, int64_t count) {
   return hn::SumOfLanes(d, even + odd);
 }
 
-/// For a product with a vector, where a tile would be all but empty.
+/// For a product with a vector or a few, where a tile would be all but empty.
 template <class T>
 void multiply_by_dots(const Part<T>& task) {
   constexpr int64_t stretch = 4096;  // Short sums keep the rounding small.
   HWY_ALIGN std::array<T, lanes<T>> sums{};
-  for (int64_t row = 0; row < task.m; ++row) {
-    for (int64_t column = 0; column < task.n; ++column) {
-      auto total = hn::Zero(hn::ScalableTag<T>());
-      for (int64_t p = 0; p < task.k; p += stretch) {
-        total = total + dot(task.a.at(row, p), task.b.at(p, column), std::min(stretch, task.k - p));
+  for (int64_t first = 0; first < task.n; first += lanes<T>) {
+    for (int64_t row = 0; row < task.m; ++row) {
+      for (int64_t column = first; column < std::min(task.n, first + lanes<T>); ++column) {
+        auto total = hn::Zero(hn::ScalableTag<T>());
+        for (int64_t p = 0; p < task.k; p += stretch) {
+          total =
+              total + dot(task.a.at(row, p), task.b.at(p, column), std::min(stretch, task.k - p));
+        }
+        sums[column - first] = hn::GetLane(total);
       }
-      const int64_t place = column % lanes<T>;
-      sums[place] = hn::GetLane(total);
-      if (place + 1 == lanes<T> || column + 1 == task.n) {
-        write_tile(task, row, 1, column - place, sums.data(), lanes<T>);
-      }
+      write_tile(task, row, 1, first, sums.data(), lanes<T>);
     }
   }
 }
@@ -388,8 +388,8 @@ void multiply(const Gemm<T>& whole) {
     }
   }
   const Part<T> task{whole, whole.n};
-  const bool by_dots =
-      std::min(task.m, task.n) == 1 && task.a.column_stride == 1 && task.b.row_stride == 1;
+  const bool is_thin = std::min(task.m, task.n) == 1 || (task.m <= 4 && task.k >= 256);
+  const bool by_dots = is_thin && task.a.column_stride == 1 && task.b.row_stride == 1;
   const auto run = by_dots ? multiply_by_dots<T> : multiply_by_tiles<T>;
   if (task.work() < 2 * cpu::gemm_work_per_thread) {
     run(task);

@@ -115,7 +115,7 @@ bool try_bfloat16(const Tensor& addend, const Tensor& a, const Tensor& b, const 
   return task.work() > small_product && try_onednn(task);
 }
 
-/// On the own kernel, since oneDNN allocates in each call.
+/// On the own kernel, since oneDNN allocates in each call, unless its tiles would be mostly empty.
 template <class T>
 class ProductTask final : public detail::Task {
  public:
@@ -137,7 +137,10 @@ class ProductTask final : public detail::Task {
     first_.a.data = reinterpret_cast<const T*>(operands[1]);
     first_.b.data = reinterpret_cast<const T*>(operands[2]);
     first_.addend.data = has_addend_ ? reinterpret_cast<const T*>(operands[3]) : nullptr;
-    batch_ == 1 ? gemm(first_) : run_batch<T>(first_, batch_, strides_, gemm);
+    void (*const multiply)(const Gemm<T>&) = first_.k < 8 || (first_.n > 1 && first_.n < 8)
+                                                 ? &cpu::run<T>
+                                                 : static_cast<void (*)(const Gemm<T>&)>(gemm);
+    batch_ == 1 ? multiply(first_) : run_batch<T>(first_, batch_, strides_, multiply);
   }
 
  private:

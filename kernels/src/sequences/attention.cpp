@@ -208,7 +208,7 @@ struct RunningSoftmax {
   RunningSoftmax() { peak.fill(hidden<T>); }
 
   /// Turns scores into `exp(score - shift)`. Earlier tiles' powers are now `decay` times as large.
-  void absorb(T* tile, int64_t rows, int64_t width) {
+  void absorb(T* tile, int64_t rows, int64_t width, T damping) {
     const hn::ScalableTag<T> d;
     for (int64_t i = 0; i < width; i += lanes<T>) {
       const auto old_peak = hn::LoadU(d, &peak[i]);
@@ -225,7 +225,7 @@ struct RunningSoftmax {
       auto sum = hn::Zero(d);
       for (int64_t row = 0; row < rows; ++row) {
         T* const at = tile + (row * width) + i;
-        const auto power = vec::exp(hn::LoadU(d, at) - by);
+        const auto power = vec::exp(hn::LoadU(d, at) - by) * hn::Set(d, damping);
         hn::StoreU(power, d, at);
         sum = sum + power;
       }
@@ -253,7 +253,7 @@ void scale_row(const T* from, T factor, T* to, int64_t count) {
 /// Leaves in `sums` the values of a block, weighted by the powers.
 template <class T>
 RunningSoftmax<T> weigh_values(const Operands& in, const Scorer<T>& scorer, const Block<T>& block,
-                               T* sums) {
+                               T damping, T* sums) {
   const int64_t columns = in.value.columns();
   RunningSoftmax<T> softmax;
   if (block.keys == 0) {
@@ -263,7 +263,7 @@ RunningSoftmax<T> weigh_values(const Operands& in, const Scorer<T>& scorer, cons
   for (int64_t key = 0; key < block.keys; key += tile_keys) {
     const int64_t count = std::min(tile_keys, block.keys - key);
     T* const tile = scorer.tile(block, key, count);
-    softmax.absorb(tile, count, block.width);
+    softmax.absorb(tile, count, block.width, damping);
     for (int64_t i = 0; key > 0 && i < block.queries; ++i) {
       if (softmax.decay[i] != 1) {
         scale_row(sums + (i * columns), softmax.decay[i], sums + (i * columns), columns);
@@ -291,7 +291,8 @@ void forward_as(const cpu::Attention& call, const Tensor& out, const Tensor& shi
       // Causal blocks grow longer. Taking them from both ends in turn evens out the threads' work.
       const int64_t turn = item % blocks;
       const Block<T> block(in, item / blocks, turn % 2 == 0 ? turn / 2 : blocks - 1 - (turn / 2));
-      const RunningSoftmax<T> softmax = weigh_values(in, scorer, block, sums.data());
+      const RunningSoftmax<T> softmax =
+          weigh_values(in, scorer, block, static_cast<T>(call.damping), sums.data());
       T* const first_row = to.row<T>(block.head, block.first);
       for (int64_t i = 0; i < block.queries; ++i) {
         const int64_t query = (block.head * length) + block.first + i;

@@ -16,6 +16,9 @@ struct Attention {
   double scale;
   /// The total of a query that sees no key. With 0 it gets NaN, as a plain softmax gives.
   double blind_total = 1;
+  /// A power of two that scales the weights and their total. At 1 / keys, no sum of values
+  /// overflows.
+  double damping = 1;
 };
 
 /// The rows of `out` are contiguous, as are the other results.

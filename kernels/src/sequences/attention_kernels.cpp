@@ -1,6 +1,8 @@
 #include <strata/kernels/detail/products.h>
 #include <strata/kernels/views.h>
 
+#include <bit>
+
 #include "register.h"
 #include "sequences/attention.h"
 #include "support/staging.h"
@@ -51,7 +53,7 @@ void register_attention_kernels(Library& lib) {
 void strata::detail::attend(const Tensor& query, const Tensor& key, const Tensor& value,
                             const Tensor& mask, double scale, BlindQueries blind,
                             std::span<const Tensor> results) {
-  cpu::attention(
-      {query, key, value, mask, false, scale, blind == BlindQueries::get_nan ? 0.0 : 1.0},
-      results[0], results[1], results[2]);
+  cpu::attention({query, key, value, mask, false, scale, blind == BlindQueries::get_nan ? 0.0 : 1.0,
+                  0.25 / static_cast<double>(std::bit_ceil(static_cast<uint64_t>(key.size(-2))))},
+                 results[0], results[1], results[2]);
 }

@@ -1,6 +1,7 @@
 #include "trace/body_watch.h"
 
 #include <strata/autograd/detail/stand_in.h>
+#include <strata/dispatch/detail/assumptions.h>
 #include <strata/modes/detail/capture.h>
 
 #include <algorithm>
@@ -41,7 +42,7 @@ void BodyWatch::hear_host_access() {
   if (stops_at_modes_) {
     hear_effect(looks_at_data);
   }
-  TraceWatch::hear_host_access();
+  Assumptions::refuse(looks_at_data);
 }
 
 void BodyWatch::finish() {

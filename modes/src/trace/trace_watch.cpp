@@ -133,7 +133,7 @@ void TraceWatch::take_seed(uint64_t seed) {
 }
 
 void TraceWatch::hear_state_set() {
-  EffectRecorder::refuse("sets the state of a generator", "do that outside it");
+  EffectRecorder::refuse("sets the state of a generator, or forks one", "do that outside it");
 }
 
 void TraceWatch::hear_generator_made(const Generator& generator) {

@@ -30,9 +30,6 @@ class TraceWatch : public CaptureWatch, HostWatch {
   /// Erases the calls that no run needs. Says whether a hook is left.
   bool finish(Graph& graph);
 
- protected:
-  void hear_host_access() override;
-
  private:
   class RecordedHook;
 
@@ -46,6 +43,7 @@ class TraceWatch : public CaptureWatch, HostWatch {
   void take_seed(uint64_t seed) override;
   void hear_state_set() override;
   void hear_failed_read() override;
+  void hear_host_access() override;
   void hear_generator_made(const Generator& generator) override;
   [[nodiscard]] bool is_current() const override { return CaptureWatch::current() == this; }
 

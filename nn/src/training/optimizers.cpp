@@ -1,5 +1,6 @@
 #include <strata/autograd/detail/effect_recorder.h>
 #include <strata/autograd/grad_mode.h>
+#include <strata/dispatch/detail/assumptions.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
@@ -74,7 +75,31 @@ std::string kind_key() {
 }  // namespace
 
 template <class Options>
-struct BasicOptimizer<Options>::State {
+struct BasicOptimizer<Options>::State : std::enable_shared_from_this<State> {
+  /// A handle for optimisers. A graph has its own, and so keeps the state when they have all gone.
+  static std::shared_ptr<State> make() {
+    auto state = std::make_shared<State>();
+    return {state.get(), [state](State* /*same*/) mutable {
+              std::exchange(state, nullptr)->is_abandoned = true;
+            }};
+  }
+
+  /// Has a trace serve only while the parameters are these.
+  void guard_members() {
+    detail::EffectRecorder* const recorder =
+        is_local() ? nullptr : detail::EffectRecorder::current();
+    if (recorder == nullptr) {
+      return;
+    }
+    const std::shared_ptr<State> self = this->shared_from_this();
+    recorder->record_guard("an optimiser had fewer groups", [self, count = entries.size()] {
+      return self->entries.size() == count;
+    });
+    if (detail::Assumptions* const compiled = detail::Assumptions::current()) {
+      compiled->add(this, [self] { return !self->is_abandoned; });
+    }
+  }
+
   /// One that a traced function makes is new on each call, so its graph may hold all that it does.
   [[nodiscard]] bool is_local() const { return maker == detail::EffectRecorder::place(); }
 
@@ -83,6 +108,7 @@ struct BasicOptimizer<Options>::State {
   /// Their parameters.
   std::unordered_set<const void*> members;
   detail::EffectRecorder::Place maker = detail::EffectRecorder::place();
+  std::atomic<bool> is_abandoned = false;
 };
 
 template <class Options>
@@ -101,7 +127,7 @@ size_t BasicOptimizer<Options>::group_count() const {
 template <class Options>
 BasicOptimizer<Options>::BasicOptimizer(const std::vector<Tensor>& parameters,
                                         const Options& options)
-    : state_(std::make_shared<State>()) {
+    : state_(State::make()) {
   Checks{Method<Options>::name}.require(!parameters.empty(), "parameters", "empty",
                                         "hold a tensor");
   add_group(parameters, options);
@@ -189,10 +215,12 @@ void BasicOptimizer<Options>::take_step(const std::shared_ptr<State>& state) {
       EffectRecorder::refuse("steps an optimiser under a transform",
                              "trace the step without the transform");
     }
+    state->guard_members();
     std::vector<Tensor> parameters(state->entries.size());
     std::ranges::transform(state->entries, parameters.begin(), &OptimizerEntry::parameter);
     recorder->record_effect(fmt::format("{} step", Method<Options>::name), parameters, true,
-                            [state](std::span<const Tensor> /*parameters*/) { take_step(state); });
+                            [kept = state->shared_from_this()](
+                                std::span<const Tensor> /*parameters*/) { take_step(kept); });
     return;
   }
   for (auto& [parameter, group, steps, buffers] : state->entries) {
@@ -206,6 +234,7 @@ void BasicOptimizer<Options>::take_step(const std::shared_ptr<State>& state) {
 
 template <class Options>
 void BasicOptimizer<Options>::zero_grad() {
+  state_->guard_members();
   for (const OptimizerEntry& entry : state_->entries) {
     entry.parameter.set_grad({});
   }

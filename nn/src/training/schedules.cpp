@@ -1,4 +1,5 @@
 #include <strata/autograd/detail/effect_recorder.h>
+#include <strata/dispatch/detail/assumptions.h>
 #include <strata/nn/schedules.h>
 
 #include <algorithm>
@@ -36,6 +37,9 @@ void Schedule::step() {
   if (recorder == nullptr) {
     move_to(steps_ + 1, all_first_rates());
     return;
+  }
+  if (detail::Assumptions* const compiled = detail::Assumptions::current()) {
+    compiled->add(this, [life = life_.watch()] { return !life.expired(); });
   }
   recorder->record_effect(
       "Schedule step", {}, false, [this, life = life_.watch()](std::span<const Tensor> /*none*/) {

@@ -2,6 +2,7 @@
 
 #include <strata/core/shape_env.h>
 #include <strata/core/tensor_spec.h>
+#include <strata/dispatch/detail/assumptions.h>
 
 #include <algorithm>
 
@@ -10,9 +11,10 @@
 // which even a transposed tensor is contiguous.
 namespace strata {
 
+// A plan has no such sizes, and can be made again, so under `Assumptions` they guard either answer.
 inline bool surely(SymBool condition) {
   const bool may_hold = !condition.is_symbolic() || example_of(condition).value_or(true).to<bool>();
-  return may_hold && guard_or_false(condition);
+  return (may_hold || detail::Assumptions::current() != nullptr) && guard_or_false(condition);
 }
 
 /// Whether stride `a` is the larger. The guard allows a tie, which comes of a size of 1 and leaves
@@ -26,7 +28,8 @@ inline bool lies_outside(SymInt a, SymInt b) {
 
 inline bool surely_contiguous(const TensorSpec& spec,
                               MemoryFormat format = MemoryFormat::contiguous) {
-  if (std::ranges::none_of(spec.shape, &SymInt::is_symbolic)) {
+  if (std::ranges::none_of(spec.shape, &SymInt::is_symbolic) ||
+      detail::Assumptions::current() != nullptr) {
     return spec.is_contiguous(format);
   }
   TensorSpec example = spec;

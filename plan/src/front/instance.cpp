@@ -64,9 +64,9 @@ class Instance::Lease {
   Instance& instance_;
 };
 
-Instance::Instance(std::shared_ptr<const Plan> compiled, const Bindings& sizes,
+Instance::Instance(std::shared_ptr<const Plan> compiled, Bindings sizes,
                    std::shared_ptr<Workshop> shared)
-    : plan(std::move(compiled)), workshop(std::move(shared)), sizes_(sizes) {
+    : plan(std::move(compiled)), workshop(std::move(shared)), sizes_(std::move(sizes)) {
   arena_bytes_ =
       idle_.emplace_back(std::make_unique<Machine>(plan->program(), *plan->lifetimes, sizes_))
           ->arena_bytes();

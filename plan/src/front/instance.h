@@ -25,8 +25,7 @@ struct Workshop {
 class Instance : public std::enable_shared_from_this<Instance> {
  public:
   /// Throws if the plan cannot be prepared for these sizes.
-  Instance(std::shared_ptr<const Plan> compiled, const Bindings& sizes,
-           std::shared_ptr<Workshop> shared);
+  Instance(std::shared_ptr<const Plan> compiled, Bindings sizes, std::shared_ptr<Workshop> shared);
 
   [[nodiscard]] int64_t arena_bytes() const { return arena_bytes_; }
 

@@ -149,7 +149,8 @@ void Plan::check_gradient_plan(Arguments args) {
     return program().buffers[ending.reads[read].buffer].kind;
   };
   const auto is_new = [&](size_t read) {
-    return kind_of(read) == Buffer::Kind::temporary &&
+    return kind_of(read) != Buffer::Kind::operand &&
+           !program().buffers[ending.reads[read].buffer].is_dynamic &&
            ending.as<Return>()->handles[read].kind != Return::Handle::Kind::view;
   };
   bool is_sound =
@@ -181,7 +182,7 @@ void Plan::check_gradient_plan(Arguments args) {
   });
   for (size_t i = 0; i < is_written.size(); ++i) {
     can_recompute =
-        can_recompute && !(is_written[i] && operand(i, args).numel() > largest_copied_operand);
+        can_recompute && (!is_written[i] || operand(i, args).numel() <= largest_copied_operand);
   }
   if (!can_recompute && joint->outputs.size() > 1) {
     throw detail::NotRepeatable(

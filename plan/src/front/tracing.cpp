@@ -65,9 +65,26 @@ std::vector<History> histories_of(Arguments results, std::vector<Tensor> sources
   return histories;
 }
 
+/// A tensor that the function makes without an operator is new on each call, and its memory may be
+/// gone.
+void refuse_own_tensors(const Graph& graph, const detail::Aliases& aliases) {
+  std::unordered_map<const void*, size_t> sole_holders;
+  for (const Node* const node : graph.nodes()) {
+    if (node->kind() != Node::Kind::constant || !node->constant().impl().is_unique()) {
+      continue;
+    }
+    const detail::StorageImpl& storage = *node->constant().storage().impl();
+    const detail::MemoryUse& use = aliases.use_of(*node);
+    if (std::cmp_equal(++sole_holders[&storage], storage.use_count()) &&
+        (storage.memory == detail::StorageImpl::Memory::foreign || use.is_written ||
+         use.is_returned)) {
+      throw NotRepeatable("the function makes a tensor without an operator, as from_blob does");
+    }
+  }
+}
+
 /// A plan's writes are no calls to the tape, so none may give an outside tensor a history.
-void refuse_tracked_writes(const Graph& graph, Arguments args) {
-  const detail::Aliases aliases(graph, detail::Aliases::Unknown::does_not_alias);
+void refuse_tracked_writes(const Graph& graph, const detail::Aliases& aliases, Arguments args) {
   std::unordered_set<const Node*> tracked;
   bool has_tracked_write = false;
   size_t input = 0;
@@ -162,7 +179,9 @@ void FunctionTrace::record(detail::PlannedCall& call, std::span<const size_t> or
   has_leftovers = false;
   skeleton = call.skeleton();
   captures = captures_of(graph);
-  refuse_tracked_writes(graph, call.args);
+  const detail::Aliases aliases(graph, detail::Aliases::Unknown::does_not_alias);
+  refuse_own_tensors(graph, aliases);
+  refuse_tracked_writes(graph, aliases, call.args);
 }
 
 Values Substitution::run(const FunctionTrace& trace, Arguments operands) {

@@ -159,6 +159,23 @@ std::optional<SymInt> row_stride(const TensorSpec& spec) {
   return stride.value_or(0);
 }
 
+Framing::Framing(const TensorSpec& whole, const Shape& shape, const Shape& before) : inside(whole) {
+  for (size_t d = 0; d < shape.size(); ++d) {
+    const SymInt end = before[d] + shape[d];
+    for (const auto& [start, size] :
+         {std::pair(SymInt(0), before[d]), std::pair(end, whole.shape[d] - end)}) {
+      TensorSpec margin = inside;
+      margin.shape[d] = size;
+      margin.offset += start * whole.strides[d];
+      if (!is_empty(margin)) {
+        margins.push_back(std::move(margin));
+      }
+    }
+    inside.shape[d] = shape[d];
+    inside.offset += before[d] * whole.strides[d];
+  }
+}
+
 std::optional<TensorSpec> restride(const TensorSpec& view, const TensorSpec& from,
                                    const TensorSpec& to) {
   TensorSpec moved = view;

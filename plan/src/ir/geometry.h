@@ -3,7 +3,9 @@
 #include <strata/core/shape_env.h>
 #include <strata/core/tensor.h>
 
+#include <algorithm>
 #include <optional>
+#include <vector>
 
 // Sizes and strides that may be symbolic. Nothing here records a guard: the examples choose among
 // ways that are all right, and only what is known for all sizes is relied on.
@@ -30,6 +32,11 @@ namespace strata::planning {
 
 /// The dimensions along which it steps, innermost first.
 [[nodiscard]] Dims stepping_dims(const TensorSpec& spec);
+template <class Test>
+void drop_dims(Dims& dims, const Test& is_dropped) {
+  dims.erase(std::ranges::remove_if(dims, is_dropped).begin(), dims.end());
+}
+
 [[nodiscard]] bool is_packed(const TensorSpec& spec);
 [[nodiscard]] bool is_row_major(const TensorSpec& spec);
 /// Whether `view` has each element of a buffer with the spec `whole` once.
@@ -46,6 +53,15 @@ namespace strata::planning {
 /// For [batch, channels, sizes...]: how far apart its positions are, if each has adjacent channels
 /// and they are evenly spaced.
 [[nodiscard]] std::optional<SymInt> row_stride(const TensorSpec& spec);
+
+/// How a tensor of `shape` lies within `whole`, which has `before` more positions before it.
+struct Framing {
+  Framing(const TensorSpec& whole, const Shape& shape, const Shape& before);
+
+  TensorSpec inside;
+  /// All the rest. None is empty.
+  std::vector<TensorSpec> margins;
+};
 
 /// Where the elements of `view` would be if those of the dense `from`, among which they lie, were
 /// moved to `to`, which has the shape of `from`. Nothing if no strides could say that.

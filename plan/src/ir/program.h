@@ -318,6 +318,19 @@ void for_each_step(Steps& block, const Visit& visit) {
   }
 }
 
+/// Calls `visit(row, stack)` for each stack that `step` goes through, if it is a `Repeat`.
+template <class Visit>
+void for_each_row(const Step& step, const Visit& visit) {
+  if (const auto* const repeat = step.as<Repeat>()) {
+    for (size_t i = 0; i < step.reads.size(); ++i) {
+      visit(repeat->read_rows[i], step.reads[i]);
+    }
+    for (size_t i = 0; i < step.writes.size(); ++i) {
+      visit(repeat->written_rows[i], step.writes[i]);
+    }
+  }
+}
+
 /// "mm + relu"
 void append_name(std::string& name, std::string_view more);
 

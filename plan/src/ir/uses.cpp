@@ -7,27 +7,22 @@
 namespace strata::planning {
 namespace {
 
-size_t count_up_to(const std::vector<size_t>& positions, size_t position) {
+size_t count_up_to(const Uses::Positions& positions, size_t position) {
   return std::ranges::upper_bound(positions, position) - positions.begin();
 }
 
-bool has_any(const std::vector<size_t>& positions, size_t from, size_t to) {
+bool has_any(const Uses::Positions& positions, size_t from, size_t to) {
   return count_up_to(positions, to) > count_up_to(positions, from);
 }
 
-/// It takes time in proportion to `more` where that comes last, as in a chain of updates.
-void merge_positions(std::vector<size_t>& positions, const std::vector<size_t>& more) {
-  if (!more.empty()) {
-    const size_t settled = count_up_to(positions, more.front());
-    const size_t old = positions.size();
-    positions.insert(positions.end(), more.begin(), more.end());
-    if (settled != old) {
-      std::sort(positions.begin() + settled, positions.end());
-    }
+/// It takes little time where `more` is short, or comes last as in a chain of updates.
+void merge_positions(Uses::Positions& positions, const Uses::Positions& more) {
+  for (const size_t position : more) {
+    positions.insert(std::ranges::upper_bound(positions, position), position);
   }
 }
 
-void erase_position(std::vector<size_t>& positions, size_t position) {
+void erase_position(Uses::Positions& positions, size_t position) {
   if (const auto found = std::ranges::lower_bound(positions, position);
       found != positions.end() && *found == position) {
     positions.erase(found);
@@ -87,14 +82,8 @@ void Uses::record(Block& block, std::vector<const Step*>& loops) {
     if (step.may_throw || step.is_barrier) {
       witnesses_.push_back(step.position);
     }
-    if (const auto* const repeat = step.as<Repeat>()) {
-      for (size_t i = 0; i < step.reads.size(); ++i) {
-        roots_[repeat->read_rows[i]] = roots_[step.reads[i].buffer];
-      }
-      for (size_t i = 0; i < step.writes.size(); ++i) {
-        roots_[repeat->written_rows[i]] = roots_[step.writes[i].buffer];
-      }
-    }
+    for_each_row(step,
+                 [&](BufferId row, const View& stack) { roots_[row] = roots_[stack.buffer]; });
     const bool is_loop = step.is<Repeat, While>();
     loops.resize(loops.size() + (is_loop ? 1 : 0), &step);
     for (Block& inner : step.blocks) {
@@ -194,12 +183,12 @@ void Uses::cancel(Step& step) {
   for (const auto& [views, are_writes] :
        {std::pair(&step.reads, false), std::pair(&step.writes, true)}) {
     for (const View& view : *views) {
-      std::vector<Use>& all = buffers_[view.buffer].all;
-      const auto found = std::ranges::find(all.rbegin(), all.rend(), &view, &Use::view);
-      if (found == all.rend()) {
+      auto& all = buffers_[view.buffer].all;
+      const auto found = std::ranges::find(all, &view, &Use::view);
+      if (found == all.end()) {
         continue;
       }
-      all.erase(std::next(found).base());
+      all.erase(found);
       erase_position(buffers_[root(view.buffer)].touches, step.position);
       if (are_writes) {
         erase_position(buffers_[root(view.buffer)].writes, step.position);
@@ -219,7 +208,7 @@ void Uses::replace(Step& step, Step other) {
       buffers_[view.buffer].all.push_back({&view, &step, are_writes});
       OfBuffer& uses = buffers_[root(view.buffer)];
       merge_positions(uses.touches, {step.position});
-      merge_positions(uses.writes, std::vector<size_t>(are_writes ? 1 : 0, step.position));
+      merge_positions(uses.writes, Positions(are_writes ? 1 : 0, step.position));
       uses.last = std::max(uses.last, step.position);
     }
   }

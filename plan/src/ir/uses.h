@@ -9,6 +9,8 @@ namespace strata::planning {
 /// Where each buffer of a program is read and written. Making one numbers the steps.
 class Uses {
  public:
+  using Positions = SmallVector<size_t, 2>;
+
   struct Use {
     View* view;
     Step* step;
@@ -19,10 +21,10 @@ class Uses {
   struct OfBuffer {
     [[nodiscard]] bool is_used() const { return !touches.empty(); }
 
-    std::vector<Use> all;
+    SmallVector<Use, 2> all;
     // Positions, in order.
-    std::vector<size_t> touches;
-    std::vector<size_t> writes;
+    Positions touches;
+    Positions writes;
     /// Until where it is needed, which for a loop that it comes into from outside is the end of
     /// that.
     size_t last = 0;
@@ -72,8 +74,8 @@ class Uses {
   const Program& program_;
   std::vector<OfBuffer> buffers_;
   std::vector<BufferId> roots_;
-  std::vector<size_t> barriers_;
-  std::vector<size_t> witnesses_;
+  Positions barriers_;
+  Positions witnesses_;
   size_t cut_ = 0;
   size_t count_ = 0;
 };

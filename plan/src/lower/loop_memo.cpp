@@ -1,6 +1,7 @@
 #include "lower/loop_memo.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <unordered_set>
 
@@ -169,10 +170,9 @@ std::vector<Port> LoopMemo::worth_keeping(const Loop& loop, const Graph& body) {
   };
   // Those that something new is computed from, if only through views.
   std::unordered_set<const Node*> needed;
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (!is_known_call(*node) || ((*node)->op()->has_tag(Tag::view) && needed.contains(*node))) {
-      detail::for_each_port((*node)->operands(),
-                            [&](const Port& port) { needed.insert(port.node); });
+  for (Node* const node : nodes | std::views::reverse) {
+    if (!is_known_call(node) || (node->op()->has_tag(Tag::view) && needed.contains(node))) {
+      detail::for_each_port(node->operands(), [&](const Port& port) { needed.insert(port.node); });
     }
   }
   std::unordered_set<const Node*> costly;
@@ -201,13 +201,14 @@ std::vector<Port> LoopMemo::worth_keeping(const Loop& loop, const Graph& body) {
 }
 
 void LoopMemo::remember(const Loop& loop, Step& step, size_t closing, const Lowering& body,
-                        std::vector<View> carry, std::span<const std::pair<Port, View>> stacks) {
+                        const std::vector<View>& carry,
+                        std::span<const std::pair<Port, View>> stacks) {
   for (const auto& [port, term] : loop.terms) {
     if (!body.is_dynamic(port)) {
       values_.try_emplace(term, Source{&step, closing, body.view_of(port)});
     }
   }
-  carries_.try_emplace(loop.course, std::move(carry));
+  carries_.try_emplace(loop.course, carry);
   for (const auto& [port, stack] : stacks) {
     note_stack(loop.terms.at(port), stack);
   }

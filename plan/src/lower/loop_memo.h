@@ -60,7 +60,7 @@ class LoopMemo {
   /// Call once `loop` has been lowered to `step`, whose body ends with `closing` steps that
   /// overwrite the carry.
   void remember(const Loop& loop, Step& step, size_t closing, const Lowering& body,
-                std::vector<View> carry, std::span<const std::pair<Port, View>> stacks);
+                const std::vector<View>& carry, std::span<const std::pair<Port, View>> stacks);
 
   /// Call when something is written, which the terms would not show.
   void forget();

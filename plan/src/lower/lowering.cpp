@@ -247,7 +247,8 @@ void Lowering::lower_call(const Node& node, const Op& op) {
   }
   std::string why = obstacle_to(node, op);
   if (op.name().starts_with("higher_order::")) {
-    if (why.empty() && (why = lower_control(node, op)).empty()) {
+    why = why.empty() ? lower_control(node, op) : why;
+    if (why.empty()) {
       pass_written_on(node, op);
       return;
     }
@@ -346,6 +347,7 @@ void Lowering::lower_write(const Node& node, const Op& op) {
       is_shared |= buffer.kind == Buffer::Kind::operand || buffer.kind == Buffer::Kind::row
                        ? lowered.is_entangled
                        : buffer.is_shared();
+      is_shared |= detail::unexpanded(view.spec).may_self_overlap();
       overlaps |= buffer.kind == Buffer::Kind::row ||
                   std::ranges::count_if(step.reads, [&](const View& other) {
                     return program.memory_of(other.buffer) == program.memory_of(view.buffer);

@@ -65,7 +65,7 @@ class LoopMemo;
 /// Lowers one graph into one block.
 class Lowering {
  public:
-  Lowering(LoweredProgram& lowered, Block& block);
+  Lowering(LoweredProgram& shared, Block& steps);
   Lowering(const Lowering&) = delete;
   Lowering& operator=(const Lowering&) = delete;
   ~Lowering();

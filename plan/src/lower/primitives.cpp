@@ -12,7 +12,7 @@ namespace strata::planning {
 namespace {
 
 /// Up to this many multiplications, a product with a vector is cheaper as part of a fused loop.
-constexpr int64_t fusible_product = 1 << 14;
+constexpr int64_t fusible_product = 1 << 12;
 
 /// One call, with the spec of its first result.
 class Primitive {
@@ -104,7 +104,7 @@ class Primitive {
   }
 
   Result cat() {
-    const View all = is_empty(spec_) ? *declare() : to_.program.add_temporary(spec_);
+    View all = is_empty(spec_) ? *declare() : to_.program.add_temporary(spec_);
     const int64_t dim = wrap_dim(literal(1).as<int64_t>(), spec_.dim());
     View part = all;
     std::string name = name_;
@@ -120,17 +120,22 @@ class Primitive {
 
   Result pad() {
     const auto amounts = literal(1).as<Shape>();
-    if (literal(2).as<Scalar>().is_symbolic() ||
-        !std::ranges::all_of(amounts, [](SymInt amount) { return is_known(amount >= 0); })) {
+    const auto value = literal(2).as<Scalar>();
+    if (value.is_symbolic() || is_empty(tensor(0).spec) ||
+        std::ranges::any_of(
+            amounts, [](SymInt amount) { return amount.is_symbolic() || amount.word() < 0; })) {
       return std::nullopt;
     }
-    const View all = to_.emit_fill(spec_, literal(2).as<Scalar>());
-    View inside = all;
-    inside.spec.shape = tensor(0).spec.shape;
+    Shape before(spec_.shape.size(), 0);
     for (size_t i = 0; i < amounts.size(); i += 2) {
-      inside.spec.offset += amounts[i] * spec_.strides[spec_.shape.size() - 1 - (i / 2)];
+      before[before.size() - 1 - (i / 2)] = amounts[i];
     }
-    to_.emit_copy(inside, tensor(0), name_);
+    View all = to_.program.add_temporary(spec_);
+    const Framing framing(all.spec, tensor(0).spec.shape, before);
+    to_.emit_copy({all.buffer, framing.inside}, tensor(0), name_);
+    for (const TensorSpec& margin : framing.margins) {
+      to_.emit({"pad", Fill{value}, {}, {{all.buffer, settled(margin)}}});
+    }
     return all;
   }
 
@@ -141,7 +146,7 @@ class Primitive {
     const Op view = get_op(name.starts_with("select")  ? "aten::select.int"
                            : name.starts_with("slice") ? "aten::slice.Tensor"
                                                        : "aten::diagonal");
-    const View all = to_.emit_copy(spec_, tensor(0));
+    View all = to_.emit_copy(spec_, tensor(0));
     Values args = {stand_in(all.spec)};
     for (size_t i = 2; i < call_.args.size(); ++i) {
       args.push_back(literal(i));
@@ -161,7 +166,7 @@ class Primitive {
       return std::nullopt;
     }
     std::vector<View> reads = reads_;
-    const View all = reads[0] = to_.emit_copy(spec_, tensor(0));
+    View all = reads[0] = to_.emit_copy(spec_, tensor(0));
     to_.emit({.name = name_,
               .work = KernelCall{{*in_place, call_.args}},
               .reads = std::move(reads),
@@ -179,7 +184,7 @@ class Primitive {
     const ReducedDims dims =
         dim.is_number() ? ReducedDims(self.dim(), dim.as<int64_t>())
                         : ReducedDims(self.dim(), dim.as<std::optional<Dims>>(), rule.empty_dims);
-    const View result = to_.program.add_temporary(spec_);
+    View result = to_.program.add_temporary(spec_);
     const DType element = rule.element_dtype(self.dtype, named("dtype").as<std::optional<DType>>());
     to_.emit({name_,
               Reduce{rule.combine, element, rule.finish == Finish::mean},

@@ -24,12 +24,13 @@ class Coalescer {
     const View from = copy.reads[0];
     const View to = copy.writes[0];
     const bool is_first = program_.is_own(to) && uses_[to.buffer].touches[0] == copy.position;
-    if (from.buffer == to.buffer && coincide(from.spec, to.spec)) {
-      uses_.cancel(copy);
-    } else if (program_.is_own(from) && uses_.root(to.buffer) != from.buffer &&
-               !uses_.is_cut(uses_[from.buffer].touches[0], copy.position) &&
-               ((is_first && inherit(copy)) || (uses_[from.buffer].home == &block &&
-                                                (update_in_place(copy) || write_directly(copy))))) {
+    const bool is_idle = from.buffer == to.buffer && coincide(from.spec, to.spec);
+    const bool is_movable = program_.is_own(from) && uses_.root(to.buffer) != from.buffer &&
+                            !uses_.is_cut(uses_[from.buffer].touches[0], copy.position);
+    const bool is_local = uses_[from.buffer].home == &block;
+    if (is_idle ||
+        (is_movable && ((is_first && inherit(copy)) ||
+                        (is_local && (update_in_place(copy) || write_directly(copy)))))) {
       uses_.cancel(copy);
     } else if (is_first) {
       origins_[to.buffer] = &copy;
@@ -123,7 +124,7 @@ void orient_products(Program& program) {
     if (uses.move(result, {result.buffer, turned})) {
       std::swap(step->reads[0].spec, step->reads[1].spec);
       std::swap(step->reads[0].buffer, step->reads[1].buffer);
-      for (View* const view : {&result, &step->reads[0], &step->reads[1]}) {
+      for (View* const view : {&result, &step->reads.front(), &step->reads.back()}) {
         view->spec = transposed(view->spec, 1, 2);
       }
     }

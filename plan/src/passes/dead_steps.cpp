@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "ir/uses.h"
 #include "passes/passes.h"
 
 namespace strata::planning {
@@ -11,10 +10,13 @@ namespace {
 class Liveness {
  public:
   explicit Liveness(Program& program)
-      : uses_(program),
+      : roots_(program.buffers.size()),
         writers_(program.buffers.size()),
         is_needed_(program.buffers.size()),
         is_touched_(is_needed_) {
+    for (BufferId buffer = 0; buffer < roots_.size(); ++buffer) {
+      roots_[buffer] = program.memory_of(buffer);
+    }
     survey(program.steps, nullptr);
     for (BufferId buffer = 0; buffer < program.buffers.size(); ++buffer) {
       if (program.buffers[buffer].is_shared()) {
@@ -36,30 +38,32 @@ class Liveness {
         drop_rows(step.writes, loop->written_rows);
       } else if (step.is<Declare>()) {
         std::erase_if(step.writes,
-                      [&](const View& view) { return !is_needed_[uses_.root(view.buffer)]; });
+                      [&](const View& view) { return !is_needed_[roots_[view.buffer]]; });
       }
     }
     block.remove_if([&](const Step& step) { return !is_live_[step.position]; });
   }
 
  private:
-  void survey(const Block& block, const Step* parent) {
-    for (const Step& step : block) {
-      parents_.resize(std::max(parents_.size(), step.end + 1));
-      is_live_.resize(parents_.size());
-      parents_[step.position] = parent;
+  void survey(Block& block, const Step* parent) {
+    for (Step& step : block) {
+      step.position = parents_.size();
+      parents_.push_back(parent);
+      is_live_.push_back(false);
+      for_each_row(step,
+                   [&](BufferId row, const View& stack) { roots_[row] = roots_[stack.buffer]; });
       if (step.has_effects || step.may_throw) {
         pending_.push_back(&step);
       }
       for (const View& view : step.is<Repeat>() ? std::span<const View>() : step.writes) {
-        writers_[uses_.root(view.buffer)].push_back(&step);
+        writers_[roots_[view.buffer]].push_back(&step);
       }
-      std::ranges::for_each(step.blocks, [&](const Block& inner) { survey(inner, &step); });
+      std::ranges::for_each(step.blocks, [&](Block& inner) { survey(inner, &step); });
     }
   }
 
   void need(BufferId buffer) {
-    const BufferId root = uses_.root(buffer);
+    const BufferId root = roots_[buffer];
     if (!is_needed_[root]) {
       is_needed_[root] = true;
       pending_.insert(pending_.end(), writers_[root].begin(), writers_[root].end());
@@ -98,8 +102,8 @@ class Liveness {
     }
   }
 
-  Uses uses_;
-  std::vector<std::vector<const Step*>> writers_;
+  std::vector<BufferId> roots_;
+  std::vector<SmallVector<const Step*, 1>> writers_;
   std::vector<bool> is_needed_;
   std::vector<bool> is_touched_;
   // By position.

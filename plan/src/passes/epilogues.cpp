@@ -16,7 +16,7 @@ int next_stage(const Epilogue& epilogue) {
       epilogue.bias != Epilogue::absent,   epilogue.centre != Epilogue::absent,
       epilogue.scale != Epilogue::absent,  epilogue.shift != Epilogue::absent,
       epilogue.addend != Epilogue::absent, epilogue.rectifies || !epilogue.calls.empty()};
-  return static_cast<int>(taken.rend() - std::find(taken.rbegin(), taken.rend(), true));
+  return static_cast<int>(taken.rend() - std::ranges::find(taken.rbegin(), taken.rend(), true));
 }
 
 /// A layer or a product as it takes in one pointwise call after another, and moves to their place.

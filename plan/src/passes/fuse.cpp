@@ -24,6 +24,9 @@ class BlockFuser {
       for (Block& inner : step->blocks) {
         BlockFuser(program_, uses_, inner).run(absorbed);
       }
+      if (step->is_fusible() && is_empty(step->writes[0].spec)) {
+        step->work = Declare();
+      }
       if (step->is_fusible()) {
         place(step);
         absorbed.splice(absorbed.end(), block_, step);

@@ -59,7 +59,7 @@ std::span<const size_t> FusionGroup::accesses_in(BufferId buffer) const {
   return found != by_root_.end() ? std::span(found->second) : std::span<const size_t>();
 }
 
-bool FusionGroup::collides(const Access& access, const View& view) const {
+bool FusionGroup::collides(const Access& access, const View& view) {
   return access.buffer != view.buffer || !are_apart(access.spec, view.spec);
 }
 
@@ -116,13 +116,9 @@ std::optional<FusionGroup::Mapping> FusionGroup::map_step(const Step& step, cons
   }
   Dims dims = in_memory_order(spec);
   Dims axes = order_;
-  dims.erase(
-      std::remove_if(dims.begin(), dims.end(), [&](int64_t d) { return !mapping[d].empty(); }),
-      dims.end());
+  drop_dims(dims, [&](int64_t d) { return !mapping[d].empty(); });
   for (const Dims& taken : mapping) {
-    axes.erase(std::remove_if(axes.begin(), axes.end(),
-                              [&](int64_t axis) { return std::ranges::count(taken, axis) > 0; }),
-               axes.end());
+    drop_dims(axes, [&](int64_t axis) { return std::ranges::count(taken, axis) > 0; });
   }
   return dims.empty() || lay_along(spec.shape, dims, axes, mapping) ? std::optional(mapping)
                                                                     : std::nullopt;

@@ -58,7 +58,7 @@ class FusionGroup {
   [[nodiscard]] std::optional<detail::AxisSet> admit(const Step& step,
                                                      const Mapping& mapping) const;
   [[nodiscard]] bool can_be_whole(detail::AxisSet axes) const;
-  [[nodiscard]] bool collides(const Access& access, const View& view) const;
+  [[nodiscard]] static bool collides(const Access& access, const View& view);
 
   void add(const Step& step, const Mapping& mapping);
   [[nodiscard]] int32_t add_map(const Step& step, const Mapping& mapping);

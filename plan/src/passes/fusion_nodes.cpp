@@ -70,8 +70,10 @@ int32_t FusionGroup::add_map(const Step& step, const Mapping& mapping) {
 int32_t FusionGroup::add_reduction(const Step& step, const Mapping& mapping) {
   const Reduce& reduce = *step.as<Reduce>();
   const int32_t elements = converted(value_of(step.reads[0], mapping), reduce.element);
+  // A comparison of floats has its 0s and 1s as such already.
+  const bool is_logical = reduce.element == DType::boolean;
   Node node{.kind = NodeKind::reduce,
-            .dtype = accumulation_dtype(reduce.element),
+            .dtype = is_logical ? DType::float32 : accumulation_dtype(reduce.element),
             .combine = reduce.combine,
             .is_mean = reduce.is_mean};
   for (size_t d = 0; d < mapping.size(); ++d) {
@@ -177,7 +179,6 @@ Step FusionGroup::finish() const {
       places[access.load] = static_cast<int32_t>(nodes.size());
       Node& load = nodes.emplace_back(nodes_[access.load]);
       load.index = step.reads.size();
-      load.is_overwritten = access.stored != Node::absent;
       step.reads.push_back({access.buffer, access.spec});
     }
   }
@@ -197,6 +198,9 @@ Step FusionGroup::finish() const {
                        .axes = axes_of((*store)->spec),
                        .inputs = {places[i], Node::absent, Node::absent, Node::absent},
                        .index = step.reads.size() + step.writes.size()});
+      if (const int32_t load = (*store)->load; load != Node::absent && is_used[load]) {
+        nodes[places[load]].overwritten_by = nodes.back().index;
+      }
       step.writes.push_back({(*store)->buffer, (*store)->spec});
     }
   }

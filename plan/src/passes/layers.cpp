@@ -17,6 +17,8 @@ constexpr int64_t fewest_channels = 8;
 constexpr int64_t rows_for_packing = 64;
 /// Winograd's weights are 16 / 9 as large, and with fewer patches the time goes into reading them.
 constexpr int64_t fewest_patches = 32;
+/// With fewer channels, its transforms cost more than it saves.
+constexpr int64_t fewest_transformed = 32;
 /// A whole number of panels on any CPU.
 constexpr int64_t panel_multiple = 64;
 
@@ -28,10 +30,14 @@ View matrix_of(View view) {
 
 void product_to_layer(Step& step, bool has_steady_weights) {
   const Shape& shape = step.writes[0].spec.shape;
+  const int64_t channels = hint(shape[2]);
+  // With few terms the time goes into storing, which a panel does in pieces that lie far apart.
+  const bool is_bound_by_stores = hint(step.reads[0].spec.shape[2]) < 32 && channels > 1024;
+  const bool pays_for_copies = hint(shape[1]) >= rows_for_packing &&
+                               channels >= (hint(step.reads[0].spec.strides[2]) == 1 ? 16 : 256);
   if (step.writes[0].spec.dtype != DType::float32 || shape[0].word() != 1 ||
-      hint(shape[2]) < fewest_channels ||
-      (!has_steady_weights &&
-       (hint(shape[1]) < rows_for_packing || hint(step.reads[0].spec.strides[2]) != 1))) {
+      channels < fewest_channels || is_bound_by_stores ||
+      !(has_steady_weights || pays_for_copies)) {
     return;
   }
   View weights = matrix_of(step.reads[1]);
@@ -66,12 +72,14 @@ void convolution_to_layer(Step& step, const Program& program) {
       Packing::panels, per_dimension(3), per_dimension(4), per_dimension(5), groups, {}, sizes};
   const int64_t outputs = sizes[0].word() / groups;
   const Dims twice_one = {1, 1};
-  if (groups > 1 && outputs == 1 && sizes[1].word() == 1) {
+  if (groups >= 2 * fewest_channels && outputs == 1 && sizes[1].word() == 1 &&
+      hinted_count(sizes) / groups <= 64) {
     layer.packing = Packing::depthwise;
-  } else if (groups > 1 && outputs < fewest_channels) {
+  } else if (outputs < fewest_channels) {
     return;
   } else if (groups == 1 && layer.stride == twice_one && layer.dilation == twice_one &&
              sizes[2].word() == 3 && sizes[3].word() == 3 && sizes[1].word() % 16 == 0 &&
+             std::min(sizes[1].word(), outputs) >= fewest_transformed &&
              hinted_count(step.writes[0].spec.shape) / outputs >= 4 * fewest_patches) {
     layer.packing = Packing::winograd;
   }

@@ -79,7 +79,7 @@ class Relayout {
 View stage_image(Block& block, Block::iterator step, Program& program) {
   Layer& layer = *step->as<Layer>();
   const View& image = step->reads[0];
-  const Dims padding = layer.packing == detail::Packing::winograd
+  const Dims padding = layer.packing != detail::Packing::panels
                            ? Dims()
                            : std::exchange(layer.padding, Dims(layer.padding.size(), 0));
   Shape shape = image.spec.shape;
@@ -91,18 +91,13 @@ View stage_image(Block& block, Block::iterator step, Program& program) {
     return image;
   }
   const View staged = program.add_temporary(channels_last(shape, DType::float32));
-  View inside = staged;
-  for (size_t d = 0; d < padding.size(); ++d) {
-    View margin = inside;
-    margin.spec.shape[d + 2] = padding[d];
-    for (int side = 0; side < 2 && padding[d] > 0; ++side) {
-      block.insert(step, {"pad", Fill{0}, {}, {margin}});
-      margin.spec.offset += (image.spec.shape[d + 2] + padding[d]) * staged.spec.strides[d + 2];
-    }
-    inside.spec.shape[d + 2] = image.spec.shape[d + 2];
-    inside.spec.offset += padding[d] * staged.spec.strides[d + 2];
+  Shape before(shape.size(), 0);
+  std::ranges::copy(padding, before.begin() + 2);
+  const Framing framing(staged.spec, image.spec.shape, before);
+  for (const TensorSpec& margin : framing.margins) {
+    block.insert(step, {"pad", Fill{0}, {}, {{staged.buffer, margin}}});
   }
-  block.insert(step, {"", Copy{.is_required = true}, {image}, {inside}});
+  block.insert(step, {"", Copy{.is_required = true}, {image}, {{staged.buffer, framing.inside}}});
   return staged;
 }
 

@@ -73,7 +73,7 @@ class PackedWeights {
 
 void pack_weights(Program& program) {
   for_each_step(program.steps, [&](Block& block, Block::iterator step) {
-    Layer* const layer = step->as<Layer>();
+    auto* const layer = step->as<Layer>();
     if (layer == nullptr) {
       return;
     }

@@ -13,6 +13,13 @@ void drop_dead_steps(Program& program);
 /// Lets the two sides of a copy be one buffer, which turns an update of a copy into one in place.
 void coalesce(Program& program);
 
+/// Adds only that part of a tensor of zeros which has been written, as for the gradient of a slice.
+void narrow_sums(Program& program);
+
+/// Copies the few elements that are read from a buffer after it has been copied, so that it need
+/// not be.
+void save_late_reads(Program& program);
+
 /// Has a product give its result in the order that a copy would put it in.
 void orient_products(Program& program);
 

@@ -77,9 +77,7 @@ class StepKey {
 /// Whether `from` is read in the order in which the dense `to` lies, if with gaps and repeats.
 bool keeps_order(const TensorSpec& from, const TensorSpec& to) {
   Dims order = stepping_dims(to);
-  order.erase(std::remove_if(order.begin(), order.end(),
-                             [&](int64_t d) { return from.strides[d].word() == 0; }),
-              order.end());
+  drop_dims(order, [&](int64_t d) { return from.strides[d].word() == 0; });
   return order == stepping_dims(from);
 }
 
@@ -148,7 +146,7 @@ class Simplifier {
         uses_.may_change(from.buffer, copy.position, uses_[to.buffer].last)) {
       return false;
     }
-    const std::vector<Uses::Use>& all = uses_[to.buffer].all;
+    const auto& all = uses_[to.buffer].all;
     const auto can_follow = [&](const Uses::Use& use) {
       if (use.step->is_fusible()) {
         return all.size() == 2 || keeps_order(from.spec, to.spec);

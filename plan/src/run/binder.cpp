@@ -176,17 +176,15 @@ RoutinePtr Binder::bind_control(const Step& step) {
   const auto* const repeat = step.as<Repeat>();
   const int64_t length = repeat != nullptr ? value(repeat->length) : 0;
   std::vector<RowCursor> cursors;
-  for (size_t i = 0; repeat != nullptr && i < step.reads.size() + step.writes.size(); ++i) {
-    const bool is_read = i < step.reads.size();
-    const View& stack = is_read ? step.reads[i] : step.writes[i - step.reads.size()];
-    RowCursor cursor{is_read ? repeat->read_rows[i] : repeat->written_rows[i - step.reads.size()],
-                     place(stack), value(stack.spec.strides[0]) * element_size(stack.spec.dtype)};
+  for_each_row(step, [&](BufferId row, const View& stack) {
+    RowCursor cursor{row, place(stack),
+                     value(stack.spec.strides[0]) * element_size(stack.spec.dtype)};
     if (repeat->is_reversed) {
       cursor.first.offset += (length - 1) * std::exchange(cursor.step, -cursor.step);
     }
     roots_[cursor.row] = roots_[stack.buffer];
     cursors.push_back(cursor);
-  }
+  });
   std::vector<Routines> blocks;
   blocks.reserve(step.blocks.size());
   for (const Block& block : step.blocks) {

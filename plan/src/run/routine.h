@@ -99,7 +99,7 @@ struct TensorPlace {
 /// Prepares routines.
 class Binder {
  public:
-  Binder(const Program& program, const Lifetimes& lifetimes, Bindings& bindings);
+  Binder(const Program& steps, const Lifetimes& lives, Bindings& sizes);
 
   [[nodiscard]] Routines bind(Block::const_iterator begin, Block::const_iterator end);
 

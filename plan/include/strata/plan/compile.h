@@ -33,9 +33,9 @@ class Compiled {
     }
   }
 
-  /// Writes the function's results into the tensors of `results`, as `copy_` would. A plan computes
-  /// them right there if they lie as the results do. Throws ValueError for a tree of another
-  /// structure, and ShapeError for a tensor of another shape.
+  /// Writes the function's results into the tensors of `results`, once all are known. A plan
+  /// computes them right there if they lie as the results do. Throws ValueError for a tree of
+  /// another structure, and ShapeError for a tensor of another shape.
   template <class... Args>
   void into(const typename detail::FlatCallOf<F, Args...>::Result& results,
             const Args&... args) const {

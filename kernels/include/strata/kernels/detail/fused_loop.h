@@ -19,6 +19,9 @@ namespace strata::detail {
 using AxisSet = uint32_t;
 inline constexpr size_t max_fused_axes = 24;
 
+/// `take_from` subtracts its first input from its second.
+enum class Arithmetic : uint8_t { add, multiply, subtract, take_from };
+
 struct FusedNode {
   enum class Kind : uint8_t { load, number, convert, apply, reduce, store };
   static constexpr int32_t absent = -1;
@@ -32,13 +35,15 @@ struct FusedNode {
   std::array<int32_t, 4> inputs = {absent, absent, absent, absent};
   /// Which operand it loads or stores, or which number it is.
   size_t index = 0;
-  /// For a load, that the loop stores to the same elements. Such loads come first.
-  bool is_overwritten = false;
+  /// For a load, the operand by which the loop stores to the same elements. Such loads come first.
+  std::optional<size_t> overwritten_by = {};
 
   /// What the operands of an `apply` were promoted to, or what a number is rounded to.
   DType working = default_dtype;
   std::optional<Op> op = {};
   std::string option = {};
+  /// Set by the loop itself, for an `apply` that has become `second(first(a, b), c)`.
+  std::optional<std::array<Arithmetic, 2>> pair = {};
 
   Combine combine = Combine::add;
   AxisSet reduced = 0;
@@ -56,8 +61,7 @@ struct FusedBody {
 enum class Fusibility : uint8_t { none, may_throw, full };
 [[nodiscard]] Fusibility fusibility_of(const Op& op, DType working);
 
-/// `sizes` has one for each axis, none of them 0, and so have the `strides` of each operand. `body`
-/// must outlive the task.
+/// `sizes` has one for each axis, none of them 0, and so have the `strides` of each operand.
 [[nodiscard]] TaskPtr make_fused_loop(const FusedBody& body, const Dims& sizes,
                                       std::span<const Dims> strides,
                                       std::span<const Scalar> numbers);

@@ -15,7 +15,7 @@ namespace strata::detail {
 
 enum class Packing : uint8_t {
   panels,
-  /// One filter for each channel.
+  /// One filter for each channel, of at most 64 weights.
   depthwise,
   /// For 3 x 3 filters with a stride of 1, one group and a multiple of 16 input channels. It takes
   /// 16 multiplications for each 2 x 2 results, where panels take 36.
@@ -74,7 +74,7 @@ struct LayerShape {
   /// The weights themselves are read only by Winograd's method, where its results are not finite.
   Dims weight_sizes;
   Dims weight_strides;
-  /// One for each spatial dimension. Only Winograd's method takes padding.
+  /// One for each spatial dimension. Plain panels take no padding.
   Dims stride = {};
   Dims padding = {};
   Dims dilation = {};
