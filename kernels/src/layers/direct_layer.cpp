@@ -56,7 +56,9 @@ class DirectLayer final : public detail::Task {
     parallel_for(threads_, 1, [&](int64_t begin, int64_t end) {
       Room& room = reinterpret_cast<Room*>(scratch)[begin];
       int64_t located = -1;
-      for (int64_t item = items_ * begin / threads_; item < items_ * end / threads_; ++item) {
+      cpu::ResultPatch stored{};
+      const int64_t last = items_ * end / threads_;
+      for (int64_t item = items_ * begin / threads_; item < last; ++item) {
         const int64_t first = item / panels_.count() * block_rows_;
         const int64_t rows = std::min(block_rows_, rows_ - first);
         if (std::exchange(located, first) != first) {
@@ -65,7 +67,14 @@ class DirectLayer final : public detail::Task {
             room.windows[row] = corner_ + at.offsets()[0];
           }
         }
-        run_item(operands, panels_[item % panels_.count()], first, rows, room);
+        const cpu::Panels::Panel panel = panels_[item % panels_.count()];
+        run_item(operands, panel, first, rows, room);
+        stored = {first, rows, stored.columns > 0 ? stored.column : panel.column,
+                  stored.columns + panel.columns};
+        if (stored.columns >= columns_for_calls || (item + 1) % panels_.count() == 0 ||
+            item + 1 == last) {
+          finisher_.make_calls(operands, std::exchange(stored, {}));
+        }
       }
     });
   }
@@ -73,6 +82,8 @@ class DirectLayer final : public detail::Task {
  private:
   static constexpr int64_t most_tiles = 32;
   static constexpr int64_t longest_stretch = 768;
+  /// The row of one panel is too short for the long formulas among the epilogue's calls.
+  static constexpr int64_t columns_for_calls = 256;
 
   struct Stretch {
     std::vector<cpu::TermRun> runs;
@@ -169,7 +180,6 @@ class DirectLayer final : public detail::Task {
         is_depthwise_ ? loops_.multiply_channels(tile, panel.columns) : loops_.multiply(tile);
         if (is_last) {
           loops_.finish(finish, tile.sums, patch);
-          finisher_.make_calls(operands, patch);
         }
       }
     }

@@ -190,4 +190,25 @@ void take_epilogues(Program& program) {
   }
 }
 
+void add_in_place(Program& program) {
+  Uses uses(program);
+  for_each_step(program.steps, [&](Block& /*block*/, Block::iterator step) {
+    // Winograd's method may have to compute a result twice.
+    const auto* const layer = step->as<Layer>();
+    if (layer == nullptr || layer->packing == detail::Packing::winograd ||
+        layer->epilogue.addend == Epilogue::absent) {
+      return;
+    }
+    const View& addend = step->reads[layer->epilogue.addend - 1];
+    const View& result = step->writes[0];
+    if (program.is_own(addend) && program.is_own(result) && lie_alike(addend.spec, result.spec) &&
+        uses[result.buffer].touches[0] == step->position &&
+        uses[addend.buffer].last == step->position &&
+        !uses.is_cut(uses[addend.buffer].touches[0], step->position) &&
+        std::ranges::count(step->reads, addend.buffer, &View::buffer) == 1) {
+      uses.move(result, addend);
+    }
+  });
+}
+
 }  // namespace strata::planning

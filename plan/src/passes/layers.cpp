@@ -13,8 +13,9 @@ using detail::Packing;
 
 /// A narrower panel would be mostly padding.
 constexpr int64_t fewest_channels = 8;
-/// From this many rows on, packing the weights in each run is soon paid for.
+/// From this many rows and multiplications on, packing the weights in each run is soon paid for.
 constexpr int64_t rows_for_packing = 64;
+constexpr int64_t work_for_packing = 1 << 21;
 /// Winograd's weights are 16 / 9 as large, and with fewer patches the time goes into reading them.
 constexpr int64_t fewest_patches = 32;
 /// With fewer channels, its transforms cost more than it saves.
@@ -31,9 +32,11 @@ View matrix_of(View view) {
 void product_to_layer(Step& step, bool has_steady_weights) {
   const Shape& shape = step.writes[0].spec.shape;
   const int64_t channels = hint(shape[2]);
+  const int64_t terms = hint(step.reads[0].spec.shape[2]);
   // With few terms the time goes into storing, which a panel does in pieces that lie far apart.
-  const bool is_bound_by_stores = hint(step.reads[0].spec.shape[2]) < 32 && channels > 1024;
+  const bool is_bound_by_stores = terms < 32 && channels > 1024;
   const bool pays_for_copies = hint(shape[1]) >= rows_for_packing &&
+                               hinted_count(shape) * terms >= work_for_packing &&
                                channels >= (hint(step.reads[0].spec.strides[2]) == 1 ? 16 : 256);
   if (step.writes[0].spec.dtype != DType::float32 || shape[0].word() != 1 ||
       channels < fewest_channels || is_bound_by_stores ||

@@ -41,6 +41,7 @@ void optimize(Program& program) {
     run(choose_layouts, take_epilogues);
     merge_layers(program);
     run(pack_weights, simplify, hoist, fold);
+    add_in_place(program);
   }
   run(fuse);
 }

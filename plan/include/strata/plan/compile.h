@@ -34,8 +34,8 @@ class Compiled {
   }
 
   /// Writes the function's results into the tensors of `results`, once all are known. A plan
-  /// computes them right there if they lie as the results do. Throws ValueError for a tree of
-  /// another structure, and ShapeError for a tensor of another shape.
+  /// computes them right there if they lie as the results do. Throws ValueError for another number
+  /// of tensors, and ShapeError for a tensor of another shape.
   template <class... Args>
   void into(const typename detail::FlatCallOf<F, Args...>::Result& results,
             const Args&... args) const {
@@ -47,17 +47,21 @@ class Compiled {
     detail::deliver(computed, places);
   }
 
-  [[nodiscard]] friend PlanReport plan_report(const Compiled& compiled) {
-    return compiled.planner_->report();
-  }
-
  private:
   template <class... Args>
   using Call = detail::TypedCall<F, std::decay_t<const Args>...>;
 
+  template <class G>
+  friend PlanReport plan_report(const Compiled<G>& compiled);
+
   std::shared_ptr<F> function_;
   std::shared_ptr<detail::Planner> planner_;
 };
+
+template <class F>
+PlanReport plan_report(const Compiled<F>& compiled) {
+  return compiled.planner_->report();
+}
 
 /// A faster `f`, which is a function over trees or a module. It is traced on its first call, and
 /// again when no plan so far suits the arguments. Sizes that have varied become symbolic.
