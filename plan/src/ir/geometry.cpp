@@ -58,6 +58,12 @@ bool depends_on_data(const Scalar& number) {
          });
 }
 
+bool depends_on_data(const TensorSpec& spec) {
+  const auto depends = [](SymInt number) { return depends_on_data(Scalar(number)); };
+  return std::ranges::any_of(spec.shape, depends) || std::ranges::any_of(spec.strides, depends) ||
+         depends(spec.offset);
+}
+
 bool lie_alike(const TensorSpec& a, const TensorSpec& b) {
   if (!same(a.shape, b.shape)) {
     return false;

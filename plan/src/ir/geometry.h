@@ -24,6 +24,7 @@ namespace strata::planning {
 [[nodiscard]] bool is_static(const TensorSpec& spec);
 [[nodiscard]] bool is_empty(const TensorSpec& spec);
 [[nodiscard]] bool depends_on_data(const Scalar& number);
+[[nodiscard]] bool depends_on_data(const TensorSpec& spec);
 
 /// Whether the two have one shape, and the same stride wherever that matters.
 [[nodiscard]] bool lie_alike(const TensorSpec& a, const TensorSpec& b);

@@ -130,6 +130,9 @@ class Lowering {
   void lower_write(const Node& node, const Op& op);
   void pass_written_on(const Node& node, const Op& op);
   void lower_kernel_call(const Node& node, const Op& op);
+
+  // In boundary.cpp, as is `lower_return`.
+
   Step& lower_boxed(const Node& node, const Op& op, std::string why);
   void expose(BufferId buffer);
 
@@ -150,6 +153,21 @@ class Lowering {
   /// The loops of this block that nothing has been written since.
   std::unique_ptr<LoopMemo> loops_;
 };
+
+/// Calls `visit` with the port of each tensor that `node` gives.
+template <class Visit>
+void for_each_result(const Node& given, const Visit& visit) {
+  Node& node = const_cast<Node&>(given);  // A port does not change its node.
+  for (uint32_t r = 0; r < node.results().size(); ++r) {
+    if (std::holds_alternative<TensorSpec>(node.results()[r])) {
+      visit(Port(node, r));
+    } else if (const auto* const list = std::get_if<std::vector<TensorSpec>>(&node.results()[r])) {
+      for (uint32_t item = 0; item < list->size(); ++item) {
+        visit(Port(node, r, item));
+      }
+    }
+  }
+}
 
 /// `spec` with its expressions simplified, and with a guard that each symbolic size is at least 2.
 [[nodiscard]] TensorSpec settled(TensorSpec spec);
