@@ -120,7 +120,7 @@ TEST_F(Fusion, ServesEveryKindOfConvolution) {
 }
 
 TEST_F(Fusion, ConvolvesAsTheOperatorDoesAtOddSizes) {
-  std::mt19937 draws(1);
+  std::mt19937 draws(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   const auto among = [&](std::initializer_list<int64_t> choices) {
     return choices.begin()[draws() % choices.size()];
   };
@@ -305,7 +305,7 @@ TEST_F(Fusion, ReducesABroadcastWithoutHoldingIt) {
   const Tensor x = randn({400, 3});
   const auto forces = compile(grad(energy));
   EXPECT_THAT(forces(x), IsClose(grad(energy)(x), Tolerance{1e-4, 1e-4}));
-  EXPECT_LT(plan_report(forces).arena_bytes, 400 * 400 * sizeof(float));
+  EXPECT_LT(plan_report(forces).arena_bytes, sizeof(float) * 400 * 400);
 }
 
 TEST_F(Fusion, MakesOneProductOfThoseThatShareAnInput) {

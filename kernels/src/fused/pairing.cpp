@@ -16,7 +16,7 @@ std::optional<Arithmetic> arithmetic_of(const FusedNode& node, std::span<const F
   }
   if (const int32_t alpha = node.inputs[2];
       alpha != FusedNode::absent &&
-      !(nodes[alpha].kind == FusedNode::Kind::number && numbers[nodes[alpha].index].is(1))) {
+      (nodes[alpha].kind != FusedNode::Kind::number || !numbers[nodes[alpha].index].is(1))) {
     return std::nullopt;
   }
   constexpr std::array<std::string_view, 4> names = {"aten::add", "aten::mul", "aten::sub",

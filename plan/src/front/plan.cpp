@@ -32,6 +32,18 @@ bool goes_by_offsets(const Graph& graph, const std::unordered_set<int64_t>& offs
          });
 }
 
+/// A shape rule may give a symbolic size that comes to 1 another stride than it gives a plain 1.
+/// The plan is then made again without symbols.
+void refuse_short_results(const Graph& graph) {
+  detail::for_each_port(graph.output().operands(), [](const Port& port) {
+    for (const SymInt size : port.spec()->shape) {
+      if (simplify(size).is_symbolic() && hint(size) < 2) {
+        throw ShapeError("a result has a symbolic size of {}", hint(size));
+      }
+    }
+  });
+}
+
 }  // namespace
 
 Plan::Plan(detail::PlannedCall& call, const PlanRequest& request)
@@ -70,6 +82,7 @@ Plan::Plan(detail::PlannedCall& call, const PlanRequest& request)
 }
 
 void Plan::compile(Arguments args, const PlanRequest& request) {
+  refuse_short_results(trace.graph);
   for (Node* const node : trace.graph.nodes()) {
     if (detail::is_host_guard(*node)) {
       trace.conditions.emplace_back([guard = node->operands()[0].literal()->as<CallablePtr>()] {

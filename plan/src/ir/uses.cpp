@@ -23,7 +23,7 @@ void merge_positions(Uses::Positions& positions, const Uses::Positions& more) {
 }
 
 void erase_position(Uses::Positions& positions, size_t position) {
-  if (const auto found = std::ranges::lower_bound(positions, position);
+  if (auto* const found = std::ranges::lower_bound(positions, position);
       found != positions.end() && *found == position) {
     positions.erase(found);
   }
@@ -113,7 +113,7 @@ Step* Uses::definition(BufferId buffer) const {
   if (program_.buffers[buffer].kind != Buffer::Kind::temporary || uses.writes.size() != 1) {
     return nullptr;
   }
-  const auto write = std::ranges::find_if(uses.all, &Use::is_write);
+  const auto* const write = std::ranges::find_if(uses.all, &Use::is_write);
   return write != uses.all.end() ? write->step : nullptr;
 }
 
@@ -184,7 +184,7 @@ void Uses::cancel(Step& step) {
        {std::pair(&step.reads, false), std::pair(&step.writes, true)}) {
     for (const View& view : *views) {
       auto& all = buffers_[view.buffer].all;
-      const auto found = std::ranges::find(all, &view, &Use::view);
+      auto* const found = std::ranges::find(all, &view, &Use::view);
       if (found == all.end()) {
         continue;
       }

@@ -32,7 +32,7 @@ void FusionGroup::add(const Step& step, const Mapping& mapping) {
   ++members_;
 
   const Uses::OfBuffer& uses = uses_[result.buffer];
-  const auto next = std::ranges::upper_bound(
+  const auto* const next = std::ranges::upper_bound(
       uses.all, step.position, {}, [](const Uses::Use& use) { return use.step->position; });
   if (next != uses.all.end() && next->step->is_fusible()) {
     awaited_until_ = std::max(awaited_until_, next->step->position);
