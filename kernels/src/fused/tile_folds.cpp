@@ -22,7 +22,9 @@ constexpr int64_t longest_run = 4096;
 constexpr int64_t most_lines = 128;
 
 template <Combine F, class T>
-constexpr bool is_float_sum = F == Combine::add && std::is_same_v<T, float>;
+constexpr bool is_float_sum =
+    std::is_same_v<T, float> && std::is_same_v<std::integral_constant<Combine, F>,
+                                               std::integral_constant<Combine, Combine::add>>;
 
 template <Combine F, class T>
 using Total = std::conditional_t<is_float_sum<F, T>, double, T>;
@@ -100,12 +102,32 @@ HWY_INLINE auto fold_lines(const FoldBlock& block, Place at) {
   return total;
 }
 
+HWY_INLINE void add_to_totals(const float* terms, double* totals, int64_t count) {
+  const hn::ScalableTag<double> wide;
+  constexpr int64_t lanes = vec::lanes<decltype(wide)>;
+  int64_t i = 0;
+  for (; i + lanes <= count; i += lanes) {
+    const auto some = hn::LoadU(hn::Rebind<float, decltype(wide)>(), terms + i);
+    hn::StoreU(hn::LoadU(wide, totals + i) + hn::PromoteTo(wide, some), wide, totals + i);
+  }
+  for (; i < count; ++i) {
+    totals[i] += terms[i];
+  }
+}
+
 template <Combine F, bool Accumulates, class T>
 void fold_across(const FoldBlock& given) {
   const FoldBlock block = given;  // So that no store seems to change it.
   using D = hn::ScalableTag<T>;
   const D d;
   T* const out = static_cast<T*>(block.out);
+  if constexpr (is_float_sum<F, T> && Accumulates) {
+    if (block.lines == 1) {
+      add_to_totals(static_cast<const float*>(block.data), static_cast<double*>(block.out),
+                    block.length);
+      return;
+    }
+  }
   vec::each_place(d, 0, block.length, [&](auto at) HWY_ATTR {
     auto total = fold_lines<F, T>(block, at);
     if constexpr (is_float_sum<F, T>) {
@@ -122,13 +144,7 @@ void fold_across(const FoldBlock& given) {
       if constexpr (Accumulates) {
         HWY_ALIGN std::array<float, vec::lanes<D>> lanes;
         hn::Store(total, d, lanes.data());
-        double* const totals = static_cast<double*>(block.out) + at.offset;
-        const hn::ScalableTag<double> wide;
-        vec::each_place(wide, 0, count, [&](auto part) HWY_ATTR {
-          const auto terms =
-              hn::Load(hn::Rebind<float, decltype(wide)>(), lanes.data() + part.offset);
-          part.store(part.load(totals) + hn::PromoteTo(wide, terms), totals);
-        });
+        add_to_totals(lanes.data(), static_cast<double*>(block.out) + at.offset, count);
         return;
       }
     }

@@ -1,5 +1,7 @@
 #include "layers/finisher.h"
 
+#include <algorithm>
+
 #include "pointwise/kernel.h"
 
 namespace strata::cpu {
@@ -36,13 +38,21 @@ void Finisher::make_calls(std::byte* const* addresses, const ResultPatch& patch)
   using Kind = Epilogue::Call::Input::Kind;
   for (size_t c = 0; c < calls_.size(); ++c) {
     const Epilogue::Call& call = epilogue_.calls[c];
-    for (int64_t row = patch.row; row < patch.row + patch.rows; ++row) {
+    const auto has_seams = [&](const Epilogue::Call::Input& input) {
+      return input.kind == Kind::operand && row_strides_[input.operand] != patch.columns;
+    };
+    const int64_t rows = row_strides_[detail::LayerShape::result] == patch.columns &&
+                                 std::ranges::none_of(call.inputs, has_seams)
+                             ? patch.rows
+                             : 1;
+    for (int64_t row = patch.row; row < patch.row + patch.rows; row += rows) {
       const auto in_row = [&](int32_t operand) {
         return reinterpret_cast<float*>(addresses[operand]) + (row * row_strides_[operand]) +
                patch.column;
       };
-      Block block{
-          .count = patch.columns, .out = in_row(detail::LayerShape::result), .option = call.option};
+      Block block{.count = rows * patch.columns,
+                  .out = in_row(detail::LayerShape::result),
+                  .option = call.option};
       for (size_t i = 0; i < max_inputs; ++i) {
         switch (call.inputs[i].kind) {
           case Kind::absent: break;

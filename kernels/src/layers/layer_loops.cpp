@@ -141,8 +141,31 @@ class ChannelFinish {
   Vector shift_;
 };
 
+/// For a whole panel with at most an addend, as in most products of a backward pass.
+HWY_INLINE void store_sums(const Operands operands, const float* sums, cpu::ResultPatch patch) {
+  const Floats d;
+  for (int64_t row = patch.row; row < patch.row + patch.rows; ++row, sums += widest_panel) {
+    float* const result = operands.result + (row * operands.result_stride) + patch.column;
+    unrolled<panel_vectors>([&](int v) HWY_ATTR {
+      Vector sum = hn::Load(d, sums + (v * float_lanes));
+      if (operands.addend != nullptr) {
+        sum = sum + hn::LoadU(d, operands.addend + (row * operands.addend_stride) + patch.column +
+                                     (v * float_lanes));
+      }
+      hn::StoreU(sum, d, result + (v * float_lanes));
+    });
+  }
+}
+
 void finish_sums(const Operands& operands, const float* sums, const cpu::ResultPatch& given) {
   const cpu::ResultPatch patch = given;
+  const bool is_plain = operands.bias == nullptr && operands.centre == nullptr &&
+                        operands.scale == nullptr && operands.shift == nullptr &&
+                        !operands.rectifies;
+  if (is_plain && patch.columns == panel_vectors * float_lanes) {
+    store_sums(operands, sums, patch);
+    return;
+  }
   vec::each_place(Floats(), patch.column, patch.column + patch.columns, [&](auto at) HWY_ATTR {
     const ChannelFinish finish(operands, at);
     const float* const own = sums + (at.offset - patch.column);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "ir/geometry.h"
@@ -180,6 +181,30 @@ void grow_in(Block& block, const Program& program, const Uses& uses, Replacement
   }
 }
 
+/// For `total = a @ b + total` in a loop, where a copy follows the product.
+void accumulate_in_place(const Block& block, Block::iterator product, const Program& program,
+                         Uses& uses) {
+  const Uses::Use* const read =
+      product->reads.size() == 3 ? uses.only_read(product->writes[0].buffer) : nullptr;
+  if (read == nullptr || !read->step->is<Copy>() || !program.is_own(*read->view) ||
+      program.buffers[read->step->writes[0].buffer].kind != Buffer::Kind::temporary) {
+    return;
+  }
+  Step& copy = *read->step;
+  const View& total = product->reads[2];
+  const bool is_near = std::ranges::any_of(
+      std::ranges::subrange(Block::const_iterator(product), block.end()) | std::views::take(8),
+      [&](const Step& step) { return &step == &copy; });
+  if (is_near && copy.writes[0].buffer == total.buffer &&
+      coincide(read->view->spec, copy.writes[0].spec) &&
+      coincide(total.spec, product->writes[0].spec) &&
+      std::ranges::count(product->reads, total.buffer, &View::buffer) == 1 &&
+      !uses.is_touched(total.buffer, product->position, copy.position - 1) &&
+      uses.move(copy.reads[0], copy.writes[0], &copy)) {
+    uses.cancel(copy);
+  }
+}
+
 }  // namespace
 
 void take_epilogues(Program& program) {
@@ -192,7 +217,10 @@ void take_epilogues(Program& program) {
 
 void add_in_place(Program& program) {
   Uses uses(program);
-  for_each_step(program.steps, [&](Block& /*block*/, Block::iterator step) {
+  for_each_step(program.steps, [&](Block& block, Block::iterator step) {
+    if (step->is<Product>()) {
+      accumulate_in_place(block, step, program, uses);
+    }
     // Winograd's method may have to compute a result twice.
     const auto* const layer = step->as<Layer>();
     if (layer == nullptr || layer->packing == detail::Packing::winograd ||

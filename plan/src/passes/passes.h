@@ -44,7 +44,8 @@ void choose_layouts(Program& program);
 /// Has layers and products make the pointwise calls that follow them.
 void take_epilogues(Program& program);
 
-/// Has a layer write over an addend that nothing else needs, which is then in the cache.
+/// Has a layer or a product write over an addend that nothing else needs, which is then in the
+/// cache.
 void add_in_place(Program& program);
 
 /// Makes one layer of those that share an input. `pack_weights` must follow.

@@ -92,6 +92,7 @@ class Simplifier {
       if (const View* const operand = unchanged_operand(step)) {
         become_copy(step, *operand);
       }
+      double_by_product(step);
       if (step.is<Copy>() && read_through(step)) {
         continue;
       }
@@ -126,6 +127,21 @@ class Simplifier {
                               : is_product && is_number(step, 0, 1) ? step.tensor(1)
                                                                     : nullptr;
     return other != nullptr && other->spec.dtype == step.writes[0].spec.dtype ? other : nullptr;
+  }
+
+  /// The gradient of a square has `x + x`. With one reader, `x` need not be stored.
+  void double_by_product(Step& step) {
+    static const Op product = get_op("aten::mul.Scalar");
+    if (!step.is_plain_map("add") || step.reads.size() != 2 ||
+        step.reads[0].buffer != step.reads[1].buffer ||
+        !coincide(step.reads[0].spec, step.reads[1].spec) ||
+        !is_floating(step.reads[0].spec.dtype)) {
+      return;
+    }
+    Map map = *step.as<Map>();
+    map.op = product;
+    map.args = {{.reads = {0}}, {.literal = 2}};
+    uses_.replace(step, {step.name, std::move(map), {step.reads[0]}, step.writes});
   }
 
   void become_copy(Step& step, View source) {
