@@ -22,9 +22,8 @@ constexpr int64_t longest_run = 4096;
 constexpr int64_t most_lines = 128;
 
 template <Combine F, class T>
-constexpr bool is_float_sum =
-    std::is_same_v<T, float> && std::is_same_v<std::integral_constant<Combine, F>,
-                                               std::integral_constant<Combine, Combine::add>>;
+// NOLINTNEXTLINE(modernize-avoid-c-style-cast): it takes the substituted `F` for one.
+constexpr bool is_float_sum = F == Combine::add && std::is_same_v<T, float>;
 
 template <Combine F, class T>
 using Total = std::conditional_t<is_float_sum<F, T>, double, T>;
