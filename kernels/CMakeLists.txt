@@ -17,5 +17,7 @@ foreach(source IN LISTS sources)
 endforeach()
 
 # A product and a sum that have become one call must still round twice, or `a * b - a * b` is not 0.
-set_property(SOURCE src/fused/pair_loops.cpp src/fused/scalar_program.cpp APPEND
+# Nor would `z * conj(z)` be real.
+set_property(SOURCE src/fused/pair_loops.cpp src/fused/scalar_program.cpp
+                    src/pointwise/complex_arithmetic.cpp APPEND
              PROPERTY COMPILE_OPTIONS -ffp-contract=off)

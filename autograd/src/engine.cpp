@@ -121,6 +121,12 @@ class BackwardPass final : BackwardWalk {
           "backward: output {} has shape {}, and needs a gradient of that shape, but got {}", index,
           output.sym_sizes(), grad.defined() ? to_string(grad.sym_sizes()) : "none");
     }
+    if (!grad.defined() && is_complex(output.dtype())) {
+      throw AutogradError(
+          "backward: output {} is {}, which cannot be minimised; take real() or abs() of it, or "
+          "pass a gradient",
+          index, output.dtype());
+    }
     roots_.push_back(*edge);
     send(*edge, grad.defined() ? std::move(grad) : ones_like(output), index);
   }

@@ -1,6 +1,7 @@
 #include "record_region.h"
 
 #include <strata/autograd/detail/region.h>
+#include <strata/core/detail/element_parts.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/views.h>
@@ -8,6 +9,7 @@
 
 #include <optional>
 
+#include "history.h"
 #include "record.h"
 
 namespace strata::autograd {
@@ -133,9 +135,35 @@ Edge record_by_strides(const Op& op, const Region& region, const Tensor& view, c
       .add_output(result);
 }
 
+/// The parts of a complex tensor, with no history yet.
+Tensor parts_of(const Tensor& whole) { return whole.make_view(detail::as_real(whole.spec())); }
+
+Tensor recorded_parts_of(const Tensor& whole) {
+  static const Op op = get_op("aten::view_as_real");
+  Tensor parts = parts_of(whole);
+  set_edge(parts, Recording(op, detail::borrow_all(whole)).add_output(parts));
+  return parts;
+}
+
+/// The history of `whole`, given that of its parts.
+Edge record_from_parts(const Tensor& whole, const Tensor& parts, Edge of_parts) {
+  static const Op op = get_op("aten::view_as_complex");
+  set_edge(parts, std::move(of_parts));
+  return Recording(op, detail::borrow_all(parts)).add_output(whole);
+}
+
 }  // namespace
 
+// Where just one of two tensors is complex, the region is that of its parts.
+
 Edge record_as_view(const Tensor& view, const Tensor& source) {
+  if (detail::differ_in_parts(view.dtype(), source.dtype())) {
+    if (is_complex(source.dtype())) {
+      return record_as_view(view, recorded_parts_of(source));
+    }
+    const Tensor parts = parts_of(view);
+    return record_from_parts(view, parts, record_as_view(parts, source));
+  }
   const Region region(source.spec(), view.spec());
   if (!region.is_box()) {
     return record_by_strides<StridedReadPullback>(region.read_op(), region, view, view, source);
@@ -147,6 +175,13 @@ Edge record_as_view(const Tensor& view, const Tensor& source) {
 }
 
 Edge record_as_scatter(const Tensor& base, const Tensor& part) {
+  if (detail::differ_in_parts(base.dtype(), part.dtype())) {
+    if (is_complex(part.dtype())) {
+      return record_as_scatter(base, recorded_parts_of(part));
+    }
+    const Tensor parts = recorded_parts_of(base);
+    return record_from_parts(base, parts, record_as_scatter(parts, part));
+  }
   const Region region(base.spec(), part.spec());
   if (!region.is_box()) {
     return record_by_strides<StridedWritePullback>(region.write_op(), region, part, base, base,

@@ -1,4 +1,6 @@
 #include <strata/autograd/detail/region.h>
+#include <strata/core/detail/element_parts.h>
+#include <strata/kernels/complex.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/views.h>
 
@@ -39,7 +41,32 @@ Tensor undo_rearrangement(Tensor part, const Box& box) {
   return part;
 }
 
+/// A view of a vector's memory in another dtype.
+Tensor view_vector_as(const Tensor& vector, DType dtype) {
+  const int64_t ratio = element_size(dtype) / element_size(vector.dtype());
+  // Functionalization's copy of a storage may start in the middle of a wider element.
+  const Tensor aligned =
+      ratio <= 1 || expect(vector.sym_storage_offset() % ratio == 0) ? vector : clone(vector);
+  if (!differ_in_parts(vector.dtype(), dtype)) {
+    return view(aligned, dtype);
+  }
+  return is_complex(dtype) ? view_as_complex(view(aligned, {vector.sym_numel() / 2, 2}))
+                           : view(view_as_real(aligned), {2 * vector.sym_numel()});
+}
+
 }  // namespace
+
+struct Region::Run {
+  Region in_base;
+  /// Where the view lies, once the run has its dtype.
+  Region of_view;
+};
+
+Region::Run Region::run() const {
+  const TensorSpec run = covering_vector(view_, base_dtype_);
+  return {by_strides({{}, {}, base_dtype_, base_offset_}, run),
+          by_strides(covering_vector(run, view_.dtype), view_)};
+}
 
 SymInt Region::offset_in(const Tensor& whole) const {
   const SymInt shift = whole.sym_storage_offset() - base_offset_;
@@ -48,6 +75,10 @@ SymInt Region::offset_in(const Tensor& whole) const {
 }
 
 Tensor Region::read(const Tensor& whole) const {
+  if (changes_dtype()) {
+    const auto [in_base, of_view] = run();
+    return of_view.read(view_vector_as(in_base.read(whole), view_.dtype));
+  }
   if (!box_) {
     return as_strided(whole, view_.shape, view_.strides, offset_in(whole));
   }
@@ -68,11 +99,26 @@ Tensor Region::read(const Tensor& whole) const {
 }
 
 Tensor Region::read_copy(const Tensor& whole) const {
+  if (changes_dtype()) {
+    const auto [in_base, of_view] = run();
+    return of_view.read_copy(reinterpret(in_base.read_copy(whole), view_.dtype));
+  }
   static const Op strided_copy = get_op("strata::strided_copy");
   return strided_copy.call({whole, view_.shape, view_.strides, offset_in(whole)})[0].as<Tensor>();
 }
 
 Tensor Region::write(const Tensor& whole, const Tensor& part) const {
+  if (changes_dtype()) {
+    static const Op with_elements = get_op("strata::with_elements");
+    const auto [in_base, of_view] = run();
+    const Tensor before = in_base.read_copy(whole);
+    const Tensor after =
+        reinterpret(of_view.write(reinterpret(before, view_.dtype), part), base_dtype_);
+    // Autograd does not follow a write to the bits of a number.
+    return in_base.write(whole, differ_in_parts(base_dtype_, view_.dtype)
+                                    ? after
+                                    : with_elements.call({before, after})[0].as<Tensor>());
+  }
   if (!box_) {
     return as_strided_scatter(whole, part, view_.shape, view_.strides, offset_in(whole));
   }

@@ -1,10 +1,22 @@
 #include <strata/autograd/autograd.h>
 #include <strata/autograd/detail/slots.h>
 #include <strata/dispatch/detail/twin_names.h>
+#include <strata/kernels/complex.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/reductions.h>
 
 namespace strata::autograd {
+namespace {
+
+bool is_complex_tensor(const Tensor& x) { return x.defined() && is_complex(x.dtype()); }
+
+void conjugate_each(std::span<Tensor> tensors) {
+  for (Tensor& x : tensors) {
+    x = is_complex_tensor(x) ? conj(x) : x;
+  }
+}
+
+}  // namespace
 
 Needs differentiable_outputs(const Op& op, Arguments results) {
   const detail::TableGuard guard;
@@ -69,9 +81,15 @@ Gradients run_pullback(const Op& op, const Pullback* pullback,
   }
   for (size_t i = 0; i < grads.size(); ++i) {
     if (const GradientSpec& spec = outputs[i];
-        !grads[i].defined() && is_floating(spec.dtype) && !pullback->skips_unused_results()) {
+        !grads[i].defined() && is_inexact(spec.dtype) && !pullback->skips_unused_results()) {
       grads[i] = zeros(spec.shape, {spec.dtype, spec.device});
     }
+  }
+  // The rule gives `grad * slope`, and `grad * conj(slope)` is `conj(conj(grad) * slope)`.
+  const bool conjugates =
+      std::ranges::any_of(grads, is_complex_tensor) && op.has_tag(Tag::holomorphic);
+  if (conjugates) [[unlikely]] {
+    conjugate_each(grads);
   }
   const auto versions = [&] {
     uint64_t total = 0;
@@ -91,6 +109,9 @@ Gradients run_pullback(const Op& op, const Pullback* pullback,
   if (input_grads.size() != needs.size()) {
     throw AutogradError("the vjp rule gave {} gradients for {} tensor arguments",
                         input_grads.size(), needs.size());
+  }
+  if (conjugates) [[unlikely]] {
+    conjugate_each(input_grads);
   }
   return input_grads;
 }

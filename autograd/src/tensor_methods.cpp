@@ -81,8 +81,10 @@ Tensor Tensor::requires_grad_(bool requires_grad) const {
   if (!is_leaf()) {
     throw AutogradError("requires_grad_: only a leaf can stop requiring grad; use detach()");
   }
-  if (!is_floating(dtype())) {
-    throw TypeError("requires_grad_: the tensor is {}, but only floats have gradients", dtype());
+  if (!is_inexact(dtype())) {
+    throw TypeError(
+        "requires_grad_: the tensor is {}, but only floats and complex numbers have gradients",
+        dtype());
   }
   if (requires_grad) {
     autograd::make_leaf(on_tape(*this));

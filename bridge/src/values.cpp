@@ -23,6 +23,8 @@ constexpr std::array<std::pair<DType, c10::ScalarType>, all_dtypes.size()> scala
     {DType::bfloat16, c10::kBFloat16},
     {DType::float32, c10::kFloat},
     {DType::float64, c10::kDouble},
+    {DType::complex64, c10::kComplexFloat},
+    {DType::complex128, c10::kComplexDouble},
 }};
 
 // Both sides number these alike.

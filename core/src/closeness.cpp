@@ -17,6 +17,15 @@ double excess(double actual, double expected, Tolerance tolerance) {
   return same ? 0 : std::numeric_limits<double>::infinity();
 }
 
+double excess(std::complex<double> actual, std::complex<double> expected, Tolerance tolerance) {
+  if (std::isfinite(std::abs(actual)) && std::isfinite(std::abs(expected))) {
+    return std::abs(actual - expected) -
+           (tolerance.absolute + (tolerance.relative * std::abs(expected)));
+  }
+  return std::max(excess(actual.real(), expected.real(), tolerance),
+                  excess(actual.imag(), expected.imag(), tolerance));
+}
+
 double excess(int64_t actual, int64_t expected, Tolerance /*tolerance*/) {
   return actual == expected
              ? 0
@@ -42,15 +51,22 @@ std::optional<std::string> compare_as(const Tensor& actual, const Tensor& expect
   if (count == 0) {
     return std::nullopt;
   }
+  const auto text = [](T number) {
+    if constexpr (std::is_class_v<T>) {
+      return Scalar(number);
+    } else {
+      return number;
+    }
+  };
   return fmt::format("{} of {} elements differ; the worst, at {}, is {} but should be {}", count,
-                     got.size(), unravel(static_cast<int64_t>(worst), actual.sizes()), got[worst],
-                     wanted[worst]);
+                     got.size(), unravel(static_cast<int64_t>(worst), actual.sizes()),
+                     text(got[worst]), text(wanted[worst]));
 }
 
 }  // namespace
 
 Tolerance default_tolerance(DType dtype) {
-  switch (dtype) {
+  switch (to_real(dtype)) {
     case DType::float16: return {.relative = 1e-3, .absolute = 1e-5};
     case DType::bfloat16: return {.relative = 1.6e-2, .absolute = 1e-5};
     case DType::float32: return {.relative = 1.3e-6, .absolute = 1e-5};
@@ -74,6 +90,9 @@ std::optional<std::string> describe_difference(const Tensor& actual, const Tenso
     return fmt::format("the shape is {} but should be {}", actual.sizes(), expected.sizes());
   }
   const Tolerance allowed = tolerance.value_or(default_tolerance(actual.dtype()));
+  if (is_complex(actual.dtype())) {
+    return compare_as<std::complex<double>>(actual, expected, allowed);
+  }
   return is_floating(actual.dtype()) ? compare_as<double>(actual, expected, allowed)
                                      : compare_as<int64_t>(actual, expected, allowed);
 }

@@ -43,11 +43,10 @@ Tensor NestedList::to_tensor(std::optional<DType> dtype) const {
   for (const Scalar& number : numbers) {
     promotion.add(number);
   }
-  const DType inferred = has_doubles()     ? DType::float64
-                         : numbers.empty() ? default_dtype
-                                           : promotion.result();
+  DType inferred = numbers.empty() ? default_dtype : promotion.result();
+  inferred = has_doubles() ? promote_types(inferred, DType::float64) : inferred;
   Tensor result = Tensor::allocate({sizes, dtype.value_or(inferred)});
-  visit_dtype(result.dtype(), [&]<class T>(std::type_identity<T>) {
+  visit_any_dtype(result.dtype(), [&]<class T>(std::type_identity<T>) {
     T* element = result.borrowed_data<T>();
     for (const Scalar& number : numbers) {
       // A float too large for its dtype becomes an infinity, as in any cast.

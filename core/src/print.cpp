@@ -47,7 +47,7 @@ class ElementPrinter {
 
   void collect(int64_t dim, int64_t offset) {
     if (dim == tensor_.dim()) {
-      numbers_.push_back(visit_dtype(tensor_.dtype(), [&]<class T>(std::type_identity<T>) {
+      numbers_.push_back(visit_any_dtype(tensor_.dtype(), [&]<class T>(std::type_identity<T>) {
         return Scalar(tensor_.borrowed_data<T>()[offset]);
       }));
       return;
@@ -67,11 +67,13 @@ class ElementPrinter {
     double largest = 0;
     bool whole = true;
     for (const Scalar& number : numbers_) {
-      const double magnitude = std::abs(number.to<double>());
-      if (std::isfinite(magnitude) && magnitude > 0) {
-        smallest = std::min(smallest, magnitude);
-        largest = std::max(largest, magnitude);
-        whole = whole && magnitude == std::floor(magnitude);
+      const auto value = number.to<std::complex<double>>();
+      for (const double magnitude : {std::abs(value.real()), std::abs(value.imag())}) {
+        if (std::isfinite(magnitude) && magnitude > 0) {
+          smallest = std::min(smallest, magnitude);
+          largest = std::max(largest, magnitude);
+          whole = whole && magnitude == std::floor(magnitude);
+        }
       }
     }
     const int digits = format_.precision < 0 ? 4 : format_.precision;
@@ -83,14 +85,17 @@ class ElementPrinter {
 
   void format_cells() {
     const std::string notation = float_notation();
+    const auto float_text = [&](double value) {
+      return std::isnan(value)   ? "nan"
+             : std::isinf(value) ? fmt::format("{}", value)
+                                 : fmt::format(fmt::runtime(notation), value);
+    };
     for (const Scalar& number : numbers_) {
-      const auto value = number.to<double>();
-      if (std::isnan(value)) {
-        cells_.emplace_back("nan");
-      } else if (number.is_floating() && std::isfinite(value)) {
-        cells_.push_back(fmt::format(fmt::runtime(notation), value));
-      } else {
-        cells_.push_back(to_string(number));
+      const auto value = number.to<std::complex<double>>();
+      cells_.push_back(is_inexact(number.dtype()) ? float_text(value.real()) : to_string(number));
+      if (number.is_complex()) {
+        const std::string imag = float_text(value.imag());
+        cells_.back() += fmt::format("{}{}j", imag.starts_with('-') ? "" : "+", imag);
       }
       width_ = std::max(width_, cells_.back().size());
     }

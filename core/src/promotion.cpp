@@ -17,6 +17,9 @@ constexpr bool holds(DType wide, DType narrow) {
 }
 
 constexpr DType smallest_that_holds(DType a, DType b) {
+  if (is_complex(a) != is_complex(b)) {
+    return smallest_that_holds(to_complex(a), to_complex(b));
+  }
   if (category(a) != category(b)) {
     return category(a) > category(b) ? a : b;
   }
@@ -49,7 +52,8 @@ bool can_cast(DType from, DType to) { return category(from) <= category(to); }
 
 Promotion& Promotion::add(const TensorSpec& operand) {
   if (operand.is_number) {
-    return add(number, is_floating(operand.dtype) ? default_dtype : operand.dtype);
+    const DType inexact = is_complex(operand.dtype) ? to_complex(default_dtype) : default_dtype;
+    return add(number, is_inexact(operand.dtype) ? inexact : operand.dtype);
   }
   return add(operand.dim() == 0 ? zero_dim : dimensioned, operand.dtype);
 }
@@ -65,7 +69,8 @@ DType Promotion::result() const {
   DType result = by_rank_[dimensioned];
   for (const Rank rank : {zero_dim, number}) {
     if (category(by_rank_[rank]) > category(result)) {
-      result = by_rank_[rank];
+      // Floats keep their precision as they become complex.
+      result = is_floating(result) ? to_complex(result) : by_rank_[rank];
     }
   }
   return result;

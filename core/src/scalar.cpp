@@ -1,3 +1,4 @@
+#include <strata/core/error.h>
 #include <strata/core/scalar.h>
 
 #include <cmath>
@@ -5,11 +6,20 @@
 
 namespace strata {
 
+void Scalar::throw_not_real() const {
+  throw TypeError("the number {} has an imaginary part, but a real one is needed here", *this);
+}
+
 bool Scalar::fits(DType dtype) const {
   if (symbolic_ || is_bool() || dtype == DType::boolean) {
     return true;
   }
-  return visit_dtype(dtype, [&]<class T>(std::type_identity<T>) {
+  if (is_complex()) {
+    const auto value = to<std::complex<double>>();
+    return Scalar(value.real()).fits(dtype) &&
+           (strata::is_complex(dtype) ? Scalar(value.imag()).fits(dtype) : value.imag() == 0);
+  }
+  return visit_dtype(to_real(dtype), [&]<class T>(std::type_identity<T>) {
     const auto value = to<double>();
     if constexpr (std::is_integral_v<T>) {
       using Limits = std::numeric_limits<T>;
@@ -27,6 +37,10 @@ std::string to_string(const Scalar& value) {
   if (value.is_symbolic()) {
     return detail::sym_text(value.word());
   }
+  if (value.is_complex()) {
+    const auto number = value.to<std::complex<double>>();
+    return fmt::format("{}{:+}j", number.real(), number.imag());
+  }
   if (value.is_bool()) {
     return to_string(value.to_sym_bool());
   }
@@ -38,13 +52,18 @@ std::string to_string(const Scalar& value) {
 }
 
 std::string to_string(const Scalar& value, const detail::NumberFormat& format) {
-  const std::string notation =
-      fmt::format("{{:.{}{}}}", format.precision, format.notation != 0 ? format.notation : 'g');
-  const bool has_digits = value.is_floating() && !value.is_symbolic();
-  return fmt::format(
-      "{:>{}}",
-      has_digits ? fmt::format(fmt::runtime(notation), value.to<double>()) : to_string(value),
-      std::max(format.width, 1));
+  const auto with_digits = [&](double number, std::string_view sign) {
+    return fmt::format(fmt::runtime(fmt::format("{{:{}.{}{}}}", sign, format.precision,
+                                                format.notation != 0 ? format.notation : 'g')),
+                       number);
+  };
+  std::string text = to_string(value);
+  if (is_inexact(value.dtype()) && !value.is_symbolic()) {
+    const auto number = value.to<std::complex<double>>();
+    text = with_digits(number.real(), "");
+    text += value.is_complex() ? with_digits(number.imag(), "+") + 'j' : "";
+  }
+  return fmt::format("{:>{}}", text, std::max(format.width, 1));
 }
 
 }  // namespace strata

@@ -230,11 +230,12 @@ void TensorImpl::operator delete(void* block, size_t bytes) noexcept {
 }
 
 Tensor Tensor::from_number(const Scalar& value) {
-  TensorSpec spec({}, value.is_floating() ? DType::float64 : value.dtype());
+  TensorSpec spec({}, value.exact_dtype());
   spec.is_number = true;
   Tensor number = allocate(spec);
-  visit_dtype(number.dtype(),
-              [&]<class T>(std::type_identity<T>) { *number.borrowed_data<T>() = value.to<T>(); });
+  visit_any_dtype(number.dtype(), [&]<class T>(std::type_identity<T>) {
+    *number.borrowed_data<T>() = value.to<T>();
+  });
   return number;
 }
 

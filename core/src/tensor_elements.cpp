@@ -23,6 +23,10 @@ void append_elements(const From* first, std::span<const SymInt> sizes,
 
 template <Element T>
 std::vector<T> Tensor::to_vector() const {
+  if (is_complex(dtype()) && !is_complex(dtype_of<T>) && dtype_of<T> != DType::boolean) {
+    throw TypeError("reading a {} tensor as {} would drop its imaginary parts; take real() first",
+                    dtype(), dtype_of<T>);
+  }
   detail::ReadWatch::note_elements(*this);
   const Tensor constant = constant_of_fake(*this);
   const Tensor on_host = constant.defined() ? constant : detail::readable_on_host(*this);
@@ -30,7 +34,7 @@ std::vector<T> Tensor::to_vector() const {
   std::vector<T> elements;
   if (numel() > 0) {
     elements.reserve(static_cast<size_t>(numel()));
-    visit_dtype(dtype(), [&]<class From>(std::type_identity<From>) {
+    visit_any_dtype(dtype(), [&]<class From>(std::type_identity<From>) {
       append_elements(reinterpret_cast<const From*>(first), sym_sizes(), sym_strides(), elements);
     });
   }
@@ -47,6 +51,8 @@ template std::vector<Half> Tensor::to_vector() const;
 template std::vector<BFloat16> Tensor::to_vector() const;
 template std::vector<float> Tensor::to_vector() const;
 template std::vector<double> Tensor::to_vector() const;
+template std::vector<std::complex<float>> Tensor::to_vector() const;
+template std::vector<std::complex<double>> Tensor::to_vector() const;
 
 void Tensor::require_contiguous() const {
   if (!is_contiguous()) {

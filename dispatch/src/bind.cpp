@@ -36,7 +36,7 @@ bool single_accepts(Base base, Kind kind) {
     case Base::sym_float: return kind == Kind::floating || kind == Kind::integer;
     case Base::boolean:
     case Base::sym_bool: return kind == Kind::boolean;
-    case Base::scalar: return kind >= Kind::boolean && kind <= Kind::floating;
+    case Base::scalar: return kind >= Kind::boolean && kind <= Kind::complex;
     case Base::string: return kind == Kind::string;
     case Base::dtype: return kind == Kind::dtype;
     case Base::layout: return kind == Kind::layout;

@@ -24,7 +24,7 @@ Scalar ShapeContext::new_number(Scalar::Kind /*kind*/) {
 TensorSpec same_as_input(const TensorSpec& input) { return {input.shape, input.dtype}; }
 
 std::string_view to_string(Tag tag) {
-  static constexpr std::array<std::string_view, 18> names = {"pointwise",
+  static constexpr std::array<std::string_view, 19> names = {"pointwise",
                                                              "reduction",
                                                              "view",
                                                              "changes_metadata",
@@ -41,7 +41,8 @@ std::string_view to_string(Tag tag) {
                                                              "effectful",
                                                              "crosses_devices",
                                                              "cpu_indices",
-                                                             "nondeterministic"};
+                                                             "nondeterministic",
+                                                             "holomorphic"};
   return names.at(static_cast<size_t>(tag));
 }
 

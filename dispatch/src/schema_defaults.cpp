@@ -15,7 +15,7 @@ std::optional<DType> default_dtype_named(std::string_view word) {
     std::string_view name;
     DType dtype;
   };
-  static constexpr std::array<Spelling, 10> spellings{{
+  static constexpr std::array<Spelling, 12> spellings{{
       {"0", "uint8", DType::uint8},
       {"1", "int8", DType::int8},
       {"2", "short", DType::int16},
@@ -24,6 +24,8 @@ std::optional<DType> default_dtype_named(std::string_view word) {
       {"5", "half", DType::float16},
       {"6", "float", DType::float32},
       {"7", "double", DType::float64},
+      {"9", "cfloat", DType::complex64},
+      {"10", "cdouble", DType::complex128},
       {"11", "bool", DType::boolean},
       {"15", "bfloat16", DType::bfloat16},
   }};

@@ -81,7 +81,8 @@ std::vector<Scalar> detail::numbers_in(const Value& value) {
   switch (value.kind()) {
     case Kind::boolean:
     case Kind::integer:
-    case Kind::floating: return {value.as<Scalar>()};
+    case Kind::floating:
+    case Kind::complex: return {value.as<Scalar>()};
     case Kind::scalar_list: return value.as<std::vector<Scalar>>();
     case Kind::int_list: add(value.as<Dims>()); break;
     case Kind::sym_int_list: add(value.as<Shape>()); break;
@@ -95,10 +96,11 @@ std::vector<Scalar> detail::numbers_in(const Value& value) {
 }
 
 std::string_view to_string(Kind kind) {
-  static constexpr std::array<std::string_view, 21> names = {
-      "None",         "bool",   "int",      "float",     "ScalarType", "Device",  "Layout",
-      "MemoryFormat", "Tensor", "str",      "Generator", "Callable",   "int[]",   "SymInt[]",
-      "float[]",      "bool[]", "Tensor[]", "str[]",     "Scalar[]",   "int[][]", "SymInt[][]"};
+  static constexpr std::array<std::string_view, 22> names = {
+      "None",     "bool",     "int",          "float",     "complex", "ScalarType",
+      "Device",   "Layout",   "MemoryFormat", "Tensor",    "str",     "Generator",
+      "Callable", "int[]",    "SymInt[]",     "float[]",   "bool[]",  "Tensor[]",
+      "str[]",    "Scalar[]", "int[][]",      "SymInt[][]"};
   return names.at(static_cast<size_t>(kind));
 }
 
@@ -106,7 +108,8 @@ std::string to_string(const Value& value) {
   switch (value.kind()) {
     case Kind::boolean:
     case Kind::integer:
-    case Kind::floating: return to_string(value.as<Scalar>());
+    case Kind::floating:
+    case Kind::complex: return to_string(value.as<Scalar>());
     case Kind::dtype: return std::string(to_string(value.as<DType>()));
     case Kind::device: return to_string(value.as<Device>());
     case Kind::layout: return std::string(to_string(value.as<Layout>()));

@@ -81,7 +81,7 @@ BatchResult batch_elements(const BatchCall& call) {
 // all_reduce
 
 TensorSpec all_reduce_shape(const TensorSpec& x, const std::string& op) {
-  if (parse_reduce_op(op) == ReduceOp::mean && !is_floating(x.dtype)) {
+  if (parse_reduce_op(op) == ReduceOp::mean && !is_inexact(x.dtype)) {
     throw TypeError("argument 'x' is {}, but a mean needs a floating dtype; convert it first",
                     x.dtype);
   }

@@ -46,10 +46,10 @@ Tensors ReturnedNumbers::packed(Tensors results) {
                       name_of(i), first.dtype(), number.dtype());
     }
     // Each capture has symbols of its own, so one that comes up twice is the caller's.
-    place.varies |= number.word() != first.word() || number.is_symbolic() != first.is_symbolic();
+    place.varies |= number.word() != first.word() || number.imag_word() != first.imag_word() ||
+                    number.is_symbolic() != first.is_symbolic();
     place.range = {std::min(place.range.min, range.min), std::max(place.range.max, range.max)};
-    results.push_back(
-        scalar_tensor(number, {number.is_floating() ? DType::float64 : number.dtype(), device}));
+    results.push_back(scalar_tensor(number, {number.exact_dtype(), device}));
   }
   return results;
 }

@@ -33,6 +33,7 @@ DLDataType data_type_of(DType dtype) {
   const auto code = dtype == DType::boolean    ? int{bool_code}
                     : dtype == DType::uint8    ? kDLUInt
                     : dtype == DType::bfloat16 ? kDLBfloat
+                    : is_complex(dtype)        ? kDLComplex
                     : is_floating(dtype)       ? kDLFloat
                                                : kDLInt;
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * element_size(dtype)), 1};

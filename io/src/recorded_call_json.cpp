@@ -1,4 +1,5 @@
 // The JSON form of recorded calls. nlohmann-json is slow to compile, so all that needs it is here.
+#include <fmt/ranges.h>
 #include <strata/io/detail/limits.h>
 #include <strata/io/recorded_call.h>
 
@@ -48,6 +49,17 @@ class JsonField {
       fail(fmt::format("has no '{}'", key));
     }
     return {*found, path_.empty() ? key : fmt::format("{}.{}", path_, key)};
+  }
+
+  /// A key that is not understood may be a check that would never be made.
+  void allow_only(std::initializer_list<std::string_view> keys) const {
+    require(json_->is_object(), "an object");
+    for (const auto& entry : json_->get_ref<const Json::object_t&>()) {
+      if (std::ranges::find(keys, entry.first) == keys.end()) {
+        fail(fmt::format("has the unknown key {:?}; the known ones are {}",
+                         entry.first.substr(0, 60), fmt::join(keys, ", ")));
+      }
+    }
   }
 
   [[nodiscard]] size_t length() const {
@@ -121,7 +133,12 @@ class JsonField {
 
 template <class T>
 std::optional<T> to_element(const Json& json) {
-  if constexpr (is_floating(dtype_of<T>)) {
+  if constexpr (is_complex(dtype_of<T>)) {
+    const bool is_pair = json.is_array() && json.size() == 2;
+    const auto re = is_pair ? to_element<typename T::value_type>(json[0]) : std::nullopt;
+    const auto im = is_pair ? to_element<typename T::value_type>(json[1]) : std::nullopt;
+    return re && im ? std::optional(T(*re, *im)) : std::nullopt;
+  } else if constexpr (is_floating(dtype_of<T>)) {
     const std::optional<double> number = to_double(json);
     return number ? std::optional(convert_element<T>(*number)) : std::nullopt;
   } else {
@@ -134,7 +151,7 @@ std::optional<T> to_element(const Json& json) {
 Storage read_storage(const JsonField& elements, DType dtype) {
   const size_t count = elements.length();
   Storage storage = Storage::allocate(static_cast<int64_t>(count) * element_size(dtype));
-  visit_dtype(dtype, [&]<class T>(std::type_identity<T>) {
+  visit_any_dtype(dtype, [&]<class T>(std::type_identity<T>) {
     for (size_t i = 0; i < count; ++i) {
       const std::optional<T> element = to_element<T>(elements.json()[i]);
       if (!element) {
@@ -148,6 +165,7 @@ Storage read_storage(const JsonField& elements, DType dtype) {
 
 /// A tensor over a whole storage, as arguments are written.
 Tensor read_strided(const JsonField& field) {
+  field.allow_only({"dtype", "shape", "strides", "offset", "storage"});
   const DType dtype = field.member("dtype").dtype();
   const Dims shape = field.member("shape").integers();
   const Dims strides = field.member("strides").integers();
@@ -161,9 +179,8 @@ Tensor read_strided(const JsonField& field) {
 }
 
 /// A tensor given by its elements in row-major order, as outcomes are written.
-Tensor read_dense(const JsonField& field) {
-  const DType dtype = field.member("dtype").dtype();
-  const JsonField values = field.member("values");
+Tensor read_dense(const JsonField& field, const std::string& key, DType dtype) {
+  const JsonField values = field.member(key);
   try {
     const TensorSpec spec(field.member("shape").integers(), dtype);
     if (spec.numel().guard() != static_cast<int64_t>(values.length())) {
@@ -175,12 +192,22 @@ Tensor read_dense(const JsonField& field) {
   }
 }
 
+bool is_inexact_number(const Json& json) {
+  return json.contains("float") || json.contains("complex");
+}
+
 Scalar read_scalar(const JsonField& field) {
   if (field.json().is_boolean()) {
     return field.boolean();
   }
   if (field.has("float")) {
+    field.allow_only({"float"});
     return field.member("float").floating();
+  }
+  if (field.has("complex")) {
+    field.allow_only({"complex"});
+    const JsonField parts = field.member("complex");
+    return parts.require(to_element<std::complex<double>>(parts.json()), "two numbers");
   }
   return field.require(to_integer(field.json()), R"(a bool, an int64 or {"float": number})");
 }
@@ -200,7 +227,10 @@ Value read_list(const JsonField& field) {
   if (std::ranges::all_of(items, &Json::is_array)) {
     return field.list(&JsonField::integers);
   }
-  if (std::ranges::any_of(items, [](const Json& item) { return item.contains("float"); })) {
+  if (std::ranges::any_of(items, [](const Json& item) { return item.contains("complex"); })) {
+    return field.list(read_scalar);
+  }
+  if (std::ranges::any_of(items, is_inexact_number)) {
     return field.list([](const JsonField& item) { return read_scalar(item).to<double>(); });
   }
   return field.list(
@@ -219,6 +249,9 @@ Value read_argument(const JsonField& field) {
   }
   if (field.has("shape") || field.has("storage")) {
     return read_strided(field);
+  }
+  if (field.json().size() > 1) {
+    field.fail("has several keys, but is no tensor");
   }
   if (field.has("dtype")) {
     return field.member("dtype").dtype();
@@ -247,8 +280,15 @@ RecordedTensor read_expected(const JsonField& field) {
   tensor.dtype = field.member("dtype").dtype();
   tensor.shape = field.member("shape").integers();
   if (field.member("values").json() != false) {
-    tensor.values = read_dense(field);
+    tensor.values = read_dense(field, "values", tensor.dtype);
   }
+  if (field.has("magnitudes")) {
+    tensor.magnitudes = read_dense(field, "magnitudes", to_real(tensor.dtype));
+  }
+  if (field.has("unordered")) {
+    tensor.unordered = read_dense(field, "unordered", tensor.dtype);
+  }
+  tensor.may_alias = field.has("may_alias") && field.member("may_alias").boolean();
   if (field.has("strides")) {
     const JsonField strides = field.member("strides");
     strides.require(strides.length() == tensor.shape.size(), "as long as the shape");
@@ -267,22 +307,34 @@ RecordedResult read_result(const JsonField& field) {
   if (field.json().is_null()) {
     return {};
   }
-  const bool is_tensor = field.json().is_object() && !field.has("float");
-  return is_tensor ? RecordedResult(read_expected(field)) : RecordedResult(read_scalar(field));
+  if (!field.json().is_object() || is_inexact_number(field.json())) {
+    return read_scalar(field);
+  }
+  field.allow_only({"dtype", "shape", "values", "magnitudes", "unordered", "strides", "offset",
+                    "alias_of", "may_alias"});
+  return read_expected(field);
 }
 
 RecordedForArgument read_for_argument(const JsonField& field) {
+  field.allow_only({"arg", "item", "dtype", "shape", "values", "magnitudes", "unordered", "strides",
+                    "offset", "alias_of"});
   return {.argument = field.member("arg").position(),
           .item = field.has("item") ? field.member("item").position() : 0,
           .tensor = read_expected(field)};
 }
 
 RecordedGradients read_gradients(const JsonField& field, size_t result_count) {
+  field.allow_only({"cotangents", "inputs"});
   const JsonField cotangents = field.member("cotangents");
   cotangents.require(cotangents.length() == result_count, "as long as 'out'");
   RecordedGradients gradients;
-  gradients.cotangents = cotangents.list(
-      [](const JsonField& item) { return item.json().is_null() ? Tensor() : read_dense(item); });
+  gradients.cotangents = cotangents.list([](const JsonField& item) {
+    if (item.json().is_null()) {
+      return Tensor();
+    }
+    item.allow_only({"dtype", "shape", "values"});
+    return read_dense(item, "values", item.member("dtype").dtype());
+  });
   gradients.inputs = field.member("inputs").list(read_for_argument);
   return gradients;
 }
@@ -298,6 +350,7 @@ double read_tolerance(const JsonField& line, const char* key) {
 }
 
 RecordedCall read_call(const JsonField& line) {
+  line.allow_only({"id", "op", "args", "kwargs", "error", "out", "after", "grad", "rtol", "atol"});
   RecordedCall call;
   call.id = line.member("id").string();
   call.op = line.member("op").string();

@@ -44,7 +44,16 @@ std::string float_json(double number, DType dtype) {
   return dtype == DType::float64 ? fmt::to_string(number) : fmt::format("{:.9g}", number);
 }
 
+std::string complex_json(std::complex<double> number, DType dtype) {
+  return fmt::format("[{},{}]", float_json(number.real(), to_real(dtype)),
+                     float_json(number.imag(), to_real(dtype)));
+}
+
 std::string scalar_json(const Scalar& number) {
+  if (number.is_complex()) {
+    return fmt::format(R"({{"complex":{}}})",
+                       complex_json(number.to<std::complex<double>>(), DType::complex128));
+  }
   if (number.is_floating()) {
     return fmt::format(R"({{"float":{}}})", float_json(number.to<double>(), DType::float64));
   }
@@ -53,6 +62,11 @@ std::string scalar_json(const Scalar& number) {
 }
 
 std::string elements_json(const Tensor& tensor) {
+  if (is_complex(tensor.dtype())) {
+    return list_json(tensor.to_vector<std::complex<double>>(), [&](std::complex<double> number) {
+      return complex_json(number, tensor.dtype());
+    });
+  }
   if (is_floating(tensor.dtype())) {
     return list_json(tensor.to_vector<double>(),
                      [&](double number) { return float_json(number, tensor.dtype()); });
@@ -94,7 +108,7 @@ std::string tensor_argument_json(const Tensor& tensor) {
   if (!tensor.spec().is_number) {
     return strided_json(tensor);
   }
-  return visit_dtype(tensor.dtype(), [&]<class T>(std::type_identity<T>) {
+  return visit_any_dtype(tensor.dtype(), [&]<class T>(std::type_identity<T>) {
     return scalar_json(*tensor.borrowed_data<T>());
   });
 }
@@ -108,7 +122,8 @@ std::string argument_json(const Value& value) {
     case Kind::none: return "null";
     case Kind::boolean:
     case Kind::integer:
-    case Kind::floating: return scalar_json(value.as<Scalar>());
+    case Kind::floating:
+    case Kind::complex: return scalar_json(value.as<Scalar>());
     case Kind::dtype: return named("dtype");
     case Kind::device: return named("device");
     case Kind::layout: return named("layout");
@@ -140,6 +155,13 @@ std::string keyword_json(const Keyword& keyword) {
 std::string expected_fields(const RecordedTensor& tensor) {
   std::string text = fmt::format(R"({},"values":{})", header_fields(tensor.dtype, tensor.shape),
                                  tensor.values.defined() ? elements_json(tensor.values) : "false");
+  if (tensor.magnitudes.defined()) {
+    text += R"(,"magnitudes":)" + elements_json(tensor.magnitudes);
+  }
+  if (tensor.unordered.defined()) {
+    text += R"(,"unordered":)" + elements_json(tensor.unordered);
+  }
+  text += tensor.may_alias ? R"(,"may_alias":true)" : "";
   if (tensor.strides) {
     text += R"(,"strides":)" + integers_json(*tensor.strides);
   }

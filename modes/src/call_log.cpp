@@ -13,7 +13,7 @@ std::string describe_argument(const Value& value) {
     return to_string(value);
   }
   const auto& number = value.as<Tensor>();
-  return visit_dtype(number.dtype(), [&]<class T>(std::type_identity<T>) {
+  return visit_any_dtype(number.dtype(), [&]<class T>(std::type_identity<T>) {
     return to_string(Scalar(*number.borrowed_data<T>()));
   });
 }

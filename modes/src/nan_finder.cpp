@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <strata/autograd/detail/pass_locals.h>
+#include <strata/core/detail/element_parts.h>
 #include <strata/core/unravel.h>
 #include <strata/dispatch/module_scope.h>
 #include <strata/modes/call_log.h>
@@ -23,16 +24,20 @@ Badness badness_of(double number) {
 
 /// The floats of a tensor, read directly so that no other mode sees the search.
 std::vector<double> floats_of(const Tensor& tensor) {
-  const bool has_floats = tensor.defined() && is_floating(tensor.dtype()) && tensor.has_data();
-  return has_floats ? tensor.to_vector<double>() : std::vector<double>();
+  if (!tensor.defined() || !is_inexact(tensor.dtype()) || !tensor.has_data()) {
+    return {};
+  }
+  return (is_complex(tensor.dtype()) ? tensor.make_view(detail::as_real(tensor.spec())) : tensor)
+      .to_vector<double>();
 }
 
 /// The floats of a value that is no tensor.
 std::vector<double> floats_of(const Value& value) {
   std::vector<double> floats;
   for (const Scalar& number : detail::numbers_in(value)) {
-    if (number.is_floating() && !number.is_symbolic()) {
-      floats.push_back(number.to<double>());
+    if (is_inexact(number.dtype()) && !number.is_symbolic()) {
+      const auto parts = number.to<std::complex<double>>();
+      floats.insert(floats.end(), {parts.real(), parts.imag()});
     }
   }
   return floats;
@@ -70,9 +75,10 @@ std::optional<std::string> find_worse(const Value& value, Badness allowed) {
     const Tensor& tensor = value.tensors()[item];
     const std::vector<double> numbers = floats_of(tensor);
     if (const auto found = std::ranges::find_if(numbers, is_worse); found != numbers.end()) {
-      return fmt::format("{} at index {}{}", text(*found),
-                         unravel(found - numbers.begin(), tensor.sizes()),
-                         value.is_tensor() ? "" : fmt::format(" of item {}", item));
+      return fmt::format(
+          "{} at index {}{}", text(*found),
+          unravel((found - numbers.begin()) / (is_complex(tensor.dtype()) ? 2 : 1), tensor.sizes()),
+          value.is_tensor() ? "" : fmt::format(" of item {}", item));
     }
   }
   return std::nullopt;

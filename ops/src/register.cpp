@@ -70,6 +70,8 @@ void detail::register_operators(Library& aten, Library& strata) {
   define_statistics_ops(libs);
   define_equality_ops(libs);
   define_view_composite_ops(libs);
+  define_reinterpreting_ops(libs);
+  define_complex_ops(libs);
   define_synonym_ops(libs);
   define_reduction_out_forms(libs);
   // Last, so that every pointwise operator gets one.

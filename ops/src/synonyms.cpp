@@ -43,8 +43,7 @@ void define_numpy_names(Library& lib) {
                         {"arctan2", "atan2"},
                         {"arctanh", "atanh"},
                         {"fix", "trunc"},
-                        {"negative", "neg"},
-                        {"sgn", "sign"}});
+                        {"negative", "neg"}});
   define_with_in_place(lib, {"", ".Tensor"}, {{"clip", "clamp"}});
   define_with_in_place(lib, {".Tensor", ".Scalar"},
                        {{"divide", "div"},
@@ -63,6 +62,7 @@ void define_numpy_names(Library& lib) {
                     {"ger", "outer"},
                     {"moveaxis.int", "movedim.int"},
                     {"moveaxis.intlist", "movedim.intlist"},
+                    {"positive", "alias"},
                     {"row_stack", "vstack"},
                     {"swapdims", "transpose.int"},
                     {"swapdims_", "transpose_"}});
@@ -70,7 +70,6 @@ void define_numpy_names(Library& lib) {
                    "transpose.int");
   define_forwarder(lib, "swapaxes_(Tensor(a!) self, int axis0, int axis1) -> Tensor(a!)",
                    "transpose_");
-  define_forwarder(lib, "vdot(Tensor self, Tensor other) -> Tensor", "dot");
   define_forwarder(
       lib, "split.sizes(Tensor(a -> *) self, SymInt[] split_size, int dim=0) -> Tensor(a)[]",
       "split_with_sizes");
@@ -122,22 +121,12 @@ void define_internal_names(Library& lib) {
       "split_with_sizes");
 }
 
-/// What acts on complex numbers only leaves real ones alone.
-void define_identities(Library& lib) {
-  for (const std::string_view name : {"conj", "positive", "real", "resolve_conj", "resolve_neg"}) {
-    define_synonym(lib, name, "alias");
-  }
-  define_synonym(lib, "adjoint", "mT");
-  define_synonym(lib, "mH", "mT");
-}
-
 }  // namespace
 
 void define_synonym_ops(Builtins& libs) {
   define_numpy_names(libs.aten);
   define_module_names(libs.aten);
   define_internal_names(libs.aten);
-  define_identities(libs.aten);
 }
 
 }  // namespace strata

@@ -90,7 +90,8 @@ int64_t Env::guard(Word word) {
           "the value of {0} depends on data ({1}). Keep it a SymInt, or if you know it to be n, "
           "state that first with check({0} == n)",
           text(word), origins);
-    case Scalar::Kind::floating: break;
+    case Scalar::Kind::floating:
+    case Scalar::Kind::complex: break;
   }
   throw DataDependentError(
       "the value of {} depends on data ({}). Keep it a Scalar or a SymFloat, and pass that to "

@@ -8,7 +8,8 @@ namespace {
 constexpr int64_t strided_code = 7;
 
 /// In the order of `all_dtypes`.
-constexpr std::array<int64_t, all_dtypes.size()> dtype_codes{12, 1, 2, 3, 4, 5, 6, 13, 7, 8};
+constexpr std::array<int64_t, all_dtypes.size()> dtype_codes{12, 1,  2, 3, 4,  5,
+                                                             6,  13, 7, 8, 10, 11};
 
 /// By code, from 1.
 constexpr std::array memory_formats{MemoryFormat::contiguous, MemoryFormat::channels_last,
@@ -19,8 +20,8 @@ constexpr std::array number_words{"bool", "int", "float"};
 constexpr std::string_view operator_prefix = "torch.ops.";
 
 std::string foreign_dtype(int64_t code) {
-  if (code >= 9 && code <= 11) {
-    return "a complex dtype";
+  if (code == 9) {
+    return "complex32";
   }
   if (code >= 29 && code <= 33) {
     return "a float8 dtype";

@@ -16,6 +16,9 @@ bool are_equal(const Scalar& a, const Scalar& b) {
            (a.is_integer() ? is_known(a.to_sym_int() == b.to_sym_int())
                            : a.is_symbolic() == b.is_symbolic() && a.word() == b.word());
   }
+  if (a.is_complex() || b.is_complex()) {
+    return a.kind() == b.kind() && a.word() == b.word() && a.imag_word() == b.imag_word();
+  }
   if (!a.is_floating() && !b.is_floating()) {
     return a.word() == b.word();
   }

@@ -88,7 +88,7 @@ Tensors close_derivative(CustomFunction& function, const Subgraph& body,
       carried.clear();
       for (const TensorSpec& spec : body.result_specs(context, operands)) {
         carried.push_back(example_tensor(
-            is_floating(spec.dtype) ? spec : TensorSpec({}, default_dtype), device_of(operands)));
+            is_inexact(spec.dtype) ? spec : TensorSpec({}, default_dtype), device_of(operands)));
       }
     }
     return capture_rule(

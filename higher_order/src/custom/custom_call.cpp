@@ -44,7 +44,7 @@ enum class Direction : uint8_t { forward, backward };
 /// What a rule returned, in the shape of `like`: a tangent expanded, a gradient summed down, or
 /// zeros.
 Tensor conform_derivative(const Tensor& given, const Tensor& like, Direction direction) {
-  if (!given.defined() || !is_floating(like.dtype())) {
+  if (!given.defined() || !is_inexact(like.dtype())) {
     return zeros(like.sym_sizes(), {like.dtype(), like.device()});
   }
   if (identical(given.sym_sizes(), like.sym_sizes())) {

@@ -9,7 +9,7 @@ namespace strata::detail {
 namespace {
 
 bool gives_floating(const Node& node) {
-  const auto is_float = [](const TensorSpec& spec) { return is_floating(spec.dtype); };
+  const auto is_float = [](const TensorSpec& spec) { return is_inexact(spec.dtype); };
   return node.results().empty() || std::ranges::any_of(node.results(), [&](const auto& result) {
            const auto* const single = std::get_if<TensorSpec>(&result);
            const auto* const list = std::get_if<std::vector<TensorSpec>>(&result);

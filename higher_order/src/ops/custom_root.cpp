@@ -218,7 +218,7 @@ Tensors like_guess(std::string_view function, FlatTrees result, const FlatTrees&
   for (size_t i = 0; i < guess.leaves.size(); ++i) {
     const Tensor& like = guess.leaves[i];
     Tensor& leaf = result.leaves[i];
-    leaf = casts && is_floating(leaf.dtype()) ? leaf.to(like.dtype()) : leaf;
+    leaf = casts && is_inexact(leaf.dtype()) ? leaf.to(like.dtype()) : leaf;
     if (leaf.dtype() != like.dtype() || leaf.device() != like.device() ||
         !expect_equal(leaf.sym_sizes(), like.sym_sizes())) {
       throw BodyError("initial_guess{} is {}, but {} returns {} in its place; they must be alike",
@@ -297,7 +297,7 @@ void check_guess(const FlatTrees& guess) {
     throw ValueError("initial_guess holds no tensor, so there is nothing to solve for");
   }
   for (size_t i = 0; i < guess.leaves.size(); ++i) {
-    if (!is_floating(guess.leaves[i].dtype())) {
+    if (!is_inexact(guess.leaves[i].dtype())) {
       throw TypeError("initial_guess{} is {}, but must be floating; convert it with to()",
                       guess.structure.paths()[i], Value(guess.leaves[i]));
     }

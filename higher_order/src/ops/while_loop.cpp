@@ -162,8 +162,7 @@ Tensors as_tensors(Arguments leaves, const OperandNames& names, Device device) {
   for (const Value& leaf : leaves) {
     if (leaf.is_number()) {
       const auto& number = leaf.as<Scalar>();
-      tensors.push_back(
-          scalar_tensor(number, {number.is_floating() ? DType::float64 : number.dtype(), device}));
+      tensors.push_back(scalar_tensor(number, {number.exact_dtype(), device}));
     } else if (leaf.is_tensor()) {
       tensors.push_back(leaf.as<Tensor>());
     } else if (!leaf.is_none()) {

@@ -26,8 +26,9 @@ Tensor to_copy_cpu(const Tensor& self, std::optional<DType> dtype, std::optional
 
 void fill_cpu(const Tensor& out, const Scalar& value = 0) { fill_elements(out, value); }
 void fill_cpu(const Tensor& out, const Tensor& value) {
-  visit_dtype(value.dtype(),
-              [&]<class T>(std::type_identity<T>) { fill_cpu(out, *value.borrowed_data<T>()); });
+  visit_any_dtype(value.dtype(), [&]<class T>(std::type_identity<T>) {
+    fill_cpu(out, *value.borrowed_data<T>());
+  });
 }
 
 template <class... Filler>

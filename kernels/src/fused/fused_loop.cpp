@@ -288,7 +288,7 @@ class FusedLoop final : public detail::Task {
 }  // namespace
 
 detail::Fusibility detail::fusibility_of(const Op& op, DType working) {
-  if (cpu::find_loop(op) == nullptr) {
+  if (cpu::find_loop(op, working) == nullptr) {
     return Fusibility::none;
   }
   return cpu::loop_may_throw(op, working) ? Fusibility::may_throw : Fusibility::full;

@@ -75,7 +75,8 @@ ScalarRoutine mover_of(DType dtype) {
     case 1: return move_scalar<1>;
     case 2: return move_scalar<2>;
     case 4: return move_scalar<4>;
-    default: return move_scalar<8>;
+    case 8: return move_scalar<8>;
+    default: return move_scalar<16>;
   }
 }
 
@@ -178,7 +179,9 @@ class ScalarProgram final : public detail::Task {
         call.routine = convert_scalar;
         call.from = nodes[node.inputs[0]].dtype;
         break;
-      default: call.loop = find_loop(*node.op); call.routine = routine_for(node, nodes, numbers);
+      default:
+        call.loop = find_loop(*node.op, node.dtype);
+        call.routine = routine_for(node, nodes, numbers);
     }
     instructions_.push_back(call);
   }

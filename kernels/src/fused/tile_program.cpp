@@ -4,6 +4,7 @@
 
 #include "fused/pairing.h"
 #include "pointwise/kernel.h"
+#include "pointwise/loop_program.h"
 #include "support/geometry.h"
 
 namespace strata::cpu {
@@ -148,7 +149,7 @@ class TileCompiler {
   }
 
   [[nodiscard]] TilePlace constant(size_t index) const {
-    return {{Bases::constants, static_cast<int64_t>(index * sizeof(double))},
+    return {{Bases::constants, static_cast<int64_t>(index * sizeof(LoopConstant))},
             Dims(extents_.size(), 0)};
   }
 
@@ -313,7 +314,7 @@ class TileCompiler {
                                    .option = node.option},
                          .loop = !applies    ? nullptr
                                  : node.pair ? pair_loop(*node.pair)
-                                             : find_loop(*node.op)};
+                                             : find_loop(*node.op, node.dtype)};
     for (size_t i = 0; i < max_inputs; ++i) {
       call.block.repeated |= static_cast<uint32_t>(loops[0].strides[i + 1] == 0) << i;
     }

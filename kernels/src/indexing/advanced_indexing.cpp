@@ -186,9 +186,22 @@ PlaneFunction plane_by_size(DType dtype) {
   }
 }
 
+template <class Action>
+PlaneFunction copying_plane(DType dtype) {
+  return dtype == DType::complex128 ? walk_plane<Action, std::complex<double>>
+                                    : plane_by_size<Action>(dtype);
+}
+
 template <Combine How>
 PlaneFunction joining_plane(DType dtype) {
   using Action = Join<How>;
+  if (is_complex(dtype)) {
+    if constexpr (How == Combine::add || How == Combine::multiply) {
+      return dtype == DType::complex64 ? walk_plane<Action, std::complex<float>>
+                                       : walk_plane<Action, std::complex<double>>;
+    }
+    detail::throw_not_real(dtype);
+  }
   if (is_floating(dtype)) {
     return dtype == DType::float32 ? walk_plane<Action, float> : walk_plane<Action, double>;
   }
@@ -332,13 +345,13 @@ SelectedElements::Nest SelectedElements::nest_with(const Tensor& other) const {
 
 Tensor SelectedElements::read() const {
   Tensor out = Tensor::allocate({shape_, self_.dtype()});
-  nest_with(out).run(plane_by_size<Read>(out.dtype()), Split::any_axis);
+  nest_with(out).run(copying_plane<Read>(out.dtype()), Split::any_axis);
   return out;
 }
 
 void SelectedElements::write(const Tensor& values) const {
   const Tensor source = copy_if_aliased(self_, values);
-  nest_with(source).run(plane_by_size<Write>(self_.dtype()), split_for_writing(self_, is_unique_));
+  nest_with(source).run(copying_plane<Write>(self_.dtype()), split_for_writing(self_, is_unique_));
 }
 
 void SelectedElements::combine(Combine how, const Tensor& values) const {

@@ -38,7 +38,8 @@ class SelectedElements {
   // `values` has the dtype of `self`, broadcasts to `shape()`, and may overlap `self`. Values meant
   // for one element reach it in row-major order, however many threads there are.
   void write(const Tensor& values) const;
-  /// For float32, float64 and int64. Bools and the other integers can also be added.
+  /// For float32, float64 and int64. Complex numbers can be added and multiplied, and the other
+  /// dtypes added.
   void combine(Combine how, const Tensor& values) const;
 
  private:

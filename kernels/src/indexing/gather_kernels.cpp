@@ -39,8 +39,8 @@ void scatter_reduce_cpu(const Tensor& self, int64_t dim, const Tensor& index, co
   }
   const ScatterReduce reduce = parse_scatter_reduce(name);
   const auto staged = [&](const Tensor& x) {
-    return is_floating(x.dtype()) || reduce.combine == Combine::add ? with_float_accumulator(x)
-                                                                    : to(x, DType::int64);
+    return is_inexact(x.dtype()) || reduce.combine == Combine::add ? with_float_accumulator(x)
+                                                                   : to(x, DType::int64);
   };
   const Tensor target = staged(self);
   const SelectedElements elements = named_elements(target, dim, index);
@@ -54,7 +54,7 @@ void scatter_reduce_cpu(const Tensor& self, int64_t dim, const Tensor& index, co
   }
   elements.combine(reduce.combine, values);
   if (reduce.is_mean) {
-    copy_(self, is_floating(self.dtype()) ? target / counts : div(target, counts, "floor"));
+    copy_(self, is_inexact(self.dtype()) ? target / counts : div(target, counts, "floor"));
   } else if (!target.is_same(self)) {
     copy_(self, target);
   }

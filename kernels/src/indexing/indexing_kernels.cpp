@@ -16,7 +16,7 @@ namespace {
 
 Scalar item_cpu(const Tensor& self) {
   require_some_element(self.spec());
-  return visit_dtype(self.dtype(), [&]<class T>(std::type_identity<T>) {
+  return visit_any_dtype(self.dtype(), [&]<class T>(std::type_identity<T>) {
     return Scalar(*self.borrowed_data<T>());
   });
 }
@@ -92,19 +92,21 @@ void add_rows(const IndexedRows& indexed, const T* from, T* to) {
 
 void index_add_cpu(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
                    const Scalar& alpha, Tensor& out) {
-  const IndexedRows indexed(self, dim, index);
+  IndexedRows indexed(self, dim, index);
   const DType wide = accumulation_dtype(self.dtype());
   const Tensor totals = wide == self.dtype() ? out : Tensor::allocate({self.sym_sizes(), wide});
   copy_(totals, self);
   Tensor terms = contiguous(to(source, wide));
   if (!alpha.is(1)) {
     const Scalar factor = self.dtype() == DType::boolean ? Scalar(!alpha.is(0)) : alpha;
-    terms = terms * (is_floating(wide) ? factor : factor.to<int64_t>());
+    terms = terms * (is_inexact(wide) ? factor : factor.to<int64_t>());
   }
-  if (wide == DType::float32) {
-    add_rows(indexed, terms.borrowed_data<float>(), totals.borrowed_data<float>());
-  } else if (wide == DType::float64) {
-    add_rows(indexed, terms.borrowed_data<double>(), totals.borrowed_data<double>());
+  indexed.inner *= is_complex(wide) ? 2 : 1;
+  if (is_inexact(wide)) {
+    visit_floating_accumulator(to_real(wide), [&]<class T>(std::type_identity<T>) {
+      add_rows(indexed, reinterpret_cast<T*>(terms.borrowed_raw_data()),
+               reinterpret_cast<T*>(totals.borrowed_raw_data()));
+    });
   } else {  // Unsigned, so that overflow wraps.
     add_rows(indexed, reinterpret_cast<uint64_t*>(terms.borrowed_raw_data()),
              reinterpret_cast<uint64_t*>(totals.borrowed_raw_data()));

@@ -7,8 +7,9 @@
 #include <cstdint>
 #include <string_view>
 
-// All that a pointwise operator's loop sees: plain arrays of float, double or int64. The driver is
-// no template, so an operator costs the build just its inner loops.
+// All that a pointwise operator's loop sees: plain arrays of float, double or int64, or of complex
+// numbers for a loop that is meant for those. The driver is no template, so an operator costs the
+// build just its inner loops.
 namespace strata::cpu {
 
 inline constexpr size_t max_inputs = 4;

@@ -33,8 +33,8 @@ static_assert(max_inputs == PointwiseForm::max_inputs);
       option = arguments_[i].text;
     }
   }
-  program_.emplace(working_dtype_, std::span(operands).first(form.inputs() + 1), kernel.loop,
-                   option);
+  program_.emplace(working_dtype_, std::span(operands).first(form.inputs() + 1),
+                   kernel.loop_for(working_dtype_), option);
   kernel_ = is_reusable ? &kernel : nullptr;
 }
 

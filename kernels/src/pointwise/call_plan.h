@@ -16,11 +16,16 @@ namespace strata::cpu {
 struct PointwiseKernel {
   [[nodiscard]] bool may_throw(DType working) const {
     return throws == Throws::on_any_dtype ||
-           (throws == Throws::on_integers && !is_floating(working));
+           (throws == Throws::on_integers && !is_inexact(working));
+  }
+
+  [[nodiscard]] BlockFunction loop_for(DType working) const {
+    return is_complex(working) ? complex_loop : loop;
   }
 
   PointwiseForm form;
   BlockFunction loop;
+  BlockFunction complex_loop;
   Throws throws;
 };
 
@@ -62,7 +67,7 @@ struct PlannedArgument {
   template <class T>
   [[nodiscard]] bool has_value(const T& argument) const {
     if constexpr (std::is_same_v<T, Scalar>) {
-      return argument.word() == number.word();
+      return argument.word() == number.word() && argument.imag_word() == number.imag_word();
     } else if constexpr (std::is_same_v<T, Value>) {
       return !argument.is_number() || has_value(argument.template as<Scalar>());
     } else {

@@ -263,18 +263,21 @@ std::unordered_map<const detail::OpRecord*, PointwiseKernel>& registered_loops()
 void register_loop(Library& lib, std::string_view name, BlockFunction loop, Throws throws,
                    SourceLocation where) {
   const bool has_namespace = name.find("::") != std::string_view::npos;
-  for (const PointwiseForm& form :
-       pointwise_forms(fmt::format("{}{}", has_namespace ? "" : "aten::", name))) {
-    lib.extend(form.op()).kernel(Key::cpu, make_pointwise_kernel({form, loop, throws}), where);
+  const std::vector<PointwiseForm> forms =
+      pointwise_forms(fmt::format("{}{}", has_namespace ? "" : "aten::", name));
+  const BlockFunction complex_loop = complex_loop_of(forms[0].op().schema().bare_name());
+  for (const PointwiseForm& form : forms) {
+    const PointwiseKernel kernel{form, loop, complex_loop, throws};
+    lib.extend(form.op()).kernel(Key::cpu, make_pointwise_kernel(kernel), where);
     if (!form.destination()) {
-      registered_loops().insert_or_assign(&form.op().record(), PointwiseKernel{form, loop, throws});
+      registered_loops().insert_or_assign(&form.op().record(), kernel);
     }
   }
 }
 
-BlockFunction find_loop(const Op& op) {
+BlockFunction find_loop(const Op& op, DType working) {
   const auto found = registered_loops().find(&op.record());
-  return found != registered_loops().end() ? found->second.loop : nullptr;
+  return found != registered_loops().end() ? found->second.loop_for(working) : nullptr;
 }
 
 bool loop_may_throw(const Op& op, DType working) {
@@ -292,6 +295,9 @@ void register_pointwise_kernels(Library& lib) {
   register_rounding_loops(lib);
   register_special_function_loops(lib);
   register_trigonometric_loops(lib);
+  for (const std::string_view name : {"complex", "_conj_physical"}) {
+    register_loop(lib, name, complex_loop_of(name));
+  }
 }
 
 }  // namespace strata::cpu

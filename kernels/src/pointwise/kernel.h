@@ -18,9 +18,14 @@ void register_loop(Library& lib, std::string_view name, BlockFunction loop,
                    Throws throws = Throws::never, SourceLocation where = {});
 
 /// The loop that a functional form was given, or null.
-[[nodiscard]] BlockFunction find_loop(const Op& op);
+[[nodiscard]] BlockFunction find_loop(const Op& op, DType working);
 /// For one that has a loop.
 [[nodiscard]] bool loop_may_throw(const Op& op, DType working);
+
+/// The loop for complex numbers of the operator of this bare name, or null if it takes none.
+[[nodiscard]] BlockFunction complex_loop_of(std::string_view name);
+/// The part of that for the loops that work on vectors.
+[[nodiscard]] BlockFunction complex_vector_loop_of(std::string_view name);
 
 // One for each file of loops.
 void register_activation_loops(Library& lib);

@@ -36,7 +36,7 @@ class LoopMemory {
 }  // namespace
 
 LoopConstant::LoopConstant(const Scalar& number, DType via, DType dtype) {
-  visit_dtype(via, [&]<class Via>(std::type_identity<Via>) {
+  visit_any_dtype(via, [&]<class Via>(std::type_identity<Via>) {
     const auto store = [&]<class T>(std::type_identity<T>) {
       const auto value = convert_element<T>(number.to<Via>());
       std::memcpy(bytes_.data(), &value, sizeof(T));
@@ -44,6 +44,8 @@ LoopConstant::LoopConstant(const Scalar& number, DType via, DType dtype) {
     switch (accumulation_dtype(dtype)) {
       case DType::float32: store(std::type_identity<float>()); break;
       case DType::float64: store(std::type_identity<double>()); break;
+      case DType::complex64: store(std::type_identity<std::complex<float>>()); break;
+      case DType::complex128: store(std::type_identity<std::complex<double>>()); break;
       default: store(std::type_identity<int64_t>()); break;
     }
   });

@@ -21,7 +21,7 @@ class LoopConstant {
   [[nodiscard]] std::byte* address() const { return const_cast<std::byte*>(bytes_.data()); }
 
  private:
-  alignas(double) std::array<std::byte, sizeof(double)> bytes_{};
+  alignas(double) std::array<std::byte, sizeof(std::complex<double>)> bytes_{};
 };
 
 /// The driver of an eager pointwise call: its operator's loop, run on each tile of some tensors.

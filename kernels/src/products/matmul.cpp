@@ -161,10 +161,14 @@ void matmul(const Tensor& addend, const Tensor& a, const Tensor& b, const Scalar
   // As in BLAS, a factor of 0 hides any NaN in what it multiplies.
   if (a.sym_sizes().back().word() == 0 || alpha.is(0)) {
     if (used.defined()) {
-      copy_(out, is_floating(out.dtype()) ? used * beta : used * beta.to<int64_t>());
+      copy_(out, is_inexact(out.dtype()) ? used * beta : used * beta.to<int64_t>());
     } else {
       zero_(out);
     }
+    return;
+  }
+  if (is_complex(out.dtype())) {
+    complex_matmul(used, a, b, beta, alpha, out);
     return;
   }
   if (out.dtype() == DType::bfloat16 && try_bfloat16(used, a, b, beta, alpha, out)) {

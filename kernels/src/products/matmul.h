@@ -9,4 +9,8 @@ namespace strata::cpu {
 void matmul(const Tensor& addend, const Tensor& a, const Tensor& b, const Scalar& beta,
             const Scalar& alpha, const Tensor& out);
 
+/// The part of `matmul` for complex numbers. `addend` may be undefined.
+void complex_matmul(const Tensor& addend, const Tensor& a, const Tensor& b, const Scalar& beta,
+                    const Scalar& alpha, const Tensor& out);
+
 }  // namespace strata::cpu

@@ -3,11 +3,13 @@
 #include <strata/ops/named_arguments.h>
 
 #include <initializer_list>
+#include <numbers>
 #include <string_view>
 
 #include "random/categories.h"
 #include "random/distributions.h"
 #include "register.h"
+#include "support/staging.h"
 
 namespace strata::cpu {
 namespace {
@@ -17,11 +19,18 @@ Generator generator_of(const NamedArguments& call) {
 }
 
 void draw_uniform(const Tensor& out, const NamedArguments& call) {
-  fill_uniform(out, call.get("from", 0.0), call.get("to", 1.0), generator_of(call));
+  fill_uniform(is_complex(out.dtype()) ? parts_of(out) : out, call.get("from", 0.0),
+               call.get("to", 1.0), generator_of(call));
 }
 
 void draw_normal(const Tensor& out, const NamedArguments& call) {
-  fill_normal(out, call.get("mean", 0.0), call.get("std", 1.0), generator_of(call));
+  const double mean = call.get("mean", 0.0);
+  const double deviation = call.get("std", 1.0);
+  if (is_complex(out.dtype())) {  // As in PyTorch, each part has the mean, and half the variance.
+    fill_normal(parts_of(out), mean, deviation / std::numbers::sqrt2, generator_of(call));
+  } else {
+    fill_normal(out, mean, deviation, generator_of(call));
+  }
 }
 
 void draw_exponential(const Tensor& out, const NamedArguments& call) {

@@ -15,7 +15,8 @@ namespace {
 
 /// Unsigned for integers, so that overflow wraps.
 template <class T>
-using Total = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
+using Total = std::conditional_t<std::is_floating_point_v<T>, double,
+                                 std::conditional_t<std::is_integral_v<T>, uint64_t, T>>;
 
 /// A contiguous tensor as `outer` blocks of `inner` lanes side by side, each `length` long.
 struct Lanes {
@@ -93,12 +94,17 @@ void with_elements(const Tensor& self, const Tensor& out, const Fill& fill) {
   if (out.numel() == 0) {
     return;
   }
-  visit_accumulator(out.dtype(), [&]<class T>(std::type_identity<T>) {
+  const auto fill_as = [&]<class T>(std::type_identity<T>) {
     const Tensor source = staged_contiguous<T>(to(self, out.dtype()));
     fill_staged<T>(out, [&](const Tensor& stage) {
       fill(source.borrowed_data<const T>(), stage.borrowed_data<T>());
     });
-  });
+  };
+  if (is_complex(out.dtype())) {
+    fill_as(std::type_identity<std::complex<double>>());
+  } else {
+    visit_accumulator(out.dtype(), fill_as);
+  }
 }
 
 template <class Join>
@@ -170,12 +176,12 @@ void recurrence(const Tensor& terms, const Tensor& factors, int64_t dim, bool re
     return;
   }
   with_elements(terms, out, [&]<class T>(const T* from, T* to) {
-    if constexpr (std::is_floating_point_v<T>) {
+    if constexpr (!std::is_integral_v<T>) {
       const Lanes lanes(terms, dim);
       const Tensor links = staged_contiguous<T>(factors);
       const T* const link = links.borrowed_data<T>() + (reverse ? lanes.inner : 0);
       scan_lanes(lanes, reverse, from, to,
-                 [=](double total, int64_t at) { return from[at] + (link[at] * total); });
+                 [=](Total<T> total, int64_t at) { return from[at] + (link[at] * total); });
     }
   });
 }

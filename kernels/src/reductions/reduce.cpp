@@ -411,6 +411,11 @@ void reduce_by_comparing(Combine which, const Tensor& self, const ReducedDims& d
 
 void reduce(const ReductionRule& rule, const Tensor& self, const ReducedDims& dims, DType element,
             const Tensor& values, const Tensor& indices) {
+  if (is_complex(element) && rule.combine == Combine::add) {
+    reduce(rule, parts_of(to(self, element)), {self.dim() + 1, dims.list(), EmptyDims::mean_none},
+           to_real(element), parts_of(values), {});
+    return;
+  }
   if (self.numel() == 0) {
     if (values.defined() && values.numel() > 0) {
       fill_(values, rule.finish == Finish::mean ? Scalar(std::numeric_limits<double>::quiet_NaN())

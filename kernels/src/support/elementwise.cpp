@@ -15,7 +15,7 @@ struct alignas(64) CopyStaging {
 
 /// Room for one element of any dtype.
 struct alignas(double) AnyElement {
-  std::array<std::byte, sizeof(double)> bytes{};
+  std::array<std::byte, sizeof(std::complex<double>)> bytes{};
 };
 
 /// `out` is filled from the elements at `source`, which lie as `layout` says, or else are just one.
@@ -107,7 +107,7 @@ void fill_elements(const Tensor& out, const Scalar& value) {
     return;
   }
   AnyElement element;
-  visit_dtype(out.dtype(), [&]<class T>(std::type_identity<T>) {
+  visit_any_dtype(out.dtype(), [&]<class T>(std::type_identity<T>) {
     const auto converted = value.to<T>();
     std::memcpy(element.bytes.data(), &converted, sizeof(T));
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/core/detail/element_parts.h>
 #include <strata/kernels/copy.h>
 
 #include <cstdint>
@@ -14,19 +15,26 @@ template <class F>
 void visit_floating_accumulator(DType dtype, const F& f) {
   if (dtype == DType::float64) {
     f(std::type_identity<double>());
+  } else if (is_complex(dtype)) [[unlikely]] {
+    detail::throw_not_real(dtype);
   } else {
     f(std::type_identity<float>());
   }
 }
 
-/// The same for any dtype.
+/// The same for any real dtype.
 template <class F>
 void visit_accumulator(DType dtype, const F& f) {
-  if (is_floating(dtype)) {
+  if (is_inexact(dtype)) {
     visit_floating_accumulator(dtype, f);
   } else {
     f(std::type_identity<int64_t>());
   }
+}
+
+/// `view_as_real`, without a call. Whatever is linear needs no loop for complex numbers.
+[[nodiscard]] inline Tensor parts_of(const Tensor& x) {
+  return x.make_view(detail::as_real(x.spec()));
 }
 
 /// `x` itself if it holds `T`, and otherwise a converted copy.

@@ -111,7 +111,7 @@ class Tiling {
 }
 
 /// The room that `convert_tile` needs.
-inline constexpr size_t staging_bytes = 2 * buffer_elements * sizeof(double);
+inline constexpr size_t staging_bytes = 2 * buffer_elements * sizeof(std::complex<double>);
 
 /// Copies a tile while converting its elements to `via`, and then to `to_dtype`. Unless the dtypes
 /// are all the same, it has at most `buffer_elements`.

@@ -183,12 +183,25 @@ void copy_tile_of(Tile to, Tile from, Extent extent) {
   }
 }
 
+/// For complex128, which no lane holds.
+void copy_wide_tile(Tile to, Tile from, Extent extent) {
+  constexpr int64_t size = sizeof(std::complex<double>);
+  if (to.column_stride == size && from.column_stride == size) {
+    copy_tile_of<uint64_t>({to.data, to.row_stride, size / 2},
+                           {from.data, from.row_stride, size / 2},
+                           {extent.rows, 2 * extent.columns});
+  } else {
+    copy_each<std::array<uint64_t, 2>>(to, from, {0, 0}, extent);
+  }
+}
+
 void copy_any_tile(const Tile& to, const Tile& from, Extent extent, int64_t element_bytes) {
   switch (element_bytes) {
     case 1: copy_tile_of<uint8_t>(to, from, extent); break;
     case 2: copy_tile_of<uint16_t>(to, from, extent); break;
     case 4: copy_tile_of<uint32_t>(to, from, extent); break;
-    default: copy_tile_of<uint64_t>(to, from, extent);
+    case 8: copy_tile_of<uint64_t>(to, from, extent); break;
+    default: copy_wide_tile(to, from, extent);
   }
 }
 
@@ -207,8 +220,8 @@ namespace {
 /// Out of line, so that whole vectors do not pay for saving its registers.
 [[gnu::noinline]] void convert_each(void* to, DType to_dtype, const void* from, DType from_dtype,
                                     int64_t begin, int64_t end) {
-  visit_dtype(to_dtype, [&]<class To>(std::type_identity<To>) {
-    visit_dtype(from_dtype, [&]<class From>(std::type_identity<From>) {
+  visit_any_dtype(to_dtype, [&]<class To>(std::type_identity<To>) {
+    visit_any_dtype(from_dtype, [&]<class From>(std::type_identity<From>) {
       for (int64_t i = begin; i < end; ++i) {
         static_cast<To*>(to)[i] = convert_element<To>(static_cast<const From*>(from)[i]);
       }

@@ -41,7 +41,7 @@ void become(TensorImpl& to, TensorImpl& from) noexcept {
   to.wrapper = from.wrapper;
   to.history_version = from.history_version.load();
   // With no history to share, it follows as a view would.
-  const bool follows = !from.base && !from.autograd && !from.wrapper && is_floating(to.spec.dtype);
+  const bool follows = !from.base && !from.autograd && !from.wrapper && is_inexact(to.spec.dtype);
   to.base = follows ? Ref<TensorImpl>::share(&from) : from.base;
 }
 

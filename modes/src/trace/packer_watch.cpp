@@ -16,7 +16,7 @@ void forbid_packed_gradients(Tracer& tracer, const Op& op, Arguments results) {
       "the backward pass too, or set the hooks around the graph's runs",
       op);
   for_each_tensor(results, [&](const Tensor& result) {
-    if (is_floating(result.dtype())) {
+    if (is_inexact(result.dtype())) {
       (void)tracer.record_effect(forbid, Values{result, std::vector<Tensor>(), reason});
     }
   });

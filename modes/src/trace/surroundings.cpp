@@ -112,7 +112,7 @@ void Surroundings::follow_histories(const Op& op, Arguments given, Arguments arg
   }
   for (size_t i = 0; i < args.size(); ++i) {
     for_each_tensor(args.subspan(i, 1), [&](const Tensor& fake) {
-      Memory* const memory = is_floating(fake.dtype()) ? memory_of(fake) : nullptr;
+      Memory* const memory = is_inexact(fake.dtype()) ? memory_of(fake) : nullptr;
       if (memory == nullptr) {
         return;
       }

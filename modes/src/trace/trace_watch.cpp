@@ -24,7 +24,7 @@ bool is_same_argument(const Value& a, const Value& b) {
 std::vector<Tensor> differentiable_among(Arguments values) {
   std::vector<Tensor> found;
   for_each_tensor(values, [&](const Tensor& tensor) {
-    if (is_floating(tensor.dtype()) && !tensor.spec().is_number) {
+    if (is_inexact(tensor.dtype()) && !tensor.spec().is_number) {
       found.push_back(tensor);
     }
   });

@@ -18,8 +18,10 @@ using detail::gelu_reach;
 using detail::normal_peak;
 
 void define_tanh(Library& lib) {
-  define_pointwise(lib, "tanh(Tensor self) -> Tensor", {.dtype = to_floating, .in_place = true})
-      .vjp([](const Tensor& grad, const Result& y) { return tanh_backward(grad, y); });
+  define_pointwise(lib, "tanh(Tensor self) -> Tensor", analytic_function)
+      .vjp([](const Tensor& grad, const Result& y) {
+        return is_complex(y.dtype()) ? grad * (1 - square(y)) : tanh_backward(grad, y);
+      });
 
   define_pointwise(lib, "tanh_backward(Tensor grad_output, Tensor output) -> Tensor",
                    {.dtype = only_floating})
@@ -31,8 +33,10 @@ void define_tanh(Library& lib) {
 }
 
 void define_sigmoid(Library& lib) {
-  define_pointwise(lib, "sigmoid(Tensor self) -> Tensor", {.dtype = to_floating, .in_place = true})
-      .vjp([](const Tensor& grad, const Result& y) { return sigmoid_backward(grad, y); });
+  define_pointwise(lib, "sigmoid(Tensor self) -> Tensor", analytic_function)
+      .vjp([](const Tensor& grad, const Result& y) {
+        return is_complex(y.dtype()) ? grad * y * (1 - y) : sigmoid_backward(grad, y);
+      });
 
   define_pointwise(lib, "sigmoid_backward(Tensor grad_output, Tensor output) -> Tensor",
                    {.dtype = only_floating})
@@ -48,8 +52,12 @@ Tensor silu_backward(const Tensor& grad_output, const Tensor& self) {
 }
 
 void define_silu(Library& lib) {
-  define_pointwise(lib, "silu(Tensor self) -> Tensor", {.dtype = only_floating, .in_place = true})
-      .vjp(silu_backward);
+  define_pointwise(lib, "silu(Tensor self) -> Tensor",
+                   {.dtype = only_floating, .complex = OnComplex::holomorphic, .in_place = true})
+      .vjp([](const Tensor& grad, const Tensor& x) {
+        return is_complex(x.dtype()) ? grad * sigmoid(x) * (1 + x * sigmoid(-x))
+                                     : silu_backward(grad, x);
+      });
 
   define_pointwise(lib, "silu_backward(Tensor grad_output, Tensor self) -> Tensor",
                    {.dtype = only_floating})

@@ -11,6 +11,7 @@
 
 #include "builtin.h"
 #include "families/pointwise.h"
+#include "support/precision.h"
 
 namespace strata {
 namespace {
@@ -126,8 +127,8 @@ SymInt arange_length(const Scalar& start, const Scalar& end, const Scalar& step)
 TensorSpec arange_spec(const Scalar& start, const Scalar& end, const Scalar& step,
                        MaybeDType dtype) {
   const DType type = dtype.value_or(promote_types(promoted_dtype(start, end, step), DType::int64));
-  if (type == DType::boolean) {
-    throw TypeError("argument 'dtype' is bool, which cannot count");
+  if (type == DType::boolean || is_complex(type)) {
+    throw TypeError("argument 'dtype' is {}, which cannot count", type);
   }
   return {{arange_length(start, end, step)}, type};
 }
@@ -231,8 +232,11 @@ void define_full(Library& lib) {
   lib.define(factory_schema("new_full", "Tensor self, SymInt[] size, Scalar fill_value"))
       .composite(new_full_composite);
   lib.define(factory_schema("scalar_tensor", "Scalar s"))
-      .composite([](const Scalar& s, MaybeDType dtype, MaybeLayout, MaybeDevice device,
-                    MaybePinned) { return full({}, s, {dtype.value_or(default_dtype), device}); });
+      .composite(
+          [](const Scalar& s, MaybeDType dtype, MaybeLayout, MaybeDevice device, MaybePinned) {
+            const DType inexact = promote_types(s.dtype(), default_dtype);
+            return full({}, s, {dtype.value_or(inexact), device});
+          });
 }
 
 void define_arange(Library& lib) {
@@ -254,17 +258,16 @@ Tensor eye_composite(SymInt n, SymInt m, MaybeDType dtype, MaybeLayout /*layout*
   return to(unsqueeze(arange(n, options), 1) == arange(m, options), dtype.value_or(default_dtype));
 }
 
-/// An end of a `linspace` in float64, with the value that it has in the result's dtype.
+/// An end of a `linspace` in double precision, with the value that it has in the result's dtype.
 Tensor as_end(const Tensor& end, const TensorOptions& options) {
   if (end.dim() != 0) {
     throw ShapeError("'start' and 'end' must have rank 0, but one has shape {}", end.sym_sizes());
   }
-  return to(to(detach(end), options.dtype.value()), options.device.value_or(end.device()),
-            DType::float64);
+  return to_double(to(detach(end), options.device.value_or(end.device()), options.dtype.value()));
 }
 
 Tensor as_end(const Scalar& end, const TensorOptions& options) {
-  return to(scalar_tensor(end, options), DType::float64);
+  return to_double(scalar_tensor(end, options));
 }
 
 /// The device of whichever end is a tensor that is not on the CPU.
@@ -277,7 +280,11 @@ MaybeDevice device_of_ends(const Start& start, const End& end) {
 template <class Start, class End>
 Tensor linspace_composite(const Start& start, const End& end, int64_t steps, MaybeDType dtype,
                           MaybeLayout /*layout*/, MaybeDevice device, MaybePinned /*pin_memory*/) {
-  const DType type = dtype.value_or(default_dtype);
+  const bool has_complex_end = is_complex(start.dtype()) || is_complex(end.dtype());
+  const DType type = dtype.value_or(has_complex_end ? to_complex(default_dtype) : default_dtype);
+  if (has_complex_end && !is_complex(type)) {
+    throw TypeError("argument 'dtype' is {}, but must be complex, as an end is", type);
+  }
   if (steps < 0 || (type == DType::boolean && steps > 1)) {
     throw ValueError("argument 'steps' is {}, which {} values cannot be spaced in", steps, type);
   }

@@ -1,4 +1,5 @@
 // Factories that are formulas in `arange`, or that take their options from another tensor.
+#include <strata/core/promotion.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/cumulative.h>
 #include <strata/kernels/factories.h>
@@ -29,9 +30,15 @@ TensorOptions options_of(const Op& op, Arguments args) {
 
 Values logspace_composite(const Op& op, Arguments args) {
   const TensorOptions options = options_of(op, args);
+  DType inexact = default_dtype;
+  for (const Value& given : args.first(2)) {
+    const DType own = given.is_tensor() ? given.as<Tensor>().dtype() : given.as<Scalar>().dtype();
+    inexact = is_complex(own) ? to_complex(default_dtype) : inexact;
+  }
+  const DType dtype = options.dtype.value_or(inexact);
   // As in ATen, integer powers run from a whole exponent to a whole one.
   const auto end = [&](const Value& given) -> Value {
-    if (is_floating(options.dtype.value_or(default_dtype)) || args[2].as<int64_t>() == 1) {
+    if (is_inexact(dtype) || args[2].as<int64_t>() == 1) {
       return given;
     }
     return given.is_tensor() ? Value(to(given.as<Tensor>(), DType::int64))
@@ -40,9 +47,10 @@ Values logspace_composite(const Op& op, Arguments args) {
   const Tensor exponents =
       get_op(op.schema().overload.empty() ? "aten::linspace"
                                           : "aten::linspace." + op.schema().overload)
-          .call({end(args[0]), end(args[1]), args[2], DType::float64, Value(), options.device})[0]
+          .call({end(args[0]), end(args[1]), args[2], promote_types(dtype, DType::float64), Value(),
+                 options.device})[0]
           .as<Tensor>();
-  return {to(pow(args[3].as<double>(), exponents), options.dtype.value_or(default_dtype))};
+  return {to(pow(args[3].as<double>(), exponents), dtype)};
 }
 
 /// The rows and the columns of the elements of a triangle, in row-major order.

@@ -93,15 +93,15 @@ void require_no_dims(const TensorSpec& tensor, std::string_view name) {
 DType any_dtype(const PointwiseCall& call) { return call.promoted; }
 
 DType to_floating(const PointwiseCall& call) {
-  return is_floating(call.promoted) ? call.promoted : default_dtype;
+  return is_inexact(call.promoted) ? call.promoted : default_dtype;
 }
 
 DType only_floating(const PointwiseCall& call) {
-  return require_promoted(call, std::not_fn(is_floating), "floating");
+  return require_promoted(call, std::not_fn(is_inexact), "floating");
 }
 
 DType not_floating(const PointwiseCall& call) {
-  return require_promoted(call, is_floating, "an integer or bool");
+  return require_promoted(call, is_inexact, "an integer or bool");
 }
 
 DType not_bool(const PointwiseCall& call) {
@@ -133,6 +133,9 @@ OpBuilder<Op> define_pointwise(Library& lib, std::string_view schema, const Poin
       [exact = rule.exact](const BatchCall& call) { return batch_rounded(call, exact); }, where);
   if (rule.is_predicate) {
     functional.tag(Tag::non_differentiable, where);
+  }
+  if (rule.complex == OnComplex::holomorphic) {
+    functional.tag(Tag::holomorphic, where);
   }
   if (rule.in_place) {
     Schema derived = in_place_schema(functional.schema());

@@ -45,11 +45,24 @@ struct PointwiseCall {
 using DTypeRule = DType (*)(const PointwiseCall&);
 
 [[nodiscard]] DType any_dtype(const PointwiseCall& call);
+// Whether complex dtypes pass is not for these to say, but for `PointwiseRule::complex`.
+
 /// Integers and bools become the default float.
 [[nodiscard]] DType to_floating(const PointwiseCall& call);
 [[nodiscard]] DType only_floating(const PointwiseCall& call);
 [[nodiscard]] DType not_floating(const PointwiseCall& call);
 [[nodiscard]] DType not_bool(const PointwiseCall& call);
+
+/// What an operator makes of complex operands.
+enum class OnComplex : uint8_t {
+  refuses,
+  /// It takes them, and its vjp rule is right as it stands.
+  takes,
+  /// See `Tag::holomorphic`.
+  holomorphic,
+  /// The result is real, and the loop gives it with imaginary parts of 0.
+  gives_real,
+};
 
 struct PointwiseRule {
   DTypeRule dtype = any_dtype;
@@ -60,6 +73,7 @@ struct PointwiseRule {
   size_t exact = std::numeric_limits<size_t>::max();
   /// The result is bool, and the loop gives ones and zeros.
   bool is_predicate = false;
+  OnComplex complex = OnComplex::refuses;
 
   /// Whether it has an in-place form. Every one has an `out` form.
   bool in_place = false;
@@ -69,6 +83,10 @@ struct PointwiseRule {
 
 /// For a function of real numbers.
 inline constexpr PointwiseRule real_function{.dtype = to_floating, .in_place = true};
+
+/// For one that extends to complex numbers.
+inline constexpr PointwiseRule analytic_function{
+    .dtype = to_floating, .complex = OnComplex::holomorphic, .in_place = true};
 
 /// Defines the operator and its forms, with shape rules, batch rules and tags. Returns the
 /// functional form, to be given its vjp.

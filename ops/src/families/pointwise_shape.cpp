@@ -152,8 +152,17 @@ std::optional<size_t> PointwiseForm::destination() const {
 }
 
 DType PointwiseForm::working_dtype(Arguments args) const {
-  return rule_->dtype({op_.schema(), args.first(inputs_),
-                       promote_operands(args.first(std::min(rule_->operands, inputs_)))});
+  const PointwiseCall call{op_.schema(), args.first(inputs_),
+                           promote_operands(args.first(std::min(rule_->operands, inputs_)))};
+  const DType dtype = rule_->dtype(call);
+  if (!is_complex(dtype) || rule_->complex == OnComplex::refuses) {
+    for (size_t i = 0; i != inputs_; ++i) {
+      if ((args[i].is_tensor() || args[i].is_number()) && is_complex(call.dtype_of(i))) {
+        call.refuse(i, "real");
+      }
+    }
+  }
+  return dtype;
 }
 
 DType PointwiseForm::input_dtype(Arguments args, size_t input, DType working_dtype) const {
@@ -165,8 +174,10 @@ DType PointwiseForm::input_dtype(Arguments args, size_t input, DType working_dty
 [[gnu::flatten]] PointwiseSpec PointwiseForm::resolve(Arguments args) const {
   const Schema& schema = op_.schema();
   const DType dtype = working_dtype(args);
-  PointwiseSpec call{dtype, broadcast_result(schema, args.first(inputs_),
-                                             rule_->is_predicate ? DType::boolean : dtype)};
+  const DType result = rule_->is_predicate                       ? DType::boolean
+                       : rule_->complex == OnComplex::gives_real ? to_real(dtype)
+                                                                 : dtype;
+  PointwiseSpec call{dtype, broadcast_result(schema, args.first(inputs_), result)};
   if (const std::optional<size_t> written = destination()) {
     check_destination(args[*written].as<Tensor>().spec(), call.result,
                       schema.arguments[*written].name);

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "families/derived.h"
+#include "support/checks.h"
 
 namespace strata {
 namespace {
@@ -45,6 +46,7 @@ uint64_t first_dims(int64_t rank) { return rank == 0 ? 0 : ~uint64_t{0} >> (64 -
   const ReductionCall call(args, rule.empty_dims);
   const Shape& shape = call.self.sym_sizes();
   if (rule.needs_elements) {
+    require_real(call.self.dtype(), "self");  // Those are the ones that compare.
     require_elements(shape, call.dims);
   }
   const auto dtype = rule.value_dtype != nullptr ? rule.value_dtype : rule.element_dtype;
@@ -161,11 +163,11 @@ DType total_dtype(DType self, std::optional<DType> dtype) {
   // GCC would test the flag by shifting the payload out, and Valgrind 3.19 then reports each sum
   // for depending on a payload that was never set.
   const volatile bool is_given = dtype.has_value();
-  return is_given ? *dtype : is_floating(self) ? self : DType::int64;
+  return is_given ? *dtype : is_inexact(self) ? self : DType::int64;
 }
 
 Scalar identity_of(Combine how, DType dtype) {
-  return visit_dtype(dtype, [how]<class T>(std::type_identity<T>) {
+  return visit_dtype(to_real(dtype), [how]<class T>(std::type_identity<T>) {
     return Scalar(identity_of<std::conditional_t<std::is_integral_v<T>, T, double>>(how));
   });
 }

@@ -15,9 +15,6 @@ Tensor negative_(const Tensor& self) { return call_boxed<"aten::negative_">(self
 Tensor negative_out(const Tensor& out, const Tensor& self) {
   return call_out<"aten::negative">(out, self);
 }
-Tensor sgn(const Tensor& self) { return call_boxed<"aten::sgn">(self); }
-Tensor sgn_(const Tensor& self) { return call_boxed<"aten::sgn_">(self); }
-Tensor sgn_out(const Tensor& out, const Tensor& self) { return call_out<"aten::sgn">(out, self); }
 Tensor fix(const Tensor& self) { return call_boxed<"aten::fix">(self); }
 Tensor fix_(const Tensor& self) { return call_boxed<"aten::fix_">(self); }
 Tensor fix_out(const Tensor& out, const Tensor& self) { return call_out<"aten::fix">(out, self); }
@@ -126,13 +123,8 @@ Tensor swapdims(const Tensor& self, int64_t dim0, int64_t dim1) {
 Tensor swapdims_(const Tensor& self, int64_t dim0, int64_t dim1) {
   return call_boxed<"aten::swapdims_">(self, dim0, dim1);
 }
-Tensor adjoint(const Tensor& self) { return call_boxed<"aten::adjoint">(self); }
-Tensor mH(const Tensor& self) { return call_boxed<"aten::mH">(self); }
 Tensor argwhere(const Tensor& self) { return call_boxed<"aten::argwhere">(self); }
 Tensor ger(const Tensor& self, const Tensor& vec2) { return call_boxed<"aten::ger">(self, vec2); }
-Tensor vdot(const Tensor& self, const Tensor& other) {
-  return call_boxed<"aten::vdot">(self, other);
-}
 Tensor linalg_matmul(const Tensor& self, const Tensor& other) {
   return call_boxed<"aten::linalg_matmul">(self, other);
 }
@@ -148,10 +140,6 @@ Tensor nll_loss_nd(const Tensor& self, const Tensor& target, const Tensor& weigh
   return call_boxed<"aten::nll_loss_nd">(self, target, weight, reduction, ignore_index);
 }
 Tensor positive(const Tensor& self) { return call_boxed<"aten::positive">(self); }
-Tensor real(const Tensor& self) { return call_boxed<"aten::real">(self); }
-Tensor conj(const Tensor& self) { return call_boxed<"aten::conj">(self); }
-Tensor resolve_conj(const Tensor& self) { return call_boxed<"aten::resolve_conj">(self); }
-Tensor resolve_neg(const Tensor& self) { return call_boxed<"aten::resolve_neg">(self); }
 Tensor special_digamma(const Tensor& self) { return call_boxed<"aten::special_digamma">(self); }
 Tensor special_digamma_out(const Tensor& out, const Tensor& self) {
   return call_out<"aten::special_digamma">(out, self);

@@ -24,6 +24,11 @@ void require_one_element(const TensorSpec& self) {
 
 Scalar item_rule(ShapeContext& context, const TensorSpec& self) {
   require_some_element(self);
+  if (is_complex(self.dtype)) {
+    throw DataDependentError(
+        "a complex number cannot stand for one that depends on data; keep it a tensor, or take "
+        "item() of its real() and its imag()");
+  }
   if (self.dtype == DType::boolean) {
     return context.new_number(Scalar::Kind::boolean);
   }

@@ -2,6 +2,7 @@
 #include <strata/kernels/pointwise.h>
 
 #include "families/pointwise.h"
+#include "support/conjugate.h"
 #include "support/precision.h"
 
 namespace strata {
@@ -12,12 +13,12 @@ Tensor times_factor(const Tensor& x, const Scalar& factor) { return factor.is(1)
 Tensor same_gradient(const Tensor& grad) { return grad; }
 
 Tensor times_alpha(const Tensor& grad, Unused /*self*/, Unused /*other*/, const Scalar& alpha) {
-  return times_factor(grad, alpha);
+  return times_factor(grad, conj(alpha));
 }
 
 Tensor times_minus_alpha(const Tensor& grad, Unused /*self*/, Unused /*other*/,
                          const Scalar& alpha) {
-  return -times_factor(grad, alpha);
+  return -times_factor(grad, conj(alpha));
 }
 
 DType add_dtype(const PointwiseCall& call) {
@@ -26,7 +27,7 @@ DType add_dtype(const PointwiseCall& call) {
     return call.promoted;
   }
   if ((alpha.is_bool() && call.promoted != DType::boolean) ||
-      (alpha.is_floating() && !is_floating(call.promoted))) {
+      (alpha.is_floating() && !is_inexact(call.promoted))) {
     throw TypeError("argument 'alpha' is {}, which cannot scale {} operands; pass an integer",
                     alpha, call.promoted);
   }
@@ -44,9 +45,11 @@ DType sub_dtype(const PointwiseCall& call) {
 }
 
 void define_sums(Library& lib) {
-  const PointwiseRule add{.dtype = add_dtype, .operands = 2, .in_place = true};
-  const PointwiseRule sub{.dtype = sub_dtype, .operands = 2, .in_place = true};
-  const PointwiseRule rsub{.dtype = sub_dtype, .operands = 2};
+  const PointwiseRule add{
+      .dtype = add_dtype, .operands = 2, .complex = OnComplex::takes, .in_place = true};
+  const PointwiseRule sub{
+      .dtype = sub_dtype, .operands = 2, .complex = OnComplex::takes, .in_place = true};
+  const PointwiseRule rsub{.dtype = sub_dtype, .operands = 2, .complex = OnComplex::takes};
 
   define_pointwise(lib, "add.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor", add)
       .vjp(same_gradient);
@@ -64,13 +67,15 @@ void define_sums(Library& lib) {
 }
 
 void define_products(Library& lib) {
-  const PointwiseRule mul{.exact = 1, .in_place = true};
+  const PointwiseRule mul{.exact = 1, .complex = OnComplex::takes, .in_place = true};
   define_pointwise(lib, "mul.Scalar(Tensor self, Scalar other) -> Tensor", mul)
-      .vjp([](const Tensor& grad, Unused, const Scalar& other) { return grad * other; });
+      .vjp([](const Tensor& grad, Unused, const Scalar& other) { return grad * conj(other); });
   define_pointwise(lib, "mul.Tensor(Tensor self, Tensor other) -> Tensor", mul)
-      .vjp(per_argument(
-          [](const Tensor& grad, Unused, const Tensor& other) { return widen_range(grad) * other; },
-          [](const Tensor& grad, const Tensor& self) { return widen_range(grad) * self; }));
+      .vjp(per_argument([](const Tensor& grad, Unused,
+                           const Tensor& other) { return widen_range(grad) * conjugated(other); },
+                        [](const Tensor& grad, const Tensor& self) {
+                          return widen_range(grad) * conjugated(self);
+                        }));
 }
 
 DType lerp_dtype(const PointwiseCall& call) {
@@ -91,10 +96,14 @@ Tensor lerp_end_vjp(const Tensor& grad, Unused /*self*/, Unused /*end*/, const W
 }
 
 void define_lerp(Library& lib) {
-  const PointwiseRule lerp{.dtype = lerp_dtype, .operands = 2, .exact = 2, .in_place = true};
+  const PointwiseRule lerp{.dtype = lerp_dtype,
+                           .operands = 2,
+                           .exact = 2,
+                           .complex = OnComplex::holomorphic,
+                           .in_place = true};
   define_pointwise(lib, "lerp.Scalar(Tensor self, Tensor end, Scalar weight) -> Tensor", lerp)
       .vjp(per_argument([](const Tensor& grad, Unused, Unused,
-                           const Scalar& weight) { return grad * (1 - weight.to<double>()); },
+                           const Scalar& weight) { return grad * offset_by(1, weight, -1); },
                         lerp_end_vjp<Scalar>));
   define_pointwise(lib, "lerp.Tensor(Tensor self, Tensor end, Tensor weight) -> Tensor", lerp)
       .vjp(per_argument([](const Tensor& grad, Unused, Unused,
@@ -106,14 +115,14 @@ void define_lerp(Library& lib) {
 }
 
 DType addcmul_dtype(const PointwiseCall& call) {
-  if (!is_floating(call.promoted)) {
+  if (!is_inexact(call.promoted)) {
     call.require_room(3);
   }
   return not_bool(call);
 }
 
 DType addcdiv_dtype(const PointwiseCall& call) {
-  if (!is_floating(call.dtype_of(1)) && !is_floating(call.dtype_of(2))) {
+  if (!is_inexact(call.dtype_of(1)) && !is_inexact(call.dtype_of(2))) {
     call.refuse(2, "floating, unless 'tensor1' is");
   }
   return call.promoted;
@@ -122,7 +131,11 @@ DType addcdiv_dtype(const PointwiseCall& call) {
 void define_fused_sums(Library& lib) {
   define_pointwise(
       lib, "addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor",
-      {.dtype = addcmul_dtype, .operands = 3, .exact = 3, .in_place = true})
+      {.dtype = addcmul_dtype,
+       .operands = 3,
+       .exact = 3,
+       .complex = OnComplex::holomorphic,
+       .in_place = true})
       .vjp(per_argument(
           same_gradient,
           [](const Tensor& grad, Unused, Unused, const Tensor& b, const Scalar& value) {
@@ -134,7 +147,11 @@ void define_fused_sums(Library& lib) {
 
   define_pointwise(
       lib, "addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor",
-      {.dtype = addcdiv_dtype, .operands = 3, .exact = 3, .in_place = true})
+      {.dtype = addcdiv_dtype,
+       .operands = 3,
+       .exact = 3,
+       .complex = OnComplex::holomorphic,
+       .in_place = true})
       .vjp(per_argument(
           same_gradient,
           [](const Tensor& grad, Unused, Unused, const Tensor& b, const Scalar& value) {
@@ -146,10 +163,12 @@ void define_fused_sums(Library& lib) {
 }
 
 void define_signs(Library& lib) {
-  define_pointwise(lib, "neg(Tensor self) -> Tensor", {.dtype = not_bool, .in_place = true})
+  define_pointwise(lib, "neg(Tensor self) -> Tensor",
+                   {.dtype = not_bool, .complex = OnComplex::takes, .in_place = true})
       .vjp([](const Tensor& grad) { return -grad; });
-  define_pointwise(lib, "abs(Tensor self) -> Tensor", {.dtype = not_bool, .in_place = true})
-      .vjp([](const Tensor& grad, const Tensor& self) { return grad * sign(self); });
+  define_pointwise(lib, "abs(Tensor self) -> Tensor",
+                   {.dtype = not_bool, .complex = OnComplex::gives_real, .in_place = true})
+      .vjp([](const Tensor& grad, const Tensor& self) { return grad * direction_of(self); });
   define_pointwise(lib, "sign(Tensor self) -> Tensor", {.in_place = true}).vjp(zero_gradient);
 }
 

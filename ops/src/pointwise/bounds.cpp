@@ -1,4 +1,5 @@
 // Keeping elements within bounds.
+#include <strata/kernels/complex.h>
 #include <strata/kernels/pointwise.h>
 
 #include "families/pointwise.h"
@@ -83,6 +84,14 @@ void define_clamp(Library& lib) {
       .vjp(per_argument(clamped_vjp, lower_bound_vjp, upper_bound_vjp));
 }
 
+/// Each part of a complex number is replaced on its own.
+Tensor if_finite(const Tensor& grad, const Tensor& self) {
+  if (is_complex(self.dtype())) {
+    return complex(if_finite(real(grad), real(self)), if_finite(imag(grad), imag(self)));
+  }
+  return where(isfinite(self), grad, 0);
+}
+
 void define_one_sided_clamps(Library& lib) {
   lib.define("clamp_min(Tensor self, Scalar min) -> Tensor")
       .composite([](const Tensor& self, const Scalar& min) { return clamp(self, min); })
@@ -122,8 +131,8 @@ void define_bound_ops(Builtins& libs) {
   define_pointwise(
       lib,
       "nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor",
-      {.operands = 1, .in_place = true})
-      .vjp([](const Tensor& grad, const Tensor& self) { return where(isfinite(self), grad, 0); });
+      {.operands = 1, .complex = OnComplex::takes, .in_place = true})
+      .vjp(if_finite);
 }
 
 }  // namespace strata

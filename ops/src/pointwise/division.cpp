@@ -34,6 +34,9 @@ Tensor rounded_divisor_vjp(const Tensor& grad, const Tensor& self, const Tensor&
 }
 
 DType whole_division_dtype(const PointwiseCall& call) {
+  if (is_complex(call.promoted)) {
+    call.refuse(is_complex(call.dtype_of(0)) ? 0 : 1, "real, for the quotient to be rounded");
+  }
   // A number is no data, so fakes report it too.
   if (const Value& other = call.args[1];
       other.is_number() && other.as<Scalar>().is(0) && is_integer(call.promoted) &&
@@ -55,8 +58,10 @@ DType rounded_div_dtype(const PointwiseCall& call) {
 }
 
 void define_quotients(Library& lib) {
-  const PointwiseRule div{.dtype = to_floating, .exact = 1, .in_place = true};
-  const PointwiseRule rounded{.dtype = rounded_div_dtype, .exact = 1, .in_place = true};
+  const PointwiseRule div{
+      .dtype = to_floating, .exact = 1, .complex = OnComplex::holomorphic, .in_place = true};
+  const PointwiseRule rounded{
+      .dtype = rounded_div_dtype, .exact = 1, .complex = OnComplex::holomorphic, .in_place = true};
 
   define_pointwise(lib, "div.Scalar(Tensor self, Scalar other) -> Tensor", div)
       .vjp(dividend_vjp<Scalar>);

@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "families/pointwise.h"
+#include "support/conjugate.h"
 #include "support/precision.h"
 
 namespace strata {
@@ -14,10 +15,10 @@ namespace {
 
 DType pow_of_number_dtype(const PointwiseCall& call) {
   const auto& exponent = call.args[1].as<Scalar>();
-  const bool is_natural =
-      !exponent.is_integer() || is_floating(call.promoted) ||
+  const bool is_allowed =
+      !exponent.is_integer() || is_inexact(call.promoted) ||
       (exponent.is_symbolic() ? expect(exponent.to_sym_int() >= 0) : exponent.word() >= 0);
-  if (!is_natural) {
+  if (!is_allowed) {
     throw ValueError("argument 'exponent' is {}, but {} has no negative powers; pass a float",
                      exponent, call.promoted);
   }
@@ -28,38 +29,52 @@ DType pow_of_number_dtype(const PointwiseCall& call) {
 // x^0 is flat even at 0, where the formula gives 0 * inf.
 Tensor base_vjp(const Tensor& grad, const Tensor& base, const Tensor& exponent) {
   // The power would multiply the rounding of `power - 1` by the logarithm of the base.
-  const Tensor power = to(to(exponent, grad.dtype()), DType::float64);
-  return where(power == 0, 0, grad * (power * pow(to(base, DType::float64), power - 1)));
+  const Tensor power = to_double(to(exponent, grad.dtype()));
+  return where(power == 0, 0, grad * (power * pow(to(base, power.dtype()), power - 1)));
 }
 
 Tensor base_of_number_vjp(const Tensor& grad, const Tensor& base, const Scalar& exponent) {
-  const auto power = exponent.to<double>();
-  return power == 0 ? zeros_like(grad) : grad * (power * pow(widen(base), power - 1));
+  return exponent.is(0)
+             ? zeros_like(grad)
+             : grad * (offset_by(0, exponent) * pow(widen(base), offset_by(-1, exponent)));
+}
+
+Tensor is_natural(const Tensor& exponent) {
+  return is_complex(exponent.dtype()) ? (real(exponent) >= 0) & isreal(exponent) : exponent >= 0;
 }
 
 // 0^y is flat for y >= 0, where the formula gives 0 * -inf.
 Tensor exponent_vjp(const Tensor& grad, const Result& result, const Tensor& base,
                     const Tensor& exponent) {
   return grad *
-         where((base == 0) & (exponent >= 0), 0, result * log(widen(to(base, grad.dtype()))));
+         where((base == 0) & is_natural(exponent), 0, result * log(widen(to(base, grad.dtype()))));
 }
 
 Tensor exponent_of_number_vjp(const Tensor& grad, const Result& result, const Scalar& base,
                               const Tensor& exponent) {
-  const Tensor slope = widen(result) * std::log(base.to<double>());
-  return grad * (base.is(0) ? where(exponent >= 0, 0, slope) : slope);
+  const Tensor slope = widen(result) * (is_complex(result.dtype())
+                                            ? Scalar(std::log(base.to<std::complex<double>>()))
+                                            : Scalar(std::log(base.to<double>())));
+  return grad * (base.is(0) ? where(is_natural(exponent), 0, slope) : slope);
 }
 
 void define_powers(Library& lib) {
   define_pointwise(lib, "pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor",
-                   {.dtype = not_bool, .in_place = true, .in_place_overload = "Tensor"})
+                   {.dtype = not_bool,
+                    .complex = OnComplex::holomorphic,
+                    .in_place = true,
+                    .in_place_overload = "Tensor"})
       .tag(Tag::autocast_wide)
       .vjp(per_argument(base_vjp, exponent_vjp));
   define_pointwise(lib, "pow.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor",
-                   {.dtype = pow_of_number_dtype, .in_place = true, .in_place_overload = "Scalar"})
+                   {.dtype = pow_of_number_dtype,
+                    .complex = OnComplex::holomorphic,
+                    .in_place = true,
+                    .in_place_overload = "Scalar"})
       .tag(Tag::autocast_wide)
       .vjp(base_of_number_vjp);
-  define_pointwise(lib, "pow.Scalar(Scalar self, Tensor exponent) -> Tensor", {.dtype = not_bool})
+  define_pointwise(lib, "pow.Scalar(Scalar self, Tensor exponent) -> Tensor",
+                   {.dtype = not_bool, .complex = OnComplex::holomorphic})
       .tag(Tag::autocast_wide)
       .vjp(exponent_of_number_vjp);
 
@@ -77,30 +92,30 @@ void define_elementary_ops(Builtins& libs) {
   Library& lib = libs.aten;
   define_powers(lib);
 
-  define_pointwise(lib, "reciprocal(Tensor self) -> Tensor", real_function)
+  define_pointwise(lib, "reciprocal(Tensor self) -> Tensor", analytic_function)
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Result& y) { return -widen(grad) * y * y; });
-  define_pointwise(lib, "sqrt(Tensor self) -> Tensor", real_function)
+  define_pointwise(lib, "sqrt(Tensor self) -> Tensor", analytic_function)
       .vjp([](const Tensor& grad, const Result& y) { return grad / (2 * y); });
-  define_pointwise(lib, "rsqrt(Tensor self) -> Tensor", real_function)
+  define_pointwise(lib, "rsqrt(Tensor self) -> Tensor", analytic_function)
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Result& y) { return -0.5 * widen(grad) * y * y * y; });
-  define_pointwise(lib, "exp(Tensor self) -> Tensor", real_function)
+  define_pointwise(lib, "exp(Tensor self) -> Tensor", analytic_function)
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Result& y) { return grad * y; });
-  define_pointwise(lib, "log(Tensor self) -> Tensor", real_function)
+  define_pointwise(lib, "log(Tensor self) -> Tensor", analytic_function)
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Tensor& x) { return grad / x; });
-  define_pointwise(lib, "expm1(Tensor self) -> Tensor", real_function)
+  define_pointwise(lib, "expm1(Tensor self) -> Tensor", analytic_function)
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Tensor& x) { return grad * exp(widen(x)); });
-  define_pointwise(lib, "log1p(Tensor self) -> Tensor", real_function)
+  define_pointwise(lib, "log1p(Tensor self) -> Tensor", analytic_function)
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Tensor& x) { return grad / (widen(x) + 1); });
-  define_pointwise(lib, "log2(Tensor self) -> Tensor", real_function)
+  define_pointwise(lib, "log2(Tensor self) -> Tensor", analytic_function)
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Tensor& x) { return widen(grad) / std::numbers::ln2 / x; });
-  define_pointwise(lib, "log10(Tensor self) -> Tensor", real_function)
+  define_pointwise(lib, "log10(Tensor self) -> Tensor", analytic_function)
       .tag(Tag::autocast_wide)
       .vjp(
           [](const Tensor& grad, const Tensor& x) { return widen(grad) / std::numbers::ln10 / x; });

@@ -1,5 +1,6 @@
 // Pointwise functions that are short formulas in others.
 #include <strata/core/promotion.h>
+#include <strata/kernels/complex.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>
@@ -20,15 +21,16 @@ namespace {
 using std::numbers::ln2;
 using std::numbers::pi;
 
-/// The dtype of a function of real numbers whose operands promote to `promoted`.
-DType real_dtype(DType promoted) { return is_floating(promoted) ? promoted : default_dtype; }
+/// The dtype of a function whose operands promote to `promoted`, and whose values are not whole.
+DType inexact_dtype(DType promoted) { return is_inexact(promoted) ? promoted : default_dtype; }
 
-/// Defines a function of real numbers. `formula` is given float32 or float64.
-OpBuilder<Op> define_real(Library& lib, std::string_view name, Tensor (*formula)(const Tensor&)) {
+/// `formula` is given no integers and no half types.
+OpBuilder<Op> define_formula(Library& lib, std::string_view name,
+                             Tensor (*formula)(const Tensor&)) {
   return lib.define(fmt::format("{}(Tensor self) -> Tensor", name))
       .tag(Tag::pointwise)
       .composite([formula](const Tensor& self) {
-        const DType dtype = real_dtype(self.dtype());
+        const DType dtype = inexact_dtype(self.dtype());
         return to(formula(widen(to(self, dtype))), dtype);
       });
 }
@@ -37,7 +39,10 @@ OpBuilder<Op> define_real(Library& lib, std::string_view name, Tensor (*formula)
 OpBuilder<Op> define_scaling(Library& lib, std::string_view name, double factor) {
   return lib.define(fmt::format("{}(Tensor self) -> Tensor", name))
       .tag(Tag::pointwise)
-      .composite([factor](const Tensor& self) { return self * factor; });
+      .composite([factor](const Tensor& self) {
+        require_real(self.dtype(), "self");
+        return self * factor;
+      });
 }
 
 /// Near 0 the derivative of the quotient is a difference of two terms that each grow as `1 / x`, so
@@ -45,7 +50,7 @@ OpBuilder<Op> define_scaling(Library& lib, std::string_view name, double factor)
 Tensor sinc_formula(const Tensor& x) {
   const Tensor is_near = abs(x) < 0.25;
   const Tensor squared = square(where(is_near, x, 0) * pi);
-  const int terms = x.dtype() == DType::float64 ? 9 : 5;
+  const int terms = to_real(x.dtype()) == DType::float64 ? 9 : 5;
   const auto coefficient = [](int k) { return (k % 2 == 0 ? 1 : -1) / std::tgamma((2 * k) + 2); };
   Tensor series = squared * coefficient(terms);
   for (int k = terms - 1; k > 0; --k) {
@@ -53,13 +58,16 @@ Tensor sinc_formula(const Tensor& x) {
   }
   // Whole periods come off exactly, which they would not after a product with pi.
   const Tensor far = where(is_near, 1, x);
-  return where(is_near, series + 1, sin(fmod(far, 2) * pi) / pi / far);
+  const Tensor reduced =
+      is_complex(x.dtype()) ? complex(fmod(real(far), 2), imag(far)) : fmod(far, 2);
+  return where(is_near, series + 1, sin(reduced * pi) / pi / far);
 }
 
 Tensor entropy_formula(const Tensor& x) { return where(x < 0, -INFINITY, -xlogy(x, x)); }
 
 Tensor logit_composite(const Tensor& self, std::optional<double> eps) {
-  const DType dtype = real_dtype(self.dtype());
+  require_real(self.dtype(), "self");
+  const DType dtype = inexact_dtype(self.dtype());
   Tensor p = widen(to(self, dtype));
   if (eps && *eps >= 0) {
     p = where(p < *eps, *eps, clamp_max(p, 1 - *eps));
@@ -69,7 +77,7 @@ Tensor logit_composite(const Tensor& self, std::optional<double> eps) {
 
 /// `self * logarithm(other)`, where `root` is the number whose logarithm is 0.
 Tensor times_logarithm(const Tensor& self, const Tensor& other, double root) {
-  const DType dtype = real_dtype(promoted_dtype(self.spec(), other.spec()));
+  const DType dtype = inexact_dtype(promoted_dtype(self.spec(), other.spec()));
   const Tensor x = widen(to(self, dtype));
   // The logarithm of a number would be float32, whatever its dtype. That of a copy is not.
   const Tensor y = widen(other.dim() == 0 ? to_copy(other, dtype) : to(other, dtype));
@@ -92,15 +100,16 @@ Tensor logaddexp2_composite(const Tensor& self, const Tensor& other) {
 }
 
 Tensor ldexp_composite(const Tensor& self, const Tensor& other) {
-  const DType dtype = real_dtype(promoted_dtype(self.spec(), other.spec()));
+  const DType dtype = inexact_dtype(promoted_dtype(self.spec(), other.spec()));
   // In float64 and in two steps, so that a power that alone would overflow has room.
-  const Tensor exponent = to_copy(other, DType::float64);
-  const Tensor first = clamp(trunc(detach(exponent) / 2), -1000, 1000);
-  return to(to(self, DType::float64) * pow(2, first) * pow(2, exponent - first), dtype);
+  const Tensor exponent = to_copy(other, promote_types(other.dtype(), DType::float64));
+  const Tensor first = clamp(trunc(real(detach(exponent)) / 2), -1000, 1000);
+  return to(to_double(self) * pow(2, first) * pow(2, exponent - first), dtype);
 }
 
 Tensor float_power_composite(const Tensor& self, const Tensor& exponent) {
-  return pow(to_copy(self, DType::float64), to_copy(exponent, DType::float64));
+  const DType dtype = promote_types(promote_types(self.dtype(), exponent.dtype()), DType::float64);
+  return pow(to_copy(self, dtype), to_copy(exponent, dtype));
 }
 
 Tensor frac_composite(const Tensor& self) {
@@ -135,7 +144,7 @@ Tensor isclose_composite(const Tensor& self, const Tensor& other, double rtol, d
     throw ValueError("arguments 'rtol' and 'atol' are {} and {}, but may not be negative", rtol,
                      atol);
   }
-  const Tensor wanted = to(other, real_dtype(other.dtype()));
+  const Tensor wanted = to(other, inexact_dtype(other.dtype()));
   const Tensor error = abs(to(self, wanted.dtype()) - wanted);
   Tensor is_close = self == other;
   if (rtol != 0 || atol != 0) {
@@ -165,7 +174,7 @@ void define_logarithms(Library& lib) {
   lib.define("logaddexp2(Tensor self, Tensor other) -> Tensor")
       .composite(logaddexp2_composite)
       .tag(Tag::pointwise);
-  define_real(lib, "special_entr", entropy_formula);
+  define_formula(lib, "special_entr", entropy_formula);
 }
 
 void define_tests(Library& lib) {
@@ -185,10 +194,10 @@ void define_tests(Library& lib) {
 void define_formula_ops(Builtins& libs) {
   Library& lib = libs.aten;
   for (const Op& op : {
-           define_real(lib, "exp2", [](const Tensor& x) { return pow(2, x); }),
+           define_formula(lib, "exp2", [](const Tensor& x) { return pow(2, x); }),
            define_scaling(lib, "deg2rad", pi / 180),
            define_scaling(lib, "rad2deg", 180 / pi),
-           define_real(lib, "sinc", sinc_formula),
+           define_formula(lib, "sinc", sinc_formula),
            lib.define("frac(Tensor self) -> Tensor").composite(frac_composite).tag(Tag::pointwise),
            lib.define("heaviside(Tensor self, Tensor values) -> Tensor")
                .composite(heaviside_composite)
@@ -196,8 +205,8 @@ void define_formula_ops(Builtins& libs) {
        }) {
     define_assigning_form(lib, op);
   }
-  define_real(lib, "special_ndtr",
-              [](const Tensor& x) { return erfc(x / -std::numbers::sqrt2) / 2; });
+  define_formula(lib, "special_ndtr",
+                 [](const Tensor& x) { return erfc(x / -std::numbers::sqrt2) / 2; });
   lib.define("fmax(Tensor self, Tensor other) -> Tensor")
       .composite(fmax_composite)
       .tag(Tag::pointwise);

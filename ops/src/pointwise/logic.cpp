@@ -9,7 +9,10 @@
 namespace strata {
 namespace {
 
-constexpr PointwiseRule predicate_rule{.is_predicate = true, .in_place = true};
+constexpr PointwiseRule predicate_rule{
+    .is_predicate = true, .complex = OnComplex::takes, .in_place = true};
+constexpr PointwiseRule order_rule{.is_predicate = true, .in_place = true};
+constexpr PointwiseRule class_rule{.is_predicate = true, .complex = OnComplex::takes};
 constexpr PointwiseRule bitwise_rule{.dtype = not_floating, .in_place = true};
 
 /// Defines the overloads for a tensor and for a number.
@@ -24,14 +27,14 @@ void define_tensor_and_scalar(Library& lib, std::string_view name, const Pointwi
 void define_comparisons(Library& lib) {
   define_tensor_and_scalar(lib, "eq", predicate_rule);
   define_tensor_and_scalar(lib, "ne", predicate_rule);
-  define_tensor_and_scalar(lib, "lt", predicate_rule);
-  define_tensor_and_scalar(lib, "le", predicate_rule);
-  define_tensor_and_scalar(lib, "gt", predicate_rule);
-  define_tensor_and_scalar(lib, "ge", predicate_rule);
+  define_tensor_and_scalar(lib, "lt", order_rule);
+  define_tensor_and_scalar(lib, "le", order_rule);
+  define_tensor_and_scalar(lib, "gt", order_rule);
+  define_tensor_and_scalar(lib, "ge", order_rule);
 
-  define_pointwise(lib, "isnan(Tensor self) -> Tensor", {.is_predicate = true});
-  define_pointwise(lib, "isinf(Tensor self) -> Tensor", {.is_predicate = true});
-  define_pointwise(lib, "isfinite(Tensor self) -> Tensor", {.is_predicate = true});
+  define_pointwise(lib, "isnan(Tensor self) -> Tensor", class_rule);
+  define_pointwise(lib, "isinf(Tensor self) -> Tensor", class_rule);
+  define_pointwise(lib, "isfinite(Tensor self) -> Tensor", class_rule);
 }
 
 /// Defines `bitwise_and`, say, and the `__and__` and `__iand__` that Python's `&` and `&=` leave in
@@ -69,7 +72,7 @@ void require_bool(const PointwiseCall& call, size_t argument) {
 
 DType where_dtype(const PointwiseCall& call) {
   require_bool(call, 0);
-  if (!is_floating(call.promoted)) {
+  if (!is_inexact(call.promoted)) {
     call.require_room(1);
     call.require_room(2);
   }
@@ -80,7 +83,7 @@ Tensor if_true(const Tensor& grad, const Tensor& condition) { return where(condi
 Tensor if_false(const Tensor& grad, const Tensor& condition) { return where(condition, 0, grad); }
 
 void define_where(Library& lib) {
-  const PointwiseRule rule{.dtype = where_dtype};
+  const PointwiseRule rule{.dtype = where_dtype, .complex = OnComplex::takes};
   define_pointwise(lib, "where.self(Tensor condition, Tensor self, Tensor other) -> Tensor", rule)
       .vjp(per_argument(no_gradient, if_true, if_false));
   define_pointwise(lib, "where.ScalarOther(Tensor condition, Tensor self, Scalar other) -> Tensor",
@@ -119,7 +122,8 @@ BatchResult masked_fill_batch(const BatchCall& call) {
 }
 
 void define_masked_fill(Library& lib) {
-  const PointwiseRule rule{.dtype = masked_fill_dtype, .operands = 1, .in_place = true};
+  const PointwiseRule rule{
+      .dtype = masked_fill_dtype, .operands = 1, .complex = OnComplex::takes, .in_place = true};
   define_pointwise(lib, "masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor",
                    rule)
       .vjp(per_argument(if_kept))

@@ -34,7 +34,8 @@ void define_gamma_functions(Library& lib) {
 }
 
 void define_binary_functions(Library& lib) {
-  define_pointwise(lib, "logaddexp(Tensor self, Tensor other) -> Tensor", {.dtype = only_floating})
+  define_pointwise(lib, "logaddexp(Tensor self, Tensor other) -> Tensor",
+                   {.dtype = only_floating, .complex = OnComplex::holomorphic})
       .vjp(per_argument([](const Tensor& grad, const Tensor& a,
                            const Tensor& b) { return grad * sigmoid(widen(a) - widen(b)); },
                         [](const Tensor& grad, const Tensor& a, const Tensor& b) {

@@ -31,27 +31,27 @@ Tensor turning_gradient(const Tensor& grad, const Tensor& moved, const Tensor& l
 }
 
 Tensor acosh_vjp(const Tensor& grad, const Tensor& x) {
-  // Both roots are taken of `|x|`, so that the slope is that of `1 / sqrt(x^2 - 1)` everywhere.
-  const Tensor size = abs(widen(x));
+  // Real roots are taken of `|x|`, so that the slope is that of `1 / sqrt(x^2 - 1)` everywhere.
+  const Tensor size = is_complex(x.dtype()) ? x : abs(widen(x));
   return grad * rsqrt(size - 1) * rsqrt(size + 1);
 }
 
 void define_circular(Library& lib) {
-  define_pointwise(lib, "sin(Tensor self) -> Tensor", real_function)
+  define_pointwise(lib, "sin(Tensor self) -> Tensor", analytic_function)
       .vjp([](const Tensor& grad, const Tensor& x) { return grad * cos(x); });
-  define_pointwise(lib, "cos(Tensor self) -> Tensor", real_function)
+  define_pointwise(lib, "cos(Tensor self) -> Tensor", analytic_function)
       .vjp([](const Tensor& grad, const Tensor& x) { return grad * -sin(x); });
-  define_pointwise(lib, "tan(Tensor self) -> Tensor", real_function)
+  define_pointwise(lib, "tan(Tensor self) -> Tensor", analytic_function)
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Result& y) { return grad * (1 + wide_square(y)); });
 
-  define_pointwise(lib, "asin(Tensor self) -> Tensor", real_function)
+  define_pointwise(lib, "asin(Tensor self) -> Tensor", analytic_function)
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Tensor& x) { return grad * rsqrt(one_less_square(x)); });
-  define_pointwise(lib, "acos(Tensor self) -> Tensor", real_function)
+  define_pointwise(lib, "acos(Tensor self) -> Tensor", analytic_function)
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Tensor& x) { return grad * -rsqrt(one_less_square(x)); });
-  define_pointwise(lib, "atan(Tensor self) -> Tensor", real_function)
+  define_pointwise(lib, "atan(Tensor self) -> Tensor", analytic_function)
       .vjp([](const Tensor& grad, const Tensor& x) { return grad / (1 + wide_square(x)); });
   define_pointwise(lib, "atan2(Tensor self, Tensor other) -> Tensor", real_function)
       .vjp(per_argument([](const Tensor& grad, const Tensor& y,
@@ -62,19 +62,20 @@ void define_circular(Library& lib) {
 }
 
 void define_hyperbolic(Library& lib) {
-  define_pointwise(lib, "sinh(Tensor self) -> Tensor", real_function)
+  define_pointwise(lib, "sinh(Tensor self) -> Tensor", analytic_function)
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Tensor& x) { return grad * cosh(widen(x)); });
-  define_pointwise(lib, "cosh(Tensor self) -> Tensor", real_function)
+  define_pointwise(lib, "cosh(Tensor self) -> Tensor", analytic_function)
       .tag(Tag::autocast_wide)
       .vjp([](const Tensor& grad, const Tensor& x) { return grad * sinh(widen(x)); });
 
-  define_pointwise(lib, "asinh(Tensor self) -> Tensor", real_function)
+  define_pointwise(lib, "asinh(Tensor self) -> Tensor", analytic_function)
       .vjp([](const Tensor& grad, const Tensor& x) {
-        return grad / safe_radius(widen(x), new_ones(x, {}));
+        return is_complex(x.dtype()) ? grad * rsqrt(1 + square(x))
+                                     : grad / safe_radius(widen(x), new_ones(x, {}));
       });
-  define_pointwise(lib, "acosh(Tensor self) -> Tensor", real_function).vjp(acosh_vjp);
-  define_pointwise(lib, "atanh(Tensor self) -> Tensor", real_function)
+  define_pointwise(lib, "acosh(Tensor self) -> Tensor", analytic_function).vjp(acosh_vjp);
+  define_pointwise(lib, "atanh(Tensor self) -> Tensor", analytic_function)
       .vjp([](const Tensor& grad, const Tensor& x) { return grad / one_less_square(x); });
 }
 

@@ -209,7 +209,7 @@ Term contract(Term a, Term b, const Labels& needed) {
 
   Tensor left = a.as_stack(batch, rows, inner);
   Tensor right = b.as_stack(batch, inner, columns);
-  if (!is_floating(left.dtype()) && !is_floating(right.dtype())) {  // A sum may have widened one.
+  if (!is_inexact(left.dtype()) && !is_inexact(right.dtype())) {  // A sum may have widened one.
     const DType dtype = promote_types(left.dtype(), right.dtype());
     left = to(left, dtype);
     right = to(right, dtype);

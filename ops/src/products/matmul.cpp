@@ -80,7 +80,7 @@ TensorSpec bmm_shape(const TensorSpec& self, const TensorSpec& mat2) {
 }
 
 SymInt product_flops(const TensorSpec& a, const TensorSpec& b) {
-  return 2 * a.numel() * b.shape.back();
+  return (is_complex(a.dtype) ? 8 : 2) * a.numel() * b.shape.back();
 }
 
 // The gradient of an operand is laid out like the operand. That of `weight.t()` thus reaches
@@ -193,7 +193,7 @@ Tensor outer_composite(const Tensor& self, const Tensor& vec2) {
 Tensor with_addend(const Tensor& addend, const Scalar& beta, const Tensor& products,
                    const Scalar& alpha) {
   const auto factor = [&](const Scalar& given) {
-    return is_floating(addend.dtype()) ? given : Scalar(given.to<int64_t>());
+    return is_inexact(addend.dtype()) ? given : Scalar(given.to<int64_t>());
   };
   const Tensor total = scaled(products, factor(alpha)) +
                        (beta.is(0) ? zero(addend) : scaled(widen(addend), factor(beta)));
@@ -298,6 +298,7 @@ void define_matmul_ops(Builtins& libs) {
         .shape(shape)
         .flops(product_flops)
         .tag(Tag::autocast_narrow)
+        .tag(Tag::holomorphic)
         .vjp(per_argument(left_gradient, right_gradient))
         .jvp(product_jvp)
         .batch(product_batch);
@@ -310,6 +311,7 @@ void define_matmul_ops(Builtins& libs) {
         return product_flops(mat1, mat2);
       })
       .tag(Tag::autocast_narrow)
+      .tag(Tag::holomorphic)
       .vjp(per_argument(
           [](const Tensor& grad, Unused, Unused, Unused, const Scalar& beta) {
             return scaled(grad, beta);

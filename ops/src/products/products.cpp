@@ -16,6 +16,7 @@
 #include "indexing/positions.h"
 #include "support/bounded.h"
 #include "support/checks.h"
+#include "support/conjugate.h"
 #include "support/precision.h"
 #include "support/shape_parts.h"
 
@@ -35,7 +36,8 @@ Tensor addr_composite(const Tensor& self, const Tensor& vec1, const Tensor& vec2
   const DType dtype = promoted_dtype(self.spec(), vec1.spec(), vec2.spec());
   const auto factor = [&](const Scalar& given, std::string_view name) {
     const bool is_bool = given.dtype() == DType::boolean;
-    if (is_bool ? dtype != DType::boolean : given.is_floating() && !is_floating(dtype)) {
+    if (is_bool ? dtype != DType::boolean
+                : !can_cast(given.dtype(), promote_types(dtype, DType::int64))) {
       throw TypeError("argument '{}' is {}, which cannot scale {} operands; pass an integer", name,
                       given, dtype);
     }
@@ -123,9 +125,9 @@ Tensor inner_composite(const Tensor& self, const Tensor& other) {
 }
 
 Tensor vecdot_composite(const Tensor& x, const Tensor& y, int64_t dim) {
-  require_floating(x.dtype(), "x");
+  require_inexact(x.dtype(), "x");
   require_same_dtype({"x", x.spec()}, {"y", y.spec()});
-  return round_to(inner_products(widen(x), widen(y), dim), x.dtype());
+  return round_to(inner_products(conjugated(widen(x)), widen(y), dim), x.dtype());
 }
 
 /// Multiplies first the neighbours whose product is smallest, as far as their sizes are known.

@@ -10,6 +10,7 @@
 #include "builtin.h"
 #include "families/in_place.h"
 #include "random/probability.h"
+#include "support/checks.h"
 
 namespace strata {
 namespace {
@@ -45,7 +46,7 @@ using DrawRule = TensorSpec (*)(const NamedArguments&);
 TensorSpec floating_spec(const NamedArguments& call) {
   const auto self = call.get<Tensor>("self");
   const auto dtype = call.get("dtype", self.defined() ? self.dtype() : default_dtype);
-  if (!is_floating(dtype)) {
+  if (!is_inexact(dtype)) {
     const bool is_stated = call.get<std::optional<DType>>("dtype").has_value();
     throw TypeError("argument '{}' is {}, but must be floating", is_stated ? "dtype" : "self",
                     dtype);
@@ -80,12 +81,15 @@ TensorSpec exponential_draw_spec(const NamedArguments& call) {
   if (const auto rate = call.get<double>("lambd"); std::isnan(rate) || rate <= 0) {
     throw ValueError("argument 'lambd' is {}, but must be positive", rate);
   }
-  return floating_spec(call);
+  TensorSpec spec = floating_spec(call);
+  require_real(spec.dtype, "self");
+  return spec;
 }
 
 TensorSpec bernoulli_draw_spec(const NamedArguments& call) {
   require_probability(call.get<double>("p"), "p");
   const auto self = call.get<Tensor>("self");
+  require_real(self.dtype(), "self");
   return self.spec().like(self.dtype(), MemoryFormat::preserve);
 }
 
@@ -111,6 +115,7 @@ TensorSpec integer_draw_spec(const NamedArguments& call) {
   const auto low = call.get<SymInt>("low");
   const auto high = call.get<SymInt>("high");
   const DType dtype = call.get("dtype", DType::int64);
+  require_real(dtype, "dtype");
   if (!expect(low < high)) {
     throw ValueError("argument 'high' is {}, but must be greater than 'low', {}", high, low);
   }
@@ -128,6 +133,7 @@ TensorSpec permutation_draw_spec(const NamedArguments& call) {
   }
   const SymInt n = size.back();
   const DType dtype = call.get("dtype", DType::int64);
+  require_real(dtype, "dtype");
   if (!expect(n >= 0)) {
     throw ValueError("argument 'n' is {}, but must be at least 0", n);
   }

@@ -11,6 +11,7 @@
 #include "families/in_place.h"
 #include "families/reduction.h"
 #include "support/checks.h"
+#include "support/precision.h"
 
 // Every derivative here is a linear recurrence, whose own derivatives are recurrences again. None
 // divides, so zeros among the factors need no care.
@@ -22,15 +23,15 @@ TensorSpec scan_spec(const TensorSpec& self, int64_t dim, std::optional<DType> d
   return {self.shape, total_dtype(self.dtype, dtype)};
 }
 
-/// `out[i] = terms[i] + factors[i] * out[i - 1]`, for floats. In `reverse` it is the transpose:
-/// `out[i] = terms[i] + factors[i + 1] * out[i + 1]`. Undefined `factors` are ones.
+/// `out[i] = terms[i] + factors[i] * out[i - 1]`, for inexact dtypes. In `reverse` it is the
+/// transpose: `out[i] = terms[i] + factors[i + 1] * out[i + 1]`. Undefined `factors` are ones.
 Tensor recurrence(const Tensor& terms, const Tensor& factors, int64_t dim, bool reverse) {
   return call<"strata::recurrence">(terms, factors, dim, reverse);
 }
 
 TensorSpec recurrence_spec(const TensorSpec& terms, const std::optional<TensorSpec>& factors,
                            int64_t dim) {
-  require_floating(terms.dtype, "terms");
+  require_inexact(terms.dtype, "terms");
   if (factors) {
     require_same_dtype({"terms", terms}, {"factors", *factors});
     require_shape({"factors", *factors}, terms.shape);
@@ -65,9 +66,8 @@ auto recurrence_vjp(VjpContext& context, Unused /*terms*/, const Tensor& factors
 /// What comes before each element, times what the later products make of it. Either can be far out
 /// of range while their product is not, so they are float64, as the kernels' running products are.
 Tensor running_product_gradient(const Tensor& grad, const Tensor& self, int64_t dim) {
-  const Tensor factors = to(to(self, grad.dtype()), DType::float64);
-  return shifted(cumprod(factors, dim), dim, 1) *
-         recurrence(to(grad, DType::float64), factors, dim, true);
+  const Tensor factors = to_double(to(self, grad.dtype()));
+  return shifted(cumprod(factors, dim), dim, 1) * recurrence(to_double(grad), factors, dim, true);
 }
 
 /// A product is the last of the running ones. `grad` broadcasts against `self`.
@@ -104,6 +104,7 @@ void define_cumulative_ops(Builtins& libs) {
   libs.strata.define("recurrence(Tensor terms, Tensor? factors, int dim, bool reverse) -> Tensor")
       .shape(recurrence_spec)
       .vjp(recurrence_vjp)
+      .tag(Tag::holomorphic)
       .jvp(from_vjp)
       .batch(batch_along("dim"));
 
@@ -111,13 +112,14 @@ void define_cumulative_ops(Builtins& libs) {
   define_scan(aten, "cumsum")
       .vjp([](const Tensor& grad, Unused, int64_t dim) { return recurrence(grad, {}, dim, true); })
       .tag(Tag::linear);
-  define_scan(aten, "cumprod").vjp(running_product_gradient).jvp(from_vjp);
+  define_scan(aten, "cumprod").vjp(running_product_gradient).tag(Tag::holomorphic).jvp(from_vjp);
 
   define_reduction(aten, "prod(Tensor self, *, ScalarType? dtype=None) -> Tensor",
                    {.combine = Combine::multiply,
                     .element_dtype = total_dtype,
                     .over_dims = "aten::prod.dim_int"})
       .tag(Tag::autocast_wide)
+      .tag(Tag::holomorphic)
       .vjp([](const Tensor& grad, const Tensor& self) {
         return reshape(product_gradient(grad, flatten(self), 0), self.sym_sizes());
       })
@@ -127,6 +129,7 @@ void define_cumulative_ops(Builtins& libs) {
                    "dtype=None) -> Tensor",
                    {.combine = Combine::multiply, .element_dtype = total_dtype})
       .tag(Tag::autocast_wide)
+      .tag(Tag::holomorphic)
       .vjp([](const Tensor& grad, const Tensor& self, int64_t dim, bool keepdim) {
         return product_gradient(ReducedDims(self.dim(), dim).align(grad, keepdim), self,
                                 wrap_dim(dim, self.dim()));

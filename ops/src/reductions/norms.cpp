@@ -17,6 +17,7 @@
 #include "products/row_folding.h"
 #include "support/bounded.h"
 #include "support/checks.h"
+#include "support/conjugate.h"
 #include "support/precision.h"
 #include "support/shape_parts.h"
 
@@ -33,9 +34,9 @@ Tensor pow_or(double at_zero, const Tensor& base, double exponent) {
 TensorSpec vector_norm_shape(const TensorSpec& self, const Scalar& ord,
                              const std::optional<Dims>& dim, bool keepdim,
                              std::optional<DType> dtype) {
-  require_floating(self.dtype, "self");
+  require_inexact(self.dtype, "self");
   const DType result = dtype.value_or(self.dtype);
-  if (promote_types(self.dtype, result) != result) {
+  if (promote_types(self.dtype, result) != result || is_complex(result) != is_complex(self.dtype)) {
     throw TypeError("argument 'dtype' is {}, which cannot hold the {} elements of 'self'", result,
                     self.dtype);
   }
@@ -47,7 +48,7 @@ TensorSpec vector_norm_shape(const TensorSpec& self, const Scalar& ord,
         "dimensions {}",
         ord, self.shape, reduced.list());
   }
-  return {reduced.result_shape(self.shape, keepdim), result};
+  return {reduced.result_shape(self.shape, keepdim), to_real(result)};
 }
 
 /// A norm of finite order. The elements count in units of the one whose power is the largest, so
@@ -94,22 +95,23 @@ Tensor vector_norm_vjp(const Tensor& narrow_grad, const Result& result, const Te
   }
   const ReducedDims reduced(self.dim(), dim);
   const Tensor grad = reduced.align(widen(narrow_grad), keepdim);
-  const Tensor x = to(self, grad.dtype());
+  const Tensor x = to(self, promote_types(self.dtype(), grad.dtype()));
   if (p == 1 || is_known(reduced.count(self.sym_sizes()) == 1)) {
-    return sign(x) * grad;
+    return direction_of(x) * grad;
   }
   const Tensor norm = is_half_precision(result.dtype())
                           ? linalg_vector_norm(x, ord, reduced.list(), true)
                           : reduced.align(result, keepdim);
   if (std::isinf(p)) {
     const Tensor chosen = (abs(x) == norm) | isnan(x);
-    return where(chosen, sign(x) * (grad / sum(chosen, reduced.list(), true)), 0);
+    return where(chosen, direction_of(x) * (grad / sum(chosen, reduced.list(), true)), 0);
   }
   const Tensor is_zero = norm == 0;
   const Tensor divisor = where(is_zero, 1, norm);
   // Below order 2, a ratio that float32 would lose can have a power that it holds.
-  const Tensor ratio = (p < 2 ? to(x, DType::float64) : x) / divisor;
-  return (p == 2 ? ratio : sign(x) * pow_or(0, abs(ratio), p - 1)) * where(is_zero, 0, grad);
+  const Tensor ratio = (p < 2 ? to_double(x) : x) / divisor;
+  return (p == 2 ? ratio : direction_of(x) * pow_or(0, abs(ratio), p - 1)) *
+         where(is_zero, 0, grad);
 }
 
 void check_order(double p) {
@@ -297,8 +299,9 @@ Tensor pdist_composite(const Tensor& self, double p) {
 
 void detail::write_vector_norm(const Tensor& self, double p, const std::optional<Dims>& dim,
                                RangeTest in_range, const Tensor& out) {
+  const Tensor x = to(self, promote_types(self.dtype(), accumulation_dtype(out.dtype())));
   const Tensor norms =
-      kept_norm(to(self, accumulation_dtype(out.dtype())), p, {self.dim(), dim}, in_range);
+      kept_norm(is_complex(x.dtype()) ? abs(x) : x, p, {self.dim(), dim}, in_range);
   copy_(out, view(norms, out.sym_sizes()));
 }
 

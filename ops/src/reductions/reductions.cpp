@@ -10,6 +10,7 @@
 #include "builtin.h"
 #include "families/reduction.h"
 #include "support/checks.h"
+#include "support/conjugate.h"
 #include "support/precision.h"
 
 namespace strata {
@@ -18,7 +19,7 @@ namespace {
 using detail::Dispersion;
 
 DType mean_dtype(DType self, std::optional<DType> dtype) {
-  require_floating(dtype.value_or(self), dtype ? "dtype" : "self");
+  require_inexact(dtype.value_or(self), dtype ? "dtype" : "self");
   return dtype.value_or(self);
 }
 
@@ -88,8 +89,8 @@ Tensor power_of_two_near(const Tensor& sizes) {
 
 TensorSpec dispersion_shape(const TensorSpec& self, const std::optional<Dims>& dim,
                             Unused /*correction*/, bool keepdim) {
-  require_floating(self.dtype, "self");
-  return {ReducedDims(self.dim(), dim).result_shape(self.shape, keepdim), self.dtype};
+  require_inexact(self.dtype, "self");
+  return {ReducedDims(self.dim(), dim).result_shape(self.shape, keepdim), to_real(self.dtype)};
 }
 
 Tensor var_vjp(const Tensor& grad, const Tensor& self, const std::optional<Dims>& dim,
@@ -176,13 +177,13 @@ void define_dispersion(Library& aten, std::string_view name, Dispersion kind, Vj
 
 Tensor logsumexp_composite(const Tensor& self, const Dims& dim, bool keepdim) {
   const ReducedDims reduced(self.dim(), dim);
-  const DType dtype = is_floating(self.dtype()) ? self.dtype() : default_dtype;
+  const DType dtype = is_inexact(self.dtype()) ? self.dtype() : default_dtype;
   const Tensor x = widen(to(self, dtype));
   if (guard_or_false(reduced.count(self.sym_sizes()) == 0)) {
     return to(log(sum(exp(x), dim, keepdim)), dtype);
   }
   // Any finite shift gives the same value and gradient. This one keeps `exp` in range.
-  const Tensor peak = amax(detach(x), dim, keepdim);
+  const Tensor peak = amax(is_complex(dtype) ? real(detach(x)) : detach(x), dim, keepdim);
   const Tensor shift = where(isinf(peak), 0, peak);
   return to(log(sum(exp(x - reduced.align(shift, keepdim)), dim, keepdim)) + shift, dtype);
 }
@@ -194,7 +195,8 @@ void detail::write_dispersion(Dispersion kind, const Tensor& self, const std::op
   const ReducedDims reduced(self.dim(), dim);
   const Dims dims = reduced.list();
   const auto sum_of_squares = [&](const Tensor& x) {
-    return sum(pow_(deviations(x, dims), 2), dims, true);
+    const Tensor centred = deviations(x, dims);
+    return sum(is_complex(x.dtype()) ? squared_abs(centred) : pow_(centred, 2), dims, true);
   };
   const Tensor x = widen(self);
   Tensor total = in_range != nullptr || x.numel() == 0 ? sum_of_squares(x) : Tensor();

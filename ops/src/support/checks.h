@@ -51,6 +51,19 @@ inline void require_floating(DType dtype, std::string_view name) {
   }
 }
 
+inline void require_inexact(DType dtype, std::string_view name) {
+  if (!is_inexact(dtype)) {
+    require_floating(dtype, name);
+  }
+}
+
+inline void require_real(DType dtype, std::string_view name) {
+  if (is_complex(dtype)) {
+    throw TypeError("argument '{}' is {}, but must be real; take its real(), imag() or abs()", name,
+                    dtype);
+  }
+}
+
 /// For a primitive whose composite has widened the half types.
 inline void require_wide_floating(NamedSpec x) {
   if (x.spec.dtype != DType::float32 && x.spec.dtype != DType::float64) {

@@ -17,6 +17,11 @@ namespace strata {
   return x.dtype() == DType::float16 ? to(x, DType::float32) : x;
 }
 
+/// `x` as float64, or as complex128 if it is complex.
+[[nodiscard]] inline Tensor to_double(const Tensor& x) {
+  return to(x, is_complex(x.dtype()) ? DType::complex128 : DType::float64);
+}
+
 /// The end of a widened chain: `result` in `dtype` if that is a half type, and otherwise as it is.
 [[nodiscard]] inline Tensor round_to(const Tensor& result, DType dtype) {
   return is_half_precision(dtype) ? to(result, dtype) : result;

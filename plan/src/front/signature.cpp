@@ -78,7 +78,7 @@ std::string_view Signature::assign(const detail::PlannedCall& call) {
     } else if (argument.kind() > Value::Kind::string ||
                (argument.is_number() && argument.as<Scalar>().is_symbolic())) {
       return "an argument is no tensor, plain number or string";
-    } else if (argument.is_number()) {
+    } else if (argument.is_number() && !argument.as<Scalar>().is_complex()) {
       (argument.kind() == Value::Kind::integer ? layout : kind)
           .push_back(argument.as<Scalar>().word());
     } else if (!argument.is_none()) {

@@ -117,7 +117,7 @@ void refuse_tracked_writes(const Graph& graph, const detail::Aliases& aliases, A
       for (const Port& port : op.schema().arguments[i].is_written() ? node->operands()[i].ports()
                                                                     : std::span<const Port>()) {
         has_tracked_write = true;
-        if (aliases.use_of(*port.node).is_outside && is_floating(port.spec()->dtype)) {
+        if (aliases.use_of(*port.node).is_outside && is_inexact(port.spec()->dtype)) {
           throw NotRepeatable(
               "the function writes a value that requires grad to an outside tensor");
         }

@@ -26,6 +26,15 @@ constexpr std::string_view on_data = "its sizes or numbers depend on data";
 
 Port first_result(const Node& node) { return {const_cast<Node&>(node)}; }
 
+/// For a view. The steps take each buffer to have one dtype.
+bool changes_dtype(const Node& node) {
+  bool changes = false;
+  for_each_result(node, [&](const Port& port) {
+    changes |= port.spec()->dtype != node.operands()[0].ports()[0].spec()->dtype;
+  });
+  return changes;
+}
+
 bool names_other_memory(const Node& node, const Op& op) {
   for (size_t i = 0; i < node.operands().size(); ++i) {
     const Value* const literal = node.operands()[i].literal();
@@ -243,6 +252,9 @@ void Lowering::lower_call(const Node& node, const Op& op) {
     return;
   }
   const bool is_view = op.has_tag(Tag::view) || op.has_tag(Tag::changes_metadata);
+  if (why.empty() && is_view && changes_dtype(node)) {
+    why = "it shows memory as another dtype";
+  }
   if (why.empty() && is_view && lower_view(node, op)) {
     return;
   }

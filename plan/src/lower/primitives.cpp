@@ -177,7 +177,8 @@ class Primitive {
 
   Result reduce(const ReductionRule& rule) {
     const TensorSpec& self = tensor(0).spec;
-    if (rule.combine == Combine::multiply || rule.finish > Finish::mean || is_empty(self)) {
+    if (rule.combine == Combine::multiply || rule.finish > Finish::mean || is_empty(self) ||
+        is_complex(spec_.dtype)) {
       return std::nullopt;
     }
     const Value dim = named("dim");

@@ -58,6 +58,7 @@ class StepKey {
     if (literal.is_number()) {
       add(literal.as<Scalar>().is_symbolic());
       add(literal.as<Scalar>().word());
+      add(literal.as<Scalar>().imag_word());
     } else if (!literal.is_none()) {
       bytes += to_string(literal);
     }
@@ -120,7 +121,8 @@ class Simplifier {
   /// The operand of a product with 1, or a quotient by it.
   [[nodiscard]] const View* unchanged_operand(const Step& step) const {
     const bool is_product = step.is_plain_map("mul");
-    if (!is_product && !step.is_plain_map("div")) {
+    // An infinite complex number times 1 has a NaN.
+    if ((!is_product && !step.is_plain_map("div")) || is_complex(step.writes[0].spec.dtype)) {
       return nullptr;
     }
     const View* const other = is_number(step, 1, 1)                 ? step.tensor(0)

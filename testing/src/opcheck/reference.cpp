@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 #include <strata/autograd/autograd.h>
 #include <strata/kernels/factories.h>
+#include <strata/kernels/pointwise.h>
 #include <strata/modes/schema_check.h>
 
 #include <algorithm>
@@ -18,12 +19,31 @@ bool same_scalar(const Scalar& a, const Scalar& b) {
   if (a.kind() != b.kind()) {
     return false;
   }
-  if (!a.is_floating()) {
+  if (!is_inexact(a.dtype())) {
     return a.to<int64_t>() == b.to<int64_t>();
   }
-  const auto x = a.to<double>();
-  const auto y = b.to<double>();
-  return x == y || (std::isnan(x) && std::isnan(y));
+  const auto are_same = [](double x, double y) {
+    return x == y || (std::isnan(x) && std::isnan(y));
+  };
+  const auto x = a.to<std::complex<double>>();
+  const auto y = b.to<std::complex<double>>();
+  return are_same(x.real(), y.real()) && are_same(x.imag(), y.imag());
+}
+
+/// `actual` with each row reordered: for each element of `expected`, the nearest that is left.
+Tensor matched_to(const Tensor& actual, const Tensor& expected) {
+  auto elements = actual.to_vector<std::complex<double>>();
+  const auto wanted = expected.to_vector<std::complex<double>>();
+  const int64_t length = actual.dim() == 0 ? 1 : actual.size(-1);
+  for (int64_t i = 0; i < std::ssize(elements); ++i) {
+    const auto distance = [&](std::complex<double> each) { return std::abs(each - wanted[i]); };
+    std::swap(elements[i], *std::ranges::min_element(
+                               elements.begin() + i,
+                               elements.begin() + (((i / length) + 1) * length), {}, distance));
+  }
+  const Tensor matched = Tensor::allocate({actual.sym_sizes(), DType::complex128});
+  std::ranges::copy(elements, matched.borrowed_data<std::complex<double>>());
+  return matched.to(actual.dtype());
 }
 
 /// Marks where in its storage the elements of `tensor` lie, from dimension `dim` inwards.
@@ -184,7 +204,9 @@ class Verifier {
         } else if (check_contents(subject, result.as<Tensor>(), *tensor) && is_thorough_ &&
                    result.as<Tensor>().numel() > 0) {
           check_geometry(subject, result.as<Tensor>(), *tensor);
-          check_aliasing(subject, result.as<Tensor>(), tensor->alias_of, args);
+          if (!tensor->may_alias) {
+            check_aliasing(subject, result.as<Tensor>(), tensor->alias_of, args);
+          }
         }
       }
     }
@@ -205,6 +227,19 @@ class Verifier {
       if (const auto difference =
               describe_difference(on_host(actual), expected.values, tolerance)) {
         note(subject, "is wrong: {}", *difference);
+      }
+    }
+    if (expected.magnitudes.defined()) {
+      if (const auto difference = describe_difference(abs(on_host(actual).detach()),
+                                                      expected.magnitudes, call_.tolerance)) {
+        note(subject, "has the wrong magnitudes: {}", *difference);
+      }
+    }
+    if (expected.unordered.defined()) {
+      if (const auto difference =
+              describe_difference(matched_to(on_host(actual), expected.unordered),
+                                  expected.unordered, call_.tolerance)) {
+        note(subject, "is wrong in any order: {}", *difference);
       }
     }
     return true;

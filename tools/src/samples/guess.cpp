@@ -259,7 +259,7 @@ std::vector<GuessPattern> other_relations(const Op& op, const GuessPattern& patt
 
 std::vector<GuessPattern> other_dtypes(const GuessPattern& pattern) {
   std::vector<GuessPattern> others;
-  for (const DType dtype : all_dtypes) {
+  for (const DType dtype : real_dtypes) {
     if (is_floating(dtype)) {
       others.emplace_back(pattern).dtype = dtype;
     }

@@ -71,7 +71,8 @@ Gradients apply_to_tangents(const DualCall& call) {
   return slots_of(call.op.schema().results, call.op.call(args));
 }
 
-/// A diagonal Jacobian is its own transpose, so each argument's vjp is also its share of the jvp.
+/// A real diagonal Jacobian is its own transpose, so each argument's vjp is also its share of the
+/// jvp.
 Gradients sum_diagonal_parts(const DualCall& call) {
   const std::unique_ptr<Pullback> pullback = pullback_of(call);
   const Tensor& output = call.outputs[0];
@@ -144,7 +145,9 @@ Gradients push_forward(const DualCall& call) {
     return apply_to_tangents(call);
   }
   if (table.has_tag(Tag::pointwise) && call.outputs.size() == 1) {
-    return sum_diagonal_parts(call);
+    bool is_real = !is_complex(call.outputs[0].dtype());
+    for_each_tensor(call.args, [&](const Tensor& x) { is_real &= !is_complex(x.dtype()); });
+    return is_real ? sum_diagonal_parts(call) : transpose_pullback(call);
   }
   autograd::throw_missing_rule(
       call.op,

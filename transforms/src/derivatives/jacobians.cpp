@@ -16,6 +16,11 @@ Shape joined(Shape first, const Shape& second) {
 std::vector<Tensor> apply_to_basis(const FlatFunction& map, std::span<const Tensor> like,
                                    size_t index) {
   const Tensor& model = like[index];
+  if (is_complex(model.dtype())) {
+    throw TypeError(
+        "one matrix cannot hold the derivatives by both parts of a complex number; jacfwd takes "
+        "real inputs and jacrev real results, so pass them through view_as_real");
+  }
   const Tensor positions = arange(model.sym_numel(), model.device());
   const Tensor basis = (positions.unsqueeze(1) == positions)
                            .to(model.dtype())

@@ -188,10 +188,10 @@ FlatVjp vjp_flat(const FlatFunction& f, std::span<const Tensor> primals) {
 }
 
 std::vector<Tensor> gradient_of_first(const FlatVjp& vjp) {
-  if (vjp.outputs.empty() || !has_gradient(vjp.outputs[0]) ||
+  if (vjp.outputs.empty() || !is_floating(vjp.outputs[0].dtype()) ||
       !expect(vjp.outputs[0].sym_numel() == 1)) {
     throw ShapeError(
-        "grad: the function returned {}, but must return one floating number; sum it, or use "
+        "grad: the function returned {}, but must return one real floating number; sum it, or use "
         "vjp or jacrev",
         vjp.outputs.empty() ? Value() : Value(vjp.outputs[0]));
   }

@@ -3,6 +3,7 @@
 #include <strata/autograd/detail/backward_walk.h>
 #include <strata/autograd/detail/effect_recorder.h>
 #include <strata/autograd/grad_mode.h>
+#include <strata/core/detail/element_parts.h>
 #include <strata/core/detail/fake_storage.h>
 #include <strata/core/detail/unexpanded.h>
 #include <strata/core/shape_env.h>
@@ -24,9 +25,15 @@ SymInt end_of(const TensorSpec& spec) {
   return spec.is_dense() ? spec.offset + spec.numel() : sym_max(spec.extent(), spec.offset);
 }
 
+/// Where `spec` lies, counted in elements of `dtype`.
+TensorSpec counted_in(DType dtype, const TensorSpec& spec) {
+  return spec.dtype == dtype ? spec : detail::covering_vector(spec, dtype);
+}
+
 bool fills(const TensorSpec& view, const TensorSpec& window) {
-  return identical(view, window) || (is_known(view.offset == window.offset) &&
-                                     is_known(view.numel() == window.numel()) && view.is_dense());
+  return identical(view, window) ||
+         (view.dtype == window.dtype && is_known(view.offset == window.offset) &&
+          is_known(view.numel() == window.numel()) && view.is_dense());
 }
 
 /// Whether each element of `tensor` lies where it does in `view`, counting from the first.
@@ -58,6 +65,9 @@ void pin_distances(std::span<const Tensor> sources) {
 }  // namespace
 
 bool lies_within(const TensorSpec& inner, const TensorSpec& dense_outer) {
+  if (inner.dtype != dense_outer.dtype) {
+    return is_empty(inner) || lies_within(counted_in(dense_outer.dtype, inner), dense_outer);
+  }
   return identical(inner, dense_outer) || is_empty(inner) ||
          guard_or_false((inner.offset >= dense_outer.offset) &
                         (end_of(inner) <= end_of(dense_outer)));
@@ -85,10 +95,6 @@ AliasGroup::AliasGroup(const Tensor& first, bool is_outside, bool removes_views)
 
 void AliasGroup::adopt(const Tensor& outside) {
   placeholder_.grow(outside.storage().sym_bytes());
-  if (outside.dtype() != sources_[0].dtype()) {
-    throw TypeError("a {} and a {} tensor share one storage, which functionalize cannot follow",
-                    sources_[0].dtype(), outside.dtype());
-  }
   has_tracked_source_ = has_tracked_source_ || detail::tracks_grad(outside);
   const auto stands_for_it = [&](const Tensor& source) {
     return identical(source.spec(), outside.spec()) &&
@@ -157,10 +163,13 @@ void AliasGroup::cover(const TensorSpec& needed) {
 
 void AliasGroup::widen(const TensorSpec& needed) {
   pin_distances(sources_);
-  SymInt begin = needed.offset;
-  SymInt end = end_of(needed);
-  const auto include = [&](const TensorSpec& spec) {
-    if (!is_empty(spec)) {
+  const DType dtype = is_unwritten() ? sources_[0].dtype() : window_.dtype;
+  const TensorSpec first = counted_in(dtype, needed);
+  SymInt begin = first.offset;
+  SymInt end = end_of(first);
+  const auto include = [&](const TensorSpec& given) {
+    if (!is_empty(given)) {
+      const TensorSpec spec = counted_in(dtype, given);
       const bool is_first = is_known(begin == end);
       end = is_first ? end_of(spec) : sym_max(end, end_of(spec));
       begin = is_first ? spec.offset : sym_min(begin, spec.offset);
@@ -175,11 +184,11 @@ void AliasGroup::widen(const TensorSpec& needed) {
   const bool links = sources_.empty() || links_sources();
   if (!links && !is_unwritten()) {
     // Sources may go on turning up one at a time, so the window at least doubles.
-    const SymInt room = sources_[0].storage().sym_bytes() / element_size(needed.dtype);
+    const SymInt room = sources_[0].storage().sym_bytes() / element_size(dtype);
     begin = sym_max(begin - window_.numel(), 0);
     end = sym_max(end, sym_min(end + window_.numel(), room));
   }
-  const TensorSpec flat({end - begin}, {1}, needed.dtype, begin);
+  const TensorSpec flat({end - begin}, {1}, dtype, begin);
 
   Tensor contents = sources_.empty() ? new_zeros(contents_, flat.shape)
                                      : read_from(sources_[0], sources_[0].spec(), flat);
@@ -189,8 +198,16 @@ void AliasGroup::widen(const TensorSpec& needed) {
   };
   // The other sources' elements are there already, but their gradients need a way back to them.
   for (size_t i = 1; links && i < sources_.size(); ++i) {
-    if (is_floating(flat.dtype) && !sources_[i].spec().may_self_overlap()) {
-      put(sources_[i], sources_[i].spec());
+    const Tensor& source = sources_[i];
+    if (to_real(source.dtype()) != to_real(dtype) && detail::tracks_grad(source)) {
+      throw TypeError(
+          "a {} tensor that requires grad shares a written storage with a {} one, which "
+          "functionalize cannot follow; clone() one of them",
+          source.dtype(), dtype);
+    }
+    if (is_inexact(dtype) && to_real(source.dtype()) == to_real(dtype) &&
+        !source.spec().may_self_overlap()) {
+      put(source, source.spec());
     }
   }
   if (sources_.empty()) {
@@ -244,7 +261,7 @@ void AliasGroup::write(const TensorSpec& view, const ViewBase& base, Tensor elem
   }
   // A graph may be differentiated by inputs whose examples did not require grad.
   const bool is_traced =
-      is_floating(view.dtype) && is_grad_enabled() && current_mode(Key::proxy) != nullptr;
+      is_inexact(view.dtype) && is_grad_enabled() && current_mode(Key::proxy) != nullptr;
   if (!recorded && (is_traced || detail::tracks_grad(contents_))) {
     static const Op with_elements = get_op("strata::with_elements");
     elements = with_elements.call({read(view, base), elements})[0].as<Tensor>();

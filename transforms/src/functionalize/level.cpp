@@ -207,7 +207,12 @@ Values FunctionalizeLevel::call_view(const Op& op, Arguments args) {
       return wrap_result(result);
     }
     TensorSpec spec = result.spec();
-    spec.offset += parent.sym_storage_offset() - source.sym_storage_offset();
+    if (spec.dtype == source.dtype()) {
+      spec.offset += parent.sym_storage_offset() - source.sym_storage_offset();
+    } else {
+      ShapeContext context(op);
+      spec.offset = std::get<TensorSpec>(op.result_specs(context, args)[0]).offset;
+    }
     return make_view(op, parent, spec, result);
   });
 }

@@ -115,7 +115,7 @@ Values FunctionalizeLevel::call_without_writing(const Op& op, Arguments args) {
     outputs[i] = map_tensors(outputs[i], [&](const Tensor& elements) {
       next = std::find_if(next, tracked.end(), std::mem_fn(&Tensor::defined));
       const Tensor history = next != tracked.end() ? *next++ : Tensor();
-      return history.defined() && is_floating(elements.dtype())
+      return history.defined() && is_inexact(elements.dtype())
                  ? with_elements.call({copy(elements, history), elements})[0].as<Tensor>()
                  : elements;
     });

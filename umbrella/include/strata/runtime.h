@@ -86,6 +86,7 @@
 #include <strata/kernels/batching.h>
 #include <strata/kernels/bitwise.h>
 #include <strata/kernels/comparison.h>
+#include <strata/kernels/complex.h>
 #include <strata/kernels/convolution.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/cumulative.h>

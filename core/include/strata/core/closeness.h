@@ -9,7 +9,8 @@
 
 namespace strata {
 
-/// Two floats are close if `|actual - expected| <= absolute + relative * |expected|`.
+/// Two floats, or two complex numbers, are close if `|actual - expected| <= absolute + relative *
+/// |expected|`.
 struct Tolerance {
   double relative = 0;
   double absolute = 0;

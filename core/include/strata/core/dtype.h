@@ -4,6 +4,7 @@
 #include <strata/core/text.h>
 
 #include <array>
+#include <complex>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -26,16 +27,28 @@ enum class DType : uint8_t {
   bfloat16,
   float32,
   float64,
+  complex64,
+  complex128,
 };
 
-inline constexpr std::array all_dtypes = {
+inline constexpr std::array real_dtypes = {
     DType::boolean, DType::uint8,   DType::int8,     DType::int16,   DType::int32,
     DType::int64,   DType::float16, DType::bfloat16, DType::float32, DType::float64};
+
+inline constexpr std::array all_dtypes = {DType::boolean, DType::uint8,     DType::int8,
+                                          DType::int16,   DType::int32,     DType::int64,
+                                          DType::float16, DType::bfloat16,  DType::float32,
+                                          DType::float64, DType::complex64, DType::complex128};
 
 /// What factories make, and what integers become in `x / y` or `exp(x)`.
 inline constexpr DType default_dtype = DType::float32;
 
-/// Calls `f(std::type_identity<T>{})` with the C++ type that holds one element of `dtype`.
+namespace detail {
+[[noreturn]] void throw_not_real(DType dtype);
+}  // namespace detail
+
+/// Calls `f(std::type_identity<T>{})` with the C++ type that holds one element of `dtype`. Throws
+/// TypeError for a complex one, so that `f` may order its numbers.
 ///
 ///     visit_dtype(x.dtype(), [&]<class T>(std::type_identity<T>) { use(x.data<T>()); });
 template <class F>
@@ -51,8 +64,20 @@ constexpr decltype(auto) visit_dtype(DType dtype, F&& f) {
     case DType::bfloat16: return f(std::type_identity<BFloat16>{});
     case DType::float32: return f(std::type_identity<float>{});
     case DType::float64: break;
+    case DType::complex64:
+    case DType::complex128: detail::throw_not_real(dtype);
   }
   return f(std::type_identity<double>{});
+}
+
+/// The same, with `std::complex<float>` and `std::complex<double>` too.
+template <class F>
+constexpr decltype(auto) visit_any_dtype(DType dtype, F&& f) {
+  switch (dtype) {
+    case DType::complex64: return f(std::type_identity<std::complex<float>>{});
+    case DType::complex128: return f(std::type_identity<std::complex<double>>{});
+    default: return visit_dtype(dtype, f);
+  }
 }
 
 namespace detail {
@@ -60,7 +85,8 @@ namespace detail {
 template <class T>
 consteval std::optional<DType> find_dtype() {
   for (const DType dtype : all_dtypes) {
-    if (visit_dtype(dtype, []<class U>(std::type_identity<U>) { return std::is_same_v<T, U>; })) {
+    if (visit_any_dtype(dtype,
+                        []<class U>(std::type_identity<U>) { return std::is_same_v<T, U>; })) {
       return dtype;
     }
   }
@@ -77,7 +103,7 @@ template <Element T>
 inline constexpr DType dtype_of = *detail::find_dtype<std::remove_const_t<T>>();
 
 /// The kinds of number. A cast to an earlier kind loses what the later one adds.
-enum class DTypeCategory : uint8_t { boolean, integer, floating };
+enum class DTypeCategory : uint8_t { boolean, integer, floating, complex };
 
 /// What there is to know of a dtype. The order of `DType`'s enumerators means nothing.
 struct DTypeTraits {
@@ -86,7 +112,7 @@ struct DTypeTraits {
   /// Bytes per element.
   int8_t size;
   bool is_signed;
-  /// The bits of a magnitude that it holds exactly.
+  /// The bits of a magnitude that it, or each of its two parts, holds exactly.
   int8_t digits;
   /// Every finite magnitude is at most 2 to this power.
   int16_t max_exponent;
@@ -107,6 +133,8 @@ inline constexpr std::array<DTypeTraits, all_dtypes.size()> dtype_table = {{
     {"bfloat16", DTypeCategory::floating, 2, true, 8, 128, DType::float32},
     {"float32", DTypeCategory::floating, 4, true, 24, 128, DType::float32},
     {"float64", DTypeCategory::floating, 8, true, 53, 1024, DType::float64},
+    {"complex64", DTypeCategory::complex, 8, true, 24, 128, DType::complex64},
+    {"complex128", DTypeCategory::complex, 16, true, 53, 1024, DType::complex128},
 }};
 }  // namespace detail
 
@@ -118,6 +146,28 @@ inline constexpr std::array<DTypeTraits, all_dtypes.size()> dtype_table = {{
 
 [[nodiscard]] constexpr bool is_floating(DType dtype) {
   return dtype_traits(dtype).category == DTypeCategory::floating;
+}
+
+[[nodiscard]] constexpr bool is_complex(DType dtype) {
+  return dtype_traits(dtype).category == DTypeCategory::complex;
+}
+
+/// Floating or complex: the dtypes that have gradients.
+[[nodiscard]] constexpr bool is_inexact(DType dtype) {
+  return dtype_traits(dtype).category >= DTypeCategory::floating;
+}
+
+/// The dtype of each part of a complex number. A real dtype stays as it is.
+[[nodiscard]] constexpr DType to_real(DType dtype) {
+  if (!is_complex(dtype)) {
+    return dtype;
+  }
+  return dtype == DType::complex128 ? DType::float64 : DType::float32;
+}
+
+/// complex128 for float64 and for itself, and complex64 for any other.
+[[nodiscard]] constexpr DType to_complex(DType dtype) {
+  return to_real(dtype) == DType::float64 ? DType::complex128 : DType::complex64;
 }
 
 /// True for the five integer dtypes, and not for bool.
@@ -137,11 +187,19 @@ inline constexpr std::array<DTypeTraits, all_dtypes.size()> dtype_table = {{
 
 /// Converts one element as a cast between tensors does. Floats reach integers by truncation and
 /// then wrap; NaN and values beyond int64 count as the lowest int64, where C++ leaves them
-/// undefined.
+/// undefined. A complex number gives its real part, but is true if either part is.
 template <Element To, Element From>
 [[nodiscard]] constexpr To convert_element(From value) {
   if constexpr (std::is_same_v<To, From>) {
     return value;
+  } else if constexpr (is_complex(dtype_of<To>) && is_complex(dtype_of<From>)) {
+    return To(value);
+  } else if constexpr (is_complex(dtype_of<To>)) {
+    return To(convert_element<typename To::value_type>(value));
+  } else if constexpr (is_complex(dtype_of<From>) && std::is_same_v<To, bool>) {
+    return value != From();
+  } else if constexpr (is_complex(dtype_of<From>)) {
+    return convert_element<To>(value.real());
   } else if constexpr (std::is_class_v<From>) {
     return convert_element<To>(static_cast<float>(value));
   } else if constexpr (std::is_class_v<To>) {

@@ -25,8 +25,9 @@ class NestedList {
 
   /// Copies the numbers into a new CPU tensor, unseen by any mode. Without a `dtype` it is float64
   /// if any list is a `std::vector<double>`, else the default float if any number is a float, else
-  /// int64 if any is an integer, else bool. Throws ShapeError if the lists are ragged, and
-  /// ValueError if a number does not fit the dtype.
+  /// int64 if any is an integer, else bool. A complex number makes it the complex dtype of that
+  /// precision. Throws ShapeError if the lists are ragged, and ValueError if a number does not fit
+  /// the dtype.
   [[nodiscard]] Tensor to_tensor(std::optional<DType> dtype = std::nullopt) const;
 
  private:

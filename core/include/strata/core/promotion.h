@@ -14,12 +14,12 @@ namespace strata {
 [[nodiscard]] DType promote_types(DType a, DType b);
 
 /// Whether a result of dtype `from` may be written into a tensor of dtype `to`: it may lose
-/// precision, but may not go from float to integer or from either to bool.
+/// precision, but may not go to an earlier category: bool, integer, float, complex.
 [[nodiscard]] bool can_cast(DType from, DType to);
 
 /// Works out the dtype that the operands of one call are brought to, by ATen's rules. Tensors with
 /// dimensions outrank 0-dim tensors, which outrank numbers. A lower rank only counts where it is of
-/// a higher category (bool, integer, float).
+/// a higher category (bool, integer, float, complex).
 class Promotion {
  public:
   Promotion& add(const TensorSpec& operand);

@@ -165,7 +165,8 @@ class Tensor {
     return {first, sizes, strides};
   }
 
-  /// A copy of the elements in row-major order, from any dtype and any device.
+  /// A copy of the elements in row-major order, from any dtype and any device. Throws TypeError
+  /// rather than drop imaginary parts.
   template <Element T>
   [[nodiscard]] std::vector<T> to_vector() const;
 
@@ -183,6 +184,8 @@ class Tensor {
   /// See <strata/kernels/subscript.h>.
   [[nodiscard]] Tensor operator[](std::initializer_list<Subscript> subscripts) const;
   [[nodiscard]] Tensor view(const Shape& size) const;
+  /// A template, so that `view({})` keeps naming a shape.
+  [[nodiscard]] Tensor view(std::same_as<DType> auto dtype) const { return view_as_dtype(dtype); }
   [[nodiscard]] Tensor reshape(const Shape& shape) const;
   [[nodiscard]] Tensor flatten(int64_t start_dim = 0, int64_t end_dim = -1) const;
   [[nodiscard]] Tensor expand(const Shape& size) const;
@@ -277,6 +280,13 @@ class Tensor {
                                   std::optional<double> neginf = std::nullopt) const;
   [[nodiscard]] Tensor masked_fill(const Tensor& mask, const Scalar& value) const;
   [[nodiscard]] Tensor masked_fill(const Tensor& mask, const Tensor& value) const;
+
+  // Complex numbers
+  [[nodiscard]] Tensor real() const;
+  [[nodiscard]] Tensor imag() const;
+  [[nodiscard]] Tensor conj() const;
+  [[nodiscard]] Tensor angle() const;
+  [[nodiscard]] Tensor mH() const;  // NOLINT(readability-identifier-naming)
 
   // Comparisons and logic
   [[nodiscard]] Tensor eq(const Tensor& other) const;
@@ -579,6 +589,7 @@ class Tensor {
     return wrap_dim(index, dim());
   }
 
+  [[nodiscard]] Tensor view_as_dtype(DType dtype) const;
   void finish_view(detail::TensorImpl& view) const;
   void require_contiguous() const;
   void require_rank(size_t rank) const;

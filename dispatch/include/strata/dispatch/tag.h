@@ -49,6 +49,9 @@ enum class Tag : uint8_t {
   cpu_indices,
   /// Two runs on the same arguments may differ by rounding, as sums of atomic additions do.
   nondeterministic,
+  /// Complex-differentiable, with a vjp rule that multiplies by the derivative as it does for real
+  /// numbers. Autograd adds the conjugations that a complex gradient needs.
+  holomorphic,
 };
 
 [[nodiscard]] std::string_view to_string(Tag tag);

@@ -32,6 +32,7 @@ class Value {
     boolean,
     integer,
     floating,
+    complex,
     dtype,
     device,
     layout,
@@ -103,7 +104,7 @@ class Value {
   [[nodiscard]] Kind kind() const { return kind_; }
   [[nodiscard]] bool is_none() const { return kind_ == Kind::none; }
   [[nodiscard]] bool is_tensor() const { return kind_ == Kind::tensor; }
-  [[nodiscard]] bool is_number() const { return kind_ >= Kind::boolean && kind_ <= Kind::floating; }
+  [[nodiscard]] bool is_number() const { return kind_ >= Kind::boolean && kind_ <= Kind::complex; }
 
   /// The contents as any type that a signature may use, by reference where that is how they are
   /// held. `none` gives an undefined `Tensor` or an empty optional. Throws TypeError for another
@@ -163,10 +164,9 @@ class Value {
       : plain_{.object = &object}, kind_(object_kind<T>), borrowed_(true) {}
 
   static Kind kind_of(const Scalar& number) {
-    if (number.is_floating()) {
-      return Kind::floating;
-    }
-    return number.is_bool() ? Kind::boolean : Kind::integer;
+    static_assert(static_cast<int>(Kind::complex) - static_cast<int>(Kind::boolean) ==
+                  static_cast<int>(Scalar::Kind::complex));
+    return static_cast<Kind>(static_cast<int>(Kind::boolean) + static_cast<int>(number.kind()));
   }
 
   template <class T>
@@ -259,8 +259,8 @@ decltype(auto) Value::as() const {
     return is_none() ? undefined_tensor : tensor_;
   } else if constexpr (std::is_same_v<T, Scalar>) {
     return number();
-  } else if constexpr (std::is_same_v<T, double>) {
-    return number().to<double>();
+  } else if constexpr (std::is_same_v<T, double> || detail::is_instance<T, std::complex>) {
+    return number().to<T>();
   } else if constexpr (std::is_same_v<T, int64_t>) {
     return require(Kind::integer), plain_.scalar.to<int64_t>();
   } else if constexpr (std::is_same_v<T, SymInt>) {

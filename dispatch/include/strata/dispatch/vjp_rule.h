@@ -100,7 +100,7 @@ class Pullback : public detail::Pooled {
   virtual ~Pullback() = default;
 
   /// `grads` has one entry for each tensor result: zeros if it went unused, and undefined if its
-  /// dtype is not floating.
+  /// dtype is neither floating nor complex.
   [[nodiscard]] virtual Gradients run(std::span<const Tensor> grads, const Needs& needs) const = 0;
 
   /// Whether `run` would rather be given an undefined tensor than zeros.

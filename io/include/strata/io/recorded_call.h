@@ -28,6 +28,15 @@ struct RecordedTensor {
   std::optional<int64_t> offset;
   /// The position in the schema of the argument whose storage it shares, if there is one.
   std::optional<size_t> alias_of;
+  /// It may share the storage of any argument, or of none.
+  bool may_alias = false;
+
+  // Without `values`, what is known of a result that is not unique. Each may be undefined.
+
+  /// The absolute values of its elements.
+  Tensor magnitudes = {};
+  /// Its elements, in any order along the last dimension.
+  Tensor unordered = {};
 };
 
 /// The first alternative stands for a result that is not checked.

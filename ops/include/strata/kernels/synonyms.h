@@ -13,16 +13,13 @@
 // `Key::pre_autograd` sees the name that was called.
 namespace strata {
 
-// NumPy's names for `abs`, `neg`, `sign`, `trunc`, `clamp` and `div`
+// NumPy's names for `abs`, `neg`, `trunc`, `clamp` and `div`
 [[nodiscard]] Tensor absolute(const Tensor& self);
 Tensor absolute_(const Tensor& self);
 Tensor absolute_out(const Tensor& out, const Tensor& self);
 [[nodiscard]] Tensor negative(const Tensor& self);
 Tensor negative_(const Tensor& self);
 Tensor negative_out(const Tensor& out, const Tensor& self);
-[[nodiscard]] Tensor sgn(const Tensor& self);
-Tensor sgn_(const Tensor& self);
-Tensor sgn_out(const Tensor& out, const Tensor& self);
 [[nodiscard]] Tensor fix(const Tensor& self);
 Tensor fix_(const Tensor& self);
 Tensor fix_out(const Tensor& out, const Tensor& self);
@@ -70,20 +67,17 @@ Tensor arctanh_out(const Tensor& out, const Tensor& self);
 [[nodiscard]] Tensor concatenate(const std::vector<Tensor>& tensors, int64_t dim = 0);
 [[nodiscard]] Tensor row_stack(const std::vector<Tensor>& tensors);
 
-// For `movedim`, `transpose` and `mT`
+// For `movedim` and `transpose`
 [[nodiscard]] Tensor moveaxis(const Tensor& self, int64_t source, int64_t destination);
 [[nodiscard]] Tensor moveaxis(const Tensor& self, const Dims& source, const Dims& destination);
 [[nodiscard]] Tensor swapaxes(const Tensor& self, int64_t axis0, int64_t axis1);
 Tensor swapaxes_(const Tensor& self, int64_t axis0, int64_t axis1);
 [[nodiscard]] Tensor swapdims(const Tensor& self, int64_t dim0, int64_t dim1);
 Tensor swapdims_(const Tensor& self, int64_t dim0, int64_t dim1);
-[[nodiscard]] Tensor adjoint(const Tensor& self);
-[[nodiscard]] Tensor mH(const Tensor& self);  // NOLINT(readability-identifier-naming)
 
-// For `nonzero`, `outer`, `dot`, `matmul` and `diagonal`
+// For `nonzero`, `outer`, `matmul` and `diagonal`
 [[nodiscard]] Tensor argwhere(const Tensor& self);
 [[nodiscard]] Tensor ger(const Tensor& self, const Tensor& vec2);
-[[nodiscard]] Tensor vdot(const Tensor& self, const Tensor& other);
 [[nodiscard]] Tensor linalg_matmul(const Tensor& self, const Tensor& other);
 [[nodiscard]] Tensor linalg_diagonal(const Tensor& self, int64_t offset = 0, int64_t dim1 = -2,
                                      int64_t dim2 = -1);
@@ -95,12 +89,8 @@ Tensor swapdims_(const Tensor& self, int64_t dim0, int64_t dim1);
                                  const Tensor& weight = {}, Reduction reduction = Reduction::mean,
                                  SymInt ignore_index = -100);
 
-// For `alias`, since no dtype is complex
+// For `alias`
 [[nodiscard]] Tensor positive(const Tensor& self);
-[[nodiscard]] Tensor real(const Tensor& self);
-[[nodiscard]] Tensor conj(const Tensor& self);
-[[nodiscard]] Tensor resolve_conj(const Tensor& self);
-[[nodiscard]] Tensor resolve_neg(const Tensor& self);
 
 // Those of `torch.special`, where `expit` is `sigmoid`, `gammaln` is `lgamma` and `psi` is
 // `digamma`

@@ -16,6 +16,16 @@ namespace strata {
 /// The same elements in another shape, in which one size may be -1. Throws ShapeError if the
 /// strides do not allow it, where `reshape` would copy.
 [[nodiscard]] Tensor view(const Tensor& self, const Shape& size);
+
+/// The same bytes as elements of `dtype`, with no gradient. If those have another size, the last
+/// dimension changes in proportion, and must be contiguous. A template, so that `view(x, {})` keeps
+/// naming a shape.
+[[nodiscard]] Tensor view(const Tensor& self, std::same_as<DType> auto dtype) {
+  return self.view(dtype);
+}
+[[nodiscard]] Tensor view_copy(const Tensor& self, std::same_as<DType> auto dtype) {
+  return self.view(dtype).clone(MemoryFormat::contiguous);
+}
 [[nodiscard]] Tensor view_as(const Tensor& self, const Tensor& other);
 
 // A view where the strides allow one, otherwise a copy.

@@ -66,8 +66,10 @@ struct ReductionRule {
     if (combine == Combine::max || combine == Combine::min) {
       return element;
     }
-    return combine == Combine::multiply && is_floating(element) ? DType::float64
-                                                                : accumulation_dtype(element);
+    if (combine == Combine::multiply && is_inexact(element)) {
+      return is_complex(element) ? DType::complex128 : DType::float64;
+    }
+    return accumulation_dtype(element);
   }
 
   Combine combine = Combine::add;

@@ -20,7 +20,8 @@ namespace strata {
 using Samples = std::vector<Sample>;
 using DTypes = std::vector<DType>;
 
-inline const DTypes every_dtype(all_dtypes.begin(), all_dtypes.end());
+inline const DTypes every_dtype(real_dtypes.begin(), real_dtypes.end());
+inline const DTypes complex_dtypes = {DType::complex64, DType::complex128};
 inline const DTypes floating_dtypes = {DType::float16, DType::bfloat16, DType::float32,
                                        DType::float64};
 inline const DTypes integer_dtypes = {DType::uint8, DType::int8, DType::int16, DType::int32,

@@ -46,7 +46,7 @@ struct GradientSpec {
 
   /// With less room inline than a `Shape`: long tapes are those of small tensors.
   SmallVector<SymInt, 2> shape;
-  /// Not floating for an output that has no gradient.
+  /// Not inexact for an output that has no gradient.
   DType dtype = DType::boolean;
   Device device;
 

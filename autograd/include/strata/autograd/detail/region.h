@@ -18,6 +18,9 @@ namespace strata::detail {
 ///
 /// `whole` below stands for the base. For a box it needs only the base's shape. For raw strides it
 /// needs the base's strides too, at any offset.
+///
+/// A view of another dtype, such as `real(z)`, is reached in two steps: to the run of the base's
+/// memory that holds it, and from that run in its own dtype.
 class Region {
  public:
   /// A box if it can be one. Both specs are of one storage. Records no guard.
@@ -49,12 +52,20 @@ class Region {
 
  private:
   Region(const TensorSpec& base, TensorSpec view, std::optional<Box> box)
-      : view_(std::move(view)), base_offset_(base.offset), box_(std::move(box)) {}
+      : view_(std::move(view)),
+        base_offset_(base.offset),
+        base_dtype_(base.dtype),
+        box_(std::move(box)) {}
 
+  struct Run;
+
+  [[nodiscard]] bool changes_dtype() const { return view_.dtype != base_dtype_; }
+  [[nodiscard]] Run run() const;
   [[nodiscard]] SymInt offset_in(const Tensor& whole) const;
 
   TensorSpec view_;
   SymInt base_offset_;
+  DType base_dtype_;
   std::optional<Box> box_;
 };
 

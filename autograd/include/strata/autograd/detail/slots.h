@@ -22,7 +22,7 @@ void for_each_slot(std::span<const Parameter> declared, Arguments values, const 
 }
 
 [[nodiscard]] inline bool has_gradient(const Tensor& tensor) {
-  return tensor.defined() && is_floating(tensor.dtype());
+  return tensor.defined() && is_inexact(tensor.dtype());
 }
 
 /// For each slot of `results`, whether derivatives flow through it.

@@ -13,7 +13,7 @@
 // holds more than a few KiB, and libraries that need more run on another stack.
 namespace strata::detail {
 
-inline constexpr size_t max_scratch_bytes = size_t{96} << 10;
+inline constexpr size_t max_scratch_bytes = size_t{128} << 10;
 
 /// Blocks from free lists that belong to the calling thread. Throws std::bad_alloc.
 [[nodiscard]] void* allocate_scratch(size_t bytes);
