@@ -11,7 +11,7 @@ using detail::Epilogue;
 Finisher::Finisher(const Epilogue& epilogue, Dims row_strides)
     : epilogue_(epilogue), row_strides_(std::move(row_strides)) {
   for (const Epilogue::Call& call : epilogue.calls) {
-    Call& ready = calls_.emplace_back(Call{find_loop(call.op), {}});
+    Call& ready = calls_.emplace_back(Call{find_loop(call.op, DType::float32), {}});
     for (size_t i = 0; i < max_inputs; ++i) {
       ready.numbers[i] = {call.inputs[i].number, DType::float32, DType::float32};
     }

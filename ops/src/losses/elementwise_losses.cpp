@@ -5,6 +5,7 @@
 #include <strata/kernels/losses.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/special.h>
+#include <strata/kernels/views.h>
 
 #include <cmath>
 #include <numbers>
@@ -25,7 +26,7 @@ Tensor distance_loss(const Tensor& self, const Tensor& target, int64_t reduction
   const DType dtype = promoted_dtype(self.spec(), target.spec());
   const Tensor difference = widen(to(self, dtype)) - widen(to(target, dtype));
   const Tensor result = reduce(loss(difference), parse_reduction(reduction));
-  return is_floating(dtype) ? to(result, dtype) : result;
+  return round_to(result, dtype);
 }
 
 Tensor mse_loss_composite(const Tensor& self, const Tensor& target, int64_t reduction) {
