@@ -183,7 +183,8 @@ TEST(TakeAlongDim, BroadcastsAndCountsFromTheEnd) {
   const Tensor x = tensor({{1, 2, 3}, {4, 5, 6}});
   EXPECT_THAT(take_along_dim(x, tensor({{-1, 0}}), 1), IsClose(tensor({{3, 1}, {6, 4}})));
   EXPECT_THAT(take_along_dim(x, tensor({{4}, {1}})), IsClose(tensor({5, 2})));
-  EXPECT_THAT([&] { return take_along_dim(x, tensor({{-4}}), 1); }, Fails<IndexError>("holds -4"));
+  EXPECT_THAT(take_along_dim(x, tensor({{-4, 3}}), 1), IsClose(tensor({{3, 1}, {6, 4}})));
+  EXPECT_THAT([&] { return take_along_dim(x, tensor({-7})); }, Fails<IndexError>("holds -7"));
 }
 
 TEST(RepeatInterleave, RepeatsEachSliceInARow) {

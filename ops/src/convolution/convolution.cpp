@@ -333,6 +333,7 @@ void define_convolution_ops(Builtins& libs) {
       .shape(convolution_shape)
       .flops(convolution_flops)
       .tag(Tag::autocast_narrow)
+      .tag(Tag::holomorphic)
       .vjp(per_argument(input_vjp, weight_vjp, bias_vjp))
       .jvp(convolution_jvp)
       .batch(convolution_batch);
@@ -342,6 +343,7 @@ void define_convolution_ops(Builtins& libs) {
           "SymInt[] stride, SymInt[] padding, SymInt[] dilation, SymInt groups) -> Tensor")
       .shape(weight_gradient_shape)
       .flops(weight_gradient_flops)
+      .tag(Tag::holomorphic)
       .vjp(per_argument(image_vjp, features_vjp))
       .jvp(from_vjp)
       .batch(weight_gradient_batch);

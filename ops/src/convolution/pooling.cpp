@@ -28,6 +28,7 @@ TensorSpec resized(const TensorSpec& self, const Shape& sizes) {
 }
 
 TensorSpec pooled(const TensorSpec& self, const SlidingWindow& window, bool ceil_mode) {
+  require_real(self.dtype, "self");
   require_channels({"self", self}, window.rank());
   return resized(self, window.count_windows("self", self.shape, ceil_mode));
 }

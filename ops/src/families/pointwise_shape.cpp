@@ -157,7 +157,10 @@ DType PointwiseForm::working_dtype(Arguments args) const {
   const DType dtype = rule_->dtype(call);
   if (!is_complex(dtype) || rule_->complex == OnComplex::refuses) {
     for (size_t i = 0; i != inputs_; ++i) {
-      if ((args[i].is_tensor() || args[i].is_number()) && is_complex(call.dtype_of(i))) {
+      if (args[i].is_tensor()
+              ? is_complex(call.dtype_of(i))
+              : args[i].kind() == Value::Kind::complex &&
+                    (is_complex(dtype) || !args[i].as<Scalar>().fits(DType::float64))) {
         call.refuse(i, "real");
       }
     }

@@ -56,10 +56,10 @@ Tensor embedding_composite(const Tensor& weight, const Tensor& indices, SymInt p
   require_positions({"indices", indices.spec()});
   const Tensor index = flatten(indices);
   Tensor rows = index_select(weight, 0, index);
-  if (is_floating(weight.dtype()) && scale_grad_by_freq) {
+  if (is_inexact(weight.dtype()) && scale_grad_by_freq) {
     rows = with_gradient_divided(rows, frequencies(index, weight.sym_size(0)));
   }
-  if (is_floating(weight.dtype()) && !is_known(padding_idx < 0)) {
+  if (is_inexact(weight.dtype()) && !is_known(padding_idx < 0)) {
     rows = where(unsqueeze(is_padding(index, padding_idx), 1), detach(rows), rows);
   }
   Shape shape = indices.sym_sizes();
@@ -79,7 +79,7 @@ Tensor embedding_backward_composite(const Tensor& grad, const Tensor& indices, S
   const Tensor index = flatten(indices);
   Tensor rows = reshape(grad, {count, grad.sym_size(-1)});
   if (scale_grad_by_freq) {
-    require_floating(grad.dtype(), "grad_output");
+    require_inexact(grad.dtype(), "grad_output");
     rows = widen(rows) / frequencies(index, num_weights);
   }
   if (!is_known(padding_idx < 0)) {

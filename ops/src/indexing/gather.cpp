@@ -51,7 +51,11 @@ TensorSpec scatter_spec(const TensorSpec& self, int64_t dim, const TensorSpec& i
 
 TensorSpec scatter_reduce_spec(const TensorSpec& self, int64_t dim, const TensorSpec& index,
                                const TensorSpec& src, const std::string& reduce) {
-  if (parse_scatter_reduce(reduce).is_mean && self.dtype == DType::boolean) {
+  const ScatterReduce how = parse_scatter_reduce(reduce);
+  if (how.combine == Combine::max || how.combine == Combine::min) {
+    require_real(self.dtype, "self");
+  }
+  if (how.is_mean && self.dtype == DType::boolean) {
     throw TypeError("argument 'self' is bool, which has no mean");
   }
   return scatter_spec(self, dim, index, src);
@@ -197,9 +201,8 @@ std::tuple<Tensor, Tensor, Tensor> scatter_reduce_vjp(const Tensor& narrow_grad,
         reduce.is_mean ? grad / mean_counts(self.sym_sizes(), dim, index, include_self) : grad);
   } else if (reduce.combine == Combine::multiply) {
     // The product of all may be out of range where that of the others is not.
-    grads = product_gradients(
-        groups, grad,
-        {excluding(to(self, DType::float64), 1), to(covered_part(src, index), DType::float64)});
+    grads = product_gradients(groups, grad,
+                              {excluding(to_double(self), 1), to_double(covered_part(src, index))});
   } else {
     const Sides chosen =
         on_both([](const Tensor& x, const Tensor& extreme) { return (x == extreme) | isnan(x); },
@@ -325,6 +328,7 @@ void define_gather_ops(Builtins& libs) {
       "scatter_reduce.two(Tensor self, int dim, Tensor index, Tensor src, str reduce, "
       "*, bool include_self=True) -> Tensor",
       scatter_reduce_spec)
+      .tag(Tag::holomorphic)
       .vjp(scatter_reduce_vjp)
       .jvp(from_vjp);
 }

@@ -103,7 +103,7 @@ Tensor take_along_dim_composite(const Tensor& self, const Tensor& indices,
     throw TypeError("argument 'indices' is {}, but must be int64", indices.dtype());
   }
   if (!dim) {
-    return take_along_dim_composite(flatten(self), flatten(indices), 0);
+    return gather(flatten(self), 0, wrapped(flatten(indices), self.sym_numel()));
   }
   if (self.dim() != indices.dim() || self.dim() == 0) {
     throw ShapeError(
@@ -118,7 +118,8 @@ Tensor take_along_dim_composite(const Tensor& self, const Tensor& indices,
   const Shape common = broadcast_shapes(resized(self.sym_sizes(), 1),
                                         resized(indices.sym_sizes(), 1), "self", "indices");
   const SymInt size = self.sym_size(d);
-  const Tensor positions = expand(wrapped(indices, size), resized(common, indices.sym_size(d)));
+  const Tensor positions =
+      expand(remainder(indices, sym_max(size, 1)), resized(common, indices.sym_size(d)));
   constexpr int64_t negligible = 1 << 16;
   if (!is_known(numel(common) * size > self.sym_numel() + positions.sym_numel() + negligible)) {
     return gather(expand(self, resized(common, size)), d, positions);

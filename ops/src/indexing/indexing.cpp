@@ -169,10 +169,10 @@ void define_indexing_ops(Builtins& libs) {
          "index_add(Tensor self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> "
          "Tensor")
       .shape(index_add_spec)
-      .vjp(per_argument([](const Tensor& grad) { return grad; },
-                        [](const Tensor&) { return Tensor(); },
-                        [](const Tensor& grad, Unused, int64_t dim, const Tensor& index, Unused,
-                           const Scalar& alpha) { return index_select(grad, dim, index) * alpha; }))
+      .vjp(per_argument(
+          [](const Tensor& grad) { return grad; }, [](const Tensor&) { return Tensor(); },
+          [](const Tensor& grad, Unused, int64_t dim, const Tensor& index, Unused,
+             const Scalar& alpha) { return index_select(grad, dim, index) * conj(alpha); }))
       .tag(Tag::linear)
       .batch(index_add_batch);
   define_assigning_form(lib, get_op("aten::index_add"));

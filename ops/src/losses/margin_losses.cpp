@@ -51,6 +51,8 @@ struct Directions {
 
 Tensor cosine_embedding_composite(const Tensor& input1, const Tensor& input2, const Tensor& target,
                                   double margin, int64_t reduction) {
+  require_real(input1.dtype(), "input1");
+  require_real(input2.dtype(), "input2");
   if (target.dim() > 1) {
     require_rank({"target", target.spec()}, 1);
   }
@@ -73,9 +75,9 @@ Tensor triplet_margin_composite(const Tensor& anchor, const Tensor& positive,
   require_rank({"positive", positive.spec()}, anchor.dim());
   require_rank({"negative", negative.spec()}, anchor.dim());
   // The two distances, and their slopes, may agree in most of their digits.
-  const Tensor centre = to(anchor, DType::float64);
-  const Tensor like = to(positive, DType::float64);
-  const Tensor unlike = to(negative, DType::float64);
+  const Tensor centre = to_double(anchor);
+  const Tensor like = to_double(positive);
+  const Tensor unlike = to_double(negative);
   const auto distance = [=](const Tensor& a, const Tensor& b) {
     return call<"aten::pairwise_distance">(a, b, p, eps, false);
   };
@@ -84,7 +86,7 @@ Tensor triplet_margin_composite(const Tensor& anchor, const Tensor& positive,
     far = minimum(far, distance(like, unlike));
   }
   const Tensor losses = hinge(distance(centre, like) - far + margin);
-  const DType dtype = promoted_dtype(anchor.spec(), positive.spec(), negative.spec());
+  const DType dtype = to_real(promoted_dtype(anchor.spec(), positive.spec(), negative.spec()));
   return to(reduce(losses, parse_reduction(reduction)), is_floating(dtype) ? dtype : default_dtype);
 }
 
@@ -104,6 +106,7 @@ Tensor multi_margin_composite(const Tensor& self, const Tensor& target, const Sc
   Tensor losses = sum(scatter(p.is(1) ? excess : square(excess), 1, column, 0), 1) / count;
   if (weight.defined()) {
     require_shape({"weight", weight.spec()}, {count});
+    require_real(weight.dtype(), "weight");
     losses = losses * index_select(weight, 0, classes);
   }
   return round_to(reduce(view(losses, target.sym_sizes()), parse_reduction(reduction)),

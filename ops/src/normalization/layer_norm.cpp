@@ -293,8 +293,22 @@ Results native_group_norm_backward(const Tensor& grad_out, const Tensor& input, 
 
 Tensor rms_norm_composite(const Tensor& input, const Shape& normalized_shape, const Tensor& weight,
                           std::optional<double> eps) {
-  const double epsilon = input.dtype() == DType::float64 ? std::numeric_limits<double>::epsilon()
-                                                         : std::numeric_limits<float>::epsilon();
+  const double epsilon = to_real(input.dtype()) == DType::float64
+                             ? std::numeric_limits<double>::epsilon()
+                             : std::numeric_limits<float>::epsilon();
+  if (is_complex(input.dtype())) {  // As in ATen, of the squares and not of the moduli.
+    const Tensor rows = view(contiguous(input), by_last_dims(input, normalized_shape).grouped);
+    const Tensor scaled =
+        view(rows * rsqrt(mean(square(rows), 2, true) + eps.value_or(epsilon)), input.sym_sizes());
+    if (!weight.defined()) {
+      return scaled;
+    }
+    require_shape({"weight", weight.spec()}, normalized_shape);
+    return to(scaled * weight, input.dtype());
+  }
+  if (weight.defined()) {
+    require_real(weight.dtype(), "weight");
+  }
   // Unlike the other normalizations, ATen's takes a weight of any dtype.
   const Tensor scale = weight.defined() && weight.dtype() != input.dtype()
                            ? to(weight, accumulation_dtype(input.dtype()))

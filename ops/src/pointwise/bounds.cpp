@@ -1,4 +1,5 @@
 // Keeping elements within bounds.
+#include <strata/core/promotion.h>
 #include <strata/kernels/complex.h>
 #include <strata/kernels/pointwise.h>
 
@@ -38,10 +39,13 @@ DType clamp_by_tensors_dtype(const PointwiseCall& call) {
 }
 
 DType clamp_dtype(const PointwiseCall& call) {
-  call.require_room(1);
-  call.require_room(2);
-  (void)clamp_by_tensors_dtype(call);
-  return not_bool(call);
+  // A bound may be written as a complex number, if its imaginary part is 0.
+  const PointwiseCall real{call.schema, call.args, to_real(call.promoted)};
+  real.require_room(1);
+  real.require_room(2);
+  (void)clamp_by_tensors_dtype(real);
+  return is_complex(call.promoted) ? promoted_dtype(call.args[0].as<Tensor>().spec(), Scalar(0.0))
+                                   : not_bool(real);
 }
 
 Tensor clamp_vjp(const Tensor& grad, const Tensor& self, const std::optional<Scalar>& min,

@@ -193,7 +193,10 @@ Tensor outer_composite(const Tensor& self, const Tensor& vec2) {
 Tensor with_addend(const Tensor& addend, const Scalar& beta, const Tensor& products,
                    const Scalar& alpha) {
   const auto factor = [&](const Scalar& given) {
-    return is_inexact(addend.dtype()) ? given : Scalar(given.to<int64_t>());
+    if (!is_inexact(addend.dtype())) {
+      return Scalar(given.to<int64_t>());
+    }
+    return given.is_complex() && !is_complex(addend.dtype()) ? Scalar(given.to<double>()) : given;
   };
   const Tensor total = scaled(products, factor(alpha)) +
                        (beta.is(0) ? zero(addend) : scaled(widen(addend), factor(beta)));

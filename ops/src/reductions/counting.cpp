@@ -63,6 +63,7 @@ Tensor bincount_composite(const Tensor& self, const Tensor& weights, SymInt minl
   Tensor terms = ones_like(bins);
   if (weights.defined()) {
     require_shape({"weights", weights.spec()}, self.sym_sizes());
+    require_real(weights.dtype(), "weights");
     terms = to(weights, DType::float64);  // A float32 total would stall at 2^24.
   }
   // Under vmap all examples need the same length. `index_add` refuses a bin beyond it.
@@ -79,6 +80,7 @@ Tensor bincount_composite(const Tensor& self, const Tensor& weights, SymInt minl
 /// Equal bounds stand for the least and the greatest element. If those are equal too, all fall in
 /// the middle bin.
 Tensor histc_composite(const Tensor& self, int64_t bins, const Scalar& min, const Scalar& max) {
+  require_real(self.dtype(), "self");
   const auto first = min.to<double>();
   const auto last = max.to<double>();
   if (bins <= 0 || first > last || !std::isfinite(last - first)) {

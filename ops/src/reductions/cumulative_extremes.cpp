@@ -1,4 +1,5 @@
 #include <strata/kernels/batching.h>
+#include <strata/kernels/complex.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/cumulative.h>
 #include <strata/kernels/indexing.h>
@@ -29,13 +30,15 @@ TensorPair cummin_composite(const Tensor& self, int64_t dim) {
 
 /// Keeps each sum relative to the greatest element so far, and rescales it when that changes.
 Tensor logcumsumexp_composite(const Tensor& self, int64_t dim) {
-  require_floating(self.dtype(), "self");
+  require_inexact(self.dtype(), "self");
   const Tensor x = at_least_1d(widen(self));
   // Finite, so that no difference of two is NaN.
-  const Tensor peaks = nan_to_num(std::get<0>(cummax(detach(x), dim)));
+  const Tensor peaks =
+      nan_to_num(std::get<0>(cummax(is_complex(x.dtype()) ? real(detach(x)) : detach(x), dim)));
   const Tensor earlier =
       narrow(cat({slice(peaks, dim, 0, 1), peaks}, dim), dim, 0, x.sym_size(dim));
-  const Tensor sums = call<"strata::recurrence">(exp(x - peaks), exp(earlier - peaks), dim, false);
+  const Tensor sums =
+      call<"strata::recurrence">(exp(x - peaks), to(exp(earlier - peaks), x.dtype()), dim, false);
   return to(view(log(sums) + peaks, self.sym_sizes()), self.dtype());
 }
 
@@ -46,6 +49,7 @@ void define_cumulative_extreme_ops(Builtins& libs) {
   libs.strata.define("running_leaders(Tensor self, int dim, bool largest) -> Tensor")
       .tag(Tag::non_differentiable)
       .shape([](const TensorSpec& self, int64_t dim) {
+        require_real(self.dtype, "self");
         (void)wrap_dim(dim, self.dim());
         return TensorSpec(self.shape, DType::int64);
       })

@@ -21,11 +21,13 @@ using SpecPair = std::tuple<TensorSpec, TensorSpec>;
 using Side = std::optional<std::string>;
 
 SpecPair sort_spec(const TensorSpec& self, int64_t dim) {
+  require_real(self.dtype, "self");
   (void)wrap_dim(dim, self.dim());
   return {{self.shape, self.dtype}, {self.shape, DType::int64}};
 }
 
 SpecPair topk_spec(const TensorSpec& self, SymInt k, int64_t dim) {
+  require_real(self.dtype, "self");
   dim = wrap_dim(dim, self.dim());
   const SymInt size = self.dim() == 0 ? 1 : self.shape[dim];
   if (!expect(k >= 0) || !expect(k <= size)) {
@@ -64,6 +66,8 @@ void check_side(bool right, const Side& side) {
 TensorSpec searchsorted_spec(const TensorSpec& sequence, const TensorSpec& self, bool out_int32,
                              bool right, const Side& side,
                              const std::optional<TensorSpec>& sorter) {
+  require_real(sequence.dtype, "sorted_sequence");
+  require_real(self.dtype, "self");
   check_side(right, side);
   const auto rows_of = [](const TensorSpec& x) {
     return Shape(x.shape.begin(), x.shape.end() - 1);

@@ -1,4 +1,5 @@
 // Order statistics, and reductions that pass over NaN.
+#include <strata/core/promotion.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
@@ -174,11 +175,12 @@ Tensor nansum_composite(const Tensor& self, const MaybeDims& dim, bool keepdim, 
 }
 
 Tensor nanmean_composite(const Tensor& self, const MaybeDims& dim, bool keepdim, MaybeDType dtype) {
-  require_floating(self.dtype(), "self");
+  require_inexact(self.dtype(), "self");
   const DType result = dtype.value_or(self.dtype());
-  require_floating(result, "dtype");
+  require_inexact(result, "dtype");
   // Neither the sum nor the count need fit the dtype that holds their quotient.
-  const Tensor total = nansum_composite(to(self, result), dim, keepdim, DType::float64);
+  const Tensor total =
+      nansum_composite(to(self, result), dim, keepdim, promote_types(result, DType::float64));
   return to(total / sum(~isnan(self), dim.value_or(Dims()), keepdim), result);
 }
 
