@@ -285,6 +285,7 @@ std::tuple<Tensor, Tensor, Tensor> backward_composite(const Tensor& grad_output,
   const TensorSpec result =
       convolution_shape(input.spec(), weight.spec(), std::nullopt, stride, padding, dilation,
                         transposed, output_padding, groups);
+  require_real(input.dtype(), "input");
   require_shape({"grad_output", grad_output.spec()}, result.shape);
   require_same_dtype({"input", input.spec()}, {"grad_output", grad_output.spec()});
   if (!transposed && !expect_equal(output_padding, Shape(output_padding.size(), 0))) {

@@ -155,10 +155,12 @@ void define_indexing_ops(Builtins& libs) {
       .tag(Tag::data_dependent)
       .tag(Tag::non_differentiable)
       .shape(item_rule);
-  lib.define("item(Tensor self) -> Scalar").composite([](const Tensor& self) {
-    require_one_element(self.spec());
-    return call<"aten::_local_scalar_dense", Scalar>(self);
-  });
+  lib.define("item(Tensor self) -> Scalar")
+      .tag(Tag::data_dependent)
+      .composite([](const Tensor& self) {
+        require_one_element(self.spec());
+        return call<"aten::_local_scalar_dense", Scalar>(self);
+      });
 
   lib.define("index_select(Tensor self, int dim, Tensor index) -> Tensor")
       .shape(index_select_spec)

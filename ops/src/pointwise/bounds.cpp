@@ -50,8 +50,9 @@ DType clamp_dtype(const PointwiseCall& call) {
 
 Tensor clamp_vjp(const Tensor& grad, const Tensor& self, const std::optional<Scalar>& min,
                  const std::optional<Scalar>& max) {
-  const Tensor above_min = min ? where(self > *min, grad, 0) : grad;
-  return max ? where(self < *max, above_min, 0) : above_min;
+  const auto as_real = [](const Scalar& x) { return x.is_complex() ? Scalar(x.to<double>()) : x; };
+  const Tensor above_min = min ? where(self > as_real(*min), grad, 0) : grad;
+  return max ? where(self < as_real(*max), above_min, 0) : above_min;
 }
 
 // With tensors for bounds, the gradients are those of `minimum(maximum(self, min), max)`.

@@ -2,9 +2,13 @@
 #include <strata/kernels/complex.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/cumulative.h>
+#include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/views.h>
+
+#include <cmath>
+#include <numbers>
 
 #include "builtin.h"
 #include "indexing/positions.h"
@@ -28,6 +32,18 @@ TensorPair cummin_composite(const Tensor& self, int64_t dim) {
   return running_extremes(self, dim, false);
 }
 
+/// The multiples of 2 pi i that make complex `logs` what repeated `logaddexp` gives, in which the
+/// phase goes on from the larger of the total so far and the next element.
+Tensor whole_turns(const Tensor& logs, const Tensor& x, int64_t dim) {
+  constexpr double turn = 2 * std::numbers::pi;
+  const Tensor start = full_like(slice(logs, dim, 0, 1), -INFINITY);
+  const Tensor before = narrow(cat({start, logs}, dim), dim, 0, x.sym_size(dim));
+  const Tensor goes_on = real(before) > real(x);
+  const Tensor steps = nan_to_num(round(imag(where(goes_on, before, x) - logs) / turn));
+  return call<"strata::recurrence">(steps, to(goes_on, steps.dtype()), dim, false) *
+         std::complex(0.0, turn);
+}
+
 /// Keeps each sum relative to the greatest element so far, and rescales it when that changes.
 Tensor logcumsumexp_composite(const Tensor& self, int64_t dim) {
   require_inexact(self.dtype(), "self");
@@ -39,7 +55,11 @@ Tensor logcumsumexp_composite(const Tensor& self, int64_t dim) {
       narrow(cat({slice(peaks, dim, 0, 1), peaks}, dim), dim, 0, x.sym_size(dim));
   const Tensor sums =
       call<"strata::recurrence">(exp(x - peaks), to(exp(earlier - peaks), x.dtype()), dim, false);
-  return to(view(log(sums) + peaks, self.sym_sizes()), self.dtype());
+  Tensor logs = log(sums) + peaks;
+  if (is_complex(x.dtype())) {
+    logs = logs + whole_turns(detach(logs), detach(x), dim);
+  }
+  return to(view(logs, self.sym_sizes()), self.dtype());
 }
 
 }  // namespace

@@ -111,10 +111,14 @@ void define_copying_form(Library& lib, std::string_view name) {
   Schema schema = view.schema();
   schema.name += "_copy";
   schema.arguments[0].alias = schema.results[0].alias = std::nullopt;
-  lib.define(std::move(schema)).composite([view](const Op& /*op*/, Arguments args) {
-    return map_tensors(view.call(args),
-                       [](const Tensor& x) { return clone(x, MemoryFormat::contiguous); });
-  });
+  const auto copying =
+      lib.define(std::move(schema)).composite([view](const Op& /*op*/, Arguments args) {
+        return map_tensors(view.call(args),
+                           [](const Tensor& x) { return clone(x, MemoryFormat::contiguous); });
+      });
+  if (view.has_tag(Tag::addresses_storage)) {
+    copying.tag(Tag::addresses_storage);
+  }
 }
 
 Tensors coordinates_of(const Tensor& condition) {

@@ -11,6 +11,7 @@
 
 #include "ir/geometry.h"
 #include "lower/loop_memo.h"
+#include "lower/reinterpretation.h"
 
 namespace strata::planning {
 namespace {
@@ -25,15 +26,6 @@ constexpr std::string_view on_data = "its sizes or numbers depend on data";
 }
 
 Port first_result(const Node& node) { return {const_cast<Node&>(node)}; }
-
-/// For a view. The steps take each buffer to have one dtype.
-bool changes_dtype(const Node& node) {
-  bool changes = false;
-  for_each_result(node, [&](const Port& port) {
-    changes |= port.spec()->dtype != node.operands()[0].ports()[0].spec()->dtype;
-  });
-  return changes;
-}
 
 bool names_other_memory(const Node& node, const Op& op) {
   for (size_t i = 0; i < node.operands().size(); ++i) {
@@ -183,6 +175,7 @@ void Lowering::lower_nodes(const TracedGraph& traced, const JointCut& cut) {
   lowered.graphs.push_back(traced.graph);
   size_t assertions = 0;
   size_t tangents = 0;
+  std::optional<detail::Aliases> aliases;
   for (Node* const node : traced.graph.nodes()) {
     if (tangents < cut.tangents.size() && node == cut.tangents[tangents]) {
       if (tangents++ == 0) {
@@ -198,6 +191,11 @@ void Lowering::lower_nodes(const TracedGraph& traced, const JointCut& cut) {
         emit({.name = "assert", .work = Check{node}, .has_effects = true, .may_throw = true});
       }
     } else if (node->op() && !refs_.contains(*node)) {
+      if (is_reinterpretation(*node) && obstacle_to(*node, *node->op()).empty() &&
+          lower_as_copy(*this, traced.graph, aliases ? *aliases : aliases.emplace(traced.graph),
+                        *node)) {
+        continue;
+      }
       lower_call(*node, *node->op());
     }
   }
@@ -252,7 +250,7 @@ void Lowering::lower_call(const Node& node, const Op& op) {
     return;
   }
   const bool is_view = op.has_tag(Tag::view) || op.has_tag(Tag::changes_metadata);
-  if (why.empty() && is_view && changes_dtype(node)) {
+  if (why.empty() && is_reinterpretation(node)) {
     why = "it shows memory as another dtype";
   }
   if (why.empty() && is_view && lower_view(node, op)) {
