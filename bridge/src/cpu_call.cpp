@@ -129,8 +129,8 @@ class CpuCrossing final : public Crossing {
         return ours;
       }
     }
-    // libtorch may leave a negation, or the zeros of a tensor, for whoever reads it.
-    const bool is_lazy = tensor.is_neg() || tensor._is_zerotensor();
+    // libtorch may leave a conjugation, a negation or the zeros of a tensor, for whoever reads it.
+    const bool is_lazy = tensor.is_conj() || tensor.is_neg() || tensor._is_zerotensor();
     auto [spec, storage] = locate(is_lazy ? tensor.clone() : tensor);
     tensors_.push_back({Tensor(std::move(spec), std::move(storage)), tensor});
     return tensors_.back().ours;

@@ -138,7 +138,9 @@ class MetaCrossing final : public Crossing {
   }
 
   Tensor receive(const at::Tensor& tensor) override {
-    return {located(tensor), Storage::placeholder(INT64_MAX)};
+    // The real call gives a clone of what libtorch has put off.
+    const bool is_lazy = tensor.is_conj() || tensor.is_neg();
+    return {is_lazy ? spec_of(tensor.clone()) : located(tensor), Storage::placeholder(INT64_MAX)};
   }
 
   [[nodiscard]] TensorSpec located(const at::Tensor& tensor) const {

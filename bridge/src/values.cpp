@@ -47,6 +47,9 @@ DType dtype_from(c10::ScalarType type) {
 }
 
 c10::IValue to_number(const Scalar& number) {
+  if (number.is_complex()) {
+    return c10::complex<double>(number.to<std::complex<double>>());
+  }
   if (number.is_floating()) {
     return number.to<double>();
   }
@@ -55,6 +58,9 @@ c10::IValue to_number(const Scalar& number) {
 
 Scalar from_number(const c10::IValue& value) {
   const c10::Scalar number = value.toScalar();
+  if (number.isComplex()) {
+    return std::complex(number.toComplexDouble().real(), number.toComplexDouble().imag());
+  }
   if (number.isBoolean()) {
     return number.toBool();
   }

@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 #include <strata/distributed/collectives.h>
 #include <strata/kernels/batching.h>
+#include <strata/kernels/complex.h>
 #include <strata/kernels/cumulative.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
@@ -85,6 +86,11 @@ TensorSpec all_reduce_shape(const TensorSpec& x, const std::string& op) {
     throw TypeError("argument 'x' is {}, but a mean needs a floating dtype; convert it first",
                     x.dtype);
   }
+  if (is_complex(x.dtype) && (op == "min" || op == "max")) {
+    throw TypeError(
+        "argument 'x' is {}, which has no order and so no {}; reduce its abs() or real()", x.dtype,
+        op);
+  }
   return same_as_input(x);
 }
 
@@ -113,7 +119,7 @@ auto all_reduce_vjp(VjpContext& context, const Tensor& x, const std::string& nam
   const ReduceOp op = parse_reduce_op(name);
   return [op, x = is_linear(op) ? Saved() : context.save(x)](const Tensor& grad, const Needs&) {
     return Gradients{is_linear(op) ? all_reduce(grad, op)
-                                   : all_reduce(grad) * own_slope(x.get(), op)};
+                                   : all_reduce(grad) * conj(own_slope(x.get(), op))};
   };
 }
 

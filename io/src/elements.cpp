@@ -73,7 +73,7 @@ int64_t stored_bytes(const Shape& shape, StoredType type) {
 Storage decode_elements(Storage bytes, StoredType type) {
   const int64_t width = element_size(type.dtype);
   if (type.is_big_endian) {
-    swap_bytes(bytes, width);
+    swap_bytes(bytes, element_size(to_real(type.dtype)));  // Each part by itself.
   }
   if (type.dtype == DType::boolean) {
     for (uint8_t& byte : elements_of<uint8_t>(bytes)) {

@@ -27,6 +27,8 @@ constexpr auto type_codes = std::to_array<TypeCode>({
     {"f2", {DType::float16}},
     {"f4", {DType::float32}},
     {"f8", {DType::float64}},
+    {"c8", {DType::complex64}},
+    {"c16", {DType::complex128}},
     {"u2", {.dtype = DType::int16, .is_unsigned = true}},
     {"u4", {.dtype = DType::int32, .is_unsigned = true}},
     {"u8", {.dtype = DType::int64, .is_unsigned = true}},
@@ -35,8 +37,7 @@ constexpr auto type_codes = std::to_array<TypeCode>({
 
 std::string_view name_of_missing_type(std::string_view code) {
   constexpr auto names = std::to_array<std::pair<std::string_view, std::string_view>>({
-      {"c8", "complex64"},
-      {"c16", "complex128"},
+      {"c24", "clongdouble"},
       {"c32", "clongdouble"},
       {"f12", "longdouble"},
       {"f16", "longdouble"},

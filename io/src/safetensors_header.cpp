@@ -16,6 +16,10 @@ using Entry = SafetensorsHeader::Entry;
 
 constexpr std::string_view metadata_key = "__metadata__";
 
+/// The format has no complex128. Such a tensor is stored as F64 with a last size of 2, which any
+/// reader can load, and the metadata has this key followed by its name.
+constexpr std::string_view complex128_mark = "strata.complex128:";
+
 struct NamedType {
   std::string_view name;
   StoredType type;
@@ -32,6 +36,7 @@ constexpr auto types = std::to_array<NamedType>({
     {"BF16", {DType::bfloat16}},
     {"F32", {DType::float32}},
     {"F64", {DType::float64}},
+    {"C64", {DType::complex64}},
     {"U16", {.dtype = DType::int16, .is_unsigned = true}},
     {"U32", {.dtype = DType::int32, .is_unsigned = true}},
     {"U64", {.dtype = DType::int64, .is_unsigned = true}},
@@ -204,13 +209,38 @@ std::vector<Entry> in_order_of_data(std::vector<Placed> placed, int64_t data_byt
   return entries;
 }
 
+/// Gives the marked entries their own dtype back, and takes the marks out of the metadata.
+void join_marked_parts(SafetensorsHeader& header) {
+  for (auto& [name, type, shape] : header.entries) {
+    if (header.metadata.contains(std::string(complex128_mark) + name)) {
+      if (type.dtype != DType::float64 || shape.empty() || shape.back().guard() != 2) {
+        throw IoError("the tensor {} is marked as complex128, but is not F64 with a last size of 2",
+                      in_quotes(name));
+      }
+      type.dtype = DType::complex128;
+      shape.pop_back();
+    }
+  }
+  std::erase_if(header.metadata,
+                [](const auto& item) { return item.first.starts_with(complex128_mark); });
+}
+
 std::string to_json(const SafetensorsHeader& header) {
   json object = json::object();
-  if (!header.metadata.empty()) {
-    object[std::string(metadata_key)] = header.metadata;
+  for (const auto& [key, text] : header.metadata) {
+    if (key.starts_with(complex128_mark)) {
+      throw IoError("the metadata has the key {}, but those that start with '{}' are reserved",
+                    in_quotes(key), complex128_mark);
+    }
+    object[std::string(metadata_key)][key] = text;
   }
   int64_t begin = 0;
-  for (const auto& [name, type, shape] : header.entries) {
+  for (auto [name, type, shape] : header.entries) {
+    if (type.dtype == DType::complex128) {
+      object[std::string(metadata_key)][std::string(complex128_mark) + name] = "1";
+      type.dtype = DType::float64;
+      shape.push_back(2);
+    }
     if (name == metadata_key) {
       throw IoError("the format reserves the name '{}'; give the tensor another", metadata_key);
     }
@@ -246,6 +276,7 @@ SafetensorsHeader read_safetensors_header(ByteSource& file) {
     }
   }
   header.entries = in_order_of_data(std::move(placed), file.left());
+  join_marked_parts(header);
   return header;
 }
 

@@ -1,6 +1,7 @@
 #include <strata/ops/detail/register.h>
 
 #include "builtin.h"
+#include "effects/printing.h"
 
 namespace strata {
 
@@ -37,6 +38,7 @@ void detail::register_operators(Library& aten, Library& strata) {
   define_optimizer_ops(libs);
   define_padding_ops(libs);
   define_pooling_ops(libs);
+  define_printing_ops(libs);
   define_random_ops(libs);
   define_rearranging_ops(libs);
   define_rectifier_ops(libs);

@@ -29,8 +29,19 @@ TEST_F(Calls, WhatCannotCrossIsListedWithTheReason) {
   EXPECT_THAT(kinds.left_out(), Contains(AllOf(Field(&LeftOut::name, "kinds::takes_dict"),
                                                Field(&LeftOut::reason, HasSubstr("Dict")))));
   EXPECT_THAT(kinds.left_out(), Contains(Field(&LeftOut::reason, "it has no kernel for CPU")));
-  EXPECT_THAT([&] { return result_of("kinds::complex_result", {x}); },
-              ThrowsMessage<TypeError>(HasSubstr("ComplexFloat")));
+  EXPECT_THAT([&] { return result_of("kinds::complex32_result", {x}); },
+              ThrowsMessage<TypeError>(HasSubstr("ComplexHalf")));
+}
+
+TEST_F(Calls, ComplexNumbersCrossWithNothingPending) {
+  using Complex = std::complex<double>;
+  const Tensor z = tensor({Complex(1, 2), Complex(3, -1)});
+  const Scalar unit = Complex(0, 1);
+  EXPECT_THAT(result_of("kinds::lazy_conjugate", {z, unit}),
+              HasValues({Complex(-2, -1), Complex(1, -3)}));
+  EXPECT_THAT(result_of("kinds::lazy_imag", {z}), HasValues({-2, 1}));
+  EXPECT_EQ(get_op("kinds::same_number").call({z, unit})[0].as<Scalar>().to<Complex>(),
+            Complex(0, 1));
 }
 
 TEST_F(Calls, ATensorKeepsItsAddressAndLayout) {

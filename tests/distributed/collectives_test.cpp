@@ -59,11 +59,31 @@ TEST_F(Collectives, WorkOnEveryDtypeAndLayout) {
     for (const Tensor& rows : {all, all.slice(2, 1, 14, 2), all.slice(2, 0, 0),
                                all.slice(2, 3, 4).expand({-1, -1, 5})}) {
       for (const Case& each : all_cases(size)) {
-        if (each.name != "mean" || is_floating(dtype)) {
+        if (is_complex(dtype) && (each.name == "min" || each.name == "max")) {
+          EXPECT_THROW((void)each.collective(rows[rank]), TypeError);
+        } else if (each.name != "mean" || is_inexact(dtype)) {
           EXPECT_THAT(each.collective(rows[rank]), IsClose(each.reference(rows)[rank].to(dtype)))
               << each.name;
         }
       }
+    }
+  }
+}
+
+TEST_F(Collectives, KeepBothPartsOfComplexNumbersAndConjugateGradients) {
+  const Tensor values = randn({size, size, 4}, DType::complex128);
+  const auto gradient = [](const Function& f, const Tensor& at, const Tensor& weights) {
+    const Tensor x = at.clone().requires_grad_();
+    return gradients(f(x), {x}, weights)[0];
+  };
+  for (const Case& each : all_cases(size)) {
+    if (each.name != "min" && each.name != "max") {
+      const Tensor expected = each.reference(values);
+      const Tensor weights = randn(expected.sym_sizes(), DType::complex128);
+      EXPECT_THAT(each.collective(values[rank]), IsClose(expected[rank])) << each.name;
+      EXPECT_THAT(gradient(each.collective, values[rank], weights[rank]),
+                  IsClose(gradient(each.reference, values, weights)[rank]))
+          << each.name;
     }
   }
 }

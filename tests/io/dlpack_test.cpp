@@ -128,8 +128,8 @@ TEST_F(Dlpack, LeavesWhatItRefusesToTheCaller) {
   EXPECT_THAT(importing(), Fails<ValueError>("device of type 2"));
   (view = good).dtype.lanes = 4;
   EXPECT_THAT(importing(), Fails<TypeError>("4 lanes"));
-  (view = good).dtype = {kDLComplex, 64, 1};
-  EXPECT_THAT(importing(), Fails<TypeError>("complex64"));
+  (view = good).dtype = {kDLComplex, 32, 1};
+  EXPECT_THAT(importing(), Fails<TypeError>("complex32"));
   (view = good).byte_offset = 1;
   EXPECT_THAT(importing(), Fails<ValueError>("not aligned"));
   (view = good).data = nullptr;

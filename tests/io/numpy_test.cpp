@@ -77,7 +77,7 @@ TEST_F(Npy, ReadsEveryVersionAndStyleOfHeader) {
 
 TEST_F(Npy, NamesADtypeThatStrataLacks) {
   expect_refusal(array("|O", "1,", "pickle"), "pickles are not run");
-  expect_refusal(array("<c8", "", "12345678"), "its dtype is complex64 ('<c8')");
+  expect_refusal(array("<c32", "0,", ""), "its dtype is clongdouble ('<c32')");
   expect_refusal(array("<U3", "0,", ""), "its dtype is str ('<U3')");
   expect_refusal(array("<M8[s]", "0,", ""), "datetime64");
   expect_refusal(npy_file("{'descr': [('a', '<f4')]}", ""), "its dtype is structured");

@@ -94,7 +94,7 @@ TEST(RecordedCall, AnErrorInAnArgumentNamesTheField) {
       {"[1,2.5]", "'args[0][1]' must be an int64, but is 2.5"},
       {"[[1],null]", "'args[0][0]' must be an object, but is a list"},
       {"[[1],[true]]", "'args[0][1][0]' must be an int64, but is true"},
-      {R"({"dtype":"complex64"})", R"('args[0].dtype' must be a dtype, but is "complex64")"},
+      {R"({"dtype":"complex32"})", R"('args[0].dtype' must be a dtype, but is "complex32")"},
       {R"({"layout":"sparse"})", "'args[0].layout' must be"},
       {R"({"dtype":"int8","shape":[]})", "'args[0]' has no 'strides'"},
       {vector_of("float32", 3, "1,2"), "it needs 12 bytes of float32, but its storage has 8"},

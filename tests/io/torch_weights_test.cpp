@@ -91,7 +91,7 @@ TEST_F(TorchWeights, ReadsABigEndianFile) {
 TEST_F(TorchWeights, RefusesEveryOtherGlobalByName) {
   expect_refusal(saved(global("argparse", "Namespace") + ")\x81"), "asks for 'argparse.Namespace'");
   expect_refusal(saved(text("models") + text("Net\n") + "\x93"), R"(asks for 'models.Net\x0a')");
-  expect_refusal(saved(global("torch", "ComplexFloatStorage")), "'torch.ComplexFloatStorage'");
+  expect_refusal(saved(global("torch", "complex32")), "complex32, which Strata lacks");
   expect_refusal(saved("(imodels\nNet\n"), "opcode 0x69");
 }
 
@@ -99,7 +99,7 @@ TEST_F(TorchWeights, RefusesAViewThatItCannotRebuild) {
   expect_refusal(saved(view(2, 3, 1)), "needs 20 bytes of float32, but its storage has 16");
   expect_refusal(saved(view(0, 3, INT64_MAX)), "overflows");
   expect_refusal(saved(view(3, 2, -1)), "an offset of -1");
-  expect_refusal(saved(view(0, 1, 1, dict(text("neg") + "\x88"))), "resolve_neg()");
+  expect_refusal(saved(view(0, 1, 1, dict(text("zero") + "\x88"))), "unknown flag 'zero'");
   expect_refusal(saved(view(0, 1, 1), {{"top/data/0", "1234"}}), "should have 16 bytes");
   expect_refusal(zipped({{"top/data.pkl", "\x80\x02" + view(0, 1, 1) + "."}}),
                  "no entry 'top/data/0'");

@@ -1,3 +1,4 @@
+#include <strata/modes/fake.h>
 #include <strata/modes/vmap.h>
 #include <strata/testing/matchers.h>
 #include <strata/testing/op_database.h>
@@ -41,7 +42,7 @@ std::vector<Check> checks_that_apply(const OpEntry& entry) {
   if (entry.supports.vmap && !op.has_tag(Tag::data_dependent)) {
     checks.push_back(Check::vmap);
   }
-  if (entry.supports.gradient && std::ranges::any_of(entry.dtypes, is_floating) &&
+  if (entry.supports.gradient && std::ranges::any_of(entry.dtypes, is_inexact) &&
       !op.functional_form().value_or(op).has_tag(Tag::non_differentiable)) {
     checks.push_back(Check::gradient);
   }
@@ -71,9 +72,30 @@ TEST_P(BuiltinEntry, LeavesOutOnlyTheDTypesThatTheOperatorRefuses) {
       return false;  // There are no samples in that dtype.
     }
   };
-  for (const DType dtype : every_dtype) {
+  for (const DType dtype : all_dtypes) {
     EXPECT_EQ(is_taken(dtype), std::ranges::count(entry().dtypes, dtype) == 1) << to_string(dtype);
   }
+}
+
+TEST_P(BuiltinEntry, RefusesComplexTensorsUnlessItListsThem) {
+  if (std::ranges::any_of(entry().dtypes, is_complex)) {
+    return;
+  }
+  const Op op = get_op(GetParam());
+  Sampler make(entry().widest_dtype());
+  const Sample sample = entry().samples(make).at(0);
+  const Values args =
+      map_tensors(op.schema().bind(sample.args, sample.keywords), [&](const Tensor& x) {
+        return x.dtype() == make.dtype() ? x.detach().to(DType::complex128) : x;
+      });
+  if (std::ranges::none_of(tensors_of(args), is_complex, &Tensor::dtype)) {
+    return;
+  }
+  EXPECT_THROW((void)op.call(args), TypeError);
+  FakeMode fakes;
+  const Values fake_args = with_tensors(args, fakes.from_real(tensors_of(args)));
+  const ModeScope scope(fakes);
+  EXPECT_THROW((void)op.call(fake_args), TypeError) << "on fakes";
 }
 
 INSTANTIATE_TEST_SUITE_P(Database, BuiltinEntry, ::testing::ValuesIn(builtin_entry_names()),
@@ -90,6 +112,7 @@ TEST(Database, HasAnEntryForEveryBuiltinPrimitive) {
   for (const Op& op : all_ops()) {
     const std::string name_space = op.name().substr(0, op.name().find("::"));
     if (std::ranges::count(builtin_namespaces, name_space) == 1 && !op.is_composite() &&
+        op.name() != "aten::_print" &&  // It has no tensor to check, and would fill the log.
         std::ranges::count(entered, op.full_name()) == 0) {
       missing.push_back(op.full_name());
     }

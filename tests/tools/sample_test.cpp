@@ -30,6 +30,20 @@ class SampleText : public ::testing::Test {
   Library lib{"sampled"};
 };
 
+TEST_F(SampleText, ReadsComplexNumbersAsPythonWritesThem) {
+  using Complex = std::complex<double>;
+  const Values args =
+      parse_sample(
+          "add.Tensor(complex128[4] of [1, -2j, 1e-1+2e+1j, -3-1e-2j], complex64[4], alpha=1-0.5j)")
+          .args;
+  EXPECT_THAT(args[0].as<Tensor>(),
+              HasValues({Complex(1, 0), Complex(0, -2), Complex(0.1, 20), Complex(-3, -0.01)}));
+  EXPECT_GE(min(imag(args[1].as<Tensor>())).item<double>(), 0.9);
+  EXPECT_EQ(args[2].as<Scalar>().to<Complex>(), Complex(1, -0.5));
+  EXPECT_THROW((void)parse_sample("add.Tensor(complex64[1] of [1+j], complex64[1])"), ValueError);
+  EXPECT_EQ(run({"check", "--sample", "mul.Scalar(complex64[2, 3], 2-1j)"}).status, 0);
+}
+
 TEST_F(SampleText, GivesEveryArgument) {
   const Values args = parse_sample(
                           "many(int32[2, 2] of [1, 2, 3, 4], [None, float64[50] in -3..-2], [1, "

@@ -14,7 +14,12 @@ namespace strata::detail {
 namespace {
 
 bool has_precision(const Tensor& tensor) {
-  return is_floating(tensor.dtype()) && !tensor.spec().is_number;
+  return is_inexact(tensor.dtype()) && !tensor.spec().is_number;
+}
+
+/// With the precision of `dtype`, and still complex or real.
+Tensor in_precision_of(const Tensor& tensor, DType dtype) {
+  return tensor.to(is_complex(tensor.dtype()) ? to_complex(dtype) : to_real(dtype));
 }
 
 bool is_skipped_cast(const Op& op, PrecisionNote note, Arguments args) {
@@ -34,8 +39,8 @@ void cast_for_body(const Subgraph& body, Values& args) {
   const auto cast = [&](const Tensor& operand) {
     const TensorSpec* const spec = inputs.empty() ? nullptr : Port(*inputs[0]).spec();
     inputs = inputs.subspan(inputs.empty() ? 0 : 1);
-    return spec != nullptr && is_floating(spec->dtype) && has_precision(operand)
-               ? operand.to(spec->dtype)
+    return spec != nullptr && is_inexact(spec->dtype) && has_precision(operand)
+               ? in_precision_of(operand, spec->dtype)
                : operand;
   };
   for (Value& argument : args) {
@@ -55,8 +60,8 @@ void cast_as_recorded(const Node& node, const Conversion& conversion, Values& ar
     size_t next = 0;
     args[i] = map_tensors(args[i], [&](const Tensor& operand) {
       const TensorSpec* const spec = next < ports.size() ? ports[next++].spec() : nullptr;
-      return spec != nullptr && is_floating(spec->dtype) && has_precision(operand)
-                 ? operand.to(conversion.widened(spec->dtype))
+      return spec != nullptr && is_inexact(spec->dtype) && has_precision(operand)
+                 ? in_precision_of(operand, conversion.widened(spec->dtype))
                  : operand;
     });
   }
@@ -114,13 +119,20 @@ Values AdaptingHost::settled(Values values) const {
   }
   return map_tensors(values, [&](const Tensor& tensor) {
     return widened_.contains(tensor.impl_or_null()) && has_precision(tensor)
-               ? tensor.to(conversion_->to)
+               ? in_precision_of(tensor, conversion_->to)
                : tensor;
   });
 }
 
 bool AdaptingHost::convert_arguments(const Node& node, Values& args) const {
   const Conversion& conversion = conversion_.value();
+  if (is_reinterpreting(node.op().value())) {
+    const DType given = args[0].as<Tensor>().dtype();
+    if (!reinterprets_bits(node) && element_size(given) >= element_size(DType::float32)) {
+      args[1] = is_complex(args[1].as<DType>()) ? to_complex(given) : to_real(given);
+    }
+    return false;
+  }
   bool has_widened = false;
   for (Value& argument : args) {
     if (argument.kind() == Value::Kind::dtype && conversion.may_follow(argument.as<DType>())) {
@@ -170,9 +182,10 @@ Values AdaptingHost::call_unmixed(const Node& node, Arguments args) const {
   bool has_models = false;
   for_each_tensor(args, [&](const Tensor& tensor) {
     if (has_precision(tensor)) {
-      first = first.value_or(tensor.dtype());
-      widest = promote_types(widest.value_or(tensor.dtype()), tensor.dtype());
-      is_mixed = is_mixed || tensor.dtype() != first;
+      const DType precision = to_real(tensor.dtype());
+      first = first.value_or(precision);
+      widest = promote_types(widest.value_or(precision), precision);
+      is_mixed = is_mixed || precision != first;
       has_models = has_models || (conversion_ && tensor.dtype() == conversion_->to);
     }
   });
@@ -195,9 +208,9 @@ Values AdaptingHost::call_unmixed(const Node& node, Arguments args) const {
   }
   Values cast;
   for (const Value& argument : args) {
-    const bool stays = parameters[cast.size()].is_written() || !is_floating(common);
+    const bool stays = parameters[cast.size()].is_written() || !is_inexact(common);
     cast.push_back(map_tensors(argument, [&](const Tensor& tensor) {
-      return !stays && has_precision(tensor) ? tensor.to(common) : tensor;
+      return !stays && has_precision(tensor) ? in_precision_of(tensor, common) : tensor;
     }));
   }
   return call_node(node, cast);

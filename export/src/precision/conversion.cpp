@@ -40,6 +40,9 @@ Node& copy_widened(const Conversion& conversion, Graph& graph, const Node& node,
   if (!node.op()) {
     return graph.insert_copy(graph.output(), node, std::move(operands));
   }
+  if (reinterprets_bits(node)) {
+    return graph.insert_copy(graph.output(), node, std::move(operands));
+  }
   for (Operand& operand : operands) {
     const Value* const literal = operand.literal();
     if (literal != nullptr && literal->kind() == Value::Kind::dtype) {
@@ -64,7 +67,7 @@ Node& copy_widened(const Conversion& conversion, Graph& graph, const Node& node,
 /// if it will do.
 DType wanted_dtype(DType dtype, DType given, const std::optional<Conversion>& conversion) {
   if (!is_floating(dtype)) {
-    return dtype;
+    return conversion && given == conversion->widened(dtype) ? given : dtype;
   }
   if (conversion && (dtype == conversion->from || given == conversion->to)) {
     dtype = conversion->to;
@@ -84,7 +87,7 @@ Tensor Conversion::constant(const Tensor& tensor, DType dtype) const {
     return tensor;
   }
   const CleanStateScope unseen;
-  if (tensor.dim() == 0 && tensor.has_data()) {
+  if (tensor.dim() == 0 && tensor.has_data() && !is_complex(dtype)) {
     if (const auto value = tensor.item<double>();
         std::abs(value) == largest_number(tensor.dtype())) {
       return full({}, std::copysign(largest_number(to), value), {widened(dtype), tensor.device()});
@@ -110,6 +113,21 @@ Subgraph Conversion::body(const Subgraph& original) const {
     }
   }
   return original.with_graph(std::move(graph));
+}
+
+bool is_reinterpreting(const Op& op) {
+  return op.full_name() == "aten::view.dtype" || op.full_name() == "aten::view_copy.dtype" ||
+         op.name() == "strata::reinterpret";
+}
+
+bool reinterprets_bits(const Node& node) {
+  if (!is_reinterpreting(node.op().value())) {
+    return false;
+  }
+  const std::span<const Port> self = node.operands()[0].ports();
+  const Value* const dtype = node.operands()[1].literal();
+  return self.empty() || self[0].spec() == nullptr || dtype == nullptr ||
+         to_real(self[0].spec()->dtype) != to_real(dtype->as<DType>());
 }
 
 DType exported_dtype(const ExportedProgram& program) {
@@ -140,7 +158,8 @@ double largest_number(DType dtype) {
 
 Tensor as_exported(const Node& input, const Tensor& tensor) {
   const auto* const example = std::get_if<TensorSpec>(input.results().data());
-  return example != nullptr && is_floating(example->dtype) && is_floating(tensor.dtype())
+  return example != nullptr && is_inexact(example->dtype) &&
+                 dtype_traits(example->dtype).category == dtype_traits(tensor.dtype()).category
              ? example_tensor({tensor.sym_sizes(), example->dtype})
              : tensor;
 }

@@ -14,9 +14,9 @@ namespace strata::detail {
 /// never computes with less precision than the eager model would.
 struct Conversion {
   /// Whether the model's own dtype may be what led to `dtype` in its graph. Half types are computed
-  /// in float32.
+  /// in float32. A complex dtype follows that of its parts, and stays complex.
   [[nodiscard]] bool may_follow(DType dtype) const {
-    return dtype == from || dtype == DType::float32;
+    return to_real(dtype) == from || to_real(dtype) == DType::float32;
   }
 
   [[nodiscard]] DType widened(DType dtype) const;
@@ -32,6 +32,11 @@ struct Conversion {
   DType to;
 };
 
+/// Whether the call reads bits as another dtype's, so that no conversion may change that dtype.
+/// Between a complex dtype and that of its parts, the two change together.
+[[nodiscard]] bool reinterprets_bits(const Node& node);
+[[nodiscard]] bool is_reinterpreting(const Op& op);
+
 /// That of its first floating parameter, or else of the first floating tensor that it is given.
 [[nodiscard]] DType exported_dtype(const ExportedProgram& program);
 [[nodiscard]] std::optional<Conversion> conversion_of(const ExportedProgram& program);
@@ -39,7 +44,7 @@ struct Conversion {
 /// The greatest finite number of a floating dtype. Code masks with it, or with its negative.
 [[nodiscard]] double largest_number(DType dtype);
 
-/// A stand-in for a floating `tensor` with the dtype that `input` was exported with.
+/// A stand-in for a floating or complex `tensor` with the dtype that `input` was exported with.
 [[nodiscard]] Tensor as_exported(const Node& input, const Tensor& tensor);
 
 /// `misfit`, but for the dtypes that `conversion` and any `Autocast` lead to.

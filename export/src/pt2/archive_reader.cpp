@@ -137,7 +137,7 @@ Tensor ArchiveReader::read_tensor(const std::string& folder, const Json& payload
   const Json* const weight = payload.find("strata_weight");
   const std::string entry = top_ + (weight != nullptr ? "data/weights/" + weight->string()
                                                       : folder + payload["path_name"].string());
-  Storage& storage = storages_[{entry, spec.dtype}];
+  Storage& storage = storages_[{entry, to_real(spec.dtype)}];  // A view of the parts shares it.
   if (!storage.defined()) {
     const bool is_big = has("byteorder") && zip_.read_string(top_ + "byteorder", 64) == "big";
     storage = detail::decode_elements(zip_.read_storage(entry),

@@ -77,6 +77,9 @@ Value read_literal(const Json& argument) {
   if (tag == "as_float") {
     return value.number();
   }
+  if (tag == "as_complex") {
+    return Scalar(std::complex(value["real"].number(), value["imag"].number()));
+  }
   if (tag == "as_string") {
     return value.string();
   }
@@ -116,6 +119,10 @@ Json write_literal(const Value& value) {
     case boolean: return tagged("as_bool", value.as<bool>());
     case integer: return tagged("as_int", value.as<int64_t>());
     case floating: return tagged("as_float", value.as<double>());
+    case complex: {
+      const auto number = value.as<Scalar>().to<std::complex<double>>();
+      return tagged("as_complex", Object{{"real", number.real()}, {"imag", number.imag()}});
+    }
     case string: return tagged("as_string", value.as<std::string>());
     case dtype: return tagged("as_scalar_type", write_dtype(value.as<DType>()));
     case device: return tagged("as_device", tagged("type", "cpu"));
@@ -143,6 +150,11 @@ Json write_literal(const Value& value) {
 }
 
 std::string number_tag(Scalar::Kind kind) {
+  if (kind == Scalar::Kind::complex) {
+    throw IoError(
+        "the format has no place for a complex number that is computed, or in a list; keep it in a "
+        "tensor");
+  }
   return fmt::format("as_sym_{}", number_words.at(static_cast<size_t>(kind)));
 }
 
@@ -161,7 +173,8 @@ std::string number_table(Scalar::Kind kind) {
 }
 
 DType dtype_for(Scalar::Kind kind) {
-  return std::array{DType::boolean, DType::int64, DType::float64}.at(static_cast<size_t>(kind));
+  return std::array{DType::boolean, DType::int64, DType::float64, DType::complex128}.at(
+      static_cast<size_t>(kind));
 }
 
 const std::string* name_in(const Json& argument) {

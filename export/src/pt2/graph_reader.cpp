@@ -74,6 +74,9 @@ std::string own_name(const std::string& name) {
   if (const std::optional<Op> twin = detail::find_twin(name)) {
     return twin->full_name();
   }
+  if (name == "aten::_neg_view") {  // A negation that PyTorch puts off, in `imag` of a conjugate.
+    return "aten::neg";
+  }
   // Every mixture of experts in transformers calls this, and it means the same.
   return name == "transformers::grouped_mm_fallback" && !find_op(name) ? "aten::_grouped_mm" : name;
 }
@@ -118,7 +121,7 @@ void GraphReader::count_unsupported(const Json& graph, std::map<std::string, int
                   limits::subgraph_nesting);
   }
   for (const Json& node : graph["nodes"].items()) {
-    if (const std::string& target = node["target"].string(); reader_for(target) == nullptr) {
+    if (const std::string& target = effective_target(node); reader_for(target) == nullptr) {
       ++counts[operator_name(target)];
     }
     for (const Json& input : node["inputs"].items()) {
@@ -198,15 +201,14 @@ void GraphReader::read_nodes() {
       }
       continue;  // Only PyTorch needs the call.
     }
-    const std::string& target = node["target"].string();
-    concerning("a call of", operator_name(target), [&] {
+    concerning("a call of", operator_name(effective_target(node)), [&] {
       modules_ = read_stack(metadata_of(node, "nn_module_stack"));
       if (modules_.empty() || is_shared_) {
         modules_ = scope_.modules;
       }
       without_grad_ = scope_.without_grad || !metadata_of(node, "strata_without_grad").empty();
       precision_ = note_for(node);
-      (this->*reader_for(target))(node);
+      (this->*reader_for(node["target"].string()))(node);
     });
   }
 }

@@ -41,6 +41,9 @@ class GraphReader {
   /// graph has got to.
   void require(SymBool condition, const std::string& message);
 
+  /// Defines an input that only orders effects, as an empty tensor. Gives its node.
+  Node& add_token(const std::string& name);
+
   void read_nodes();
 
  private:
@@ -123,7 +126,8 @@ class GraphReader {
   [[nodiscard]] std::vector<Operand> carried(const Json& list);
   void add_higher_order(std::string_view name, const Json& node, std::vector<Operand> operands);
 
-  // In read_shared_region.cpp and read_flex_attention.cpp.
+  // In read_shared_region.cpp, read_flex_attention.cpp and read_effects.cpp.
+  void read_with_effects(const Json& node);
 
   void read_shared_region(const Json& node);
   void read_flex_attention(const Json& node);
@@ -143,6 +147,8 @@ class GraphReader {
 /// The argument at this position of a node.
 [[nodiscard]] const Json& argument_at(const Json& node, size_t position);
 
+/// The target of a node, or that of the call which a `with_effects` node wraps.
+[[nodiscard]] const std::string& effective_target(const Json& node);
 /// An entry of a node's metadata. Empty if there is none.
 [[nodiscard]] std::string metadata_of(const Json& node, std::string_view key);
 

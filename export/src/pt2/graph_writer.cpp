@@ -52,12 +52,15 @@ DType dtype_beside(const Scalar& number, const Node& node) {
   for (const Operand& operand : node.operands()) {
     const TensorSpec* const spec = operand.ports().empty() ? nullptr : operand.ports()[0].spec();
     if (spec != nullptr && !literal_number(operand) &&
-        (is_floating(spec->dtype) || (is_integer(spec->dtype) && !number.is_floating()))) {
+        (is_inexact(spec->dtype) || (is_integer(spec->dtype) && !is_inexact(number.dtype())))) {
       widest = promote_types(widest.value_or(spec->dtype), spec->dtype);
     }
   }
   if (!widest || number.is_bool()) {
     return number.dtype();
+  }
+  if (number.is_complex()) {
+    return to_complex(*widest);
   }
   return number.is_symbolic() || number.fits(*widest) ? *widest : dtype_for(number.kind());
 }

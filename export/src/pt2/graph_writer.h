@@ -146,6 +146,11 @@ class GraphWriter {
   /// Clones each of the first `count` results of a loop that its body may pass through.
   void separate_carry(Node& loop, size_t count);
 
+  // In conjugates.cpp.
+  /// For a conjugation that PyTorch would put off.
+  void write_conjugate(Node& node);
+  void write_reinterpret(Node& node);
+
   // In write_switch.cpp.
 
   void write_switch(Node& node);

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/export/pt2.h>
+#include <strata/graph/detail/ports.h>
 
 #include <algorithm>
 #include <numeric>
@@ -10,6 +11,7 @@
 
 #include "archive.h"
 #include "autocast_blocks.h"
+#include "conjugates.h"
 #include "graph_reader.h"
 #include "idle_casts.h"
 #include "input_sizes.h"
@@ -34,7 +36,8 @@ const auto& form_of(const Forms& forms, const Json& spec) {
   return *found;
 }
 
-/// The positions in `specs`, sorted as `key` has it. `values` are the graph's inputs or outputs.
+/// The positions in `specs` of all but tokens, sorted as `key` has it. `values` are the graph's
+/// inputs or outputs.
 template <class Key>
 std::vector<size_t> positions_by(const Array& specs, const Array& values, const Key& key) {
   if (specs.size() != values.size()) {
@@ -43,6 +46,7 @@ std::vector<size_t> positions_by(const Array& specs, const Array& values, const 
   }
   std::vector<size_t> positions(specs.size());
   std::iota(positions.begin(), positions.end(), 0);
+  std::erase_if(positions, [&](size_t i) { return specs[i].find("token") != nullptr; });
   std::ranges::sort(positions, {}, [&](size_t i) { return std::pair(key(specs[i]), i); });
   return positions;
 }
@@ -68,10 +72,21 @@ class ProgramReader {
     }
     read_inputs();
     sizes_.add_guards();
+    std::vector<Node*> tokens;
+    for (const Json& spec : module_["signature"]["input_specs"].items()) {
+      if (const Json* const token = spec.find("token")) {
+        tokens.push_back(&reader_.add_token((*token)["arg"]["name"].string()));
+      }
+    }
     reader_.read_nodes();
     read_outputs();
     for (const Json& entry : entries) {
       concerning("module", entry["fqn"].string(), [&] { read_module(entry); });
+    }
+    for (Node* const token : tokens) {
+      if (token->users().empty() && !is_in_a_signature(*token)) {
+        program_.graph.erase(*token);
+      }
     }
     check_shared_modules();
     share_types(program_.graph);
@@ -184,6 +199,21 @@ class ProgramReader {
     }
   }
 
+  [[nodiscard]] bool is_in_a_signature(const Node& node) const {
+    bool is_found = false;
+    const auto look_in = [&](const std::vector<Operand>& operands) {
+      detail::for_each_port(operands, [&](const Port& port) { is_found |= port.node == &node; });
+    };
+    for (const ModuleEntry& entry : program_.modules) {
+      for (const CallSignature& call : entry.calls) {
+        look_in(call.arguments);
+        look_in(call.results);
+        look_in(call.assigned);
+      }
+    }
+    return is_found;
+  }
+
   /// A shared module is listed in full under each path. If it were not, a short list could unfold
   /// into an enormous tree.
   void check_shared_modules() const {
@@ -269,6 +299,7 @@ ExportedProgram read_program(Json json, std::map<std::string, int64_t>& unsuppor
   ExportedProgram program = ProgramReader(json).read();
   program.graph.verify();
   if (json.find("torch_version") != nullptr) {
+    refuse_lazy_writes(program.graph);
     distrust_idle_casts(program.graph);
     complete_autocast(program);
   }

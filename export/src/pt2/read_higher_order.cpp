@@ -226,6 +226,7 @@ GraphReader::Read GraphReader::higher_order_reader_for(const std::string& name) 
       {"higher_order::map_impl", &GraphReader::read_map},
       {"higher_order::scan", &GraphReader::read_scan},
       {"higher_order::while_loop", &GraphReader::read_while_loop},
+      {"higher_order::with_effects", &GraphReader::read_with_effects},
       {"higher_order::wrap_with_autocast", &GraphReader::read_autocast_region},
       {"higher_order::wrap_with_set_grad_enabled", &GraphReader::read_grad_region},
   };

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "conjugates.h"
 #include "graph_writer.h"
 
 // Strata's own operators in PyTorch's terms: the higher-order ones, and the primitives of layers.
@@ -75,10 +76,15 @@ bool GraphWriter::rewrite(Node& node, const Op& op) {
       {"higher_order::scan", &GraphWriter::write_scan},
       {"higher_order::switch_case", &GraphWriter::write_switch},
       {"higher_order::while_loop", &GraphWriter::write_while_loop},
+      {"strata::reinterpret", &GraphWriter::write_reinterpret},
       {"strata::standardize", &GraphWriter::write_standardize},
   };
   if (const auto found = writers.find(op.name()); found != writers.end()) {
     (this->*found->second)(node);
+    return true;
+  }
+  if (is_lazy_conjugation(node)) {
+    write_conjugate(node);
     return true;
   }
   if (op.name() == "strata::attention" && is_plain_attention(node)) {

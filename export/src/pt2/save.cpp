@@ -24,10 +24,10 @@ bool is_fixed(const Value* literal) {
   return literal != nullptr && !(literal->is_number() && literal->as<Scalar>().is_symbolic());
 }
 
-/// A fixed input or output. PyTorch takes None and numbers, and perhaps strings; any other is None
-/// to it, and stands in `spec`.
+/// A fixed input or output. PyTorch takes None and real numbers, and perhaps strings; any other is
+/// None to it, and stands in `spec`.
 Json fixed_value(const Value& value, bool takes_strings, Json& spec) {
-  if (value.is_none() || value.is_number() ||
+  if (value.is_none() || (value.is_number() && !value.as<Scalar>().is_complex()) ||
       (takes_strings && value.kind() == Value::Kind::string)) {
     return write_literal(value);
   }

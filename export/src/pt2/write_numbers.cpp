@@ -94,7 +94,8 @@ Json GraphWriter::number(const SymTree& tree) {
 
 Json GraphWriter::number_list(std::span<const Scalar> numbers) {
   const Scalar first = numbers.empty() ? Scalar() : numbers[0];
-  if (std::ranges::count(numbers, first.kind(), &Scalar::kind) != std::ssize(numbers)) {
+  if (first.is_complex() ||
+      std::ranges::count(numbers, first.kind(), &Scalar::kind) != std::ssize(numbers)) {
     return tagged("as_tensors", named_numbers(numbers));
   }
   const bool is_symbolic = std::ranges::any_of(numbers, &Scalar::is_symbolic);

@@ -14,7 +14,7 @@ using ParameterKind = detail::PatternRule::Parameter;
 
 /// Nothing if the parameter cannot take it.
 std::optional<Scalar> as_parameter(const Scalar& number, ParameterKind kind) {
-  if (kind == ParameterKind::floating && !number.is_symbolic()) {
+  if (kind == ParameterKind::floating && !number.is_symbolic() && !number.is_complex()) {
     return number.to<double>();
   }
   const bool fits = kind == ParameterKind::number ||

@@ -17,7 +17,7 @@ bool is_leaf(const Value& value) {
     return object->kind == Object::Kind::tensor || object->kind == Object::Kind::storage;
   }
   return std::holds_alternative<bool>(value) || std::holds_alternative<int64_t>(value) ||
-         std::holds_alternative<double>(value);
+         std::holds_alternative<double>(value) || std::holds_alternative<ComplexNumber>(value);
 }
 
 /// Calls `visit` with `value` and all below it, once for each path that leads to it.

@@ -22,11 +22,17 @@ struct Object {
   size_t index;
 };
 
+struct ComplexNumber {
+  double real;
+  double imag;
+};
+
 struct Container;
 
 /// Strings and bytes point into the pickle's bytes and containers into a Heap, so a cycle leaks
 /// nothing, and destroying a deep nest does not recurse.
-using Value = std::variant<Ignored, bool, int64_t, double, std::string_view, Container*, Object>;
+using Value = std::variant<Ignored, bool, int64_t, double, ComplexNumber, std::string_view,
+                           Container*, Object>;
 
 /// A tuple, a list or a set; or a dict, whose keys and values alternate.
 struct Container {

@@ -1,5 +1,9 @@
 #include "torch/vocabulary.h"
 
+#include <strata/dispatch/key_scope.h>
+#include <strata/kernels/complex.h>
+#include <strata/kernels/pointwise.h>
+
 #include <algorithm>
 #include <array>
 
@@ -17,6 +21,7 @@ enum class Function : uint8_t {
   ordered_dict,
   /// Of a container that is as good as the one that it is made from.
   conversion,
+  complex_number,
   ignored,
 };
 
@@ -41,6 +46,7 @@ constexpr auto functions = std::to_array<NamedFunction>({
     {"builtins.bytes", Function::ignored},
     {"builtins.bytearray", Function::ignored},
     {"_codecs.encode", Function::ignored},  // How protocol 2 spells bytes.
+    {"builtins.complex", Function::complex_number},
     {"torch.device", Function::ignored},
 });
 
@@ -62,6 +68,8 @@ constexpr auto types = std::to_array<NamedType>({
     {"torch.bfloat16", "torch.BFloat16Storage", {DType::bfloat16}},
     {"torch.float32", "torch.FloatStorage", {DType::float32}},
     {"torch.float64", "torch.DoubleStorage", {DType::float64}},
+    {"torch.complex64", "torch.ComplexFloatStorage", {DType::complex64}},
+    {"torch.complex128", "torch.ComplexDoubleStorage", {DType::complex128}},
     {"torch.uint16", "", {.dtype = DType::int16, .is_unsigned = true}},
     {"torch.uint32", "", {.dtype = DType::int32, .is_unsigned = true}},
     {"torch.uint64", "", {.dtype = DType::int64, .is_unsigned = true}},
@@ -133,6 +141,10 @@ Value TorchVocabulary::global(std::string_view module, std::string_view name) {
       return Object{types[i].dtype == full ? Kind::dtype : Kind::storage_class, i};
     }
   }
+  if (full == "torch.complex32") {
+    throw IoError(
+        "it has a tensor of complex32, which Strata lacks; convert it to complex64 first");
+  }
   throw IoError(
       "the pickle asks for {}, but nothing in a file is run, and only containers, numbers, strings "
       "and dense tensors of Strata's dtypes are read; save just those, as in "
@@ -150,6 +162,10 @@ Value TorchVocabulary::call(const Value& callee, std::span<const Value> argument
     case Function::conversion:
       require_count(arguments, 1, 1, "a container");
       return as<Container*>(arguments[0], "a container");
+    case Function::complex_number:
+      require_count(arguments, 2, 2, "a complex number");
+      return ComplexNumber{as<double>(arguments[0], "a real part"),
+                           as<double>(arguments[1], "an imaginary part")};
     case Function::ignored: return Ignored();
     case Function::tensor_class: break;
   }
@@ -169,14 +185,27 @@ Value TorchVocabulary::persistent(std::span<const Value> id) {
   return Object{Kind::storage, storages_.size() - 1};
 }
 
+TorchVocabulary::Pending TorchVocabulary::pending_in(const Value& flags) {
+  Pending pending;
+  if (std::holds_alternative<Ignored>(flags)) {
+    return pending;
+  }
+  const std::vector<Value>& items = as<Container*>(flags, "a tensor's flags")->items;
+  require_count(items, 0, 4, "a tensor's flags");
+  for (size_t i = 0; i < items.size(); i += 2) {
+    const auto name = as<std::string_view>(items[i], "the name of a flag");
+    if ((name != "conj" && name != "neg") || i + 1 == items.size()) {
+      throw IoError("a tensor has the unknown flag {}", in_quotes(name));
+    }
+    (name == "conj" ? pending.conjugation : pending.negation) = as<bool>(items[i + 1], "a flag");
+  }
+  return pending;
+}
+
 // (storage, offset, sizes, strides[, requires_grad, hooks[, dtype][, flags]])
 Value TorchVocabulary::rebuild_tensor(std::span<const Value> arguments, bool names_dtype) {
   const size_t flags_at = names_dtype ? 7 : 6;
   require_count(arguments, names_dtype ? flags_at : 4, flags_at + 1, "a tensor");
-  if (arguments.size() > flags_at && !std::holds_alternative<Ignored>(arguments[flags_at]) &&
-      !as<Container*>(arguments[flags_at], "a tensor's flags")->items.empty()) {
-    throw IoError("a tensor was saved with a pending negation; call resolve_neg() before saving");
-  }
   const size_t storage = index_of(arguments[0], Kind::storage, "a storage");
   const StoredType type = names_dtype ? types[index_of(arguments[6], Kind::dtype, "a dtype")].type
                                       : storages_[storage].type;
@@ -184,7 +213,8 @@ Value TorchVocabulary::rebuild_tensor(std::span<const Value> arguments, bool nam
       {storage,
        type,
        {naturals(arguments[2]), naturals(arguments[3]), type.loaded(), natural(arguments[1])},
-       arguments.size() > 4 && as<bool>(arguments[4], "requires_grad")});
+       arguments.size() > 4 && as<bool>(arguments[4], "requires_grad"),
+       arguments.size() > flags_at ? pending_in(arguments[flags_at]) : Pending()});
 }
 
 // (tensor, requires_grad, hooks[, attributes])
@@ -225,8 +255,13 @@ Value TorchVocabulary::add(SavedTensor tensor) {
   return Object{Kind::tensor, tensors_.size() - 1};
 }
 
-const Storage& TorchVocabulary::elements(const SavedStorage& saved, StoredType type) {
-  Storage& storage = elements_[{saved.key, type.dtype, type.is_unsigned}];
+// Views with something pending share a storage of their own, in which it has been done.
+const Storage& TorchVocabulary::elements(const SavedStorage& saved, StoredType type,
+                                         Pending pending) {
+  if (pending.negation && (type.is_unsigned || type.dtype == DType::boolean)) {
+    throw IoError("it has a pending negation, but no sign; call resolve_neg() before saving");
+  }
+  Storage& storage = elements_[{saved.key, type.dtype, type.is_unsigned, pending}];
   if (!storage.defined()) {
     const std::string entry = fmt::format("{}data/{}", archive_->top_folder(), saved.key);
     const int64_t bytes = stored_bytes({saved.numel}, saved.type);
@@ -236,6 +271,12 @@ const Storage& TorchVocabulary::elements(const SavedStorage& saved, StoredType t
     }
     type.is_big_endian = is_big_endian_;
     storage = decode_elements(archive_->read_storage(entry), type);
+    if (pending != Pending()) {
+      const CleanStateScope unseen;
+      const Tensor all({{storage.bytes() / element_size(type.dtype)}, type.dtype}, storage);
+      const Tensor conjugated = pending.conjugation ? conj(all) : all;
+      storage = (pending.negation ? neg(conjugated) : conjugated).storage();
+    }
   }
   return storage;
 }
@@ -248,7 +289,7 @@ Tensor TorchVocabulary::to_tensor(const Object& object, bool keep_requires_grad)
                                 ? tensors_[object.index]
                                 : whole(object.index, storages_[object.index]);
   // The constructor checks that the view lies inside its storage.
-  const Tensor view(saved.spec, elements(storages_[saved.storage], saved.type));
+  const Tensor view(saved.spec, elements(storages_[saved.storage], saved.type, saved.pending));
   view.requires_grad_(keep_requires_grad && saved.requires_grad);
   return views_
       .try_emplace({view.storage().impl(), to_string(view.spec()), view.requires_grad()}, view)

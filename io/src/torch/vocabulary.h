@@ -32,26 +32,36 @@ class TorchVocabulary final : public Vocabulary {
     int64_t numel;
   };
 
+  /// What PyTorch has put off, and applies as it reads the elements.
+  struct Pending {
+    friend auto operator<=>(const Pending&, const Pending&) = default;
+
+    bool conjugation = false;
+    bool negation = false;
+  };
+
   struct SavedTensor {
     size_t storage;
     StoredType type;
     TensorSpec spec;
     bool requires_grad;
+    Pending pending = {};
   };
 
+  static Pending pending_in(const Value& flags);
   Value rebuild_tensor(std::span<const Value> arguments, bool names_dtype);
   Value rebuild_parameter(std::span<const Value> arguments);
   Value rebuild_with_attributes(std::span<const Value> arguments);
   Value ordered_dict(std::span<const Value> arguments);
   Value add(SavedTensor tensor);
-  const Storage& elements(const SavedStorage& saved, StoredType type);
+  const Storage& elements(const SavedStorage& saved, StoredType type, Pending pending);
 
   const ZipReader* archive_;
   Heap* heap_;
   bool is_big_endian_;
   std::vector<SavedStorage> storages_;
   std::vector<SavedTensor> tensors_;
-  std::map<std::tuple<std::string_view, DType, bool>, Storage> elements_;
+  std::map<std::tuple<std::string_view, DType, bool, Pending>, Storage> elements_;
   std::map<std::tuple<const void*, std::string, bool>, Tensor> views_;
 };
 

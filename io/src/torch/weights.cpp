@@ -42,6 +42,9 @@ Tensor rank_zero(T number) {
 }
 
 Tensor number_to_tensor(const pickle::Value& number) {
+  if (const auto* const parts = std::get_if<pickle::ComplexNumber>(&number)) {
+    return rank_zero(std::complex(parts->real, parts->imag));
+  }
   return std::holds_alternative<bool>(number)      ? rank_zero(std::get<bool>(number))
          : std::holds_alternative<int64_t>(number) ? rank_zero(std::get<int64_t>(number))
                                                    : rank_zero(std::get<double>(number));

@@ -18,6 +18,12 @@ namespace {
 
 using TensorList = std::vector<Tensor>;
 
+bool has_complex_tensor(Arguments values) {
+  bool has_one = false;
+  for_each_tensor(values, [&](const Tensor& x) { has_one = has_one || is_complex(x.dtype()); });
+  return has_one;
+}
+
 /// Lists the primitives that are called on one device.
 struct PrimitiveLog final : Mode {
   explicit PrimitiveLog(Device watched) : device(watched) {}
@@ -30,11 +36,14 @@ struct PrimitiveLog final : Mode {
     if (result_device(op, args) == device) {
       calls.push_back(op);
     }
-    return op.call(args);
+    Values results = op.call(args);
+    has_made_complex = has_made_complex || has_complex_tensor(results);
+    return results;
   }
 
   Device device;
   std::vector<Op> calls;
+  bool has_made_complex = false;
 };
 
 Tensor flat_storage(const Storage& storage, DType dtype, int64_t bytes) {
@@ -83,6 +92,7 @@ struct Observation {
   const std::type_info* error_type = nullptr;
   std::string error = {};
   bool has_drawn = false;
+  bool has_made_complex = false;
   /// Filled only on request, since a mode may change what runs.
   std::vector<Op> primitives = {};
 };
@@ -104,6 +114,7 @@ Observation observe(Values args, Device device, bool logs_primitives, const Call
   }
   seen.has_drawn = generators.has_drawn() ||
                    std::ranges::count(seen.args, Value::Kind::generator, &Value::kind) > 0;
+  seen.has_made_complex = log.has_made_complex || has_complex_tensor(seen.results);
   seen.primitives = std::move(log.calls);
   return seen;
 }
@@ -166,7 +177,8 @@ class CpuComparison {
 
   [[nodiscard]] bool run() {
     const Observation expected = forward(Device(), op_.is_composite());
-    if (probe_.is_spoilt && expected.error_type == nullptr) {
+    if ((probe_.is_spoilt && expected.error_type == nullptr) ||
+        (expected.has_made_complex && !probe_.allows_complex)) {
       return false;
     }
     if (probe_.variant.empty() && expected.error_type != nullptr) {
@@ -213,7 +225,7 @@ class CpuComparison {
     Values placed = place_arguments(op_, probe_.args, device);
     TensorList inputs;
     for_each_tensor(placed, [&](const Tensor& tensor) {
-      if (is_floating(tensor.dtype()) && !tensor.spec().is_number) {
+      if (is_inexact(tensor.dtype()) && !tensor.spec().is_number) {
         inputs.push_back(tensor.requires_grad_());
       }
     });

@@ -6,6 +6,7 @@
 #include <limits>
 #include <numeric>
 
+#include "../opcheck/parts.h"
 #include "probe.h"
 
 // Each call on the device is paired with one on the CPU, and a statistic of one is subtracted from
@@ -29,7 +30,7 @@ std::vector<Tensor> drawn_outputs(Arguments results) {
 }
 
 Elements drawn_elements(const Tensor& output) {
-  return output.to(Device()).to(DType::float64).to_vector<double>();
+  return opchecking::parts_of(output.to(Device())).to_vector<double>();
 }
 
 /// Compares the draws of one output.

@@ -18,6 +18,8 @@ struct Probe {
   /// Set for arguments that were spoilt on purpose. They count only if the CPU refuses them.
   bool is_spoilt = false;
   bool checks_gradient = false;
+  /// If not, a call that makes complex numbers from real ones is left out.
+  bool allows_complex = false;
 };
 
 /// For composites that neither the op database nor `samples_from_schema` has samples of.

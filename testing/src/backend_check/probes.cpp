@@ -23,12 +23,12 @@ bool keeps_to_dtypes(Arguments args, const DTypes& dtypes) {
 }
 
 /// Those of `dtypes` that are `allowed`. The first gets variants and gradients, so that is float32
-/// if it can be.
+/// if it can be. So does the first complex one.
 DTypes dtypes_to_try(DTypes dtypes, const DTypes& allowed) {
   std::erase_if(dtypes, [&](DType dtype) { return !is_among(dtype, allowed); });
   std::ranges::sort(dtypes, std::greater(), [](DType dtype) {
-    return std::tuple(dtype == DType::float32, is_floating(dtype), element_size(dtype),
-                      -static_cast<int>(dtype));
+    return std::tuple(dtype == DType::float32, is_floating(dtype), !is_complex(dtype),
+                      dtype == DType::complex64, element_size(dtype), -static_cast<int>(dtype));
   });
   return dtypes;
 }
@@ -71,7 +71,7 @@ void add_spoilt_variants(const Op& op, const Values& args, std::vector<Probe>& p
       longer.back() += 1;
       add("another shape", new_zeros(tensor, longer));
       add("another dtype",
-          zeros_like(tensor, is_floating(tensor.dtype()) ? DType::int64 : DType::float32));
+          zeros_like(tensor, is_inexact(tensor.dtype()) ? DType::int64 : DType::float32));
     } else if (name == "dim" && args[i].kind() == Value::Kind::integer) {
       add("a dimension out of range", int64_t{max_rank});
     }
@@ -85,7 +85,8 @@ DTypes dtypes_of_samples(const Op& op, const OpEntry* entry, Coverage coverage) 
   if (!op.is_composite()) {
     return {};  // Nothing says that its kernel survives arbitrary arguments.
   }
-  return (coverage == Coverage::native ? floating_dtypes : DTypes{DType::float32}) |
+  return (coverage == Coverage::native ? inexact_dtypes
+                                       : DTypes{DType::float32, DType::complex64}) |
          DTypes{DType::int64};
 }
 
@@ -95,10 +96,12 @@ std::vector<Probe> probes_for(const Op& op, const OpEntry* entry, Coverage cover
                               const DTypes& dtypes) {
   std::vector<Probe> probes;
   const bool is_thorough = entry != nullptr || coverage == Coverage::native;
+  bool has_tried_complex = false;
   for (const DType dtype : dtypes_to_try(dtypes_of_samples(op, entry, coverage), dtypes)) {
-    const bool is_first = probes.empty();
+    const bool is_first =
+        is_complex(dtype) ? !std::exchange(has_tried_complex, true) : probes.empty();
     if (!is_first && !is_thorough) {
-      break;
+      continue;
     }
     for (const Values& args : samples_in(dtype, op, entry, coverage)) {
       const bool is_very_first = probes.empty();
@@ -114,6 +117,9 @@ std::vector<Probe> probes_for(const Op& op, const OpEntry* entry, Coverage cover
     }
   }
   std::erase_if(probes, [&](const Probe& probe) { return !keeps_to_dtypes(probe.args, dtypes); });
+  for (Probe& probe : probes) {
+    probe.allows_complex = std::ranges::any_of(dtypes, is_complex);
+  }
   return probes;
 }
 

@@ -89,6 +89,11 @@ Tensor Sampler::operator()(const Shape& shape, double low, double high,
   if (wanted == DType::boolean) {
     return mask(shape);
   }
+  if (is_complex(wanted)) {
+    Shape of_parts = shape;
+    of_parts.push_back(2);
+    return opchecking::from_parts((*this)(of_parts, low, high, DType::float64), wanted);
+  }
   if (is_floating(wanted)) {
     return (rand(shape, DType::float64, generator_) * (high - low) + low).to(wanted);
   }
@@ -114,7 +119,7 @@ Tensor Sampler::mask(const Shape& shape) { return indices(shape, 2).to(DType::bo
 DType OpEntry::widest_dtype() const {
   return std::ranges::max(dtypes, {}, [](DType dtype) {
     const DTypeTraits& traits = dtype_traits(dtype);
-    return std::tuple(traits.category, traits.max_exponent, traits.digits);
+    return std::tuple(!is_complex(dtype), traits.category, traits.max_exponent, traits.digits);
   });
 }
 
@@ -133,8 +138,13 @@ OpcheckReport opcheck(const OpEntry& entry, OpcheckOptions options) {
   options.reference = options.reference ? options.reference : entry.reference;
 
   const DType widest = entry.widest_dtype();
-  const DType usual =
-      std::ranges::count(entry.dtypes, DType::float32) > 0 ? DType::float32 : widest;
+  const auto lists = [&](DType dtype) { return std::ranges::count(entry.dtypes, dtype) > 0; };
+  const DType usual = lists(DType::float32) ? DType::float32 : widest;
+  // Complex numbers have kernels and conjugations of their own, so they get every check again.
+  const DType widest_complex = lists(DType::complex128) ? DType::complex128 : DType::complex64;
+  const DType usual_complex = lists(DType::complex64) ? DType::complex64 : DType::complex128;
+  const auto real_count =
+      static_cast<size_t>(std::ranges::count_if(entry.dtypes, std::not_fn(is_complex)));
   const DType leanest = std::ranges::min(entry.dtypes, {}, [](DType dtype) {
     return std::pair(!is_floating(dtype), element_size(dtype));
   });
@@ -147,21 +157,23 @@ OpcheckReport opcheck(const OpEntry& entry, OpcheckOptions options) {
       throw ValueError("the entry for {} gives no sample for {}", op, dtype);
     }
     // Of many samples in many dtypes, each sample and each dtype still gets other sizes.
-    const bool are_few = samples.size() * entry.dtypes.size() <= 12;
+    const bool are_few = samples.size() * (real_count > 0 ? real_count : entry.dtypes.size()) <= 12;
     const auto largest = static_cast<size_t>(
         std::ranges::max_element(samples, {}, rank_and_elements) - samples.begin());
     for (size_t i = 0; i < samples.size(); ++i) {
       const bool has_turn = are_few || i == d % samples.size();
+      const bool has_own_loop =
+          i == largest && (is_half_precision(dtype) || dtype == usual_complex);
       assignments.push_back(
           {.sample = {.op = op,
                       .args = opchecking::arguments_of(op.schema(), samples[i]),
                       .options = options,
                       .may_be_huge = dtype == leanest && i == largest,
-                      .is_exhaustive = dtype == widest},
-           .varies_modes = dtype == widest || dtype == usual,
-           .resizes = has_turn || dtype == usual || (i == largest && is_half_precision(dtype)),
-           .goes_large = dtype == usual ? has_turn || i == largest
-                                        : i == largest && is_half_precision(dtype)});
+                      .is_exhaustive = dtype == widest || dtype == widest_complex},
+           .varies_modes =
+               dtype == widest || dtype == usual || (dtype == widest_complex && i == largest),
+           .resizes = has_turn || dtype == usual || has_own_loop,
+           .goes_large = dtype == usual ? has_turn || i == largest : has_own_loop});
     }
   }
   report.merge(run_checks(assignments));

@@ -1,5 +1,6 @@
 #include "makers.h"
 
+#include <strata/core/promotion.h>
 #include <strata/kernels/pointwise.h>
 
 #include <algorithm>
@@ -23,7 +24,8 @@ Maker unary(Domain self) {
 Maker binary(Domain self, Domain other) {
   return [=](Sampler& make) {
     // A tensor of rank 0 does not widen the result, even when vmap gives it a dimension.
-    Sampler wide(is_floating(make.dtype()) ? DType::float64 : make.dtype());
+    Sampler wide(is_inexact(make.dtype()) ? promote_types(make.dtype(), DType::float64)
+                                          : make.dtype());
     return Samples{{values(make, {2, 3}, self), values(make, {2, 3}, other)},
                    {values(make, {3}, self), values(make, {2, 1}, other)},
                    {values(make, {4}, self), values(wide, {}, other)},
@@ -89,7 +91,10 @@ Maker with_dtype(Maker maker, std::string name) {
 }
 
 Maker sometimes_widened(Maker maker) {
-  return varying(std::move(maker), "dtype", {std::nullopt, DType::float64, std::nullopt});
+  return [maker = std::move(maker)](Sampler& make) {
+    const DType wide = promote_types(make.dtype(), DType::float64);
+    return varying(maker, "dtype", {std::nullopt, wide, std::nullopt})(make);
+  };
 }
 
 Maker fixed(Samples samples) {

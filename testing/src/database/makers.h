@@ -9,7 +9,7 @@
 #include "builtin_entries.h"
 
 // Samples that many entries share. An entry is a name, its samples, and its dtypes unless it takes
-// them all:
+// all the real ones and no other:
 //
 //     {"aten::log", unary(positive)},
 //     {"aten::gelu", varying(unary(), "approximate", {"none", "tanh"}), floating_dtypes},
@@ -22,6 +22,8 @@ namespace strata::entries {
 using Maker = std::function<Samples(Sampler&)>;
 
 inline const DTypes number_dtypes = integer_dtypes | floating_dtypes;
+inline const DTypes real_and_complex_dtypes = every_dtype | complex_dtypes;
+inline const DTypes number_and_complex_dtypes = number_dtypes | complex_dtypes;
 inline const DTypes bit_dtypes = integer_dtypes | DTypes{DType::boolean};
 
 /// Where the elements of an argument lie. Under vmap, opcheck also tries floats 6% nearer to zero.
@@ -60,7 +62,7 @@ inline constexpr Domain away_from_zero = {.low = 0.5, .high = 3, .is_mirrored = 
 /// The samples of `maker`, with the dtype that is being tried for the argument `name`.
 [[nodiscard]] Maker with_dtype(Maker maker, std::string name = "dtype");
 
-/// The samples of `maker`, some with float64 for the argument `dtype`.
+/// The samples of `maker`, some with float64 or complex128 for the argument `dtype`.
 [[nodiscard]] Maker sometimes_widened(Maker maker);
 
 /// Samples that hold no tensor.

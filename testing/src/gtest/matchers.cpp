@@ -51,7 +51,7 @@ class Closeness {
         // Never an integer dtype for floats, which would make 1 match 1.5.
         const Tensor natural = expected.to_tensor();
         const bool fits = dtype && (natural.numel() == 0 || can_cast(natural.dtype(), *dtype) ||
-                                    (*dtype == DType::boolean && !is_floating(natural.dtype())));
+                                    (*dtype == DType::boolean && !is_inexact(natural.dtype())));
         return fits ? expected.to_tensor(dtype) : natural;
       },
       tolerance);

@@ -19,8 +19,8 @@ double roundoff_of(DType dtype) { return epsilon_of(dtype) / 2; }
 
 /// Of the finite elements.
 double root_mean_square(const Tensor& values) {
-  const Tensor finite = where(isfinite(values), values, 0);
-  const auto largest = values.numel() == 0 ? 0.0 : max(abs(finite)).item<double>();
+  const Tensor finite = where(isfinite(values), abs(values), 0);
+  const auto largest = values.numel() == 0 ? 0.0 : max(finite).item<double>();
   return largest == 0 ? 0 : largest * std::sqrt(mean(square(finite / largest)).item<double>());
 }
 
@@ -30,10 +30,12 @@ Value comparable(const Value& value) {
     return value;
   }
   const auto& number = value.as<Scalar>();
-  return tensor(number, number.is_floating() ? DType::float64 : number.dtype());
+  return tensor(number, number.exact_dtype());
 }
 
-bool holds_whole_numbers(const Tensor& tensor) { return all(tensor == floor(tensor)).item<bool>(); }
+bool holds_whole_numbers(const Tensor& tensor) {
+  return all(parts_of(tensor) == floor(parts_of(tensor))).item<bool>();
+}
 
 struct Perturbed {
   Outcome outcome;
@@ -89,10 +91,11 @@ class Agreement {
     const auto& actual = found.as<Tensor>();
     const auto& exact = wanted.as<Tensor>();
     if (trial_.op.has_tag(Tag::uninitialized) || actual.sizes() != exact.sizes() ||
-        is_floating(actual.dtype()) != is_floating(exact.dtype())) {
+        is_inexact(actual.dtype()) != is_inexact(exact.dtype()) ||
+        is_complex(actual.dtype()) != is_complex(exact.dtype())) {
       return trial_.difference(found, wanted, false);
     }
-    const bool is_float = is_floating(actual.dtype());
+    const bool is_float = is_inexact(actual.dtype());
     const Tensor expected = exact.to(actual.dtype());
     const Tolerance usual = is_float ? trial_.tolerance_for(actual.dtype()) : Tolerance();
     std::optional<std::string> difference = describe_difference(actual, expected, usual);
@@ -109,7 +112,7 @@ class Agreement {
         are_close_calls(actual, expected, i)) {
       return std::nullopt;
     }
-    const Tensor is_wrong = wrong_elements(actual, exact.to(DType::float64), i, usual);
+    const Tensor is_wrong = wrong_elements(actual, to_double(exact), i, usual);
     return describe_difference(where(is_wrong, actual, expected), expected, Tolerance());
   }
 
@@ -125,12 +128,12 @@ class Agreement {
 
   /// A tolerance that the user has chosen is the last word on their own sample.
   [[nodiscard]] bool is_strict(DType dtype) const {
-    return trial_.options.tolerance && trial_.origin == Origin::sample && is_floating(dtype) &&
+    return trial_.options.tolerance && trial_.origin == Origin::sample && is_inexact(dtype) &&
            oracle_.least_error == 0 && std::max(roundoff_, roundoff_of(dtype)) < 1e-6;
   }
 
   Tensor wrong_elements(const Tensor& found, const Tensor& exact, size_t i, Tolerance usual) {
-    const Tensor actual = found.to(DType::float64);
+    const Tensor actual = to_double(found);
     const double roundoff = std::max(roundoff_, roundoff_of(found.dtype()));
     const Tensor noise = noise_of(i);
     const Tensor size = abs(exact) + root_mean_square(exact);
@@ -138,7 +141,7 @@ class Agreement {
     const Tensor allowed =
         usual.absolute + maximum(usual.relative * abs(exact), (growth(found, roundoff) * rounding) +
                                                                   (oracle_.least_error * size));
-    const Tensor is_same = logical_or(actual == exact.to(found.dtype()).to(DType::float64),
+    const Tensor is_same = logical_or(actual == to_double(exact.to(found.dtype())),
                                       logical_and(isnan(actual), isnan(exact)));
     const double largest =
         std::ldexp(1.0, std::min<int>(dtype_traits(found.dtype()).max_exponent, 1023));
@@ -184,11 +187,11 @@ class Agreement {
         if (!is_differentiable(tensor)) {
           return tensor;
         }
-        const Tensor draws = (2 * rand(tensor.sym_sizes(), DType::float64, generator)) - 1;
+        const Tensor draws =
+            (2 * rand(parts_of(tensor).sym_sizes(), DType::float64, generator)) - 1;
         const Tensor factors =
             1 + ((draws + sign(draws)) * gain * (run % 2 == 0 ? roundoff_ : -roundoff_));
-        return (on_host(tensor).detach().to(DType::float64) * factors)
-            .to(tensor.dtype())
+        return from_parts(parts_of(to_double(on_host(tensor).detach())) * factors, tensor.dtype())
             .to(tensor.device());
       };
       try {
@@ -214,11 +217,11 @@ class Agreement {
 
   /// How far each element of value `i` moves, in float64.
   Tensor noise_of(size_t i) {
-    const Tensor exact = comparable(expected_.values[i]).as<Tensor>().to(DType::float64);
-    Tensor noise = zeros_like(exact);
+    const Tensor exact = to_double(comparable(expected_.values[i]).as<Tensor>());
+    Tensor noise = zeros_like(exact, DType::float64);
     for (const auto& [outcome, gain] : perturbed()) {
       if (has_expected_shapes(outcome)) {
-        const Tensor moved = comparable(outcome.values[i]).as<Tensor>().to(DType::float64);
+        const Tensor moved = to_double(comparable(outcome.values[i]).as<Tensor>());
         const Tensor is_same = logical_or(moved == exact, logical_and(isnan(moved), isnan(exact)));
         noise = maximum(noise, where(is_same, 0, abs(moved - exact) / gain));
       }

@@ -1,6 +1,7 @@
 #include "batches.h"
 
 #include <strata/kernels/copy.h>
+#include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/reductions.h>
@@ -18,7 +19,7 @@ namespace {
 /// fields.
 std::optional<int64_t> dim_to_roll(const Tensor& tensor) {
   const Dims sizes = tensor.sizes();
-  const auto* const found = is_floating(tensor.dtype())
+  const auto* const found = is_inexact(tensor.dtype())
                                 ? std::ranges::find_if(sizes, [](int64_t size) { return size > 1; })
                                 : std::ranges::max_element(sizes);
   return found != sizes.end() && *found > 1 ? std::optional(found - sizes.begin()) : std::nullopt;
@@ -32,7 +33,7 @@ bool is_in_order(const Tensor& tensor, int64_t dim) {
 
 Tensor rolled(const Tensor& tensor, int64_t shift, bool keeps_order) {
   const std::optional<int64_t> dim = dim_to_roll(tensor);
-  if (!dim || (keeps_order && is_in_order(tensor, *dim))) {
+  if (!dim || (keeps_order && !is_complex(tensor.dtype()) && is_in_order(tensor, *dim))) {
     return tensor;
   }
   const int64_t cut = shift % tensor.size(*dim);
@@ -46,7 +47,7 @@ void vary(const Trial& trial, const Tensor& example, int64_t step, bool rolls) {
   // Offsets, boundaries and scores must be in order, which a kernel in the making may not check.
   const Tensor moved =
       rolls ? rolled(elements, step, /*keeps_order=*/trial.recorded == nullptr) : elements;
-  if (is_floating(example.dtype())) {
+  if (is_inexact(example.dtype())) {
     const double shrink = std::clamp(4 * trial.tolerance_for(example.dtype()).relative, 0.03, 0.25);
     elements.copy_(moved * (1 - (shrink * static_cast<double>(step))));
   } else if (!moved.is_same(elements)) {
@@ -155,7 +156,7 @@ Variety first_variety(const Trial& trial) {
   // A table of indices that is padded with -1 goes with lengths, and neither may move alone.
   const Tensors tensors = tensors_of(trial.args);
   const auto is_padded_table = [](const Tensor& x) {
-    return !is_floating(x.dtype()) && x.dim() > 1 && any(on_host(x) == -1).item<bool>();
+    return !is_inexact(x.dtype()) && x.dim() > 1 && any(on_host(x) == -1).item<bool>();
   };
   return std::ranges::any_of(tensors, is_differentiable) &&
                  std::ranges::any_of(tensors, is_padded_table)
@@ -166,7 +167,7 @@ Variety first_variety(const Trial& trial) {
 Tensors examples_of(const Trial& trial, const Tensor& tensor, Variety variety) {
   const bool varies =
       tensor.numel() > 0 && !tensor.spec().is_number &&
-      (variety == Variety::all || (variety != Variety::nothing && is_floating(tensor.dtype())));
+      (variety == Variety::all || (variety != Variety::nothing && is_inexact(tensor.dtype())));
   Tensors examples;
   for (int64_t number = 0; number < batch_size; ++number) {
     examples.push_back(copy_with_storage(tensor));
@@ -183,7 +184,12 @@ Tensor batch_of(const Tensors& examples, int64_t dim, Placement placement) {
     return stack(examples, dim);
   }
   const bool is_interleaved = placement == Placement::interleaved;
-  const Tensors storages = tree_map(storage_of, examples);
+  Tensors storages = tree_map(storage_of, examples);
+  if (placement == Placement::aligned) {
+    const int64_t step = element_size(DType::complex128) / element_size(examples[0].dtype());
+    const Tensor padding = new_zeros(storages[0], {step - (storages[0].numel() % step)});
+    storages = tree_map([&](const Tensor& x) { return cat({x, padding}, 0); }, storages);
+  }
   TensorSpec spec = examples[0].spec();
   if (is_interleaved) {
     for (SymInt& stride : spec.strides) {

@@ -38,6 +38,8 @@ enum class Placement : uint8_t {
   apart,
   /// The same, but element by element.
   interleaved,
+  /// As `apart`, but each starts where an element of any dtype could.
+  aligned,
 };
 
 /// How the tensors of a call are batched.

@@ -15,7 +15,7 @@ namespace {
 
 bool has_floats_narrower_than(const Trial& trial, DType dtype) {
   return std::ranges::any_of(tensors_of(trial.args), [&](const Tensor& x) {
-    return is_differentiable(x) && element_size(x.dtype()) < element_size(dtype);
+    return is_differentiable(x) && is_narrower(x.dtype(), dtype);
   });
 }
 

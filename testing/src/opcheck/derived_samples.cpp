@@ -27,7 +27,7 @@ double thread_seconds() {
 
 bool has_distinct_indices(const Trial& trial) {
   return std::ranges::any_of(tensors_of(trial.args), [](const Tensor& tensor) {
-    if (is_floating(tensor.dtype())) {
+    if (is_inexact(tensor.dtype())) {
       return false;
     }
     std::vector<int64_t> indices = on_host(tensor).to_vector<int64_t>();

@@ -8,6 +8,7 @@
 #include "reference.h"
 
 // Forward mode is the transpose of reverse mode: <cotangents, J t> equals <gradients, t>.
+// Of complex numbers, the inner product is that of their parts.
 namespace strata::opchecking {
 namespace {
 
@@ -21,10 +22,10 @@ struct InnerProduct {
     Tolerance tolerance = tolerance_with_sums(trial, close);
     tolerance.absolute =
         trial.recorded != nullptr ? trial.recorded->tolerance.absolute : tolerance.absolute;
-    const std::vector<double> left = on_host(exact).to_vector<double>();
-    const std::vector<double> right = on_host(close).to_vector<double>();
+    const auto left = on_host(exact).to_vector<std::complex<double>>();
+    const auto right = on_host(close).to_vector<std::complex<double>>();
     for (size_t i = 0; i < left.size(); ++i) {
-      value += left[i] * right[i];
+      value += (left[i].real() * right[i].real()) + (left[i].imag() * right[i].imag());
       slack += std::abs(left[i]) * (tolerance.absolute + (tolerance.relative * std::abs(right[i])));
     }
   }

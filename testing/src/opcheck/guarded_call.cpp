@@ -140,7 +140,7 @@ Values trimmed_copies(const Trial& trial) {
 }
 
 Tensor bits_of(const Tensor& tensor) {
-  TensorSpec spec = tensor.spec();
+  TensorSpec spec = parts_of(tensor).spec();
   const int64_t width = element_size(spec.dtype);
   spec.dtype = width == 1   ? DType::int8
                : width == 2 ? DType::int16
@@ -151,7 +151,8 @@ Tensor bits_of(const Tensor& tensor) {
 }
 
 int64_t poison_bits(uint8_t poison, DType dtype) {
-  return static_cast<int64_t>(poison * 0x0101010101010101U) >> (64 - (8 * element_size(dtype)));
+  return static_cast<int64_t>(poison * 0x0101010101010101U) >>
+         (64 - (8 * element_size(to_real(dtype))));
 }
 
 int64_t poisoned_elements(const Outcome& outcome) {
@@ -197,8 +198,13 @@ std::optional<std::string> difference_in_bits(const Outcome& first, const Outcom
     const int64_t bytes = a.storage().bytes();
     if (bytes > 0 && std::memcmp(x, y, bytes) != 0) {
       const int64_t at = (std::mismatch(x, x + bytes, y).first - x) / element_size(a.dtype());
+      const auto text_of = [&](const Tensor& tensor) {
+        const Tensor element = tensor.view({-1})[at];
+        return is_complex(tensor.dtype()) ? strata::to_string(element.item())
+                                          : fmt::to_string(element.item<double>());
+      };
       return fmt::format("{} at {} is {} and then {}", first.names[i], unravel(at, a.sizes()),
-                         a.view({-1})[at].item<double>(), b.view({-1})[at].item<double>());
+                         text_of(a), text_of(b));
     }
   }
   return std::nullopt;

@@ -40,7 +40,7 @@ void require_no_stray_access();
 /// `trial.copies()`, over storages that end where their tensors do.
 [[nodiscard]] Values trimmed_copies(const Trial& trial);
 
-/// A view of the same elements as integers, which every copy leaves as they are.
+/// A view of `parts_of` the tensor as integers, which every copy leaves as they are.
 [[nodiscard]] Tensor bits_of(const Tensor& tensor);
 
 /// An element of `bits_of` a tensor of `dtype` that is all poison.

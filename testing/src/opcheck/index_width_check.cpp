@@ -180,7 +180,7 @@ class HugeCall {
       found = disagreement(trial_, ends, once, oracle);
     }
     for (const Tensor& end : tensors_of(ends.values)) {
-      if (!found && is_floating(end.dtype()) && any(bits_of(end) == -1).item<bool>()) {
+      if (!found && is_inexact(end.dtype()) && any(bits_of(end) == -1).item<bool>()) {
         found = fmt::format("{}, the end of a result was never written", whose);
       }
     }

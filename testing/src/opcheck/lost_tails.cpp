@@ -21,7 +21,11 @@ Tensor changes_to(const Trial& trial, size_t i) {
   const Tensor target = tensors_of(args)[i];
   const Tensor before = on_host(target).clone();
   (void)trial.run(args);
-  return target.sizes() == before.sizes() ? bits_of(on_host(target)) != bits_of(before) : Tensor();
+  if (target.sizes() != before.sizes()) {
+    return {};
+  }
+  const Tensor changes = bits_of(on_host(target)) != bits_of(before);
+  return is_complex(target.dtype()) ? any(changes, -1) : changes;
 }
 
 /// How many elements at the end of the touched rows are left, if that is all that is left.
@@ -61,7 +65,7 @@ void check_tails(const Trial& trial) {
   const std::vector<bool> written = trial.written();
   for (size_t i = 0; i < tensors.size(); ++i) {
     const Tensor& target = tensors[i];
-    if (!written[i] || !is_floating(target.dtype()) || target.dim() == 0 || target.numel() < 2) {
+    if (!written[i] || !is_inexact(target.dtype()) || target.dim() == 0 || target.numel() < 2) {
       continue;
     }
     const Tensor changes = changes_to(trial, i);

@@ -15,9 +15,10 @@ double typical_magnitude(const Tensor& tensor, double otherwise) {
   std::vector<double> sizes;
   // A few hundred are enough, unless nearly all are zero.
   for (const int64_t step : {(flat.numel() / 256) | 1, int64_t{1}}) {
-    for (const double value : slice(flat, 0, 0, flat.numel(), step).to_vector<double>()) {
-      if (value != 0 && std::isfinite(value)) {
-        sizes.push_back(std::abs(value));
+    const Tensor some = slice(flat, 0, 0, flat.numel(), step);
+    for (const std::complex<double> value : some.to_vector<std::complex<double>>()) {
+      if (const double size = std::abs(value); size != 0 && std::isfinite(size)) {
+        sizes.push_back(size);
       }
     }
     if (!sizes.empty()) {
@@ -31,7 +32,7 @@ double typical_magnitude(const Tensor& tensor, double otherwise) {
 
 Tolerance tolerance_with_sums(const Trial& trial, const Tensor& result) {
   const Tolerance plain = trial.tolerance_for(result.dtype());
-  if (trial.options.tolerance || trial.recorded != nullptr || !is_floating(result.dtype()) ||
+  if (trial.options.tolerance || trial.recorded != nullptr || !is_inexact(result.dtype()) ||
       result.numel() == 0) {
     return plain;
   }

@@ -37,9 +37,12 @@ void require_written(const Outcomes& runs, size_t i) {
   }
   const Tensor positions = nonzero(untouched.view({-1}));
   if (const int64_t count = positions.size(0); count > 0) {
-    const auto first = positions[0].item<int64_t>();
-    throw Mismatch("in {} ({}), element {} was never written: the one at {}{}", runs[0].names[i],
-                   runs[0].values[i], first, unravel(first, untouched.sizes()),
+    const auto& tensor = runs[0].values[i].as<Tensor>();
+    const auto part = positions[0].item<int64_t>();
+    const int64_t first = part / parts_per_element(tensor.dtype());
+    throw Mismatch("in {} ({}), {}element {} was never written: the one at {}{}", runs[0].names[i],
+                   runs[0].values[i], part_name(tensor.dtype(), part), first,
+                   unravel(first, tensor.sizes()),
                    count > 1 ? fmt::format(", and {} more", count - 1) : "");
   }
 }
@@ -90,7 +93,7 @@ bool is_filled(const Trial& trial, size_t i) {
     return parameter.is_keyword_only && trial.op.functional_form();
   }
   return trial.op.functional_form() ||
-         (std::ranges::all_of(others, [](const Tensor& x) { return is_floating(x.dtype()); }) &&
+         (std::ranges::all_of(others, [](const Tensor& x) { return is_inexact(x.dtype()); }) &&
           std::ranges::any_of(others,
                               [&](const Tensor& x) { return x.numel() >= target.numel(); }));
 }

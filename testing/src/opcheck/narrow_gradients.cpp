@@ -16,14 +16,14 @@
 namespace strata::opchecking {
 namespace {
 
-Tensor in_double(const Tensor& tensor) { return on_host(tensor).shallow_copy().to(DType::float64); }
+Tensor in_double(const Tensor& tensor) { return to_double(on_host(tensor).shallow_copy()); }
 
 /// How far each gradient moves when the inputs and weights are off by a fraction `rounding`.
 /// Rounding inside the operator does about as much, where it cancels or lies near a kink. Nothing
 /// if that much changes the sizes of the results, or leaves the domain.
 std::optional<Tensors> sensitivities(const Problem& wide, const Tensors& weights,
                                      const Tensors& expected, double rounding) {
-  Tensors most = tree_map([](const Tensor& x) { return zeros_like(x); }, expected);
+  Tensors most = tree_map([](const Tensor& x) { return zeros_like(x, DType::float64); }, expected);
   const Tensors noise = signed_random_like(joined(wide.inputs, weights), 7);
   for (const double amount : {rounding, -rounding}) {
     const Tensors inputs = wide.fresh_inputs();
@@ -99,10 +99,11 @@ void compare_with_wider_gradients(const Problem& narrow, const Problem& wide) {
     if (exceeds_rounding(errors) ||
         (errors.dim() > 0 && exceeds_rounding(select(errors, -1, -1)))) {
       const auto worst = argmax(errors).item<int64_t>();
-      throw Mismatch("in {}, the gradient by '{}' at {} is {:.6}, but in {} it is {:.6}",
-                     narrow.precision, narrow.names[i], unravel(worst, errors.sizes()),
-                     reshape(actual, {-1})[worst].item<double>(), wide.precision,
-                     reshape(expected[i], {-1})[worst].item<double>());
+      throw Mismatch("in {}, the gradient by '{}' at {} is {}, but in {} it is {}",
+                     with_precision(actual.dtype(), narrow.precision), narrow.names[i],
+                     unravel(worst, errors.sizes()), element_text(reshape(actual, {-1})[worst]),
+                     with_precision(actual.dtype(), wide.precision),
+                     element_text(reshape(expected[i], {-1})[worst]));
     }
   }
 }

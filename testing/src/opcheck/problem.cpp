@@ -1,6 +1,7 @@
 #include "problem.h"
 
 #include <strata/autograd/autograd.h>
+#include <strata/autograd/transforms.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
@@ -48,10 +49,9 @@ Problem problem_of(const Trial& trial, std::optional<DType> least) {
   Tensors all = tensors_of(trial.copies());
   const std::vector<bool>& varies = trial.varies;
   for (size_t i = 0; i < all.size(); ++i) {
-    const bool widens =
-        least && is_differentiable(all[i]) && element_size(all[i].dtype()) < element_size(*least);
+    const bool widens = least && is_differentiable(all[i]) && is_narrower(all[i].dtype(), *least);
     if (widens || varies[i]) {
-      all[i] = copy_as(all[i], widens ? *least : all[i].dtype());
+      all[i] = copy_as(all[i], widens ? with_precision(all[i].dtype(), *least) : all[i].dtype());
     }
   }
   const std::vector<bool> written = trial.written();
@@ -80,7 +80,8 @@ Problem problem_of(const Trial& trial, std::optional<DType> least) {
     throw NotApplicable("no result has a gradient");
   }
   for (const Tensor& tensor : joined(problem.inputs, compared)) {
-    problem.precision = std::ranges::max(problem.precision, tensor.dtype(), {}, epsilon_of);
+    problem.precision =
+        std::ranges::max(problem.precision, to_real(tensor.dtype()), {}, epsilon_of);
   }
   // An argument that was worked out from others, as a saved mean is, keeps the sample's rounding.
   problem.tolerance = problem.precision == DType::float64 ? 1e-4 : 4e-3;
@@ -127,17 +128,34 @@ Tensors gradients_at(const Problem& problem, std::span<const Tensor> inputs, con
   return found;
 }
 
+Tensors push_tangents(const Problem& problem, const Tensors& tangents) {
+  std::vector<bool> is_primal;
+  std::ranges::transform(tangents, std::back_inserter(is_primal), &Tensor::defined);
+  const Tensors inputs = problem.fresh_inputs();
+  const auto of_primals = [&](const Tensors& primals) {
+    Tensors all = inputs;
+    auto next = primals.begin();
+    for (size_t i = 0; i < all.size(); ++i) {
+      all[i] = is_primal[i] ? *next++ : all[i];
+    }
+    return problem.f(all);
+  };
+  return jvp(of_primals, chosen(inputs, is_primal), tree_leaves(tangents)).second;
+}
+
 Tensors signed_random_like(const Tensors& models, uint64_t seed) {
   const auto spread = [](const Tensor& x) {
-    const Tensor host = on_host(x);
-    return where(host < 1, (2 * host) - 2.5, (2 * host) - 1.5).to(x.device());
+    const Tensor host = parts_of(on_host(x));
+    return from_parts(where(host < 1, (2 * host) - 2.5, (2 * host) - 1.5), x.dtype())
+        .to(x.device());
   };
   return tree_map(spread, random_like(models, seed));
 }
 
 Tensor as_one_vector(const Tensors& tensors, DType dtype) {
   const auto flattened = [&](const Tensor& x) {
-    return reshape(on_host(x).shallow_copy(), {x.numel()}).to(dtype);
+    const Tensor parts = parts_of(on_host(x).shallow_copy());
+    return reshape(parts, {parts.numel()}).to(dtype);
   };
   return tensors.size() == 1 ? flattened(tensors[0]) : cat(tree_map(flattened, tensors), 0);
 }

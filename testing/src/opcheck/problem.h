@@ -10,7 +10,7 @@
 // An operator as the derivative checks see it.
 namespace strata::opchecking {
 
-/// A function of floating tensors to floating tensors, at one point.
+/// A function between floating or complex tensors, at one point.
 struct Problem {
   /// Copies of the inputs in the same layouts, which a call may write to.
   [[nodiscard]] Tensors fresh_inputs() const;
@@ -18,7 +18,7 @@ struct Problem {
   TensorFunction f;
   Tensors inputs;
   std::vector<std::string> names;
-  /// The coarsest dtype among its inputs and results.
+  /// The coarsest dtype among its inputs and results, or their parts.
   DType precision = DType::float64;
   /// How far a right rule may be from exact differences, as a fraction of the slope.
   double tolerance = 0;
@@ -41,11 +41,15 @@ struct Problem {
 [[nodiscard]] Tensors gradients_at(const Problem& problem, std::span<const Tensor> inputs,
                                    const Tensors& weights, bool create_graph = false);
 
+/// The tangents of the results. Inputs whose tangent is undefined are constants.
+[[nodiscard]] Tensors push_tangents(const Problem& problem, const Tensors& tangents);
+
 /// As `random_like`, with random signs. An error that many results share then counts no more in
 /// their weighted sum than errors that are independent.
 [[nodiscard]] Tensors signed_random_like(const Tensors& models, uint64_t seed);
 
-/// All elements in one vector on the host.
+/// All elements in one real vector on the host, with two for each complex one. The dot product of
+/// a gradient and a change is then the change of the loss, as it is for real numbers.
 [[nodiscard]] Tensor as_one_vector(const Tensors& tensors, DType dtype);
 
 /// Throws Mismatch unless the gradients of `narrow` are those of `wide`, the same problem in a

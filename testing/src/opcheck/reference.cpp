@@ -36,7 +36,12 @@ Tensor matched_to(const Tensor& actual, const Tensor& expected) {
   const auto wanted = expected.to_vector<std::complex<double>>();
   const int64_t length = actual.dim() == 0 ? 1 : actual.size(-1);
   for (int64_t i = 0; i < std::ssize(elements); ++i) {
-    const auto distance = [&](std::complex<double> each) { return std::abs(each - wanted[i]); };
+    // A NaN is nearest to a NaN, and an infinity to itself.
+    const auto distance = [&](std::complex<double> each) {
+      const double gap = each == wanted[i] ? 0 : std::abs(each - wanted[i]);
+      const bool are_both_nan = std::isnan(std::norm(each)) && std::isnan(std::norm(wanted[i]));
+      return are_both_nan ? 0 : std::isnan(gap) ? INFINITY : gap;
+    };
     std::swap(elements[i], *std::ranges::min_element(
                                elements.begin() + i,
                                elements.begin() + (((i / length) + 1) * length), {}, distance));
@@ -46,10 +51,14 @@ Tensor matched_to(const Tensor& actual, const Tensor& expected) {
   return matched.to(actual.dtype());
 }
 
-/// Marks where in its storage the elements of `tensor` lie, from dimension `dim` inwards.
+/// Marks the bytes of its storage in which the elements of `tensor` lie, from dimension `dim`
+/// inwards.
 void mark_elements(const Tensor& tensor, int64_t dim, int64_t start, std::vector<char>& marks) {
   if (dim == tensor.dim()) {
-    marks.at(static_cast<size_t>(start)) = 1;
+    const int64_t width = element_size(tensor.dtype());
+    for (int64_t byte = start * width; byte < (start + 1) * width; ++byte) {
+      marks.at(static_cast<size_t>(byte)) = 1;
+    }
     return;
   }
   const int64_t size = tensor.size(dim);
@@ -68,22 +77,19 @@ std::optional<int64_t> first_change(const Tensor& before, const Tensor& now,
   const std::byte* const old_bytes = old_elements.storage().borrowed_data();
   const std::byte* const new_bytes = new_elements.storage().borrowed_data();
   const int64_t width = element_size(before.dtype());
-  const auto are_same = [&](int64_t first, int64_t count) {
-    return count == 0 || std::memcmp(old_bytes + (first * width), new_bytes + (first * width),
-                                     static_cast<size_t>(count * width)) == 0;
-  };
-  if (are_same(0, old_elements.numel())) {
+  const int64_t bytes = old_elements.numel() * width;
+  if (bytes == 0 || std::memcmp(old_bytes, new_bytes, static_cast<size_t>(bytes)) == 0) {
     return std::nullopt;
   }
-  std::vector<char> is_allowed(static_cast<size_t>(new_elements.numel()));
+  std::vector<char> is_allowed(static_cast<size_t>(now.storage().bytes()));
   for (const Tensor& tensor : written) {
     if (tensor.shares_storage(now)) {
       mark_elements(tensor, 0, tensor.storage_offset(), is_allowed);
     }
   }
-  for (int64_t i = 0; i < old_elements.numel(); ++i) {
-    if (is_allowed[i] == 0 && !are_same(i, 1)) {
-      return i;
+  for (int64_t i = 0; i < bytes; ++i) {
+    if (is_allowed[i] == 0 && old_bytes[i] != new_bytes[i]) {
+      return i / width;
     }
   }
   return std::nullopt;
@@ -230,7 +236,7 @@ class Verifier {
       }
     }
     if (expected.magnitudes.defined()) {
-      if (const auto difference = describe_difference(abs(on_host(actual).detach()),
+      if (const auto difference = describe_difference(abs(on_host(actual).shallow_copy()),
                                                       expected.magnitudes, call_.tolerance)) {
         note(subject, "has the wrong magnitudes: {}", *difference);
       }

@@ -44,7 +44,15 @@ std::string code_of(double number, DType dtype = DType::float64) {
   }
 }
 
+std::string code_of_complex(std::complex<double> number, DType dtype) {
+  return fmt::format("std::complex<double>({}, {})", code_of(number.real(), to_real(dtype)),
+                     code_of(number.imag(), to_real(dtype)));
+}
+
 std::string code_of(const Scalar& number) {
+  if (number.is_complex()) {
+    return code_of_complex(number.to<std::complex<double>>(), DType::complex128);
+  }
   if (number.is_floating()) {
     return code_of(number.to<double>());
   }
@@ -98,7 +106,11 @@ std::string literal(const Tensor& given) {
     return fmt::format("zeros({}, {})", code_of_list("", shape), code_of(tensor.dtype()));
   }
   std::vector<std::string> elements;
-  if (is_floating(tensor.dtype())) {
+  if (is_complex(tensor.dtype())) {
+    for (const std::complex<double> element : tensor.to_vector<std::complex<double>>()) {
+      elements.push_back(code_of_complex(element, tensor.dtype()));
+    }
+  } else if (is_floating(tensor.dtype())) {
     for (const double element : tensor.to_vector<double>()) {
       elements.push_back(code_of(element, tensor.dtype()));
     }
@@ -114,7 +126,7 @@ std::pair<double, double> range_of(const Tensor& tensor) {
   if (tensor.numel() == 0) {
     return {};
   }
-  const Tensor elements = nan_to_num(on_host(tensor).detach().to(DType::float64), 0.0, 0.0, 0.0);
+  const Tensor elements = nan_to_num(parts_of(to_double(on_host(tensor).detach())), 0.0, 0.0, 0.0);
   const auto neat = [](const Tensor& bound) {
     return std::strtod(fmt::format("{:.2g}", bound.item<double>()).c_str(), nullptr);
   };
@@ -129,7 +141,7 @@ bool stands_alone(const Tensor& tensor, Arguments args) {
 }
 
 bool is_drawn(const Tensor& tensor, Arguments args) {
-  return is_floating(tensor.dtype()) && tensor.numel() > longest_neat_literal &&
+  return is_inexact(tensor.dtype()) && tensor.numel() > longest_neat_literal &&
          stands_alone(tensor, args);
 }
 
@@ -207,8 +219,7 @@ class TestWriter {
 
   std::string variable(std::string name, const Tensor& tensor) {
     if (tensor.spec().is_number) {
-      return is_floating(tensor.dtype()) ? code_of(tensor.item<double>())
-                                         : code_of(Scalar(tensor.item<int64_t>()));
+      return code_of(is_inexact(tensor.dtype()) ? tensor.item() : Scalar(tensor.item<int64_t>()));
     }
     for (const auto& [known, its_name] : variables_) {
       if (known.is_same(tensor)) {
@@ -230,11 +241,18 @@ class TestWriter {
     }
     const auto memory = std::ranges::find_if(
         memories_, [&](auto& known) { return known.first.shares_storage(tensor); });
-    const std::string base = memory != memories_.end() ? memory->second : name + "_memory";
+    std::string base = memory != memories_.end() ? memory->second : name + "_memory";
+    const Tensor finest =
+        memory != memories_.end() ? memory->first : finest_view(tensor, trial_.args);
     if (memory == memories_.end()) {
-      const std::string value = dense(storage_of(tensor.shallow_copy()));
+      const std::string value = dense(storage_of(finest.shallow_copy()));
       lines_.push_back(fmt::format("const Tensor {} = {};", base, value));
-      memories_.emplace_back(tensor, base);
+      memories_.emplace_back(finest, base);
+    }
+    if (finest.dtype() != tensor.dtype()) {
+      const int64_t ratio = element_size(tensor.dtype()) / element_size(finest.dtype());
+      base += fmt::format(".narrow(0, 0, {}).view({})", storage_of(tensor).numel() * ratio,
+                          code_of(tensor.dtype()));
     }
     return fmt::format("{}.as_strided({}, {}, {})", base, code_of_list("", tensor.sizes()),
                        code_of_list("", tensor.strides()), tensor.storage_offset());

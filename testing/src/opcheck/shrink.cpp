@@ -18,6 +18,10 @@ using Clock = std::chrono::steady_clock;
 
 /// What a fault says before its first number, which is the same for faults of one kind.
 std::string_view kind_of(std::string_view fault) {
+  for (const int64_t position : {0, 1}) {  // Either part of a number shows the same fault.
+    const std::string_view part = part_name(DType::complex64, position);
+    fault.remove_prefix(fault.starts_with(part) ? part.size() : 0);
+  }
   return fault.substr(0, fault.find_first_of("0123456789-"));
 }
 
@@ -26,11 +30,11 @@ Tensor with_round_elements(const Tensor& tensor) {
   if (!is_differentiable(tensor) || tensor.spec().may_self_overlap()) {
     return tensor;
   }
-  const Tensor exact = on_host(tensor).detach().to(DType::float64);
+  const Tensor exact = parts_of(to_double(on_host(tensor).detach()));
   const Tensor scale = pow(10.0, 1 - floor(log10(abs(exact))));
   const Tensor rounded = round(exact * scale) / scale;
   const Tensor copy = copy_with_storage(tensor.shallow_copy());
-  copy.copy_(where(isfinite(rounded), rounded, exact).to(tensor.dtype()));
+  copy.copy_(from_parts(where(isfinite(rounded), rounded, exact), tensor.dtype()));
   return tensor.requires_grad() ? copy.requires_grad_() : copy;
 }
 

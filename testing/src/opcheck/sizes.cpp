@@ -15,8 +15,7 @@ namespace strata::opchecking {
 namespace {
 
 bool is_integral(const Tensor& tensor) {
-  return !is_floating(tensor.dtype()) && tensor.dtype() != DType::boolean &&
-         !tensor.spec().is_number;
+  return is_integer(tensor.dtype()) && !tensor.spec().is_number;
 }
 
 /// A size of 1 is a batch only in front. Elsewhere it broadcasts.
@@ -152,8 +151,8 @@ class Resizer {
       }
     }
     // Whole numbers may be masks or positions.
-    if (has_repeats && is_floating(tensor.dtype()) &&
-        !all(elements == floor(elements)).item<bool>()) {
+    if (has_repeats && is_inexact(tensor.dtype()) &&
+        !all(parts_of(elements) == floor(parts_of(elements))).item<bool>()) {
       elements = elements * (1 - (0.05 * jitter(tensor, shape)));
     }
     const TensorSpec spec =

@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "conjugation.h"
 #include "differences.h"
 #include "magnitudes.h"
 
@@ -26,10 +27,11 @@ Tensor extents_of(const Tensor& input) {
 }
 
 Tensor shaped_like(const Tensor& input, const Tensor& vector) {
-  return reshape(vector, input.sym_sizes()).to(input.dtype()).to(input.device());
+  return from_parts(reshape(vector, parts_of(input).sym_sizes()), input.dtype()).to(input.device());
 }
 
-/// Holds the gradient of one input to differences.
+/// Holds the gradient of one input to differences. Each part of a complex number counts as an
+/// element.
 class GradientProbe {
  public:
   GradientProbe(const Problem& problem, size_t input, const Tensor& gradient, Tensor results,
@@ -54,7 +56,7 @@ class GradientProbe {
       return;
     }
     // One direction meets all the elements that were not tried.
-    const bool are_some_left = std::ssize(tried) < x_.numel();
+    const bool are_some_left = std::ssize(tried) < gradient_.numel();
     if (are_some_left) {
       try_direction(extents_ * signed_random_like({extents_}, 5)[0], "a random direction");
     }
@@ -72,7 +74,7 @@ class GradientProbe {
   /// Of a large tensor some elements are enough: the first, the last, and others at a step that
   /// meets every row and column.
   [[nodiscard]] std::vector<int64_t> positions() const {
-    const int64_t count = x_.numel();
+    const int64_t count = gradient_.numel();
     const int64_t most = problem_.is_thorough || count <= 1024 ? 24 : 6;
     std::vector<int64_t> all(std::min(count, most));
     for (int64_t i = 0; i < std::ssize(all); ++i) {
@@ -97,15 +99,16 @@ class GradientProbe {
   [[nodiscard]] double try_element(int64_t position) const {
     const auto extent = extents_[position].item<double>();
     const double size = extent > 0 ? extent : typical_input_;
-    const Tensor direction = zeros({x_.numel()}, x_.dtype());
+    const Tensor direction = zeros({gradient_.numel()}, to_real(x_.dtype()));
     direction[position].fill_(size);
     const auto claimed = gradient_[position].item<double>();
     const double slack = problem_.tolerance * (std::abs(claimed) + (typical_gradient_ / 8));
     const SlopeVerdict verdict = along(direction, size).judge(loss_, claimed * size, slack * size);
     if (verdict.is_refuted) {
-      throw Mismatch("{} at {} is {:.6}, but finite differences give {:.6}, to within {:.1e}",
-                     subject_, unravel(position, x_.sizes()), claimed, verdict.slope / size,
-                     verdict.error / size);
+      throw Mismatch("{}{} at {} is {:.6}, but finite differences give {:.6}, to within {:.1e}",
+                     part_name(x_.dtype(), position), subject_,
+                     unravel(position / parts_per_element(x_.dtype()), x_.sizes()), claimed,
+                     verdict.slope / size, verdict.error / size);
     }
     return verdict.blur / size;
   }
@@ -119,7 +122,7 @@ class GradientProbe {
   void try_tails() const {
     const Tensor direction = uphill();
     const int64_t width = x_.size(-1);
-    const Tensor places = arange(x_.numel());
+    const Tensor places = floor_divide(arange(gradient_.numel()), parts_per_element(x_.dtype()));
     try_direction(where(remainder(places, width) == width - 1, direction, 0),
                   "a direction that moves the last column");
     try_direction(where(places >= x_.numel() - width, direction, 0),
@@ -158,7 +161,7 @@ class GradientProbe {
                       sum(gradient_ * part).item<double>());
     };
     int64_t begin = 0;
-    for (int64_t end = x_.numel(); end - begin > 1;) {
+    for (int64_t end = gradient_.numel(); end - begin > 1;) {
       const int64_t middle = std::midpoint(begin, end);
       (fault_of(begin, middle) > fault_of(middle, end) ? end : begin) = middle;
     }
@@ -176,22 +179,6 @@ class GradientProbe {
   double typical_input_;
   double typical_gradient_;
 };
-
-/// The tangents of the results. Inputs whose tangent is undefined are constants.
-Tensors push_tangents(const Problem& problem, const Tensors& tangents) {
-  std::vector<bool> is_primal;
-  std::ranges::transform(tangents, std::back_inserter(is_primal), &Tensor::defined);
-  const Tensors inputs = problem.fresh_inputs();
-  const auto of_primals = [&](const Tensors& primals) {
-    Tensors all = inputs;
-    auto next = primals.begin();
-    for (size_t i = 0; i < all.size(); ++i) {
-      all[i] = is_primal[i] ? *next++ : all[i];
-    }
-    return problem.f(all);
-  };
-  return jvp(of_primals, chosen(inputs, is_primal), tree_leaves(tangents)).second;
-}
 
 /// Some of the places at which `misses` exceeds 1: the worst, and others from the first to the
 /// last.
@@ -219,7 +206,7 @@ void compare_tangents_along(const Problem& problem, const Tensor& results, const
   Differences differences(problem, results, tangents, std::max(1.0, 1 / size));
   const std::optional<Tensor> usual = differences.usual_slopes();
   int64_t start = 0;
-  for (size_t i = 0; i < found.size(); start += found[i++].numel()) {
+  for (size_t i = 0; i < found.size(); start += parts_of(found[i++]).numel()) {
     const Tensor claims = as_one_vector({found[i]}, results.dtype());
     const Tensor slack = problem.tolerance * (abs(claims) + (typical_magnitude(claims, 0) / 8));
     const Tensor misses =
@@ -230,9 +217,11 @@ void compare_tangents_along(const Problem& problem, const Tensor& results, const
                                                      claimed, slack[at].item<double>());
       if (verdict.is_refuted) {
         throw Mismatch(
-            "with a tangent for {}, that of floating result {} at {} is {:.6}, but finite "
+            "with a tangent for {}, {}that of floating result {} at {} is {:.6}, but finite "
             "differences give {:.6}, to within {:.1e}",
-            moved, i, unravel(at, found[i].sizes()), claimed, verdict.slope, verdict.error);
+            moved, part_name(found[i].dtype(), at), i,
+            unravel(at / parts_per_element(found[i].dtype()), found[i].sizes()), claimed,
+            verdict.slope, verdict.error);
       }
     }
   }
@@ -247,8 +236,16 @@ void compare_gradients(const Problem& problem, std::string_view what) {
   const Tensor results = as_one_vector(outputs, problem.precision);
   const Projection loss{as_one_vector(weights, problem.precision)};
   for (size_t input = 0; input < found.size(); ++input) {
-    if (found[input].numel() > 0) {
-      GradientProbe(problem, input, found[input], results, loss, what).run();
+    const auto probe = [&](const Tensor& gradient) {
+      GradientProbe(problem, input, gradient, results, loss, what).run();
+    };
+    try {
+      if (found[input].numel() > 0) {
+        probe(found[input]);
+      }
+    } catch (const Mismatch& fault) {
+      throw Mismatch("{}{}", fault.what(),
+                     diagnose_complex_gradient(problem, input, weights, probe));
     }
   }
 }
@@ -263,7 +260,11 @@ void compare_tangents(const Problem& problem) {
   for (size_t only = 0; only < all.size(); ++only) {
     Tensors tangents(all.size());
     tangents[only] = all[only];
-    compare_tangents_along(problem, results, tangents, fmt::format("'{}'", problem.names[only]));
+    try {
+      compare_tangents_along(problem, results, tangents, fmt::format("'{}'", problem.names[only]));
+    } catch (const Mismatch& fault) {
+      throw Mismatch("{}{}", fault.what(), diagnose_complex_tangent(problem, only, all[only]));
+    }
   }
   if (all.size() > 1) {
     compare_tangents_along(problem, results, all, "every argument");

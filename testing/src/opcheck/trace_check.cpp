@@ -1,6 +1,7 @@
 #include <strata/autograd/autograd.h>
 #include <strata/dispatch/detail/capture_watch.h>
 #include <strata/graph/subgraph.h>
+#include <strata/kernels/complex.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/views.h>
 #include <strata/modes/functionalize.h>
@@ -65,8 +66,11 @@ Outcome run_with_gradients(const Trial& trial, const Tensors& tensors) {
   Outcome outcome = trial.run(with_tensors(trial.args, tensors));
   Tensors outputs = tensors_of(outcome.values);
   std::erase_if(outputs, [](const Tensor& output) { return !output.requires_grad(); });
-  const Tensors weights =
-      tree_map([](const Tensor& output) { return 2 + cos(detach(output)); }, outputs);
+  const auto weight_for = [](const Tensor& output) {
+    const Tensor y = detach(output);
+    return is_complex(y.dtype()) ? complex(2 + cos(real(y)), 2 + cos(imag(y))) : 2 + cos(y);
+  };
+  const Tensors weights = tree_map(weight_for, outputs);
   const std::vector<std::string> names = trial.tensor_names();
   for (size_t i = 0; i < tensors.size() && !outputs.empty(); ++i) {
     if (tensors[i].requires_grad()) {

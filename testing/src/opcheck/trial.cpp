@@ -36,6 +36,17 @@ Tensor storage_of(const Tensor& tensor) {
       {{tensor.storage().bytes() / element_size(tensor.dtype())}, tensor.dtype()});
 }
 
+Tensor finest_view(const Tensor& tensor, Arguments args) {
+  Tensor finest = tensor;
+  for_each_tensor(args, [&](const Tensor& other) {
+    if (other.shares_storage(tensor) &&
+        element_size(other.dtype()) < element_size(finest.dtype())) {
+      finest = other;
+    }
+  });
+  return finest;
+}
+
 Tensor copy_with_storage(const Tensor& tensor) {
   return tensor.spec().is_number ? tensor : clone(storage_of(tensor)).make_view(tensor.spec());
 }
@@ -53,9 +64,8 @@ Tensor on_host(const Tensor& tensor) {
 Tensors random_like(const Tensors& models, uint64_t seed) {
   const Generator generator(seed);
   const auto draw = [&](const Tensor& model) {
-    return (rand(model.sym_sizes(), DType::float64, generator) + 0.5)
-        .to(model.dtype())
-        .to(model.device());
+    const Tensor parts = rand(parts_of(model).sym_sizes(), DType::float64, generator) + 0.5;
+    return from_parts(parts, model.dtype()).to(model.device());
   };
   return tree_map(draw, models);
 }
@@ -197,7 +207,7 @@ Values Trial::copies(const std::function<Tensor(const Tensor&)>& part_of) const 
       }
       memory = earlier.shares_storage(original) ? copy : memory;
     }
-    memory = memory.defined() ? memory : clone(part_of(original));
+    memory = memory.defined() ? memory : clone(part_of(finest_view(original, args)));
     return made.emplace_back(original, memory.make_view(original.spec())).second;
   });
 }
@@ -331,8 +341,12 @@ std::string to_string(const Trial& trial) {
   const std::vector<std::string> names = trial.tensor_names();
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (tensors[i].has_data() && tensors[i].numel() > 0 && tensors[i].numel() <= few) {
-      text += fmt::format("\n{} = [{:.6}]", names[i],
-                          fmt::join(on_host(tensors[i]).to_vector<double>(), ", "));
+      const Tensor flat = on_host(tensors[i]).shallow_copy().reshape({-1});
+      std::vector<std::string> elements;
+      for (int64_t at = 0; at < flat.numel(); ++at) {
+        elements.push_back(element_text(flat[at]));
+      }
+      text += fmt::format("\n{} = [{}]", names[i], fmt::join(elements, ", "));
     }
   }
   return text;

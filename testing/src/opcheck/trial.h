@@ -12,6 +12,8 @@
 #include <string>
 #include <vector>
 
+#include "parts.h"
+
 // One call that the checks are run on, and what they share.
 namespace strata::opchecking {
 
@@ -74,6 +76,10 @@ enum class Origin : uint8_t {
 
 /// The whole storage of `tensor`, as a vector.
 [[nodiscard]] Tensor storage_of(const Tensor& tensor);
+
+/// Of the tensors among `args` that share the storage of `tensor`, one with the smallest elements,
+/// whose `storage_of` leaves no byte out.
+[[nodiscard]] Tensor finest_view(const Tensor& tensor, Arguments args);
 
 struct Trial {
   /// A trial of the same operator, with the same options, on `other` arguments.
@@ -140,7 +146,7 @@ struct Trial {
   /// that differ from such a trial only in strides or dtype do not need it again.
   bool is_exhaustive = true;
   /// Whether derivatives are taken by each of `tensors_of(args)`: by those that require grad in the
-  /// sample, or if none does, by all the floating ones.
+  /// sample, or if none does, by all the floating and complex ones.
   std::vector<bool> varies = what_varies(args);
   /// Set if the call is being replayed.
   const RecordedCall* recorded = nullptr;
@@ -174,7 +180,7 @@ class [[nodiscard]] Attempt {
 [[nodiscard]] std::string to_string(const Trial& trial);
 
 [[nodiscard]] inline bool is_differentiable(const Tensor& tensor) {
-  return is_floating(tensor.dtype()) && !tensor.spec().is_number;
+  return is_inexact(tensor.dtype()) && !tensor.spec().is_number;
 }
 
 /// Tells which tensors a call writes to: those that its schema names, and those, such as running
@@ -217,7 +223,7 @@ template <class T>
 /// Elements are read only from what this gives, since the host may be unable to read a device's.
 [[nodiscard]] Tensor on_host(const Tensor& tensor);
 
-/// Floats between 0.5 and 1.5, with the shape, dtype and device of each model.
+/// Floats, or both parts, between 0.5 and 1.5, with the shape, dtype and device of each model.
 [[nodiscard]] Tensors random_like(const Tensors& models, uint64_t seed);
 
 /// Whether it is a composite that no backend has a kernel for.

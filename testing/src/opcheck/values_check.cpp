@@ -25,9 +25,8 @@ std::optional<DType> coarsest_dtype(Arguments args) {
 
 Values widened(Arguments args, DType dtype) {
   return map_tensors(args, [&](const Tensor& tensor) {
-    const bool is_narrower =
-        is_differentiable(tensor) && element_size(tensor.dtype()) < element_size(dtype);
-    return is_narrower ? tensor.detach().to(dtype) : tensor;
+    const bool widens = is_differentiable(tensor) && is_narrower(tensor.dtype(), dtype);
+    return widens ? tensor.detach().to(with_precision(tensor.dtype(), dtype)) : tensor;
   });
 }
 
@@ -154,13 +153,15 @@ class ValuesCheck {
 
   void compare_with_wider_dtype() {
     const std::optional<DType> dtype = coarsest_dtype(trial_.args);
-    if (!dtype || dtype == DType::float64) {
+    if (!dtype || to_real(*dtype) == DType::float64) {
       return;
     }
     const bool is_half = is_half_precision(*dtype);
-    Oracle oracle = same_operator(
-        trial_, is_half ? "against the call in float32" : "against the call in float64",
-        widened(trial_.args, is_half ? DType::float32 : DType::float64));
+    Oracle oracle = same_operator(trial_,
+                                  is_half              ? "against the call in float32"
+                                  : is_complex(*dtype) ? "against the call in complex128"
+                                                       : "against the call in float64",
+                                  widened(trial_.args, is_half ? DType::float32 : DType::float64));
     oracle.least_error = is_half ? 0 : 1e-3;  // Quick approximations are usual in float32.
     oracle.judges_only_overflow = !is_half && trial_.origin == Origin::rescaled;
     const std::optional<Outcome> wide = unless_refused(oracle);

@@ -27,7 +27,9 @@ Tensor transposed(const Tensor& tensor) {
 
 /// What lies before and between the elements would show in any result.
 Tensor among_filler(const Tensor& tensor, const Shape& strides, int64_t offset) {
-  const Scalar filler = is_floating(tensor.dtype()) ? Scalar(77.0) : Scalar(false);
+  const Scalar filler = is_complex(tensor.dtype())    ? Scalar(std::complex(77.0, 77.0))
+                        : is_floating(tensor.dtype()) ? Scalar(77.0)
+                                                      : Scalar(false);
   const SymInt count = TensorSpec(tensor.sym_sizes(), strides, tensor.dtype(), offset).extent() + 1;
   return as_strided(new_full(tensor, {count}, filler), tensor.sym_sizes(), strides, offset)
       .copy_(tensor);

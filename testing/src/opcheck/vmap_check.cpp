@@ -96,13 +96,28 @@ std::vector<Values> run_under_vmap(const Trial& trial, const Tensors& inputs,
   return examples;
 }
 
+/// Whether a result views an argument as elements of another size, which takes adjacent and aligned
+/// ones.
+bool reinterprets_memory(const Trial& trial) {
+  if (!trial.op.schema().returns_views() || trial.expects_error()) {
+    return false;
+  }
+  const Values args = trial.copies();
+  return std::ranges::any_of(tensors_of(trial.run(args).values), [&](const Tensor& result) {
+    return std::ranges::any_of(tensors_of(args), [&](const Tensor& x) {
+      return x.shares_storage(result) && element_size(x.dtype()) != element_size(result.dtype());
+    });
+  });
+}
+
 class VmapCheck {
  public:
   explicit VmapCheck(const Trial& trial)
       : trial_(trial),
         tensors_(tensors_of(trial.args)),
         names_(trial.tensor_names()),
-        first_variety_(first_variety(trial)) {}
+        first_variety_(first_variety(trial)),
+        is_aligned_(reinterprets_memory(trial)) {}
 
   void require_error(const Arrangement& how) {
     try {
@@ -219,14 +234,14 @@ class VmapCheck {
   /// Writes the own example's part of the storage back, and has what views it view `argument`.
   static void move_to_argument(const Tensor& argument, const Tensor& batch, Values& outcome) {
     const Tensor elements = storage_of(argument);
-    const int64_t start = own_example * elements.numel();
+    const int64_t start = own_example * batch.stride(0);
     elements.copy_(narrow(storage_of(batch), 0, start, elements.numel()));
     outcome = map_tensors(outcome, [&](const Tensor& tensor) {
       if (!tensor.shares_storage(batch) || tensor.numel() == 0) {
         return tensor;
       }
       TensorSpec spec = tensor.spec();
-      spec.offset -= start;
+      spec.offset -= start * element_size(batch.dtype()) / element_size(tensor.dtype());
       return argument.make_view(spec);
     });
   }
@@ -243,7 +258,8 @@ class VmapCheck {
     Tensors inputs = tensors_of(trial_.copies());
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (const BatchDim dim = how.dims[i]) {
-        inputs[i] = batch_of(examples(variety)[i], *dim, how.placement);
+        inputs[i] =
+            batch_of(examples(variety)[i], *dim, is_aligned_ ? Placement::aligned : how.placement);
       }
     }
     return inputs;
@@ -300,14 +316,16 @@ class VmapCheck {
         parts.push_back(fmt::format("'{}' along dim {}", names_[i], *dim));
       }
     }
-    return fmt::format("under vmap over {}{}", fmt::join(parts, ", "),
-                       how.placement == Placement::interleaved ? ", interleaved" : "");
+    return fmt::format(
+        "under vmap over {}{}", fmt::join(parts, ", "),
+        how.placement == Placement::interleaved && !is_aligned_ ? ", interleaved" : "");
   }
 
   const Trial& trial_;
   Tensors tensors_;
   std::vector<std::string> names_;
   Variety first_variety_;
+  bool is_aligned_;
   std::map<Variety, std::vector<Tensors>> examples_;
   /// By which tensors are batched.
   std::map<std::vector<bool>, Loop> loops_;

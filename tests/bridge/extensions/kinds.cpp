@@ -170,7 +170,10 @@ void define_arguments(torch::Library& m) {
   m.def("inferred",
         [](const Tensor& a, const Tensor& b, double alpha) { return at::add(a, b, alpha); });
   m.def("are_aliases", [](const Tensor& a, const Tensor& b) { return a.is_alias_of(b); });
-  m.def("complex_result", [](const Tensor& x) { return at::complex(x, x); });
+  m.def("complex32_result", [](const Tensor& x) { return at::empty_like(x, at::kComplexHalf); });
+  m.def("lazy_conjugate", [](const Tensor& x, const c10::Scalar& z) { return (x * z).conj(); });
+  m.def("lazy_imag", [](const Tensor& x) { return at::imag((x * 1).conj()); });
+  m.def("same_number", [](const Tensor& /*x*/, const c10::Scalar& z) { return z; });
   m.def("takes_dict(Dict(str, Tensor) table) -> Tensor",
         [](const c10::Dict<std::string, Tensor>& table) { return table.at("x"); });
   m.def("only_cuda(Tensor x) -> Tensor");

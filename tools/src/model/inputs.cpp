@@ -109,8 +109,8 @@ ValueTree example_inputs(const ExportedProgram& program) {
       for (const SymInt size : spec->shape) {
         shape.push_back(example_value(size).to_sym_int());
       }
-      values.emplace_back(is_floating(spec->dtype) ? randn(shape, spec->dtype)
-                                                   : ones(shape, spec->dtype));
+      values.emplace_back(is_inexact(spec->dtype) ? randn(shape, spec->dtype)
+                                                  : ones(shape, spec->dtype));
     } else {
       const auto& value = std::get<Value>(input->results()[0]);
       values.push_back(is_fixed(*input) ? value : example_value(value.as<Scalar>()));

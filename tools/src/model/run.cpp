@@ -7,6 +7,7 @@
 #include <strata/export/pt2.h>
 #include <strata/export/unflatten.h>
 #include <strata/io/tensor_files.h>
+#include <strata/kernels/complex.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/modes/profiler.h>
@@ -61,14 +62,17 @@ class Model {
   std::optional<GraphModule> modules_;
 };
 
-/// Of the sum of the squares of the first output. Zero for a parameter that it does not depend on.
+/// Of the sum of the squared magnitudes of the first output. Zero for a parameter that it does not
+/// depend on.
 TensorMap gradients_of(const TensorMap& parameters, Arguments outputs) {
-  if (outputs.empty() || !outputs[0].is_tensor() || !is_floating(outputs[0].as<Tensor>().dtype())) {
-    throw TypeError("--grads needs output 0 to be a floating tensor, but the outputs are ({})",
-                    fmt::join(outputs, ", "));
+  if (outputs.empty() || !outputs[0].is_tensor() || !is_inexact(outputs[0].as<Tensor>().dtype())) {
+    throw TypeError(
+        "--grads needs output 0 to be a floating tensor or a complex one, but the outputs are ({})",
+        fmt::join(outputs, ", "));
   }
   if (const auto& first = outputs[0].as<Tensor>(); first.requires_grad()) {
-    (first * first).sum().backward();
+    const Tensor parts = is_complex(first.dtype()) ? view_as_real(first) : first;
+    (parts * parts).sum().backward();
   }
   return tree_map(
       [](const Tensor& parameter) {

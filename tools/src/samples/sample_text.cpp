@@ -51,6 +51,33 @@ Value parse_literal(std::string_view text, std::string_view type) {
   }
 }
 
+/// Also a complex number, as Python writes it: `2j`, `1-0.5j`.
+Scalar parse_scalar(std::string_view text) {
+  if (!text.ends_with('j')) {
+    return parse_literal(text, "Scalar").as<Scalar>();
+  }
+  size_t sign = text.find_last_of("+-");
+  if (sign != nowhere && sign > 0 && (text[sign - 1] == 'e' || text[sign - 1] == 'E')) {
+    sign = text.find_last_of("+-", sign - 1);
+  }
+  const auto part = [](std::string_view digits) {
+    return parse_literal(digits.substr(digits.starts_with('+') ? 1 : 0), "float").as<double>();
+  };
+  sign = sign == nowhere ? 0 : sign;
+  return std::complex(sign == 0 ? 0.0 : part(text.substr(0, sign)),
+                      part(text.substr(sign, text.size() - sign - 1)));
+}
+
+std::vector<Scalar> parse_scalars(std::string_view text) {
+  if (!text.starts_with('[') || !text.ends_with(']')) {
+    throw ValueError("'{}' is no list of numbers; write one as [1, 2-0.5j]", text);
+  }
+  std::vector<Scalar> numbers;
+  std::ranges::transform(comma_separated(text.substr(1, text.size() - 2)),
+                         std::back_inserter(numbers), parse_scalar);
+  return numbers;
+}
+
 Tensor parse_tensor(std::string_view text, Sampler& make) {
   if (text == "None") {
     return {};
@@ -64,11 +91,14 @@ Tensor parse_tensor(std::string_view text, Sampler& make) {
   const auto shape = parse_literal(text.substr(open, close + 1 - open), "int[]").as<Shape>();
   const std::string_view rest = without_spaces(text.substr(close + 1));
   if (rest.empty()) {  // Integers may be indices, so they are 0 or 1.
-    return is_floating(*dtype) ? make(shape, 0.9, 2, dtype) : make(shape, 0, 1, dtype);
+    return is_inexact(*dtype) ? make(shape, 0.9, 2, dtype) : make(shape, 0, 1, dtype);
   }
   if (const size_t dots = rest.find(".."); rest.starts_with("in ") && dots != nowhere) {
     return make(shape, parse_literal(rest.substr(3, dots - 3), "float").as<double>(),
                 parse_literal(rest.substr(dots + 2), "float").as<double>(), dtype);
+  }
+  if (rest.starts_with("of ") && is_complex(*dtype)) {
+    return tensor(parse_scalars(without_spaces(rest.substr(3))), *dtype).reshape(shape).detach();
   }
   if (rest.starts_with("of ")) {
     const Tensor elements =
@@ -84,6 +114,9 @@ Value parse_argument(std::string_view text, const Type& type, Sampler& make) {
   if (const std::optional<Device> device = parse_device(text);
       device && type.base == Type::Base::device) {
     return *device;
+  }
+  if (type.base == Type::Base::scalar && text != "None") {
+    return type.is_list ? Value(parse_scalars(text)) : Value(parse_scalar(text));
   }
   if (!type.holds_tensors()) {
     return parse_literal(text, to_string(type));

@@ -43,6 +43,8 @@ void assert_tensor_metadata(const Tensor& a, const std::optional<Shape>& size = 
 /// for an element outside [low, high].
 [[nodiscard]] Tensor checked(const Tensor& self, const Scalar& low, const Scalar& high,
                              std::string_view name);
+/// Writes a line to standard output, on each run of a graph that recorded the call.
+void print(std::string_view s);
 /// What `item` calls.
 [[nodiscard]] Scalar local_scalar_dense(const Tensor& self);
 

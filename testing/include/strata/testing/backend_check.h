@@ -36,7 +36,8 @@ enum class Coverage : uint8_t {
 struct BackendCheckOptions {
   /// With none, every operator.
   std::vector<Op> ops = {};
-  /// A sample is left out if it has a tensor of another dtype.
+  /// A sample is left out if it has a tensor of another dtype. Without a complex dtype here, so is
+  /// a call that makes complex numbers.
   DTypes dtypes = every_dtype;
   /// The default suits each result's dtype.
   std::optional<Tolerance> tolerance = std::nullopt;

@@ -20,10 +20,15 @@ namespace strata {
 using Samples = std::vector<Sample>;
 using DTypes = std::vector<DType>;
 
+/// Every real dtype. Most kernels refuse complex numbers, so an entry asks for those by name:
+/// `every_dtype | complex_dtypes`.
 inline const DTypes every_dtype(real_dtypes.begin(), real_dtypes.end());
 inline const DTypes complex_dtypes = {DType::complex64, DType::complex128};
 inline const DTypes floating_dtypes = {DType::float16, DType::bfloat16, DType::float32,
                                        DType::float64};
+/// Those that have gradients.
+inline const DTypes inexact_dtypes = {DType::float16, DType::bfloat16,  DType::float32,
+                                      DType::float64, DType::complex64, DType::complex128};
 inline const DTypes integer_dtypes = {DType::uint8, DType::int8, DType::int16, DType::int32,
                                       DType::int64};
 
@@ -38,9 +43,10 @@ class Sampler {
   /// The dtype that is being tried.
   [[nodiscard]] DType dtype() const { return dtype_; }
 
-  /// Elements of that dtype, or of `dtype`. Floats are uniform on [low, high), which by default
-  /// keeps clear of poles and kinks. Integers are uniform from `low` rounded up to `high`, both
-  /// included, without those that the dtype cannot hold. Bools are either.
+  /// Elements of that dtype, or of `dtype`. Floats, and both parts of a complex number, are uniform
+  /// on [low, high), which by default keeps clear of poles and kinks. Integers are uniform from
+  /// `low` rounded up to `high`, both included, without those that the dtype cannot hold. Bools are
+  /// either.
   [[nodiscard]] Tensor operator()(const Shape& shape, double low = 0.9, double high = 2,
                                   std::optional<DType> dtype = std::nullopt);
 
@@ -64,7 +70,8 @@ struct Support {
 };
 
 struct OpEntry {
-  /// The one of `dtypes` with the greatest range, floats before integers.
+  /// The one of `dtypes` with the greatest range, floats before integers. It is complex only if
+  /// they all are.
   [[nodiscard]] DType widest_dtype() const;
 
   /// Its full name. It need not be defined until the entry is checked.
@@ -76,7 +83,8 @@ struct OpEntry {
 };
 
 /// Checks each sample in each dtype, and needs a rule for each derivative that the entry supports.
-/// The kernel meets variants in every dtype, and the modes in the widest one and in float32.
+/// The kernel meets variants in every dtype, and the modes in the widest one, in float32 and in the
+/// widest complex one.
 [[nodiscard]] OpcheckReport opcheck(const OpEntry& entry, OpcheckOptions options = {});
 
 /// Adds to the process's database, replacing any entry for that operator. Throws ValueError if the
