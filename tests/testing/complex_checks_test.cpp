@@ -18,13 +18,13 @@ class ComplexChecks : public ::testing::Test {
  protected:
   using Complex = std::complex<double>;
 
-  OpBuilder define(const std::string& name, const std::function<Tensor(const Tensor&)>& formula) {
+  auto define(const std::string& name, const std::function<Tensor(const Tensor&)>& formula) {
     return lib_.define(name + "(Tensor x) -> Tensor")
         .shape(same_as_input)
         .kernel(Key::cpu, [formula](const Tensor& x, Tensor& out) { out.copy_(formula(x)); });
   }
 
-  OpBuilder squaring() {
+  auto squaring() {
     return define("squared", [](const Tensor& x) { return x * x; });
   }
 
