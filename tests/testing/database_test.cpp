@@ -1,3 +1,4 @@
+#include <strata/higher_order/kernels.h>
 #include <strata/modes/fake.h>
 #include <strata/modes/vmap.h>
 #include <strata/testing/matchers.h>

@@ -17,6 +17,7 @@ constexpr std::array families = {
     activations,
     arithmetic,
     attention,
+    complex_numbers,
     copies,
     factories,
     gathering,

@@ -16,6 +16,7 @@ using Entries = std::vector<OpEntry>;
 [[nodiscard]] Entries activations();
 [[nodiscard]] Entries arithmetic();
 [[nodiscard]] Entries attention();
+[[nodiscard]] Entries complex_numbers();
 [[nodiscard]] Entries copies();
 [[nodiscard]] Entries factories();
 [[nodiscard]] Entries gathering();

@@ -13,6 +13,8 @@ Tensor values(Sampler& make, const Shape& shape, Domain domain) {
   return domain.is_mirrored && has_sign ? where(make.mask(shape), drawn, -drawn) : drawn;
 }
 
+DType widest_like(const Sampler& make) { return promote_types(make.dtype(), DType::float64); }
+
 Maker unary(Domain self) {
   return [=](Sampler& make) {
     // 19 elements fill a vector of any width, and leave some over.
@@ -24,8 +26,7 @@ Maker unary(Domain self) {
 Maker binary(Domain self, Domain other) {
   return [=](Sampler& make) {
     // A tensor of rank 0 does not widen the result, even when vmap gives it a dimension.
-    Sampler wide(is_inexact(make.dtype()) ? promote_types(make.dtype(), DType::float64)
-                                          : make.dtype());
+    Sampler wide(is_inexact(make.dtype()) ? widest_like(make) : make.dtype());
     return Samples{{values(make, {2, 3}, self), values(make, {2, 3}, other)},
                    {values(make, {3}, self), values(make, {2, 1}, other)},
                    {values(make, {4}, self), values(wide, {}, other)},
@@ -92,8 +93,18 @@ Maker with_dtype(Maker maker, std::string name) {
 
 Maker sometimes_widened(Maker maker) {
   return [maker = std::move(maker)](Sampler& make) {
-    const DType wide = promote_types(make.dtype(), DType::float64);
-    return varying(maker, "dtype", {std::nullopt, wide, std::nullopt})(make);
+    return varying(maker, "dtype", {std::nullopt, widest_like(make), std::nullopt})(make);
+  };
+}
+
+Maker also_complex(Maker maker, std::string name) {
+  return [maker = std::move(maker), name = std::move(name)](Sampler& make) {
+    Samples samples = maker(make);
+    if (is_complex(make.dtype())) {
+      std::erase_if(samples[0].keywords, [&](const Keyword& each) { return each.first == name; });
+      samples[0].keywords.emplace_back(name, Scalar(std::complex(1.5, -0.5)));
+    }
+    return samples;
   };
 }
 

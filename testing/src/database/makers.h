@@ -37,6 +37,9 @@ struct Domain {
 inline constexpr Domain positive = {.low = 0.5, .high = 3};
 inline constexpr Domain away_from_zero = {.low = 0.5, .high = 3, .is_mirrored = true};
 
+/// complex128 if a complex dtype is being tried, and otherwise float64.
+[[nodiscard]] DType widest_like(const Sampler& make);
+
 /// A tensor of the dtype that is being tried, by default with elements of both signs.
 [[nodiscard]] Tensor values(Sampler& make, const Shape& shape, Domain domain = {});
 
@@ -65,6 +68,9 @@ inline constexpr Domain away_from_zero = {.low = 0.5, .high = 3, .is_mirrored = 
 /// The samples of `maker`, some with float64 or complex128 for the argument `dtype`.
 [[nodiscard]] Maker sometimes_widened(Maker maker);
 
+/// The samples of `maker`. In a complex dtype, the first has a complex number for the argument
+/// `name`.
+[[nodiscard]] Maker also_complex(Maker maker, std::string name);
 /// Samples that hold no tensor.
 [[nodiscard]] Maker fixed(Samples samples);
 

@@ -86,11 +86,18 @@ void require_no_effects(const Trial& trial) {
 }
 
 void refuse_if_count_is_unknown(const Op& op, const Error& error) {
-  if (dynamic_cast<const DataDependentError*>(&error) != nullptr &&
-      op.has_tag(Tag::data_dependent) &&
-      std::ranges::any_of(op.schema().results,
-                          [](const Parameter& result) { return result.type.is_list; })) {
-    throw Refusal("the number of results depends on data");
+  if (dynamic_cast<const DataDependentError*>(&error) == nullptr ||
+      !op.has_tag(Tag::data_dependent)) {
+    return;
+  }
+  for (const Parameter& result : op.schema().results) {
+    if (result.type.is_list) {
+      throw Refusal("the number of results depends on data");
+    }
+    // Nor is there a symbol for a complex number, or for a plain bool.
+    if (!result.type.holds_tensors()) {
+      throw Refusal("it gives a number that depends on data, and that no symbol can stand for");
+    }
   }
 }
 

@@ -34,15 +34,16 @@ Samples cat(Sampler& make) {
 
 Entries copies() {
   return {
-      {"aten::copy", copy},
+      {"aten::copy", copy, real_and_complex_dtypes},
       // It has the elements of one argument and the gradient of the other, on purpose.
-      {"strata::with_elements", copy, every_dtype, {.gradient = false}},
-      {"aten::clone", in_formats()},
-      {"aten::_to_copy", to_copy},
-      {"aten::fill.Scalar", varying(unary(), "value", {2, 0, 1.5})},
-      {"aten::fill.Tensor", fill_with_tensor},
-      {"aten::zero", unary()},
-      {"aten::cat", cat},
+      {"strata::with_elements", copy, real_and_complex_dtypes, {.gradient = false}},
+      {"aten::clone", in_formats(), real_and_complex_dtypes},
+      {"aten::_to_copy", to_copy, real_and_complex_dtypes},
+      {"aten::fill.Scalar", also_complex(varying(unary(), "value", {2, 0, 1.5}), "value"),
+       real_and_complex_dtypes},
+      {"aten::fill.Tensor", fill_with_tensor, real_and_complex_dtypes},
+      {"aten::zero", unary(), real_and_complex_dtypes},
+      {"aten::cat", cat, real_and_complex_dtypes},
   };
 }
 

@@ -27,7 +27,10 @@ Samples scatter_add(Sampler& make) {
 }
 
 Samples scatter_reduce(Sampler& make) {
-  std::vector<Value> names = {"sum", "prod", "amax", "amin"};
+  std::vector<Value> names = {"sum", "prod"};
+  if (!is_complex(make.dtype())) {
+    names.insert(names.end(), {"amax", "amin"});
+  }
   if (make.dtype() != DType::boolean) {
     names.emplace_back("mean");
   }
@@ -73,11 +76,11 @@ Samples weighted_bags(Sampler& make) {
 Entries gathering() {
   const DTypes index_dtypes = {DType::int32, DType::int64};
   return {
-      {"aten::gather", gather},
-      {"aten::scatter.src", scatter},
-      {"aten::scatter_add", scatter_add},
-      {"aten::scatter_reduce.two", scatter_reduce},
-      {"aten::masked_scatter", masked_scatter},
+      {"aten::gather", gather, real_and_complex_dtypes},
+      {"aten::scatter.src", scatter, real_and_complex_dtypes},
+      {"aten::scatter_add", scatter_add, real_and_complex_dtypes},
+      {"aten::scatter_reduce.two", scatter_reduce, real_and_complex_dtypes},
+      {"aten::masked_scatter", masked_scatter, real_and_complex_dtypes},
       {"aten::repeat_interleave.Tensor", repeat_interleave, index_dtypes},
       {"strata::bag_numbers", bag_numbers, index_dtypes},
       {"strata::bag_sum", weighted_bags, floating_dtypes},

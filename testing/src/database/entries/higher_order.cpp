@@ -40,12 +40,14 @@ class Recorder final : public detail::OwnMode {
 
 /// An entry whose samples are the calls of the operator that `program` makes.
 OpEntry recorded(const std::string& name, void (*program)(Sampler&)) {
-  return {name, [=](Sampler& make) {
+  return {name,
+          [=](Sampler& make) {
             Recorder recorder(name);
             const ModeScope scope(recorder);
             program(make);
             return recorder.samples;
-          }};
+          },
+          real_and_complex_dtypes};
 }
 
 void call_map(Sampler& make) {
@@ -80,7 +82,7 @@ void call_custom_root(Sampler& make) {
 /// Finite differences would move the operands and leave the root behind.
 OpEntry custom_root_entry() {
   OpEntry entry = recorded("higher_order::custom_root", call_custom_root);
-  entry.dtypes = floating_dtypes;
+  entry.dtypes = inexact_dtypes;
   entry.supports = {.gradient = false, .second_gradient = false, .forward_mode = false};
   return entry;
 }
@@ -207,7 +209,7 @@ Entries higher_order() {
       recorded_without_grad("higher_order::while_loop.writing", write_in_while_loop),
       recorded_without_grad("higher_order::on_copies", call_on_copies),
       // Its purpose is to differ from a loop under vmap, where it gives the largest of the batch.
-      {"higher_order::longest", unary(positive), every_dtype, {.vmap = false}},
+      {"higher_order::longest", unary(positive), real_and_complex_dtypes, {.vmap = false}},
   };
 }
 

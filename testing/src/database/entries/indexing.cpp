@@ -51,10 +51,13 @@ Samples index_put(Sampler& make) {
 
 Entries indexing() {
   return {
-      {"aten::_local_scalar_dense", item},    {"aten::index_select", index_select},
-      {"aten::index_add", index_add},         {"aten::nonzero", unary()},
-      {"aten::masked_select", masked_select}, {"aten::index.Tensor", index},
-      {"aten::index_put", index_put},
+      {"aten::_local_scalar_dense", item, real_and_complex_dtypes},
+      {"aten::index_select", index_select, real_and_complex_dtypes},
+      {"aten::index_add", also_complex(index_add, "alpha"), real_and_complex_dtypes},
+      {"aten::nonzero", unary(), real_and_complex_dtypes},
+      {"aten::masked_select", masked_select, real_and_complex_dtypes},
+      {"aten::index.Tensor", index, real_and_complex_dtypes},
+      {"aten::index_put", index_put, real_and_complex_dtypes},
   };
 }
 

@@ -69,10 +69,11 @@ Samples nll_loss_backward(Sampler& make) {
 
 Entries layers() {
   return {
-      {"aten::mm", mm, number_dtypes},
-      {"aten::bmm", bmm, number_dtypes},
-      {"aten::_trilinear", trilinear, number_dtypes},
-      {"aten::addmm", addmm, number_dtypes},
+      {"aten::mm", mm, number_and_complex_dtypes},
+      {"aten::bmm", bmm, number_and_complex_dtypes},
+      {"aten::_trilinear", trilinear, number_and_complex_dtypes},
+      {"aten::addmm", also_complex(also_complex(addmm, "alpha"), "beta"),
+       number_and_complex_dtypes},
       {"aten::_native_batch_norm_legit.no_stats", batch_norm_training, floating_dtypes},
       {"aten::_native_batch_norm_legit_no_training", batch_norm_inference, floating_dtypes},
       {"aten::nll_loss_forward", nll_loss_forward, floating_dtypes},

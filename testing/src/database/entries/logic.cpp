@@ -10,7 +10,7 @@ namespace {
 /// With infinities and NaN, in the dtypes that have them.
 Samples not_all_finite(Sampler& make) {
   Samples samples = unary()(make);
-  if (is_floating(make.dtype())) {
+  if (is_inexact(make.dtype())) {
     const auto whole = [&] { return make({4, 4}, -1, 1, DType::int8).to(make.dtype()); };
     const Tensor dividend = whole();
     samples.push_back({dividend / whole()});
@@ -68,10 +68,10 @@ Entries logic() {
   const Maker against_number = varying(unary(), "other", {1, 0, -0.5});
   const Maker with_bits = varying(unary(), "other", {6, true});
   return {
-      {"aten::eq.Tensor", binary()},
-      {"aten::eq.Scalar", against_number},
-      {"aten::ne.Tensor", binary()},
-      {"aten::ne.Scalar", against_number},
+      {"aten::eq.Tensor", binary(), real_and_complex_dtypes},
+      {"aten::eq.Scalar", against_number, real_and_complex_dtypes},
+      {"aten::ne.Tensor", binary(), real_and_complex_dtypes},
+      {"aten::ne.Scalar", against_number, real_and_complex_dtypes},
       {"aten::lt.Tensor", binary()},
       {"aten::lt.Scalar", against_number},
       {"aten::le.Tensor", binary()},
@@ -80,14 +80,14 @@ Entries logic() {
       {"aten::gt.Scalar", against_number},
       {"aten::ge.Tensor", binary()},
       {"aten::ge.Scalar", against_number},
-      {"aten::isnan", not_all_finite},
-      {"aten::isinf", not_all_finite},
-      {"aten::isfinite", not_all_finite},
+      {"aten::isnan", not_all_finite, real_and_complex_dtypes},
+      {"aten::isinf", not_all_finite, real_and_complex_dtypes},
+      {"aten::isfinite", not_all_finite, real_and_complex_dtypes},
 
-      {"aten::logical_not", unary()},
-      {"aten::logical_and", binary()},
-      {"aten::logical_or", binary()},
-      {"aten::logical_xor", binary()},
+      {"aten::logical_not", unary(), real_and_complex_dtypes},
+      {"aten::logical_and", binary(), real_and_complex_dtypes},
+      {"aten::logical_or", binary(), real_and_complex_dtypes},
+      {"aten::logical_xor", binary(), real_and_complex_dtypes},
       {"aten::bitwise_not", unary(), bit_dtypes},
       {"aten::bitwise_left_shift.Tensor", binary(), integer_dtypes},
       {"aten::bitwise_right_shift.Tensor", binary(), integer_dtypes},
@@ -103,13 +103,16 @@ Entries logic() {
       {"aten::clamp", clamp},
       {"aten::clamp.Tensor", clamp_by_tensors},
       {"aten::nan_to_num",
-       varying(varying(unary(), "nan", {std::nullopt, 1.0}), "posinf", {2.0, std::nullopt})},
-      {"aten::where.self", where_tensors},
-      {"aten::where.ScalarOther", varying(where_with("self"), "other", {2, -0.5})},
-      {"aten::where.ScalarSelf", varying(where_with("other"), "self", {2, -0.5})},
-      {"aten::where.Scalar", where_numbers},
-      {"aten::masked_fill.Scalar", varying(masked, "value", {2, 0})},
-      {"aten::masked_fill.Tensor", masked_with_tensor},
+       varying(varying(unary(), "nan", {std::nullopt, 1.0}), "posinf", {2.0, std::nullopt}),
+       real_and_complex_dtypes},
+      {"aten::where.self", where_tensors, real_and_complex_dtypes},
+      {"aten::where.ScalarOther", varying(where_with("self"), "other", {2, -0.5}),
+       real_and_complex_dtypes},
+      {"aten::where.ScalarSelf", varying(where_with("other"), "self", {2, -0.5}),
+       real_and_complex_dtypes},
+      {"aten::where.Scalar", where_numbers, real_and_complex_dtypes},
+      {"aten::masked_fill.Scalar", varying(masked, "value", {2, 0}), real_and_complex_dtypes},
+      {"aten::masked_fill.Tensor", masked_with_tensor, real_and_complex_dtypes},
   };
 }
 

@@ -33,7 +33,7 @@ Samples vector_norm(Sampler& make) {
   };
   constexpr double infinity = std::numeric_limits<double>::infinity();
   return {of_order(2, {2, 3}, {1}, false),
-          of_order(2, {2, 2, 2}, {0, 2}, true).with("dtype", DType::float64),
+          of_order(2, {2, 2, 2}, {0, 2}, true).with("dtype", widest_like(make)),
           of_order(1, {4}, {}, false),
           of_order(3, {3, 2}, {0}, true),
           of_order(0.5, {3}, {0}, false),
@@ -77,7 +77,7 @@ Samples cdist_backward(Sampler& make) {
 Entries norms() {
   const DTypes wide = {DType::float32, DType::float64};
   return {
-      {"aten::linalg_vector_norm", vector_norm, floating_dtypes},
+      {"aten::linalg_vector_norm", vector_norm, inexact_dtypes},
       {"aten::_cdist_forward", cdist, floating_dtypes},
       {"aten::_cdist_backward", cdist_backward, wide},
       {"strata::standardize", standardize, floating_dtypes},

@@ -49,11 +49,12 @@ Entries ordering() {
       {"aten::topk", top_elements},
       {"aten::searchsorted.Tensor", searches},
       {"strata::running_leaders", varying(along_dim(), "largest", {true, false})},
-      {"aten::cumsum", sometimes_widened(along_dim())},
-      {"aten::cumprod", with_zeros(sometimes_widened(along_dim()), -1)},
-      {"aten::prod", with_zeros(sometimes_widened(unary()), std::nullopt)},
-      {"aten::prod.dim_int", with_zeros(sometimes_widened(reduction()), -1)},
-      {"strata::recurrence", recurrences, floating_dtypes},
+      {"aten::cumsum", sometimes_widened(along_dim()), real_and_complex_dtypes},
+      {"aten::cumprod", with_zeros(sometimes_widened(along_dim()), -1), real_and_complex_dtypes},
+      {"aten::prod", with_zeros(sometimes_widened(unary()), std::nullopt), real_and_complex_dtypes},
+      {"aten::prod.dim_int", with_zeros(sometimes_widened(reduction()), -1),
+       real_and_complex_dtypes},
+      {"strata::recurrence", recurrences, inexact_dtypes},
   };
 }
 

@@ -22,6 +22,9 @@ Samples constant_pads(Sampler& make) {
 
 }  // namespace
 
-Entries rearranging() { return {{"aten::flip", flips}, {"aten::constant_pad_nd", constant_pads}}; }
+Entries rearranging() {
+  return {{"aten::flip", flips, real_and_complex_dtypes},
+          {"aten::constant_pad_nd", constant_pads, real_and_complex_dtypes}};
+}
 
 }  // namespace strata::entries

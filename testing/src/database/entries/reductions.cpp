@@ -29,20 +29,20 @@ Samples spread(Sampler& make) {
 
 Entries reductions() {
   return {
-      {"aten::sum", sometimes_widened(unary())},
-      {"aten::sum.dim_IntList", sometimes_widened(over_dims_or_all)},
-      {"aten::mean", sometimes_widened(unary()), floating_dtypes},
-      {"aten::mean.dim", sometimes_widened(over_dims_or_all), floating_dtypes},
-      {"aten::var.correction", spread, floating_dtypes},
-      {"aten::std.correction", spread, floating_dtypes},
+      {"aten::sum", sometimes_widened(unary()), real_and_complex_dtypes},
+      {"aten::sum.dim_IntList", sometimes_widened(over_dims_or_all), real_and_complex_dtypes},
+      {"aten::mean", sometimes_widened(unary()), inexact_dtypes},
+      {"aten::mean.dim", sometimes_widened(over_dims_or_all), inexact_dtypes},
+      {"aten::var.correction", spread, inexact_dtypes},
+      {"aten::std.correction", spread, inexact_dtypes},
       {"aten::amax", reduction_over_dims()},
       {"aten::amin", reduction_over_dims()},
       {"aten::max.dim", reduction()},
       {"aten::min.dim", reduction()},
       {"aten::argmax", over_dim_or_all},
       {"aten::argmin", over_dim_or_all},
-      {"aten::any.dims", over_dims_or_all},
-      {"aten::all.dims", over_dims_or_all},
+      {"aten::any.dims", over_dims_or_all, real_and_complex_dtypes},
+      {"aten::all.dims", over_dims_or_all, real_and_complex_dtypes},
   };
 }
 

@@ -90,10 +90,11 @@ OpEntry backward_of(const OpEntry& forward, const DTypes& dtypes) {
 
 Entries windows() {
   Entries all = {
-      {"aten::convolution", convolution, number_dtypes},
-      {"strata::convolution_weight_gradient", convolution_weight_gradient, number_dtypes},
-      {"aten::im2col", im2col},
-      {"aten::col2im", col2im},
+      {"aten::convolution", convolution, number_and_complex_dtypes},
+      {"strata::convolution_weight_gradient", convolution_weight_gradient,
+       number_and_complex_dtypes},
+      {"aten::im2col", im2col, real_and_complex_dtypes},
+      {"aten::col2im", col2im, real_and_complex_dtypes},
   };
   const auto add = [&](const OpEntry& pool, const DTypes& backward_dtypes) {
     all.push_back(pool);
