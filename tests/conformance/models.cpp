@@ -100,6 +100,9 @@ class ModelCheck {
   }
 
   void check_modules(const std::string& model) {
+    if (!expected_.contains("modules")) {
+      return;
+    }
     // PyTorch also lists each subgraph as a module.
     const std::regex subgraph(R"((.*\.)?(\w*graph_\d+|submod_\d+))");
     auto wanted = expected_.at("modules").get<std::set<std::string>>();

@@ -19,6 +19,10 @@ namespace {
 using onednn::DataType;
 using onednn::Descriptor;
 
+/// For longer sums, oneDNN's float32 kernels move the stack pointer into a block of the heap, which
+/// any signal handler would then overrun.
+constexpr int64_t longest_sum = 2048;
+
 /// A matrix as BLAS describes it.
 struct BlasLayout {
   bool is_transposed;
@@ -135,13 +139,21 @@ bool try_sgemm(const Gemm<float>& task) {
     }
   }
   const TeamScope team(num_threads());
-  const dnnl::status status =
-      dnnl::sgemm(a->is_transposed ? 'T' : 'N', b->is_transposed ? 'T' : 'N', task.m, task.n,
-                  task.k, task.alpha, task.a.data, a->leading, task.b.data, b->leading,
-                  accumulates ? task.beta : 0, task.c, task.n);
-  if (status != dnnl::status::success) {
-    throw Error("oneDNN failed to multiply [{}, {}] by [{}, {}], with status {}", task.m, task.k,
-                task.k, task.n, static_cast<int>(status));
+  const int64_t pieces = (task.k + longest_sum - 1) / longest_sum;
+  const int64_t length = (task.k + pieces - 1) / pieces;
+  for (int64_t done = 0; done < task.k; done += length) {
+    const dnnl::status status =
+        dnnl::sgemm(a->is_transposed ? 'T' : 'N', b->is_transposed ? 'T' : 'N', task.m, task.n,
+                    std::min(length, task.k - done), task.alpha, task.a.at(0, done), a->leading,
+                    task.b.at(done, 0), b->leading,
+                    done > 0      ? 1
+                    : accumulates ? task.beta
+                                  : 0,
+                    task.c, task.n);
+    if (status != dnnl::status::success) {
+      throw Error("oneDNN failed to multiply [{}, {}] by [{}, {}], with status {}", task.m, task.k,
+                  task.k, task.n, static_cast<int>(status));
+    }
   }
   return true;
 }
@@ -152,7 +164,8 @@ bool onednn::try_task(const Gemm<float>& task) {
   // sgemm packs both operands, which pays once they outgrow a core's cache.
   constexpr int64_t packing_pays = 512;
   const bool is_large = std::min({task.m, task.n, task.k}) > packing_pays;
-  return (!is_large && try_primitive(task, DataType::f32)) || try_sgemm(task);
+  return (!is_large && task.k <= longest_sum && try_primitive(task, DataType::f32)) ||
+         try_sgemm(task);
 }
 
 bool onednn::try_task(const Gemm<BFloat16>& task) {

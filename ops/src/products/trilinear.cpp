@@ -226,6 +226,7 @@ void define_trilinear_ops(Builtins& libs) {
       .default_kernel(trilinear_in_pieces)
       .flops(trilinear_flops)
       .tag(Tag::autocast_narrow)
+      .tag(Tag::holomorphic)
       .vjp(trilinear_vjp())
       .jvp(from_vjp)
       .batch(trilinear_batch);

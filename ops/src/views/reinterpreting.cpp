@@ -16,7 +16,8 @@ namespace {
 bool is_aligned_to(const TensorSpec& self, int64_t ratio) {
   bool is_aligned = expect(self.offset % ratio == 0);
   for (int64_t d = 0; d + 1 < self.dim(); ++d) {
-    is_aligned = is_aligned && expect((self.strides[d] % ratio == 0) | (self.shape[d] <= 1));
+    is_aligned = is_aligned && expect((self.strides[d] % ratio == 0) | (self.shape[d] <= 1) |
+                                      (self.shape.back() == 0));
   }
   return is_aligned;
 }
