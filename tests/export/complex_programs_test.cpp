@@ -102,8 +102,10 @@ struct BitReader : nn::Module<BitReader> {
 
 TEST_F(ComplexPrograms, ConversionLeavesTheMeaningOfBitsAlone) {
   const Tensor bits = tensor({1.5, -2.0}).view(DType::int32);
-  const ExportedProgram exported = export_program(BitReader(), x, bits);
-  for (ExportedProgram program : {exported, reloaded(exported)}) {
+  BitReader model;
+  const ExportedProgram exported = export_program(model, x, bits);
+  for (const bool is_saved : {false, true}) {
+    ExportedProgram program = is_saved ? reloaded(exported) : exported.clone();
     program.to(DType::float64);
     const Tensor fine = x.to(DType::float64) / 3;
     const ValueTree results = program(fine, bits);
@@ -125,17 +127,19 @@ TEST_F(ComplexPrograms, EffectsLoadAsPlainCallsThatRunInOrder) {
   EXPECT_EQ(printed_by([&] { program = load_program(fixture("effects.pt2")); }), "");
   EXPECT_EQ(program.signature.inputs.size(), 1);
   EXPECT_THAT(to_string(program), Not(HasSubstr("zeros")));
-  ExportedProgram planned = program.clone();
-  use_plans(planned);
+  GraphModule tree = unflatten(program.clone());
+  const std::array programs = {program.clone(), reloaded(program), decomposed(program.clone()), export_program(tree, ones({2}))};
+  use_plans(program);
   const NoGradScope no_grad;
-  for (const ExportedProgram& each :
-       {program, planned, planned, reloaded(program), decomposed(program.clone()),
-        export_program(unflatten(program), ones({2}))}) {
+  const auto expect_effects = [](const ExportedProgram& each) {
     Tensor result;
     EXPECT_EQ(printed_by([&] { result = Tensor(each(ones({2}))); }),
               "first\ninside\ninside\nlast\n");
     EXPECT_THAT(result, HasValues({3, 3}));
-  }
+  };
+  std::ranges::for_each(programs, expect_effects);
+  expect_effects(program);
+  expect_effects(program);  // From the plan that the first call made.
 }
 
 TEST_F(ComplexPrograms, AnEffectMayTakeKeywordsAndGiveResults) {
