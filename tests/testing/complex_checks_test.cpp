@@ -151,6 +151,11 @@ TEST_F(ComplexChecks, ABatchRuleThatConjugatesFails) {
   EXPECT_EQ(result_of(op, Check::vmap).status, CheckResult::Status::failed);
 }
 
+TEST_F(ComplexChecks, PausesDoNotHarmALongProduct) {
+  Sampler make(DType::complex64);
+  EXPECT_THAT(opcheck(get_op("aten::mm"), Sample{make({2, 8201}), make({8201, 4})}, {.checks = {Check::threads}}), Passes());
+}
+
 TEST_F(ComplexChecks, ArgumentsMayViewOneStorageInTwoDtypes) {
   const Tensor memory = Sampler(DType::float32)({7});
   const Tensor z = view_as_complex(memory.narrow(0, 0, 6).view({3, 2}));

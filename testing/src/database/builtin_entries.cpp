@@ -69,6 +69,9 @@ OpEntry derived_entry(const Op& form, const Op& functional, OpEntry entry) {
     }
     return samples;
   };
+  if (form.name() == "aten::abs_") {  // As in ATen, a modulus may not replace its complex number.
+    std::erase_if(entry.dtypes, is_complex);
+  }
   // `sin` takes integers, but `sin_` has nowhere to put their sines.
   std::erase_if(entry.dtypes, [&](DType dtype) {
     try {

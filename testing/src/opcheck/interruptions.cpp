@@ -26,6 +26,31 @@ void start_timer() {
   timer_settime(own_timer, 0, &once, nullptr);
 }
 
+/// A stack for the handler, unless the thread has one. For a long sum oneDNN's sgemm points the
+/// stack pointer at the start of a buffer on the heap, and a signal's frame would land before that.
+class PauseStack {
+ public:
+  PauseStack() {
+    stack_t present{};
+    if (sigaltstack(nullptr, &present) == 0 && (present.ss_flags & SS_DISABLE) != 0) {
+      memory_.resize(size_t{1} << 18);
+      const stack_t own{.ss_sp = memory_.data(), .ss_flags = 0, .ss_size = memory_.size()};
+      sigaltstack(&own, nullptr);
+    }
+  }
+  PauseStack(const PauseStack&) = delete;
+  PauseStack& operator=(const PauseStack&) = delete;
+  ~PauseStack() {
+    if (!memory_.empty()) {
+      const stack_t none{.ss_sp = nullptr, .ss_flags = SS_DISABLE, .ss_size = 0};
+      sigaltstack(&none, nullptr);
+    }
+  }
+
+ private:
+  std::vector<std::byte> memory_;
+};
+
 void pause_briefly(int /*signal*/, siginfo_t* info, void* /*context*/) {
   if (info->si_code == SI_TIMER && is_interrupting) {
     const int error = errno;
@@ -41,13 +66,14 @@ void pause_briefly(int /*signal*/, siginfo_t* info, void* /*context*/) {
 Interruptions::Interruptions() {
   struct sigaction action{};
   action.sa_sigaction = pause_briefly;
-  action.sa_flags = SA_SIGINFO | SA_RESTART;
+  action.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
   sigaction(interruption, &action, &earlier_);
   is_interrupting = true;
 
   const int threads = num_threads();
   std::vector<std::optional<timer_t>> made(threads);
   parallel_for(threads, 1, [&](int64_t thread, int64_t /*end*/) {
+    static thread_local const PauseStack stack;
     sigevent event{};
     event.sigev_notify = SIGEV_THREAD_ID;
     event.sigev_signo = interruption;

@@ -1,4 +1,5 @@
 // The operators that take functions. Each sample is the call that a public function makes.
+#include <strata/kernels/complex.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/dispatch/detail/own_mode.h>
 #include <strata/higher_order/associative_scan.h>
@@ -127,7 +128,8 @@ void call_checkpoint(Sampler& make) {
 void call_custom(Sampler& make) {
   const auto square = [](const Tensor& x) { return x * x; };
   const auto slope = [](const Tensor& change, const Tensor& x) { return 2 * change * x; };
-  (void)custom_vjp(square, slope)(values(make, {2, 3}));
+  const auto pull = [&](const Tensor& grad, const Tensor& x) { return slope(grad, conj(x)); };
+  (void)custom_vjp(square, pull)(values(make, {2, 3}));
   (void)custom_jvp(square, slope)(values(make, {}));
 }
 
