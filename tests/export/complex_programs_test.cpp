@@ -3,6 +3,7 @@
 #include <strata/kernels/low_level.h>
 #include <strata/strata.h>
 
+#include "export/models.h"
 #include "export/program_file.h"
 
 // Complex numbers and effects, in programs and in their files.
@@ -115,6 +116,28 @@ TEST_F(ComplexPrograms, ConversionLeavesTheMeaningOfBitsAlone) {
   EXPECT_THAT(contents_of(path), Not(HasSubstr("torch.ops.strata")));
 }
 
+TEST_F(ComplexPrograms, ACheckpointHoldsComplex128) {
+  nn::AnyModule model;
+  const Tensor saved = randn({3, 2}, DType::complex128);
+  const Tensor& weight = model.add_parameter("weight", saved.clone());
+  const nn::Checkpoint checkpoint{{"model", model}};
+  checkpoint.save(path);
+  weight.detach().zero_();
+  checkpoint.load(path);
+  EXPECT_THAT(weight, IsClose(saved, Tolerance{0, 0}));
+}
+
+TEST_F(ComplexPrograms, APatternTellsComplexNumbersFromRealOnes) {
+  const Scalar turn = std::complex(2.0, 1.0);
+  models::Custom model([&](models::Custom&, const Tensor& z) { return exp(z * turn) + exp(z * 2.0); });
+  const Tensor z = view_as_complex(x);
+  ExportedProgram program = export_program(model, z);
+  (void)replace_pattern(program, [](const Tensor& v, double factor) { return exp(v * factor); },
+                        [](const Tensor& v, double factor) { return expm1(v * factor) + 1; });
+  EXPECT_EQ(std::ranges::count(models::steps_of(program.graph), "aten::expm1"), 1);
+  EXPECT_THAT(Tensor(program(z)), IsClose(Tensor(model(z)), Tolerance{1e-5, 1e-5}));
+}
+
 TEST_F(ComplexPrograms, RefuseWhatStrataWouldRunDifferently) {
   expect_refusal(contents_of(fixture("conjugate_written.pt2")), "shares with its conjugate");
   expect_refusal(
@@ -128,7 +151,8 @@ TEST_F(ComplexPrograms, EffectsLoadAsPlainCallsThatRunInOrder) {
   EXPECT_EQ(program.signature.inputs.size(), 1);
   EXPECT_THAT(to_string(program), Not(HasSubstr("zeros")));
   GraphModule tree = unflatten(program.clone());
-  const std::array programs = {program.clone(), reloaded(program), decomposed(program.clone()), export_program(tree, ones({2}))};
+  const std::array programs = {program.clone(), reloaded(program), decomposed(program.clone()),
+                               export_program(tree, ones({2}))};
   use_plans(program);
   const NoGradScope no_grad;
   const auto expect_effects = [](const ExportedProgram& each) {

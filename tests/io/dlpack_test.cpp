@@ -86,7 +86,7 @@ TEST_F(Dlpack, DescribesATensorAsTheStandardSays) {
     typed->deleter(typed);
   }
   EXPECT_THAT(types, ElementsAre("6:8x1", "1:8x1", "0:8x1", "0:16x1", "0:32x1", "0:64x1", "2:16x1",
-                                 "4:16x1", "2:32x1", "2:64x1"));
+                                 "4:16x1", "2:32x1", "2:64x1", "5:64x1", "5:128x1"));
 }
 
 TEST_F(Dlpack, KeepsLentMemoryAliveAndInPlace) {

@@ -127,6 +127,17 @@ TEST_F(ComplexChecks, AWrongImaginaryPartFailsAndIsShrunkToATest) {
               AllOf(HasSubstr("tensor({{std::complex<double>("), HasSubstr("DType::complex64)")));
 }
 
+TEST_F(ComplexChecks, AReproducerSpellsAComplexScalar) {
+  const Op op = lib_.define("scaled(Tensor x, Scalar s) -> Tensor")
+                    .shape([](const TensorSpec& x) { return same_as_input(x); })
+                    .kernel(Key::cpu, [](const Tensor& x, const Scalar& s, Tensor& out) { out.copy_(x * s); })
+                    .vjp([](const Tensor& grad, Unused, const Scalar& s) { return grad * s; });
+  // As a reproducer writes it.
+  const Tensor x = tensor({std::complex<double>(1.9, 1.7)}, DType::complex64);
+  EXPECT_THAT(opcheck(op, Sample{x, std::complex<double>(1.0, -2.5)})[Check::gradient].reproducer,
+              HasSubstr("Sample{x, std::complex<double>(1.0, -2.5)}"));
+}
+
 TEST_F(ComplexChecks, Complex64IsHeldToComplex128) {
   const Op op =
       define("same", [](const Tensor& x) { return x.dtype() == DType::complex64 ? conj(x) : x; });
@@ -153,7 +164,9 @@ TEST_F(ComplexChecks, ABatchRuleThatConjugatesFails) {
 
 TEST_F(ComplexChecks, PausesDoNotHarmALongProduct) {
   Sampler make(DType::complex64);
-  EXPECT_THAT(opcheck(get_op("aten::mm"), Sample{make({2, 8201}), make({8201, 4})}, {.checks = {Check::threads}}), Passes());
+  EXPECT_THAT(opcheck(get_op("aten::mm"), Sample{make({2, 8201}), make({8201, 4})},
+                      {.checks = {Check::threads}}),
+              Passes());
 }
 
 TEST_F(ComplexChecks, ArgumentsMayViewOneStorageInTwoDtypes) {

@@ -1,5 +1,4 @@
 // The operators that take functions. Each sample is the call that a public function makes.
-#include <strata/kernels/complex.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/dispatch/detail/own_mode.h>
 #include <strata/higher_order/associative_scan.h>
@@ -12,6 +11,7 @@
 #include <strata/higher_order/scan.h>
 #include <strata/higher_order/switch_case.h>
 #include <strata/higher_order/while_loop.h>
+#include <strata/kernels/complex.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>
