@@ -129,11 +129,13 @@ TEST_F(ComplexPrograms, ACheckpointHoldsComplex128) {
 
 TEST_F(ComplexPrograms, APatternTellsComplexNumbersFromRealOnes) {
   const Scalar turn = std::complex(2.0, 1.0);
-  models::Custom model([&](models::Custom&, const Tensor& z) { return exp(z * turn) + exp(z * 2.0); });
+  models::Custom model(
+      [&](models::Custom&, const Tensor& z) { return exp(z * turn) + exp(z * 2.0); });
   const Tensor z = view_as_complex(x);
   ExportedProgram program = export_program(model, z);
-  (void)replace_pattern(program, [](const Tensor& v, double factor) { return exp(v * factor); },
-                        [](const Tensor& v, double factor) { return expm1(v * factor) + 1; });
+  (void)replace_pattern(
+      program, [](const Tensor& v, double factor) { return exp(v * factor); },
+      [](const Tensor& v, double factor) { return expm1(v * factor) + 1; });
   EXPECT_EQ(std::ranges::count(models::steps_of(program.graph), "aten::expm1"), 1);
   EXPECT_THAT(Tensor(program(z)), IsClose(Tensor(model(z)), Tolerance{1e-5, 1e-5}));
 }

@@ -128,10 +128,11 @@ TEST_F(ComplexChecks, AWrongImaginaryPartFailsAndIsShrunkToATest) {
 }
 
 TEST_F(ComplexChecks, AReproducerSpellsAComplexScalar) {
-  const Op op = lib_.define("scaled(Tensor x, Scalar s) -> Tensor")
-                    .shape([](const TensorSpec& x) { return same_as_input(x); })
-                    .kernel(Key::cpu, [](const Tensor& x, const Scalar& s, Tensor& out) { out.copy_(x * s); })
-                    .vjp([](const Tensor& grad, Unused, const Scalar& s) { return grad * s; });
+  const Op op =
+      lib_.define("scaled(Tensor x, Scalar s) -> Tensor")
+          .shape([](const TensorSpec& x) { return same_as_input(x); })
+          .kernel(Key::cpu, [](const Tensor& x, const Scalar& s, Tensor& out) { out.copy_(x * s); })
+          .vjp([](const Tensor& grad, Unused, const Scalar& s) { return grad * s; });
   // As a reproducer writes it.
   const Tensor x = tensor({std::complex<double>(1.9, 1.7)}, DType::complex64);
   EXPECT_THAT(opcheck(op, Sample{x, std::complex<double>(1.0, -2.5)})[Check::gradient].reproducer,

@@ -143,6 +143,8 @@ OpcheckReport opcheck(const OpEntry& entry, OpcheckOptions options) {
   // Complex numbers have kernels and conjugations of their own, so they get every check again.
   const DType widest_complex = lists(DType::complex128) ? DType::complex128 : DType::complex64;
   const DType usual_complex = lists(DType::complex64) ? DType::complex64 : DType::complex128;
+  // A view has no loop, and a written form has the loop and the rules of its functional form.
+  const bool has_own_kernel = !op.has_tag(Tag::view) && !op.functional_form();
   const auto real_count =
       static_cast<size_t>(std::ranges::count_if(entry.dtypes, std::not_fn(is_complex)));
   const DType leanest = std::ranges::min(entry.dtypes, {}, [](DType dtype) {
@@ -163,13 +165,15 @@ OpcheckReport opcheck(const OpEntry& entry, OpcheckOptions options) {
     for (size_t i = 0; i < samples.size(); ++i) {
       const bool has_turn = are_few || i == d % samples.size();
       const bool has_own_loop =
-          i == largest && (is_half_precision(dtype) || dtype == usual_complex);
+          i == largest && (is_half_precision(dtype) || (dtype == usual_complex && has_own_kernel));
+      const bool is_complex_turn =
+          dtype == widest_complex && (i == largest || !op.functional_form());
       assignments.push_back(
           {.sample = {.op = op,
                       .args = opchecking::arguments_of(op.schema(), samples[i]),
                       .options = options,
                       .may_be_huge = dtype == leanest && i == largest,
-                      .is_exhaustive = dtype == widest || dtype == widest_complex},
+                      .is_exhaustive = dtype == widest || is_complex_turn},
            .varies_modes =
                dtype == widest || dtype == usual || (dtype == widest_complex && i == largest),
            .resizes = has_turn || dtype == usual || has_own_loop,
