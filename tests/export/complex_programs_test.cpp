@@ -3,6 +3,7 @@
 #include <strata/kernels/low_level.h>
 #include <strata/strata.h>
 
+#include "export/models.h"
 #include "export/program_file.h"
 
 // Complex numbers and effects, in programs and in their files.
@@ -102,8 +103,10 @@ struct BitReader : nn::Module<BitReader> {
 
 TEST_F(ComplexPrograms, ConversionLeavesTheMeaningOfBitsAlone) {
   const Tensor bits = tensor({1.5, -2.0}).view(DType::int32);
-  const ExportedProgram exported = export_program(BitReader(), x, bits);
-  for (ExportedProgram program : {exported, reloaded(exported)}) {
+  BitReader model;
+  const ExportedProgram exported = export_program(model, x, bits);
+  for (const bool is_saved : {false, true}) {
+    ExportedProgram program = is_saved ? reloaded(exported) : exported.clone();
     program.to(DType::float64);
     const Tensor fine = x.to(DType::float64) / 3;
     const ValueTree results = program(fine, bits);
@@ -111,6 +114,30 @@ TEST_F(ComplexPrograms, ConversionLeavesTheMeaningOfBitsAlone) {
     EXPECT_THAT(Tensor(results[1]), HasValues({1.5, -2.0}));
   }
   EXPECT_THAT(contents_of(path), Not(HasSubstr("torch.ops.strata")));
+}
+
+TEST_F(ComplexPrograms, ACheckpointHoldsComplex128) {
+  nn::AnyModule model;
+  const Tensor saved = randn({3, 2}, DType::complex128);
+  const Tensor& weight = model.add_parameter("weight", saved.clone());
+  const nn::Checkpoint checkpoint{{"model", model}};
+  checkpoint.save(path);
+  weight.detach().zero_();
+  checkpoint.load(path);
+  EXPECT_THAT(weight, IsClose(saved, Tolerance{0, 0}));
+}
+
+TEST_F(ComplexPrograms, APatternTellsComplexNumbersFromRealOnes) {
+  const Scalar turn = std::complex(2.0, 1.0);
+  models::Custom model(
+      [&](models::Custom&, const Tensor& z) { return exp(z * turn) + exp(z * 2.0); });
+  const Tensor z = view_as_complex(x);
+  ExportedProgram program = export_program(model, z);
+  (void)replace_pattern(
+      program, [](const Tensor& v, double factor) { return exp(v * factor); },
+      [](const Tensor& v, double factor) { return expm1(v * factor) + 1; });
+  EXPECT_EQ(std::ranges::count(models::steps_of(program.graph), "aten::expm1"), 1);
+  EXPECT_THAT(Tensor(program(z)), IsClose(Tensor(model(z)), Tolerance{1e-5, 1e-5}));
 }
 
 TEST_F(ComplexPrograms, RefuseWhatStrataWouldRunDifferently) {
@@ -125,17 +152,20 @@ TEST_F(ComplexPrograms, EffectsLoadAsPlainCallsThatRunInOrder) {
   EXPECT_EQ(printed_by([&] { program = load_program(fixture("effects.pt2")); }), "");
   EXPECT_EQ(program.signature.inputs.size(), 1);
   EXPECT_THAT(to_string(program), Not(HasSubstr("zeros")));
-  ExportedProgram planned = program.clone();
-  use_plans(planned);
+  GraphModule tree = unflatten(program.clone());
+  const std::array programs = {program.clone(), reloaded(program), decomposed(program.clone()),
+                               export_program(tree, ones({2}))};
+  use_plans(program);
   const NoGradScope no_grad;
-  for (const ExportedProgram& each :
-       {program, planned, planned, reloaded(program), decomposed(program.clone()),
-        export_program(unflatten(program), ones({2}))}) {
+  const auto expect_effects = [](const ExportedProgram& each) {
     Tensor result;
     EXPECT_EQ(printed_by([&] { result = Tensor(each(ones({2}))); }),
               "first\ninside\ninside\nlast\n");
     EXPECT_THAT(result, HasValues({3, 3}));
-  }
+  };
+  std::ranges::for_each(programs, expect_effects);
+  expect_effects(program);
+  expect_effects(program);  // From the plan that the first call made.
 }
 
 TEST_F(ComplexPrograms, AnEffectMayTakeKeywordsAndGiveResults) {
