@@ -2,6 +2,7 @@
 
 #include <strata/kernels/detail/register.h>
 
+#include "fft/fft_kernels.h"
 #include "simd/instruction_set.h"
 
 namespace strata {
@@ -15,6 +16,7 @@ void detail::register_cpu_kernels(Library& lib) {
   cpu::register_copy_kernels(lib);
   cpu::register_embedding_kernels(lib);
   cpu::register_factory_kernels(lib);
+  cpu::register_fft_kernels(lib);
   cpu::register_flip_kernel(lib);
   cpu::register_gather_kernels(lib);
   cpu::register_indexing_kernels(lib);

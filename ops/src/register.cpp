@@ -2,6 +2,7 @@
 
 #include "builtin.h"
 #include "effects/printing.h"
+#include "fft/fft_ops.h"
 
 namespace strata {
 
@@ -23,6 +24,8 @@ void detail::register_operators(Library& aten, Library& strata) {
   define_embedding_ops(libs);
   define_extreme_ops(libs);
   define_factory_ops(libs);
+  define_fft_composite_ops(libs);
+  define_fft_primitive_ops(libs);
   define_gather_ops(libs);
   define_grid_sampling_ops(libs);
   define_index_composite_ops(libs);
@@ -47,6 +50,7 @@ void detail::register_operators(Library& aten, Library& strata) {
   define_dimension_ops(libs);
   define_rounding_ops(libs);
   define_sampling_ops(libs);
+  define_short_time_ops(libs);
   define_slicing_ops(libs);
   define_softmax_ops(libs);
   define_sorting_ops(libs);

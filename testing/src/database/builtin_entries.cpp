@@ -9,6 +9,8 @@
 #include <array>
 #include <map>
 
+#include "entries/fourier.h"
+
 namespace strata::entries {
 namespace {
 
@@ -20,6 +22,7 @@ constexpr std::array families = {
     complex_numbers,
     copies,
     factories,
+    fourier,
     gathering,
     higher_order,
     indexing,
