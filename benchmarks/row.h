@@ -36,6 +36,7 @@ struct Group {
 inline constexpr Group small{"small"};
 inline constexpr Group small_mixed{"small_mixed"};
 inline constexpr Group large{"large"};
+inline constexpr Group fourier{"fourier"};
 inline constexpr Group training{"training"};
 inline constexpr Group modes{"modes"};
 inline constexpr Group whole_programs{"whole_programs"};
@@ -47,5 +48,8 @@ void add_shared_rows();
 
 /// The rows that each library has to write in its own way.
 void add_own_rows();
+
+/// Fourier transforms, written once as the shared rows are.
+void add_fft_rows();
 
 }  // namespace bench

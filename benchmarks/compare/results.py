@@ -12,6 +12,7 @@ TABLES = [
     ("Small tensors", ["libtorch"], "small"),
     ("Other dtypes and layouts", ["libtorch"], "small_mixed"),
     ("Large tensors", ["libtorch"], "large"),
+    ("Fourier transforms", ["libtorch"], "fourier"),
     ("Training", ["libtorch"], "training"),
     ("Modes and transforms", ["PyTorch"], "modes"),
     ("Whole programs", ["jax.jit"], "whole_programs"),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/kernels/fft.h>
 #include <strata/nn/optimizers.h>
 #include <strata/runtime.h>
 

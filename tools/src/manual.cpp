@@ -48,6 +48,7 @@ const std::vector<ManualTopic>& manual_topics() {
       {"Sorting, searching and counting", {"sorting"}},
       {"Linear algebra", {"matmul"}},
       {"Norms and distances", {"norms"}},
+      {"Fourier transforms", {"fft"}},
       {"Views and reshaping", {"views"}},
       {"Copies of views", {"view_copies"}},
       {"Joining and splitting", {"joining"}},

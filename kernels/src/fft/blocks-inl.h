@@ -9,103 +9,10 @@
 #include <bit>
 #include <cstring>
 
-#include "fft/loops.h"
-#include "fft/passes-inl.h"
+#include "fft/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace strata::HWY_NAMESPACE::fourier {
-
-using cpu::fft::Line;
-using cpu::fft::Lines;
-
-/// Whether neighbouring numbers of the line can be moved as vectors.
-template <class T>
-HWY_INLINE bool is_dense(const Line<T>& line) {
-  return line.is_adjacent() || line.step == 1;
-}
-
-/// Brings the first `count` numbers of any line to `point`, with 0 in its other lanes.
-template <class T>
-HWY_NOINLINE void gather_lanes(const Line<T>& line, const T* from, int64_t count, T* point) {
-  const Full<T> d;
-  Point<T> x = splat(std::complex<T>());
-  if (line.is_adjacent()) {
-    hn::Store(vec::load_first(d, from, std::min(2 * count, lanes<T>)), d, point);
-    hn::Store(
-        2 * count > lanes<T> ? vec::load_first(d, from + lanes<T>, (2 * count) - lanes<T>) : x.re,
-        d, point + lanes<T>);
-    hn::LoadInterleaved2(d, point, x.re, x.im);
-  } else if (line.step == 1) {
-    x.re = vec::load_first(d, from, count);
-    x.im = line.is_real ? x.im : vec::load_first(d, from + line.imag, count);
-  }
-  store_point(x, point, 0);
-  for (int64_t i = 0; !is_dense(line) && i < count; ++i) {
-    point[i] = from[i * line.step];
-    point[lanes<T> + i] = line.is_real ? 0 : from[(i * line.step) + line.imag];
-  }
-}
-
-/// The reverse, which spoils `point`.
-template <class T>
-HWY_NOINLINE void scatter_lanes(T* point, const Line<T>& line, T* to, int64_t count) {
-  const Full<T> d;
-  const Point<T> x = load_point(point, 0);
-  if (line.is_adjacent()) {
-    hn::StoreInterleaved2(x.re, x.im, d, point);
-    vec::store_first(hn::Load(d, point), d, to, std::min(2 * count, lanes<T>));
-    if (2 * count > lanes<T>) {
-      vec::store_first(hn::Load(d, point + lanes<T>), d, to + lanes<T>, (2 * count) - lanes<T>);
-    }
-    return;
-  }
-  for (int64_t i = 0; i < count; ++i) {
-    to[i * line.step] = point[i];
-    if (!line.is_real) {
-      to[(i * line.step) + line.imag] = point[lanes<T> + i];
-    }
-  }
-}
-
-/// `count` numbers that lie as those of `line` do, one in each lane.
-template <class T>
-HWY_INLINE Point<T> load_lanes(const Line<T>& line, const T* from, int64_t count) {
-  const Full<T> d;
-  Point<T> x;
-  if (count == lanes<T> && line.is_adjacent()) {
-    hn::LoadInterleaved2(d, from, x.re, x.im);
-  } else if (count == lanes<T> && line.step == 1) {
-    x = {hn::LoadU(d, from), line.is_real ? hn::Zero(d) : hn::LoadU(d, from + line.imag)};
-  } else {
-    HWY_ALIGN T point[point_size<T>];
-    gather_lanes(line, from, count, point);
-    x = load_point(point, 0);
-  }
-  return x;
-}
-
-template <class T>
-HWY_INLINE Point<T> load_lanes(const std::complex<T>* from, int64_t count) {
-  static constexpr Line<T> adjacent;
-  return load_lanes(adjacent, reinterpret_cast<const T*>(from), count);
-}
-
-template <class T>
-HWY_INLINE void store_lanes(Point<T> x, const Line<T>& line, T* to, int64_t count) {
-  const Full<T> d;
-  if (count == lanes<T> && line.is_adjacent()) {
-    hn::StoreInterleaved2(x.re, x.im, d, to);
-  } else if (count == lanes<T> && line.step == 1) {
-    hn::StoreU(x.re, d, to);
-    if (!line.is_real) {
-      hn::StoreU(x.im, d, to + line.imag);
-    }
-  } else {
-    HWY_ALIGN T point[point_size<T>];
-    store_point(x, point, 0);
-    scatter_lanes(point, line, to, count);
-  }
-}
 
 /// Each round takes the even and the odd lanes apart, which moves one bit of the index.
 template <class T>
@@ -134,13 +41,13 @@ HWY_INLINE Line<T> across(const Lines<T>& lines) {
   return {lines.line.data + lines.starts[0], lines.spacing, lines.line.imag, lines.line.is_real};
 }
 
-/// How many adjacent `T` each line consists of, or 0 if they are too few or not adjacent.
+/// How many adjacent `T` each line consists of, or 0 if they are not adjacent.
 template <class T>
 HWY_INLINE int64_t transposable_parts(const Lines<T>& lines) {
   const Line<T>& line = lines.line;
   const int64_t parts = line.is_real ? lines.length : 2 * lines.length;
   const bool is_run = line.is_real ? line.step == 1 : line.is_adjacent();
-  return lanes<T> > 1 && is_run && parts >= lanes<T> ? parts : 0;
+  return lanes<T> > 1 && is_run && lines.count > 1 ? parts : 0;
 }
 
 template <class T>
@@ -199,6 +106,17 @@ HWY_NOINLINE void store_transposed(const T* block, const int64_t* order, T scale
   }
 }
 
+/// Lines that are shorter than a vector pass through a square, in which each fills one.
+template <class T>
+HWY_INLINE Lines<T> rows_of_square(T* square, const Lines<T>& like) {
+  Lines<T> rows = like;
+  rows.line.data = square;
+  for (int64_t i = 0; i < lanes<T>; ++i) {
+    rows.starts[i] = i * lanes<T>;
+  }
+  return rows;
+}
+
 /// With `factors`, the lines must be neighbours.
 template <class T>
 HWY_NOINLINE void load_block(const Lines<T>& from, const std::complex<T>* factors, T* block) {
@@ -206,16 +124,37 @@ HWY_NOINLINE void load_block(const Lines<T>& from, const std::complex<T>* factor
   const Line<T> side = across(from);
   const int64_t count = from.count;
   const int64_t length = from.length;
-  if (is_dense(side)) {
+  const int64_t start = from.starts[0];
+  if (side.is_adjacent() && count == lanes<T>) {
+    // The usual case of the next, in a loop that makes no call.
+    const T* const weights = reinterpret_cast<const T*>(factors);
+    for (int64_t j = 0, at = start; j < length; ++j, at += line.step) {
+      const Point<T> x = load_adjacent(line.data + at);
+      if (weights != nullptr) {
+        store_point(times(x, load_adjacent(weights + at)), block, j);
+      } else {
+        store_point(x, block, j);
+      }
+    }
+  } else if (is_dense(side)) {
     for (int64_t j = 0; j < length; ++j) {
       Point<T> x = load_lanes(side, side.data + (j * line.step), count);
       if (factors != nullptr) {
-        x = times(x, load_lanes(factors + ((from.starts[0] + (j * line.step)) >> 1), count));
+        x = times(x, load_lanes(factors + ((start + (j * line.step)) >> 1), count));
       }
       store_point(x, block, j);
     }
-  } else if (const int64_t parts = transposable_parts(from); parts > 0) {
+  } else if (const int64_t parts = transposable_parts(from); parts >= lanes<T>) {
     load_transposed(from, parts, block);
+  } else if (parts > 0) {
+    HWY_ALIGN T square[lanes<T> * lanes<T>];
+    for (int64_t i = 0; i < count; ++i) {
+      // Without this, the masked loads were measured to wait for memory.
+      __builtin_prefetch(line.data + from.starts[i] + (4 * lanes<T> * from.spacing));
+      hn::Store(vec::load_first(Full<T>(), line.data + from.starts[i], parts), Full<T>(),
+                square + (i * lanes<T>));
+    }
+    load_transposed(rows_of_square(square, from), lanes<T>, block);
   } else {
     std::memset(block, 0, length * point_size<T> * sizeof(T));
     for (int64_t i = 0; i < count; ++i) {
@@ -241,8 +180,17 @@ HWY_NOINLINE void store_block(const T* block, const int64_t* order, T scale, con
       store_lanes(scaled(load_point(block, order[k]), scale), side, side.data + (k * line.step),
                   count);
     }
-  } else if (const int64_t parts = transposable_parts(to); parts > 0) {
+  } else if (const int64_t parts = transposable_parts(to); parts >= lanes<T>) {
     store_transposed(block, order, scale, parts, to);
+  } else if (parts > 0) {
+    HWY_ALIGN T square[lanes<T> * lanes<T>];
+    int64_t places[lanes<T>] = {};
+    std::copy_n(order, length, places);
+    store_transposed(block, places, scale, lanes<T>, rows_of_square(square, to));
+    for (int64_t i = 0; i < count; ++i) {
+      vec::store_first(hn::Load(Full<T>(), square + (i * lanes<T>)), Full<T>(),
+                       line.data + to.starts[i], parts);
+    }
   } else {
     for (int64_t i = 0; i < count; ++i) {
       T* const target = line.data + to.starts[i];

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -47,7 +48,9 @@ struct LineMap {
 template <class T>
 struct Loops {
   /// How many `T` the `work` of transforms of `length` points must hold. It must be aligned.
-  [[nodiscard]] int64_t work_size(int64_t length) const { return 2 * lanes * (max_radix + length); }
+  [[nodiscard]] int64_t work_size(int64_t length) const {
+    return 2 * lanes * (max_radix + std::max(length, lanes));
+  }
 
   int64_t lanes;
 
