@@ -214,6 +214,17 @@ TEST(Fft, MakesPlansOnSeveralThreadsAtOnce) {
   }
 }
 
+TEST(Fft, MakesAgainThePlansThatItsCacheHasDropped) {
+  const Tensor x = randn({64}, DType::float64);
+  const Tensor before = fft_fft(x);
+  // Their tables take more than the cache holds.
+  for (const int64_t n : {3 << 19, 25 << 16, 27 << 16}) {
+    const Tensor spectrum = fft_fft(to(x, DType::complex128), n);
+    EXPECT_THAT(slice(spectrum, 0, 0, std::nullopt, n / 64), IsClose(before));
+  }
+  EXPECT_THAT(fft_fft(x), IsClose(before, exactly));
+}
+
 TEST(Fft, HasFirstAndSecondDerivatives) {
   const Tensor filter = complex_signal({3, 3}) / 1000;
   for (const int64_t n : {4, 5}) {
