@@ -3,6 +3,7 @@
 #include <strata/kernels/matmul.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/reductions.h>
+#include <strata/modes/autocast.h>
 
 #include <cmath>
 #include <complex>
@@ -234,6 +235,13 @@ TEST(Fft, HasFirstAndSecondDerivatives) {
     };
     EXPECT_EQ(derivative_faults(filtered, randn({3, 4}, DType::float64)), "");
   }
+}
+
+TEST(Fft, WidensTheHalfTypesUnderAutocast) {
+  const Tensor x = small_integers({6}, DType::bfloat16);
+  Autocast autocast;
+  const ModeScope scope(autocast);
+  EXPECT_THAT(fft_irfft(fft_rfft(x)), IsClose(to(x, DType::float32)));
 }
 
 TEST(Fft, RejectsBadArguments) {

@@ -76,7 +76,7 @@ TEST(Istft, ChecksThatTheWindowsOverlapUnderEveryTransform) {
 
 TEST(Stft, AndTheOtherTransformsAreTracedForAnyLength) {
   const auto filtered = [](const Tensor& x) {
-    const StftOptions options{.window = hann_window(8)};
+    const StftOptions options{.win_length = 6, .window = hann_window(6)};
     const Tensor smooth = fft_irfft(fft_rfft(x, 30), x.sym_size(-1));
     return istft(stft(fft_fftshift(smooth, {-1}), 8, options), 8, options);
   };
@@ -113,6 +113,8 @@ TEST(Stft, RejectsBadArguments) {
   EXPECT_THAT([&] { return istft(real(spectra), 8); }, Fails<TypeError>("must be complex"));
   EXPECT_THAT([&] { return istft(spectra, 12); }, Fails<ShapeError>("5 frequencies"));
   EXPECT_THAT([&] { return istft(spectra, 8, {.hop_length = 9}); }, Fails<ValueError>("gaps"));
+  EXPECT_THAT([&] { return istft(spectra, 8, {.win_length = 7, .center = false}); },
+              Fails<ValueError>("do not reach the ends"));
   EXPECT_THAT([&] { return istft(spectra, 8, {.length = 0}); }, Fails<ValueError>("'length'"));
   EXPECT_THAT([&] { return istft(spectra, 8, {.return_complex = true}); },
               Fails<ValueError>("one-sided"));

@@ -6,6 +6,7 @@
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/padding.h>
 #include <strata/kernels/pointwise.h>
+#include <strata/kernels/reductions.h>
 #include <strata/kernels/views.h>
 
 #include "families/derived.h"
@@ -175,6 +176,14 @@ Values istft_composite(const Op& op, Arguments args) {
   if (!expect(kept > 0)) {
     throw ValueError("the signal would have {} samples; give a positive 'length'", kept);
   }
+  const Shape margins = framing.margins();
+  if (start < margins[0] ||
+      (!is_known(margins[1] == 0) && !expect(start + kept <= total - margins[1]))) {
+    throw ValueError(
+        "windows of {} samples in frames of {} do not reach the ends of the signal; use 'center', "
+        "a shorter 'length' or a longer 'win_length'",
+        framing.win_length, framing.n_fft);
+  }
 
   const Tensor frames = inverted_frames(op, args, framing);
   Tensor weights = framing.weights(self);
@@ -182,11 +191,14 @@ Values istft_composite(const Op& op, Arguments args) {
       weights.dtype() != DType::float64) {
     weights = to(weights, to_real(self.dtype()));
   }
+  // This is 1 unless the window is so large that its squares might overflow.
+  const Tensor excess = clamp_min(max(abs(detach(weights))) * 0x1p-20, 1);
+  weights = weights / excess;
   const auto summed = [&](const Tensor& x) {
     return narrow(overlap_added(x, framing.hop, total), -1, start, kept);
   };
   const Tensor envelope = summed(expand(weights * weights, {count, framing.n_fft}));
-  const Tensor signal = summed(frames * weights) / checked_envelope(envelope);
+  const Tensor signal = summed(frames * (weights / excess)) / checked_envelope(envelope);
   return {length ? cut_or_padded(signal, signal.dim() - 1, *length) : signal};
 }
 
