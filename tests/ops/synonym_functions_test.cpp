@@ -321,6 +321,8 @@ TEST_F(Forwarding, LowLevelFunctions) {
   EXPECT_CALLS_AS(low_level::permutations(Shape(dims[0])), "permutations", Shape(dims[0]),
                   TensorOptions());
   EXPECT_CALLS(low_level::pick_categories, x[0], x[1], true);
+  EXPECT_CALLS(low_level::rmsprop_step_, x[0], x[1], x[2], x[3], x[4], 5.5, 6.5, 7.5, 8.5, 9.5,
+               true);
   EXPECT_CALLS(low_level::sgd_step_, x[0], x[1], x[2], 3.5, 4.5, 5.5, 6.5, true, false);
   EXPECT_CALLS(low_level::adam_step_, x[0], x[1], x[2], x[3], x[4], 15, 6.5, 7.5, 8.5, 9.5, 10.5,
                true, false);

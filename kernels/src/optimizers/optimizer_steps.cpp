@@ -86,6 +86,46 @@ void adam_loop(T* const* arrays, int64_t count, const detail::AdamStep& step) {
   }
 }
 
+template <class T>
+void rmsprop_loop(T* const* arrays, int64_t count, const detail::RmspropStep& step) {
+  const hn::ScalableTag<T> d;
+  T* const self = arrays[0];
+  const T* const grad = arrays[1];
+  T* const squares = arrays[2];
+  T* const velocities = arrays[3];
+  T* const means = arrays[4];
+  const auto sign = hn::Set(d, step.maximize ? -1 : 1);
+  const auto lr = vec::splat(sign, step.lr);
+  const auto alpha = vec::splat(sign, step.alpha);
+  const auto share = vec::splat(sign, 1 - step.alpha);
+  const auto eps = vec::splat(sign, step.eps);
+  const auto decay = vec::splat(sign, step.weight_decay);
+  const auto momentum = vec::splat(sign, step.momentum);
+  const bool decays = step.weight_decay != 0;
+  for (int64_t i = 0; i < count; i += vec::lanes<decltype(d)>) {
+    const auto x = hn::LoadU(d, self + i);
+    auto g = hn::LoadU(d, grad + i) * sign;
+    if (decays) {
+      g = hn::MulAdd(decay, x, g);
+    }
+    auto square = hn::MulAdd(share * g, g, hn::LoadU(d, squares + i) * alpha);
+    hn::StoreU(square, d, squares + i);
+    if (means != nullptr) {
+      auto mean = hn::LoadU(d, means + i);
+      mean = hn::MulAdd(share, g - mean, mean);
+      hn::StoreU(mean, d, means + i);
+      // Rounding can take the variance of a steady gradient below zero.
+      square = vec::maximum(hn::NegMulAdd(mean, mean, square), hn::Zero(d));
+    }
+    auto direction = g / (hn::Sqrt(square) + eps);
+    if (velocities != nullptr) {
+      direction = hn::MulAdd(momentum, hn::LoadU(d, velocities + i), direction);
+      hn::StoreU(direction, d, velocities + i);
+    }
+    hn::StoreU(hn::NegMulAdd(lr, direction, x), d, self + i);
+  }
+}
+
 // Highway exports only plain functions.
 void sgd_floats(float* const* arrays, int64_t count, const detail::SgdStep& step) {
   sgd_loop(arrays, count, step);
@@ -98,6 +138,12 @@ void adam_floats(float* const* arrays, int64_t count, const detail::AdamStep& st
 }
 void adam_doubles(double* const* arrays, int64_t count, const detail::AdamStep& step) {
   adam_loop(arrays, count, step);
+}
+void rmsprop_floats(float* const* arrays, int64_t count, const detail::RmspropStep& step) {
+  rmsprop_loop(arrays, count, step);
+}
+void rmsprop_doubles(double* const* arrays, int64_t count, const detail::RmspropStep& step) {
+  rmsprop_loop(arrays, count, step);
 }
 
 }  // namespace
@@ -112,6 +158,8 @@ HWY_EXPORT(sgd_floats);
 HWY_EXPORT(sgd_doubles);
 HWY_EXPORT(adam_floats);
 HWY_EXPORT(adam_doubles);
+HWY_EXPORT(rmsprop_floats);
+HWY_EXPORT(rmsprop_doubles);
 
 using cpu::StepOperands;
 
@@ -215,6 +263,10 @@ void cpu::take_step(const StepOperands& operands, const detail::SgdStep& step) {
 
 void cpu::take_step(const StepOperands& operands, const detail::AdamStep& step) {
   run(operands, step, HWY_DYNAMIC_DISPATCH(adam_floats), HWY_DYNAMIC_DISPATCH(adam_doubles));
+}
+
+void cpu::take_step(const StepOperands& operands, const detail::RmspropStep& step) {
+  run(operands, step, HWY_DYNAMIC_DISPATCH(rmsprop_floats), HWY_DYNAMIC_DISPATCH(rmsprop_doubles));
 }
 
 }  // namespace strata

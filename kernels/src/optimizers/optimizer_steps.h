@@ -12,5 +12,6 @@ using StepOperands = std::array<Tensor, 5>;
 
 void take_step(const StepOperands& operands, const detail::SgdStep& step);
 void take_step(const StepOperands& operands, const detail::AdamStep& step);
+void take_step(const StepOperands& operands, const detail::RmspropStep& step);
 
 }  // namespace strata::cpu

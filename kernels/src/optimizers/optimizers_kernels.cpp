@@ -30,11 +30,21 @@ void adam_cpu(const Tensor& self, const Tensor& grad, const Tensor& exp_avg,
             detail::AdamStep{step, lr, beta1, beta2, eps, weight_decay, decoupled, maximize});
 }
 
+void rmsprop_cpu(const Tensor& self, const Tensor& grad, const Tensor& square_avg,
+                 const Tensor& momentum_buffer, const Tensor& grad_avg, double lr, double alpha,
+                 double eps, double weight_decay, double momentum, bool maximize) {
+  check_rmsprop(self.spec(), grad.spec(), square_avg.spec(), spec_if_defined(momentum_buffer),
+                spec_if_defined(grad_avg));
+  take_step({self, grad, square_avg, momentum_buffer, grad_avg},
+            detail::RmspropStep{lr, alpha, eps, weight_decay, momentum, maximize});
+}
+
 }  // namespace
 
 void register_optimizer_kernels(Library& lib) {
   lib.extend("strata::sgd_step_").kernel(Key::cpu, sgd_cpu);
   lib.extend("strata::adam_step_").kernel(Key::cpu, adam_cpu);
+  lib.extend("strata::rmsprop_step_").kernel(Key::cpu, rmsprop_cpu);
 }
 
 }  // namespace strata::cpu

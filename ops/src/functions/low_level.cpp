@@ -377,6 +377,12 @@ Tensor permutations(const Shape& size, const TensorOptions& options) {
 Tensor pick_categories(const Tensor& self, const Tensor& fractions, bool replacement) {
   return call_boxed<"strata::pick_categories">(self, fractions, replacement);
 }
+void rmsprop_step_(const Tensor& self, const Tensor& grad, const Tensor& square_avg,
+                   const Tensor& momentum_buffer, const Tensor& grad_avg, double lr, double alpha,
+                   double eps, double weight_decay, double momentum, bool maximize) {
+  call_boxed<"strata::rmsprop_step_", void>(self, grad, square_avg, momentum_buffer, grad_avg, lr,
+                                            alpha, eps, weight_decay, momentum, maximize);
+}
 void sgd_step_(const Tensor& self, const Tensor& grad, const Tensor& momentum_buffer, double lr,
                double momentum, double dampening, double weight_decay, bool nesterov,
                bool maximize) {

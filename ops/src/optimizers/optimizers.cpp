@@ -12,6 +12,10 @@ namespace {
 using MaybeSpec = std::optional<TensorSpec>;
 
 void check_parameter(const TensorSpec& self, const TensorSpec& grad) {
+  if (is_complex(self.dtype)) {
+    throw TypeError("argument 'self' is {}, but must be real; pass view_as_real() of each tensor",
+                    self.dtype);
+  }
   require_floating(self.dtype, "self");
   check_writable(self, "self");
   require_shape({"grad", grad}, self.shape);
@@ -59,6 +63,15 @@ void check_adam(const TensorSpec& self, const TensorSpec& grad, const TensorSpec
   }
 }
 
+void check_rmsprop(const TensorSpec& self, const TensorSpec& grad, const TensorSpec& square_avg,
+                   const MaybeSpec& momentum_buffer, const MaybeSpec& grad_avg) {
+  check_sgd(self, grad, momentum_buffer);
+  check_buffer({"square_avg", square_avg}, self);
+  if (grad_avg) {
+    check_buffer({"grad_avg", *grad_avg}, self);
+  }
+}
+
 void detail::sgd_step_(const Tensor& self, const Tensor& grad, const Tensor& momentum_buffer,
                        const SgdStep& step) {
   call<"strata::sgd_step_", void>(self, grad, momentum_buffer, step.lr, step.momentum,
@@ -71,6 +84,14 @@ void detail::adam_step_(const Tensor& self, const Tensor& grad, const Tensor& ex
   call<"strata::adam_step_", void>(self, grad, exp_avg, exp_avg_sq, max_exp_avg_sq, step.number,
                                    step.lr, step.beta1, step.beta2, step.eps, step.weight_decay,
                                    step.decoupled, step.maximize);
+}
+
+void detail::rmsprop_step_(const Tensor& self, const Tensor& grad, const Tensor& square_avg,
+                           const Tensor& momentum_buffer, const Tensor& grad_avg,
+                           const RmspropStep& step) {
+  call<"strata::rmsprop_step_", void>(self, grad, square_avg, momentum_buffer, grad_avg, step.lr,
+                                      step.alpha, step.eps, step.weight_decay, step.momentum,
+                                      step.maximize);
 }
 
 void define_optimizer_ops(Builtins& libs) {
@@ -86,6 +107,13 @@ void define_optimizer_ops(Builtins& libs) {
           "Tensor(d!)? max_exp_avg_sq, int step, float lr, float beta1, float beta2, float eps, "
           "float weight_decay, bool decoupled, bool maximize) -> ()")
       .shape(check_adam)
+      .batch(batch_of_parameters);
+  libs.strata
+      .define(
+          "rmsprop_step_(Tensor(a!) self, Tensor grad, Tensor(b!) square_avg, Tensor(c!)? "
+          "momentum_buffer, Tensor(d!)? grad_avg, float lr, float alpha, float eps, float "
+          "weight_decay, float momentum, bool maximize) -> ()")
+      .shape(check_rmsprop)
       .batch(batch_of_parameters);
 }
 

@@ -236,6 +236,9 @@ void print(std::string_view s);
 [[nodiscard]] Tensor pick_categories(const Tensor& self, const Tensor& fractions, bool replacement);
 
 // One step of an optimiser, which updates `self` and its buffers
+void rmsprop_step_(const Tensor& self, const Tensor& grad, const Tensor& square_avg,
+                   const Tensor& momentum_buffer, const Tensor& grad_avg, double lr, double alpha,
+                   double eps, double weight_decay, double momentum, bool maximize);
 void sgd_step_(const Tensor& self, const Tensor& grad, const Tensor& momentum_buffer, double lr,
                double momentum, double dampening, double weight_decay, bool nesterov,
                bool maximize);

@@ -7,7 +7,8 @@
 
 #pragma GCC visibility push(default)
 
-// The shape rules of `strata::sgd_step_` and `strata::adam_step_`, which their kernels call first.
+// The shape rules of `strata::sgd_step_`, `strata::adam_step_` and `strata::rmsprop_step_`, which
+// their kernels call first.
 namespace strata {
 
 void check_sgd(const TensorSpec& self, const TensorSpec& grad,
@@ -16,6 +17,10 @@ void check_sgd(const TensorSpec& self, const TensorSpec& grad,
 void check_adam(const TensorSpec& self, const TensorSpec& grad, const TensorSpec& exp_avg,
                 const TensorSpec& exp_avg_sq, const std::optional<TensorSpec>& max_exp_avg_sq,
                 int64_t step);
+
+void check_rmsprop(const TensorSpec& self, const TensorSpec& grad, const TensorSpec& square_avg,
+                   const std::optional<TensorSpec>& momentum_buffer,
+                   const std::optional<TensorSpec>& grad_avg);
 
 }  // namespace strata
 

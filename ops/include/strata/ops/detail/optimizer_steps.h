@@ -5,7 +5,8 @@
 #include <cstdint>
 
 // The operators beneath <strata/nn/optimizers.h>. Each updates `self` and its buffers in one pass.
-// All tensors have one shape and dtype, except that the buffers of a half type may be float32.
+// All tensors have one shape and one real dtype, except that the buffers of a half type may be
+// float32.
 namespace strata::detail {
 
 struct SgdStep {
@@ -37,5 +38,18 @@ struct AdamStep {
 /// With a `max_exp_avg_sq`, this is AMSGrad.
 void adam_step_(const Tensor& self, const Tensor& grad, const Tensor& exp_avg,
                 const Tensor& exp_avg_sq, const Tensor& max_exp_avg_sq, const AdamStep& step);
+
+struct RmspropStep {
+  double lr;
+  double alpha;
+  double eps;
+  double weight_decay;
+  double momentum;
+  bool maximize;
+};
+
+/// Without a `momentum_buffer`, there is no momentum. With a `grad_avg`, the squares are centred.
+void rmsprop_step_(const Tensor& self, const Tensor& grad, const Tensor& square_avg,
+                   const Tensor& momentum_buffer, const Tensor& grad_avg, const RmspropStep& step);
 
 }  // namespace strata::detail
