@@ -1,6 +1,8 @@
+#include <strata/kernels/low_level.h>
 #include <strata/nn/clip.h>
 #include <strata/nn/linear.h>
 #include <strata/nn/optimizers.h>
+#include <strata/nn/schedules.h>
 #include <strata/runtime.h>
 
 #include <cmath>
@@ -49,6 +51,64 @@ TEST(Adam, StepsAsPyTorchsDoes) {
   expect_steps<AdamW>(
       {.lr = 0.1, .betas = {0.9, 0.5}, .weight_decay = 0.5, .amsgrad = true, .maximize = true},
       {10.29299822, 10.05354741, 9.718192317, 9.491141043});
+}
+
+TEST(RMSprop, StepsAsPyTorchsDoes) {
+  expect_steps<RMSprop>({}, {8.12981073, 8.699988154, 8.751383533, 8.44969502});
+  expect_steps<RMSprop>(
+      {.lr = 0.1, .alpha = 0.8, .eps = 0.01, .weight_decay = 0.2, .momentum = 0.5},
+      {6.584424223, 6.055179023, 5.58951852, 4.270836382});
+  expect_steps<RMSprop>({.lr = 0.1, .alpha = 0.5, .centered = true, .maximize = true},
+                        {12.08316164, 11.02828734, 10.83974487, 11.80385293});
+}
+
+TEST(RMSprop, KeepsEachBufferThroughChangesOfTheOthers) {
+  const Tensor w = zeros({1}).requires_grad_();
+  RMSprop optimizer({w}, {.alpha = 0.5, .centered = true});
+  w.set_grad(full({1}, 4.0));
+  optimizer.step();
+  EXPECT_FALSE(optimizer.state_dict().contains("state.0.momentum_buffer"));
+  optimizer.set_momentum(0, 0.5);
+  EXPECT_THAT(optimizer.state_dict().at("state.0.momentum_buffer"), HasValues({0}));
+  EXPECT_THAT(optimizer.state_dict().at("state.0.grad_avg"), HasValues({2}));
+  EXPECT_THAT(optimizer.state_dict().at("state.0.square_avg"), HasValues({8}));
+}
+
+TEST(RMSprop, TakesNoRootOfANegativeVariance) {
+  const Tensor w = zeros({100}).requires_grad_();
+  RMSprop optimizer({w}, {.alpha = 0.5, .centered = true});
+  w.set_grad(wave({100}).to(float32));
+  for (int step = 0; step < 40; ++step) {
+    optimizer.step();
+  }
+  EXPECT_THAT(sum(isfinite(w)), HasValues(100));
+}
+
+TEST(RMSprop, CompilesWithItsRateAsData) {
+  const CleanStateScope clean;  // Plans run only where no mode is active.
+  const auto train = [](bool compiles) {
+    const Tensor w = wave({5}).requires_grad_();
+    RMSprop optimizer({w}, {.momentum = 0.5, .centered = true});
+    Schedule schedule(optimizer, curves::exponential(0.5));
+    const auto step = [&] {
+      optimizer.step([&] {
+        optimizer.zero_grad();
+        const Tensor loss = sum(exp(w));
+        loss.backward();
+        return loss;
+      });
+      schedule.step();
+    };
+    const auto compiled = compile(step);
+    for (int i = 0; i < 4; ++i) {
+      compiles ? compiled() : step();
+    }
+    EXPECT_EQ(plan_report(compiled).planned_runs, compiles ? 4 : 0);
+    EXPECT_EQ(plan_report(compiled).plans_made, compiles ? 1 : 0);
+    EXPECT_THAT(optimizer.state_dict().at("state.0.step"), HasValues(4));
+    return w;
+  };
+  EXPECT_THAT(train(true), IsClose(train(false)));
 }
 
 /// `w` after two steps with the gradient `grad`.
@@ -131,6 +191,10 @@ TEST(Optimizer, RejectsBadArguments) {
   EXPECT_THAT([&] { SGD({w}, {.nesterov = true}); }, Fails<ValueError>("momentum"));
   EXPECT_THAT([&] { Adam({w}, {.lr = NAN}); }, Fails<ValueError>("'lr' is nan"));
   EXPECT_THAT([&] { AdamW({w}, {.betas = {0.9, 1}}); }, Fails<ValueError>("AdamW", "'betas'"));
+  EXPECT_THAT([&] { RMSprop({w}, {.alpha = 2}); }, Fails<ValueError>("RMSprop", "'alpha' is 2"));
+  const Tensor z = ones({2}, complex64);
+  EXPECT_THAT([&] { low_level::rmsprop_step_(z, z, z.clone(), {}, {}, 1, 0.5, 1, 0, 0, false); },
+              Fails<TypeError>("complex64", "view_as_real"));
   Adam optimizer({w});
   EXPECT_THAT([&] { optimizer.add_group({w}); }, Fails<ValueError>("of group 1", "twice"));
   EXPECT_THAT([&] { return optimizer.lr(1); }, Fails<IndexError>("no group 1"));

@@ -1,6 +1,7 @@
 #include <strata/autograd/detail/effect_recorder.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/core/promotion.h>
+#include <strata/kernels/complex.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
@@ -133,7 +134,10 @@ void clip_grad_value_(const std::vector<Tensor>& parameters, double clip_value) 
   Checks{"clip_grad_value_"}.require(clip_value >= 0, "clip_value", clip_value, "be at least 0");
   const InferenceScope no_autograd;
   for (const Tensor& grad : gradients(parameters)) {
-    if (grad.defined()) {
+    if (grad.defined() && is_complex(grad.dtype())) {
+      const Tensor phase = angle(grad);
+      grad.copy_(where(abs(grad) > clip_value, polar(full_like(phase, clip_value), phase), grad));
+    } else if (grad.defined()) {
       clamp_(grad, -clip_value, clip_value);
     }
   }

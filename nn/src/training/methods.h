@@ -4,11 +4,15 @@
 #include <strata/ops/detail/optimizer_steps.h>
 
 #include <array>
-#include <span>
 
 #include "arguments.h"
 
 namespace strata::nn {
+
+/// Which of a method's `buffer_names` its options call for.
+using BufferUse = std::array<bool, 3>;
+/// Undefined where one is not used.
+using StepBuffers = std::array<Tensor, std::tuple_size_v<BufferUse>>;
 
 /// What tells one optimiser from another. This is Adam and AdamW.
 template <class Options>
@@ -17,7 +21,7 @@ struct Method {
   static constexpr const char* name = is_decoupled ? "AdamW" : "Adam";
   static constexpr std::array buffer_names{"exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
 
-  static size_t buffer_count(const Options& options) { return options.amsgrad ? 3 : 2; }
+  static BufferUse buffer_use(const Options& options) { return {true, true, options.amsgrad}; }
   static double& momentum(Options& options) { return options.betas.first; }
 
   static void for_each_option(auto& options, const auto& visit) {
@@ -36,10 +40,9 @@ struct Method {
     }
   }
 
-  static void update(const Tensor& parameter, const Tensor& grad, std::span<const Tensor> buffers,
+  static void update(const Tensor& parameter, const Tensor& grad, const StepBuffers& buffers,
                      int64_t step, const Options& options) {
-    detail::adam_step_(parameter, grad, buffers[0], buffers[1],
-                       options.amsgrad ? buffers[2] : Tensor(),
+    detail::adam_step_(parameter, grad, buffers[0], buffers[1], buffers[2],
                        {step, options.lr, options.betas.first, options.betas.second, options.eps,
                         options.weight_decay, is_decoupled, options.maximize});
   }
@@ -50,7 +53,7 @@ struct Method<SGDOptions> {
   static constexpr const char* name = "SGD";
   static constexpr std::array buffer_names{"momentum_buffer"};
 
-  static size_t buffer_count(const SGDOptions& options) { return options.momentum == 0 ? 0 : 1; }
+  static BufferUse buffer_use(const SGDOptions& options) { return {options.momentum != 0}; }
   static double& momentum(SGDOptions& options) { return options.momentum; }
 
   static void for_each_option(auto& options, const auto& visit) {
@@ -67,12 +70,44 @@ struct Method<SGDOptions> {
                          "nesterov", true, "come with momentum and without dampening");
   }
 
-  static void update(const Tensor& parameter, const Tensor& grad, std::span<const Tensor> buffers,
+  static void update(const Tensor& parameter, const Tensor& grad, const StepBuffers& buffers,
                      int64_t step, const SGDOptions& options) {
     // The buffer starts as the whole of the first gradient.
-    detail::sgd_step_(parameter, grad, buffers.empty() ? Tensor() : buffers[0],
+    detail::sgd_step_(parameter, grad, buffers[0],
                       {options.lr, options.momentum, step == 1 ? 0 : options.dampening,
                        options.weight_decay, options.nesterov, options.maximize});
+  }
+};
+
+template <>
+struct Method<RMSpropOptions> {
+  static constexpr const char* name = "RMSprop";
+  static constexpr std::array buffer_names{"square_avg", "momentum_buffer", "grad_avg"};
+
+  static BufferUse buffer_use(const RMSpropOptions& options) {
+    return {true, options.momentum != 0, options.centered};
+  }
+  static double& momentum(RMSpropOptions& options) { return options.momentum; }
+
+  static void for_each_option(auto& options, const auto& visit) {
+    visit("lr", options.lr);
+    visit("alpha", options.alpha);
+    visit("eps", options.eps);
+    visit("weight_decay", options.weight_decay);
+    visit("momentum", options.momentum);
+    visit("centered", options.centered);
+    visit("maximize", options.maximize);
+  }
+
+  static void check(const RMSpropOptions& options) {
+    Checks{name}.fraction("alpha", options.alpha);
+  }
+
+  static void update(const Tensor& parameter, const Tensor& grad, const StepBuffers& buffers,
+                     int64_t /*step*/, const RMSpropOptions& options) {
+    detail::rmsprop_step_(parameter, grad, buffers[0], buffers[1], buffers[2],
+                          {options.lr, options.alpha, options.eps, options.weight_decay,
+                           options.momentum, options.maximize});
   }
 };
 

@@ -3,15 +3,14 @@
 #include <strata/dispatch/detail/assumptions.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/kernels/copy.h>
-#include <strata/kernels/factories.h>
 #include <strata/nn/any_module.h>
 #include <strata/nn/optimizers.h>
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "member_path.h"
 #include "training/methods.h"
+#include "training/parameters.h"
 #include "training/saved_state.h"
 
 namespace strata::nn {
@@ -22,27 +21,19 @@ struct OptimizerEntry {
   size_t group = 0;
   /// The updates that have gone into the buffers. Until the first, there are no buffers.
   int64_t steps = 0;
-  std::vector<Tensor> buffers = {};
+  StepBuffers buffers = {};
 };
 
-/// The squares of ordinary gradients vanish in float16, and small changes do in either half type.
-DType buffer_dtype(const Tensor& parameter) {
-  return parameter.dtype() == DType::float64 ? DType::float64 : DType::float32;
-}
+bool has_buffers(const BufferUse& use) { return use != BufferUse{}; }
 
-Tensor new_buffer(const Tensor& parameter) {
-  // It lasts as long as the parameter, so it belongs to no `functionalize` that was entered since.
-  const ExcludeKeys outside(parameter.keys().has(Key::functionalize) ? KeySet()
-                                                                     : KeySet(Key::functionalize));
-  return zeros_like(parameter, buffer_dtype(parameter));
-}
-
-/// Gives a parameter `count` buffers, keeping those that it has. It may have changed its dtype or
-/// its device.
-void fit_buffers(std::vector<Tensor>& buffers, size_t count, const Tensor& parameter) {
-  buffers.resize(count);
-  for (Tensor& buffer : buffers) {
-    if (!buffer.defined()) {
+/// Gives a parameter the buffers in `use`, keeping those that it has. It may have changed its dtype
+/// or its device.
+void fit_buffers(StepBuffers& buffers, const BufferUse& use, const Tensor& parameter) {
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    Tensor& buffer = buffers[i];
+    if (!use[i]) {
+      buffer = Tensor();
+    } else if (!buffer.defined()) {
       buffer = new_buffer(parameter);
     } else if (buffer.dtype() != buffer_dtype(parameter) || buffer.device() != parameter.device()) {
       buffer = to(buffer, parameter.device(), buffer_dtype(parameter));
@@ -73,6 +64,20 @@ std::string kind_key() {
 }
 
 }  // namespace
+
+Tensor Optimizer::step(const Closure& closure) {
+  if (!closure) {
+    throw ValueError("step: argument 'closure' is empty, but must be a function");
+  }
+  return step_with(closure);
+}
+
+Tensor Optimizer::step_with(const Closure& closure) {
+  const GradScope with_grad(true);
+  Tensor loss = closure();
+  step();
+  return loss;
+}
 
 template <class Options>
 struct BasicOptimizer<Options>::State : std::enable_shared_from_this<State> {
@@ -106,7 +111,7 @@ struct BasicOptimizer<Options>::State : std::enable_shared_from_this<State> {
   std::vector<Options> groups;
   std::vector<OptimizerEntry> entries;
   /// Their parameters.
-  std::unordered_set<const void*> members;
+  ParameterSet members;
   detail::EffectRecorder::Place maker = detail::EffectRecorder::place();
   std::atomic<bool> is_abandoned = false;
 };
@@ -138,21 +143,8 @@ void BasicOptimizer<Options>::add_group(const std::vector<Tensor>& parameters,
                                         const Options& options) {
   refuse_in_trace("changes the groups");
   check_options(options);
-  std::unordered_set<const void*> seen;
-  for (size_t i = 0; i < parameters.size(); ++i) {
-    const Tensor& parameter = parameters[i];
-    const char* const fault = !parameter.defined() ? "is undefined"
-                              : !parameter.is_leaf()
-                                  ? "was computed from others; pass those, or its detach()"
-                              : state_->members.contains(parameter.impl_or_null()) ||
-                                      !seen.insert(parameter.impl_or_null()).second
-                                  ? "is given twice; list a tied one once"
-                                  : nullptr;
-    if (fault != nullptr) {
-      throw ValueError("{}: parameter {} of group {} {}", Method<Options>::name, i,
-                       state_->groups.size(), fault);
-    }
-  }
+  ParameterSet seen =
+      check_new_group(Method<Options>::name, state_->groups.size(), parameters, state_->members);
   for (const Tensor& parameter : parameters) {
     state_->entries.push_back({parameter, state_->groups.size()});
   }
@@ -173,12 +165,12 @@ const Options& BasicOptimizer<Options>::options(size_t group) const {
 template <class Options>
 void BasicOptimizer<Options>::set_options(size_t group, const Options& options) {
   check_options(options);
-  const size_t count = Method<Options>::buffer_count(options);
-  if (count != Method<Options>::buffer_count(this->options(group))) {
+  const BufferUse use = Method<Options>::buffer_use(options);
+  if (use != Method<Options>::buffer_use(this->options(group))) {
     for (OptimizerEntry& entry : state_->entries) {
       if (entry.group == group && entry.steps > 0) {
-        fit_buffers(entry.buffers, count, entry.parameter);
-        entry.steps = count == 0 ? 0 : entry.steps;
+        fit_buffers(entry.buffers, use, entry.parameter);
+        entry.steps = has_buffers(use) ? entry.steps : 0;
       }
     }
   }
@@ -225,9 +217,13 @@ void BasicOptimizer<Options>::take_step(const std::shared_ptr<State>& state) {
   }
   for (auto& [parameter, group, steps, buffers] : state->entries) {
     if (const Tensor grad = parameter.grad(); grad.defined()) {
-      fit_buffers(buffers, Method<Options>::buffer_count(state->groups[group]), parameter);
-      Method<Options>::update(parameter, grad, buffers, steps + 1, state->groups[group]);
-      steps += buffers.empty() ? 0 : 1;
+      const BufferUse use = Method<Options>::buffer_use(state->groups[group]);
+      fit_buffers(buffers, use, parameter);
+      Method<Options>::update(
+          real_numbers_of(parameter), real_numbers_of(grad),
+          {real_numbers_of(buffers[0]), real_numbers_of(buffers[1]), real_numbers_of(buffers[2])},
+          steps + 1, state->groups[group]);
+      steps += has_buffers(use) ? 1 : 0;
     }
   }
 }
@@ -258,8 +254,10 @@ TensorMap BasicOptimizer<Options>::state_dict() const {
   for (size_t position = 0; position < state_->entries.size(); ++position) {
     const OptimizerEntry& entry = state_->entries[position];
     state[state_key(position, "step")] = saved_number(entry.steps);
-    for (size_t i = 0; entry.steps > 0 && i < entry.buffers.size(); ++i) {
-      state[state_key(position, Method<Options>::buffer_names[i])] = entry.buffers[i];
+    for (size_t i = 0; entry.steps > 0 && i < Method<Options>::buffer_names.size(); ++i) {
+      if (entry.buffers[i].defined()) {
+        state[state_key(position, Method<Options>::buffer_names[i])] = entry.buffers[i];
+      }
     }
   }
   return state;
@@ -283,17 +281,19 @@ void BasicOptimizer<Options>::load_state_dict(const TensorMap& state) {
   for (const OptimizerEntry& own : state_->entries) {
     const size_t position = entries.size();
     OptimizerEntry& entry = entries.emplace_back(OptimizerEntry{own.parameter, own.group});
-    const size_t count = Method<Options>::buffer_count(groups[own.group]);
-    reader.read_count(state_key(position, "step"), entry.steps, count == 0 ? 0 : INT64_MAX - 1);
-    for (size_t i = 0; i < count; ++i) {
+    const BufferUse use = Method<Options>::buffer_use(groups[own.group]);
+    reader.read_count(state_key(position, "step"), entry.steps,
+                      has_buffers(use) ? INT64_MAX - 1 : 0);
+    for (size_t i = 0; i < Method<Options>::buffer_names.size(); ++i) {
       const std::string key = state_key(position, Method<Options>::buffer_names[i]);
-      if (entry.steps > 0 || state.contains(key)) {
+      if (use[i] && (entry.steps > 0 || state.contains(key))) {
         const Tensor saved =
             reader.find(key, own.parameter.sym_sizes(), buffer_dtype(own.parameter), true);
-        entry.buffers.push_back(saved.defined() ? new_buffer(own.parameter).copy_(saved) : saved);
+        if (saved.defined() && entry.steps > 0) {
+          entry.buffers[i] = new_buffer(own.parameter).copy_(saved);
+        }
       }
     }
-    entry.buffers.resize(entry.steps > 0 ? count : 0);
   }
   reader.finish(Method<Options>::name);
   state_->groups = std::move(groups);
@@ -303,5 +303,6 @@ void BasicOptimizer<Options>::load_state_dict(const TensorMap& state) {
 template class BasicOptimizer<SGDOptions>;
 template class BasicOptimizer<AdamOptions>;
 template class BasicOptimizer<AdamWOptions>;
+template class BasicOptimizer<RMSpropOptions>;
 
 }  // namespace strata::nn

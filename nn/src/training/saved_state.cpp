@@ -25,8 +25,11 @@ Tensor StateReader::find(const std::string& key, const Shape& shape, DType dtype
     return {};
   }
   const Tensor& saved = found->second;
-  if (!saved.defined() || saved.sizes() != guard(shape) ||
-      (converts ? !is_floating(saved.dtype()) : saved.dtype() != dtype)) {
+  const auto fits = [&](DType given) {
+    return converts ? is_floating(given) || (is_complex(given) && is_complex(dtype))
+                    : given == dtype;
+  };
+  if (!saved.defined() || saved.sizes() != guard(shape) || !fits(saved.dtype())) {
     faults_.push_back(fmt::format("misshapen: {:?} is {}, but must be {}", key, Value(saved),
                                   TensorSpec(shape, dtype)));
     return {};

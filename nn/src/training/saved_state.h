@@ -46,7 +46,8 @@ class StateReader {
     }
   }
 
-  /// Undefined if there is a fault. With `converts`, any floating dtype will do.
+  /// Undefined if there is a fault. With `converts`, any floating dtype will do, and so will
+  /// one complex dtype for the other.
   [[nodiscard]] Tensor find(const std::string& key, const Shape& shape, DType dtype,
                             bool converts = false);
 

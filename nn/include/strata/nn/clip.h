@@ -32,7 +32,8 @@ struct GradNorm {
 GradNorm clip_grad_norm_(const std::vector<Tensor>& parameters, double max_norm,
                          const ClipOptions& options = {});
 
-/// Clamps each element of the gradients to [-clip_value, clip_value]. A NaN stays.
+/// Clamps each element of the gradients to [-clip_value, clip_value]. A NaN stays. A complex
+/// element keeps its phase, and has its modulus clamped.
 void clip_grad_value_(const std::vector<Tensor>& parameters, double clip_value);
 
 }  // namespace strata::nn

@@ -4,6 +4,7 @@
 #include <strata/nn/state_error.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -11,6 +12,7 @@
 #pragma GCC visibility push(default)
 
 // Optimisers with PyTorch's formulas and defaults. Options that are out of range throw ValueError.
+// A complex number is optimised as its two real parts.
 //
 //     nn::AdamW optimizer(matrices, {.lr = 3e-4, .weight_decay = 0.1});
 //     optimizer.add_group(biases, {.lr = 3e-4, .weight_decay = 0});
@@ -20,6 +22,9 @@ namespace strata::nn {
 /// for a group that does not exist throws IndexError.
 class Optimizer {
  public:
+  /// Drops the gradients, computes the loss and its gradients, and gives the loss.
+  using Closure = std::function<Tensor()>;
+
   Optimizer() = default;
   Optimizer(const Optimizer&) = delete;
   Optimizer& operator=(const Optimizer&) = delete;
@@ -30,6 +35,9 @@ class Optimizer {
   /// Updates each parameter that has a gradient, in one pass over its memory. In a trace, it is
   /// each run of the graph that takes the step, with the options and the state of that time.
   virtual void step() = 0;
+  /// Calls `closure` with gradients enabled, steps, and gives the loss from before the step. Only
+  /// `LBFGS` needs this form, and calls it more than once.
+  Tensor step(const Closure& closure);
   /// Drops the gradients.
   virtual void zero_grad() = 0;
 
@@ -45,9 +53,12 @@ class Optimizer {
   [[nodiscard]] virtual TensorMap state_dict() const = 0;
   /// Copies all of that in. Throws StateError.
   virtual void load_state_dict(const TensorMap& state) = 0;
+
+ private:
+  virtual Tensor step_with(const Closure& closure);
 };
 
-/// `SGD`, `Adam` or `AdamW`.
+/// `SGD`, `Adam`, `AdamW` or `RMSprop`.
 template <class Options>
 class BasicOptimizer final : public Optimizer {
  public:
@@ -58,6 +69,7 @@ class BasicOptimizer final : public Optimizer {
   [[nodiscard]] const Options& options(size_t group) const;
   void set_options(size_t group, const Options& options);
 
+  using Optimizer::step;
   void step() override;
   void zero_grad() override;
   [[nodiscard]] size_t group_count() const override;
@@ -109,9 +121,23 @@ struct AdamWOptions {
   bool maximize = false;
 };
 
+struct RMSpropOptions {
+  double lr = 1e-2;
+  /// The share of the running averages that each step keeps.
+  double alpha = 0.99;
+  double eps = 1e-8;
+  /// Adds this multiple of a parameter to its gradient.
+  double weight_decay = 0;
+  double momentum = 0;
+  /// Whether it divides by the gradient's deviation rather than by its root mean square.
+  bool centered = false;
+  bool maximize = false;
+};
+
 using SGD = BasicOptimizer<SGDOptions>;
 using Adam = BasicOptimizer<AdamOptions>;
 using AdamW = BasicOptimizer<AdamWOptions>;
+using RMSprop = BasicOptimizer<RMSpropOptions>;
 
 }  // namespace strata::nn
 
