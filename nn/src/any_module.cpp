@@ -161,7 +161,7 @@ void AnyModule::check_new_child(const AnyModule* module) const {
 
 Tensor& AnyModule::add_member(std::string name, Tensor tensor, Slot::Kind kind) {
   check_new_name(name);
-  if (kind == Slot::Kind::parameter && tensor.defined() && is_floating(tensor.dtype())) {
+  if (kind == Slot::Kind::parameter && tensor.defined() && is_inexact(tensor.dtype())) {
     if (!tensor.is_leaf()) {
       throw ModuleError("the parameter '{}' was computed from others; pass its detach()", name);
     }

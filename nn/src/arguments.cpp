@@ -32,6 +32,11 @@ double Checks::fraction(std::string_view name, double value) const {
   return value;
 }
 
+DType Checks::inexact(std::string_view name, DType value) const {
+  require(is_inexact(value), name, value, "be floating or complex");
+  return value;
+}
+
 Dims Checks::sizes(std::string_view name, const Sizes& given, size_t rank, int64_t least) const {
   const Dims& values = given.values;
   require(values.size() == 1 || values.size() == rank, name, values,

@@ -17,6 +17,8 @@ struct Checks {
   double finite(std::string_view name, double value) const;
   /// From 0 to 1.
   double fraction(std::string_view name, double value) const;
+  /// Floating or complex, as a parameter must be.
+  DType inexact(std::string_view name, DType value) const;
   /// One for each of `rank` dimensions.
   Dims sizes(std::string_view name, const Sizes& given, size_t rank, int64_t least) const;
   // NOLINTEND(modernize-use-nodiscard)

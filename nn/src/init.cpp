@@ -1,4 +1,5 @@
 #include <strata/autograd/grad_mode.h>
+#include <strata/kernels/complex.h>
 #include <strata/kernels/matmul.h>
 #include <strata/kernels/norms.h>
 #include <strata/kernels/parallel.h>
@@ -142,18 +143,22 @@ Tensor kaiming_normal_(const Tensor& tensor, const KaimingOptions& options,
 }
 
 Tensor orthogonal_(const Tensor& tensor, double gain, const MaybeGenerator& generator) {
-  require_floating("orthogonal_", tensor);
+  const bool is_unitary = is_complex(tensor.dtype());
+  if (!is_unitary) {
+    require_floating("orthogonal_", tensor);
+  }
   const int64_t columns = fans(tensor).in;
   const int64_t rows = tensor.size(0);
   const NoGradScope no_grad;
-  const Tensor basis = randn({std::min(rows, columns), std::max(rows, columns)},
-                             {DType::float64, tensor.device()}, generator);
+  const Tensor basis =
+      randn({std::min(rows, columns), std::max(rows, columns)},
+            {is_unitary ? DType::complex128 : DType::float64, tensor.device()}, generator);
   for (int64_t i = 0; i < basis.size(0); ++i) {
     const Tensor row = basis[i];
     const Tensor earlier = basis.slice(0, 0, i);
     // Gram and Schmidt's projection, twice, since once leaves rounding errors that grow.
     for (int pass = 0; pass < 2; ++pass) {
-      row.sub_(mv(earlier.t(), mv(earlier, row)));
+      row.sub_(mv(earlier.t(), conj(mv(earlier, conj(row)))));
     }
     row.div_(linalg_vector_norm(row));
   }

@@ -90,6 +90,11 @@ void check_can_convert(const Tensor& tensor) {
   }
 }
 
+/// Whether a copy would drop fractions or imaginary parts.
+bool loses_parts(DType from, DType to) {
+  return (is_inexact(from) && !is_inexact(to)) || (is_complex(from) && !is_complex(to));
+}
+
 /// Not for a wrapper whose copy is a plain tensor, say.
 bool can_rebind(const Tensor& tensor, const Tensor& copy) {
   const auto kind = [](const Tensor& x) { return x.keys() - x.device().key() - Key::autograd; };
@@ -129,7 +134,7 @@ class Matching {
   void match(const Slot& slot, const Tensor& given) {
     const Tensor& own = *slot.tensor;
     if (!given.defined() || given.sizes() != own.sizes() ||
-        (is_floating(given.dtype()) && !is_floating(own.dtype()))) {
+        loses_parts(given.dtype(), own.dtype())) {
       faults.push_back(fmt::format("misshapen: {:?} is {}, but must be {}", slot.path, Value(given),
                                    Value(own)));
       return;
@@ -209,13 +214,27 @@ UnmatchedKeys AnyModule::load_state_dict(const TensorMap& state, LoadOptions opt
 
 // NOLINTBEGIN(readability-make-member-function-const): these change what the module holds.
 void AnyModule::to(DType dtype) {
-  if (!is_floating(dtype)) {
-    throw TypeError("a module can be converted only to a floating dtype, not to {}", dtype);
+  if (!is_inexact(dtype)) {
+    throw TypeError("a module can be converted only to a floating or complex dtype, not to {}",
+                    dtype);
+  }
+  const std::vector<Slot> slots = distinct(*this);
+  for (const Slot& slot : slots) {
+    if (is_complex(slot.tensor->dtype()) && !is_complex(dtype)) {
+      throw TypeError(
+          "'{}' is {}, and would lose its imaginary parts in {}, so nothing was converted; convert "
+          "to a complex dtype, or convert only the modules that are real",
+          slot.path, slot.tensor->dtype(), dtype);
+    }
+  }
+  check_conversion(dtype);
+  for (const auto& [path, module] : descendants()) {
+    module->check_conversion(dtype);
   }
   const NoGradScope no_grad;
-  for (const Slot& slot : distinct(*this)) {
+  for (const Slot& slot : slots) {
     const Tensor& tensor = *slot.tensor;
-    if (!is_floating(tensor.dtype()) || tensor.dtype() == dtype) {
+    if (!is_inexact(tensor.dtype()) || tensor.dtype() == dtype) {
       continue;
     }
     check_can_convert(tensor);
@@ -274,7 +293,7 @@ void AnyModule::zero_grad() {
 
 void AnyModule::requires_grad_(bool requires_grad) {
   for (const Tensor& parameter : parameters()) {
-    parameter.requires_grad_(requires_grad && is_floating(parameter.dtype()));
+    parameter.requires_grad_(requires_grad && is_inexact(parameter.dtype()));
   }
 }
 // NOLINTEND(readability-make-member-function-const)

@@ -147,6 +147,14 @@ std::optional<Conversion> conversion_of(const ExportedProgram& program) {
   return Conversion{exported_dtype(program), *program.converted_to};
 }
 
+void check_graph_conversion(DType dtype) {
+  if (!is_floating(dtype)) {
+    throw TypeError("an exported model can be converted only to a floating dtype, not to {}{}",
+                    dtype,
+                    is_complex(dtype) ? "; convert the module first, and then export it" : "");
+  }
+}
+
 double largest_number(DType dtype) {
   switch (dtype) {
     case DType::float16: return 0x1.ffcp15;
@@ -185,6 +193,7 @@ std::optional<std::string> misfit(const Node& input, const Value& given, Binding
 }  // namespace detail
 
 void ExportedProgram::to(DType dtype) {
+  detail::check_graph_conversion(dtype);
   verify();
   nn::AnyModule holder;
   std::vector<std::pair<Tensor*, DType>> lifted;

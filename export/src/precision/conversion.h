@@ -52,4 +52,8 @@ struct Conversion {
                                                 Bindings& bindings,
                                                 const std::optional<Conversion>& conversion);
 
+/// Throws TypeError unless `dtype` is floating. A graph that was traced on real numbers has lost
+/// its calls of `conj` and `real`, so it cannot become complex.
+void check_graph_conversion(DType dtype);
+
 }  // namespace strata::detail

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "precision/adapting_host.h"
+#include "precision/conversion.h"
 #include "tensors.h"
 #include "unflatten/routine.h"
 #include "unflatten/seams.h"
@@ -249,6 +250,8 @@ GraphModule& GraphModule::submodule(std::string_view path) const {
 std::string GraphModule::type_name() const {
   return body_->type.empty() ? AnyModule::type_name() : body_->type;
 }
+
+void GraphModule::check_conversion(DType dtype) const { detail::check_graph_conversion(dtype); }
 
 void GraphModule::note_conversion(DType dtype) {
   body_->conversion = {body_->exported_dtype, dtype};

@@ -35,9 +35,10 @@ void set_up(Layer& layer, Options& options, const Checks& checks, int64_t in_cha
     shape.push_back(size);
     fan_in *= size;
   }
-  layer.weight = default_weights(shape, fan_in.guard()).requires_grad_();
+  const DType dtype = checks.inexact("dtype", options.dtype);
+  layer.weight = default_weights(shape, fan_in.guard(), dtype).requires_grad_();
   if (options.bias) {
-    layer.bias = default_weights({out_channels}, fan_in.guard()).requires_grad_();
+    layer.bias = default_weights({out_channels}, fan_in.guard(), dtype).requires_grad_();
   }
 }
 

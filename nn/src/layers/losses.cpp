@@ -74,7 +74,7 @@ Tensor BCEWithLogitsLoss::forward(const Tensor& input, const Tensor& target) con
 }
 
 Tensor KLDivLoss::forward(const Tensor& input, const Tensor& target) const {
-  const Tensor wanted = is_floating(target.dtype()) ? target : target.to(input.dtype());
+  const Tensor wanted = is_inexact(target.dtype()) ? target : target.to(input.dtype());
   if (options_.reduction != KLReduction::batchmean) {
     return kl_div(input, wanted, static_cast<Reduction>(options_.reduction), options_.log_target);
   }

@@ -52,6 +52,7 @@ class GraphModule final : public nn::AnyModule {
   void check_hookable() const override;
   void check_mode(bool is_training, bool with_parent) const override;
   void set_mode(bool is_training) override;
+  void check_conversion(DType dtype) const override;
   void note_conversion(DType dtype) override;
   void note_move(Device device) override;
 

@@ -90,7 +90,7 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
   // ModuleError for a name that is empty, has a dot or is taken. An undefined tensor keeps the
   // place of an absent one, such as a bias. To tie two slots, assign one to the other.
 
-  /// Makes a floating `tensor` require grad.
+  /// Makes a floating or complex `tensor` require grad.
   Tensor& add_parameter(std::string name, Tensor tensor);
   Tensor& add_buffer(std::string name, Tensor tensor, BufferOptions options = {});
 
@@ -146,9 +146,9 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
   /// share memory with the module's.
   [[nodiscard]] TensorMap state_dict() const;
 
-  /// Copies values into the module's own tensors, converting dtypes. One path of a tied tensor is
-  /// enough. If anything does not fit, this throws a ModuleError that lists all of it, and changes
-  /// nothing.
+  /// Copies values into the module's own tensors, converting dtypes, but never complex to real.
+  /// One path of a tied tensor is enough. If anything does not fit, this throws a ModuleError that
+  /// lists all of it, and changes nothing.
   UnmatchedKeys load_state_dict(const TensorMap& state, LoadOptions options = {});
 
   // Hooks, which any thread may add or remove at any time. One that returns nothing, or None,
@@ -190,8 +190,9 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
   void eval() { train(false); }
   [[nodiscard]] bool is_training() const;
 
-  /// Converts the floating parameters, their gradients and the floating buffers. Handles on them,
-  /// such as an optimiser's, stay valid.
+  /// Converts the floating and complex parameters, their gradients and such buffers. Handles on
+  /// them, such as an optimiser's, stay valid. Throws TypeError, and changes nothing, if a complex
+  /// tensor would become real.
   void to(DType dtype);
   /// Moves the parameters, their gradients and the buffers. Handles on them stay valid, and an
   /// optimiser moves its state at its next step.
@@ -199,7 +200,7 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
 
   /// Drops the parameters' gradients.
   void zero_grad();
-  /// Freezes or thaws the floating parameters.
+  /// Freezes or thaws the floating and complex parameters.
   void requires_grad_(bool requires_grad = true);
 
   /// The name of its class: "strata::nn::Linear".
@@ -225,6 +226,8 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
   virtual void check_mode(bool /*is_training*/, bool /*with_parent*/) const {}
   virtual void set_mode(bool is_training) { is_training_ = is_training; }
 
+  /// Throws if the module itself cannot be converted. `to(dtype)` asks all before it changes any.
+  virtual void check_conversion(DType /*dtype*/) const {}
   /// Called on every module that `to(dtype)` has reached.
   virtual void note_conversion(DType /*dtype*/) {}
   /// Called on every module that `to(device)` has reached.

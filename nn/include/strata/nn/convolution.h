@@ -33,6 +33,7 @@ struct ConvOptions {
   int64_t groups = 1;
   bool bias = true;
   PaddingMode padding_mode = PaddingMode::zeros;
+  DType dtype = default_dtype;
 };
 
 template <int Rank>
@@ -63,6 +64,7 @@ struct ConvTransposeOptions {
   int64_t groups = 1;
   bool bias = true;
   Sizes dilation = 1;
+  DType dtype = default_dtype;
 };
 
 template <int Rank>

@@ -9,7 +9,8 @@
 #pragma GCC visibility push(default)
 
 // Each of these fills a tensor, which may require grad, and returns it. The random ones draw from
-// `generator`, or else from the default one.
+// `generator`, or else from the default one. A uniform draw fills both parts of a complex number
+// from its range, and a normal one gives each half of its variance.
 //
 //     nn::init::kaiming_normal_(conv.weight, {.mode = nn::init::FanMode::fan_out});
 namespace strata::nn::init {
@@ -24,6 +25,7 @@ Tensor normal_(const Tensor& tensor, double mean = 0, double std = 1,
                const std::optional<Generator>& generator = std::nullopt);
 
 /// The part of a normal distribution from `a` to `b`. Those are values, not multiples of `std`.
+/// Throws TypeError for a complex tensor, since complex numbers have no order.
 Tensor trunc_normal_(const Tensor& tensor, double mean = 0, double std = 1, double a = -2,
                      double b = 2, const std::optional<Generator>& generator = std::nullopt);
 
@@ -64,7 +66,7 @@ Tensor kaiming_normal_(const Tensor& tensor, const KaimingOptions& options = {},
                        const std::optional<Generator>& generator = std::nullopt);
 
 /// `gain` times a random matrix with orthonormal rows, or columns if those are fewer. The
-/// dimensions after the first count as one.
+/// dimensions after the first count as one. A complex one is orthonormal under `vdot`.
 Tensor orthogonal_(const Tensor& tensor, double gain = 1,
                    const std::optional<Generator>& generator = std::nullopt);
 

@@ -11,6 +11,7 @@ namespace strata::nn {
 
 struct LinearOptions {
   bool bias = true;
+  DType dtype = default_dtype;
 };
 
 /// [..., in_features] gives [..., out_features].
@@ -29,6 +30,7 @@ struct EmbeddingOptions {
   /// A row that starts as zeros and gets no gradient. A negative one counts from the end.
   std::optional<int64_t> padding_idx = std::nullopt;
   bool scale_grad_by_freq = false;
+  DType dtype = default_dtype;
 };
 
 /// Indices of any shape give their rows of `weight`, along a new last dimension.
