@@ -1,6 +1,7 @@
 #include <strata/strata.h>
 
 #include "nn/waves.h"
+#include "scratch_folder.h"
 
 namespace strata::nn {
 namespace {
@@ -67,6 +68,32 @@ TEST(ComplexParameters, AreNotLoadedIntoRealOnes) {
   optimizer.step();
   EXPECT_THAT([&] { Adam(plain.parameters()).load_state_dict(optimizer.state_dict()); },
               Fails<StateError>(R"("state.1.exp_avg" is complex64[2])"));
+}
+
+TEST(ComplexParameters, ResumeExactlyFromACheckpoint) {
+  const ScratchFolder folder;
+  const std::string path = folder.path() + "/progress.safetensors";
+  const auto step = [&](bool resumes) {
+    Conv1d layer(2, 1, 2, {.dtype = DType::complex128});
+    RMSprop optimizer(layer.parameters(), {.momentum = 0.5});
+    const Checkpoint progress{{"layer", layer}, {"optimizer", optimizer}};
+    const auto closure = [&] {
+      optimizer.zero_grad();
+      Tensor loss = sum(abs(layer(complex_wave({2, 5}))));
+      loss.backward();
+      return loss;
+    };
+    if (resumes) {
+      progress.load(path);
+    } else {
+      optimizer.step(closure);
+      progress.save(path);
+    }
+    optimizer.step(closure);
+    return layer.weight;
+  };
+  const Tensor unbroken = step(false);
+  EXPECT_THAT(step(true), IsClose(unbroken, Tolerance{0, 0}));
 }
 
 TEST(ComplexParameters, AreClippedByTheirModuli) {
