@@ -218,32 +218,24 @@ void AnyModule::to(DType dtype) {
     throw TypeError("a module can be converted only to a floating or complex dtype, not to {}",
                     dtype);
   }
-  const std::vector<Slot> slots = distinct(*this);
-  for (const Slot& slot : slots) {
-    if (is_complex(slot.tensor->dtype()) && !is_complex(dtype)) {
-      throw TypeError(
-          "'{}' is {}, and would lose its imaginary parts in {}, so nothing was converted; convert "
-          "to a complex dtype, or convert only the modules that are real",
-          slot.path, slot.tensor->dtype(), dtype);
-    }
-  }
   check_conversion(dtype);
   for (const auto& [path, module] : descendants()) {
     module->check_conversion(dtype);
   }
   const NoGradScope no_grad;
-  for (const Slot& slot : slots) {
+  for (const Slot& slot : distinct(*this)) {
     const Tensor& tensor = *slot.tensor;
-    if (!is_inexact(tensor.dtype()) || tensor.dtype() == dtype) {
+    const DType target = is_complex(tensor.dtype()) ? to_complex(dtype) : dtype;
+    if (!is_inexact(tensor.dtype()) || tensor.dtype() == target) {
       continue;
     }
     check_can_convert(tensor);
-    const Tensor converted = tensor.to(dtype);
+    const Tensor converted = tensor.to(target);
     if (!tensor.is_leaf()) {
       *slot.tensor = converted;
       continue;
     }
-    rebind_leaf(tensor, converted, tensor.grad().defined() ? tensor.grad().to(dtype) : Tensor());
+    rebind_leaf(tensor, converted, tensor.grad().defined() ? tensor.grad().to(target) : Tensor());
   }
   note_conversion(dtype);
   core()->note_change();

@@ -3,8 +3,8 @@
 //     conformance_model FOLDER [PLUGIN]
 //
 // The folder has model.pt2, inputs.safetensors, outputs.safetensors and expect.json, with `rtol`,
-// `atol` and the paths of the `modules`. It may have inputs2 and outputs2, outputs_second_call, and
-// grads with `grad_rtol` and `grad_atol`.
+// `atol` and perhaps the paths of the `modules`. It may have inputs2 and outputs2,
+// outputs_second_call, and grads with `grad_rtol` and `grad_atol`.
 
 #include <fmt/ranges.h>
 #include <strata/core/closeness.h>

@@ -39,8 +39,9 @@ TEST(ComplexParameters, AreConvertedButNeverToRealOnes) {
   Sequential model{Linear(2, 2), Linear(2, 2, {.dtype = DType::complex64})};
   const Tensor first = model.parameter("0.weight");
   const Tensor second = model.parameter("1.weight").detach().clone();
-  EXPECT_THAT([&] { model.to(DType::float64); }, Fails<TypeError>("'1.weight'", "imaginary"));
-  EXPECT_EQ(first.dtype(), DType::float32);
+  model.to(DType::float64);
+  EXPECT_EQ(first.dtype(), DType::float64);
+  EXPECT_THAT(model.parameter("1.weight"), IsClose(second.to(DType::complex128)));
   model.to(DType::complex128);
   EXPECT_EQ(first.dtype(), DType::complex128);
   EXPECT_TRUE(first.requires_grad());

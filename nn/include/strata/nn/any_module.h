@@ -191,8 +191,8 @@ class AnyModule : public std::enable_shared_from_this<AnyModule> {
   [[nodiscard]] bool is_training() const;
 
   /// Converts the floating and complex parameters, their gradients and such buffers. Handles on
-  /// them, such as an optimiser's, stay valid. Throws TypeError, and changes nothing, if a complex
-  /// tensor would become real.
+  /// them, such as an optimiser's, stay valid. A complex tensor stays complex, and takes the
+  /// precision of `dtype`.
   void to(DType dtype);
   /// Moves the parameters, their gradients and the buffers. Handles on them stay valid, and an
   /// optimiser moves its state at its next step.
