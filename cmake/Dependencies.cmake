@@ -13,6 +13,7 @@ if(EXISTS ${fmt_folder}/libstdc++.so AND NOT fmt_folder IN_LIST CMAKE_CXX_IMPLIC
   set(strata_cxx_runtime ${fmt_folder}/libstdc++.so)
 endif()
 
-# These are headers alone, so even a static Strata's users need neither.
+# These are headers alone, so even a static Strata's users need none of them.
+find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(dlpack REQUIRED)
 find_package(nlohmann_json REQUIRED)

@@ -1,4 +1,7 @@
 strata_add_layer(kernels OpenMP::OpenMP_CXX hwy::hwy hwy::hwy_contrib DNNL::dnnl Sleef::sleef)
+# Linking the target would also define a macro, which only Windows needs, in every source.
+target_include_directories(strata_kernels SYSTEM
+                           PRIVATE $<TARGET_PROPERTY:Boost::headers,INTERFACE_INCLUDE_DIRECTORIES>)
 # Without optimisation, GCC 12 cannot compile the AVX-512 intrinsics that take an immediate.
 target_compile_options(strata_kernels PRIVATE $<$<CONFIG:Debug>:-O1>)
 # A loop's pragma is a wish, but Clang warns wherever it does not grant one.

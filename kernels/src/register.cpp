@@ -3,6 +3,7 @@
 #include <strata/kernels/detail/register.h>
 
 #include "simd/instruction_set.h"
+#include "special/registration.h"
 
 namespace strata {
 
@@ -28,6 +29,13 @@ void detail::register_cpu_kernels(Library& lib) {
   cpu::register_random_kernels(lib);
   cpu::register_reduction_kernels(lib);
   cpu::register_scan_kernels(lib);
+  cpu::register_ctc_kernels(lib);
+  cpu::register_fractional_pooling_kernel(lib);
+  cpu::register_grouping_kernels(lib);
+  cpu::register_number_kernels(lib);
+  cpu::register_polynomial_loop(lib);
+  cpu::register_rejection_sampling_kernels(lib);
+  cpu::register_scalar_function_loops(lib);
   cpu::register_softmax_kernels(lib);
   cpu::register_sorting_kernels(lib);
 }

@@ -2,6 +2,7 @@
 
 #include "builtin.h"
 #include "effects/printing.h"
+#include "special/definitions.h"
 
 namespace strata {
 
@@ -71,6 +72,19 @@ void detail::register_operators(Library& aten, Library& strata) {
   define_special_function_ops(libs);
   define_statistics_ops(libs);
   define_equality_ops(libs);
+  define_bessel_ops(libs);
+  define_calculus_ops(libs);
+  define_covariance_ops(libs);
+  define_ctc_ops(libs);
+  define_fractional_pooling_ops(libs);
+  define_frequency_ops(libs);
+  define_histogram_ops(libs);
+  define_multilabel_ops(libs);
+  define_number_ops(libs);
+  define_polynomial_ops(libs);
+  define_probability_function_ops(libs);
+  define_rejection_sampling_ops(libs);
+  define_segment_ops(libs);
   define_view_composite_ops(libs);
   define_reinterpreting_ops(libs);
   define_complex_ops(libs);

@@ -27,7 +27,8 @@ bool is_swept(const Op& op) {
   return (op.name().starts_with("aten::") || op.name().starts_with("strata::")) &&
          has_tensor(schema.arguments) && has_tensor(schema.results) && !takes_function &&
          !schema.is_mutating() && !schema.returns_views() && !op.has_tag(Tag::random) &&
-         !op.has_tag(Tag::uninitialized) && op.name().find("_backward") == std::string::npos;
+         !op.has_tag(Tag::uninitialized) && op.name().find("_backward") == std::string::npos &&
+         !op.name().ends_with("_grad");
 }
 
 /// Calls of the composites for which drawn ones will not do: their arguments must agree too
@@ -42,7 +43,30 @@ std::multimap<std::string, Sample> written_samples() {
                   make({2 * gates}),    make({2 * gates})};
   };
   const Tensor signs = tensor({1, -1, 1});
+  const Tensor labels = tensor({{1, 2}, {2, 0}});
+  const Tensor steps = tensor({4, 3});
+  const Tensor lengths = tensor({2, 1});
+  const Tensor places = tensor({0.25, 0.5, 1.25, 1.5}, DType::float64);
+  const std::vector edges = {places - 1, places - 0.75};
+  const auto evenly = [](const Shape& shape) { return full(shape, 0.25, DType::float64); };
   return {
+      {"aten::ctc_loss.IntList", {make({4, 2, 3}), labels, Dims{4, 3}, Dims{2, 1}}},
+      {"aten::ctc_loss.Tensor", {make({4, 2, 3}), labels, steps, lengths, 0, 0}},
+      {"aten::_ctc_loss", {make({4, 2, 3}), labels, Dims{4, 3}, Dims{2, 1}}},
+      {"aten::_ctc_loss.Tensor", {make({4, 2, 3}), labels, steps, lengths}},
+      {"aten::fractional_max_pool2d", {leaf({1, 4, 4}), Dims{2, 2}, Dims{2, 3}, evenly({1, 1, 2})}},
+      {"aten::fractional_max_pool3d",
+       {leaf({1, 3, 3, 3}), Dims{2, 2, 2}, Dims{2, 1, 2}, evenly({1, 1, 3})}},
+      {"aten::segment_reduce", Sample{make({3, 2}), "mean"}.with("lengths", lengths)},
+      {"aten::segment_reduce", Sample{make({3, 2}), "prod"}.with("lengths", lengths)},
+      {"aten::gradient.tensorarrayint",
+       Sample{make({4})}.with("spacing", std::vector{places}).with("edge_order", 2)},
+      {"aten::gradient.tensorarray",
+       Sample{make({4})}.with("spacing", std::vector{places}).with("dim", Dims{0})},
+      {"aten::histogramdd.TensorList_bins", {make({6, 2}), edges, Value(), make({6}) + 2, true}},
+      {"aten::_histogramdd_from_bin_tensors", {make({6, 2}), edges}},
+      // It has no derivative by the exponent, which is the only tensor of this overload.
+      {"aten::special_zeta.other_scalar", {tensor({2, 3}), 1.5}},
       {"aten::upsample_nearest2d.vec", {make({1, 2, 2, 3}), Dims{3, 4}, std::nullopt}},
       {"aten::_upsample_nearest_exact2d.vec", {make({1, 2, 2, 3}), Dims{3, 4}, std::nullopt}},
       {"aten::layer_norm", {make({2, 6}), Shape{6}, make({6}), make({6})}},

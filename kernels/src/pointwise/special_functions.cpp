@@ -3,6 +3,7 @@
 
 #include "pointwise/kernel.h"
 #include "pointwise/special_math.h"
+#include "special/boost_math.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "pointwise/special_functions.cpp"
@@ -33,7 +34,7 @@ void erfc_loop(const Block& block) {
 }
 
 void erfinv_loop(const Block& block) {
-  map_reals(block, [](double y, double) { return cpu::erfinv(y); });
+  map_reals(block, [](double y, double) { return cpu::math::erfinv(y); });
 }
 
 void lgamma_loop(const Block& block) {

@@ -32,6 +32,7 @@ constexpr auto irregular_out_names = std::to_array<OutNames>({
     {"aten::median.dim", "dim_values"},
     {"aten::min", "unary_out"},
     {"aten::min.dim", "dim_min", {"min", "min_indices"}},
+    {"aten::mode", "values"},
     {"aten::nanmedian.dim", "dim_values"},
     {"aten::norm.ScalarOpt_dim", "out"},
     {"aten::norm.ScalarOpt_dim_dtype", "dtype_out"},

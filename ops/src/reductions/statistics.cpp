@@ -131,10 +131,9 @@ Tensor quantiles(const Tensor& self, const Tensor& q, std::optional<int64_t> dim
   if (interpolation == "linear" || interpolation == "midpoint") {
     const Tensor low = to(found, DType::float64);
     const Tensor high = to(at(ceil(detach(ranks))), DType::float64);
-    // An infinite end has no difference from the other, and outweighs it.
-    const Tensor is_infinite = isinf(low) | isinf(high);
-    found =
-        to(where(is_infinite, detach(low + high), lerp(low, high, ranks - below)), self.dtype());
+    // On an element, an infinite one too, there is nothing to interpolate.
+    const Tensor weight = ranks - below;
+    found = to(where(isinf(low) & (weight == 0), low, lerp(low, high, weight)), self.dtype());
   }
   const Shape reduced = ReducedDims(self.dim(), dim).result_shape(self.sym_sizes(), keepdim);
   return view(contiguous(movedim(found, -1, 0)), joined(q.sym_sizes(), reduced));

@@ -9,6 +9,8 @@
 #include <array>
 #include <map>
 
+#include "entries/special.h"
+
 namespace strata::entries {
 namespace {
 
@@ -30,6 +32,7 @@ constexpr std::array families = {
     ordering,
     rearranging,
     reductions,
+    special,
     views,
     windows,
 };

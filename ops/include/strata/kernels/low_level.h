@@ -235,6 +235,61 @@ void print(std::string_view s);
 [[nodiscard]] Tensor permutations(const Shape& size, const TensorOptions& options = {});
 [[nodiscard]] Tensor pick_categories(const Tensor& self, const Tensor& fractions, bool replacement);
 
+// Special functions
+[[nodiscard]] Tensor airy_ai_slope(const Tensor& x);
+[[nodiscard]] Tensor orthogonal_polynomial(const Tensor& x, const Tensor& n, int64_t order,
+                                           std::string_view family);
+
+// Draws that each follow from an int64 seed, and the slope of a gamma draw by its shape
+[[nodiscard]] Tensor gamma_from_seeds(const Tensor& self, const Tensor& seeds);
+[[nodiscard]] Tensor poisson_from_seeds(const Tensor& self, const Tensor& seeds);
+[[nodiscard]] Tensor binomial_from_seeds(const Tensor& count, const Tensor& prob,
+                                         const Tensor& seeds);
+[[nodiscard]] Tensor standard_gamma_grad(const Tensor& self, const Tensor& output);
+
+// Histograms, distinct rows and segments
+[[nodiscard]] std::vector<Tensor> histogramdd_bin_edges(
+    const Tensor& self, const Dims& bins,
+    const std::optional<std::vector<double>>& range = std::nullopt, const Tensor& weight = {},
+    bool density = false);
+[[nodiscard]] Tensor histogramdd_from_bin_cts(
+    const Tensor& self, const Dims& bins,
+    const std::optional<std::vector<double>>& range = std::nullopt, const Tensor& weight = {},
+    bool density = false);
+[[nodiscard]] Tensor histogramdd_from_bin_tensors(const Tensor& self,
+                                                  const std::vector<Tensor>& bins,
+                                                  const Tensor& weight = {}, bool density = false);
+/// The indices that put the rows of each matrix in lexical order.
+[[nodiscard]] Tensor row_order(const Tensor& self);
+/// The segment of each of `size` slices. One that lies in none gets the number of segments.
+[[nodiscard]] Tensor segment_numbers(const Tensor& bounds, SymInt size, bool are_offsets,
+                                     bool partial);
+
+// Fractional pooling, and losses on lists of labels
+[[nodiscard]] Tensor fractional_argmax(const Tensor& self, const Dims& kernel_size,
+                                       const Dims& output_size, const Tensor& random_samples);
+[[nodiscard]] std::tuple<Tensor, Tensor> multilabel_margin_loss_forward(const Tensor& self,
+                                                                        const Tensor& target,
+                                                                        Reduction reduction);
+[[nodiscard]] std::tuple<Tensor, Tensor> ctc_loss(const Tensor& log_probs, const Tensor& targets,
+                                                  const Dims& input_lengths,
+                                                  const Dims& target_lengths, int64_t blank = 0,
+                                                  bool zero_infinity = false);
+[[nodiscard]] std::tuple<Tensor, Tensor> ctc_loss(const Tensor& log_probs, const Tensor& targets,
+                                                  const Tensor& input_lengths,
+                                                  const Tensor& target_lengths, int64_t blank = 0,
+                                                  bool zero_infinity = false);
+/// The losses, and the forward variables of the first `states` states. `zero_infinity` affects only
+/// the gradient.
+[[nodiscard]] std::tuple<Tensor, Tensor> ctc_forward(const Tensor& log_probs, const Tensor& targets,
+                                                     const Tensor& input_lengths,
+                                                     const Tensor& target_lengths, int64_t blank,
+                                                     bool zero_infinity, SymInt states);
+/// The derivative of each sequence's loss by its own log-probabilities.
+[[nodiscard]] Tensor ctc_backward(const Tensor& log_probs, const Tensor& targets,
+                                  const Tensor& input_lengths, const Tensor& target_lengths,
+                                  int64_t blank, bool zero_infinity);
+
 // One step of an optimiser, which updates `self` and its buffers
 void sgd_step_(const Tensor& self, const Tensor& grad, const Tensor& momentum_buffer, double lr,
                double momentum, double dampening, double weight_decay, bool nesterov,

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "../builtin_entries.h"
+
+namespace strata::entries {
+
+[[nodiscard]] Entries special();
+
+}  // namespace strata::entries
