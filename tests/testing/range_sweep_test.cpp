@@ -48,6 +48,7 @@ std::multimap<std::string, Sample> written_samples() {
   const Tensor lengths = tensor({2, 1});
   const Tensor places = tensor({0.25, 0.5, 1.25, 1.5}, DType::float64);
   const std::vector edges = {places - 1, places - 0.75};
+  const std::vector square = {-1.0, 1.0, -1.0, 1.0};
   const auto evenly = [](const Shape& shape) { return full(shape, 0.25, DType::float64); };
   return {
       {"aten::ctc_loss.IntList", {make({4, 2, 3}), labels, Dims{4, 3}, Dims{2, 1}}},
@@ -63,6 +64,10 @@ std::multimap<std::string, Sample> written_samples() {
        Sample{make({4})}.with("spacing", std::vector{places}).with("edge_order", 2)},
       {"aten::gradient.tensorarray",
        Sample{make({4})}.with("spacing", std::vector{places}).with("dim", Dims{0})},
+      // Edges are rounded to the dtype, so those of a narrow range would coincide.
+      {"aten::histogram.bin_ct", Sample{make({6}), 4}.with("range", std::vector{-1.0, 1.0})},
+      {"aten::histogramdd", {make({6, 2}), Dims{2, 4}, square, make({6}) + 2, true}},
+      {"aten::_histogramdd_from_bin_cts", Sample{make({6, 2}), Dims{2, 4}}.with("range", square)},
       {"aten::histogramdd.TensorList_bins", {make({6, 2}), edges, Value(), make({6}) + 2, true}},
       {"aten::_histogramdd_from_bin_tensors", {make({6, 2}), edges}},
       // It has no derivative by the exponent, which is the only tensor of this overload.
