@@ -88,7 +88,8 @@ TEST(DirichletDraws, HaveTheirMeansEvenWhereGammaDrawsUnderflow) {
   }
   const Tensor a = expand(tensor({1.0, 3.0}), {draw_count, 2}).clone().requires_grad_();
   mean(sample_dirichlet(a, generator), 0)[0].backward();
-  EXPECT_THAT(sum(a.grad(), 0), IsClose(tensor({3.0 / 16, -1.0 / 16}), Tolerance{.relative = 0.03}));
+  EXPECT_THAT(sum(a.grad(), 0),
+              IsClose(tensor({3.0 / 16, -1.0 / 16}), Tolerance{.relative = 0.03}));
 }
 
 TEST(SeededDraws, DoNotDependOnThreadsAndObeyTheRandomnessOfVmap) {

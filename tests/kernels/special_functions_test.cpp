@@ -110,16 +110,18 @@ TEST(IncompleteGamma, SlopeByTheShapeMatchesDifferences) {
   EXPECT_THAT(second, Fails<ValueError>("only a first derivative"));
 }
 
-TEST(Zeta, HasKnownValuesAndNoSlopeByItsExponent) {
+TEST(Zeta, HasKnownValuesAndSlopes) {
   const double basel = std::numbers::pi * std::numbers::pi / 6;
   EXPECT_LT(worst_relative_error(special_zeta(2, precise({1.0, 0.5, -0.5})),
                                  precise({basel, 3 * basel, (3 * basel) + 4})),
             1e-15);
   EXPECT_THAT(special_zeta(tensor({1.0, 0.5, 2.0, 2.5}), tensor({1.0, 1.0, -1.0, -0.5})),
               HasValues({infinity, quiet_nan, infinity, quiet_nan}));
-  EXPECT_THAT(
-      [] { return slope_at([](const Tensor& s) { return special_zeta(s, 1); }, precise(2)); },
-      Fails<ValueError>("no derivative by its exponent"));
+  EXPECT_NEAR(
+      slope_at([](const Tensor& s) { return special_zeta(s, 1); }, precise(2)).item<double>(),
+      -0.9375482543158438, 1e-15);
+  const auto zeta = [](const Tensor& s, const Tensor& q) { return special_zeta(s, q); };
+  EXPECT_EQ(gradcheck(zeta, precise({1.2, 3.0, 9.0}), precise({50.0, 0.4, 1.5})).failure, "");
 }
 
 TEST(GammaRelatives, HaveKnownValuesInPlaceToo) {

@@ -70,8 +70,6 @@ std::multimap<std::string, Sample> written_samples() {
       {"aten::_histogramdd_from_bin_cts", Sample{make({6, 2}), Dims{2, 4}}.with("range", square)},
       {"aten::histogramdd.TensorList_bins", {make({6, 2}), edges, Value(), make({6}) + 2, true}},
       {"aten::_histogramdd_from_bin_tensors", {make({6, 2}), edges}},
-      // It has no derivative by the exponent, which is the only tensor of this overload.
-      {"aten::special_zeta.other_scalar", {tensor({2, 3}), 1.5}},
       {"aten::upsample_nearest2d.vec", {make({1, 2, 2, 3}), Dims{3, 4}, std::nullopt}},
       {"aten::_upsample_nearest_exact2d.vec", {make({1, 2, 2, 3}), Dims{3, 4}, std::nullopt}},
       {"aten::layer_norm", {make({2, 6}), Shape{6}, make({6}), make({6})}},

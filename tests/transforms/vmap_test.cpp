@@ -233,7 +233,8 @@ TEST(Vmap, BatchesWhatIsMadeFromABatchedTensorSoThatItCanBeFilled) {
 TEST(Vmap, CountsIntoAGivenNumberOfBins) {
   const auto count = vmap([](const Tensor& x) { return bincount(x, {}, 3); });
   EXPECT_THAT(count(tensor({{0, 1}, {2, 2}})), HasValues({{1, 1, 0}, {0, 0, 2}}));
-  EXPECT_THAT([&] { return count(tensor({{0, 3}, {2, 2}})); }, Fails<IndexError>("is 3", "size 3"));
+  EXPECT_THAT([&] { return count(tensor({{0, 3}, {2, 2}})); },
+              Fails<IndexError>("'minlength', 3", "is 3", "size 3"));
 }
 
 }  // namespace

@@ -13,24 +13,31 @@ namespace {
 /// A term that is this much smaller than its sum no longer shows.
 constexpr double negligible_term = 0x1p-54;
 
-double positive_zeta(double s, double q) {
+/// The even Bernoulli numbers, for the Euler-Maclaurin formula.
+constexpr std::array even_bernoulli = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
+                                       5.0 / 66, -691.0 / 2730, 7.0 / 6};
+
+/// The sum for a positive `q`, or its derivative by `s`. That weights each term by its own
+/// logarithmic derivative.
+double positive_zeta(double s, double q, bool differentiates = false) {
+  const auto weight = [&](double rate) { return differentiates ? rate - std::log(q) : 1; };
   double total = 0;
   while (q < 12 + std::min(s, 200.0)) {
-    total += std::pow(q, -s);
+    total += std::pow(q, -s) * weight(0);
     ++q;
   }
-  // The rest comes from the Euler-Maclaurin formula, with the even Bernoulli numbers.
-  constexpr std::array bernoulli = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
-                                    5.0 / 66, -691.0 / 2730, 7.0 / 6};
+  // The rest comes from the Euler-Maclaurin formula.
   const double first = std::pow(q, -s);
-  total += (std::pow(q, 1 - s) / (s - 1)) + (first / 2);
+  total += (std::pow(q, 1 - s) / (s - 1) * weight(1 / (1 - s))) + (first / 2 * weight(0));
   if (first == 0) {
     return total;
   }
   double factor = first * s / (2 * q);
-  for (double degree = 2; const double number : bernoulli) {
-    total += number * factor;
+  double rate = 1 / s;
+  for (double degree = 2; const double number : even_bernoulli) {
+    total += number * factor * weight(rate);
     factor *= (s + degree - 1) * (s + degree) / ((degree + 1) * (degree + 2) * q * q);
+    rate += (1 / (s + degree - 1)) + (1 / (s + degree));
     degree += 2;
   }
   return total;
@@ -128,6 +135,10 @@ double hurwitz_zeta(double s, double q) {
   const double sign = std::fmod(s, 2) == 1 ? -1 : 1;
   return positive_zeta(s, q - std::floor(q)) +
          (sign * (positive_zeta(s, std::ceil(q) - q) - positive_zeta(s, 1 - q)));
+}
+
+double hurwitz_zeta_slope(double s, double q) {
+  return s > 1 && q > 0 ? positive_zeta(s, q, true) : NAN;
 }
 
 double polygamma(double order, double x) {

@@ -5,6 +5,8 @@ namespace strata::cpu {
 
 /// Hurwitz's sum of `(q + k)^-s` over k from 0.
 [[nodiscard]] double hurwitz_zeta(double s, double q);
+/// Its derivative by `s`.
+[[nodiscard]] double hurwitz_zeta_slope(double s, double q);
 
 /// `order` is a whole number from 0 on. It is a multiple of `hurwitz_zeta`.
 [[nodiscard]] double polygamma(double order, double x);

@@ -66,6 +66,7 @@ void register_scalar_function_loops(Library& lib) {
   register_loop(lib, "igammac", binary_scalar_loop<math::gamma_q>);
   register_loop(lib, "_standard_gamma_grad", binary_scalar_loop<gamma_quantile_slope>);
   register_loop(lib, "special_zeta", binary_scalar_loop<hurwitz_zeta>);
+  register_loop(lib, "strata::zeta_grad", binary_scalar_loop<hurwitz_zeta_slope>);
 }
 
 }  // namespace strata::cpu

@@ -6,6 +6,10 @@ namespace strata::low_level {
 
 Tensor airy_ai_slope(const Tensor& x) { return call_boxed<"strata::airy_ai_slope">(x); }
 
+Tensor zeta_grad(const Tensor& self, const Tensor& other) {
+  return call_boxed<"strata::zeta_grad">(self, other);
+}
+
 Tensor orthogonal_polynomial(const Tensor& x, const Tensor& n, int64_t order,
                              std::string_view family) {
   return call_boxed<"strata::orthogonal_polynomial">(x, n, order, family);

@@ -68,11 +68,23 @@ Tensor bincount_composite(const Tensor& self, const Tensor& weights, SymInt minl
   }
   // Under vmap all examples need the same length. `index_add` refuses a bin beyond it.
   SymInt length = minlength;
-  if (!self.keys().has(Key::vmap) || is_known(minlength == 0)) {
+  const bool is_fixed = self.keys().has(Key::vmap) && !is_known(minlength == 0);
+  if (!is_fixed) {
     length = item(max(constant_pad_nd(bins + 1, {0, 1}))).to_sym_int();
     check(length >= 0);
   }
-  const Tensor totals = index_add(new_zeros(terms, {sym_max(length, minlength)}), 0, bins, terms);
+  Tensor totals;
+  try {
+    totals = index_add(new_zeros(terms, {sym_max(length, minlength)}), 0, bins, terms);
+  } catch (const IndexError& error) {
+    if (!is_fixed) {
+      throw;
+    }
+    throw IndexError(
+        "vmap cannot take a size from the data, so argument 'minlength', {}, must hold every bin: "
+        "{}",
+        minlength, error.what());
+  }
   return weights.defined() && weights.dtype() == DType::float32 ? to(totals, DType::float32)
                                                                 : totals;
 }
@@ -158,7 +170,7 @@ Distinct unique_consecutive_composite(const Tensor& self, bool return_inverse, b
   }
   // Here ATen gives all three, whatever was asked for.
   const auto [values, inverse, counts] = runs_of(slices);
-  return {contiguous(movedim(values, 0, *dim)), inverse, counts};
+  return {clone(movedim(values, 0, *dim), MemoryFormat::contiguous), inverse, counts};
 }
 
 /// The first `size` rows of `nonzero`, padded. Row i is where the running count first exceeds i.

@@ -58,8 +58,14 @@ Tensor gamma_density(const Tensor& a, const Tensor& x) {
   const Tensor shape = double_operand(a);
   const Tensor point = double_operand(x);
   // The first term is 0 where the shape is 1, whatever the point.
-  const Tensor density = exp(xlogy(shape - 1, point) - point - lgamma(shape));
-  return where(isinf(point), 0, density);
+  const Tensor plain = xlogy(shape - 1, point) - point - lgamma(shape);
+  // Those terms cancel near the mean of a large shape, but not by Stirling's formula.
+  const Tensor is_central = (shape > 1e4) & (abs(point - shape) < shape / 2);
+  const Tensor mean = where(is_central, shape, 1);
+  const Tensor excess = where(is_central, point - shape, 0) / mean;
+  const Tensor central = (mean * (log1p(excess) - excess)) - log1p(excess) -
+                         ((log(mean) + std::log(2 * std::numbers::pi)) / 2) - (1 / (12 * mean));
+  return where(isinf(point), 0, exp(where(is_central, central, plain)));
 }
 
 /// `sign` is 1 for the lower tail, and -1 for the upper.
@@ -96,12 +102,19 @@ Tensor mvlgamma_composite(const Tensor& self, int64_t p) {
   return to(total, is_floating(self.dtype()) ? self.dtype() : default_dtype);
 }
 
-void define_zeta(Library& lib) {
+void define_zeta(Builtins& libs) {
+  define_pointwise(libs.strata, "zeta_grad(Tensor self, Tensor other) -> Tensor",
+                   {.dtype = only_floating})
+      .vjp([](const Tensor& /*grad*/) -> Gradients {
+        throw ValueError(
+            "special_zeta has only a first derivative by its exponent; detach() the exponent, or "
+            "the first gradient");
+      });
+  Library& lib = libs.aten;
   define_pointwise(lib, "special_zeta(Tensor self, Tensor other) -> Tensor", {.dtype = to_floating})
       .vjp(per_argument(
-          [](const Tensor& /*grad*/) -> Tensor {
-            throw ValueError(
-                "special_zeta has no derivative by its exponent, argument 'self'; detach() it");
+          [](const Tensor& grad, const Tensor& s, const Tensor& q) {
+            return grad * call<"strata::zeta_grad">(double_operand(s), double_operand(q));
           },
           [](const Tensor& grad, const Tensor& s, const Tensor& q) {
             const Tensor exponent = double_operand(s);
@@ -127,7 +140,7 @@ void define_probability_function_ops(Builtins& libs) {
             "gamma draws and incomplete gamma functions have only a first derivative by their "
             "shape; detach() the shape, or the first gradient");
       });
-  define_zeta(lib);
+  define_zeta(libs);
   define_assigning_form(lib, lib.define("mvlgamma(Tensor self, int p) -> Tensor")
                                  .composite(mvlgamma_composite)
                                  .tag(Tag::pointwise));

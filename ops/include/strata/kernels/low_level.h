@@ -237,6 +237,8 @@ void print(std::string_view s);
 
 // Special functions
 [[nodiscard]] Tensor airy_ai_slope(const Tensor& x);
+/// The derivative of `special_zeta` by its exponent.
+[[nodiscard]] Tensor zeta_grad(const Tensor& self, const Tensor& other);
 [[nodiscard]] Tensor orthogonal_polynomial(const Tensor& x, const Tensor& n, int64_t order,
                                            std::string_view family);
 

@@ -50,8 +50,8 @@ Tensor special_multigammaln_out(const Tensor& out, const Tensor& self, int64_t p
 /// `polygamma(n, self)`, in place.
 Tensor polygamma_(const Tensor& self, int64_t n);
 
-/// Hurwitz's sum of `(other + k)^-self` over k from 0, for `self > 1`. Backward throws ValueError
-/// if `self` needs a gradient.
+/// Hurwitz's sum of `(other + k)^-self` over k from 0, for `self > 1`. It has only a first
+/// derivative by `self`.
 [[nodiscard]] Tensor special_zeta(const Tensor& self, const Tensor& other);
 Tensor special_zeta_out(const Tensor& out, const Tensor& self, const Tensor& other);
 [[nodiscard]] Tensor special_zeta(const Tensor& self, const Scalar& other);

@@ -96,6 +96,7 @@ Entries special() {
       {"aten::igamma", gamma_tail, floating_dtypes},
       {"aten::igammac", gamma_tail, floating_dtypes},
       {"aten::special_zeta", by_argument(binary({2, 4}, positive), 1)},
+      {"strata::zeta_grad", binary({2, 4}, positive), floating_dtypes, no_derivatives},
       {"strata::orthogonal_polynomial", polynomials},
 
       {"aten::gcd", binary({-12, 12}, {-12, 12}), integer_dtypes},
