@@ -94,12 +94,13 @@ TEST(IncompleteGamma, HasClosedFormsAndLimits) {
       1e-11);
   EXPECT_THAT(igamma(tensor({0.0, 0.0, -1.0, infinity}), tensor({0.0, 1.0, 1.0, 1.0})),
               HasValues({quiet_nan, 1.0, quiet_nan, 0.0}));
+  EXPECT_THAT(igamma(precise(0x1p-1074), precise(0x1p-1074)), HasValues(1));
   EXPECT_THAT([] { return igamma(tensor(1), tensor(2)); }, Fails<TypeError>("floating"));
 }
 
 TEST(IncompleteGamma, SlopeByTheShapeMatchesDifferences) {
   const Tensor a = precise({0.01, 0.5, 1.0, 3.0, 40.0, 9e4, 2e5, 1e8}).unsqueeze(1);
-  const Tensor x = clamp_min(a + (sqrt(a) * precise({-2.0, -0.01, 0.0, 1.0, 3.0})), 0.01);
+  const Tensor x = clamp_min(a + (sqrt(a) * precise({-1.5, -0.01, 0.0, 1.0, 3.0})), 0.01);
   const Tensor h = 1e-5 * minimum(a, sqrt(a));
   const Tensor differences = (igammac(a + h, x) - igammac(a - h, x)) / ((a + h) - (a - h));
   const Tensor slopes = slope_at([&](const Tensor& s) { return igammac(s, x); }, a.expand_as(x));

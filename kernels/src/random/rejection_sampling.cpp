@@ -99,11 +99,13 @@ class SeededStream {
     while (true) {  // Rounding may leave the probabilities a little short of 1.
       double left = uniform();
       double count = 0;
-      for (double mass = first; mass > 0; mass *= ratio(++count)) {
+      double mass = first;
+      while (mass > 0) {
         left -= mass;
         if (left <= 0) {
           return count;
         }
+        mass *= ratio(++count);
       }
     }
   }

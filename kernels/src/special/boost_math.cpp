@@ -50,6 +50,9 @@ double gamma_tail(double a, double x, bool is_upper) {
   if (std::isnan(a) || std::isnan(x)) {
     return NAN;
   }
+  if (a < 1e-300 && !is_upper) {  // Boost may divide one overflow by another.
+    return 1;
+  }
   if (a > large_gamma_shape) {
     return large_gamma_tail(a, x, is_upper);
   }

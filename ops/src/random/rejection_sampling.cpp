@@ -59,7 +59,7 @@ Tensor standard_gamma_composite(const Tensor& self, const std::optional<Generato
   return seeded_gamma(self, seeds_for(self, generator));
 }
 
-Tensor poisson_composite(const Tensor& self, const std::optional<Generator>& generator) {
+Tensor poisson_draw_composite(const Tensor& self, const std::optional<Generator>& generator) {
   return call<"strata::poisson_from_seeds">(self, seeds_for(self, generator));
 }
 
@@ -126,7 +126,7 @@ void define_rejection_sampling_ops(Builtins& libs) {
       .composite(dirichlet_composite)
       .tag(Tag::random);
   lib.define("poisson(Tensor self, Generator? generator=None) -> Tensor")
-      .composite(poisson_composite)
+      .composite(poisson_draw_composite)
       .tag(Tag::random);
   lib.define("binomial(Tensor count, Tensor prob, Generator? generator=None) -> Tensor")
       .composite(binomial_composite)
