@@ -10,6 +10,7 @@
 #include <map>
 
 #include "entries/fourier.h"
+#include "entries/special.h"
 
 namespace strata::entries {
 namespace {
@@ -33,6 +34,7 @@ constexpr std::array families = {
     ordering,
     rearranging,
     reductions,
+    special,
     views,
     windows,
 };
