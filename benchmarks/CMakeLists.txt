@@ -2,8 +2,10 @@ find_package(benchmark REQUIRED)
 
 strata_add_program(strata_bench main.cpp shared_rows.cpp strata/onednn_rows.cpp strata/own_rows.cpp
                    strata/program_rows.cpp)
+target_sources(strata_bench PRIVATE linalg_rows.cpp strata/lapack_rows.cpp)
 target_include_directories(strata_bench PRIVATE . strata)
-target_link_libraries(strata_bench PRIVATE strata::opcheck benchmark::benchmark DNNL::dnnl)
+target_link_libraries(strata_bench PRIVATE strata::opcheck benchmark::benchmark DNNL::dnnl
+                                           LAPACK::LAPACK)
 
 strata_add_program(checkpoint_memory checkpoint_memory.cpp)
 strata_add_program(map_memory map_memory.cpp)
@@ -18,6 +20,7 @@ endif()
 
 # A program of its own, since libtorch brings another oneDNN and another OpenMP runtime.
 add_executable(libtorch_bench EXCLUDE_FROM_ALL main.cpp shared_rows.cpp libtorch/own_rows.cpp)
+target_sources(libtorch_bench PRIVATE linalg_rows.cpp)
 target_compile_features(libtorch_bench PRIVATE cxx_std_20)
 set_target_properties(libtorch_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_include_directories(libtorch_bench PRIVATE . libtorch)

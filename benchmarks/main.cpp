@@ -2,6 +2,7 @@
 
 int main(int argc, char** argv) {
   bench::add_shared_rows();
+  bench::add_linalg_rows();
   bench::add_own_rows();
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) {

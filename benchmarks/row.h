@@ -36,6 +36,8 @@ struct Group {
 inline constexpr Group small{"small"};
 inline constexpr Group small_mixed{"small_mixed"};
 inline constexpr Group large{"large"};
+inline constexpr Group linalg{"linalg"};
+inline constexpr Group lapack{"lapack"};
 inline constexpr Group training{"training"};
 inline constexpr Group modes{"modes"};
 inline constexpr Group whole_programs{"whole_programs"};
@@ -44,6 +46,7 @@ inline constexpr Group onednn{"onednn"};
 
 /// The rows that are written once, against whichever library.h is on the include path.
 void add_shared_rows();
+void add_linalg_rows();
 
 /// The rows that each library has to write in its own way.
 void add_own_rows();

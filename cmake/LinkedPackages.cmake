@@ -2,7 +2,7 @@
 # has to find them again, so this file is installed with it.
 
 set(strata_linked_targets spdlog::spdlog OpenMP::OpenMP_CXX hwy::hwy_contrib hwy::hwy DNNL::dnnl
-                          Sleef::sleef libzip::zip ZLIB::ZLIB)
+                          Sleef::sleef LAPACK::LAPACK BLAS::BLAS libzip::zip ZLIB::ZLIB)
 set(strata_find_modules ${CMAKE_CURRENT_LIST_DIR})
 
 # A function, since some of these packages change the compiler flags of the scope that finds them.
@@ -14,6 +14,8 @@ function(strata_find_linked_packages)
   # Debian's package also looks for OpenCL, which ocl-icd-opencl-dev provides.
   find_package(dnnl CONFIG ${ARGN})
   find_package(Sleef MODULE ${ARGN})
+  set(BLA_SIZEOF_INTEGER 4) # As the kernels declare the routines.
+  find_package(LAPACK ${ARGN})
   find_package(libzip ${ARGN})
   find_package(ZLIB ${ARGN})
 endfunction()

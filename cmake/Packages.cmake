@@ -24,7 +24,7 @@ set(CPACK_DEBIAN_DISTRIBUTED_PACKAGE_DEPENDS "strata (= ${PROJECT_VERSION}), ope
 if(NOT BUILD_SHARED_LIBS)
   string(APPEND CPACK_DEBIAN_STRATA_PACKAGE_DEPENDS
          ", libdnnl-dev, ocl-icd-opencl-dev, libhwy-dev, libsleef-dev, libspdlog-dev, zlib1g-dev"
-         ", libzip-dev, zipcmp, zipmerge, ziptool")
+         ", libopenblas-openmp-dev, libzip-dev, zipcmp, zipmerge, ziptool")
   string(APPEND CPACK_DEBIAN_DISTRIBUTED_PACKAGE_DEPENDS ", libopenmpi-dev")
 endif()
 

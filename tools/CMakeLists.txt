@@ -12,6 +12,7 @@ set_source_files_properties(src/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 include(${PROJECT_SOURCE_DIR}/cmake/DeclaredFunctions.cmake)
 file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/ops/include/strata/kernels/*.h
+     ${PROJECT_SOURCE_DIR}/ops/include/strata/kernels/linalg/low_level.h
      ${PROJECT_SOURCE_DIR}/modes/include/strata/modes/low_level.h
      ${PROJECT_SOURCE_DIR}/higher_order/include/strata/higher_order/*.h)
 strata_list_functions(${CMAKE_CURRENT_BINARY_DIR}/declared_functions.inc ${headers})

@@ -21,7 +21,7 @@ BIN = BUILD / "release" / "bin"
 OUT = BUILD / "bench"
 
 # The rows of strata_bench that end so are no rows of a table, but fill a column of another row.
-SUFFIXES = {"oneDNN": "_onednn", EAGER: "_eager"}
+SUFFIXES = {"oneDNN": "_onednn", "LAPACK": "_lapack", EAGER: "_eager"}
 
 HOW_TO_GET_PYTORCH = """\
 To compare with PyTorch, and to have the models:

@@ -12,12 +12,16 @@ TABLES = [
     ("Small tensors", ["libtorch"], "small"),
     ("Other dtypes and layouts", ["libtorch"], "small_mixed"),
     ("Large tensors", ["libtorch"], "large"),
+    ("Linear algebra", ["libtorch"], "linalg"),
     ("Training", ["libtorch"], "training"),
     ("Modes and transforms", ["PyTorch"], "modes"),
     ("Whole programs", ["jax.jit"], "whole_programs"),
     ("Compile time", ["jax.jit"], "compiling"),
     ("Models", ["PyTorch", "ONNX Runtime"], "models"),
 ]
+
+# The tables that hold rows against the library beneath them, called directly.
+DIRECT_TABLES = [("Products and convolutions", "oneDNN"), ("Decompositions", "LAPACK")]
 
 # As a share of the largest result. It leaves room for float32 sums that are taken in another order.
 TOLERANCE = 1e-4
@@ -54,8 +58,9 @@ class Results:
             self._table(title, peers, [row for row, its in self._groups.items() if its == group])
             for title, peers, group in TABLES
         ]
-        direct = [row for row in self._groups if "oneDNN" in self._samples[row]]
-        tables.append(self._table("Products and convolutions", ["oneDNN"], direct))
+        for title, library in DIRECT_TABLES:
+            direct = [row for row in self._groups if library in self._samples[row]]
+            tables.append(self._table(title, [library], direct))
         return [table for table in tables if table.lines]
 
     def _table(self, title: str, peers: list[str], rows: list[str]) -> Table:

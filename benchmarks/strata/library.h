@@ -1,5 +1,6 @@
 #pragma once
 
+#include <strata/kernels/linalg.h>
 #include <strata/nn/optimizers.h>
 #include <strata/runtime.h>
 
@@ -19,6 +20,9 @@ inline constexpr auto channels_last = strata::MemoryFormat::channels_last;
 
 /// The baseline for matrix products and convolutions: the same work given straight to oneDNN.
 void add_onednn_rows();
+
+/// The same for linear algebra and LAPACK.
+void add_lapack_rows();
 
 /// Three rows for each whole program: NAME under `compile`, NAME_eager and NAME_compile.
 void add_program_rows();

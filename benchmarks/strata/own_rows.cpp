@@ -148,6 +148,7 @@ void add_own_rows() {
   modes.row("opcheck_rms_norm", [] { return CheckedOperator(); });
   add_program_rows();
   add_onednn_rows();
+  add_lapack_rows();
 }
 
 }  // namespace bench

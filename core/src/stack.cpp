@@ -1,4 +1,5 @@
 #include <pthread.h>
+#include <strata/core/detail/deep_stack.h>
 #include <strata/core/detail/stack.h>
 #include <strata/core/storage.h>
 #include <ucontext.h>
@@ -54,6 +55,31 @@ void enter_new_stack() {
   }
 }
 
+bool has_stack_of(size_t bytes) {
+  const StackBounds& stack = thread_stack();
+  // A fiber's frames lie outside the thread's stack.
+  const uintptr_t room = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) - stack.lowest;
+  return room >= bytes && room < stack.bytes;
+}
+
+void call_on_stack_of(size_t bytes, const std::function<void()>& function) {
+  const Storage stack = Storage::allocate(bytes);
+  CallOnNewStack call{&function, nullptr};
+  ucontext_t caller{};
+  ucontext_t callee{};
+  getcontext(&callee);
+  callee.uc_stack.ss_sp = stack.borrowed_data();
+  callee.uc_stack.ss_size = bytes;
+  callee.uc_link = &caller;
+  makecontext(&callee, enter_new_stack, 0);
+  starting_call = &call;
+  swapcontext(&caller, &callee);
+  starting_call = nullptr;
+  if (call.failure) {
+    std::rethrow_exception(call.failure);
+  }
+}
+
 }  // namespace
 
 void* allocate_scratch(size_t bytes) {
@@ -69,12 +95,7 @@ void* allocate_scratch(size_t bytes) {
 
 void free_scratch(void* block, size_t bytes) noexcept { ScratchBlocks::free(block, bytes); }
 
-bool has_large_stack() {
-  const StackBounds& stack = thread_stack();
-  // A fiber's frames lie outside the thread's stack.
-  const uintptr_t room = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) - stack.lowest;
-  return room >= large_stack_bytes && room < stack.bytes;
-}
+bool has_large_stack() { return has_stack_of(large_stack_bytes); }
 
 bool is_in_deeper_frame(const void* address, const void* frame) {
   // The bounds of a stack that has no limit take in the heap.
@@ -86,20 +107,14 @@ bool is_in_deeper_frame(const void* address, const void* frame) {
 }
 
 void call_on_new_stack(const std::function<void()>& function) {
-  const Storage stack = Storage::allocate(large_stack_bytes);
-  CallOnNewStack call{&function, nullptr};
-  ucontext_t caller{};
-  ucontext_t callee{};
-  getcontext(&callee);
-  callee.uc_stack.ss_sp = stack.borrowed_data();
-  callee.uc_stack.ss_size = large_stack_bytes;
-  callee.uc_link = &caller;
-  makecontext(&callee, enter_new_stack, 0);
-  starting_call = &call;
-  swapcontext(&caller, &callee);
-  starting_call = nullptr;
-  if (call.failure) {
-    std::rethrow_exception(call.failure);
+  call_on_stack_of(large_stack_bytes, function);
+}
+
+void with_stack_of(size_t bytes, const std::function<void()>& function) {
+  if (has_stack_of(bytes)) {
+    function();
+  } else {
+    call_on_stack_of(bytes, function);
   }
 }
 

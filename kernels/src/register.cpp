@@ -2,6 +2,7 @@
 
 #include <strata/kernels/detail/register.h>
 
+#include "linalg/register_linalg.h"
 #include "simd/instruction_set.h"
 
 namespace strata {
@@ -19,6 +20,7 @@ void detail::register_cpu_kernels(Library& lib) {
   cpu::register_gather_kernels(lib);
   cpu::register_indexing_kernels(lib);
   cpu::register_layer_norm_kernels(lib);
+  cpu::register_linalg_kernels(lib);
   cpu::register_loss_kernels(lib);
   cpu::register_matmul_kernels(lib);
   cpu::register_norm_kernels(lib);

@@ -2,6 +2,7 @@
 
 #include "builtin.h"
 #include "effects/printing.h"
+#include "linalg/define_linalg.h"
 
 namespace strata {
 
@@ -29,6 +30,7 @@ void detail::register_operators(Library& aten, Library& strata) {
   define_indexing_ops(libs);
   define_joining_ops(libs);
   define_layer_norm_ops(libs);
+  define_linalg_ops(libs);
   define_logic_ops(libs);
   define_loss_ops(libs);
   define_matmul_ops(libs);

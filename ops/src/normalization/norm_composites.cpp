@@ -13,6 +13,7 @@
 #include "builtin.h"
 #include "families/derived.h"
 #include "families/in_place.h"
+#include "linalg/define_linalg.h"
 #include "support/bounded.h"
 #include "support/checks.h"
 #include "support/precision.h"
@@ -47,25 +48,27 @@ Tensor matrix_norm(const Tensor& self, const Scalar& ord, const Dims& dim, bool 
                    MaybeDType dtype) {
   const Dims dims = matrix_dims(self, dim);
   const auto order = ord.to<double>();
-  if (std::abs(order) != 1 && !std::isinf(order)) {
-    throw ValueError(
-        "argument 'ord' is {}, but must be 1, -1 or infinite; Strata has no singular values", ord);
+  if (std::abs(order) != 1 && std::abs(order) != 2 && !std::isinf(order)) {
+    throw ValueError("argument 'ord' is {}, but must be 1, -1, 2, -2 or infinite", ord);
   }
-  const bool by_row = std::isinf(order);
-  const Tensor sums = linalg_vector_norm(self, 1, dims[by_row ? 1 : 0], true, dtype);
-  if (order > 0 && guard_or_false(sums.sym_size(dims[by_row ? 0 : 1]) == 0)) {
-    return sum(sums, dims, keepdim);  // The greatest of no norms is 0.
+  const bool by_column = std::abs(order) == 1;
+  const Tensor sizes = std::abs(order) == 2
+                           ? linalg_ops::singular_values_along(self, dims, dtype)
+                           : linalg_vector_norm(self, 1, dims[by_column ? 0 : 1], true, dtype);
+  if (order > 0 && guard_or_false(sizes.sym_size(dims[by_column ? 1 : 0]) == 0)) {
+    return sum(sizes, dims, keepdim);  // The greatest of no norms is 0.
   }
-  return order > 0 ? amax(sums, dims, keepdim) : amin(sums, dims, keepdim);
+  return order > 0 ? amax(sizes, dims, keepdim) : amin(sizes, dims, keepdim);
 }
 
 Tensor named_matrix_norm(const Tensor& self, const std::string& ord, const Dims& dim, bool keepdim,
                          MaybeDType dtype) {
-  if (ord != "fro") {
-    throw ValueError("argument 'ord' is '{}', but must be 'fro'; Strata has no singular values",
-                     ord);
+  if (ord != "fro" && ord != "nuc") {
+    throw ValueError("argument 'ord' is '{}', but must be 'fro' or 'nuc'", ord);
   }
-  return linalg_vector_norm(self, 2, matrix_dims(self, dim), keepdim, dtype);
+  const Dims dims = matrix_dims(self, dim);
+  return ord == "fro" ? linalg_vector_norm(self, 2, dims, keepdim, dtype)
+                      : sum(linalg_ops::singular_values_along(self, dims, dtype), dims, keepdim);
 }
 
 /// The dimensions of a vector or a matrix.

@@ -9,6 +9,8 @@
 #include <array>
 #include <map>
 
+#include "entries/linalg.h"
+
 namespace strata::entries {
 namespace {
 
@@ -24,6 +26,7 @@ constexpr std::array families = {
     higher_order,
     indexing,
     layers,
+    linalg,
     logic,
     norms,
     optimizers,

@@ -1,0 +1,344 @@
+// A row of a small matrix is too short for a vector, so each lane of a vector works on a matrix of
+// its own. Where the matrices would branch apart, as in choosing a pivot, the lanes select.
+#include "linalg/small_matrices.h"
+
+#include <strata/kernels/parallel.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace strata::cpu::linalg {
+namespace {
+
+/// One element of each of `count` matrices is a `Value`. A complex number fills a vector alone.
+template <class T>
+struct Lanes {
+  using Value = T;
+  using Real = RealOf<T>;
+  static constexpr int count = 1;
+};
+
+// Every processor has vectors of 16 bytes. Wider ones would gain little, since most of the time
+// goes into filling the lanes.
+template <>
+struct Lanes<float> {
+  using Value = float __attribute__((vector_size(16)));
+  using Real = Value;
+  static constexpr int count = 4;
+};
+
+template <>
+struct Lanes<double> {
+  using Value = double __attribute__((vector_size(16)));
+  using Real = Value;
+  static constexpr int count = 2;
+};
+
+/// Up to one matrix for each lane, from number `first` on. Spare lanes repeat the last.
+struct Group {
+  [[nodiscard]] int64_t index(int lane) const { return std::min(first + lane, last); }
+
+  int64_t first;
+  int64_t last;
+};
+
+template <class T>
+class LaneMatrices {
+ public:
+  using Value = Lanes<T>::Value;
+
+  LaneMatrices(const Matrices& all, const Group& group)
+      : row_stride_(all.row_stride), column_stride_(all.column_stride) {
+    for (int lane = 0; lane < Lanes<T>::count; ++lane) {
+      starts_[lane] = all.at<T>(group.index(lane));
+    }
+  }
+
+  [[nodiscard]] Value load(int row, int column) const {
+    const int64_t at = (row * row_stride_) + (column * column_stride_);
+    return [&]<size_t... Lane>(std::index_sequence<Lane...>) {
+      return Value{starts_[Lane][at]...};
+    }(std::make_index_sequence<Lanes<T>::count>());
+  }
+
+  void store(int row, int column, Value value) const {
+    const int64_t at = (row * row_stride_) + (column * column_stride_);
+    if constexpr (is_complex_number<T>) {
+      starts_[0][at] = value;
+    } else {
+      for (int lane = 0; lane < Lanes<T>::count; ++lane) {
+        starts_[lane][at] = value[lane];
+      }
+    }
+  }
+
+ private:
+  std::array<T*, Lanes<T>::count> starts_;
+  int64_t row_stride_;
+  int64_t column_stride_;
+};
+
+/// The algorithms, on one group at a time. Positions are held as floats, so that one mask selects
+/// among them and among elements.
+template <class T>
+class SmallSolver {
+ public:
+  using Value = Lanes<T>::Value;
+  using Real = Lanes<T>::Real;
+
+  SmallSolver(int64_t rows, int64_t columns)
+      : m_(static_cast<int>(rows)), n_(static_cast<int>(columns)) {}
+
+  /// Writes `numbers` to `to[stride * index]` for the index of each matrix.
+  static void store_integers(Real numbers, const Group& group, int* to, int64_t stride = 1) {
+    if constexpr (is_complex_number<T>) {
+      to[stride * group.first] = static_cast<int>(numbers);
+    } else {
+      for (int lane = 0; lane < Lanes<T>::count; ++lane) {
+        to[stride * group.index(lane)] = static_cast<int>(numbers[lane]);
+      }
+    }
+  }
+
+  void load(const LaneMatrices<T>& from) {
+    for (int i = 0; i < m_; ++i) {
+      for (int j = 0; j < n_; ++j) {
+        a_[i][j] = from.load(i, j);
+      }
+    }
+  }
+
+  void store(const LaneMatrices<T>& to) const {
+    for (int j = 0; j < n_; ++j) {
+      for (int i = 0; i < m_; ++i) {
+        to.store(i, j, a_[i][j]);
+      }
+    }
+  }
+
+  void store_pivots(const Group& group, int* to) const {
+    for (int k = 0; k < std::min(m_, n_); ++k) {
+      store_integers(pivots_[k] + 1, group, to + k, std::min(m_, n_));
+    }
+  }
+
+  /// Gives `info`. A matrix that fails keeps its later columns as they were.
+  Real cholesky(const LaneMatrices<T>& from, const LaneMatrices<T>& to) {
+    Real info{};
+    for (int j = 0; j < n_; ++j) {
+      const Real given = real_part(from.load(j, j));
+      Real square = given;
+      for (int k = 0; k < j; ++k) {
+        square -= real_part(a_[j][k] * conjugate(a_[j][k]));
+        to.store(k, j, Value{});
+      }
+      const auto was_sound = info == 0;
+      info = was_sound ? (square > 0 ? info : splat(j + 1)) : info;
+      const auto is_sound = info == 0;
+      const Real root = square_root(is_sound ? square : splat(1));
+      to.store(j, j, is_sound ? root : was_sound ? square : given);
+      for (int i = j + 1; i < n_; ++i) {
+        const Value element = from.load(i, j);
+        Value rest = element;
+        for (int k = 0; k < j; ++k) {
+          rest -= a_[i][k] * conjugate(a_[j][k]);
+        }
+        a_[i][j] = rest / root;
+        to.store(i, j, is_sound ? a_[i][j] : element);
+      }
+    }
+    return info;
+  }
+
+  /// Factors what was loaded, and gives `info`.
+  Real lu() {
+    Real info{};
+    for (int k = 0; k < std::min(m_, n_); ++k) {
+      Real largest = magnitude(a_[k][k]);
+      Real pivot = splat(k);
+      for (int i = k + 1; i < m_; ++i) {
+        const Real size = magnitude(a_[i][k]);
+        const auto is_larger = size > largest;
+        pivot = is_larger ? splat(i) : pivot;
+        largest = is_larger ? size : largest;
+      }
+      pivots_[k] = pivot;
+      for (int i = k + 1; i < m_; ++i) {
+        const auto is_chosen = pivot == splat(i);
+        for (int j = 0; j < n_; ++j) {
+          swap_where(is_chosen, a_[k][j], a_[i][j]);
+        }
+      }
+      const auto is_zero = largest == 0;
+      info = is_zero ? (info == 0 ? splat(k + 1) : info) : info;
+      const Value divisor = is_zero ? Value(splat(1)) : a_[k][k];
+      for (int i = k + 1; i < m_; ++i) {
+        const Value factor = a_[i][k] /= divisor;
+        for (int j = k + 1; j < n_; ++j) {
+          a_[i][j] -= factor * a_[k][j];
+        }
+      }
+    }
+    return info;
+  }
+
+  /// Takes each column of `b` through `steps`, and writes it to `x`.
+  template <class Steps>
+  void solve(const LaneMatrices<T>& b, const LaneMatrices<T>& x, int64_t columns,
+             const Steps& steps) {
+    for (int column = 0; column < columns; ++column) {
+      for (int i = 0; i < n_; ++i) {
+        x_[i] = b.load(i, column);
+      }
+      steps();
+      for (int i = 0; i < n_; ++i) {
+        x.store(i, column, x_[i]);
+      }
+    }
+  }
+
+  void apply_pivots() {
+    for (int k = 0; k < n_; ++k) {
+      Value chosen = x_[k];
+      for (int i = k + 1; i < n_; ++i) {
+        swap_where(pivots_[k] == splat(i), chosen, x_[i]);
+      }
+      x_[k] = chosen;
+    }
+  }
+
+  void substitute_forward(bool unitriangular) {
+    for (int i = 0; i < n_; ++i) {
+      substitute(i, 0, i, unitriangular);
+    }
+  }
+
+  void substitute_backward(bool unitriangular) {
+    for (int i = n_ - 1; i >= 0; --i) {
+      substitute(i, i + 1, n_, unitriangular);
+    }
+  }
+
+ private:
+  void substitute(int i, int first, int end, bool unitriangular) {
+    Value rest = x_[i];
+    for (int j = first; j < end; ++j) {
+      rest -= a_[i][j] * x_[j];
+    }
+    x_[i] = unitriangular ? rest : rest / a_[i][i];
+  }
+
+  static Real splat(int number) { return static_cast<RealOf<T>>(number) - Real{}; }
+
+  static void swap_where(auto mask, Value& a, Value& b) {
+    const Value old_a = a;
+    a = mask ? b : old_a;
+    b = mask ? old_a : b;
+  }
+
+  static Real real_part(Value x) {
+    if constexpr (is_complex_number<T>) {
+      return x.real();
+    } else {
+      return x;
+    }
+  }
+
+  static Value conjugate(Value x) {
+    if constexpr (is_complex_number<T>) {
+      return std::conj(x);
+    } else {
+      return x;
+    }
+  }
+
+  /// The measure by which LAPACK chooses its pivots.
+  static Real magnitude(Value x) {
+    if constexpr (is_complex_number<T>) {
+      return std::abs(x.real()) + std::abs(x.imag());
+    } else {
+      return x > -x ? x : -x;
+    }
+  }
+
+  static Real square_root(Real x) {
+    if constexpr (is_complex_number<T>) {
+      return std::sqrt(x);
+    } else {
+      for (int lane = 0; lane < Lanes<T>::count; ++lane) {
+        x[lane] = std::sqrt(x[lane]);
+      }
+      return x;
+    }
+  }
+
+  int m_;
+  int n_;
+  std::array<std::array<Value, small_order>, small_order> a_;
+  std::array<Value, small_order> x_;
+  std::array<Real, small_order> pivots_;
+};
+
+/// Calls `body(solver, group, in_lanes)` for groups that cover `count` matrices of the sizes of
+/// `a`. `in_lanes(matrices)` gives the group's own.
+template <class Body>
+void for_groups(DType dtype, int64_t count, const Matrices& a, const Body& body) {
+  constexpr int64_t elements_per_thread = 4096;
+  visit_matrix_dtype(dtype, [&]<class T>(std::type_identity<T>) {
+    parallel_for(
+        count, elements_per_thread / (a.rows * a.columns), [&](int64_t begin, int64_t end) {
+          SmallSolver<T> solver(a.rows, a.columns);
+          for (Group group{begin, end - 1}; group.first < end; group.first += Lanes<T>::count) {
+            body(solver, group, [&](const Matrices& all) { return LaneMatrices<T>(all, group); });
+          }
+        });
+  });
+}
+
+}  // namespace
+
+void small_potrf(DType dtype, int64_t count, const Matrices& a, const Matrices& factor, int* info) {
+  for_groups(dtype, count, a, [&](auto& solver, const Group& group, const auto& in_lanes) {
+    solver.store_integers(solver.cholesky(in_lanes(a), in_lanes(factor)), group, info);
+  });
+}
+
+void small_getrf(DType dtype, int64_t count, const Matrices& a, const Matrices& lu, int* pivots,
+                 int* info) {
+  for_groups(dtype, count, a, [&](auto& solver, const Group& group, const auto& in_lanes) {
+    solver.load(in_lanes(a));
+    solver.store_integers(solver.lu(), group, info);
+    solver.store(in_lanes(lu));
+    solver.store_pivots(group, pivots);
+  });
+}
+
+void small_gesv(DType dtype, int64_t count, const Matrices& a, const Matrices& b, const Matrices& x,
+                int* info) {
+  for_groups(dtype, count, a, [&](auto& solver, const Group& group, const auto& in_lanes) {
+    solver.load(in_lanes(a));
+    solver.store_integers(solver.lu(), group, info);
+    solver.solve(in_lanes(b), in_lanes(x), x.columns, [&] {
+      solver.apply_pivots();
+      solver.substitute_forward(true);
+      solver.substitute_backward(false);
+    });
+  });
+}
+
+void small_trsm(DType dtype, int64_t count, const Matrices& a, const Matrices& b, const Matrices& x,
+                bool upper, bool unitriangular) {
+  for_groups(dtype, count, a, [&](auto& solver, const Group&, const auto& in_lanes) {
+    solver.load(in_lanes(a));
+    solver.solve(in_lanes(b), in_lanes(x), x.columns, [&] {
+      if (upper) {
+        solver.substitute_backward(unitriangular);
+      } else {
+        solver.substitute_forward(unitriangular);
+      }
+    });
+  });
+}
+
+}  // namespace strata::cpu::linalg
