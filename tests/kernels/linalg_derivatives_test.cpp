@@ -9,7 +9,9 @@ namespace {
 
 using MatrixFunction = std::function<Tensor(const Tensor&)>;
 
-Tensor real_elements(const Tensor& x) { return flatten(is_complex(x.dtype()) ? view_as_real(x) : x); }
+Tensor real_elements(const Tensor& x) {
+  return flatten(is_complex(x.dtype()) ? view_as_real(x) : x);
+}
 
 template <class... T>
 Tensor all_elements(const std::tuple<T...>& results) {
@@ -73,6 +75,20 @@ TEST_P(LinalgDerivatives, HoldForCholesky) {
   }
 }
 
+TEST_P(LinalgDerivatives, HoldForLdlWithBlocksAndSwaps) {
+  const Tensor a = matrix(5, 5) * (1 - (0.9 * eye(5)));
+  const Tensor b = matrix(5, 1);
+  for (const bool hermitian : {false, true}) {
+    ASSERT_TRUE(any(std::get<1>(linalg_ldl_factor(a, hermitian)) < 0).item<bool>());
+    expect_derivatives(
+        [&](const Tensor& x) {
+          const auto [ld, pivots] = linalg_ldl_factor(x, hermitian);
+          return ld + linalg_ldl_solve(ld, pivots, b, hermitian);
+        },
+        a);
+  }
+}
+
 TEST_P(LinalgDerivatives, HoldForLuAndQr) {
   expect_for_each_shape([](const Tensor& a) { return all_elements(linalg_lu(a)); });
   expect_for_each_shape([](const Tensor& a) { return all_elements(linalg_qr(a)); });
@@ -80,6 +96,7 @@ TEST_P(LinalgDerivatives, HoldForLuAndQr) {
 }
 
 TEST_P(LinalgDerivatives, HoldForReflectors) {
+  expect_for_each_shape([](const Tensor& a) { return all_elements(geqrf(a)); });
   expect_derivatives(
       [](const Tensor& a) {
         return linalg_householder_product(a, a[0]) + ormqr(a, a[1], a, true, true);
@@ -172,8 +189,6 @@ TEST(LinalgGradient, IsRefusedWhereItDependsOnAChoice) {
   EXPECT_THAT(
       gradient_of([](const Tensor& x) { return std::get<0>(linalg_qr(x, "complete")); }, eye(3, 2)),
       Fails<ValueError>("have no derivative"));
-  EXPECT_THAT(gradient_of([](const Tensor& x) { return std::get<0>(geqrf(x)); }, a),
-              Fails<ValueError>("no derivative", "linalg_qr"));
 }
 
 }  // namespace

@@ -73,9 +73,9 @@ TEST(LinalgOfNans, SpoilsOnlyTheirOwnMatrixOrThrows) {
   for (const DType dtype : {DType::float32, DType::complex128}) {
     for (const int64_t n : {2, 40}) {
       const Tensor a = identities_with(n, nan, dtype);
-      for (const Tensor& result : {linalg_inv(a), linalg_det(a), std::get<1>(linalg_qr(a)),
-                                   std::get<2>(linalg_lu(a)), linalg_matrix_exp(a),
-                                   std::get<0>(linalg_lstsq(identities_with(n, 1, dtype), a))}) {
+      for (const Tensor& result :
+           {linalg_inv(a), linalg_det(a), std::get<1>(linalg_qr(a)), std::get<2>(linalg_lu(a)),
+            linalg_matrix_exp(a), std::get<0>(linalg_lstsq(identities_with(n, 1, dtype), a))}) {
         EXPECT_THAT(any(isnan(result.reshape({2, 3, -1})), -1), HasValues({{0, 0, 0}, {1, 0, 0}}));
       }
       EXPECT_THAT(std::get<1>(linalg_cholesky_ex(a)), HasValues({{0, 0, 0}, {n, 0, 0}}));
@@ -83,7 +83,8 @@ TEST(LinalgOfNans, SpoilsOnlyTheirOwnMatrixOrThrows) {
       const Tensor all_nan = full({n, n}, nan, dtype);
       EXPECT_TRUE(all(isnan(linalg_solve(all_nan, eye(n, dtype)))).item<bool>());
 
-      for (const Tensor& x : {a, identities_with(n, std::numeric_limits<double>::infinity(), dtype)}) {
+      for (const Tensor& x :
+           {a, identities_with(n, std::numeric_limits<double>::infinity(), dtype)}) {
         const auto names_it = Fails<ValueError>("matrix [1, 0] of the batch", "must be finite");
         EXPECT_THAT([&] { return linalg_eigh(x); }, names_it);
         EXPECT_THAT([&] { return linalg_eig(x); }, names_it);
@@ -111,7 +112,8 @@ TEST(LinalgArguments, AreCheckedByName) {
   for (const int pivot : {0, 3, -1}) {
     const Tensor pivots = tensor({1, pivot}, DType::int32);
     EXPECT_THAT([&] { return lu_solve(eye(2), eye(2), pivots); }, Fails<IndexError>("'pivots'"));
-    EXPECT_THAT([&] { return linalg_ldl_solve(eye(2), pivots, eye(2)); }, Fails<IndexError>("'pivots'"));
+    EXPECT_THAT([&] { return linalg_ldl_solve(eye(2), pivots, eye(2)); },
+                Fails<IndexError>("'pivots'"));
   }
 }
 

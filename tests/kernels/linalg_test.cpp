@@ -64,8 +64,9 @@ TEST_P(LinalgOfSize, TriangularSolvesReadOneTriangleInAnyLayout) {
   for (const Tensor& a : {full, mT(full), stack({full, full}, -1).select(-1, 0)}) {
     EXPECT_THAT(matmul(triu(a), linalg_solve_triangular(a, b, true)), near(b));
     EXPECT_THAT(matmul(linalg_solve_triangular(a, mT(b), false, false), tril(a)), near(mT(b)));
-    EXPECT_THAT(matmul(tril(a, -1) + identities(n), linalg_solve_triangular(a, b, false, true, true)),
-                near(b));
+    EXPECT_THAT(
+        matmul(tril(a, -1) + identities(n), linalg_solve_triangular(a, b, false, true, true)),
+        near(b));
   }
 }
 
@@ -106,6 +107,13 @@ TEST_P(LinalgOfSize, LdlFactorsSolveIndefiniteSystems) {
     const auto [ld, pivots] = linalg_ldl_factor(tril(a), hermitian);
     EXPECT_TRUE(any(pivots < 0).item<bool>());
     EXPECT_THAT(matmul(a, linalg_ldl_solve(ld, pivots, b, hermitian)), near(b));
+
+    // A unitary matrix is well conditioned, and needs a mix of blocks and swaps.
+    const Tensor root = matrices(2 * n, 2 * n);
+    const Tensor u = std::get<0>(linalg_polar(root + (hermitian ? mH(root) : mT(root))));
+    const Tensor mixed = u + (hermitian ? mH(u) : mT(u));
+    const auto [mixed_ld, mixed_pivots] = linalg_ldl_factor(mixed, hermitian);
+    EXPECT_THAT(matmul(mixed, linalg_ldl_solve(mixed_ld, mixed_pivots, b, hermitian)), near(b));
   }
 }
 
@@ -182,7 +190,8 @@ TEST_P(LinalgOfSize, DeterminantsFollowTheEigenvaluesAndTheRowSwaps) {
 
 TEST_P(LinalgOfSize, FunctionsOfMatricesActOnTheirEigenvalues) {
   // The batch needs several numbers of squarings.
-  const Tensor h = definite_from(matrices(n, n)) * tensor({1e-3, 0.1, 0.3, 1.0, 9.0}).view({5, 1, 1});
+  const Tensor h =
+      definite_from(matrices(n, n)) * tensor({1e-3, 0.1, 0.3, 1.0, 9.0}).view({5, 1, 1});
   const auto [values, vectors] = linalg_eigh(h);
   const Tensor decays = exp(-values).unsqueeze(-2);
   EXPECT_THAT(linalg_matrix_exp(-h), near(matmul(vectors * decays, mH(vectors))));
@@ -195,14 +204,14 @@ TEST_P(LinalgOfSize, FunctionsOfMatricesActOnTheirEigenvalues) {
   EXPECT_THAT(matmul(mH(u), u), near(identities(n)));
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    EachDType, LinalgOfSize,
-    ::testing::Combine(::testing::Values(DType::float32, DType::float64, DType::complex64,
-                                         DType::complex128),
-                       ::testing::Values<int64_t>(1, 3, 12, 13, 67)),
-    [](const auto& each) {
-      return fmt::format("{}_{}", std::get<0>(each.param), std::get<1>(each.param));
-    });
+INSTANTIATE_TEST_SUITE_P(EachDType, LinalgOfSize,
+                         ::testing::Combine(::testing::Values(DType::float32, DType::float64,
+                                                              DType::complex64, DType::complex128),
+                                            ::testing::Values<int64_t>(1, 3, 12, 13, 67)),
+                         [](const auto& each) {
+                           return fmt::format("{}_{}", std::get<0>(each.param),
+                                              std::get<1>(each.param));
+                         });
 
 }  // namespace
 }  // namespace strata

@@ -38,21 +38,6 @@ void for_systems(const Matrices& a, const Tensor& x, const Solve& solve) {
                });
 }
 
-/// LAPACK follows the pivots wherever they point. A negative one starts a block of two rows.
-void check_ldl_pivots(const Tensor& pivots, int64_t n) {
-  const int* const all = elements<int>(pivots);
-  for (int64_t i = 0; i < pivots.numel(); ++i) {
-    const int64_t pivot = all[i];
-    const bool is_whole = pivot > 0 || ((i + 1) % n != 0 && all[++i] == pivot);
-    if (pivot == 0 || std::abs(pivot) > n || !is_whole) {
-      throw IndexError(
-          "argument 'pivots' holds {}, but must hold rows from 1 to {}, or pairs of their "
-          "negatives, as linalg_ldl_factor gives",
-          pivot, n);
-    }
-  }
-}
-
 }  // namespace
 
 void potrf(const Tensor& a, bool upper, Tensor& factor, Tensor& info) {
@@ -116,8 +101,11 @@ void getrf(const Tensor& a, Tensor& lu, Tensor& pivots, Tensor& info) {
 
 void gesv(const Tensor& a, const Tensor& b, Tensor& x, Tensor& info) {
   const Dims batch = batch_sizes(x);
+  const auto solve_small = [&](const Tensor& infos) {
+    small_gesv(a.dtype(), infos.numel(), {a, batch}, {b, batch}, {x, batch}, elements<int>(infos));
+  };
   if (is_small_system(x) && info.numel() == batch_count(x)) {
-    small_gesv(a.dtype(), info.numel(), {a, batch}, {b, batch}, {x, batch}, elements<int>(info));
+    solve_small(info);
     return;
   }
   const int n = lapack_size(a.size(-1));
@@ -125,6 +113,10 @@ void gesv(const Tensor& a, const Tensor& b, Tensor& x, Tensor& info) {
   Tensor pivots = Tensor::allocate({{info.numel(), n}, DType::int32});
   getrf(a, lu, pivots, info);
   if (x.numel() == 0) {
+    return;
+  }
+  if (is_small_system(x)) {  // So that a matrix gives the same whether or not it is shared.
+    solve_small(Tensor::allocate({{batch_count(x)}, DType::int32}));
     return;
   }
   copy_elements(x, b);
@@ -202,32 +194,6 @@ void sytrf(const Tensor& a, bool hermitian, Tensor& ld, Tensor& pivots, Tensor& 
   });
 }
 
-void sytrs(const Tensor& ld, const Tensor& pivots, const Tensor& b, bool hermitian, Tensor& x) {
-  if (x.numel() == 0) {
-    return;
-  }
-  const int n = lapack_size(x.size(-2));
-  const int columns = lapack_size(x.size(-1));
-  const Tensor dense_pivots = contiguous(pivots);
-  check_ldl_pivots(dense_pivots, n);
-  const int* const rows = elements<int>(dense_pivots);
-  const Tensor factors = column_major_copy(ld);
-  copy_elements(x, b);
-  visit_matrix_dtype(x.dtype(), [&]<class T>(std::type_identity<T>) {
-    auto* const routine =
-        pick<T>(ssytrs_, dsytrs_, hermitian ? chetrs_ : csytrs_, hermitian ? zhetrs_ : zsytrs_);
-    const T* const factor = elements<T>(factors);
-    T* const right = elements<T>(x);
-    for_matrices(batch_count(x), std::pow(n, 2) * columns, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        int status = 0;
-        routine("L", &n, &columns, factor + (i * n * n), &n, rows + (i * n),
-                right + (i * n * columns), &n, &status, 1);
-      }
-    });
-  });
-}
-
 void pivot_permutation(const Tensor& pivots, SymInt /*rows*/, bool inverse, Tensor& order) {
   const int64_t m = order.size(-1);
   const int64_t k = pivots.size(-1);
@@ -240,8 +206,8 @@ void pivot_permutation(const Tensor& pivots, SymInt /*rows*/, bool inverse, Tens
       const int64_t i = inverse ? k - 1 - step : step;
       if (swaps[i] < 1 || swaps[i] > m) {
         throw IndexError(
-            "argument 'pivots' holds {}, but must hold rows from 1 to {}, as linalg_lu_factor "
-            "gives",
+            "argument 'pivots' names row {}, but must name rows from 1 to {}; pass it as the "
+            "factorisation gave it",
             swaps[i], m);
       }
       std::swap(row[i], row[swaps[i] - 1]);

@@ -14,7 +14,6 @@ void getrf(const Tensor& a, Tensor& lu, Tensor& pivots, Tensor& info);
 void gesv(const Tensor& a, const Tensor& b, Tensor& x, Tensor& info);
 void trsm(const Tensor& a, const Tensor& b, bool upper, bool unitriangular, Tensor& x);
 void sytrf(const Tensor& a, bool hermitian, Tensor& ld, Tensor& pivots, Tensor& info);
-void sytrs(const Tensor& ld, const Tensor& pivots, const Tensor& b, bool hermitian, Tensor& x);
 void pivot_permutation(const Tensor& pivots, SymInt rows, bool inverse, Tensor& order);
 
 // orthogonal.cpp

@@ -26,8 +26,6 @@ using Trsm = void(Flag, Flag, Flag, Flag, Int, Int, const T*, const T*, Int, T*,
 template <class T>
 using Sytrf = void(Flag, Int, T*, Int, int*, T*, Int, int*, Length);
 template <class T>
-using Sytrs = void(Flag, Int, Int, const T*, Int, Int, T*, Int, int*, Length);
-template <class T>
 using Geqrf = void(Int, Int, T*, Int, T*, T*, Int, int*);
 template <class T>
 using Orgqr = void(Int, Int, Int, T*, Int, const T*, T*, Int, int*);
@@ -79,11 +77,6 @@ Sytrf<float> ssytrf_;
 Sytrf<double> dsytrf_;
 Sytrf<C64> csytrf_, chetrf_;
 Sytrf<C128> zsytrf_, zhetrf_;
-
-Sytrs<float> ssytrs_;
-Sytrs<double> dsytrs_;
-Sytrs<C64> csytrs_, chetrs_;
-Sytrs<C128> zsytrs_, zhetrs_;
 
 Geqrf<float> sgeqrf_;
 Geqrf<double> dgeqrf_;

@@ -58,7 +58,6 @@ void register_linalg_kernels(Library& lib) {
   lib.extend("strata::gesv").kernel(Key::cpu, linalg::gesv);
   lib.extend("strata::trsm").kernel(Key::cpu, linalg::trsm);
   lib.extend("strata::sytrf").kernel(Key::cpu, linalg::sytrf);
-  lib.extend("strata::sytrs").kernel(Key::cpu, linalg::sytrs);
   lib.extend("strata::pivot_permutation").kernel(Key::cpu, linalg::pivot_permutation);
   lib.extend("strata::least_squares").kernel(Key::cpu, linalg::least_squares);
   lib.extend("aten::geqrf").kernel(Key::cpu, linalg::geqrf);

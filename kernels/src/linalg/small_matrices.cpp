@@ -6,78 +6,12 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
+#include <functional>
+
+#include "linalg/lanes.h"
 
 namespace strata::cpu::linalg {
 namespace {
-
-/// One element of each of `count` matrices is a `Value`. A complex number fills a vector alone.
-template <class T>
-struct Lanes {
-  using Value = T;
-  using Real = RealOf<T>;
-  static constexpr int count = 1;
-};
-
-// Every processor has vectors of 16 bytes. Wider ones would gain little, since most of the time
-// goes into filling the lanes.
-template <>
-struct Lanes<float> {
-  using Value = float __attribute__((vector_size(16)));
-  using Real = Value;
-  static constexpr int count = 4;
-};
-
-template <>
-struct Lanes<double> {
-  using Value = double __attribute__((vector_size(16)));
-  using Real = Value;
-  static constexpr int count = 2;
-};
-
-/// Up to one matrix for each lane, from number `first` on. Spare lanes repeat the last.
-struct Group {
-  [[nodiscard]] int64_t index(int lane) const { return std::min(first + lane, last); }
-
-  int64_t first;
-  int64_t last;
-};
-
-template <class T>
-class LaneMatrices {
- public:
-  using Value = Lanes<T>::Value;
-
-  LaneMatrices(const Matrices& all, const Group& group)
-      : row_stride_(all.row_stride), column_stride_(all.column_stride) {
-    for (int lane = 0; lane < Lanes<T>::count; ++lane) {
-      starts_[lane] = all.at<T>(group.index(lane));
-    }
-  }
-
-  [[nodiscard]] Value load(int row, int column) const {
-    const int64_t at = (row * row_stride_) + (column * column_stride_);
-    return [&]<size_t... Lane>(std::index_sequence<Lane...>) {
-      return Value{starts_[Lane][at]...};
-    }(std::make_index_sequence<Lanes<T>::count>());
-  }
-
-  void store(int row, int column, Value value) const {
-    const int64_t at = (row * row_stride_) + (column * column_stride_);
-    if constexpr (is_complex_number<T>) {
-      starts_[0][at] = value;
-    } else {
-      for (int lane = 0; lane < Lanes<T>::count; ++lane) {
-        starts_[lane][at] = value[lane];
-      }
-    }
-  }
-
- private:
-  std::array<T*, Lanes<T>::count> starts_;
-  int64_t row_stride_;
-  int64_t column_stride_;
-};
 
 /// The algorithms, on one group at a time. Positions are held as floats, so that one mask selects
 /// among them and among elements.
@@ -101,12 +35,19 @@ class SmallSolver {
     }
   }
 
-  void load(const LaneMatrices<T>& from) {
+  /// Gives false, and keeps what it has made of them, if these are the matrices that it last
+  /// loaded.
+  bool load(const LaneMatrices<T>& from) {
+    if (std::ranges::equal(from.starts(), loaded_, std::equal_to())) {
+      return false;
+    }
+    loaded_ = from.starts();
     for (int i = 0; i < m_; ++i) {
       for (int j = 0; j < n_; ++j) {
         a_[i][j] = from.load(i, j);
       }
     }
+    return true;
   }
 
   void store(const LaneMatrices<T>& to) const {
@@ -151,8 +92,11 @@ class SmallSolver {
     return info;
   }
 
-  /// Factors what was loaded, and gives `info`.
-  Real lu() {
+  /// Gives `info`.
+  Real lu(const LaneMatrices<T>& from) {
+    if (!load(from)) {
+      return lu_info_;
+    }
     Real info{};
     for (int k = 0; k < std::min(m_, n_); ++k) {
       Real largest = magnitude(a_[k][k]);
@@ -180,7 +124,7 @@ class SmallSolver {
         }
       }
     }
-    return info;
+    return lu_info_ = info;
   }
 
   /// Takes each column of `b` through `steps`, and writes it to `x`.
@@ -275,6 +219,8 @@ class SmallSolver {
 
   int m_;
   int n_;
+  std::array<T*, Lanes<T>::count> loaded_{};
+  Real lu_info_{};
   std::array<std::array<Value, small_order>, small_order> a_;
   std::array<Value, small_order> x_;
   std::array<Real, small_order> pivots_;
@@ -307,8 +253,7 @@ void small_potrf(DType dtype, int64_t count, const Matrices& a, const Matrices& 
 void small_getrf(DType dtype, int64_t count, const Matrices& a, const Matrices& lu, int* pivots,
                  int* info) {
   for_groups(dtype, count, a, [&](auto& solver, const Group& group, const auto& in_lanes) {
-    solver.load(in_lanes(a));
-    solver.store_integers(solver.lu(), group, info);
+    solver.store_integers(solver.lu(in_lanes(a)), group, info);
     solver.store(in_lanes(lu));
     solver.store_pivots(group, pivots);
   });
@@ -317,8 +262,7 @@ void small_getrf(DType dtype, int64_t count, const Matrices& a, const Matrices& 
 void small_gesv(DType dtype, int64_t count, const Matrices& a, const Matrices& b, const Matrices& x,
                 int* info) {
   for_groups(dtype, count, a, [&](auto& solver, const Group& group, const auto& in_lanes) {
-    solver.load(in_lanes(a));
-    solver.store_integers(solver.lu(), group, info);
+    solver.store_integers(solver.lu(in_lanes(a)), group, info);
     solver.solve(in_lanes(b), in_lanes(x), x.columns, [&] {
       solver.apply_pivots();
       solver.substitute_forward(true);

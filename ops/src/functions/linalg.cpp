@@ -194,9 +194,6 @@ Tensor low_level::trsm(const Tensor& a, const Tensor& b, bool upper, bool unitri
 ThreeTensors low_level::sytrf(const Tensor& a, bool hermitian) {
   return call_boxed<"strata::sytrf", ThreeTensors>(a, hermitian);
 }
-Tensor low_level::sytrs(const Tensor& ld, const Tensor& pivots, const Tensor& b, bool hermitian) {
-  return call_boxed<"strata::sytrs">(ld, pivots, b, hermitian);
-}
 Tensor low_level::pivot_permutation(const Tensor& pivots, SymInt rows, bool inverse) {
   return call_boxed<"strata::pivot_permutation">(pivots, rows, inverse);
 }

@@ -1,4 +1,4 @@
-// The factorisations of symmetric matrices: Cholesky and LDL.
+// The Cholesky factorisation, and what reuses it.
 #include <strata/kernels/cumulative.h>
 
 #include "families/derived.h"
@@ -53,73 +53,6 @@ Tensor cholesky_inverse_composite(const Tensor& self, bool upper) {
   return matmul(mH(root), root);
 }
 
-ThreeSpecs sytrf_shape(const TensorSpec& a) {
-  require_square({"A", a});
-  return {column_major(a.shape, a.dtype), {all_but_last(a.shape, 1), DType::int32}, info_for(a)};
-}
-
-ThreeTensors ldl_factor_ex_composite(const Tensor& self, bool hermitian, bool check_errors) {
-  require_square({"self", self.spec()});
-  ThreeTensors results = low_level::sytrf(self, hermitian);
-  if (check_errors) {
-    check_info(std::get<2>(results), "linalg_ldl_factor");
-  }
-  return results;
-}
-
-TwoTensors ldl_factor_composite(const Tensor& self, bool hermitian) {
-  const auto [ld, pivots, info] = ldl_factor_ex_composite(self, hermitian, true);
-  return {ld, pivots};
-}
-
-TensorSpec sytrs_shape(const TensorSpec& ld, const TensorSpec& pivots, const TensorSpec& b) {
-  check_system({"LD", ld}, {"B", b});
-  require_shape({"B", b}, in_batch_of(ld, {rows_of(b), columns_of(b)}));
-  require_pivots({"pivots", pivots}, ld);
-  return column_major(b.shape, b.dtype);
-}
-
-Tensor ldl_solve_composite(const Tensor& ld, const Tensor& pivots, const Tensor& b,
-                           bool hermitian) {
-  const Shape shape = check_system({"LD", ld.spec()}, {"B", b.spec()});
-  // The clamp keeps a huge pivot out of range.
-  const Tensor rows =
-      pivots.dtype() == DType::int64 ? clamp(pivots, -INT32_MAX, INT32_MAX) : pivots;
-  const bool is_integer = !is_inexact(rows.dtype()) && rows.dtype() != DType::boolean;
-  const Tensor narrowed = is_integer ? to(rows, DType::int32) : rows;
-  require_pivots({"pivots", narrowed.spec()}, ld.spec());
-  const Shape each_row = all_but_last(shape, 1);
-  return low_level::sytrs(expand(ld, joined(each_row, {ld.sym_size(-1)})),
-                          expand(narrowed, each_row), expand(b, shape), hermitian);
-}
-
-void define_ldl(Builtins& libs) {
-  refuse_derivative(
-      define_wide(libs.strata,
-                  "sytrf(Tensor A, bool hermitian) -> (Tensor LD, Tensor pivots, Tensor info)")
-          .shape(sytrf_shape)
-          .batch(batch_stacked),
-      "linalg_solve");
-  refuse_derivative(
-      define_wide(libs.strata,
-                  "sytrs(Tensor LD, Tensor pivots, Tensor B, bool hermitian) -> Tensor")
-          .shape(sytrs_shape)
-          .batch(batch_stacked),
-      "linalg_solve");
-  define_wide(
-      libs.aten,
-      "linalg_ldl_factor(Tensor self, *, bool hermitian=False) -> (Tensor LD, Tensor pivots)")
-      .composite(ldl_factor_composite);
-  define_wide(libs.aten,
-              "linalg_ldl_factor_ex(Tensor self, *, bool hermitian=False, bool check_errors=False) "
-              "-> (Tensor LD, Tensor pivots, Tensor info)")
-      .composite(ldl_factor_ex_composite);
-  define_wide(libs.aten,
-              "linalg_ldl_solve(Tensor LD, Tensor pivots, Tensor B, *, bool hermitian=False) -> "
-              "Tensor")
-      .composite(ldl_solve_composite);
-}
-
 }  // namespace
 
 void define_cholesky(Builtins& libs) {
@@ -141,7 +74,6 @@ void define_cholesky(Builtins& libs) {
                    "cholesky_solve");
   define_wide(aten, "cholesky_inverse(Tensor self, bool upper=False) -> Tensor")
       .composite(cholesky_inverse_composite);
-  define_ldl(libs);
 }
 
 }  // namespace strata::linalg_ops

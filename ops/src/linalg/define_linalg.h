@@ -12,6 +12,7 @@ namespace linalg_ops {
 void define_cholesky(Builtins& libs);
 void define_determinants(Builtins& libs);
 void define_eigenproblems(Builtins& libs);
+void define_ldl(Builtins& libs);
 void define_least_squares(Builtins& libs);
 void define_lu(Builtins& libs);
 void define_powers(Builtins& libs);

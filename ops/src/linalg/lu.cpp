@@ -20,14 +20,6 @@ TensorSpec pivot_permutation_shape(const TensorSpec& pivots, SymInt rows) {
   return {joined(all_but_last(pivots.shape, 1), {rows}), DType::int64};
 }
 
-/// `p.mT() @ x`, or with `inverse`, `p @ x`, for the permutation that `pivots` stand for.
-Tensor permuted_rows(const Tensor& x, const Tensor& pivots, bool inverse) {
-  const Tensor order = as_column(low_level::pivot_permutation(pivots, x.sym_size(-2), inverse));
-  const Shape shape = joined(common_batch(x.sym_sizes(), order.sym_sizes(), "B", "pivots"),
-                             {x.sym_size(-2), x.sym_size(-1)});
-  return gather(expand(x, shape), -2, expand(order, shape));
-}
-
 ThreeSpecs getrf_shape(const TensorSpec& a) {
   require_matrices({"A", a});
   return {column_major(a.shape, a.dtype),
@@ -35,34 +27,9 @@ ThreeSpecs getrf_shape(const TensorSpec& a) {
           info_for(a)};
 }
 
-/// What a matrix has beyond its leading square, to the right or beneath, is a triangular solve with
-/// one of that square's factors. So its gradient comes first, and adds to the factor's.
 Gradients getrf_derivative(const Backward& call) {
-  const SymInt m = rows_of(call.input);
-  const SymInt n = columns_of(call.input);
-  const bool is_square = is_known(m == n);
-  const bool is_wide = !is_square && m < n;
-  const int64_t along = is_wide ? -1 : -2;
-  const SymInt k = is_wide ? m : n;
-  const auto rest_of = [&](const Tensor& x) { return narrow(x, along, k, (is_wide ? n : m) - k); };
-
-  const Tensor lu = narrow(call.results[0], along, 0, k);
-  const Tensor flipped = mH(lu);
-  Tensor grad = narrow(call.grads[0], along, 0, k);
-  Tensor of_rest;
-  if (is_wide) {
-    of_rest = low_level::trsm(flipped, rest_of(call.grads[0]), true, true);
-    grad = grad - tril(matmul(of_rest, mH(rest_of(call.results[0]))), -1);
-  } else if (!is_square) {
-    of_rest = over_adjoint(rest_of(call.grads[0]), lu);
-    grad = grad - triu(matmul(mH(rest_of(call.results[0])), of_rest));
-  }
-  const Tensor of_l = tril(grad, -1);
-  const Tensor inner =
-      tril(matmul(triu(flipped, 1), of_l), -1) + of_l + triu(matmul(triu(grad), tril(flipped)));
-  const Tensor of_square = over_adjoint(low_level::trsm(flipped, inner, true, true), lu);
-  return {permuted_rows(is_square ? of_square : cat({of_square, of_rest}, along), call.results[1],
-                        true)};
+  return {
+      permuted_rows(unpivoted_lu_gradient(call.results[0], call.grads[0]), call.results[1], true)};
 }
 
 ThreeTensors lu_factor_ex_composite(const Tensor& a, bool pivot, bool check_errors) {
@@ -128,6 +95,42 @@ Tensor older_lu_solve(const Tensor& self, const Tensor& lu, const Tensor& pivots
 }
 
 }  // namespace
+
+Tensor permuted_rows(const Tensor& x, const Tensor& pivots, bool inverse) {
+  const Tensor order = as_column(low_level::pivot_permutation(pivots, x.sym_size(-2), inverse));
+  const Shape shape = joined(common_batch(x.sym_sizes(), order.sym_sizes(), "B", "pivots"),
+                             {x.sym_size(-2), x.sym_size(-1)});
+  return gather(expand(x, shape), -2, expand(order, shape));
+}
+
+// What a matrix has beyond its leading square, to the right or beneath, is a triangular solve with
+// one of that square's factors. So its gradient comes first, and adds to the factor's.
+Tensor unpivoted_lu_gradient(const Tensor& packed, const Tensor& of_packed) {
+  const SymInt m = packed.sym_size(-2);
+  const SymInt n = packed.sym_size(-1);
+  const bool is_square = is_known(m == n);
+  const bool is_wide = !is_square && m < n;
+  const int64_t along = is_wide ? -1 : -2;
+  const SymInt k = is_wide ? m : n;
+  const auto rest_of = [&](const Tensor& x) { return narrow(x, along, k, (is_wide ? n : m) - k); };
+
+  const Tensor lu = narrow(packed, along, 0, k);
+  const Tensor flipped = mH(lu);
+  Tensor grad = narrow(of_packed, along, 0, k);
+  Tensor of_rest;
+  if (is_wide) {
+    of_rest = low_level::trsm(flipped, rest_of(of_packed), true, true);
+    grad = grad - tril(matmul(of_rest, mH(rest_of(packed))), -1);
+  } else if (!is_square) {
+    of_rest = over_adjoint(rest_of(of_packed), lu);
+    grad = grad - triu(matmul(mH(rest_of(packed)), of_rest));
+  }
+  const Tensor of_l = tril(grad, -1);
+  const Tensor inner =
+      tril(matmul(triu(flipped, 1), of_l), -1) + of_l + triu(matmul(triu(grad), tril(flipped)));
+  const Tensor of_square = over_adjoint(low_level::trsm(flipped, inner, true, true), lu);
+  return is_square ? of_square : cat({of_square, of_rest}, along);
+}
 
 void define_lu(Builtins& libs) {
   Library& aten = libs.aten;

@@ -77,6 +77,12 @@ Shape check_system(NamedSpec a, NamedSpec b, bool left = true);
 /// `x @ inverse(r.mH())` for an upper triangular `r`.
 [[nodiscard]] Tensor over_adjoint(const Tensor& x, const Tensor& r);
 
+/// `p.mT() @ x`, or with `inverse`, `p @ x`, for the permutation that LU's `pivots` stand for.
+[[nodiscard]] Tensor permuted_rows(const Tensor& x, const Tensor& pivots, bool inverse);
+
+/// The gradient of `l @ u`, from that of the matrix in which both are packed.
+[[nodiscard]] Tensor unpivoted_lu_gradient(const Tensor& packed, const Tensor& of_packed);
+
 /// Throws unless all of `info` is 0. No pass drops the call, since it has no results.
 void check_info(const Tensor& info, std::string_view api_name);
 

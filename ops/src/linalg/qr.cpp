@@ -32,43 +32,75 @@ Tensor narrow_qr_gradient(const Tensor& q, const Tensor& r, const Tensor& of_q,
   return over_adjoint(sum_of(matmul(q, mirrored), of_q), r);
 }
 
+/// The gradient of any matrix, from those of its reduced factors. One of these may be undefined.
+Tensor reduced_qr_gradient(const Tensor& q, const Tensor& r, const Tensor& of_q,
+                           const Tensor& of_r) {
+  const SymInt m = q.sym_size(-2);
+  const SymInt n = r.sym_size(-1);
+  if (m >= n) {
+    return narrow_qr_gradient(q, r, of_q, of_r);
+  }
+  // Beyond the leading square, `r` is `q.mH()` times the matrix.
+  const Tensor of_all = of_r.defined() ? of_r : zeros_like(r);
+  const Tensor of_rest = narrow(of_all, -1, m, n - m);
+  const Tensor through_rest = matmul(q, matmul(narrow(r, -1, m, n - m), mH(of_rest)));
+  const Tensor of_square = narrow_qr_gradient(q, narrow(r, -1, 0, m), sum_of(of_q, through_rest),
+                                              narrow(of_all, -1, 0, m));
+  return cat({of_square, matmul(q, of_rest)}, -1);
+}
+
 Gradients qr_derivative(const Backward& call) {
   const auto& mode = call.args[1].as<std::string>();
-  Tensor of_q = mode == "r" ? Tensor() : call.grads[0];
-  Tensor of_r = call.grads[1];
+  const Tensor of_q = mode == "r" ? Tensor() : call.grads[0];
+  const Tensor& of_r = call.grads[1];
   if (!of_q.defined() && !of_r.defined()) {
     return {Tensor()};
   }
-  auto [q, r] =
+  const auto [q, r] =
       mode == "r" ? linalg_qr(call.tensor(0)) : TwoTensors(call.results[0], call.results[1]);
   const SymInt m = rows_of(call.input);
   const SymInt n = columns_of(call.input);
-  if (mode == "complete" && m > n) {
-    if (of_q.defined()) {
-      throw ValueError(
-          "argument 'mode' is 'complete', but for a matrix of {} by {} the last columns of Q are "
-          "arbitrary and have no derivative; use 'reduced'",
-          m, n);
-    }
-    return {
-        narrow_qr_gradient(narrow(q, -1, 0, n), narrow(r, -2, 0, n), {}, narrow(of_r, -2, 0, n))};
+  if (mode != "complete" || m <= n) {
+    return {reduced_qr_gradient(q, r, of_q, of_r)};
   }
-  if (m >= n) {
-    return {narrow_qr_gradient(q, r, of_q, of_r)};
+  if (of_q.defined() && !is_known(n == 0)) {
+    throw ValueError(
+        "argument 'mode' is 'complete', but for a matrix of {} by {} the last columns of Q are "
+        "arbitrary and have no derivative; use 'reduced'",
+        m, n);
   }
-  // Beyond the leading square, `r` is `q.mH()` times the matrix.
-  of_r = of_r.defined() ? of_r : zeros_like(r);
-  const Tensor of_rest = narrow(of_r, -1, m, n - m);
-  of_q = sum_of(of_q, matmul(q, matmul(narrow(r, -1, m, n - m), mH(of_rest))));
-  return {cat({narrow_qr_gradient(q, narrow(r, -1, 0, m), of_q, narrow(of_r, -1, 0, m)),
-               matmul(q, of_rest)},
-              -1)};
+  return {of_r.defined() ? narrow_qr_gradient(narrow(q, -1, 0, n), narrow(r, -2, 0, n), {},
+                                              narrow(of_r, -2, 0, n))
+                         : Tensor()};
 }
 
 TwoSpecs geqrf_shape(const TensorSpec& self) {
   require_matrices({"self", self});
   return {column_major(self.shape, self.dtype),
           {in_batch_of(self, {shorter_side(self)}), self.dtype}};
+}
+
+/// The Householder vectors are the `l` in the LU of `1 - q`, and `tau` is the diagonal of its `u`.
+Gradients geqrf_derivative(const Backward& call) {
+  const Tensor& packed = call.results[0];
+  const Tensor& tau = call.results[1];
+  const SymInt m = packed.sym_size(-2);
+  const SymInt k = tau.sym_size(-1);
+  const auto left = [&](const Tensor& x) { return narrow(x, -1, 0, k); };
+  const auto top = [&](const Tensor& x) { return narrow(x, -2, 0, k); };
+  const Tensor q = linalg_householder_product(left(packed), tau);
+
+  // A reflector of one row may have a `tau` of 0. Adding to that corner changes no derivative.
+  const Tensor corner = to(arange(k, q.device()) == m - 1, q.dtype());
+  const Tensor u = low_level::trsm(top(left(packed)), diag_embed(1 + corner) - top(q), false, true);
+  const Tensor beneath = new_zeros(q, in_batch_of(q.spec(), {m - k, k}));
+  const Tensor lu = tril(left(packed), -1) + cat({triu(u), beneath}, -2);
+
+  const Tensor grad = call.grads[0].defined() ? call.grads[0] : zeros_like(packed);
+  const Tensor of_tau =
+      call.grads[1].defined() ? cat({diag_embed(call.grads[1]), beneath}, -2) : Tensor();
+  const Tensor of_q = -unpivoted_lu_gradient(lu, sum_of(tril(left(grad), -1), of_tau));
+  return {reduced_qr_gradient(q, triu(top(packed)), of_q, triu(top(grad)))};
 }
 
 /// `q @ x`, or `q.mH() @ x`, where `q` is the product of the reflectors `1 - tau * v @ v.mH()`.
@@ -140,10 +172,10 @@ void define_qr(Builtins& libs) {
       .composite([](const Tensor& self, bool some) {
         return linalg_qr(self, some ? "reduced" : "complete");
       });
-  refuse_derivative(define_wide(aten, "geqrf(Tensor self) -> (Tensor a, Tensor tau)")
-                        .shape(geqrf_shape)
-                        .batch(batch_stacked),
-                    "linalg_qr");
+  add_derivative(define_wide(aten, "geqrf(Tensor self) -> (Tensor a, Tensor tau)")
+                     .shape(geqrf_shape)
+                     .batch(batch_stacked),
+                 Kept{.results = {0, 1}}, geqrf_derivative);
   define_wide(aten, "linalg_householder_product(Tensor input, Tensor tau) -> Tensor")
       .composite(householder_product_composite);
   define_forwarder(aten, "orgqr(Tensor self, Tensor input2) -> Tensor",

@@ -103,13 +103,6 @@ void add_derivative(const OpBuilder<Op>& op, const Kept& kept, Derivative deriva
   add_derivative(op, [kept](Arguments) { return kept; }, derivative, where);
 }
 
-void refuse_derivative(const OpBuilder<Op>& op, std::string_view instead, SourceLocation where) {
-  const auto rule = [instead](std::span<const Tensor> /*grads*/) -> Gradients {
-    throw ValueError("it has no derivative; call {}, or detach() its arguments", instead);
-  };
-  op.vjp(rule, where).jvp(from_vjp, where);
-}
-
 BatchResult batch_stacked(const BatchCall& call) {
   Values args(call.args.begin(), call.args.end());
   for (size_t i = 0; i < args.size(); ++i) {
@@ -134,6 +127,7 @@ void define_linalg_ops(Builtins& libs) {
   linalg_ops::define_solves(libs);
   linalg_ops::define_cholesky(libs);
   linalg_ops::define_lu(libs);
+  linalg_ops::define_ldl(libs);
   linalg_ops::define_determinants(libs);
   linalg_ops::define_qr(libs);
   linalg_ops::define_eigenproblems(libs);

@@ -42,10 +42,6 @@ void add_derivative(const OpBuilder<Op>& op, const Kept& kept, Derivative deriva
 void add_derivative(const OpBuilder<Op>& op, const std::function<Kept(Arguments)>& kept,
                     Derivative derivative, SourceLocation where = {});
 
-/// Has both modes throw, and say what to call `instead`.
-void refuse_derivative(const OpBuilder<Op>& op, std::string_view instead,
-                       SourceLocation where = {});
-
 /// The batch rule where all tensors have one batch, to which that of `vmap` is added.
 [[nodiscard]] BatchResult batch_stacked(const BatchCall& call);
 

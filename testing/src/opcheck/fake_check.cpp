@@ -159,18 +159,23 @@ void run_backward(Arguments args, Arguments results) {
   (void)gradients(outputs, inputs, tree_map([](const Tensor& y) { return ones_like(y); }, outputs));
 }
 
-/// Whether the call succeeds with other elements in its tensors, which fakes cannot know of.
+/// Whether the call succeeds with other elements in its tensors, which fakes cannot know of: zeros,
+/// ones, or identity matrices, since both of the others are singular.
 bool error_depends_on_data(const Trial& trial) {
-  return std::ranges::any_of(std::array{0, 1}, [&](int filler) {
+  const auto succeeds_with = [&](int filler, bool as_identity) {
     try {
       (void)trial.run(map_tensors(trial.copies(), [&](const Tensor& x) {
+        if (as_identity && x.dim() >= 2) {
+          return copy_(x, eye(x.size(-2), x.size(-1), x.device()));
+        }
         return x.spec().is_number ? Tensor::from_number(filler) : fill_(x, filler);
       }));
       return true;
     } catch (const std::exception&) {
       return false;
     }
-  });
+  };
+  return succeeds_with(0, false) || succeeds_with(1, false) || succeeds_with(1, true);
 }
 
 /// Gives each number that fakes had a symbol for its real value.

@@ -45,7 +45,7 @@ namespace strata {
 [[nodiscard]] Tensor lu_solve(const Tensor& b, const Tensor& lu, const Tensor& pivots);
 
 /// The factors of a symmetric or Hermitian matrix that need not be definite, packed as by LAPACK's
-/// `sytrf` from the lower triangle, and their pivots. None of these three has derivatives.
+/// `sytrf` from the lower triangle, and their pivots.
 [[nodiscard]] std::tuple<Tensor, Tensor> linalg_ldl_factor(const Tensor& self,
                                                            bool hermitian = false);
 [[nodiscard]] std::tuple<Tensor, Tensor, Tensor> linalg_ldl_factor_ex(const Tensor& self,
@@ -61,8 +61,7 @@ namespace strata {
                                                    std::string_view mode = "reduced");
 [[nodiscard]] std::tuple<Tensor, Tensor> qr(const Tensor& self, bool some = true);
 
-/// QR as LAPACK keeps it: `r` with Householder vectors beneath it, and their k factors `tau`. It
-/// has no derivatives.
+/// QR as LAPACK keeps it: `r` with Householder vectors beneath it, and their k factors `tau`.
 [[nodiscard]] std::tuple<Tensor, Tensor> geqrf(const Tensor& self);
 
 /// The first n columns of the `q` that such reflectors stand for. They may not be wide.

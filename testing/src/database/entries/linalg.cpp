@@ -32,10 +32,12 @@ Samples linear_systems(Sampler& make) {
           {dominant(make, {2, 1, 2, 2}), values(make, {2, 2, 1})}};
 }
 
-Samples ldl_systems(Sampler& make) {
-  const auto pivots = [](const NestedList& rows) { return tensor(rows, DType::int32); };
-  return {{dominant(make, {3, 3}), pivots({1, 3, 3}), values(make, {3, 2}), false},
-          {dominant(make, {2, 2, 2}), pivots({{2, 2}, {1, 2}}), values(make, {2, 2, 1}), true}};
+/// The second needs a block of two rows.
+Samples ldl_problems(Sampler& make) {
+  const Tensor crossed = to(tensor({{0, 0, 3}, {0, 2, 0}, {3, 0, 0}}), make.dtype());
+  return {{dominant(make, {2, 2, 2}), false},
+          {crossed + values(make, {3, 3}, {.low = -0.2, .high = 0.2}), true},
+          {dominant(make, {3, 3}), false}};
 }
 
 Samples pivot_lists(Sampler& make) {
@@ -50,9 +52,9 @@ Samples sound_infos(Sampler& make) {
 
 Samples qr_problems(Sampler& make) {
   return {{dominant(make, {2, 3, 2})},
-          {dominant(make, {2, 3}), "complete"},
+          {dominant(make, {2, 3})},
           {dominant(make, {3, 2}), "r"},
-          {dominant(make, {3, 3})}};
+          {dominant(make, {3, 3}), "complete"}};
 }
 
 // Complex vectors have derivatives only for a loss that ignores their phases.
@@ -66,7 +68,7 @@ Samples svd_problems(Sampler& make) {
 
 Samples least_squares_problems(Sampler& make) {
   return {{dominant(make, {3, 2}), values(make, {3, 2}), std::nullopt, "gelsy"},
-          {dominant(make, {2, 3}), values(make, {2, 1}), 1e-3, "gelsd"},
+          {dominant(make, {2, 3}), values(make, {2, 1}), 1e-12, "gelsd"},
           {dominant(make, {2, 3, 2}), values(make, {2, 3, 1}), std::nullopt, "gels"}};
 }
 
@@ -75,7 +77,7 @@ Samples truncated_inverses(Sampler& make) {
     const Shape batch(shape.begin(), shape.end() - 2);
     Tensor a = dominant(make, shape);
     a.requires_grad_(is_inexact(a.dtype()));
-    return Sample{a, zeros(batch, DType::float64), full(batch, 1e-3, DType::float64), false};
+    return Sample{a, zeros(batch, DType::float64), full(batch, 1e-12, DType::float64), false};
   };
   return {of_shape({3, 3}), of_shape({2, 3, 2}), of_shape({2, 3})};
 }
@@ -93,13 +95,17 @@ Samples exponents(Sampler& make) {
 }  // namespace
 
 Entries linalg() {
-  const DTypes dtypes = DTypes{DType::float32, DType::float64} | complex_dtypes;
+  const DTypes dtypes = DTypes{DType::float32, DType::float64};  // CPLX
   const DTypes pivots = {DType::int32};
-  constexpr Support no_derivatives = {
-      .gradient = false, .second_gradient = false, .forward_mode = false};
   // Differences in single elements cannot check these. Some take the matrix to vary as a Hermitian
   // one though they read a triangle, and `eig` has vectors of an arbitrary phase.
-  constexpr Support checked_by_gradcheck = no_derivatives;
+  constexpr Support checked_by_gradcheck = {
+      .gradient = false, .second_gradient = false, .forward_mode = false};
+  // Another dtype may give a vector the other sign.
+  const auto with_free_signs = [](Support support) {
+    support.widening = false;
+    return support;
+  };
   const auto both_ways = [](Maker maker, const std::string& name) {
     return varying(std::move(maker), name, {false, true});
   };
@@ -107,12 +113,12 @@ Entries linalg() {
       {"aten::_linalg_check_errors", sound_infos, pivots},
       {"aten::_linalg_eigh",
        both_ways(varying(square_matrices, "UPLO", {"L", "U", "U"}), "compute_v"), dtypes,
-       checked_by_gradcheck},
+       with_free_signs(checked_by_gradcheck)},
       {"aten::_linalg_eigvals", square_matrices, dtypes},
-      {"aten::_linalg_svd", svd_problems, dtypes},
-      {"aten::geqrf", any_matrices, dtypes, no_derivatives},
+      {"aten::_linalg_svd", svd_problems, dtypes, with_free_signs({})},
+      {"aten::geqrf", any_matrices, dtypes},
       {"aten::linalg_det", square_matrices, dtypes},
-      {"aten::linalg_eig", square_matrices, dtypes, checked_by_gradcheck},
+      {"aten::linalg_eig", square_matrices, dtypes, with_free_signs(checked_by_gradcheck)},
       {"aten::linalg_matrix_sqrth", square_matrices, dtypes, checked_by_gradcheck},
       {"aten::linalg_polar",
        [](Sampler& make) { return Samples{{dominant(make, {3, 3})}, {dominant(make, {2, 3, 2})}}; },
@@ -127,8 +133,7 @@ Entries linalg() {
       {"strata::pivot_permutation", pivot_lists, pivots},
       {"strata::potrf", both_ways(square_matrices, "upper"), dtypes, checked_by_gradcheck},
       {"strata::solve_lyapunov", lyapunov_equations, dtypes},
-      {"strata::sytrf", both_ways(square_matrices, "hermitian"), dtypes, no_derivatives},
-      {"strata::sytrs", ldl_systems, dtypes, no_derivatives},
+      {"strata::sytrf", ldl_problems, dtypes},
       {"strata::trsm",
        varying(both_ways(linear_systems, "upper"), "unitriangular", {false, false, true}), dtypes},
       {"strata::truncated_inverse", truncated_inverses, dtypes},

@@ -17,7 +17,6 @@ namespace strata::low_level {
 [[nodiscard]] std::tuple<Tensor, Tensor> gesv(const Tensor& a, const Tensor& b);
 [[nodiscard]] Tensor trsm(const Tensor& a, const Tensor& b, bool upper, bool unitriangular);
 [[nodiscard]] std::tuple<Tensor, Tensor, Tensor> sytrf(const Tensor& a, bool hermitian);
-[[nodiscard]] Tensor sytrs(const Tensor& ld, const Tensor& pivots, const Tensor& b, bool hermitian);
 
 /// For each row of `l @ u`, the row of the factored matrix that it is. Or the inverse of that.
 [[nodiscard]] Tensor pivot_permutation(const Tensor& pivots, SymInt rows, bool inverse);
