@@ -1,5 +1,6 @@
 # Finds what the library is built on.
 
+include(${CMAKE_CURRENT_LIST_DIR}/Lapack.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/LinkedPackages.cmake)
 
 find_package(fmt REQUIRED)

@@ -21,10 +21,17 @@ set(CPACK_DEBIAN_STRATA_PACKAGE_RECOMMENDS libgmock-dev)
 set(CPACK_DEBIAN_DISTRIBUTED_PACKAGE_NAME strata-distributed)
 set(CPACK_DEBIAN_DISTRIBUTED_PACKAGE_DEPENDS "strata (= ${PROJECT_VERSION}), openmpi-bin")
 
+# dpkg sees only the shared libraries that are linked.
+if(NOT strata_links_lapack)
+  string(APPEND CPACK_DEBIAN_STRATA_PACKAGE_DEPENDS ", libopenblas0-openmp")
+elseif(NOT BUILD_SHARED_LIBS)
+  string(APPEND CPACK_DEBIAN_STRATA_PACKAGE_DEPENDS ", liblapack-dev")
+endif()
+
 if(NOT BUILD_SHARED_LIBS)
   string(APPEND CPACK_DEBIAN_STRATA_PACKAGE_DEPENDS
          ", libdnnl-dev, ocl-icd-opencl-dev, libhwy-dev, libsleef-dev, libspdlog-dev, zlib1g-dev"
-         ", libopenblas-openmp-dev, libzip-dev, zipcmp, zipmerge, ziptool")
+         ", libzip-dev, zipcmp, zipmerge, ziptool")
   string(APPEND CPACK_DEBIAN_DISTRIBUTED_PACKAGE_DEPENDS ", libopenmpi-dev")
 endif()
 

@@ -21,3 +21,8 @@ endforeach()
 set_property(SOURCE src/fused/pair_loops.cpp src/fused/scalar_program.cpp
                     src/pointwise/complex_arithmetic.cpp APPEND
              PROPERTY COMPILE_OPTIONS -ffp-contract=off)
+
+if(strata_opened_lapack)
+  set_property(SOURCE src/linalg/lapack_routines.cpp
+               PROPERTY COMPILE_DEFINITIONS STRATA_OPENED_LAPACK="${strata_opened_lapack}")
+endif()

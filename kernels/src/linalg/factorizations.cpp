@@ -61,7 +61,7 @@ void potrf(const Tensor& a, bool upper, Tensor& factor, Tensor& info) {
     for_matrices(info.numel(), std::pow(n, 3) / 6, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         T* const x = first + (i * n * n);
-        pick<T>(spotrf_, dpotrf_, cpotrf_, zpotrf_)(upper ? "U" : "L", &n, x, &n, infos + i, 1);
+        lapack<T>().potrf(upper ? "U" : "L", &n, x, &n, infos + i, 1);
         // OpenBLAS takes a NaN for a positive number.
         for (int j = infos[i] == 0 ? n : infos[i]; j > 0; --j) {
           infos[i] = std::isnan(std::real(x[(j - 1) * (n + int64_t{1})])) ? j : infos[i];
@@ -92,8 +92,7 @@ void getrf(const Tensor& a, Tensor& lu, Tensor& pivots, Tensor& info) {
     T* const first = elements<T>(lu);
     for_matrices(info.numel(), static_cast<double>(m) * n * k / 3, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        pick<T>(sgetrf_, dgetrf_, cgetrf_, zgetrf_)(&m, &n, first + (i * m * n), &m, rows + (i * k),
-                                                    infos + i);
+        lapack<T>().getrf(&m, &n, first + (i * m * n), &m, rows + (i * k), infos + i);
       }
     });
   });
@@ -127,8 +126,7 @@ void gesv(const Tensor& a, const Tensor& b, Tensor& x, Tensor& info) {
       const T* const factor = factors.at<T>(index);
       const int* const its_rows = rows + ((factor - factors.at<T>(0)) / n);
       int status = 0;
-      pick<T>(sgetrs_, dgetrs_, cgetrs_, zgetrs_)("N", &n, &columns, factor, &n, its_rows, right,
-                                                  &n, &status, 1);
+      lapack<T>().getrs("N", &n, &columns, factor, &n, its_rows, right, &n, &status, 1);
     });
   });
 }
@@ -155,9 +153,9 @@ void trsm(const Tensor& a, const Tensor& b, bool upper, bool unitriangular, Tens
   visit_matrix_dtype(a.dtype(), [&]<class T>(std::type_identity<T>) {
     for_systems<T>(triangles, x, [&](int64_t index, T* right, int columns) {
       const T one(1);
-      pick<T>(strsm_, dtrsm_, ctrsm_, ztrsm_)(
-          "L", upper == is_flipped ? "L" : "U", is_flipped ? "T" : "N", unitriangular ? "U" : "N",
-          &n, &columns, &one, triangles.at<T>(index), &stride, right, &n, 1, 1, 1, 1);
+      lapack<T>().trsm("L", upper == is_flipped ? "L" : "U", is_flipped ? "T" : "N",
+                       unitriangular ? "U" : "N", &n, &columns, &one, triangles.at<T>(index),
+                       &stride, right, &n, 1, 1, 1, 1);
     });
   });
 }
@@ -172,8 +170,7 @@ void sytrf(const Tensor& a, bool hermitian, Tensor& ld, Tensor& pivots, Tensor& 
   int* const all_rows = elements<int>(pivots);
   copy_elements(ld, a);
   visit_matrix_dtype(a.dtype(), [&]<class T>(std::type_identity<T>) {
-    auto* const routine =
-        pick<T>(ssytrf_, dsytrf_, hermitian ? chetrf_ : csytrf_, hermitian ? zhetrf_ : zsytrf_);
+    auto* const routine = hermitian ? lapack<T>().hetrf : lapack<T>().sytrf;
     T* const first = elements<T>(ld);
     for_matrices(info.numel(), std::pow(n, 3) / 6, [&](int64_t begin, int64_t end) {
       Workspace<T> space;

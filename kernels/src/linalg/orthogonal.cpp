@@ -9,8 +9,7 @@ namespace {
 template <class T>
 void reflect(int m, int n, T* a, T* tau, Workspace<T>& space) {
   space.run([&](int* info) {
-    pick<T>(sgeqrf_, dgeqrf_, cgeqrf_, zgeqrf_)(&m, &n, a, &m, tau, space.work.data(), &space.size,
-                                                info);
+    lapack<T>().geqrf(&m, &n, a, &m, tau, space.work.data(), &space.size, info);
   });
 }
 
@@ -61,18 +60,15 @@ class LeastSquares {
     T* const work = space_.work.data();
     const auto with_reals = [&](auto... reals) {
       if (driver_ == 'y') {
-        pick<T>(sgelsy_, dgelsy_, cgelsy_, zgelsy_)(&m_, &n_, &width_, a, &m_, b, &height_,
-                                                    order_.data(), &rcond_, &rank_, work,
-                                                    &space_.size, reals..., info);
+        lapack<T>().gelsy(&m_, &n_, &width_, a, &m_, b, &height_, order_.data(), &rcond_, &rank_,
+                          work, &space_.size, reals..., info);
       } else {
-        pick<T>(sgelsd_, dgelsd_, cgelsd_, zgelsd_)(
-            &m_, &n_, &width_, a, &m_, b, &height_, singular_values, &rcond_, &rank_, work,
-            &space_.size, reals..., space_.ints.data(), info);
+        lapack<T>().gelsd(&m_, &n_, &width_, a, &m_, b, &height_, singular_values, &rcond_, &rank_,
+                          work, &space_.size, reals..., space_.ints.data(), info);
       }
     };
     if (driver_ == 0) {
-      pick<T>(sgels_, dgels_, cgels_, zgels_)("N", &m_, &n_, &width_, a, &m_, b, &height_, work,
-                                              &space_.size, info, 1);
+      lapack<T>().gels("N", &m_, &n_, &width_, a, &m_, b, &height_, work, &space_.size, info, 1);
     } else if constexpr (is_complex_number<T>) {
       with_reals(space_.reals.data());
     } else {
@@ -154,8 +150,8 @@ void qr(const Tensor& a, const std::string& mode, Tensor& q, Tensor& r) {
           T* const basis = first_q + (i * m * width);
           std::copy_n(x, is_in_q ? 0 : int64_t{m} * k, basis);
           for_q.run([&](int* info) {
-            pick<T>(sorgqr_, dorgqr_, cungqr_, zungqr_)(&m, &width, &k, basis, &m, tau.data(),
-                                                        for_q.work.data(), &for_q.size, info);
+            lapack<T>().orgqr(&m, &width, &k, basis, &m, tau.data(), for_q.work.data(), &for_q.size,
+                              info);
           });
         }
       }

@@ -39,7 +39,7 @@ void solve_eigenproblem(const Tensor& a, const Tensor& values, const Tensor& vec
   Failures failures(a);
   visit_matrix_dtype(a.dtype(), [&]<class T>(std::type_identity<T>) {
     using Complex = std::complex<RealOf<T>>;
-    auto* const routine = pick<T>(sgeev_, dgeev_, cgeev_, zgeev_);
+    auto* const routine = lapack<T>().geev;
     T* const first = elements<T>(matrices);
     auto* const all_values = elements<Complex>(values);
     Complex* const all_vectors = vectors.defined() ? elements<Complex>(vectors) : nullptr;
@@ -116,10 +116,9 @@ void eigh(const Tensor& a, const std::string& uplo, bool compute_v, Tensor& valu
         T* const x = first + (i * n * n);
         clear_triangle(x, n, !upper);
         const auto with_reals = [&](int* info, auto... reals) {
-          pick<T>(ssyevd_, dsyevd_, cheevd_, zheevd_)(
-              compute_v ? "V" : "N", upper ? "U" : "L", &n, x, &n, all_values + (i * n),
-              space.work.data(), &space.size, reals..., space.ints.data(), &space.int_count, info,
-              1, 1);
+          lapack<T>().syevd(compute_v ? "V" : "N", upper ? "U" : "L", &n, x, &n,
+                            all_values + (i * n), space.work.data(), &space.size, reals...,
+                            space.ints.data(), &space.int_count, info, 1, 1);
         };
         if (failures.admit(i, x, int64_t{n} * n)) {
           failures.note(i, space.run([&](int* info) {
@@ -168,9 +167,9 @@ void svd(const Tensor& a, bool full_matrices, bool compute_uv,
       for (int64_t i = begin; i < end; ++i) {
         T* const x = first + (i * m * n);
         const auto with_reals = [&](int* info, auto... reals) {
-          pick<T>(sgesdd_, dgesdd_, cgesdd_, zgesdd_)(
-              job, &m, &n, x, &m, values + (i * k), left + (i * u_area), &m, right + (i * vh_area),
-              &vh_rows, space.work.data(), &space.size, reals..., space.ints.data(), info, 1);
+          lapack<T>().gesdd(job, &m, &n, x, &m, values + (i * k), left + (i * u_area), &m,
+                            right + (i * vh_area), &vh_rows, space.work.data(), &space.size,
+                            reals..., space.ints.data(), info, 1);
         };
         if (failures.admit(i, x, int64_t{m} * n)) {
           failures.note(i, space.run([&](int* info) {

@@ -95,7 +95,7 @@ Samples exponents(Sampler& make) {
 }  // namespace
 
 Entries linalg() {
-  const DTypes dtypes = DTypes{DType::float32, DType::float64};  // CPLX
+  const DTypes dtypes = DTypes{DType::float32, DType::float64} | complex_dtypes;
   const DTypes pivots = {DType::int32};
   // Differences in single elements cannot check these. Some take the matrix to vary as a Hermitian
   // one though they read a triangle, and `eig` has vectors of an arbitrary phase.
