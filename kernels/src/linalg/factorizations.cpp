@@ -173,7 +173,7 @@ void sytrf(const Tensor& a, bool hermitian, Tensor& ld, Tensor& pivots, Tensor& 
     auto* const routine = hermitian ? lapack<T>().hetrf : lapack<T>().sytrf;
     T* const first = elements<T>(ld);
     for_matrices(info.numel(), std::pow(n, 3) / 6, [&](int64_t begin, int64_t end) {
-      Workspace<T> space;
+      Workspace<T> space(n);
       for (int64_t i = begin; i < end; ++i) {
         T* const x = first + (i * n * n);
         int* const rows = all_rows + (i * n);

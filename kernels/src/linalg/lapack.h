@@ -55,9 +55,10 @@ class Failures {
 template <class T>
 class Workspace {
  public:
-  /// For a routine that does not say how many real numbers and integers it needs.
-  explicit Workspace(double least_reals = 1, int64_t least_ints = 1)
-      : reals(workspace_size(least_reals)), ints(least_ints) {}
+  /// It holds matrices too, so it gets a spare column of `longer_side` elements, as they do. The
+  /// rest is for a routine that does not say how many real numbers and integers it needs.
+  explicit Workspace(int longer_side, double least_reals = 1, int64_t least_ints = 1)
+      : reals(workspace_size(least_reals)), ints(least_ints), spare_(longer_side) {}
 
   /// Calls `routine(&info)`, which reads the members, and gives `info`. The first time, it has the
   /// routine say what it needs.
@@ -69,7 +70,7 @@ class Workspace {
       size = rounded_up(std::real(work[0]));
       real_count = std::max<int>(rounded_up(reals[0]), reals.size());
       int_count = std::max<int>(ints[0], ints.size());
-      work.resize(size);
+      work.resize(size + spare_);
       reals.resize(real_count);
       ints.resize(int_count);
     }
@@ -90,6 +91,8 @@ class Workspace {
   static int rounded_up(RealOf<T> answer) {
     return workspace_size(1 + (answer * (1.0 + std::numeric_limits<RealOf<T>>::epsilon())));
   }
+
+  int64_t spare_;
 };
 
 }  // namespace strata::cpu::linalg

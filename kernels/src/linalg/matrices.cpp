@@ -23,7 +23,9 @@ Tensor allocate_column_major(const Shape& shape, DType dtype) {
   std::swap(flipped.back(), flipped[flipped.size() - 2]);
   Shape strides = contiguous_strides(flipped);
   std::swap(strides.back(), strides[strides.size() - 2]);
-  return Tensor::allocate({shape, strides, dtype});
+  const SymInt count = numel(shape);
+  const SymInt spare = count == 0 ? 0 : flipped.back();
+  return Tensor::allocate({{count + spare}, dtype}).make_view({shape, strides, dtype});
 }
 
 Tensor column_major_copy(const Tensor& x) {

@@ -59,7 +59,8 @@ void clear_triangle(T* a, int64_t n, bool upper) {
 [[nodiscard]] Dims batch_sizes(const Tensor& x);
 [[nodiscard]] int64_t batch_count(const Tensor& x);
 
-/// Dense matrices in column-major order.
+/// Dense matrices in column-major order, with a spare column after the last. OpenBLAS's complex
+/// `gemv` reads one step beyond its vector, which the reductions from the right make a row.
 [[nodiscard]] Tensor allocate_column_major(const Shape& shape, DType dtype);
 [[nodiscard]] Tensor column_major_copy(const Tensor& x);
 

@@ -28,10 +28,10 @@ class LeastSquares {
         width_(std::max(columns, 1)),
         rcond_(rcond),
         driver_(driver),
-        right_(int64_t{height_} * width_),
+        right_(height_ * (width_ + int64_t{1})),
         is_finite_(columns),
         order_(n),
-        space_(2.0 * n) {}
+        space_(height_, 2.0 * n) {}
 
   /// Overwrites `a`, and gives `info`. A column of `b` that is not finite gives one of NaNs.
   int solve(T* a, const T* b, T* x, Real* singular_values) {
@@ -105,7 +105,7 @@ void geqrf(const Tensor& a, Tensor& reflectors, Tensor& tau) {
     T* const first = elements<T>(reflectors);
     T* const factors = elements<T>(tau);
     for_matrices(batch_count(a), static_cast<double>(m) * n * k, [&](int64_t begin, int64_t end) {
-      Workspace<T> space;
+      Workspace<T> space(std::max(m, n));
       for (int64_t i = begin; i < end; ++i) {
         reflect(m, n, first + (i * m * n), factors + (i * k), space);
       }
@@ -133,8 +133,8 @@ void qr(const Tensor& a, const std::string& mode, Tensor& q, Tensor& r) {
     T* const first_q = elements<T>(q);
     T* const first_r = elements<T>(r);
     for_matrices(batch_count(a), static_cast<double>(m) * n * k, [&](int64_t begin, int64_t end) {
-      Workspace<T> for_r;
-      Workspace<T> for_q;
+      Workspace<T> for_r(std::max(m, n));
+      Workspace<T> for_q(m);
       ScratchVector<T> tau(std::max(k, 1));
       for (int64_t i = begin; i < end; ++i) {
         T* const x = first + (i * m * n);

@@ -44,7 +44,7 @@ void solve_eigenproblem(const Tensor& a, const Tensor& values, const Tensor& vec
     auto* const all_values = elements<Complex>(values);
     Complex* const all_vectors = vectors.defined() ? elements<Complex>(vectors) : nullptr;
     for_matrices(batch_count(a), iterative_work(n, n), [&](int64_t begin, int64_t end) {
-      Workspace<T> space(2.0 * n);
+      Workspace<T> space(n, 2.0 * n);
       ScratchVector<T> parts(2 * int64_t{n});
       ScratchVector<T> packed(all_vectors != nullptr && !is_complex_number<T> ? area : 1);
       T unread{};
@@ -111,7 +111,7 @@ void eigh(const Tensor& a, const std::string& uplo, bool compute_v, Tensor& valu
     T* const first = elements<T>(matrices);
     auto* const all_values = elements<RealOf<T>>(values);
     for_matrices(batch_count(a), iterative_work(n, n), [&](int64_t begin, int64_t end) {
-      Workspace<T> space;
+      Workspace<T> space(n);
       for (int64_t i = begin; i < end; ++i) {
         T* const x = first + (i * n * n);
         clear_triangle(x, n, !upper);
@@ -156,14 +156,16 @@ void svd(const Tensor& a, bool full_matrices, bool compute_uv,
       compute_uv ? k * std::max(5.0 * (k + 1.0), (2.0 * m) + (2.0 * n) + 1) : 7.0 * k;
   (void)workspace_size(compute_uv ? k * ((4.0 * k) + 7) : 0);
   const Tensor matrices = column_major_copy(a);
+  const bool needs_spare = compute_uv && is_complex(a.dtype());
+  const Tensor row_vectors = needs_spare ? allocate_column_major(vh.sym_sizes(), vh.dtype()) : vh;
   Failures failures(a);
   visit_matrix_dtype(a.dtype(), [&]<class T>(std::type_identity<T>) {
     T* const first = elements<T>(matrices);
     T* const left = compute_uv ? elements<T>(u) : first;
-    T* const right = compute_uv ? elements<T>(vh) : first;
+    T* const right = compute_uv ? elements<T>(row_vectors) : first;
     auto* const values = elements<RealOf<T>>(s);
     for_matrices(batch_count(a), iterative_work(m, n), [&](int64_t begin, int64_t end) {
-      Workspace<T> space(is_complex_number<T> ? least_reals : 1, 8 * int64_t{k});
+      Workspace<T> space(std::max(m, n), is_complex_number<T> ? least_reals : 1, 8 * int64_t{k});
       for (int64_t i = begin; i < end; ++i) {
         T* const x = first + (i * m * n);
         const auto with_reals = [&](int* info, auto... reals) {
@@ -184,6 +186,9 @@ void svd(const Tensor& a, bool full_matrices, bool compute_uv,
     });
   });
   failures.report("has singular values that did not converge");
+  if (needs_spare) {
+    copy_elements(vh, row_vectors);
+  }
 }
 
 }  // namespace strata::cpu::linalg

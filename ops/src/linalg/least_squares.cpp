@@ -70,7 +70,7 @@ Gradients least_squares_derivative(const Backward& call) {
 /// which no trace can follow.
 Tensor residuals_of(const Tensor& a, const Tensor& b, const Tensor& x, const Tensor& rank,
                     std::string_view driver) {
-  const auto none = [&] { return zeros({0}, {to_real(a.dtype()), a.device()}); };
+  const auto none = [&] { return clone(real(flatten(narrow(x, -1, 0, 0)))); };
   if (driver == "gelsy" || a.sym_size(-2) <= a.sym_size(-1)) {
     return none();
   }

@@ -101,8 +101,8 @@ Entries linalg() {
   // one though they read a triangle, and `eig` has vectors of an arbitrary phase.
   constexpr Support checked_by_gradcheck = {
       .gradient = false, .second_gradient = false, .forward_mode = false};
-  // Another dtype may give a vector the other sign.
-  const auto with_free_signs = [](Support support) {
+  // Another dtype may give a vector the other sign, or put unsorted values in another order.
+  const auto not_unique = [](Support support) {
     support.widening = false;
     return support;
   };
@@ -113,12 +113,12 @@ Entries linalg() {
       {"aten::_linalg_check_errors", sound_infos, pivots},
       {"aten::_linalg_eigh",
        both_ways(varying(square_matrices, "UPLO", {"L", "U", "U"}), "compute_v"), dtypes,
-       with_free_signs(checked_by_gradcheck)},
-      {"aten::_linalg_eigvals", square_matrices, dtypes},
-      {"aten::_linalg_svd", svd_problems, dtypes, with_free_signs({})},
+       not_unique(checked_by_gradcheck)},
+      {"aten::_linalg_eigvals", square_matrices, dtypes, not_unique({})},
+      {"aten::_linalg_svd", svd_problems, dtypes, not_unique({})},
       {"aten::geqrf", any_matrices, dtypes},
       {"aten::linalg_det", square_matrices, dtypes},
-      {"aten::linalg_eig", square_matrices, dtypes, with_free_signs(checked_by_gradcheck)},
+      {"aten::linalg_eig", square_matrices, dtypes, not_unique(checked_by_gradcheck)},
       {"aten::linalg_matrix_sqrth", square_matrices, dtypes, checked_by_gradcheck},
       {"aten::linalg_polar",
        [](Sampler& make) { return Samples{{dominant(make, {3, 3})}, {dominant(make, {2, 3, 2})}}; },
