@@ -22,6 +22,9 @@ set_property(SOURCE src/fused/pair_loops.cpp src/fused/scalar_program.cpp
                     src/pointwise/complex_arithmetic.cpp APPEND
              PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 
+# So that the square roots of all lanes are one instruction.
+set_property(SOURCE src/linalg/small_matrices.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-math-errno)
+
 if(strata_opened_lapack)
   set_property(SOURCE src/linalg/lapack_routines.cpp
                PROPERTY COMPILE_DEFINITIONS STRATA_OPENED_LAPACK="${strata_opened_lapack}")

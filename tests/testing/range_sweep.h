@@ -45,12 +45,23 @@ struct Regime {
   std::function<Tensor(const Tensor&)> apply;
 };
 
-inline std::vector<Regime> regimes(const Format& format) {
+/// Whether it solves with matrices or decomposes them.
+inline bool is_linear_algebra(const Op& op) {
+  return std::ranges::any_of(op.registrations(), [](const Registration& each) {
+    return std::string_view(each.location.file).find("ops/src/linalg/") != std::string_view::npos;
+  });
+}
+
+/// A matrix of nearly equal elements is singular but for its rounding. Its pivots and the signs of
+/// its factors then jump with the last bit, which no nudge measures, so linear algebra is only
+/// scaled.
+inline std::vector<Regime> regimes(const Format& format, bool only_scales) {
   std::vector<Regime> all = {
       {"as drawn", [](const Tensor& x) { return x; }},
       {"just below 1",
        [&format](const Tensor& x) { return 1 - ((abs(x) + 1) * (4 * format.epsilon)); }},
       {"far from 0", [&format](const Tensor& x) { return x + (1 / (64 * format.epsilon)); }}};
+  all.resize(only_scales ? 1 : all.size());
   for (const double scale : format.scales) {
     all.push_back(
         {fmt::format("times {:.0e}", scale), [scale](const Tensor& x) { return x * scale; }});
@@ -278,7 +289,7 @@ inline void run(const Op& op, const Values& sample, double absolute, Outcome& ou
   for (const Format& format : formats) {
     std::string fault;
     size_t number = 0;
-    for (const Regime& regime : regimes(format)) {
+    for (const Regime& regime : regimes(format, is_linear_algebra(op))) {
       for (int64_t turn = 0; turn < turns && fault.empty(); ++turn) {
         int64_t place = 0;
         const Values args = with_reals(sample, [&](const Tensor& x) {

@@ -42,7 +42,29 @@ std::multimap<std::string, Sample> written_samples() {
                   make({2 * gates}),    make({2 * gates})};
   };
   const Tensor signs = tensor({1, -1, 1});
+  const Tensor regular =
+      tensor({{1.5, 0.1, -0.2}, {0.1, 3.0, 0.3}, {-0.2, 0.3, 4.5}}, DType::float64);
+  const Tensor pivots = tensor({2, 3, 3}, DType::int32);
+  const Tensor reflectors = tril(regular);
+  const Tensor tau = tensor({1.9, 1.8, 0.0}, DType::float64);
+  const Tensor right = tensor({{0.7, -0.4}, {0.2, 0.9}, {-0.6, 0.3}}, DType::float64);
+  const auto varied = [](const Tensor& x) { return x.clone().requires_grad_(); };
   return {
+      {"aten::inverse", {regular}},
+      {"aten::linalg_eigh", {regular}},
+      {"aten::linalg_inv", {regular}},
+      {"aten::linalg_pinv.atol_rtol_tensor", {regular}},
+      {"aten::linalg_tensorinv", {regular, 1}},
+      {"aten::nuclear_norm.dim", {regular, Dims{0, 1}}},
+      {"aten::linalg_lstsq", {regular.narrow(1, 0, 2), right}},
+      // Pivoting bounds the elements of L, and those of Householder vectors are at most 1 too. So
+      // these factors are not scaled.
+      {"aten::linalg_ldl_solve", {regular, pivots, varied(right)}},
+      {"aten::linalg_lu_solve", {regular, pivots, varied(right)}},
+      {"aten::lu_solve", {varied(right), regular, pivots}},
+      {"aten::linalg_householder_product", {reflectors, varied(tau.narrow(0, 0, 1))}},
+      {"aten::orgqr", {reflectors, varied(tau.narrow(0, 0, 1))}},
+      {"aten::ormqr", {reflectors, tau, varied(right)}},
       {"aten::upsample_nearest2d.vec", {make({1, 2, 2, 3}), Dims{3, 4}, std::nullopt}},
       {"aten::_upsample_nearest_exact2d.vec", {make({1, 2, 2, 3}), Dims{3, 4}, std::nullopt}},
       {"aten::layer_norm", {make({2, 6}), Shape{6}, make({6}), make({6})}},

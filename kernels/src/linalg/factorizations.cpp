@@ -52,7 +52,11 @@ void potrf(const Tensor& a, bool upper, Tensor& factor, Tensor& info) {
       const Matrices all(x, batch_sizes(a));
       return upper ? all.transposed() : all;
     };
-    small_potrf(a.dtype(), info.numel(), lower(a), lower(factor), infos);
+    run_small(a.dtype(), info.numel(),
+              {.routine = SmallTask::Routine::potrf,
+               .a = lower(a),
+               .result = lower(factor),
+               .info = infos});
     return;
   }
   copy_elements(factor, a);
@@ -84,7 +88,12 @@ void getrf(const Tensor& a, Tensor& lu, Tensor& pivots, Tensor& info) {
   int* const infos = elements<int>(info);
   if (std::max(m, n) <= small_order) {
     const Dims batch = batch_sizes(a);
-    small_getrf(a.dtype(), info.numel(), {a, batch}, {lu, batch}, rows, infos);
+    run_small(a.dtype(), info.numel(),
+              {.routine = SmallTask::Routine::getrf,
+               .a = {a, batch},
+               .result = {lu, batch},
+               .pivots = rows,
+               .info = infos});
     return;
   }
   copy_elements(lu, a);
@@ -101,7 +110,12 @@ void getrf(const Tensor& a, Tensor& lu, Tensor& pivots, Tensor& info) {
 void gesv(const Tensor& a, const Tensor& b, Tensor& x, Tensor& info) {
   const Dims batch = batch_sizes(x);
   const auto solve_small = [&](const Tensor& infos) {
-    small_gesv(a.dtype(), infos.numel(), {a, batch}, {b, batch}, {x, batch}, elements<int>(infos));
+    run_small(a.dtype(), infos.numel(),
+              {.routine = SmallTask::Routine::gesv,
+               .a = {a, batch},
+               .b = Matrices(b, batch),
+               .result = {x, batch},
+               .info = elements<int>(infos)});
   };
   if (is_small_system(x) && info.numel() == batch_count(x)) {
     solve_small(info);
@@ -137,7 +151,13 @@ void trsm(const Tensor& a, const Tensor& b, bool upper, bool unitriangular, Tens
   }
   const Dims batch = batch_sizes(x);
   if (is_small_system(x)) {
-    small_trsm(a.dtype(), batch_count(x), {a, batch}, {b, batch}, {x, batch}, upper, unitriangular);
+    run_small(a.dtype(), batch_count(x),
+              {.routine = SmallTask::Routine::trsm,
+               .a = {a, batch},
+               .b = Matrices(b, batch),
+               .result = {x, batch},
+               .upper = upper,
+               .unitriangular = unitriangular});
     return;
   }
   const int n = lapack_size(a.size(-1));

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <complex>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <type_traits>
 
@@ -82,6 +83,11 @@ class Matrices {
       index /= sizes_[dim];
     }
     return reinterpret_cast<T*>(data_) + offset + (index * strides_[0]);
+  }
+
+  /// The distance from each matrix to the next, if that is always the same.
+  [[nodiscard]] std::optional<int64_t> even_step() const {
+    return sizes_.size() == 1 ? std::optional(strides_[0]) : std::nullopt;
   }
 
   /// How many neighbours in the batch are one and the same matrix.

@@ -8,9 +8,14 @@
 #include <array>
 #include <functional>
 
-#include "linalg/lanes.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "linalg/small_matrices.cpp"
+#include "simd/simd.h"
+// Compiled for each target.
+#include "linalg/lanes-inl.h"
 
-namespace strata::cpu::linalg {
+HWY_BEFORE_NAMESPACE();
+namespace strata::cpu::linalg::HWY_NAMESPACE {
 namespace {
 
 /// The algorithms, on one group at a time. Positions are held as floats, so that one mask selects
@@ -127,18 +132,15 @@ class SmallSolver {
     return lu_info_ = info;
   }
 
-  /// Takes each column of `b` through `steps`, and writes it to `x`.
-  template <class Steps>
-  void solve(const LaneMatrices<T>& b, const LaneMatrices<T>& x, int64_t columns,
-             const Steps& steps) {
-    for (int column = 0; column < columns; ++column) {
-      for (int i = 0; i < n_; ++i) {
-        x_[i] = b.load(i, column);
-      }
-      steps();
-      for (int i = 0; i < n_; ++i) {
-        x.store(i, column, x_[i]);
-      }
+  void load_column(const LaneMatrices<T>& from, int column) {
+    for (int i = 0; i < n_; ++i) {
+      x_[i] = from.load(i, column);
+    }
+  }
+
+  void store_column(const LaneMatrices<T>& to, int column) const {
+    for (int i = 0; i < n_; ++i) {
+      to.store(i, column, x_[i]);
     }
   }
 
@@ -226,63 +228,68 @@ class SmallSolver {
   std::array<Real, small_order> pivots_;
 };
 
-/// Calls `body(solver, group, in_lanes)` for groups that cover `count` matrices of the sizes of
-/// `a`. `in_lanes(matrices)` gives the group's own.
-template <class Body>
-void for_groups(DType dtype, int64_t count, const Matrices& a, const Body& body) {
-  constexpr int64_t elements_per_thread = 4096;
-  visit_matrix_dtype(dtype, [&]<class T>(std::type_identity<T>) {
-    parallel_for(
-        count, elements_per_thread / (a.rows * a.columns), [&](int64_t begin, int64_t end) {
-          SmallSolver<T> solver(a.rows, a.columns);
-          for (Group group{begin, end - 1}; group.first < end; group.first += Lanes<T>::count) {
-            body(solver, group, [&](const Matrices& all) { return LaneMatrices<T>(all, group); });
-          }
-        });
-  });
+template <class T>
+void run_groups(const SmallTask& task, int64_t begin, int64_t end) {
+  using Routine = SmallTask::Routine;
+  SmallSolver<T> solver(task.a.rows, task.a.columns);
+  for (Group group{begin, end - 1}; group.first < end; group.first += Lanes<T>::count) {
+    const LaneMatrices<T> a(task.a, group);
+    const LaneMatrices<T> result(task.result, group);
+    if (task.routine == Routine::potrf) {
+      solver.store_integers(solver.cholesky(a, result), group, task.info);
+      continue;
+    }
+    if (task.routine == Routine::trsm) {
+      solver.load(a);
+    } else {
+      solver.store_integers(solver.lu(a), group, task.info);
+    }
+    if (task.routine == Routine::getrf) {
+      solver.store(result);
+      solver.store_pivots(group, task.pivots);
+      continue;
+    }
+    const LaneMatrices<T> b(*task.b, group);
+    for (int column = 0; column < task.result.columns; ++column) {
+      solver.load_column(b, column);
+      if (task.routine == Routine::gesv) {
+        solver.apply_pivots();
+        solver.substitute_forward(true);
+        solver.substitute_backward(false);
+      } else if (task.upper) {
+        solver.substitute_backward(task.unitriangular);
+      } else {
+        solver.substitute_forward(task.unitriangular);
+      }
+      solver.store_column(result, column);
+    }
+  }
+}
+
+void run_range(DType dtype, const SmallTask& task, int64_t begin, int64_t end) {
+  const auto run = dtype == DType::float32     ? run_groups<float>
+                   : dtype == DType::float64   ? run_groups<double>
+                   : dtype == DType::complex64 ? run_groups<std::complex<float>>
+                                               : run_groups<std::complex<double>>;
+  run(task, begin, end);
 }
 
 }  // namespace
+}  // namespace strata::cpu::linalg::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
 
-void small_potrf(DType dtype, int64_t count, const Matrices& a, const Matrices& factor, int* info) {
-  for_groups(dtype, count, a, [&](auto& solver, const Group& group, const auto& in_lanes) {
-    solver.store_integers(solver.cholesky(in_lanes(a), in_lanes(factor)), group, info);
-  });
-}
+#if HWY_ONCE
+namespace strata::cpu::linalg {
 
-void small_getrf(DType dtype, int64_t count, const Matrices& a, const Matrices& lu, int* pivots,
-                 int* info) {
-  for_groups(dtype, count, a, [&](auto& solver, const Group& group, const auto& in_lanes) {
-    solver.store_integers(solver.lu(in_lanes(a)), group, info);
-    solver.store(in_lanes(lu));
-    solver.store_pivots(group, pivots);
-  });
-}
+HWY_EXPORT(run_range);
 
-void small_gesv(DType dtype, int64_t count, const Matrices& a, const Matrices& b, const Matrices& x,
-                int* info) {
-  for_groups(dtype, count, a, [&](auto& solver, const Group& group, const auto& in_lanes) {
-    solver.store_integers(solver.lu(in_lanes(a)), group, info);
-    solver.solve(in_lanes(b), in_lanes(x), x.columns, [&] {
-      solver.apply_pivots();
-      solver.substitute_forward(true);
-      solver.substitute_backward(false);
-    });
-  });
-}
-
-void small_trsm(DType dtype, int64_t count, const Matrices& a, const Matrices& b, const Matrices& x,
-                bool upper, bool unitriangular) {
-  for_groups(dtype, count, a, [&](auto& solver, const Group&, const auto& in_lanes) {
-    solver.load(in_lanes(a));
-    solver.solve(in_lanes(b), in_lanes(x), x.columns, [&] {
-      if (upper) {
-        solver.substitute_backward(unitriangular);
-      } else {
-        solver.substitute_forward(unitriangular);
-      }
-    });
-  });
+void run_small(DType dtype, int64_t count, const SmallTask& task) {
+  constexpr int64_t elements_per_thread = 4096;
+  parallel_for(count, elements_per_thread / (task.a.rows * task.a.columns),
+               [&](int64_t begin, int64_t end) {
+                 HWY_DYNAMIC_DISPATCH(run_range)(dtype, task, begin, end);
+               });
 }
 
 }  // namespace strata::cpu::linalg
+#endif

@@ -1,25 +1,32 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
+
 #include "linalg/matrices.h"
 
-// Loops for matrices so small that calling LAPACK would cost more than the arithmetic. Each does
-// what the routine of its name does, for `count` matrices that are not empty. `pivots` and `info`
-// are contiguous.
+// A loop for matrices so small that calling LAPACK would cost more than the arithmetic.
 namespace strata::cpu::linalg {
 
-/// The most rows and columns that these loops take.
+/// The most rows and columns that it takes.
 inline constexpr int64_t small_order = 12;
 
-/// Reads the lower triangle, and writes all of `factor`.
-void small_potrf(DType dtype, int64_t count, const Matrices& a, const Matrices& factor, int* info);
+/// What a routine of LAPACK does, for matrices that are not empty.
+struct SmallTask {
+  /// `potrf` reads the lower triangle, and writes all of its result.
+  enum class Routine : uint8_t { potrf, getrf, gesv, trsm };
 
-void small_getrf(DType dtype, int64_t count, const Matrices& a, const Matrices& lu, int* pivots,
-                 int* info);
+  Routine routine;
+  Matrices a;
+  std::optional<Matrices> b = std::nullopt;
+  Matrices result;
+  // Both are contiguous.
+  int* pivots = nullptr;
+  int* info = nullptr;
+  bool upper = false;
+  bool unitriangular = false;
+};
 
-void small_gesv(DType dtype, int64_t count, const Matrices& a, const Matrices& b, const Matrices& x,
-                int* info);
-
-void small_trsm(DType dtype, int64_t count, const Matrices& a, const Matrices& b, const Matrices& x,
-                bool upper, bool unitriangular);
+void run_small(DType dtype, int64_t count, const SmallTask& task);
 
 }  // namespace strata::cpu::linalg

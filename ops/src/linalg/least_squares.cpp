@@ -1,5 +1,6 @@
 // Problems of least squares.
 #include <strata/kernels/advanced_indexing.h>
+#include <strata/kernels/indexing.h>
 
 #include <algorithm>
 #include <cctype>
@@ -60,14 +61,15 @@ Gradients least_squares_derivative(const Backward& call) {
     return {Tensor(), of_b};
   }
   const Tensor misfit = call.tensor(1) - matmul(a, x);
+  const Tensor unit = unit_of(p);  // `p @ p.mH()` may be out of range where the gradient is not.
   const Tensor in_null_space = grad - matmul(p, matmul(a, grad));
-  return {matmul(misfit, mH(matmul(p, of_b))) - matmul(of_b, mH(x)) +
+  return {matmul(misfit * unit, mH(matmul(p / unit, of_b))) - matmul(of_b, mH(x)) +
               matmul(matmul(mH(p), x), mH(in_null_space)),
           of_b};
 }
 
 /// The squared residuals, or none if a rank is short. For a batch that is a result of another rank,
-/// which no trace can follow.
+/// so a trace asserts that the ranks are full.
 Tensor residuals_of(const Tensor& a, const Tensor& b, const Tensor& x, const Tensor& rank,
                     std::string_view driver) {
   const auto none = [&] { return clone(real(flatten(narrow(x, -1, 0, 0)))); };
@@ -82,7 +84,7 @@ Tensor residuals_of(const Tensor& a, const Tensor& b, const Tensor& x, const Ten
   if (a.dim() == 2) {
     return masked_select(residuals, is_full);
   }
-  return is_full.item<bool>() ? residuals : none();
+  return expect(item(is_full).to_sym_bool()) ? residuals : none();
 }
 
 FourTensors lstsq_composite(const Tensor& self, const Tensor& b, std::optional<double> rcond,

@@ -91,6 +91,11 @@ Tensor over_gaps(const Tensor& x, const Tensor& values) {
   return where(is_diagonal, 0, x / where(is_diagonal, 1, as_row(values) - as_column(values)));
 }
 
+Tensor unit_of(const Tensor& x) {
+  const Tensor size = linalg_vector_norm(detach(x), 2, Dims{-2, -1}, true);
+  return where((size == 0) | ~isfinite(size), 1, size);
+}
+
 Tensor sum_of(const Tensor& a, const Tensor& b) {
   return !a.defined() ? b : !b.defined() ? a : a + b;
 }

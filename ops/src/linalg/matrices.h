@@ -71,6 +71,9 @@ Shape check_system(NamedSpec a, NamedSpec b, bool left = true);
 /// `x[i][j] / (values[j] - values[i])`, and 0 on the diagonal.
 [[nodiscard]] Tensor over_gaps(const Tensor& x, const Tensor& values);
 
+/// The norm of each matrix as a constant factor, or 1 where that is 0 or not finite.
+[[nodiscard]] Tensor unit_of(const Tensor& x);
+
 /// `a + b`, where an undefined tensor is 0.
 [[nodiscard]] Tensor sum_of(const Tensor& a, const Tensor& b);
 

@@ -56,8 +56,7 @@ void expm_kernel(const Tensor& a, Tensor& out) {
 /// linear in `e`, which is first brought to a size that adds few squarings.
 Tensor exponential_along(const Tensor& a, const Tensor& e) {
   const SymInt n = a.sym_size(-1);
-  const Tensor size = linalg_vector_norm(detach(e), 2, Dims{-2, -1}, true);
-  const Tensor unit = where((size == 0) | ~isfinite(size), 1, size);
+  const Tensor unit = unit_of(e);
   const Tensor blocks = cat({cat({a, e / unit}, -1), cat({zeros_like(a), a}, -1)}, -2);
   return narrow(narrow(low_level::expm(blocks), -2, 0, n), -1, n, n) * unit;
 }

@@ -3,11 +3,13 @@
 #include "linalg/define_linalg.h"
 #include "linalg/matrices.h"
 #include "linalg/rules.h"
+#include "support/precision.h"
 
 namespace strata::linalg_ops {
 namespace {
 
-/// `v @ diag(values) @ v.mH()`, made exactly Hermitian.
+/// `v @ diag(values) @ v.mH()`, made exactly Hermitian. Small elements come of cancellation here,
+/// so the kernels work in double precision.
 Tensor from_spectrum(const Tensor& values, const Tensor& v) {
   return hermitian_part(matmul(v * as_row(values), mH(v)));
 }
@@ -36,7 +38,7 @@ TensorSpec sqrth_shape(const TensorSpec& self) {
 }
 
 void sqrth_kernel(const Tensor& self, Tensor& out) {
-  const auto [values, v] = linalg_eigh(self);
+  const auto [values, v] = linalg_eigh(to_double(self));
   copy_(out, from_spectrum(sqrt(clamp_min(values, 0)), v));
 }
 
@@ -50,7 +52,7 @@ TwoSpecs polar_shape(const TensorSpec& a) {
 }
 
 void polar_kernel(const Tensor& a, Tensor& unitary, Tensor& hermitian) {
-  const auto [u, s, vh] = linalg_svd(a, false);
+  const auto [u, s, vh] = linalg_svd(to_double(a), false);
   copy_(unitary, matmul(u, vh));
   copy_(hermitian, from_spectrum(s, mH(vh)));
 }
