@@ -1,4 +1,5 @@
 // Problems of least squares.
+#include <strata/dispatch/detail/assumptions.h>
 #include <strata/kernels/advanced_indexing.h>
 #include <strata/kernels/indexing.h>
 
@@ -69,7 +70,7 @@ Gradients least_squares_derivative(const Backward& call) {
 }
 
 /// The squared residuals, or none if a rank is short. For a batch that is a result of another rank,
-/// so a trace asserts that the ranks are full.
+/// so a trace asserts that the ranks are full. `compile` does without a plan instead.
 Tensor residuals_of(const Tensor& a, const Tensor& b, const Tensor& x, const Tensor& rank,
                     std::string_view driver) {
   const auto none = [&] { return clone(real(flatten(narrow(x, -1, 0, 0)))); };
@@ -84,7 +85,14 @@ Tensor residuals_of(const Tensor& a, const Tensor& b, const Tensor& x, const Ten
   if (a.dim() == 2) {
     return masked_select(residuals, is_full);
   }
-  return expect(item(is_full).to_sym_bool()) ? residuals : none();
+  const SymBool has_residuals = item(is_full).to_sym_bool();
+  if (has_residuals.is_symbolic() && detail::Assumptions::current() == nullptr) {
+    check(has_residuals,
+          "a traced linalg_lstsq needs a batch of full rank for its residuals; use the driver "
+          "'gelsy'");
+    return residuals;
+  }
+  return has_residuals ? residuals : none();
 }
 
 FourTensors lstsq_composite(const Tensor& self, const Tensor& b, std::optional<double> rcond,
