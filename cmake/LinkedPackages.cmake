@@ -3,6 +3,9 @@
 
 set(strata_linked_targets spdlog::spdlog OpenMP::OpenMP_CXX hwy::hwy_contrib hwy::hwy DNNL::dnnl
                           Sleef::sleef libzip::zip ZLIB::ZLIB)
+if(strata_links_lapack)
+  list(APPEND strata_linked_targets LAPACK::LAPACK BLAS::BLAS)
+endif()
 set(strata_find_modules ${CMAKE_CURRENT_LIST_DIR})
 
 # A function, since some of these packages change the compiler flags of the scope that finds them.
@@ -16,4 +19,8 @@ function(strata_find_linked_packages)
   find_package(Sleef MODULE ${ARGN})
   find_package(libzip ${ARGN})
   find_package(ZLIB ${ARGN})
+  if(strata_links_lapack)
+    set(BLA_SIZEOF_INTEGER 4)
+    find_package(LAPACK ${ARGN})
+  endif()
 endfunction()

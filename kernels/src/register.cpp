@@ -3,6 +3,7 @@
 #include <strata/kernels/detail/register.h>
 
 #include "fft/fft_kernels.h"
+#include "linalg/register_linalg.h"
 #include "simd/instruction_set.h"
 #include "special/registration.h"
 
@@ -22,6 +23,7 @@ void detail::register_cpu_kernels(Library& lib) {
   cpu::register_gather_kernels(lib);
   cpu::register_indexing_kernels(lib);
   cpu::register_layer_norm_kernels(lib);
+  cpu::register_linalg_kernels(lib);
   cpu::register_loss_kernels(lib);
   cpu::register_matmul_kernels(lib);
   cpu::register_norm_kernels(lib);

@@ -4,6 +4,7 @@
 #include "effects/printing.h"
 #include "fft/fft_ops.h"
 #include "special/definitions.h"
+#include "linalg/define_linalg.h"
 
 namespace strata {
 
@@ -33,6 +34,7 @@ void detail::register_operators(Library& aten, Library& strata) {
   define_indexing_ops(libs);
   define_joining_ops(libs);
   define_layer_norm_ops(libs);
+  define_linalg_ops(libs);
   define_logic_ops(libs);
   define_loss_ops(libs);
   define_matmul_ops(libs);

@@ -11,6 +11,7 @@
 
 #include "entries/fourier.h"
 #include "entries/special.h"
+#include "entries/linalg.h"
 
 namespace strata::entries {
 namespace {
@@ -28,6 +29,7 @@ constexpr std::array families = {
     higher_order,
     indexing,
     layers,
+    linalg,
     logic,
     norms,
     optimizers,
