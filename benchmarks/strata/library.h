@@ -1,7 +1,5 @@
 #pragma once
 
-#include <strata/kernels/fft.h>
-#include <strata/kernels/linalg.h>
 #include <strata/nn/optimizers.h>
 #include <strata/runtime.h>
 

@@ -2,8 +2,6 @@
 
 #include <strata/kernels/detail/register.h>
 
-#include "fft/fft_kernels.h"
-#include "linalg/register_linalg.h"
 #include "simd/instruction_set.h"
 #include "special/registration.h"
 

@@ -112,6 +112,7 @@ void define_reduction_out_forms(Builtins& libs);
 void define_view_composite_ops(Builtins& libs);
 void define_synonym_ops(Builtins& libs);
 void define_equality_ops(Builtins& libs);
+void define_printing_ops(Builtins& libs);
 void define_complex_ops(Builtins& libs);
 void define_reinterpreting_ops(Builtins& libs);
 void define_pointwise_out_forms(Builtins& libs);

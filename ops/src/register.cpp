@@ -1,10 +1,9 @@
 #include <strata/ops/detail/register.h>
 
 #include "builtin.h"
-#include "effects/printing.h"
 #include "fft/fft_ops.h"
-#include "special/definitions.h"
 #include "linalg/define_linalg.h"
+#include "special/definitions.h"
 
 namespace strata {
 

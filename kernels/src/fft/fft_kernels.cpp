@@ -1,12 +1,11 @@
 // A transform of several dimensions is one along each in turn.
-#include "fft/fft_kernels.h"
-
 #include <strata/kernels/copy.h>
 #include <strata/kernels/parallel.h>
 
 #include <cmath>
 
 #include "fft/transform.h"
+#include "register.h"
 #include "support/geometry.h"
 
 namespace strata::cpu {

@@ -4,7 +4,7 @@
 
 #include "linalg/kernels.h"
 #include "linalg/matrices.h"
-#include "linalg/register_linalg.h"
+#include "register.h"
 
 namespace strata::cpu {
 namespace linalg {

@@ -1,10 +1,9 @@
-#include "effects/printing.h"
-
 #include <strata/kernels/low_level.h>
 
 #include <algorithm>
 #include <cstdio>
 
+#include "builtin.h"
 #include "functions/boxed_call.h"
 
 namespace strata {

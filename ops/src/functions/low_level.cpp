@@ -397,4 +397,7 @@ void adam_step_(const Tensor& self, const Tensor& grad, const Tensor& exp_avg,
                                          beta1, beta2, eps, weight_decay, decoupled, maximize);
 }
 
+Tensor conj(const Tensor& self) { return call_boxed<"aten::_conj">(self); }
+Tensor conj_physical(const Tensor& self) { return call_boxed<"aten::_conj_physical">(self); }
+
 }  // namespace strata::low_level

@@ -9,10 +9,6 @@
 #include <array>
 #include <map>
 
-#include "entries/fourier.h"
-#include "entries/special.h"
-#include "entries/linalg.h"
-
 namespace strata::entries {
 namespace {
 

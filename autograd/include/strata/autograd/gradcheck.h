@@ -43,8 +43,8 @@ GradcheckResult check_gradients(const FlatFunction& f, std::vector<Tensor> input
 }  // namespace detail
 
 /// Compares the Jacobian that backward gives for `f(inputs...)` with finite differences. Inputs and
-/// results are trees. Every floating input is checked, on a float64 copy, and the inputs are left
-/// alone.
+/// results are trees. Every floating or complex input is checked, in double precision, and the
+/// inputs are left alone.
 ///
 ///     EXPECT_TRUE(gradcheck([](const Tensor& a, const Tensor& b) { return a * tanh(b); }, x, y));
 ///     EXPECT_TRUE(gradcheck({.second_order = true}, f, x));

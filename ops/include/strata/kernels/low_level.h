@@ -235,6 +235,10 @@ void print(std::string_view s);
 [[nodiscard]] Tensor permutations(const Shape& size, const TensorOptions& options = {});
 [[nodiscard]] Tensor pick_categories(const Tensor& self, const Tensor& fractions, bool replacement);
 
+// For a complex tensor, both are `strata::conj`
+[[nodiscard]] Tensor conj(const Tensor& self);
+[[nodiscard]] Tensor conj_physical(const Tensor& self);
+
 // Special functions
 [[nodiscard]] Tensor airy_ai_slope(const Tensor& x);
 /// The derivative of `special_zeta` by its exponent.

@@ -1,7 +1,5 @@
 // The Fourier transforms. Their lengths are even and odd, and 71 is a prime that needs a
 // convolution.
-#include "fourier.h"
-
 #include "../makers.h"
 
 namespace strata::entries {

@@ -1,6 +1,4 @@
 // Solves, decompositions and functions of matrices.
-#include "linalg.h"
-
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>

@@ -1,6 +1,4 @@
 // Special functions, draws from seeds, and the primitives of the rarer statistics and layers.
-#include "special.h"
-
 #include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>
 

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "../builtin_entries.h"
-
-namespace strata::entries {
-
-Entries linalg();
-
-}  // namespace strata::entries

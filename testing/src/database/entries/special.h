@@ -1,9 +1,0 @@
-#pragma once
-
-#include "../builtin_entries.h"
-
-namespace strata::entries {
-
-[[nodiscard]] Entries special();
-
-}  // namespace strata::entries
