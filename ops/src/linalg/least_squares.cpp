@@ -77,7 +77,7 @@ Tensor residuals_of(const Tensor& a, const Tensor& b, const Tensor& x, const Ten
   if (driver == "gelsy" || a.sym_size(-2) <= a.sym_size(-1)) {
     return none();
   }
-  const Tensor residuals = sum(squared_abs(matmul(a, x) - b), -2);
+  Tensor residuals = sum(squared_abs(matmul(a, x) - b), -2);
   if (driver == "gels") {
     return residuals;
   }

@@ -9,9 +9,8 @@
 
 namespace strata {
 namespace linalg_ops {
+namespace {
 
-/// What a rule gives for backward. It is no private class, since the dispatcher has to find
-/// `adapt_pullback` for it: that of a plain function would be given zeros for unused results.
 class MatrixPullback final : public Pullback {
  public:
   MatrixPullback(VjpContext& context, Arguments args, const Kept& kept, Derivative derivative)
@@ -54,6 +53,8 @@ class MatrixPullback final : public Pullback {
   std::vector<Saved> results_;
 };
 
+/// What a vjp rule returns. The dispatcher would wrap a plain function so that it is given zeros
+/// for unused results, but finds this `adapt_pullback` by its argument.
 struct ReadyPullback {
   Gradients operator()(std::span<const Tensor> grads, const Needs& needs) const {
     return pullback->run(grads, needs);
@@ -66,8 +67,6 @@ struct ReadyPullback {
 
   std::unique_ptr<Pullback> pullback;
 };
-
-namespace {
 
 /// A result with the rank of one example's does not depend on the example.
 BatchResult with_batch_dims(const BatchCall& call, Values results) {
