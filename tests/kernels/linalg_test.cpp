@@ -204,6 +204,41 @@ TEST_P(LinalgOfSize, FunctionsOfMatricesActOnTheirEigenvalues) {
   EXPECT_THAT(matmul(mH(u), u), near(identities(n)));
 }
 
+// Exported programs take views that depend on this.
+TEST_P(LinalgOfSize, ResultsAreLaidOutAsInPyTorch) {
+  const Tensor a = definite_from(matrices(n, n));
+  const auto [lu, pivots] = linalg_lu_factor(a);
+  const auto [packed, tau] = geqrf(a);
+  const auto [p, l, u] = linalg_lu(a);
+  const std::vector<Tensor> by_columns = {linalg_cholesky(a, true),
+                                          linalg_inv(a),
+                                          linalg_solve_triangular(a, a, true, false),
+                                          std::get<1>(triangular_solve(a, a)),
+                                          cholesky_solve(a, a),
+                                          cholesky_inverse(a),
+                                          linalg_lu_solve(lu, pivots, a, true, true),
+                                          linalg_ldl_solve(lu, pivots, a),
+                                          orgqr(packed, tau),
+                                          ormqr(packed, tau, a, false),
+                                          std::get<2>(linalg_svd(a))};
+  const std::vector<Tensor> by_rows = {p,
+                                       l,
+                                       u,
+                                       linalg_solve(a, a, false),
+                                       linalg_lu_solve(lu, pivots, a, false),
+                                       linalg_lu_solve(lu, pivots, a, false, true),
+                                       std::get<2>(svd(a)),
+                                       linalg_pinv(a),
+                                       linalg_matrix_exp(mT(a)),
+                                       linalg_matrix_power(mT(a), 0)};
+  for (size_t i = 0; i < by_columns.size(); ++i) {
+    EXPECT_TRUE(mT(by_columns[i]).is_contiguous()) << i;
+  }
+  for (size_t i = 0; i < by_rows.size(); ++i) {
+    EXPECT_TRUE(by_rows[i].is_contiguous()) << i;
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(EachDType, LinalgOfSize,
                          ::testing::Combine(::testing::Values(DType::float32, DType::float64,
                                                               DType::complex64, DType::complex128),

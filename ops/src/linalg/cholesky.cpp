@@ -50,7 +50,7 @@ Tensor cholesky_inverse_composite(const Tensor& self, bool upper) {
   check_info(to(where(any(is_past_zero, -1), sum(~is_past_zero, -1) + 1, 0), DType::int32),
              "cholesky_inverse");
   const Tensor root = low_level::trsm(upper ? mH(self) : self, identity_for(self), false, false);
-  return matmul(mH(root), root);
+  return in_column_major(matmul(mH(root), root));
 }
 
 }  // namespace

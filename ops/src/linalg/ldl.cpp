@@ -125,7 +125,7 @@ Tensor ldl_solve_composite(const Tensor& ld, const Tensor& pivots, const Tensor&
   const bool is_integer = !is_inexact(rows.dtype()) && rows.dtype() != DType::boolean;
   const Tensor narrowed = is_integer ? to(rows, DType::int32) : rows;
   require_pivots({"pivots", narrowed.spec()}, ld.spec());
-  return LdlFactors(ld, narrowed, hermitian).solve(b);
+  return in_column_major(LdlFactors(ld, narrowed, hermitian).solve(b));
 }
 
 }  // namespace

@@ -87,7 +87,7 @@ Tensor lu_solve_composite(const Tensor& lu, const Tensor& pivots, const Tensor& 
   }
   const Tensor flipped = mH(lu);
   const Tensor x = low_level::trsm(flipped, low_level::trsm(flipped, b, false, false), true, true);
-  return permuted_rows(x, pivots, true);
+  return in_column_major(permuted_rows(x, pivots, true));
 }
 
 Tensor older_lu_solve(const Tensor& self, const Tensor& lu, const Tensor& pivots) {

@@ -49,6 +49,9 @@ Shape check_system(NamedSpec a, NamedSpec b, bool left = true);
 /// LAPACK's layout, which PyTorch's results have too.
 [[nodiscard]] TensorSpec column_major(const Shape& shape, DType dtype);
 
+/// `x` in that layout. An exported program may `view` a result in any way that PyTorch's allows.
+[[nodiscard]] inline Tensor in_column_major(const Tensor& x) { return mT(contiguous(mT(x))); }
+
 [[nodiscard]] inline TensorSpec info_for(const TensorSpec& x) {
   return {in_batch_of(x), DType::int32};
 }

@@ -82,7 +82,7 @@ Tensor matrix_exp_backward_composite(const Tensor& self, const Tensor& grad) {
 Tensor matrix_power_composite(const Tensor& self, int64_t n) {
   require_square_shape({"self", self.spec()});
   if (n == 0) {  // It stays a function of `self`, with a gradient of 0.
-    return where(zeros({}, {DType::boolean, self.device()}), self, identity_for(self));
+    return contiguous(where(zeros({}, {DType::boolean, self.device()}), self, identity_for(self)));
   }
   if (n == 1) {
     return clone(self, MemoryFormat::contiguous);

@@ -138,9 +138,9 @@ Tensor householder_product_composite(const Tensor& input, const Tensor& tau) {
         tau.sym_sizes(), input.sym_size(-1));
   }
   require_shape({"tau", tau.spec()}, in_batch_of(input.spec(), {tau.sym_size(-1)}));
-  return reflect(input, tau,
-                 eye(input.sym_size(-2), input.sym_size(-1), {input.dtype(), input.device()}),
-                 false);
+  return in_column_major(
+      reflect(input, tau,
+              eye(input.sym_size(-2), input.sym_size(-1), {input.dtype(), input.device()}), false));
 }
 
 Tensor ormqr_composite(const Tensor& self, const Tensor& tau, const Tensor& other, bool left,
@@ -155,8 +155,8 @@ Tensor ormqr_composite(const Tensor& self, const Tensor& tau, const Tensor& othe
   require_shape(
       {"input3", other.spec()},
       in_batch_of(self.spec(), left ? Shape{m, other.sym_size(-1)} : Shape{other.sym_size(-2), m}));
-  return left ? reflect(self, tau, other, transpose)
-              : mH(reflect(self, tau, mH(other), !transpose));
+  return in_column_major(left ? reflect(self, tau, other, transpose)
+                              : mH(reflect(self, tau, mH(other), !transpose)));
 }
 
 }  // namespace

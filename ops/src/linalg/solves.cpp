@@ -41,14 +41,15 @@ Tensor solve_triangular_composite(const Tensor& self, const Tensor& b, bool uppe
                                   bool unitriangular) {
   check_system({"self", self.spec()}, {"B", b.spec()}, left);
   return left ? low_level::trsm(self, b, upper, unitriangular)
-              : mT(low_level::trsm(mT(self), mT(b), !upper, unitriangular));
+              : in_column_major(mT(low_level::trsm(mT(self), mT(b), !upper, unitriangular)));
 }
 
 TwoTensors triangular_solve_composite(const Tensor& self, const Tensor& a, bool upper,
                                       bool transpose, bool unitriangular) {
   check_system({"A", a.spec()}, {"self", self.spec()});
   const Tensor x = low_level::trsm(transpose ? mT(a) : a, self, upper != transpose, unitriangular);
-  return {x, clone(expand(a, in_batch_of(x.spec(), {a.sym_size(-2), a.sym_size(-1)})))};
+  const Tensor all = expand(a, in_batch_of(x.spec(), {a.sym_size(-2), a.sym_size(-1)}));
+  return {x, mT(clone(mT(all), MemoryFormat::contiguous))};
 }
 
 TwoSpecs gesv_shape(const TensorSpec& a, const TensorSpec& b) {
