@@ -46,8 +46,8 @@ struct NormOrder {
   std::optional<std::string> name;
 };
 
-/// The norm of the matrices in the two dimensions `dim`. `ord` is "fro", the default, or 1, -1 or
-/// either infinity. The orders that need singular values throw.
+/// The norm of the matrices in the two dimensions `dim`. `ord` is "fro", the default, or "nuc", or
+/// 1, 2 or infinity with either sign. "nuc" and 2 need singular values, and take no half type.
 [[nodiscard]] Tensor linalg_matrix_norm(const Tensor& self, const NormOrder& ord = {},
                                         const Dims& dim = {-2, -1}, bool keepdim = false,
                                         std::optional<DType> dtype = std::nullopt);
