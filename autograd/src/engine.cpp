@@ -127,6 +127,10 @@ class BackwardPass final : BackwardWalk {
           "pass a gradient",
           index, output.dtype());
     }
+    if (grad.defined() && is_complex(grad.dtype()) && !is_complex(output.dtype())) {
+      throw AutogradError("backward: output {} is {}, but its gradient is {}", index,
+                          output.dtype(), grad.dtype());
+    }
     roots_.push_back(*edge);
     send(*edge, grad.defined() ? std::move(grad) : ones_like(output), index);
   }

@@ -1,5 +1,6 @@
 #include "boundary.h"
 
+#include <strata/autograd/detail/region.h>
 #include <strata/core/detail/has_strides.h>
 #include <strata/core/detail/may_overlap.h>
 #include <strata/core/detail/overlap_sweep.h>
@@ -13,6 +14,16 @@
 
 namespace strata::detail {
 namespace {
+
+/// If `result` is a view of `copy`, the same view of `original`, as eager code would give.
+Tensor as_view_of(const Tensor& original, const Tensor& copy, const Tensor& result) {
+  if (!result.shares_storage(copy)) {
+    return result;
+  }
+  return result.is_same(copy) ? original
+                              : Region(copy.spec(), result.spec())
+                                    .read(result.requires_grad() ? original : original.detach());
+}
 
 /// The arguments of one call on their way in.
 class Admission {
@@ -75,6 +86,8 @@ class Admission {
 
   Values run(const Boundary::Run& run) {
     std::vector<std::pair<Tensor, Tensor>> written_copies;
+    // Copies that differ only by their offset, so that each of their views has a counterpart.
+    std::vector<std::pair<Tensor, Tensor>> moved;
     Values given;
     for (size_t i = 0; i < args_.size(); ++i) {
       if (const std::optional<Dims> order = order_of_copy(i)) {
@@ -85,11 +98,20 @@ class Admission {
         if (use_of(i).is_written || std::ranges::count(boundary_.written, i) > 0) {
           written_copies.emplace_back(original, args_[i].as<Tensor>());
         }
+        if (use_of(i).is_returned &&
+            has_strides(original.spec(), args_[i].as<Tensor>().sym_strides())) {
+          moved.emplace_back(original, args_[i].as<Tensor>());
+        }
       }
     }
     Values results = run(std::move(args_), bindings_);
     for (const auto& [original, copy] : written_copies) {
       original.copy_(copy);
+    }
+    for (const auto& pair : moved) {
+      results = map_tensors(results, [&](const Tensor& result) {
+        return as_view_of(pair.first, pair.second, result);
+      });
     }
     return results;
   }

@@ -5,6 +5,7 @@
 #include <strata/higher_order/cond.h>
 #include <strata/higher_order/scan.h>
 #include <strata/kernels/comparison.h>
+#include <strata/kernels/complex.h>
 #include <strata/kernels/factories.h>
 #include <strata/kernels/indexing.h>
 #include <strata/kernels/joining.h>
@@ -17,23 +18,28 @@
 namespace strata::detail {
 namespace {
 
-/// All the elements in one vector, in float32 at least.
+/// All the elements in one real vector, in float32 at least.
 Tensor as_one_vector(const Tensors& tensors) {
   DType dtype = DType::float32;
   for (const Tensor& tensor : tensors) {
-    dtype = promote_types(dtype, tensor.dtype());
+    dtype = promote_types(dtype, to_real(tensor.dtype()));
   }
-  return cat(
-      tree_map([&](const Tensor& x) { return reshape(x.to(dtype), {x.sym_numel()}); }, tensors));
+  const auto elements = [&](const Tensor& x) {
+    const Tensor parts = is_complex(x.dtype()) ? view_as_real(x) : x;
+    return reshape(parts.to(dtype), {parts.sym_numel()});
+  };
+  return cat(tree_map(elements, tensors));
 }
 
 Tensors from_one_vector(const Tensor& vector, const Tensors& like) {
   SymInt start = 0;
   return tree_map(
       [&](const Tensor& model) {
-        const Tensor part = narrow(vector, 0, start, model.sym_numel());
-        start = start + model.sym_numel();
-        return reshape(part, model.sym_sizes()).to(model.dtype());
+        const SymInt count = model.sym_numel() * (is_complex(model.dtype()) ? 2 : 1);
+        const Tensor part = narrow(vector, 0, start, count).to(to_real(model.dtype()));
+        start = start + count;
+        return reshape(is_complex(model.dtype()) ? reinterpret(part, model.dtype()) : part,
+                       model.sym_sizes());
       },
       like);
 }
@@ -58,6 +64,15 @@ Tensor eliminate_columns(const Tensor& matrix, const Tensor& y) {
   return index_select(select(last.first, 1, -1), 0, select(pivots, 1, 0));
 }
 
+/// Solves, for each element, the real system of two equations whose matrix has the rows `p` and
+/// `q`.
+Tensor solve_pairs(const Tensor& p, const Tensor& q, const Tensor& y, bool is_transposed) {
+  const Tensor upper = is_transposed ? real(q) : imag(p);
+  const Tensor lower = is_transposed ? imag(p) : real(q);
+  return complex((real(y) * imag(q)) - (upper * imag(y)), (real(p) * imag(y)) - (lower * real(y))) /
+         ((real(p) * imag(q)) - (upper * lower));
+}
+
 }  // namespace
 
 TensorFunction jacobian_product(const TensorFunction& f, const Tensors& x, bool is_transposed) {
@@ -67,9 +82,28 @@ TensorFunction jacobian_product(const TensorFunction& f, const Tensors& x, bool 
   return [f, x](std::span<const Tensor> v) { return jvp_flat(f, x, v).tangents; };
 }
 
-Tensors solve_diagonal(const TensorFunction& f, const Tensors& x, const Tensors& y) {
-  const Tensors all_ones = tree_map([](const Tensor& like) { return ones_like(like); }, x);
-  return tree_map(std::divides(), y, jacobian_product(f, x, true)(all_ones));
+Tensors solve_diagonal(const TensorFunction& f, const Tensors& x, const Tensors& y,
+                       bool is_transposed) {
+  const TensorFunction pullback = jacobian_product(f, x, true);
+  const auto rows_for = [&](std::complex<double> unit) {
+    return pullback(tree_map(
+        [&](const Tensor& like) {
+          return is_complex(like.dtype()) ? full_like(like, unit) : ones_like(like);
+        },
+        x));
+  };
+  const Tensors first_rows = rows_for(1);
+  Tensors second_rows;
+  Tensors v;
+  for (size_t i = 0; i < x.size(); ++i) {
+    if (is_complex(x[i].dtype()) && second_rows.empty()) {
+      second_rows = rows_for({0, 1});
+    }
+    v.push_back(is_complex(x[i].dtype())
+                    ? solve_pairs(first_rows[i], second_rows[i], y[i], is_transposed)
+                    : y[i] / first_rows[i]);
+  }
+  return v;
 }
 
 Tensors solve_dense(const TensorFunction& f, const Tensors& x, const Tensors& y,

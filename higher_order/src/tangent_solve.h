@@ -5,7 +5,8 @@
 #include <span>
 
 // The linear systems behind the derivatives of `custom_root`. Their matrix is the Jacobian of a
-// function `f` at `x`, or its transpose, and all their vectors have the shapes of `x`.
+// function `f` at `x`, or its transpose, and all their vectors have the shapes of `x`. A complex
+// element counts as two real ones, since `f` need not be holomorphic.
 namespace strata::detail {
 
 /// The product with that matrix. What `f` refers to must outlive it.
@@ -13,7 +14,8 @@ namespace strata::detail {
                                               bool is_transposed);
 
 /// For an `f` whose every element depends on the same element of `x` alone.
-[[nodiscard]] Tensors solve_diagonal(const TensorFunction& f, const Tensors& x, const Tensors& y);
+[[nodiscard]] Tensors solve_diagonal(const TensorFunction& f, const Tensors& x, const Tensors& y,
+                                     bool is_transposed);
 
 /// Gauss-Jordan elimination with partial pivoting, as a `scan` over the columns.
 [[nodiscard]] Tensors solve_dense(const TensorFunction& f, const Tensors& x, const Tensors& y,

@@ -95,6 +95,18 @@ TEST_F(ComplexPrograms, KeepTheirImaginaryPartsWhenConverted) {
   EXPECT_THAT(Tensor(tree(fine)), IsClose(model(fine), Tolerance{1e-13, 1e-13}));
 }
 
+struct Doubler : nn::Module<Doubler> {
+  [[nodiscard]] static Tensor forward(const Tensor& z) { return imag(z.mul_(2)); }
+};
+
+TEST_F(ComplexPrograms, ReturnViewsOfAnArgumentAtAnyOffset) {
+  Doubler model;
+  const ExportedProgram program = export_program(model, ones({2}, DType::complex64));
+  const Tensor all = ones({3}, DType::complex64);
+  Tensor(program(all.narrow(0, 1, 2))).fill_(7);
+  EXPECT_THAT(view_as_real(all), HasValues({{1.0, 0.0}, {2.0, 7.0}, {2.0, 7.0}}));
+}
+
 struct BitReader : nn::Module<BitReader> {
   [[nodiscard]] static std::pair<Tensor, Tensor> forward(const Tensor& x, const Tensor& bits) {
     return {reinterpret(complex(x, 2 * x), x.dtype()), bits.view(DType::float32) * 1};

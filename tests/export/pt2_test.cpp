@@ -136,7 +136,8 @@ TEST_F(ProgramFile, KeepsEachTensorsDtypeStridesAndSharing) {
 TEST_F(ProgramFile, NamesOnlyOperatorsThatPyTorchHas) {
   Custom root([](Custom&, const Tensor& x) {
     const Tensor highest = std::get<0>(cummax(layer_norm(x, {2}), 0));
-    return binary_cross_entropy(sigmoid(highest), x);
+    const Tensor solved = linalg_solve(linalg_matrix_exp(cov(x)), x);
+    return binary_cross_entropy(sigmoid(highest + solved), x);
   });
   const Tensor x = rand({3, 2});
   save_program(export_program(root, x), path);

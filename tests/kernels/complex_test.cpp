@@ -1,6 +1,7 @@
 #include <strata/autograd/autograd.h>
 #include <strata/autograd/transforms.h>
 #include <strata/core/promotion.h>
+#include <strata/kernels/bitwise.h>
 #include <strata/kernels/complex.h>
 #include <strata/kernels/convolution.h>
 #include <strata/kernels/cumulative.h>
@@ -177,6 +178,20 @@ TEST(ComplexGradients, NeedARealLoss) {
               Fails<ShapeError>("real"));
   EXPECT_THAT([&] { return jacfwd([](const Tensor& x) { return conj(x); })(z); },
               Fails<TypeError>("view_as_real"));
+}
+
+TEST(ComplexDerivatives, AreRefusedForRealTensors) {
+  const auto twice = [](const Tensor& x) { return x * 2; };
+  const Tensor x = ones({1}).requires_grad_();
+  EXPECT_THROW((void)jvp(twice, x, tensor({1i})), TypeError);
+  EXPECT_THROW((void)vjp(twice, x).second(tensor({1i})), TypeError);
+  EXPECT_THROW(twice(x).backward(tensor({1i})), AutogradError);
+}
+
+TEST(ComplexDropout, DropsBothPartsTogether) {
+  const Tensor dropped = dropout(full({100}, 1.0 + 2i), 0.5);
+  EXPECT_TRUE(all((dropped == 0) | (dropped == 2.0 + 4i)).item<bool>());
+  EXPECT_TRUE(any(dropped == 0).item<bool>());
 }
 
 TEST(ComplexTangents, AreNotConjugated) {

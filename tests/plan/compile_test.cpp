@@ -337,5 +337,13 @@ TEST_F(Compile, CompilesAnUnflattenedModule) {
   EXPECT_EQ(plan_report(module).planned_runs, 2);
 }
 
+TEST_F(Compile, TracesAgainForSizesThatABoxedBodyRefuses) {
+  const auto by_rows = [](const Tensor& x) { return dropout(stack(unbind(x)), 0.5); };
+  const auto compiled = compile([&](const Tensor& x) { return checkpoint(by_rows, x); });
+  for (const int64_t rows : {3, 4, 5, 3}) {
+    EXPECT_EQ(compiled(ones({rows, 2})).sizes(), Dims({rows, 2}));
+  }
+}
+
 }  // namespace
 }  // namespace strata

@@ -192,5 +192,10 @@ TEST_F(PlanTest, CarriesComplexNumbersThroughALoopAndItsGradient) {
   }
 }
 
+TEST_F(PlanTest, WritesNoComplexResultToARealPlace) {
+  const auto twice = compile([](const Tensor& z) { return z * 2; });
+  EXPECT_THROW(twice.into(zeros({1}), tensor({1i})), TypeError);
+}
+
 }  // namespace
 }  // namespace strata

@@ -54,13 +54,53 @@ bool is_layer(const Op& op, Arguments args) {
                                                  "aten::scaled_dot_product_attention",
                                                  "aten::softmax"};
   // The parts of these include operators of Strata's own, which PyTorch could not load.
-  static const std::set<std::string_view> portable{
-      "aten::binary_cross_entropy", "aten::cummax",      "aten::cummin",
-      "aten::embedding_bag",        "aten::nanquantile", "aten::quantile"};
+  // An `_ex` form stands for its checking one, so that the check stays a call that no pass drops.
+  static const std::set<std::string_view> portable{"binary_cross_entropy",
+                                                   "cholesky_inverse",
+                                                   "cholesky_solve",
+                                                   "cov",
+                                                   "ctc_loss",
+                                                   "cummax",
+                                                   "cummin",
+                                                   "embedding_bag",
+                                                   "fractional_max_pool2d",
+                                                   "fractional_max_pool3d",
+                                                   "histc",
+                                                   "histogram",
+                                                   "histogramdd",
+                                                   "istft",
+                                                   "linalg_cholesky_ex",
+                                                   "linalg_householder_product",
+                                                   "linalg_inv_ex",
+                                                   "linalg_ldl_factor_ex",
+                                                   "linalg_ldl_solve",
+                                                   "linalg_lstsq",
+                                                   "linalg_lu",
+                                                   "linalg_lu_factor_ex",
+                                                   "linalg_lu_solve",
+                                                   "linalg_matrix_exp",
+                                                   "linalg_pinv",
+                                                   "linalg_solve_ex",
+                                                   "linalg_solve_triangular",
+                                                   "logcumsumexp",
+                                                   "lu_unpack",
+                                                   "matrix_exp",
+                                                   "mode",
+                                                   "multilabel_margin_loss",
+                                                   "nanquantile",
+                                                   "ormqr",
+                                                   "quantile",
+                                                   "segment_reduce",
+                                                   "triangular_solve",
+                                                   "unique_dim"};
+  const std::string_view name = op.schema().bare_name();
+  const bool is_portable =
+      op.name().starts_with("aten::") &&
+      (portable.contains(name) || name.find("_polynomial_") != std::string_view::npos);
   if (op.name() == "aten::batch_norm") {  // In training, it writes to any statistics that it has.
     return !args[5].as<bool>() || (args[3].is_none() && args[4].is_none());
   }
-  return layers.contains(op.name()) || (portable.contains(op.name()) && !op.schema().is_mutating());
+  return layers.contains(op.name()) || (is_portable && !op.schema().is_mutating());
 }
 
 /// One attempt at an export.

@@ -47,6 +47,10 @@ Tensor conform_derivative(const Tensor& given, const Tensor& like, Direction dir
   if (!given.defined() || !is_inexact(like.dtype())) {
     return zeros(like.sym_sizes(), {like.dtype(), like.device()});
   }
+  if (direction == Direction::forward && is_complex(given.dtype()) && !is_complex(like.dtype())) {
+    throw AutogradError("the hand-written rule gave a {} tangent for a {} tensor", given.dtype(),
+                        like.dtype());
+  }
   if (identical(given.sym_sizes(), like.sym_sizes())) {
     return given;
   }

@@ -82,7 +82,7 @@ struct RootCall {
       const TensorFunction of_x = residual(slice_of(all, 2 * root.size()));
       const Tensors x = slice_of(all, 0, root.size());
       const Tensors y = slice_of(all, root.size(), root.size());
-      return has_diagonal_jacobian() ? solve_diagonal(of_x, x, y)
+      return has_diagonal_jacobian() ? solve_diagonal(of_x, x, y, is_transposed)
                                      : solve_dense(of_x, x, y, is_transposed);
     };
   }

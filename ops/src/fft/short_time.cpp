@@ -68,6 +68,13 @@ std::optional<bool> stft_flag(const Op& op, Arguments args, std::string_view nam
 }
 
 Tensor centered_signal(const Tensor& self, int64_t margin, const std::string& mode) {
+  if (mode == "reflect" && !expect(self.sym_size(-1) > margin)) {
+    throw ShapeError(
+        "the signal has {} samples, but centring mirrors half of 'n_fft', {}, at each end and "
+        "needs "
+        "more than that; choose another 'pad_mode', or turn 'center' off",
+        self.sym_size(-1), margin);
+  }
   // The modes other than "constant" want a dimension of channels.
   return squeeze(pad(unsqueeze(self, -2), {margin, margin}, mode), -2);
 }

@@ -161,9 +161,11 @@ std::tuple<Tensor, Tensor> native_dropout_composite(const Tensor& input, double 
     return {clone(input), ones_like(input, DType::boolean)};
   }
   require_probability(p, "p");
-  require_floating(input.dtype(), "input");
+  require_inexact(input.dtype(), "input");
   const Tensor kept = bernoulli(empty_like(input, DType::boolean), 1 - p);
-  return {masked_scale(input, kept, p == 1 ? 0 : 1 / (1 - p)), kept};
+  const double scale = p == 1 ? 0 : 1 / (1 - p);
+  return {is_complex(input.dtype()) ? input * kept * scale : masked_scale(input, kept, scale),
+          kept};
 }
 
 Tensor dropout_composite(const Tensor& input, double p, bool train) {

@@ -64,6 +64,9 @@ void detail::deliver(Arguments results, Arguments places) {
     if (!identical(result.sym_sizes(), place.sym_sizes())) {
       throw ShapeError("into: result {} is {}, but its place is {}", i, results[i], places[i]);
     }
+    if (is_complex(result.dtype()) && !is_complex(place.dtype())) {
+      throw TypeError("into: result {} is {}, but its place is {}", i, results[i], places[i]);
+    }
     if (!result.is_same(place)) {
       // It may lie in the place of another.
       const bool is_threatened = std::ranges::any_of(

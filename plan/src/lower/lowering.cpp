@@ -5,6 +5,7 @@
 #include <strata/dispatch/detail/builtin_kernels.h>
 #include <strata/graph/detail/numbers.h>
 #include <strata/graph/detail/outside_effects.h>
+#include <strata/graph/subgraph.h>
 #include <strata/plan/detail/planner.h>
 
 #include <algorithm>
@@ -26,6 +27,29 @@ constexpr std::string_view on_data = "its sizes or numbers depend on data";
 }
 
 Port first_result(const Node& node) { return {const_cast<Node&>(node)}; }
+
+bool has_guarded_body(const Node& node) {
+  return std::ranges::any_of(subgraphs_of(node), [](const Subgraph* body) {
+    const Graph& graph = body->graph();
+    return !graph.shape_env().guards().empty() ||
+           std::ranges::any_of(graph.nodes(),
+                               [](const Node* each) { return has_guarded_body(*each); });
+  });
+}
+
+/// A body that runs boxed tests its own guards, too late for the function to be traced again. So
+/// the plan holds only for the sizes that are known to pass them.
+void pin_sizes(const Node& node) {
+  std::vector<Scalar> symbols = detail::symbols_used_by(node);
+  detail::for_each_port(node.operands(), [&](const Port& port) {
+    symbols.insert(symbols.end(), port.spec()->shape.begin(), port.spec()->shape.end());
+  });
+  for (const Scalar& each : symbols) {
+    if (each.is_integer() && each.is_symbolic() && !depends_on_data(each)) {
+      (void)each.to_sym_int().guard();
+    }
+  }
+}
 
 bool names_other_memory(const Node& node, const Op& op) {
   for (size_t i = 0; i < node.operands().size(); ++i) {
@@ -238,6 +262,9 @@ void Lowering::lower_call(const Node& node, const Op& op) {
     if (why.empty()) {
       pass_written_on(node, op);
       return;
+    }
+    if (has_guarded_body(node)) {
+      pin_sizes(node);
     }
     bool has_dynamic_operand = false;
     detail::for_each_port(node.operands(),

@@ -216,6 +216,11 @@ FlatJvp jvp_flat(const FlatFunction& f, std::span<const Tensor> primals,
       throw ShapeError("jvp: tangent {} has shape {}, but its primal has shape {}", i,
                        tangents[i].sym_sizes(), primals[i].sym_sizes());
     }
+    if (tangents[i].defined() && is_complex(tangents[i].dtype()) &&
+        !is_complex(primals[i].dtype())) {
+      throw TypeError("jvp: tangent {} is {}, but its primal is {}", i, tangents[i].dtype(),
+                      primals[i].dtype());
+    }
     return level.make_dual(primals[i], tangents[i], relatives);
   });
   FlatJvp flat;

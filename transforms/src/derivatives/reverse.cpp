@@ -43,6 +43,11 @@ class VjpWalk final : autograd::BackwardWalk {
         throw ShapeError("vjp: cotangent {} has shape {}, but its result has shape {}", i,
                          cotangents[i].sym_sizes(), shape);
       }
+      if (const DType dtype = edge.node->outputs[edge.output].dtype;
+          is_complex(cotangents[i].dtype()) && !is_complex(dtype)) {
+        throw TypeError("vjp: cotangent {} is {}, but its result is {}", i, cotangents[i].dtype(),
+                        dtype);
+      }
       send(edge, cotangents[i], i);
     }
     run();
