@@ -1,5 +1,7 @@
 // Derivatives in both modes and twice, against finite differences. Each function is wrapped so that
 // it is smooth in every element: a Hermitian argument is made so, and phases cancel.
+#include <strata/kernels/linalg/low_level.h>
+
 #include <functional>
 
 #include "matrices.h"
@@ -147,6 +149,24 @@ TEST_P(LinalgDerivatives, HoldForPseudoinversesAtAConstantRank) {
                std::get<0>(linalg_lstsq(of_rank_one, a, 1e-8));
       },
       matrix(3, 3));
+}
+
+TEST_P(LinalgDerivatives, HoldForAllResultsOfLeastSquares) {
+  expect_for_each_shape([](const Tensor& a) {
+    const auto [x, residuals, rank, values] = linalg_lstsq(a, cos(a), {}, "gelsd");
+    return all_elements(std::tuple(x, residuals, values));
+  });
+  expect_derivatives(
+      [](const Tensor& a) {
+        return std::get<3>(linalg_lstsq(a, cos(a).expand({2, 3, 2}), {}, "gelss"));
+      },
+      matrix(3, 2).unsqueeze(0));
+}
+
+TEST_P(LinalgDerivatives, HoldForCofactorsWhereValuesRepeat) {
+  const Tensor identity = eye(3, GetParam());
+  const Tensor mixed = stack({identity, identity + 1, matrix(3, 3)});
+  expect_derivatives([](const Tensor& a) { return low_level::cofactor_matrix(a); }, mixed);
 }
 
 TEST_P(LinalgDerivatives, HoldForFunctionsOfMatricesWhereValuesRepeat) {

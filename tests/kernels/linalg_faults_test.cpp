@@ -2,7 +2,9 @@
 #include <pthread.h>
 #include <strata/core/detail/sanitizers.h>
 
+#include <functional>
 #include <limits>
+#include <map>
 #include <thread>
 
 #include "matrices.h"
@@ -66,6 +68,45 @@ TEST(LinalgErrors, SurviveTransformsThoughTheResultIsUnused) {
   auto graph = trace(ignores_it, sound);
   eliminate_dead_code(graph);
   EXPECT_THAT([&] { return graph(flawed); }, names_it);
+}
+
+TEST(LinalgErrors, OfUnusedDecompositionsSurviveToo) {
+  const std::map<std::string, std::function<void(const Tensor&)>> calls = {
+      {"eig", [](const Tensor& a) { (void)linalg_eig(a); }},
+      {"eigh", [](const Tensor& a) { (void)linalg_eigh(a); }},
+      {"eigvals", [](const Tensor& a) { (void)linalg_eigvals(a); }},
+      {"eigvalsh", [](const Tensor& a) { (void)linalg_eigvalsh(a); }},
+      {"gels", [](const Tensor& a) { (void)linalg_lstsq(nan_to_num(a), a, {}, "gels"); }},
+      {"lstsq", [](const Tensor& a) { (void)linalg_lstsq(a, a); }},
+      {"pinv", [](const Tensor& a) { (void)linalg_pinv(a); }},
+      {"polar", [](const Tensor& a) { (void)linalg_polar(a); }},
+      {"rank", [](const Tensor& a) { (void)linalg_matrix_rank(a); }},
+      {"sqrth", [](const Tensor& a) { (void)linalg_matrix_sqrth(a); }},
+      {"svd", [](const Tensor& a) { (void)linalg_svd(a); }},
+      {"svdvals", [](const Tensor& a) { (void)linalg_svdvals(a); }},
+  };
+  const Tensor sound = identities_with(3, 1);
+  const Tensor flawed = identities_with(3, std::numeric_limits<double>::quiet_NaN());
+  const auto names_it = Fails<ValueError>("matrix [1, 0] of the batch");
+  for (const auto& [name, call] : calls) {
+    SCOPED_TRACE(name);
+    const auto ignores_it = [&call = call](const Tensor& a) {
+      call(a);
+      return ones({1});
+    };
+    const auto compiled = compile(ignores_it);
+    EXPECT_THAT(compiled(sound), HasValues({1}));
+    EXPECT_THAT([&] { return compiled(flawed); }, names_it);
+
+    auto graph = trace(ignores_it, sound);
+    eliminate_dead_code(graph);
+    EXPECT_THAT([&] { return graph(flawed); }, names_it);
+  }
+}
+
+TEST(LinalgErrors, CountColumnsAsInfoDoes) {
+  EXPECT_THAT([] { return linalg_inv(ones({3, 3})); }, Fails<ValueError>("column 2,"));
+  EXPECT_THAT([] { return cholesky_inverse(zeros({3, 3})); }, Fails<ValueError>("column 1,"));
 }
 
 TEST(LinalgOfNans, SpoilsOnlyTheirOwnMatrixOrThrows) {
@@ -134,6 +175,18 @@ TEST(LeastSquares, HasResidualsOnlyAtFullRank) {
   EXPECT_THAT(x, HasValues({1, 1}));
   EXPECT_THAT(rank, HasValues(1));
   EXPECT_EQ(residuals.numel(), 0);
+}
+
+TEST(LeastSquares, NeedsFullRankWhereExamplesShareAShape) {
+  const auto residuals = [](const Tensor& a) {
+    return std::get<1>(linalg_lstsq(a, ones_like(a), std::nullopt, "gelsd"));
+  };
+  const auto names_drivers = Fails<Error>("'gelsd'", "full rank", "default driver");
+  for (const Tensor& a : {eye(3, 2).repeat({2, 1, 1}), eye(3, 2).repeat({2, 2, 1, 1})}) {
+    EXPECT_THAT(vmap(residuals)(a), IsClose(residuals(a)));
+    EXPECT_THAT([&] { return vmap(residuals)(ones_like(a)); }, names_drivers);
+  }
+  EXPECT_THAT([&] { return map(residuals, ones({1, 2, 3, 2})); }, names_drivers);
 }
 
 /// Large enough for LAPACK to share one matrix among threads.

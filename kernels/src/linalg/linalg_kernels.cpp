@@ -22,8 +22,14 @@ std::string problem_of(std::string_view api_name, int info) {
         "phase",
         api_name);
   }
+  if (mentions("driver")) {
+    return fmt::format(
+        "lacks full rank, so vmap cannot batch {}: the shape of its residuals depends on the rank. "
+        "Use the default driver, 'gelsy'",
+        api_name);
+  }
   if (mentions("cholesky_inverse")) {
-    return fmt::format("is singular: element {} of its diagonal is 0", info - 1);
+    return fmt::format("is singular: its diagonal is 0 in column {}, counted from 1", info);
   }
   if (mentions("cholesky")) {
     return fmt::format(
@@ -33,8 +39,9 @@ std::string problem_of(std::string_view api_name, int info) {
   }
   if (mentions("solve") || mentions("inv") || mentions("lu") || mentions("ldl")) {
     return fmt::format(
-        "is singular{}: {} found no pivot for column {}. The _ex form reports this in 'info'",
-        mentions("ldl") ? " or not finite" : "", api_name, info - 1);
+        "is singular{}: {} found no pivot for column {}, counted from 1. The _ex form reports this "
+        "in 'info'",
+        mentions("ldl") ? " or not finite" : "", api_name, info);
   }
   return fmt::format("made {} fail with code {}", api_name, info);
 }

@@ -3,6 +3,7 @@
 #include <strata/kernels/linalg/low_level.h>
 
 #include "functions/boxed_call.h"
+#include "linalg/matrices.h"
 #include "linalg/results.h"
 
 namespace strata {
@@ -88,7 +89,9 @@ Tensor matrix_power(const Tensor& self, int64_t n) {
 Tensor linalg_matrix_exp(const Tensor& self) { return call_boxed<"aten::linalg_matrix_exp">(self); }
 Tensor matrix_exp(const Tensor& self) { return call_boxed<"aten::matrix_exp">(self); }
 Tensor linalg_matrix_sqrth(const Tensor& self) {
-  return call_boxed<"aten::linalg_matrix_sqrth">(self);
+  Tensor root = call_boxed<"aten::linalg_matrix_sqrth">(self);
+  linalg_ops::keep_errors(root, "linalg_matrix_sqrth");
+  return root;
 }
 Tensor linalg_vander(const Tensor& x, std::optional<SymInt> n) {
   return call_boxed<"aten::linalg_vander">(x, n);
@@ -158,7 +161,11 @@ Tensor ormqr(const Tensor& reflectors, const Tensor& tau, const Tensor& other, b
              bool transpose) {
   return call_boxed<"aten::ormqr">(reflectors, tau, other, left, transpose);
 }
-TwoTensors linalg_polar(const Tensor& a) { return call_boxed<"aten::linalg_polar", TwoTensors>(a); }
+TwoTensors linalg_polar(const Tensor& a) {
+  TwoTensors factors = call_boxed<"aten::linalg_polar", TwoTensors>(a);
+  linalg_ops::keep_errors(std::get<1>(factors), "linalg_polar");
+  return factors;
+}
 TwoTensors linalg_eigh(const Tensor& self, std::string_view uplo) {
   return call_boxed<"aten::linalg_eigh", TwoTensors>(self, uplo);
 }
@@ -166,7 +173,9 @@ Tensor linalg_eigvalsh(const Tensor& self, std::string_view uplo) {
   return call_boxed<"aten::linalg_eigvalsh">(self, uplo);
 }
 TwoTensors linalg_eig(const Tensor& self) {
-  return call_boxed<"aten::linalg_eig", TwoTensors>(self);
+  TwoTensors results = call_boxed<"aten::linalg_eig", TwoTensors>(self);
+  linalg_ops::keep_errors(std::get<0>(results), "linalg_eig");
+  return results;
 }
 Tensor linalg_eigvals(const Tensor& self) { return call_boxed<"aten::linalg_eigvals">(self); }
 ThreeTensors linalg_svd(const Tensor& a, bool full_matrices) {

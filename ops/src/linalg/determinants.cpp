@@ -2,12 +2,14 @@
 #include <strata/kernels/cumulative.h>
 #include <strata/kernels/joining.h>
 
+#include <cmath>
 #include <limits>
 
 #include "families/derived.h"
 #include "linalg/define_linalg.h"
 #include "linalg/matrices.h"
 #include "linalg/rules.h"
+#include "linalg/vector_derivatives.h"
 
 namespace strata::linalg_ops {
 namespace {
@@ -44,7 +46,7 @@ Tensor products_of_others(const Tensor& x) {
 
 /// The SVD turns questions about a determinant into those about a diagonal matrix.
 struct Diagonalized {
-  explicit Diagonalized(const Tensor& a) { std::tie(u, s, vh) = linalg_svd(a, false); }
+  explicit Diagonalized(const Tensor& a) { std::tie(u, s, vh) = low_level::linalg_svd(a); }
 
   /// A derivative by the elements of `diag(s)`, as one by those of the matrix.
   [[nodiscard]] Tensor restored(const Tensor& x) const {
@@ -57,15 +59,19 @@ struct Diagonalized {
   Tensor vh;
 };
 
+Tensor is_finite_matrix(const Tensor& x) { return all(isfinite(x), Dims{-2, -1}, true); }
+
+Tensor underflows(const Tensor& x) {
+  return abs(x) < (to_real(x.dtype()) == DType::float64 ? std::numeric_limits<double>::min()
+                                                        : std::numeric_limits<float>::min());
+}
+
 /// `det * inverse.mT()` is accurate however near the matrix is to a singular one, as long as
 /// neither factor is out of range.
 void cofactor_kernel(const Tensor& a, Tensor& out) {
   const Tensor determinant = as_factors(linalg_det(a));
   copy_(out, determinant * mT(std::get<0>(linalg_inv_ex(a))));
-  const double least = to_real(a.dtype()) == DType::float64 ? std::numeric_limits<double>::min()
-                                                            : std::numeric_limits<float>::min();
-  const auto is_finite = [](const Tensor& x) { return all(isfinite(x), Dims{-2, -1}, true); };
-  const Tensor needs_svd = is_finite(a) & ((abs(determinant) < least) | ~is_finite(out));
+  const Tensor needs_svd = is_finite_matrix(a) & (underflows(determinant) | ~is_finite_matrix(out));
   if (any(needs_svd).item<bool>()) {
     const Diagonalized d(where(needs_svd, a, 0));
     copy_(out, where(needs_svd, d.restored(diag_embed(products_of_others(d.s))), out));
@@ -74,13 +80,54 @@ void cofactor_kernel(const Tensor& a, Tensor& out) {
 
 /// The Hessian of the determinant, which is symmetric, times the gradient. At a diagonal matrix it
 /// joins two rows and columns i and j, by the product of the other elements of the diagonal.
-Gradients cofactor_derivative(const Backward& call) {
-  const Diagonalized d(call.tensor(0));
+Tensor hessian_by_svd(const Tensor& a, const Tensor& of_cofactors) {
+  Diagonalized d(a);
+  if (is_complex(a.dtype()) && !guard_or_false(a.sym_size(-1) == 0)) {
+    // The phases of a pair of vectors vary as 1 over their value. The terms cancel here, but what
+    // is left of them is noise if the value is.
+    const Tensor s = as_row(detach(d.s));
+    const Tensor is_noise = s <= rounding_of(a.dtype()) * amax(s, -1, true);
+    d.u = detach(d.u) + nan_unless_zero(d.u - detach(d.u), is_noise);
+  }
   const Tensor is_diagonal = identity_for(d.u, DType::boolean);
   const Tensor pairs =
       where(is_diagonal, 0, products_of_others(where(is_diagonal, 1, as_row(d.s))));
-  const Tensor grad = matmul(matmul(mH(d.u), call.grads[0]), mH(d.vh));
-  return {d.restored(diag_embed(sum(pairs * as_row(diagonals(grad)), -1)) - (pairs * mT(grad)))};
+  const Tensor grad = matmul(matmul(mH(d.u), of_cofactors), mH(d.vh));
+  return d.restored(diag_embed(sum(pairs * as_row(diagonals(grad)), -1)) - (pairs * mT(grad)));
+}
+
+/// The same for a regular matrix. Its own derivatives hold where singular values repeat.
+Tensor hessian_by_inverse(const Tensor& a, const Tensor& of_cofactors) {
+  const Tensor flipped = mT(std::get<0>(linalg_inv_ex(a)));
+  const Tensor cofactors = as_factors(linalg_det(a)) * flipped;
+  return (sum(flipped * of_cofactors, Dims{-2, -1}, true) * cofactors) -
+         matmul(cofactors, matmul(mT(of_cofactors), flipped));
+}
+
+/// With the inverse, each order of derivative loses a factor of the condition number to
+/// cancellation. A matrix that is not finite takes that way too, which gives NaNs.
+Tensor suits_inverse(const Tensor& a) {
+  const Tensor is_finite = is_finite_matrix(a);
+  if (guard_or_false(a.sym_size(-1) <= 1)) {
+    return ~is_finite;
+  }
+  const Tensor s = as_row(std::get<1>(low_level::linalg_svd(where(is_finite, a, 0), false, false)));
+  const Tensor is_regular =
+      amin(s, -1, true) > std::pow(epsilon_of(a.dtype()), 0.25) * amax(s, -1, true);
+  const Tensor determinant = as_factors(linalg_det(a));
+  return ~is_finite | (is_regular & isfinite(determinant) & ~underflows(determinant));
+}
+
+/// Each way is given a harmless matrix in place of those that take the other.
+Gradients cofactor_derivative(const Backward& call) {
+  const Tensor& a = call.tensor(0);
+  const Tensor& grad = call.grads[0];
+  const Tensor by_inverse = suits_inverse(detach(a));
+  const Tensor steps = cumsum(new_ones(a, {a.sym_size(-1)}, to_real(a.dtype())), 0);
+  const Tensor harmless = to(diag_embed(0.5 + (steps / a.sym_size(-1))), a.dtype());
+  return {where(by_inverse,
+                hessian_by_inverse(where(by_inverse, a, harmless), where(by_inverse, grad, 0)),
+                hessian_by_svd(where(by_inverse, harmless, a), where(by_inverse, 0, grad)))};
 }
 
 TwoSpecs slogdet_shape(const TensorSpec& a) {

@@ -1,8 +1,8 @@
 // Eigenvalues and eigenvectors. A call without the vectors computes them if it is differentiated.
-#include "families/derived.h"
 #include "linalg/define_linalg.h"
 #include "linalg/matrices.h"
 #include "linalg/rules.h"
+#include "linalg/vector_derivatives.h"
 
 namespace strata::linalg_ops {
 namespace {
@@ -16,6 +16,15 @@ TwoSpecs eigh_shape(const TensorSpec& a, const std::string& uplo, bool compute_v
           compute_v ? column_major(a.shape, a.dtype) : left_out(a.dtype)};
 }
 
+/// The inner products of the vectors `v` with their gradients, which must not depend on a phase.
+Tensor products_with(const Tensor& v, const Tensor& grad, std::string_view of) {
+  Tensor products = matmul(mH(v), grad);
+  if (is_complex(v.dtype())) {
+    check_phases(products, size_of_gradient(grad, products), of);
+  }
+  return products;
+}
+
 Kept kept_by_eigh(Arguments args) {
   return args[2].as<bool>() ? Kept{.results = {0, 1}} : Kept{.arguments = {0}};
 }
@@ -23,26 +32,31 @@ Kept kept_by_eigh(Arguments args) {
 // As in PyTorch, the matrix is taken to vary as a Hermitian one, though only a triangle is read.
 Gradients eigh_derivative(const Backward& call) {
   const Tensor& of_values = call.grads[0];
-  const Tensor v = call.flag(2)
-                       ? call.results[1]
-                       : std::get<1>(linalg_eigh(call.tensor(0), call.args[1].as<std::string>()));
+  const Tensor v =
+      call.flag(2)
+          ? call.results[1]
+          : std::get<1>(low_level::linalg_eigh(call.tensor(0), call.args[1].as<std::string>()));
   Tensor left = of_values.defined() ? v * as_row(of_values) : Tensor();
   if (call.flag(2) && call.grads[1].defined()) {
-    const Tensor products = matmul(mH(v), call.grads[1]);
-    check_phases(products, "linalg_eigh");
-    left = sum_of(left, matmul(v, over_gaps((products - mH(products)) * 0.5, call.results[0])));
+    const Tensor& values = call.results[0];
+    const Tensor products = spoiled_at_ties(products_with(v, call.grads[1], "linalg_eigh"), values);
+    left = sum_of(left, matmul(v, over_gaps((products - mH(products)) * 0.5, values)));
   }
   return {left.defined() ? matmul(left, mH(v)) : Tensor()};
 }
 
 TwoTensors eigh_composite(const Tensor& self, const std::string& uplo) {
   require_square({"self", self.spec()});
-  return low_level::linalg_eigh(self, uplo, true);
+  TwoTensors results = low_level::linalg_eigh(self, uplo, true);
+  keep_errors(std::get<0>(results), "linalg_eigh");
+  return results;
 }
 
 Tensor eigvalsh_composite(const Tensor& self, const std::string& uplo) {
   require_square({"self", self.spec()});
-  return std::get<0>(low_level::linalg_eigh(self, uplo, false));
+  Tensor values = std::get<0>(low_level::linalg_eigh(self, uplo, false));
+  keep_errors(values, "linalg_eigvalsh");
+  return values;
 }
 
 TensorSpec eigvals_shape(const TensorSpec& self) {
@@ -65,11 +79,13 @@ Gradients eig_derivative(const Backward& call) {
   const Tensor& v = call.results[1];
   Tensor grad = call.grads[0].defined() ? diag_embed(call.grads[0]) : Tensor();
   if (call.grads[1].defined()) {
-    const Tensor products = matmul(mH(v), call.grads[1]);
-    check_phases(products, "linalg_eig");
+    const Tensor products = products_with(v, call.grads[1], "linalg_eig");
     // No vector changes its length.
     const Tensor stretches = matmul(mH(v), v * as_row(real(diagonals(products))));
-    grad = sum_of(grad, over_gaps(products - stretches, conj(call.results[0])));
+    const Tensor conditions =
+        linalg_vector_norm(std::get<0>(linalg_inv_ex(detach(v))), 2, Dims{-1});
+    const Tensor turns = spoiled_at_ties(products, call.results[0], conditions) - stretches;
+    grad = sum_of(grad, over_gaps(turns, conj(call.results[0])));
   }
   return {from_eigenbasis(grad, v, call.input.dtype)};
 }
@@ -85,6 +101,12 @@ Gradients eigvals_derivative(const Backward& call) {
   const Tensor shares = to(is_nearest, values.dtype()) / sum(is_nearest, -2, true);
   return {
       from_eigenbasis(diag_embed(sum(shares * as_row(call.grads[0]), -1)), v, call.input.dtype)};
+}
+
+Tensor eigvals_composite(const Tensor& self) {
+  Tensor values = low_level::linalg_eigvals(self);
+  keep_errors(values, "linalg_eigvals");
+  return values;
 }
 
 }  // namespace
@@ -113,7 +135,7 @@ void define_eigenproblems(Builtins& libs) {
                      .shape(eigvals_shape)
                      .batch(batch_stacked),
                  Kept{{0}, {0}}, eigvals_derivative);
-  define_synonym(aten, "linalg_eigvals", "_linalg_eigvals");
+  define_wide(aten, "linalg_eigvals(Tensor self) -> Tensor").composite(eigvals_composite);
 }
 
 }  // namespace strata::linalg_ops

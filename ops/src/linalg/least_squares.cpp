@@ -43,7 +43,7 @@ ThreeSpecs least_squares_shape(const TensorSpec& a, const TensorSpec& b, Unused 
 }
 
 /// The solution is `p @ b`, for the pseudoinverse `p` of the rank that the solver found.
-Gradients least_squares_derivative(const Backward& call) {
+Gradients gradients_from_solution(const Backward& call) {
   const Tensor& grad = call.grads[0];
   if (!grad.defined()) {
     return Gradients(2);
@@ -69,6 +69,17 @@ Gradients least_squares_derivative(const Backward& call) {
           of_b};
 }
 
+Gradients least_squares_derivative(const Backward& call) {
+  Gradients grads = gradients_from_solution(call);
+  const Tensor& of_values = call.grads[2];
+  if (call.needs[0] && of_values.defined() &&
+      gives_singular_values(call.args[3].as<std::string>())) {
+    const auto [u, s, vh] = low_level::linalg_svd(call.tensor(0));
+    grads[0] = sum_of(grads[0], matmul(u * as_row(of_values), vh));
+  }
+  return grads;
+}
+
 /// The squared residuals, or none if a rank is short. For a batch that is a result of another rank,
 /// so a trace asserts that the ranks are full. `compile` does without a plan instead.
 Tensor residuals_of(const Tensor& a, const Tensor& b, const Tensor& x, const Tensor& rank,
@@ -81,15 +92,26 @@ Tensor residuals_of(const Tensor& a, const Tensor& b, const Tensor& x, const Ten
   if (driver == "gels") {
     return residuals;
   }
-  const Tensor is_full = all(rank == a.sym_size(-1));
-  if (a.dim() == 2) {
-    return masked_select(residuals, is_full);
+  const Tensor is_short = rank != a.sym_size(-1);
+  const Tensor is_full = ~any(is_short);
+  SymBool has_residuals = true;
+  try {
+    if (a.dim() == 2) {  // Unlike masked_select, this lets vmap batch the residuals alone.
+      return index_select(residuals, 0,
+                          select(nonzero(expand(is_full, residuals.sym_sizes())), 1, 0));
+    }
+    has_residuals = item(is_full).to_sym_bool();
+  } catch (const ValueError&) {  // Each example of vmap has its own rank, but all need one shape.
+    check_info(to(is_short, DType::int32),
+               fmt::format("linalg_lstsq with the driver '{}'", driver));
+    return residuals;
   }
-  const SymBool has_residuals = item(is_full).to_sym_bool();
   if (has_residuals.is_symbolic() && detail::Assumptions::current() == nullptr) {
     check(has_residuals,
-          "a traced linalg_lstsq needs a batch of full rank for its residuals; use the driver "
-          "'gelsy'");
+          fmt::format("linalg_lstsq with the driver '{}' needs a batch of full rank in a trace, "
+                      "or in control flow such as cond and map, since the shape of its residuals "
+                      "depends on the rank; use the default driver, 'gelsy'",
+                      driver));
     return residuals;
   }
   return has_residuals ? residuals : none();
@@ -118,9 +140,9 @@ FourTensors lstsq_composite(const Tensor& self, const Tensor& b, std::optional<d
   auto [x, rank, values] = low_level::least_squares(in_batch(self), in_batch(right), rcond, driver);
   if (!identical(batch, in_batch_of(self.spec()))) {  // These two have the batch of `self`.
     const Tensor no_columns = new_zeros(self, in_batch_of(self.spec(), {self.sym_size(-2), 0}));
-    std::tie(std::ignore, rank, values) =
-        low_level::least_squares(detach(self), no_columns, rcond, driver);
+    std::tie(std::ignore, rank, values) = low_level::least_squares(self, no_columns, rcond, driver);
   }
+  keep_errors(x, "linalg_lstsq");
   return {are_vectors ? squeeze(x, -1) : x, residuals_of(self, right, x, rank, driver), rank,
           values};
 }
@@ -133,7 +155,6 @@ void define_least_squares(Builtins& libs) {
                   "least_squares(Tensor A, Tensor B, float? rcond, str driver) -> (Tensor "
                   "X, Tensor rank, Tensor singular_values)")
           .shape(least_squares_shape)
-          .non_differentiable_result(2)
           .batch(batch_stacked),
       Kept{{0, 1}, {0}}, least_squares_derivative);
   define_wide(

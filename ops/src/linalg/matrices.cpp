@@ -86,11 +86,6 @@ Tensor identity_for(const Tensor& x, std::optional<DType> dtype) {
   return eye(x.sym_size(-1), {dtype.value_or(x.dtype()), x.device()});
 }
 
-Tensor over_gaps(const Tensor& x, const Tensor& values) {
-  const Tensor is_diagonal = identity_for(x, DType::boolean);
-  return where(is_diagonal, 0, x / where(is_diagonal, 1, as_row(values) - as_column(values)));
-}
-
 Tensor unit_of(const Tensor& x) {
   const Tensor size = linalg_vector_norm(detach(x), 2, Dims{-2, -1}, true);
   return where((size == 0) | ~isfinite(size), 1, size);
@@ -108,15 +103,9 @@ void check_info(const Tensor& info, std::string_view api_name) {
   low_level::linalg_check_errors(info, api_name, info.dim() == 0);
 }
 
-void check_phases(const Tensor& products, std::string_view of) {
-  if (!is_complex(products.dtype())) {
-    return;
-  }
-  // The first term is PyTorch's bound. The second keeps the rounding of a large loss within it.
-  const Tensor x = detach(products);
-  const Tensor bound = 1e-2 + (1e-4 * linalg_vector_norm(x, 2, Dims{-2, -1}));
-  const Tensor depends = any(abs(imag(diagonals(x))) > as_column(bound), -1);
-  check_info(to(depends, DType::int32), fmt::format("derivative of {}", of));
+void keep_errors(const Tensor& result, std::string_view api_name) {
+  const Tensor x = is_complex(result.dtype()) ? real(detach(result)) : detach(result);
+  check_info(contiguous(to(lt(x, x), DType::int32)), api_name);
 }
 
 }  // namespace strata::linalg_ops

@@ -71,9 +71,6 @@ Shape check_system(NamedSpec a, NamedSpec b, bool left = true);
 /// One identity matrix with as many columns as `x`, by default in its dtype.
 [[nodiscard]] Tensor identity_for(const Tensor& x, std::optional<DType> dtype = std::nullopt);
 
-/// `x[i][j] / (values[j] - values[i])`, and 0 on the diagonal.
-[[nodiscard]] Tensor over_gaps(const Tensor& x, const Tensor& values);
-
 /// The norm of each matrix as a constant factor, or 1 where that is 0 or not finite.
 [[nodiscard]] Tensor unit_of(const Tensor& x);
 
@@ -92,8 +89,8 @@ Shape check_system(NamedSpec a, NamedSpec b, bool left = true);
 /// Throws unless all of `info` is 0. No pass drops the call, since it has no results.
 void check_info(const Tensor& info, std::string_view api_name);
 
-/// Throws if the loss depends on the phases of complex vectors. `products` holds each vector's
-/// inner products with their gradients, so the imaginary part of its diagonal is that dependence.
-void check_phases(const Tensor& products, std::string_view of);
+/// For an operator whose kernel throws rather than give an `info`. Reads its `result` in a check
+/// that always passes, so that no pass drops the operator, and its error with it.
+void keep_errors(const Tensor& result, std::string_view api_name);
 
 }  // namespace strata::linalg_ops

@@ -85,9 +85,11 @@ Tensor pinv_composite(const Tensor& self, const Tensor& atol, const Tensor& rtol
       in_batch_of(self.spec()),
       broadcast_shapes(tolerances.atol.sym_sizes(), tolerances.rtol.sym_sizes(), "atol", "rtol"),
       "self", atol.defined() ? "atol" : "rtol");
-  return low_level::truncated_inverse(
+  Tensor inverse = low_level::truncated_inverse(
       expand(self, joined(batch, {self.sym_size(-2), self.sym_size(-1)})),
       expand(tolerances.atol, batch), expand(tolerances.rtol, batch), hermitian);
+  keep_errors(inverse, "linalg_pinv");
+  return inverse;
 }
 
 Tensor matrix_rank_composite(const Tensor& self, const Tensor& atol, const Tensor& rtol,

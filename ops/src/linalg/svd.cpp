@@ -7,6 +7,7 @@
 #include "linalg/define_linalg.h"
 #include "linalg/matrices.h"
 #include "linalg/rules.h"
+#include "linalg/vector_derivatives.h"
 
 namespace strata::linalg_ops {
 namespace {
@@ -40,9 +41,11 @@ Kept kept_by_svd(Arguments args) {
 /// goes by the gaps between the values, and turning them apart by their sums.
 Tensor gradient_of_turns(const Tensor& left, const Tensor& right, const Tensor& s) {
   const auto skew_part = [](const Tensor& x) { return (x - mH(x)) * 0.5; };
-  const Tensor together = sum_of(left, right);
-  check_phases(together, "linalg_svd");
-  const Tensor apart = sum_of(left, right.defined() ? -right : Tensor());
+  const auto spoiled = [&](const Tensor& x) { return x.defined() ? spoiled_at_ties(x, s) : x; };
+  const Tensor of_left = spoiled(left);
+  const Tensor of_right = spoiled(right);
+  const Tensor together = sum_of(of_left, of_right);
+  const Tensor apart = sum_of(of_left, right.defined() ? -of_right : Tensor());
   Tensor sums = as_row(s) + as_column(s);
   if (!is_complex(apart.dtype())) {  // Its diagonal is 0, even where a singular value is.
     sums = where(identity_for(s, DType::boolean), 1, sums);
@@ -54,7 +57,7 @@ Gradients svd_derivative(const Backward& call) {
   const bool has_vectors = call.flag(2);
   const auto [all_u, s, all_vh] =
       has_vectors ? ThreeTensors(call.results[0], call.results[1], call.results[2])
-                  : linalg_svd(call.tensor(0), false);
+                  : low_level::linalg_svd(call.tensor(0));
   const auto leading = [&, k = s.sym_size(-1)](const Tensor& x, int64_t dim) {
     return x.defined() && call.flag(1) ? narrow(x, dim, 0, k) : x;
   };
@@ -68,6 +71,11 @@ Gradients svd_derivative(const Backward& call) {
   }
   const Tensor left = of_u.defined() ? matmul(mH(u), of_u) : Tensor();
   const Tensor right = of_vh.defined() ? matmul(vh, mH(of_vh)) : Tensor();
+  if (is_complex(u.dtype())) {
+    check_phases(sum_of(left, right),
+                 sum_of(size_of_gradient(of_u, left), size_of_gradient(of_vh, right)),
+                 "linalg_svd");
+  }
   before_vh = sum_of(before_vh, matmul(u, gradient_of_turns(left, right, s)));
 
   // The vectors of the longer side can also turn out of their span.
@@ -82,11 +90,15 @@ Gradients svd_derivative(const Backward& call) {
 }
 
 ThreeTensors svd_composite(const Tensor& a, bool full_matrices, const SvdDriver& driver) {
-  return call<"aten::_linalg_svd", ThreeTensors>(a, full_matrices, true, driver);
+  ThreeTensors results = call<"aten::_linalg_svd", ThreeTensors>(a, full_matrices, true, driver);
+  keep_errors(std::get<1>(results), "linalg_svd");
+  return results;
 }
 
 Tensor svdvals_composite(const Tensor& a, const SvdDriver& driver) {
-  return std::get<1>(call<"aten::_linalg_svd", ThreeTensors>(a, false, false, driver));
+  Tensor values = std::get<1>(call<"aten::_linalg_svd", ThreeTensors>(a, false, false, driver));
+  keep_errors(values, "linalg_svdvals");
+  return values;
 }
 
 ThreeTensors older_svd(const Tensor& self, bool some, bool compute_uv) {
