@@ -14,13 +14,14 @@ using enum DType;
 TEST(DType, NamesAndSizesMatchTheElementTypes) {
   for (const DType dtype : all_dtypes) {
     EXPECT_EQ(parse_dtype(to_string(dtype)), dtype);
-    visit_dtype(dtype, [&]<class T>(std::type_identity<T>) {
+    visit_any_dtype(dtype, [&]<class T>(std::type_identity<T>) {
       EXPECT_EQ(dtype_of<T>, dtype);
       EXPECT_EQ(element_size(dtype), sizeof(T));
-      EXPECT_EQ(is_floating(dtype), !std::is_integral_v<T>);
+      EXPECT_EQ(is_inexact(dtype), !std::is_integral_v<T>);
+      EXPECT_EQ(is_complex(dtype), (requires(T z) { z.imag(); }));
     });
   }
-  EXPECT_EQ(parse_dtype("complex64"), std::nullopt);
+  EXPECT_EQ(parse_dtype("complex32"), std::nullopt);
 }
 
 TEST(Conversion, FloatsTruncateAndThenWrap) {

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <limits>
 #include <map>
+#include <sstream>
 
 namespace strata {
 namespace {
@@ -54,13 +55,13 @@ Value guess(const Parameter& parameter, const Shape& shape) {
 std::map<std::string, std::vector<RecordedCall>> read_recorded_calls() {
   namespace fs = std::filesystem;
   std::map<std::string, std::vector<RecordedCall>> by_op;
-  const char* const folder =
-      std::getenv("STRATA_CONFORMANCE_DIR");  // NOLINT(concurrency-mt-unsafe)
-  if (folder == nullptr || *folder == '\0') {
-    return by_op;
-  }
-  for (const fs::path& file : fs::recursive_directory_iterator(folder)) {
-    if (file.extension() == ".jsonl") {
+  const char* const list = std::getenv("STRATA_CONFORMANCE_DIR");  // NOLINT(concurrency-mt-unsafe)
+  std::istringstream folders(list == nullptr ? "" : list);
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    for (const fs::path& file : fs::recursive_directory_iterator(folder)) {
+      if (file.extension() != ".jsonl") {
+        continue;
+      }
       RecordedCallReader reader(file);
       while (std::optional<RecordedCall> call = reader.next()) {
         if (const std::optional<Op> op = find_op(call->op); op && !call->error) {

@@ -3,6 +3,7 @@
 #include <strata/autograd/gradcheck.h>
 #include <strata/dispatch/op.h>
 #include <strata/kernels/activations.h>
+#include <strata/kernels/complex.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/random.h>
@@ -316,7 +317,8 @@ TEST(Pointwise, EveryGradientMatchesFiniteDifferencesToSecondOrder) {
         const Shape shape =
             inputs.empty() ? Shape{2, 3} : Shape(parameter.name == "value" ? 0 : 1, 3);
         const auto [low, high] = domain_of(op.name());
-        inputs.push_back(uniform_(empty(shape, float64), low, high, generator));
+        const DType dtype = op.name() == "aten::_conj_physical" ? complex128 : float64;
+        inputs.push_back(uniform_(empty(shape, dtype), low, high, generator));
       }
     }
     const auto f = [&](const std::vector<Tensor>& tensors) {
@@ -360,9 +362,10 @@ TEST(Copy, ConvertsBetweenAllDTypesAsConvertElementDoes) {
     for (const DType from : all_dtypes) {
       const Tensor x = to(tensor(values, float64), from);
       for (const DType dtype : all_dtypes) {
-        visit_dtype(dtype, [&]<class T>(std::type_identity<T>) {
+        visit_any_dtype(dtype, [&]<class T>(std::type_identity<T>) {
           const Tensor expected = empty(x.sym_sizes(), dtype);
-          std::ranges::copy(x.to_vector<T>(), expected.data<T>());
+          const Tensor kept = is_complex(dtype) ? x : real(x);
+          std::ranges::copy(kept.to_vector<T>(), expected.data<T>());
           EXPECT_THAT(to(x, dtype), IsClose(expected, exactly)) << to_string(from);
         });
       }

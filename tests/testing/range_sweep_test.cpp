@@ -103,6 +103,7 @@ std::multimap<std::string, Sample> written_samples() {
       {"aten::rms_norm", {make({2, 6}), Shape{6}, make({6}), 1e-6}},
       {"aten::margin_ranking_loss", {make({3}), make({3}), signs, 0.25}},
       {"aten::istft", {complex(make({3, 4}), make({3, 4})), 4, 2, 4, make({4}) + 2}},
+      {"aten::view_as_real_copy", {complex(make({3}), make({3}))}},
       {"aten::gru_cell", cell(3, make({2, 2}))},
       {"aten::lstm_cell", cell(4, std::vector{make({2, 2}), make({2, 2})})},
       {"aten::affine_grid_generator", {make({1, 2, 3}), Shape{1, 1, 3, 4}, false}},

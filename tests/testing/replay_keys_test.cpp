@@ -22,6 +22,7 @@ class ReplayKeys : public ::testing::TestWithParam<ReplayMode> {
   }
 
   static std::vector<std::string> faults(std::string_view results) {
+    const CleanStateScope clean;  // A mode of the suite would stop calls from being compiled.
     const ReplayResult result = replay_call(recording(results), GetParam());
     EXPECT_FALSE(result.was_refused);
     return result.mismatches;

@@ -48,7 +48,7 @@ std::string problem_of(std::string_view api_name, int info) {
 
 void check_errors(const Tensor& info, const std::string& api_name, bool /*is_matrix*/) {
   const Tensor codes = contiguous(info);
-  const int* const first = elements<int>(codes);
+  const int* const first = codes.borrowed_data<int32_t>();
   const int* const end = first + codes.numel();
   if (const int* const bad = std::find_if(first, end, [](int code) { return code != 0; });
       bad != end) {

@@ -53,6 +53,14 @@ void check_destination(const TensorSpec& destination, const TensorSpec& result,
   check_writable(destination, name);
 }
 
+void check_real_result(DType operands, const TensorSpec& destination, DType result,
+                       std::string_view name) {
+  if (is_complex(operands) && is_floating(result) && is_complex(destination.dtype)) {
+    throw TypeError("argument '{}' is complex, but the result that it is to take is {}", name,
+                    result);
+  }
+}
+
 OpBuilder<Op> define_written_form(Library& lib, Schema schema, const Op& functional,
                                   SourceLocation where) {
   const auto rule = [functional](ShapeContext& context, Arguments args) {
@@ -61,8 +69,12 @@ OpBuilder<Op> define_written_form(Library& lib, Schema schema, const Op& functio
     ResultSpecs specs =
         functional.result_specs(context, args.first(functional.schema().arguments.size()));
     const TensorSpec& destination = args[written].as<Tensor>().spec();
-    check_destination(destination, std::get<TensorSpec>(specs[0]),
-                      op.schema().arguments[written].name);
+    const TensorSpec& result = std::get<TensorSpec>(specs[0]);
+    const std::string& name = op.schema().arguments[written].name;
+    if (args[0].is_tensor()) {
+      check_real_result(args[0].as<Tensor>().dtype(), destination, result.dtype, name);
+    }
+    check_destination(destination, result, name);
     specs[0] = destination;
     return specs;
   };

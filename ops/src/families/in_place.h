@@ -14,6 +14,10 @@ namespace strata {
 /// `f(...) -> Tensor` as `f.overload(..., *, Tensor(a!) out) -> Tensor(a!)`.
 [[nodiscard]] Schema out_schema(const Schema& functional, std::string_view overload = "out");
 
+/// `abs` and its like give real numbers, which a complex tensor is not to take in place of its own.
+void check_real_result(DType operands, const TensorSpec& destination, DType result,
+                       std::string_view name);
+
 /// Defines the form with this schema, with its link to `functional` and its shape rule. The caller
 /// adds the kernel.
 OpBuilder<Op> define_written_form(Library& lib, Schema schema, const Op& functional,

@@ -182,13 +182,12 @@ DType PointwiseForm::input_dtype(Arguments args, size_t input, DType working_dty
                                                                  : dtype;
   PointwiseSpec call{dtype, broadcast_result(schema, args.first(inputs_), result)};
   if (const std::optional<size_t> written = destination()) {
-    if (result != dtype && !rule_->is_predicate &&
-        is_complex(args[*written].as<Tensor>().dtype())) {
-      throw TypeError("argument '{}' is complex, but the result that it is to take is {}",
-                      schema.arguments[*written].name, result);
+    const TensorSpec& target = args[*written].as<Tensor>().spec();
+    const std::string& name = schema.arguments[*written].name;
+    if (rule_->complex == OnComplex::gives_real) {
+      check_real_result(dtype, target, result, name);
     }
-    check_destination(args[*written].as<Tensor>().spec(), call.result,
-                      schema.arguments[*written].name);
+    check_destination(target, call.result, name);
   }
   return call;
 }

@@ -1,8 +1,11 @@
 // The tails of the normal and the gamma distribution, and relatives of the gamma function.
 #include <strata/kernels/copy.h>
+#include <strata/kernels/factories.h>
 #include <strata/kernels/pointwise.h>
+#include <strata/kernels/reductions.h>
 #include <strata/kernels/special.h>
 #include <strata/kernels/special_functions.h>
+#include <strata/kernels/views.h>
 
 #include <array>
 #include <cmath>
@@ -95,10 +98,9 @@ Tensor mvlgamma_composite(const Tensor& self, int64_t p) {
   }
   const Tensor x = to_double(self);
   const auto order = static_cast<double>(p);
-  Tensor total = lgamma(x) + (order * (order - 1) / 4 * std::log(std::numbers::pi));
-  for (int64_t j = 1; j < p; ++j) {
-    total = total + lgamma(x - (static_cast<double>(j) / 2));
-  }
+  const Tensor shifts = arange(p, x.options()) / 2;
+  const Tensor total = sum(lgamma(x.unsqueeze(-1) - shifts), {-1}) +
+                       (order * (order - 1) / 4 * std::log(std::numbers::pi));
   return to(total, is_floating(self.dtype()) ? self.dtype() : default_dtype);
 }
 
