@@ -136,13 +136,24 @@ TEST_F(ProgramFile, KeepsEachTensorsDtypeStridesAndSharing) {
 TEST_F(ProgramFile, NamesOnlyOperatorsThatPyTorchHas) {
   Custom root([](Custom&, const Tensor& x) {
     const Tensor highest = std::get<0>(cummax(layer_norm(x, {2}), 0));
-    const Tensor solved = linalg_solve(linalg_matrix_exp(cov(x)), x);
+    const Tensor solved = linalg_solve(linalg_inv(linalg_cholesky(linalg_matrix_exp(cov(x)))), x);
     return binary_cross_entropy(sigmoid(highest + solved), x);
   });
   const Tensor x = rand({3, 2});
   save_program(export_program(root, x), path);
   EXPECT_EQ(contents_of(path).find("torch.ops.strata"), std::string::npos);
   EXPECT_THAT(Tensor(load_program(path)(x)), IsClose(root(x)));
+}
+
+TEST_F(ProgramFile, KeepsTheErrorOfAFactorisationThatNothingReads) {
+  Custom root([](Custom&, const Tensor& x) {
+    (void)linalg_cholesky(x);
+    return x * 2;
+  });
+  save_program(export_program(root, eye(2)), path);
+  const ExportedProgram program = load_program(path);
+  EXPECT_THAT(Tensor(program(eye(2))), HasValues({2, 0, 0, 2}));
+  EXPECT_THROW((void)program(-eye(2)), ValueError);
 }
 
 TEST_F(ProgramFile, ResamplesAndTakesStatisticsOfImagesOfAnySize) {

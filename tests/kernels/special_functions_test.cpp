@@ -143,6 +143,11 @@ TEST(Polynomials, HaveKnownValues) {
   EXPECT_THAT(special_legendre_polynomial_p(3, n), HasValues({0, 1, 3, 13}));
 }
 
+TEST(Polynomials, ADegreeThatWouldTakeHoursIsRefused) {
+  EXPECT_THAT([] { return special_legendre_polynomial_p(full({100'000}, 0.5), 1e15); },
+              Fails<ValueError>("'n' is over 1000000"));
+}
+
 TEST(Polynomials, HighDegreesAreExactAtTheEnds) {
   const Tensor ends = precise({-1, 1});
   EXPECT_THAT(special_chebyshev_polynomial_u(ends, 1e12), HasValues({1e12 + 1, 1e12 + 1}));

@@ -22,6 +22,11 @@ struct RecurrenceStep {
 };
 
 RecurrenceStep recurrence_step(Polynomial polynomial, double k) {
+  constexpr int max_degree = 1'000'000;
+  if (k == max_degree) {
+    throw ValueError("argument 'n' is over {}, the most steps that the recurrence takes",
+                     max_degree);
+  }
   const double if_first = k == 0 ? 1 : 0;
   switch (polynomial) {
     case Polynomial::chebyshev_t: return {2 - if_first};

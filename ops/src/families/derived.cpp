@@ -15,7 +15,7 @@ Op aten_op(std::string_view name) { return get_op(fmt::format("aten::{}", name))
 /// Copies the tags that describe results, which hold for composites as for primitives.
 void share_tags(const OpBuilder<Op>& derived, const Op& original, SourceLocation where) {
   for (const Tag tag : {Tag::pointwise, Tag::reduction, Tag::random, Tag::data_dependent,
-                        Tag::non_differentiable}) {
+                        Tag::non_differentiable, Tag::effectful}) {
     if (original.has_tag(tag)) {
       derived.tag(tag, where);
     }

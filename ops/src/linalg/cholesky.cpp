@@ -61,7 +61,7 @@ void define_cholesky(Builtins& libs) {
                      .shape(potrf_shape)
                      .batch(batch_stacked),
                  Kept{.results = {0}}, potrf_derivative);
-  define_wide(aten, "linalg_cholesky(Tensor self, *, bool upper=False) -> Tensor")
+  define_checking(aten, "linalg_cholesky(Tensor self, *, bool upper=False) -> Tensor")
       .composite(cholesky_composite);
   define_wide(aten,
               "linalg_cholesky_ex(Tensor self, *, bool upper=False, bool check_errors=False) -> "
@@ -72,7 +72,7 @@ void define_cholesky(Builtins& libs) {
       .composite(cholesky_solve_composite);
   define_forwarder(aten, "_cholesky_solve_helper(Tensor self, Tensor A, bool upper) -> Tensor",
                    "cholesky_solve");
-  define_wide(aten, "cholesky_inverse(Tensor self, bool upper=False) -> Tensor")
+  define_checking(aten, "cholesky_inverse(Tensor self, bool upper=False) -> Tensor")
       .composite(cholesky_inverse_composite);
 }
 

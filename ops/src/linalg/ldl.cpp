@@ -137,7 +137,7 @@ void define_ldl(Builtins& libs) {
           .shape(sytrf_shape)
           .batch(batch_stacked),
       Kept{.results = {0, 1}}, sytrf_derivative);
-  define_wide(
+  define_checking(
       libs.aten,
       "linalg_ldl_factor(Tensor self, *, bool hermitian=False) -> (Tensor LD, Tensor pivots)")
       .composite(ldl_factor_composite);

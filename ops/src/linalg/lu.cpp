@@ -143,7 +143,8 @@ void define_lu(Builtins& libs) {
           .shape(getrf_shape)
           .batch(batch_stacked),
       Kept{.results = {0, 1}}, getrf_derivative);
-  define_wide(aten, "linalg_lu_factor(Tensor A, *, bool pivot=True) -> (Tensor LU, Tensor pivots)")
+  define_checking(aten,
+                  "linalg_lu_factor(Tensor A, *, bool pivot=True) -> (Tensor LU, Tensor pivots)")
       .composite(lu_factor_composite);
   define_wide(
       aten,

@@ -142,7 +142,8 @@ void define_powers(Builtins& libs) {
   aten.define("matrix_exp_backward(Tensor self, Tensor grad) -> Tensor")
       .composite(matrix_exp_backward_composite);
   aten.define("linalg_matrix_power(Tensor self, int n) -> Tensor")
-      .composite(matrix_power_composite);
+      .composite(matrix_power_composite)
+      .tag(Tag::effectful);  // A negative power refuses a singular matrix.
   define_synonym(aten, "matrix_power", "linalg_matrix_power");
   aten.define("linalg_vander(Tensor x, *, SymInt? N=None) -> Tensor")
       .composite(linalg_vander_composite);

@@ -89,6 +89,10 @@ OpBuilder<Op> define_wide(Library& lib, std::string_view schema, SourceLocation 
   return lib.define(schema, where).tag(Tag::autocast_wide, where);
 }
 
+OpBuilder<Op> define_checking(Library& lib, std::string_view schema, SourceLocation where) {
+  return define_wide(lib, schema, where).tag(Tag::effectful, where);
+}
+
 void add_derivative(const OpBuilder<Op>& op, const std::function<Kept(Arguments)>& kept,
                     Derivative derivative, SourceLocation where) {
   const auto rule = [kept, derivative](VjpContext& context, Arguments args) {

@@ -12,6 +12,10 @@ namespace strata::linalg_ops {
 /// Defines an operator that `Autocast` leaves at least float32.
 OpBuilder<Op> define_wide(Library& lib, std::string_view schema, SourceLocation where = {});
 
+/// Likewise, for a composite that refuses some matrices. Where a graph holds it whole, it must run
+/// even if nothing reads its result.
+OpBuilder<Op> define_checking(Library& lib, std::string_view schema, SourceLocation where = {});
+
 /// The positions of the arguments and of the results that a derivative reads.
 struct Kept {
   Dims arguments = {};

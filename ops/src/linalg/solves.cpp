@@ -174,7 +174,7 @@ void define_solves(Builtins& libs) {
                      .shape(gesv_shape)
                      .batch(batch_system),
                  Kept{{0}, {0}}, gesv_derivative);
-  define_wide(aten, "linalg_solve(Tensor A, Tensor B, *, bool left=True) -> Tensor")
+  define_checking(aten, "linalg_solve(Tensor A, Tensor B, *, bool left=True) -> Tensor")
       .composite(solve_composite);
   define_wide(aten,
               "linalg_solve_ex(Tensor A, Tensor B, *, bool left=True, bool check_errors=False) -> "
@@ -184,15 +184,15 @@ void define_solves(Builtins& libs) {
               "_linalg_solve_ex(Tensor A, Tensor B, *, bool left=True, bool check_errors=False) -> "
               "(Tensor result, Tensor LU, Tensor pivots, Tensor info)")
       .composite(solve_with_factors);
-  define_wide(aten, "linalg_tensorsolve(Tensor self, Tensor other, int[]? dims=None) -> Tensor")
+  define_checking(aten, "linalg_tensorsolve(Tensor self, Tensor other, int[]? dims=None) -> Tensor")
       .composite(tensorsolve_composite);
 
-  define_wide(aten, "linalg_inv(Tensor A) -> Tensor").composite(inv_composite);
+  define_checking(aten, "linalg_inv(Tensor A) -> Tensor").composite(inv_composite);
   define_wide(
       aten, "linalg_inv_ex(Tensor A, *, bool check_errors=False) -> (Tensor inverse, Tensor info)")
       .composite(inv_ex_composite);
   define_forwarder(aten, "inverse(Tensor self) -> Tensor", "linalg_inv");
-  define_wide(aten, "linalg_tensorinv(Tensor self, int ind=2) -> Tensor")
+  define_checking(aten, "linalg_tensorinv(Tensor self, int ind=2) -> Tensor")
       .composite(tensorinv_composite);
 }
 

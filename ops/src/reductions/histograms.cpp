@@ -8,7 +8,9 @@
 #include <strata/kernels/sorting.h>
 #include <strata/kernels/views.h>
 
+#include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <limits>
 #include <vector>
 
@@ -201,7 +203,10 @@ void define_histogram_ops(Builtins& libs) {
   lib.define(schema(".TensorList_bins", "Tensor[]"))
       .composite([](const Tensor& self, const BinEdges& bins, const BinRange& /*range*/,
                     const Tensor& weight, bool density) {
-        return std::tuple(histogram_for_edges(self, bins, weight, density), bins);
+        BinEdges copies;
+        std::ranges::transform(bins, std::back_inserter(copies),
+                               [](const Tensor& edges) { return edges.clone(); });
+        return std::tuple(histogram_for_edges(self, bins, weight, density), copies);
       });
   define_line_histograms(lib);
   define_histogram_parts(lib);

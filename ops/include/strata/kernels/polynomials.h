@@ -6,7 +6,7 @@
 
 // The classical orthogonal polynomials of degree `n` at `x`, which broadcast together. The degree
 // is truncated to a whole number, and a negative one gives 0. Unlike in PyTorch, they have
-// gradients by `x`.
+// gradients by `x`. A degree that needs over a million steps of the recurrence is refused.
 //
 //     special_legendre_polynomial_p(tensor(0.5), arange(3))  // [1, 0.5, -0.125]
 namespace strata {
