@@ -152,7 +152,7 @@ TEST_F(ProgramFile, KeepsTheErrorOfAFactorisationThatNothingReads) {
   });
   save_program(export_program(root, eye(2)), path);
   const ExportedProgram program = load_program(path);
-  EXPECT_THAT(Tensor(program(eye(2))), HasValues({2, 0, 0, 2}));
+  EXPECT_THAT(Tensor(program(eye(2))), IsClose(2 * eye(2)));
   EXPECT_THROW((void)program(-eye(2)), ValueError);
 }
 

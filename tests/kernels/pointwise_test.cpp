@@ -284,13 +284,13 @@ std::pair<double, double> domain_of(std::string_view name) {
     return std::ranges::any_of(endings,
                                [name](std::string_view end) { return name.ends_with(end); });
   };
-  if (is_any_of({"acosh", "arccosh"})) {
+  if (is_any_of({"acosh", "arccosh", "zeta"})) {
     return {1.2, 2.5};
   }
-  return {0.2,
-          is_any_of({"asin", "arcsin", "acos", "arccos", "atanh", "arctanh", "erfinv", "logit"})
-              ? 0.8
-              : 1.5};
+  return {0.2, is_any_of({"asin", "arcsin", "acos", "arccos", "atanh", "arctanh", "erfinv", "logit",
+                          "ndtri"})
+                   ? 0.8
+                   : 1.5};
 }
 
 Value some_value_of(const Type& type) {
@@ -300,13 +300,24 @@ Value some_value_of(const Type& type) {
   return type.accepts(Value::Kind::integer) ? Value(1) : Value(false);
 }
 
+bool mentions(const Op& op, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(
+      words, [&](std::string_view word) { return op.name().find(word) != std::string_view::npos; });
+}
+
+/// Some take only integers. Others are parts, which are reached through the operators made of them.
+bool is_checked_on_reals(const Op& op) {
+  return op.has_tag(Tag::pointwise) && !op.has_tag(Tag::non_differentiable) &&
+         !mentions(op, {"::bitwise", "::__", "::gcd", "::lcm"}) &&
+         !mentions(op, {"gamma_grad", "zeta_grad", "orthogonal_polynomial"}) &&
+         !op.schema().find_argument("out") && !op.schema().find_argument("grad_input");
+}
+
 TEST(Pointwise, EveryGradientMatchesFiniteDifferencesToSecondOrder) {
   const Generator generator(1);
   int checked = 0;
   for (const Op& op : all_ops()) {
-    if (!op.has_tag(Tag::pointwise) || op.has_tag(Tag::non_differentiable) ||
-        op.name().starts_with("aten::bitwise") || op.name().starts_with("aten::__") ||
-        op.schema().find_argument("out") || op.schema().find_argument("grad_input")) {
+    if (!is_checked_on_reals(op)) {
       continue;
     }
     std::vector<Tensor> inputs;
@@ -328,14 +339,16 @@ TEST(Pointwise, EveryGradientMatchesFiniteDifferencesToSecondOrder) {
         if (parameter.type.holds_tensors()) {
           args.emplace_back(parameter.is_written() ? clone(*next++) : *next++);
         } else if (parameter.type.base == Type::Base::scalar) {
-          args.emplace_back(parameter.name == "max" ? 1.2 : 0.7);
+          args.emplace_back(parameter.name == "max" || mentions(op, {"zeta"}) ? 1.2 : 0.7);
         } else {
           args.push_back(parameter.default_value.value_or(some_value_of(parameter.type)));
         }
       }
       return op.call(args)[0].as<Tensor>();
     };
-    EXPECT_EQ(gradcheck({.second_order = true}, f, inputs).failure, "") << op.full_name();
+    // These refuse a second derivative by their first argument.
+    const bool second_order = !mentions(op, {"::igamma", "gammainc", "zeta"});
+    EXPECT_EQ(gradcheck({.second_order = second_order}, f, inputs).failure, "") << op.full_name();
     ++checked;
   }
   EXPECT_GT(checked, 90);

@@ -93,6 +93,9 @@ bool is_layer(const Op& op, Arguments args) {
       is_portable && checks && args[*checks].as<bool>()) {
     return false;
   }
+  if (op.full_name() == "aten::histogramdd.TensorList_bins") {  // It returns its arguments.
+    return false;
+  }
   if (op.name() == "aten::batch_norm") {  // In training, it writes to any statistics that it has.
     return !args[5].as<bool>() || (args[3].is_none() && args[4].is_none());
   }

@@ -8,9 +8,7 @@
 #include <strata/kernels/sorting.h>
 #include <strata/kernels/views.h>
 
-#include <algorithm>
 #include <cmath>
-#include <iterator>
 #include <limits>
 #include <vector>
 
@@ -203,10 +201,7 @@ void define_histogram_ops(Builtins& libs) {
   lib.define(schema(".TensorList_bins", "Tensor[]"))
       .composite([](const Tensor& self, const BinEdges& bins, const BinRange& /*range*/,
                     const Tensor& weight, bool density) {
-        BinEdges copies;
-        std::ranges::transform(bins, std::back_inserter(copies),
-                               [](const Tensor& edges) { return edges.clone(); });
-        return std::tuple(histogram_for_edges(self, bins, weight, density), copies);
+        return std::tuple(histogram_for_edges(self, bins, weight, density), bins);
       });
   define_line_histograms(lib);
   define_histogram_parts(lib);
