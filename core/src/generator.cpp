@@ -199,6 +199,8 @@ HeldDraws::HeldDraws(std::vector<Generator> generators)
   }
 }
 
+std::span<const DrawMark> HeldDraws::marks() const { return marks_; }
+
 ReplayedDraws::ReplayedDraws(std::vector<DrawMark> marks)
     : marks_(std::move(marks)), outer_(innermost_replay) {
   if (HostWatch* const watch = marks_.empty() ? nullptr : HostWatch::current()) {

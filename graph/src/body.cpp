@@ -46,6 +46,14 @@ std::span<const Port> Operand::ports() const {
   return const_cast<Operand&>(*this).ports();  // NOLINT(cppcoreguidelines-pro-type-const-cast)
 }
 
+std::span<const Operand> Node::operands() const { return operands_; }
+
+std::span<Node* const> Node::users() const { return users_; }
+
+std::span<const ResultSpec> Node::results() const { return results_; }
+
+std::span<const Scalar> Node::defined_symbols() const { return defined_symbols_; }
+
 namespace detail {
 
 GraphBody::GraphBody(ShapeEnv shape_env) : env(std::move(shape_env)) {

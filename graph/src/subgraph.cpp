@@ -205,6 +205,10 @@ bool Subgraph::writes() const {
   });
 }
 
+std::span<const Scalar> Subgraph::numbers() const { return numbers_; }
+
+std::span<Mode* const> Subgraph::modes() const { return modes_; }
+
 CallablePtr Subgraph::share() const { return std::make_shared<const Subgraph>(*this); }
 
 bool Subgraph::has_effects() const { return any_call(graph_, detail::has_effects); }

@@ -1,6 +1,7 @@
 #include <strata/core/error.h>
 #include <strata/core/stream.h>
 
+#include <chrono>
 #include <mutex>
 #include <utility>
 
@@ -106,7 +107,8 @@ void Event::record(Stream stream) {
   if (handle_ != nullptr) {
     driver->record_event(handle_, stream);
   } else if (enable_timing_) {
-    recorded_at_ = std::chrono::steady_clock::now();
+    recorded_at_ =
+        std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
   }
   is_recorded_ = true;
 }
@@ -131,7 +133,7 @@ double Event::elapsed_time(const Event& end) const {
                      device_, end.device_);
   }
   if (handle_ == nullptr || end.handle_ == nullptr) {
-    return std::chrono::duration<double, std::milli>(end.recorded_at_ - recorded_at_).count();
+    return static_cast<double>(end.recorded_at_ - recorded_at_) / 1e6;
   }
   synchronize();
   end.synchronize();

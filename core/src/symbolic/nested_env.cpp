@@ -22,6 +22,8 @@ NestedEnv::NestedEnv()
 
 NestedEnv::~NestedEnv() { innermost = outer_; }
 
+std::span<const NestedEnv::Import> NestedEnv::imports() const { return imports_; }
+
 Scalar NestedEnv::localize(const Scalar& value) {
   return innermost != nullptr ? innermost->translate(value, false) : value;
 }

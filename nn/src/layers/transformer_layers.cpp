@@ -20,10 +20,9 @@ MultiheadAttention layer_attention(std::string_view owner, int64_t d_model, int6
   checks.size("dim_feedforward", options.dim_feedforward);
   checks.fraction("dropout", options.dropout);
   checks.non_negative("layer_norm_eps", options.layer_norm_eps);
-  const auto* const name = std::get_if<std::string>(&options.activation);
-  checks.require(name != nullptr ? *name == "relu" || *name == "gelu"
-                                 : std::get<1>(options.activation) != nullptr,
-                 "activation", name != nullptr ? fmt::format("{:?}", *name) : "empty",
+  const auto& [name, function] = options.activation;
+  checks.require(function != nullptr || name == "relu" || name == "gelu", "activation",
+                 name.empty() ? "empty" : fmt::format("{:?}", name),
                  R"(be "relu", "gelu" or a function)");
   return {d_model,
           nhead,
@@ -53,10 +52,10 @@ Tensor attend(const MultiheadAttention& attention, const Tensor& queries, const 
 }
 
 Tensor activate(const TransformerActivation& activation, const Tensor& x) {
-  if (const auto* const name = std::get_if<std::string>(&activation)) {
-    return *name == "gelu" ? gelu(x) : relu(x);
+  if (activation.function != nullptr) {
+    return activation.function(x);
   }
-  return std::get<1>(activation)(x);
+  return activation.name == "gelu" ? gelu(x) : relu(x);
 }
 
 /// `x` plus the result of `block`, with the norm before the block or after the sum.

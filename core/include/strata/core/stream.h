@@ -2,7 +2,7 @@
 
 #include <strata/core/device.h>
 
-#include <chrono>
+#include <cstdint>
 #include <string>
 
 #pragma GCC visibility push(default)
@@ -78,7 +78,8 @@ class Event {
   Device device_;
   /// Null where work is never pending. The host's clock then keeps the time.
   void* handle_ = nullptr;
-  std::chrono::steady_clock::time_point recorded_at_;
+  /// On the steady clock, in nanoseconds. <chrono> would slow every file that includes this.
+  int64_t recorded_at_ = 0;
   bool is_recorded_ = false;
   bool enable_timing_;
 };

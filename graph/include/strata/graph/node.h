@@ -94,17 +94,17 @@ class Node {
   [[nodiscard]] const std::string& target() const { return target_; }
 
   /// For a call, one for each argument in the schema.
-  [[nodiscard]] std::span<const Operand> operands() const { return operands_; }
+  [[nodiscard]] std::span<const Operand> operands() const;
 
   /// The nodes that read its results, once for each port through which they do. Edits may reorder
   /// them.
-  [[nodiscard]] std::span<Node* const> users() const { return users_; }
+  [[nodiscard]] std::span<Node* const> users() const;
 
   /// What it gave while it was traced. Empty for an inserted call that cannot run on fakes.
-  [[nodiscard]] std::span<const ResultSpec> results() const { return results_; }
+  [[nodiscard]] std::span<const ResultSpec> results() const;
 
   /// The data-dependent symbols that get their values from its results.
-  [[nodiscard]] std::span<const Scalar> defined_symbols() const { return defined_symbols_; }
+  [[nodiscard]] std::span<const Scalar> defined_symbols() const;
 
   /// Defined for a constant.
   [[nodiscard]] const Tensor& constant() const { return constant_; }

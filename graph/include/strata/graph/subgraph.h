@@ -35,11 +35,11 @@ class Subgraph final : public Callable {
   [[nodiscard]] CallablePtr share() const;
 
   [[nodiscard]] const Graph& graph() const { return graph_; }
-  [[nodiscard]] std::span<const Scalar> numbers() const { return numbers_; }
+  [[nodiscard]] std::span<const Scalar> numbers() const;
   /// What the graph that holds it calls it: "body_graph_0".
   [[nodiscard]] const std::string& name() const { return name_; }
   /// Those that it enters whenever it runs.
-  [[nodiscard]] std::span<Mode* const> modes() const { return modes_; }
+  [[nodiscard]] std::span<Mode* const> modes() const;
 
   // Copies that differ in one respect. A mode must outlive every run.
   [[nodiscard]] Subgraph with_graph(Graph graph) const;

@@ -4,11 +4,12 @@
 #include <strata/nn/basic.h>
 #include <strata/nn/normalization.h>
 
+#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <string>
 #include <tuple>
-#include <variant>
+#include <utility>
 
 #pragma GCC visibility push(default)
 
@@ -20,7 +21,15 @@
 namespace strata::nn {
 
 /// "relu", "gelu" or a function.
-using TransformerActivation = std::variant<std::string, std::function<Tensor(const Tensor&)>>;
+struct TransformerActivation {
+  TransformerActivation(const char* known) : name(known) {}
+  TransformerActivation(std::string known) : name(std::move(known)) {}
+  template <std::invocable<const Tensor&> F>
+  TransformerActivation(F own) : function(std::move(own)) {}
+
+  std::string name;
+  std::function<Tensor(const Tensor&)> function;
+};
 
 struct TransformerLayerOptions {
   int64_t dim_feedforward = 2048;

@@ -44,7 +44,7 @@ class [[nodiscard]] HeldDraws {
  public:
   explicit HeldDraws(std::vector<Generator> generators);
 
-  [[nodiscard]] std::span<const DrawMark> marks() const { return marks_; }
+  [[nodiscard]] std::span<const DrawMark> marks() const;
 
  private:
   std::vector<Generator> generators_;

@@ -43,7 +43,7 @@ class [[nodiscard]] NestedEnv {
   [[nodiscard]] SymInt symbol_for(SymInt size) { return translate(size, true).to_sym_int(); }
 
   [[nodiscard]] const ShapeEnv& env() const { return env_; }
-  [[nodiscard]] std::span<const Import> imports() const { return imports_; }
+  [[nodiscard]] std::span<const Import> imports() const;
 
  private:
   [[nodiscard]] Scalar translate(const Scalar& value, bool as_one_symbol);
