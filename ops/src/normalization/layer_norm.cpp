@@ -298,7 +298,7 @@ Tensor rms_norm_composite(const Tensor& input, const Shape& normalized_shape, co
                              : std::numeric_limits<float>::epsilon();
   if (is_complex(input.dtype())) {  // As in ATen, of the squares and not of the moduli.
     const Tensor rows = view(contiguous(input), by_last_dims(input, normalized_shape).grouped);
-    const Tensor scaled =
+    Tensor scaled =
         view(rows * rsqrt(mean(square(rows), 2, true) + eps.value_or(epsilon)), input.sym_sizes());
     if (!weight.defined()) {
       return scaled;

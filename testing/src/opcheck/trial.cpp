@@ -350,6 +350,7 @@ std::string to_string(const Trial& trial) {
     if (tensors[i].has_data() && tensors[i].numel() > 0 && tensors[i].numel() <= few) {
       const Tensor flat = on_host(tensors[i]).shallow_copy().reshape({-1});
       std::vector<std::string> elements;
+      elements.reserve(static_cast<size_t>(flat.numel()));
       for (int64_t at = 0; at < flat.numel(); ++at) {
         elements.push_back(element_text(flat[at]));
       }

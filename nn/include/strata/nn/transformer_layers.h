@@ -22,10 +22,12 @@ namespace strata::nn {
 
 /// "relu", "gelu" or a function.
 struct TransformerActivation {
+  // NOLINTBEGIN(google-explicit-constructor): options name it plainly.
   TransformerActivation(const char* known) : name(known) {}
   TransformerActivation(std::string known) : name(std::move(known)) {}
   template <std::invocable<const Tensor&> F>
   TransformerActivation(F own) : function(std::move(own)) {}
+  // NOLINTEND(google-explicit-constructor)
 
   std::string name;
   std::function<Tensor(const Tensor&)> function;
