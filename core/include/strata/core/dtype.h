@@ -29,16 +29,27 @@ enum class DType : uint8_t {
   float64,
   complex64,
   complex128,
+  float8_e4m3fn,
+  float8_e5m2,
+  float8_e4m3fnuz,
+  float8_e5m2fnuz,
+  float8_e8m0fnu,
 };
 
 inline constexpr std::array real_dtypes = {
     DType::boolean, DType::uint8,   DType::int8,     DType::int16,   DType::int32,
     DType::int64,   DType::float16, DType::bfloat16, DType::float32, DType::float64};
 
+/// The dtypes that have arithmetic.
 inline constexpr std::array all_dtypes = {DType::boolean, DType::uint8,     DType::int8,
                                           DType::int16,   DType::int32,     DType::int64,
                                           DType::float16, DType::bfloat16,  DType::float32,
                                           DType::float64, DType::complex64, DType::complex128};
+
+/// The dtypes that only hold numbers: their tensors can be viewed, copied, converted and saved.
+inline constexpr std::array storage_dtypes = {DType::float8_e4m3fn, DType::float8_e5m2,
+                                              DType::float8_e4m3fnuz, DType::float8_e5m2fnuz,
+                                              DType::float8_e8m0fnu};
 
 /// What factories make, and what integers become in `x / y` or `exp(x)`.
 inline constexpr DType default_dtype = DType::float32;
@@ -48,7 +59,7 @@ namespace detail {
 }  // namespace detail
 
 /// Calls `f(std::type_identity<T>{})` with the C++ type that holds one element of `dtype`. Throws
-/// TypeError for a complex one, so that `f` may order its numbers.
+/// TypeError for a complex one, so that `f` may order its numbers, and for a storage dtype.
 ///
 ///     visit_dtype(x.dtype(), [&]<class T>(std::type_identity<T>) { use(x.data<T>()); });
 template <class F>
@@ -64,8 +75,7 @@ constexpr decltype(auto) visit_dtype(DType dtype, F&& f) {
     case DType::bfloat16: return f(std::type_identity<BFloat16>{});
     case DType::float32: return f(std::type_identity<float>{});
     case DType::float64: break;
-    case DType::complex64:
-    case DType::complex128: detail::throw_not_real(dtype);
+    default: detail::throw_not_real(dtype);
   }
   return f(std::type_identity<double>{});
 }
@@ -103,7 +113,7 @@ template <Element T>
 inline constexpr DType dtype_of = *detail::find_dtype<std::remove_const_t<T>>();
 
 /// The kinds of number. A cast to an earlier kind loses what the later one adds.
-enum class DTypeCategory : uint8_t { boolean, integer, floating, complex };
+enum class DTypeCategory : uint8_t { storage, boolean, integer, floating, complex };
 
 /// What there is to know of a dtype. The order of `DType`'s enumerators means nothing.
 struct DTypeTraits {
@@ -122,7 +132,7 @@ struct DTypeTraits {
 
 namespace detail {
 // Outside its function, which would otherwise build it on the stack in every call.
-inline constexpr std::array<DTypeTraits, all_dtypes.size()> dtype_table = {{
+inline constexpr std::array<DTypeTraits, all_dtypes.size() + storage_dtypes.size()> dtype_table = {{
     {"bool", DTypeCategory::boolean, 1, false, 1, 1, DType::int64},
     {"uint8", DTypeCategory::integer, 1, false, 8, 8, DType::int64},
     {"int8", DTypeCategory::integer, 1, true, 7, 7, DType::int64},
@@ -135,6 +145,11 @@ inline constexpr std::array<DTypeTraits, all_dtypes.size()> dtype_table = {{
     {"float64", DTypeCategory::floating, 8, true, 53, 1024, DType::float64},
     {"complex64", DTypeCategory::complex, 8, true, 24, 128, DType::complex64},
     {"complex128", DTypeCategory::complex, 16, true, 53, 1024, DType::complex128},
+    {"float8_e4m3fn", DTypeCategory::storage, 1, true, 4, 9, DType::float32},
+    {"float8_e5m2", DTypeCategory::storage, 1, true, 3, 16, DType::float32},
+    {"float8_e4m3fnuz", DTypeCategory::storage, 1, true, 4, 8, DType::float32},
+    {"float8_e5m2fnuz", DTypeCategory::storage, 1, true, 3, 16, DType::float32},
+    {"float8_e8m0fnu", DTypeCategory::storage, 1, false, 1, 127, DType::float32},
 }};
 }  // namespace detail
 
@@ -150,6 +165,11 @@ inline constexpr std::array<DTypeTraits, all_dtypes.size()> dtype_table = {{
 
 [[nodiscard]] constexpr bool is_complex(DType dtype) {
   return dtype_traits(dtype).category == DTypeCategory::complex;
+}
+
+/// True for the float8 dtypes, which count as neither floating nor integer.
+[[nodiscard]] constexpr bool is_storage_dtype(DType dtype) {
+  return dtype_traits(dtype).category == DTypeCategory::storage;
 }
 
 /// Floating or complex: the dtypes that have gradients.
