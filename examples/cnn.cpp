@@ -6,6 +6,7 @@
 
 #include "check_export.h"
 #include "fashion_data.h"
+#include "narrow_weights.h"
 #include "progress_bar.h"
 
 using namespace strata;
@@ -66,8 +67,11 @@ void run(const std::filesystem::path& folder) {
 
   const auto first = [&](int64_t count) { return test.first.slice(0, 0, count); };
   const Tensor x = first(8);
-  check_export(model, export_program(model, {.dynamic = {{x, 0, "batch"}}}, x),
-               {x, first(1), first(100)});
+  const ExportedProgram program = export_program(model, {.dynamic = {{x, 0, "batch"}}}, x);
+  check_export(model, program, {x, first(1), first(100)});
+  show_narrow_weights(program, [&](nn::AnyModule& narrow) {
+    return fmt::format("{:.2f}%", 100 * fashion::accuracy(narrow, test));
+  });
 }
 
 }  // namespace

@@ -46,12 +46,12 @@ inline double train_step(nn::Sequential& model, nn::Optimizer& optimizer, const 
 }
 
 /// Leaves the model in eval mode.
-inline double accuracy(nn::Sequential& model, const Examples& data) {
+inline double accuracy(nn::AnyModule& model, const Examples& data) {
   const InferenceScope no_autograd;
   model.eval();
   double correct = 0;
   for (const auto& [images, labels] : nn::DataLoader(data, {.batch_size = 500})) {
-    correct += (model(images).argmax(1) == labels).sum().item<double>();
+    correct += (Tensor(model(images)).argmax(1) == labels).sum().item<double>();
   }
   return correct / static_cast<double>(data.second.numel());
 }

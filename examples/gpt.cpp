@@ -9,6 +9,7 @@
 #include <string>
 
 #include "check_export.h"
+#include "narrow_weights.h"
 #include "progress_bar.h"
 
 using namespace strata;
@@ -76,8 +77,9 @@ Tensor read_bytes(const std::string& path) {
 }
 
 /// Each window holds a context and the byte that follows it.
-Tensor loss_on(const Gpt& model, const Tensor& windows) {
-  return cross_entropy_loss(model(windows.slice(1, 0, -1)).flatten(0, 1),
+template <class Model>
+Tensor loss_on(Model& model, const Tensor& windows) {
+  return cross_entropy_loss(Tensor(model(windows.slice(1, 0, -1))).flatten(0, 1),
                             windows.slice(1, 1).flatten());
 }
 
@@ -144,8 +146,17 @@ void run(const std::string& path, int64_t steps) {
   };
   const Tensor x = some(2, 16);
   const DynamicSize length("length", {.min = 1, .max = context});
-  check_export(model, export_program(model, {.dynamic = {{x, 0, "batch"}, {x, 1, length}}}, x),
-               {x, some(1, 1), some(5, context)});
+  const ExportedProgram program =
+      export_program(model, {.dynamic = {{x, 0, "batch"}, {x, 1, length}}}, x);
+  check_export(model, program, {x, some(1, 1), some(5, context)});
+
+  const Tensor windows = unfold(text, 0, context + 1, context).slice(0, 0, 256);
+  const auto loss_of = [&](nn::AnyModule& some_model) {
+    const InferenceScope no_autograd;
+    return fmt::format("a loss of {:.4f}", loss_on(some_model, windows).item<double>());
+  };
+  fmt::print("On the start of the text: {}\n", loss_of(model));
+  show_narrow_weights(program, loss_of);
 }
 
 /// Gives 0 unless all of `text` is a number.

@@ -97,7 +97,7 @@ add_test(NAME docs.operators
                  -P ${PROJECT_SOURCE_DIR}/cmake/CheckOperatorManual.cmake)
 
 # Each of these checks its own outcome.
-foreach(example IN ITEMS backend clip_per_sample gaussian_process physics_informed quantized
+foreach(example IN ITEMS backend clip_per_sample gaussian_process lora physics_informed quantized
                         recurrent repeat_operator state_space)
   add_test(NAME example.${example} COMMAND ${example})
 endforeach()

@@ -2,6 +2,7 @@
 
 #include <strata/kernels/detail/register.h>
 
+#include "products/narrow_kernels.h"
 #include "simd/instruction_set.h"
 #include "special/registration.h"
 
@@ -24,6 +25,7 @@ void detail::register_cpu_kernels(Library& lib) {
   cpu::register_linalg_kernels(lib);
   cpu::register_loss_kernels(lib);
   cpu::register_matmul_kernels(lib);
+  cpu::register_narrow_kernels(lib);
   cpu::register_norm_kernels(lib);
   cpu::register_optimizer_kernels(lib);
   cpu::register_pointwise_kernels(lib);

@@ -13,17 +13,20 @@
 
 #include "member_path.h"
 #include "module_core.h"
+#include "quantize/stand_in.h"
 
 // The tree of modules: adding, finding and printing its members.
 namespace strata::nn {
 
 struct AnyModule::Member {
   Member(std::string own_name, Slot::Kind own_kind, Tensor tensor)
-      : name(std::move(own_name)), kind(own_kind), place(std::move(tensor)) {}
+      : name(std::move(own_name)),
+        kind(own_kind),
+        place(std::make_shared<strata::detail::TensorSlot>(std::move(tensor))) {}
 
   std::string name;
   Slot::Kind kind;
-  strata::detail::TensorSlot place;
+  std::shared_ptr<strata::detail::TensorSlot> place;
 };
 
 namespace {
@@ -169,7 +172,7 @@ Tensor& AnyModule::add_member(std::string name, Tensor tensor, Slot::Kind kind) 
   }
   core()->note_change();
   members_.push_back(std::make_unique<Member>(std::move(name), kind, std::move(tensor)));
-  return members_.back()->place.tensor();
+  return members_.back()->place->tensor();
 }
 
 Tensor& AnyModule::add_parameter(std::string name, Tensor tensor) {
@@ -252,15 +255,15 @@ AnyModule::Member& AnyModule::member(std::string_view path, std::string_view nou
 }
 
 Tensor& AnyModule::parameter(std::string_view path) const {
-  return member(path, "parameter").place.tensor();
+  return member(path, "parameter").place->tensor();
 }
 
 Tensor& AnyModule::buffer(std::string_view path) const {
-  return member(path, "buffer").place.tensor();
+  return member(path, "buffer").place->tensor();
 }
 
 Tensor& AnyModule::state(std::string_view path) const {
-  return member(path, "tensor").place.tensor();
+  return member(path, "tensor").place->tensor();
 }
 
 AnyModule::Named AnyModule::descendants() const {
@@ -271,8 +274,9 @@ AnyModule::Named AnyModule::descendants() const {
 
 void AnyModule::add_slots(const std::string& prefix, std::vector<Slot>& slots) const {
   for (const auto& member : members_) {
-    if (member->place.tensor().defined()) {
-      slots.push_back({join_path(prefix, member->name), member->kind, &member->place.tensor()});
+    // A quantised weight is no state: its codes and scales are.
+    if (member->place->tensor().defined() && !detail::is_narrow_weight(member->place->tensor())) {
+      slots.push_back({join_path(prefix, member->name), member->kind, &member->place->tensor()});
     }
   }
   for (const auto& [name, child] : children_) {
@@ -318,3 +322,28 @@ std::string AnyModule::type_name() const {
 std::string to_string(const AnyModule& module) { return tree_text(module, "  "); }
 
 }  // namespace strata::nn
+
+namespace strata::detail {
+
+bool ModuleCore::has_narrow_weights(const nn::AnyModule& root) {
+  return std::ranges::any_of(
+             root.members_,
+             [](const auto& member) { return is_narrow_weight(member->place->tensor()); }) ||
+         std::ranges::any_of(root.children_,
+                             [](const auto& child) { return has_narrow_weights(*child.second); });
+}
+
+void ModuleCore::check_free(const nn::AnyModule& root, std::string_view path) {
+  const auto [parent, name] = nn::split_last(path);
+  root.child(parent).check_new_name(std::string(name));
+}
+
+std::shared_ptr<TensorSlot> ModuleCore::add_shared_buffer(const nn::AnyModule& root,
+                                                          std::string_view path, Tensor tensor) {
+  const auto [parent, name] = nn::split_last(path);
+  nn::AnyModule& owner = root.child(parent);
+  owner.add_buffer(std::string(name), std::move(tensor));
+  return owner.members_.back()->place;
+}
+
+}  // namespace strata::detail

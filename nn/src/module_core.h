@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/core/detail/mutex.h>
+#include <strata/core/detail/tensor_slot.h>
 #include <strata/nn/any_module.h>
 
 #include <atomic>
@@ -57,6 +58,13 @@ class ModuleCore : public std::enable_shared_from_this<ModuleCore> {
 
   /// If a function is being compiled, its plan serves only while `module` stays as it is.
   static void assume_unchanged(const nn::AnyModule& module);
+
+  [[nodiscard]] static bool has_narrow_weights(const nn::AnyModule& root);
+  /// Throws ModuleError if `root` has a member at `path`.
+  static void check_free(const nn::AnyModule& root, std::string_view path);
+  /// Adds a buffer at `path`, whose place may outlive its module.
+  static std::shared_ptr<TensorSlot> add_shared_buffer(const nn::AnyModule& root,
+                                                       std::string_view path, Tensor tensor);
 
  private:
   struct Link {

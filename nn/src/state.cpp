@@ -13,6 +13,7 @@
 #include <unordered_set>
 
 #include "module_core.h"
+#include "quantize/stand_in.h"
 
 // A module's tensors taken together: listing, loading, converting and standing in for them.
 namespace strata::nn {
@@ -56,6 +57,9 @@ std::vector<std::pair<Tensor*, Tensor>> substitutions(const AnyModule& module,
     const Tensor& own = module.state(entry.first);
     if (!own.defined()) {
       throw ModuleError("the module was made without its '{}'", entry.first);
+    }
+    if (strata::detail::is_narrow_weight(own)) {
+      throw ModuleError("'{0}' is quantised; give '{0}_codes' and its scales instead", entry.first);
     }
     const auto* const first = given.try_emplace(own.impl_or_null(), &entry).first->second;
     if (const Tensor& tensor = entry.second; !tensor.is_same(first->second)) {
@@ -217,6 +221,9 @@ void AnyModule::to(DType dtype) {
   if (!is_inexact(dtype)) {
     throw TypeError("a module can be converted only to a floating or complex dtype, not to {}",
                     dtype);
+  }
+  if (detail::ModuleCore::has_narrow_weights(*this)) {
+    throw ModuleError("a quantised module cannot be converted to {}; convert it first", dtype);
   }
   check_conversion(dtype);
   for (const auto& [path, module] : descendants()) {

@@ -3,6 +3,7 @@
 #include "builtin.h"
 #include "fft/fft_ops.h"
 #include "linalg/define_linalg.h"
+#include "products/narrow.h"
 #include "special/definitions.h"
 
 namespace strata {
@@ -38,6 +39,7 @@ void detail::register_operators(Library& aten, Library& strata) {
   define_loss_ops(libs);
   define_matmul_ops(libs);
   define_metadata_ops(libs);
+  define_narrow_ops(libs);
   define_norm_ops(libs);
   define_normalization_ops(libs);
   define_optimizer_ops(libs);

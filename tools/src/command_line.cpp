@@ -40,6 +40,8 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
   run->add_flag("--plan", run_options.shows_plan, "Show the steps of the plan, and their times")
       ->excludes("--interpret");
   run->add_flag("--profile", run_options.profile, "Show the time that each operator takes");
+  run->add_option("--weights", run_options.weights, "Quantise its weights first")
+      ->check(CLI::IsMember({"bfloat16", "int8", "int4"}));
   run->add_option("--under", run_options.under, "How each call is made")
       ->check(CLI::IsMember({"eager", "schema-check"}))
       ->capture_default_str();

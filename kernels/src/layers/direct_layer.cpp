@@ -229,6 +229,9 @@ detail::TaskPtr detail::make_layer(const LayerShape& shape, const Epilogue& epil
   if (shape.packing == Packing::winograd) {
     return cpu::make_winograd_layer(shape, epilogue);
   }
+  if (reads_rows(shape.packing)) {
+    return cpu::make_row_layer(shape, epilogue);
+  }
   return std::make_unique<DirectLayer>(shape, epilogue);
 }
 

@@ -63,5 +63,7 @@ inline void fetch_ahead(LayerTile& tile, int64_t terms, int64_t index, int64_t t
 
 [[nodiscard]] detail::TaskPtr make_winograd_layer(const detail::LayerShape& shape,
                                                   const detail::Epilogue& epilogue);
+[[nodiscard]] detail::TaskPtr make_row_layer(const detail::LayerShape& shape,
+                                             const detail::Epilogue& epilogue);
 
 }  // namespace strata::cpu

@@ -46,6 +46,9 @@ constexpr int64_t long_sum = 128;
 /// A `b` of up to this many bytes fits the L1 cache as it lies.
 constexpr int64_t small_bytes = 16384;
 
+/// How many rows of `b` the processor can follow at once as it fetches ahead.
+constexpr int64_t streamed_rows = 16;
+
 /// A task within a task: part of its `c`, and part of the sum for each element.
 template <class T>
 struct Part : Gemm<T> {
@@ -81,6 +84,8 @@ struct Part : Gemm<T> {
   }
 
   int64_t c_stride = 0;
+  /// Whether `b` comes from memory for one tile's rows, and so is best read from first to last.
+  bool streams_b = false;
 };
 
 /// Scales `rows` rows of `sums`, each `width` long, and writes what of them lies within `c`.
@@ -305,6 +310,15 @@ void multiply_by_tiles(const Part<T>& task) {
                              : Tensor();
   T* const packed_b = large_b.defined() ? large_b.borrowed_data<T>() : room->small_b.data();
   const bool in_place = task.m <= tile_rows || depth * task.b.row_stride * bytes <= small_bytes;
+  if (task.streams_b) {
+    for (int64_t p = 0; p < task.k; p += streamed_rows) {
+      for (int64_t column = 0; column < task.n; column += block_columns<T>) {
+        multiply_block(task.columns(column, block_columns<T>).terms(p, streamed_rows), true,
+                       room->a.data(), packed_b);
+      }
+    }
+    return;
+  }
   for (int64_t column = 0; column < task.n; column += block_columns<T>) {
     for (int64_t p = 0; p < task.k; p += block_depth<T>) {
       multiply_block(task.columns(column, block_columns<T>).terms(p, block_depth<T>), in_place,
@@ -387,7 +401,10 @@ void multiply(const Gemm<T>& whole) {
       return;
     }
   }
-  const Part<T> task{whole, whole.n};
+  // Its sums have more parts, so the longest would round worse.
+  const Part<T> task{whole, whole.n,
+                     whole.m <= tile_rows && whole.b.column_stride == 1 && whole.n >= 256 &&
+                         whole.k <= 1 << 14 && whole.n * whole.k >= 1 << 16};
   const bool is_thin = std::min(task.m, task.n) == 1 || (task.m <= 4 && task.k >= 256);
   const bool by_dots = is_thin && task.a.column_stride == 1 && task.b.row_stride == 1;
   const auto run = by_dots ? multiply_by_dots<T> : multiply_by_tiles<T>;

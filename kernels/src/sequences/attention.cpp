@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <optional>
 
@@ -115,7 +116,16 @@ struct Block {
         queries(std::min(block_queries, operands.query.rows() - first)),
         width((queries + lanes<T> - 1) / lanes<T> * lanes<T>),
         keys(operands.is_causal ? std::min(operands.key.rows(), first + queries)
-                                : operands.key.rows()) {}
+                                : operands.key.rows()) {
+    if (const auto& mask = operands.mask;
+        mask && mask->dtype() == DType::boolean && mask->column_stride() == 1) {
+      int64_t shown = 0;
+      for (int64_t query = first + queries - 1; query >= first && shown < keys; --query) {
+        shown = cpu::end_of_shown(mask->address(head, query, 0), shown, keys);
+      }
+      keys = shown;
+    }
+  }
 
   /// Writes `count` columns of the block's rows of `from` as rows, with zeros in the spare lanes.
   void transpose(const MatrixStack& from, int64_t column, int64_t count, void* to) const {
@@ -140,7 +150,7 @@ struct Block {
   int64_t queries;
   /// The number of queries, rounded up to whole vectors.
   int64_t width;
-  /// How many keys the last query can see.
+  /// No query can see a key from this one on.
   int64_t keys;
 };
 
@@ -275,6 +285,54 @@ RunningSoftmax<T> weigh_values(const Operands& in, const Scorer<T>& scorer, cons
   return softmax;
 }
 
+/// Hides the scores that a row of a bool mask hides, or adds any other row to them.
+template <class T>
+void mask_scores(const MatrixStack& mask, int64_t head, int64_t count, T* scores) {
+  const std::byte* const row = mask.address(head, 0, 0);
+  const int64_t stride = mask.column_stride();
+  for (int64_t key = 0; key < count; ++key) {
+    if (mask.dtype() != DType::boolean) {
+      scores[key] += reinterpret_cast<const T*>(row)[key * stride];
+    } else if (row[key * stride] == std::byte{0}) {
+      scores[key] = hidden<T>;
+    }
+  }
+}
+
+/// `weigh_values` for one query, as in decoding. It would fill only one lane of a tile, so here the
+/// lanes go to the keys.
+template <class T>
+RunningSoftmax<T> weigh_values_for_one(const Operands& in, const Block<T>& block, T damping,
+                                       T* sums) {
+  const hn::ScalableTag<T> d;
+  const Room<T> room((block.keys / block_queries) + 1);
+  T* const scores = room.data();
+  const Matrix<T> keys = in.key.matrix<T>(block.head);
+  multiply<T>({1, block.keys, in.key.columns()}, in.query.matrix<T>(block.head),
+              {keys.data, keys.column_stride, keys.row_stride}, in.scale, Write::replace, scores);
+  if (in.mask) {
+    mask_scores(*in.mask, block.head, block.keys, scores);
+  }
+  const auto lowest = hn::Set(d, hidden<T>);
+  auto top = lowest;
+  vec::each_place(d, 0, block.keys,
+                  [&](auto at) HWY_ATTR { top = hn::Max(top, at.load(scores, lowest)); });
+  top = hn::Floor(hn::MaxOfLanes(d, top));
+  const auto by = hn::IfThenZeroElse(top == lowest, top);
+  auto total = hn::Zero(d);
+  vec::each_place(d, 0, block.keys, [&](auto at) HWY_ATTR {
+    const auto power = vec::exp(at.load(scores, lowest) - by) * hn::Set(d, damping);
+    at.store(power, scores);
+    total = total + power;
+  });
+  multiply<T>({1, in.value.columns(), block.keys}, {scores, block.keys, 1},
+              in.value.matrix<T>(block.head), 1, Write::replace, sums);
+  RunningSoftmax<T> softmax;
+  softmax.shift[0] = hn::GetLane(by);
+  softmax.total[0] = vec::sum_of_lanes(total);
+  return softmax;
+}
+
 template <class T>
 void forward_as(const cpu::Attention& call, const Tensor& out, const Tensor& shift,
                 const Tensor& total) {
@@ -284,15 +342,20 @@ void forward_as(const cpu::Attention& call, const Tensor& out, const Tensor& shi
   T* const totals = total.borrowed_data<T>();
   const int64_t length = in.query.rows();
   const int64_t blocks = (length + block_queries - 1) / block_queries;
+  const bool is_one = length == 1 && (!in.mask || in.mask->dtype() == DType::boolean ||
+                                      in.mask->dtype() == dtype_of<T>);
+  const auto damping = static_cast<T>(call.damping);
   const auto run = [&](int64_t begin, int64_t end) HWY_ATTR {
-    const Scorer<T> scorer(in);
+    const std::optional<Scorer<T>> scorer =
+        is_one ? std::nullopt : std::optional<Scorer<T>>(std::in_place, in);
     const Room<T> sums(to.columns());
     for (int64_t item = begin; item < end; ++item) {
       // Causal blocks grow longer. Taking them from both ends in turn evens out the threads' work.
       const int64_t turn = item % blocks;
       const Block<T> block(in, item / blocks, turn % 2 == 0 ? turn / 2 : blocks - 1 - (turn / 2));
-      const RunningSoftmax<T> softmax =
-          weigh_values(in, scorer, block, static_cast<T>(call.damping), sums.data());
+      const RunningSoftmax<T> softmax = scorer
+                                            ? weigh_values(in, *scorer, block, damping, sums.data())
+                                            : weigh_values_for_one(in, block, damping, sums.data());
       T* const first_row = to.row<T>(block.head, block.first);
       for (int64_t i = 0; i < block.queries; ++i) {
         const int64_t query = (block.head * length) + block.first + i;
@@ -305,7 +368,9 @@ void forward_as(const cpu::Attention& call, const Tensor& out, const Tensor& shi
       }
     }
   };
-  parallel_for(total.numel() / length * blocks, in.grain(std::min(length, block_queries)), run);
+  // For a few queries the time goes into reading the keys and the values.
+  parallel_for(total.numel() / length * blocks,
+               in.grain(std::clamp<int64_t>(length, 8, block_queries)), run);
 }
 
 /// Turns a tile of scores into their powers, and one of the powers' gradients into the scores'.
@@ -408,6 +473,20 @@ namespace strata {
 
 HWY_EXPORT(forward_tiles);
 HWY_EXPORT(backward_tiles);
+
+int64_t cpu::end_of_shown(const std::byte* row, int64_t least, int64_t count) {
+  constexpr int64_t tile = 64;
+  static constexpr std::array<std::byte, tile> none{};
+  int64_t end = count;
+  while (end > std::max(least, tile)) {
+    const int64_t start = (end - 1) / tile * tile;
+    if (std::memcmp(row + start, none.data(), end - start) != 0) {
+      break;
+    }
+    end = start;
+  }
+  return end;
+}
 
 void cpu::attention(const Attention& call, const Tensor& out, const Tensor& shift,
                     const Tensor& total) {

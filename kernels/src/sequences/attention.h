@@ -21,6 +21,10 @@ struct Attention {
   double damping = 1;
 };
 
+/// Where the keys that a row of a bool mask shows end, rounded up to a tile: at least `least`,
+/// which is such an end, and at most `count`. Attention reads no keys or values after that.
+[[nodiscard]] int64_t end_of_shown(const std::byte* row, int64_t least, int64_t count);
+
 /// The rows of `out` are contiguous, as are the other results.
 void attention(const Attention& call, const Tensor& out, const Tensor& shift, const Tensor& total);
 

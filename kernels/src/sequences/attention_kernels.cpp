@@ -3,6 +3,7 @@
 
 #include <bit>
 
+#include "products/matrix_stack.h"
 #include "register.h"
 #include "sequences/attention.h"
 #include "support/staging.h"
@@ -19,8 +20,32 @@ Tensor attention_operand(const Tensor& x, const Tensor& query) {
   return identical(shape, x.sym_sizes()) ? wide : expand(wide, shape);
 }
 
+/// How many of the `keys` attention need read.
+int64_t shown_keys(const Tensor& mask, int64_t keys) {
+  if (!mask.defined() || mask.dtype() != DType::boolean || mask.dim() < 2 || mask.numel() == 0 ||
+      mask.size(-1) != keys || mask.stride(-1) != 1) {
+    return keys;
+  }
+  TensorSpec distinct = mask.spec();
+  for (int64_t d = 0; d + 1 < mask.dim(); ++d) {
+    distinct.shape[d] = mask.stride(d) == 0 ? 1 : distinct.shape[d];
+  }
+  const MatrixStack rows(mask.make_view(distinct));
+  int64_t shown = 0;
+  for (int64_t row = distinct.numel().word() / keys - 1; row >= 0 && shown < keys; --row) {
+    shown = end_of_shown(rows.address(row / rows.rows(), row % rows.rows(), 0), shown, keys);
+  }
+  return shown;
+}
+
 void attention_cpu(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,
                    bool is_causal, double scale, Tensor& out, Tensor& shift, Tensor& total) {
+  // The empty part of a cache then costs nothing, also where it would have to be converted.
+  if (const int64_t shown = shown_keys(mask, key.size(-2)); shown < key.size(-2)) {
+    attention_cpu(query, slice(key, -2, 0, shown), slice(value, -2, 0, shown),
+                  slice(mask, -1, 0, shown), is_causal, scale, out, shift, total);
+    return;
+  }
   const auto run = [&](const Tensor& queries, const Tensor& result) {
     attention({queries, attention_operand(key, query), attention_operand(value, query), mask,
                is_causal, scale},

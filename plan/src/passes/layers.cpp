@@ -20,6 +20,8 @@ constexpr int64_t work_for_packing = 1 << 21;
 constexpr int64_t fewest_patches = 32;
 /// With fewer channels, its transforms cost more than it saves.
 constexpr int64_t fewest_transformed = 32;
+/// A matrix of this many fixed weights is read where it lies, so that it is held only once.
+constexpr int64_t large_matrix = 1 << 16;
 /// A whole number of panels on any CPU.
 constexpr int64_t panel_multiple = 64;
 
@@ -29,7 +31,7 @@ View matrix_of(View view) {
   return view;
 }
 
-void product_to_layer(Step& step, bool has_steady_weights) {
+void product_to_layer(Step& step, bool is_fixed, bool has_steady_weights) {
   const Shape& shape = step.writes[0].spec.shape;
   const int64_t channels = hint(shape[2]);
   const int64_t terms = hint(step.reads[0].spec.shape[2]);
@@ -45,9 +47,32 @@ void product_to_layer(Step& step, bool has_steady_weights) {
   }
   View weights = matrix_of(step.reads[1]);
   weights.spec = transposed(weights.spec, 0, 1);
-  step.work = Layer{.weight_sizes = weights.spec.shape};
+  weights.is_rigid = is_fixed && channels * terms >= large_matrix;
+  if (weights.is_rigid && weights.spec.strides[1].word() != 1) {
+    return;
+  }
+  step.work = Layer{.packing = weights.is_rigid ? Packing::rows : Packing::panels,
+                    .weight_sizes = weights.spec.shape};
   step.reads = {matrix_of(step.reads[0]), weights, weights};
   step.writes = {matrix_of(step.writes[0])};
+}
+
+void narrow_product_to_layer(Step& step) {
+  const View input = *step.tensor(0);
+  View codes = *step.tensor(1);
+  View scales = step.tensor(2) != nullptr ? *step.tensor(2) : codes;
+  const DType scale_dtype = codes.spec.dtype == DType::int8 ? DType::float32 : DType::bfloat16;
+  if (input.spec.dtype != DType::float32 || !step.literal(4).as<bool>() ||
+      scales.spec.dtype != scale_dtype || is_empty(input.spec) || is_empty(codes.spec) ||
+      !is_row_major(codes.spec) || !is_row_major(scales.spec)) {
+    return;
+  }
+  codes.is_rigid = scales.is_rigid = true;
+  step.work = Layer{.packing = step.literal(5).as<bool>() ? Packing::rows : Packing::rows_by_int16,
+                    .weight_sizes = {codes.spec.shape[0], input.spec.shape[1]}};
+  step.reads = {{input.buffer, input.spec}, codes, scales};
+  step.writes[0].is_rigid = false;
+  step.may_throw = false;
 }
 
 void convolution_to_layer(Step& step, const Program& program) {
@@ -105,11 +130,14 @@ void choose_in(Block& block, const Step* loop, const Program& program, const Use
     }
     if (step.is<Product>()) {
       const BufferId weights = step.reads[1].buffer;
-      product_to_layer(step, program.is_fixed(step.reads[1]) ||
-                                 (loop != nullptr && uses.root(weights) == weights &&
-                                  !uses.may_change(weights, loop->position, loop->end)));
+      const bool is_fixed = program.is_fixed(step.reads[1]);
+      product_to_layer(step, is_fixed,
+                       is_fixed || (loop != nullptr && uses.root(weights) == weights &&
+                                    !uses.may_change(weights, loop->position, loop->end)));
     } else if (step.calls("aten::convolution")) {
       convolution_to_layer(step, program);
+    } else if (step.calls("strata::narrow_mm")) {
+      narrow_product_to_layer(step);
     }
   }
 }
@@ -117,7 +145,7 @@ void choose_in(Block& block, const Step* loop, const Program& program, const Use
 /// Whether it is a product with fixed weights and at most a fixed bias.
 bool can_merge(const Step& step, const Program& program, const Uses& uses) {
   const auto* const layer = step.as<Layer>();
-  return layer != nullptr && layer->stride.empty() &&
+  return layer != nullptr && layer->stride.empty() && layer->packing == Packing::panels &&
          std::all_of(
              step.reads.begin() + 1, step.reads.end(),
              [&](const View& view) { return program.buffers[view.buffer].fixed.defined(); }) &&

@@ -33,7 +33,7 @@ void optimize(Program& program) {
   if (has_products) {
     run(find_attention);
   }
-  run(fold);
+  run(share_heads, fold);
   if (has_step<Product, KernelCall>(program)) {
     choose_layers(program);
   }

@@ -74,7 +74,7 @@ class PackedWeights {
 void pack_weights(Program& program) {
   for_each_step(program.steps, [&](Block& block, Block::iterator step) {
     auto* const layer = step->as<Layer>();
-    if (layer == nullptr) {
+    if (layer == nullptr || reads_rows(layer->packing)) {
       return;
     }
     View& weights = step->reads[1];

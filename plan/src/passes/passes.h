@@ -5,7 +5,8 @@
 // Each pass keeps what a program gives, writes, draws and throws.
 namespace strata::planning {
 
-/// Runs the passes below. Afterwards no step is fusible, and each `Layer` reads packed weights.
+/// Runs the passes below. Afterwards no step is fusible, and each `Layer` has its weights as it
+/// reads them.
 void optimize(Program& program);
 
 void drop_dead_steps(Program& program);
@@ -31,6 +32,9 @@ void hoist(Program& program);
 
 /// Replaces a product, a softmax and a product by one step.
 void find_attention(Program& program);
+
+/// Has attention read the heads that its queries share, rather than a copy with their repeats.
+void share_heads(Program& program);
 
 /// Works out now whatever depends only on fixed buffers.
 void fold(Program& program);

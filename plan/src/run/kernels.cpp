@@ -87,6 +87,12 @@ detail::TaskPtr layer_task(const Layer& layer, std::span<const View* const> oper
       shape.row_strides[i] = row_stride(binder.layout(operands[i]->spec)).value().word();
     }
   }
+  if (reads_rows(layer.packing)) {
+    shape.weight_dtype = operands[LayerShape::packed_weights]->spec.dtype;
+    for (const int32_t i : {LayerShape::packed_weights, LayerShape::weights}) {
+      shape.row_strides[i] = binder.value(operands[i]->spec.strides[0]);
+    }
+  }
   return detail::make_layer(shape, layer.epilogue);
 }
 

@@ -27,6 +27,7 @@ constexpr std::array families = {
     layers,
     linalg,
     logic,
+    narrow_products,
     norms,
     optimizers,
     ordering,

@@ -26,6 +26,7 @@ using Entries = std::vector<OpEntry>;
 [[nodiscard]] Entries layers();
 [[nodiscard]] Entries linalg();
 [[nodiscard]] Entries logic();
+[[nodiscard]] Entries narrow_products();
 [[nodiscard]] Entries norms();
 [[nodiscard]] Entries optimizers();
 [[nodiscard]] Entries ordering();

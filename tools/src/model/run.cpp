@@ -5,6 +5,7 @@
 #include <strata/autograd/grad_mode.h>
 #include <strata/export/plans.h>
 #include <strata/export/pt2.h>
+#include <strata/export/quantize.h>
 #include <strata/export/unflatten.h>
 #include <strata/io/tensor_files.h>
 #include <strata/kernels/complex.h>
@@ -126,6 +127,12 @@ std::string timing(Model& model, const ValueTree& inputs) {
 
 void run_model(const RunOptions& options, std::ostream& out) {
   ExportedProgram program = load_program(options.model);
+  if (!options.weights.empty()) {
+    const WeightFormat format = options.weights == "int4"   ? WeightFormat::int4
+                                : options.weights == "int8" ? WeightFormat::int8
+                                                            : WeightFormat::bfloat16;
+    quantize_weights(program, format);
+  }
   const bool only_measures = options.measures() && options.output.empty() && options.grads.empty();
   const ValueTree inputs = options.inputs.empty() && only_measures
                                ? example_inputs(program)

@@ -15,6 +15,8 @@ struct RunOptions {
   /// Without one, the outputs are printed.
   std::string output;
   std::string grads;
+  /// A format to quantise to, or nothing.
+  std::string weights;
   int64_t calls = 1;
   bool unflatten = false;
   bool interpret = false;

@@ -6,6 +6,7 @@
 #include <strata/export/plans.h>
 #include <strata/export/program.h>
 #include <strata/export/pt2.h>
+#include <strata/export/quantize.h>
 #include <strata/export/rewrite.h>
 #include <strata/export/unflatten.h>
 // IWYU pragma: end_exports

@@ -19,6 +19,7 @@
 #include <strata/nn/normalization.h>
 #include <strata/nn/optimizers.h>
 #include <strata/nn/pooling.h>
+#include <strata/nn/quantize.h>
 #include <strata/nn/recurrent.h>
 #include <strata/nn/schedules.h>
 #include <strata/nn/state_error.h>

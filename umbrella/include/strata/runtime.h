@@ -104,6 +104,7 @@
 #include <strata/kernels/linalg.h>
 #include <strata/kernels/losses.h>
 #include <strata/kernels/matmul.h>
+#include <strata/kernels/narrow.h>
 #include <strata/kernels/normalization.h>
 #include <strata/kernels/norms.h>
 #include <strata/kernels/numbers.h>

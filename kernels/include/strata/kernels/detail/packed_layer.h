@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-// A *layer* is a float32 convolution or matrix product whose weights have been packed in the order
-// in which its loop reads them, together with the pointwise calls that follow it. A product is a
-// convolution with no spatial dimensions: an image [rows, in], and weights [out, in].
+// A *layer* is a float32 convolution or matrix product whose weights lie in the order in which its
+// loop reads them, together with the pointwise calls that follow it. A product is a convolution
+// with no spatial dimensions: an image [rows, in], and weights [out, in].
 namespace strata::detail {
 
 enum class Packing : uint8_t {
@@ -20,7 +20,15 @@ enum class Packing : uint8_t {
   /// For 3 x 3 filters with a stride of 1, one group and a multiple of 16 input channels. It takes
   /// 16 multiplications for each 2 x 2 results, where panels take 36.
   winograd,
+  /// For a product: none. Its weights are a matrix with contiguous rows, which may be narrow.
+  rows,
+  /// The same, but int8 and int4 may meet an image whose rows have been rounded to 16 bits.
+  rows_by_int16,
 };
+
+[[nodiscard]] constexpr bool reads_rows(Packing packing) {
+  return packing == Packing::rows || packing == Packing::rows_by_int16;
+}
 
 /// How many floats weights of these sizes take, which are [out, in / groups, kernel...].
 [[nodiscard]] SymInt packed_count(Packing packing, const Shape& sizes, int64_t groups);
@@ -63,6 +71,7 @@ struct LayerShape {
   static constexpr int32_t result = 0;
   static constexpr int32_t image = 1;
   static constexpr int32_t packed_weights = 2;
+  /// For narrow rows, their scales.
   static constexpr int32_t weights = 3;
 
   Packing packing;
@@ -80,8 +89,11 @@ struct LayerShape {
   Dims dilation = {};
   int64_t groups = 1;
   /// The result and the operands of the epilogue have a row of adjacent channels for each position.
-  /// This is how far apart each operand's rows are, which may be 0.
+  /// This is how far apart each operand's rows are, which may be 0. So it is for rows of weights
+  /// and of scales.
   Dims row_strides;
+  /// That of the codes of a `NarrowMatrix`, for such rows.
+  DType weight_dtype = DType::float32;
 };
 
 /// `epilogue` must outlive it.
