@@ -58,8 +58,8 @@ class Quantize : public ::testing::TestWithParam<WeightFormat> {
     const auto [logits, slopes] = results(f);
     const auto [expected, expected_slopes] =
         results([&](const Tensor& x, const Tensor& y) { return reference(x, y); });
-    EXPECT_THAT(logits, IsClose(expected, {0, 3e-4}));
-    EXPECT_THAT(slopes, IsClose(expected_slopes, {0, 2e-3}));
+    EXPECT_THAT(logits, IsClose(expected, Tolerance{0, 3e-4}));
+    EXPECT_THAT(slopes, IsClose(expected_slopes, Tolerance{0, 2e-3}));
   }
 
   ExportedProgram exported() {
@@ -106,7 +106,7 @@ TEST_P(Quantize, AModulesStateIsSavedAndLoaded) {
   TiedSpeller other;
   quantize_weights(other, GetParam());
   other.load_state_dict(load_tensors(folder.path() + "/narrow.safetensors"));
-  EXPECT_THAT(other(ids, shift), IsClose(model(ids, shift), {0, 0}));
+  EXPECT_THAT(other(ids, shift), IsClose(model(ids, shift), Tolerance{0, 0}));
   EXPECT_THROW(other.load_state_dict(reference.state_dict()), nn::ModuleError);
 }
 
@@ -114,10 +114,10 @@ TEST_P(Quantize, AWeightCanBeReadButNotChanged) {
   quantize_weights(model, GetParam());
   round_reference({"up.weight"}, false);
   const Tensor& weight = model.up.weight;
-  EXPECT_THAT(weight.clone(), IsClose(reference.up.weight, {0, 0}));
-  EXPECT_THAT(weight.t().reshape({-1}), IsClose(reference.up.weight.t().reshape({-1}), {0, 0}));
+  EXPECT_THAT(weight.clone(), IsClose(reference.up.weight, Tolerance{0, 0}));
+  EXPECT_THAT(weight.t().reshape({-1}), IsClose(reference.up.weight.t().reshape({-1}), Tolerance{0, 0}));
   EXPECT_THAT(linear(shift, chunk(weight, 2)[1]),
-              IsClose(linear(shift, chunk(reference.up.weight, 2)[1]), {0, 1e-4}));
+              IsClose(linear(shift, chunk(reference.up.weight, 2)[1]), Tolerance{0, 1e-4}));
   EXPECT_THAT([&] { weight.flatten().zero_(); }, Fails<TypeError>("cannot be written"));
   EXPECT_THAT([&] { model.to(DType::float64); }, Fails<nn::ModuleError>("convert it first"));
   const TensorMap other = {{"up.weight", reference.up.weight}};
@@ -132,14 +132,17 @@ TEST_P(Quantize, AutocastStillReadsTheCodes) {
     const ModeScope scope(autocast);
     return model.up(x);
   };
-  EXPECT_THAT(f(shift), IsClose(model.up(shift).to(DType::bfloat16), {0.02, 0.02}));
+  EXPECT_THAT(f(shift), IsClose(model.up(shift).to(DType::bfloat16), Tolerance{0.02, 0.02}));
   EXPECT_THAT(trace(f, shift).calls_of("strata::narrow_mm"), SizeIs(1));
 }
 
 TEST_P(Quantize, AProgramGivesWhatItsRoundedWeightsWould) {
   for (const bool decomposes : {false, true}) {
     reference.load_state_dict(model.state_dict());
-    ExportedProgram program = decomposes ? run_decompositions(exported()) : exported();
+    ExportedProgram program = exported();
+    if (decomposes) {
+      run_decompositions(program);
+    }
     const std::vector<std::string> paths = quantize_weights(program, GetParam());
     EXPECT_THAT(paths, ElementsAre("down", "head.weight", "tokens.weight", "up.weight"));
     round_reference(paths, true);
@@ -160,7 +163,7 @@ TEST_P(Quantize, AProgramGivesWhatItsRoundedWeightsWould) {
 
     program.to(DType::float64);
     EXPECT_THAT(Tensor(program(ids, shift.to(DType::float64))).to(DType::float32),
-                IsClose(reference(ids, shift), {0, 1e-5}));
+                IsClose(reference(ids, shift), Tolerance{0, 1e-5}));
   }
 }
 

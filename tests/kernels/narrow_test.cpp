@@ -42,7 +42,7 @@ TEST(NarrowMatrix, KeepsItsLayoutInFiles) {
   EXPECT_THAT(narrow.codes[0].slice(0, 0, 4), HasValues({0x18, 0xF2, 0x07, 0}));
   EXPECT_EQ(narrow.codes.sizes(), Dims({1, 32}));
   EXPECT_THAT(narrow.scales[0], HasValues({0.5, 0.0}));
-  EXPECT_THAT(narrow_matrix(narrow), IsClose(row, {0, 0}));
+  EXPECT_THAT(narrow_matrix(narrow), IsClose(row, Tolerance{0, 0}));
 }
 
 TEST(NarrowMatrix, RefusesWhatItCannotHold) {
@@ -96,7 +96,7 @@ TEST(NarrowProducts, KeepNanInfinityAndTinyRows) {
       EXPECT_TRUE(all(isnan(product[0])).item<bool>());
       EXPECT_TRUE(all(isneginf(product[1])).item<bool>());
       EXPECT_THAT(product.slice(0, 2, rows),
-                  IsClose(linear(x.slice(0, 2, rows), narrow_matrix(weight)), {1e-5, 0}));
+                  IsClose(linear(x.slice(0, 2, rows), narrow_matrix(weight)), Tolerance{1e-5, 0}));
     }
   }
 }

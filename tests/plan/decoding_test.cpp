@@ -39,11 +39,11 @@ TEST_F(Decoding, LargeMatricesAreHeldOnce) {
     const Tensor x = randn({rows, 697});
     const size_t before = memory_stats().bytes_in_use;
     const auto compiled = compile(f);
-    EXPECT_THAT(compiled(x), IsClose(f(x), {1e-5, 2e-5}));
+    EXPECT_THAT(compiled(x), IsClose(f(x), Tolerance{1e-5, 2e-5}));
     EXPECT_EQ(plan_report(compiled).planned_runs, 1);
     EXPECT_LT(memory_stats().bytes_in_use - before, size_t{2} * 1001 * 700);
     weight[5].add_(0.01);
-    EXPECT_THAT(compiled(x), IsClose(f(x), {1e-5, 2e-5}));
+    EXPECT_THAT(compiled(x), IsClose(f(x), Tolerance{1e-5, 2e-5}));
   }
 }
 
@@ -58,7 +58,8 @@ TEST_F(Decoding, SharedHeadsAreNotCopied) {
   for (const int64_t queries : {1, 5}) {
     for (const Shape& heads : {Shape{}, Shape{1}, Shape{2, 6}}) {
       Shape shape = heads;
-      shape.insert(shape.end(), {queries, 70});
+      shape.push_back(queries);
+      shape.push_back(70);
       EXPECT_THAT(checked_steps(f, randn({2, queries, 6, 8}).transpose(1, 2), randn({2, 2, 70, 8}),
                                 randn({2, 2, 70, 4}), rand(shape) < 0.7),
                   Not(Contains(HasSubstr("clone"))));
