@@ -85,6 +85,8 @@ foreach(folder IN ITEMS io export compatibility)
   target_compile_definitions(${folder}_test
                              PRIVATE STRATA_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/${folder}/data")
 endforeach()
+target_compile_definitions(tools_test
+                           PRIVATE STRATA_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/export/data")
 target_link_libraries(tools_test PRIVATE strata_commands)
 target_link_libraries(compatibility_test PRIVATE strata_commands)
 strata_add_program(save_release_files save_release_files.cpp)

@@ -1,5 +1,6 @@
 // The input is a .pt2 file, or a listing of its entries. A program that loads is printed and
-// unflattened, and is run in every way if it is small.
+// unflattened, and is run in every way if it is small. It is also mapped, and read from a buffer
+// with weights from outside.
 #include <strata/autograd/grad_mode.h>
 #include <strata/dispatch/mode.h>
 #include <strata/export/plans.h>
@@ -105,8 +106,30 @@ void run(const ExportedProgram& program) {
   }
 }
 
+/// These fit inputs/pt2/meta and, but for their prefix, inputs/pt2/linear.
+TensorMap outside_weights() { return {{"m.weight", ones({2, 2}, DType::float64).t()}, {"m.bias", ones({2})}}; }
+
+TensorMap tensors_of(ExportedProgram program) {
+  program.verify();
+  program.state.merge(program.constants);
+  return std::move(program.state);
+}
+
+void try_options(std::string_view bytes, const MemoryFile& file) {
+  const auto buffer = std::as_bytes(std::span(bytes));
+  std::vector<std::string> names;
+  succeeds([&] { names = program_names(buffer); });
+  for (const std::string& name : std::span(names).first(std::min<size_t>(names.size(), 2))) {
+    check_loading([&] { return tensors_of(load_program(file.path(), {.name = name, .memory_map = true})); });
+    check_loading([&] {
+      return tensors_of(load_program(buffer, {.name = name, .weights = outside_weights(), .allows_unused_weights = true}));
+    });
+  }
+}
+
 void try_program(std::string_view bytes) {
   const MemoryFile file(bytes);
+  try_options(bytes, file);
   ExportedProgram program;
   try {
     program = load_program(file.path());

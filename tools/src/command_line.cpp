@@ -12,6 +12,26 @@
 #include "replay.h"
 
 namespace strata::tools {
+namespace {
+
+void add_model_options(CLI::App& command, ModelSource& source) {
+  command.add_option("MODEL", source.path, "A .pt2 file")->required();
+  command.add_option("--program", source.program, "Which program, if the file has several")
+      ->type_name("NAME");
+  command.add_flag("--map", source.memory_map, "Map the weights into memory, rather than read them");
+  CLI::Option* const checkpoint =
+      command
+          .add_option("--checkpoint", source.checkpoints,
+                      "Take the weights from this file or folder; may be repeated")
+          ->type_name("PATH")
+          ->allow_extra_args(false);
+  command
+      .add_flag("--allow-unused", source.allows_unused,
+                "Pass over a checkpoint's tensors that the model has no place for")
+      ->needs(checkpoint);
+}
+
+}  // namespace
 
 int run_command_line(const std::vector<std::string>& words, std::ostream& out, std::ostream& err,
                      const Bridge& bridge) {
@@ -20,7 +40,7 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
 
   RunOptions run_options;
   CLI::App* const run = app.add_subcommand("run", "Run a model on tensors from a file");
-  run->add_option("MODEL", run_options.model, "A .pt2 file")->required();
+  add_model_options(*run, run_options.model);
   run->add_option("--inputs", run_options.inputs,
                   "A safetensors or NumPy file with tensors called 0, 1, ... or by the inputs' "
                   "names; may be repeated")
@@ -47,7 +67,7 @@ int run_command_line(const std::vector<std::string>& words, std::ostream& out, s
   InspectOptions inspect_options;
   CLI::App* const inspect =
       app.add_subcommand("inspect", "Show a model's inputs, modules and costs");
-  inspect->add_option("MODEL", inspect_options.model, "A .pt2 file")->required();
+  add_model_options(*inspect, inspect_options.model);
   inspect->add_flag("--graph", inspect_options.graph, "Print its graph too");
   inspect->add_option("--svg", inspect_options.svg, "Draw its graph, grouped by module")
       ->type_name("FILE");

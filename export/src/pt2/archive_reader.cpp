@@ -7,6 +7,7 @@
 #include "archive.h"
 #include "format.h"
 #include "symbols.h"
+#include "weight_names.h"
 
 namespace strata::pt2 {
 namespace {
@@ -15,10 +16,7 @@ constexpr std::string_view export_it =
     "save the model with torch.export.save(torch.export.export(model, inputs), path)";
 
 /// Says what a file that cannot be read as a zip archive is, going by its start.
-[[noreturn]] void refuse_by_start(const std::string& path) {
-  std::string start(16, '\0');
-  start.resize(
-      std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
+[[noreturn]] void refuse_by_start(std::string_view start) {
   if (start.empty()) {
     throw IoError("it is empty");
   }
@@ -40,12 +38,26 @@ constexpr std::string_view export_it =
   throw IoError("it is not a .pt2 file, which is a zip archive; {}", export_it);
 }
 
-detail::ZipReader open_zip(const std::string& path) {
+constexpr size_t telling_bytes = 16;
+
+std::string start_of(const std::string& path) {
+  std::string start(telling_bytes, '\0');
+  start.resize(
+      std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
+  return start;
+}
+
+std::string start_of(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), std::min(bytes.size(), telling_bytes)};
+}
+
+template <class Source, class... Options>
+detail::ZipReader open_zip(const Source& source, const Options&... options) {
   try {
-    return detail::ZipReader(path);
+    return detail::ZipReader(source, options...);
   } catch (const IoError& error) {
     if (std::string_view(error.what()).starts_with("it is truncated")) {
-      refuse_by_start(path);
+      refuse_by_start(start_of(source));
     }
     throw;
   }
@@ -53,10 +65,14 @@ detail::ZipReader open_zip(const std::string& path) {
 
 }  // namespace
 
-ArchiveReader::ArchiveReader(const std::string& path)
-    : zip_(open_zip(path)), top_(zip_.top_folder()) {
+ArchiveReader::ArchiveReader(const std::string& path, bool memory_map)
+    : ArchiveReader(open_zip(path, LoadOptions{.memory_map = memory_map})) {}
+
+ArchiveReader::ArchiveReader(std::span<const std::byte> bytes) : ArchiveReader(open_zip(bytes)) {}
+
+ArchiveReader::ArchiveReader(detail::ZipReader zip)
+    : zip_(std::move(zip)), top_(zip_.top_folder()) {
   check_kind();
-  model_ = find_model();
 }
 
 void ArchiveReader::check_kind() const {
@@ -80,7 +96,7 @@ void ArchiveReader::check_kind() const {
   }
 }
 
-std::string ArchiveReader::find_model() const {
+std::vector<std::string> ArchiveReader::program_names() const {
   constexpr std::string_view extension = ".json";
   const std::string folder = top_ + "models/";
   std::vector<std::string> models;
@@ -98,11 +114,24 @@ std::string ArchiveReader::find_model() const {
                       : "it holds no program",
                   export_it);
   }
-  if (models.size() > 1 && std::ranges::count(models, "model") == 0) {
-    throw IoError("it holds {} programs, and none is called 'model'; save one to a file of its own",
-                  models.size());
+  std::ranges::sort(models);
+  return models;
+}
+
+void ArchiveReader::choose(const std::string& name) {
+  constexpr size_t most_listed = 64;
+  const std::vector<std::string> names = program_names();
+  model_ = !name.empty() ? name : names.size() == 1 ? names[0] : "model";
+  if (std::ranges::count(names, model_) != 0) {
+    return;
   }
-  return models.size() == 1 ? models[0] : "model";
+  if (!name.empty()) {
+    throw IoError("it has no program called {}, only {}", in_quotes(name),
+                  some_of(names, most_listed));
+  }
+  throw IoError(
+      "it holds {} programs, {}; choose one, as {{.name = ...}} or the command's --program",
+      names.size(), some_of(names, most_listed));
 }
 
 Json ArchiveReader::read_json(const std::string& entry) const {
@@ -121,7 +150,7 @@ Json ArchiveReader::read_program() const {
   return program;
 }
 
-Tensor ArchiveReader::read_tensor(const std::string& folder, const Json& payload) {
+Tensor ArchiveReader::list_tensor(const std::string& folder, const Json& payload) {
   if (payload.flag("use_pickle")) {
     throw IoError(
         "it is a tensor subclass or a script object, which only Python can unpickle; replace it by "
@@ -130,25 +159,33 @@ Tensor ArchiveReader::read_tensor(const std::string& folder, const Json& payload
   const Json& meta = payload["tensor_meta"];
   TensorSpec spec =
       Symbols().spec(meta, [](const Json&) -> SymInt { throw IoError("its sizes are symbolic"); });
-  if (meta["device"]["type"].string() == "meta") {
-    throw IoError("it is on the meta device, and has no data; export the model with its weights");
-  }
+  spec.is_number = payload.flag("strata_is_number") && spec.dim() == 0;
   // A constant that shares memory with a weight has a copy of it, for PyTorch.
   const Json* const weight = payload.find("strata_weight");
   const std::string entry = top_ + (weight != nullptr ? "data/weights/" + weight->string()
                                                       : folder + payload["path_name"].string());
-  Storage& storage = storages_[{entry, to_real(spec.dtype)}];  // A view of the parts shares it.
-  if (!storage.defined()) {
-    const bool is_big = has("byteorder") && zip_.read_string(top_ + "byteorder", 64) == "big";
-    storage = detail::decode_elements(zip_.read_storage(entry),
-                                      {.dtype = spec.dtype, .is_big_endian = is_big});
+  detail::StoredType type = read_stored_type(meta["dtype"]);
+  Storage storage;
+  if (meta["device"]["type"].string() == "meta" || zip_.size(entry) == 0) {
+    // All such tensors name one empty entry, so that says nothing about ties.
+    const SymInt bytes = spec.extent() * element_size(spec.dtype);
+    storage = is_known(bytes == 0) ? Storage::allocate(0) : Storage::placeholder(bytes);
+  } else {
+    // A view of the parts of a complex tensor shares its storage.
+    Storage& listed = storages_[{entry, to_real(type.dtype), type.is_unsigned}];
+    if (!listed.defined()) {
+      type.is_big_endian = has("byteorder") && zip_.read_string(top_ + "byteorder", 64) == "big";
+      const int64_t widening = element_size(spec.dtype) / element_size(type.dtype);
+      listed = Storage::placeholder(zip_.size(entry) * widening);
+      payloads_.emplace(listed.impl(), Payload{entry, type});
+    }
+    storage = listed;
   }
-  spec.is_number = payload.flag("strata_is_number") && spec.dim() == 0;
   const Tensor tensor(std::move(spec), storage);
   return meta.flag("requires_grad") ? tensor.requires_grad_(true) : tensor;
 }
 
-TensorMap ArchiveReader::read_tensors(std::string_view folder) {
+TensorMap ArchiveReader::list_tensors(std::string_view folder) {
   const std::string place = fmt::format("data/{}/", folder);
   const std::string config = fmt::format("{}{}_{}_config.json", place, model_, folder);
   TensorMap tensors;
@@ -160,7 +197,7 @@ TensorMap ArchiveReader::read_tensors(std::string_view folder) {
     const Json payloads = read_json(config);
     for (const auto& named : payloads["config"].members()) {
       tensors[named.first] =
-          concerning("tensor", named.first, [&] { return read_tensor(place, named.second); });
+          concerning("tensor", named.first, [&] { return list_tensor(place, named.second); });
     }
   }
   for (auto& [name, tensor] : tensors) {  // Nothing else in a file marks a tie.
@@ -168,6 +205,39 @@ TensorMap ArchiveReader::read_tensors(std::string_view folder) {
     tensor = views_.try_emplace({tensor.storage().impl(), view}, tensor).first->second;
   }
   return tensors;
+}
+
+bool ArchiveReader::lacks_data(const Tensor& tensor) const {
+  return !tensor.has_data() && !payloads_.contains(tensor.storage().impl());
+}
+
+void ArchiveReader::read_data(TensorMap& weights, TensorMap& constants) const {
+  std::map<const void*, size_t> positions;
+  std::vector<const Payload*> wanted;
+  std::vector<std::pair<Tensor*, size_t>> places;
+  for (TensorMap* const tensors : {&weights, &constants}) {
+    for (auto& [name, tensor] : *tensors) {
+      if (const auto payload = payloads_.find(tensor.storage().impl()); payload != payloads_.end()) {
+        const auto [position, is_new] = positions.emplace(payload->first, wanted.size());
+        if (is_new) {
+          wanted.push_back(&payload->second);
+        }
+        places.emplace_back(&tensor, position->second);
+      }
+    }
+  }
+  std::vector<Storage> storages;
+  for (const Payload* const payload : wanted) {
+    storages.push_back(zip_.read_elements(payload->entry, payload->type));
+  }
+  std::map<const void*, Tensor> made;  // By listed tensor, which `views_` keeps alive.
+  for (const auto& [place, position] : places) {
+    Tensor& tensor = made[place->impl_or_null()];
+    if (!tensor.defined()) {
+      tensor = Tensor(place->spec(), storages[position]).requires_grad_(place->requires_grad());
+    }
+    *place = tensor;
+  }
 }
 
 }  // namespace strata::pt2

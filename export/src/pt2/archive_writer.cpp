@@ -24,7 +24,7 @@ ArchiveWriter::ArchiveWriter() {
 void ArchiveWriter::add_program(const Json& program) {
   const std::string text = program.dump();
   // What is beyond the reader's limits must not replace a good file.
-  std::map<std::string, int64_t> unsupported;
+  MissingOperators unsupported;
   (void)read_program(Json::parse(text), unsupported);
   zip_.add(top + "models/model.json", text);
 }

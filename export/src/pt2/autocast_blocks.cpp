@@ -183,11 +183,11 @@ const GraphReader::Autocasts::value_type* GraphReader::autocast_for(const Json& 
 }
 
 PrecisionNote GraphReader::note_for(const Json& node) const {
-  if (const std::string own = metadata_of(node, "strata_precision"); !own.empty()) {
+  if (const std::string& own = metadata_of(node, "strata_precision"); !own.empty()) {
     return detail::parse_precision_note(own);
   }
   // "float_1;method_descriptor.float" for `x.float()`.
-  const std::string source = metadata_of(node, "torch_fn");
+  const std::string& source = metadata_of(node, "torch_fn");
   const std::string_view method = std::string_view(source).substr(source.rfind('.') + 1);
   if (method == "float" || method == "double" || method == "half" || method == "bfloat16") {
     return PrecisionNote::named_dtype;

@@ -15,6 +15,16 @@ constexpr std::array<int64_t, all_dtypes.size()> dtype_codes{12, 1,  2, 3, 4,  5
 constexpr std::array memory_formats{MemoryFormat::contiguous, MemoryFormat::channels_last,
                                     MemoryFormat::channels_last_3d, MemoryFormat::preserve};
 
+/// For an unsigned dtype that Strata lacks, the signed one of its width.
+std::optional<DType> signed_twin(int64_t code) {
+  switch (code) {
+    case 28: return DType::int16;
+    case 34: return DType::int32;
+    case 35: return DType::int64;
+    default: return std::nullopt;
+  }
+}
+
 constexpr std::array number_words{"bool", "int", "float"};
 
 constexpr std::string_view operator_prefix = "torch.ops.";
@@ -26,8 +36,7 @@ std::string foreign_dtype(int64_t code) {
   if (code >= 29 && code <= 33) {
     return "a float8 dtype";
   }
-  return code == 28 || code == 34 || code == 35 ? "an unsigned dtype wider than uint8"
-                                                : fmt::format("the dtype numbered {}", code);
+  return fmt::format("the dtype numbered {}", code);
 }
 
 template <class List, class Read>
@@ -46,7 +55,17 @@ Json write_list(const char* tag, const List& list) {
 
 }  // namespace
 
+bool is_unsigned_code(const Json& code) { return signed_twin(code.integer()).has_value(); }
+
+detail::StoredType read_stored_type(const Json& code) {
+  const std::optional<DType> twin = signed_twin(code.integer());
+  return {.dtype = twin ? *twin : read_dtype(code), .is_unsigned = twin.has_value()};
+}
+
 DType read_dtype(const Json& code) {
+  if (is_unsigned_code(code)) {
+    return read_stored_type(code).loaded();
+  }
   const auto* const found = std::ranges::find(dtype_codes, code.integer());
   if (found == dtype_codes.end()) {
     throw IoError("it has {}, which Strata lacks; convert the model before exporting it",

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/export/program.h>
+#include <strata/io/detail/elements.h>
 
 #include <array>
 #include <string>
@@ -14,6 +15,9 @@ namespace strata::pt2 {
 
 inline constexpr int64_t schema_major = 8;
 
+[[nodiscard]] bool is_unsigned_code(const Json& code);
+[[nodiscard]] detail::StoredType read_stored_type(const Json& code);
+/// The dtype that it loads as.
 [[nodiscard]] DType read_dtype(const Json& code);
 [[nodiscard]] Json write_dtype(DType dtype);
 

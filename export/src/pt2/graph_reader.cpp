@@ -190,22 +190,27 @@ std::vector<Operand> GraphReader::items_of(const Json& list) const {
 }
 
 void GraphReader::read_nodes() {
+  scope_.has_unsigned = has_unsigned_tensors(*scope_.graph);
+  const std::string* stack_text = nullptr;  // Most nodes are in the same module as the one before.
+  ModuleStack stack;
   for (const Json& node : (*scope_.graph)["nodes"].items()) {
     if (!metadata_of(node, "strata_step").empty()) {
       define_as_unused(node["outputs"].items());
       continue;  // Part of a formula or a scan, which a later node holds whole.
     }
-    if (const std::string same = metadata_of(node, "strata_same_as"); !same.empty()) {
+    if (const std::string& same = metadata_of(node, "strata_same_as"); !same.empty()) {
       for (const Json& output : node["outputs"].items()) {
         define(output["as_tensor"]["name"].string(), named(same));
       }
       continue;  // Only PyTorch needs the call.
     }
     concerning("a call of", operator_name(effective_target(node)), [&] {
-      modules_ = read_stack(metadata_of(node, "nn_module_stack"));
-      if (modules_.empty() || is_shared_) {
-        modules_ = scope_.modules;
+      if (const std::string& text = metadata_of(node, "nn_module_stack");
+          stack_text == nullptr || text != *stack_text) {
+        stack = read_stack(text);
+        stack_text = &text;
       }
+      modules_ = stack.empty() || is_shared_ ? scope_.modules : stack;
       without_grad_ = scope_.without_grad || !metadata_of(node, "strata_without_grad").empty();
       precision_ = note_for(node);
       (this->*reader_for(node["target"].string()))(node);
@@ -213,9 +218,8 @@ void GraphReader::read_nodes() {
   }
 }
 
-std::vector<Operand> GraphReader::bind_arguments(const Op& op, const Json& node) const {
-  const std::vector<Parameter>& parameters = op.schema().arguments;
-  std::vector<const Json*> given(parameters.size());
+std::vector<const Json*> GraphReader::arguments_of(const Op& op, const Json& node) {
+  std::vector<const Json*> given(op.schema().arguments.size());
   // The arguments of a custom operator, or of a stand-in, may have other names in the file.
   const bool may_rename = !operator_name(node["target"].string()).starts_with("aten::") ||
                           !metadata_of(node, "strata_operator").empty();
@@ -231,8 +235,13 @@ std::vector<Operand> GraphReader::bind_arguments(const Op& op, const Json& node)
     given[index] = &input["arg"];
     ++position;
   }
+  return given;
+}
+
+std::vector<Operand> GraphReader::bind_arguments(const Op& op, const Json& node) const {
+  const std::vector<const Json*> given = arguments_of(op, node);
   std::vector<Operand> operands;
-  for (const Parameter& parameter : parameters) {
+  for (const Parameter& parameter : op.schema().arguments) {
     if (const Json* const argument = given[operands.size()]) {
       operands.push_back(concerning("argument", parameter.name, [&] {
         return is_list(*argument) ? as_list(items_of(*argument), parameter.type)
@@ -262,11 +271,17 @@ ResultSpec GraphReader::describe(const Json& output, const Op& op, std::vector<S
 }
 
 void GraphReader::read_call(const Json& node) {
-  const std::string original = metadata_of(node, "strata_operator");
+  const std::string& original = metadata_of(node, "strata_operator");
   const Op op =
       get_op(original.empty() ? own_name(operator_name(node["target"].string())) : original);
-  std::vector<Operand> operands = bind_arguments(op, node);
+  if (scope_.has_unsigned) {
+    read_unsigned_call(node, op, bind_arguments(op, node));
+  } else {
+    read_bound_call(node, op, bind_arguments(op, node));
+  }
+}
 
+void GraphReader::read_bound_call(const Json& node, const Op& op, std::vector<Operand> operands) {
   const std::vector<Parameter>& promised = op.schema().results;
   const Array& outputs = node["outputs"].items();
   if (outputs.size() != promised.size() && !promised.empty()) {
@@ -326,10 +341,11 @@ const Json& argument_at(const Json& node, size_t position) {
   return inputs[position]["arg"];
 }
 
-std::string metadata_of(const Json& node, std::string_view key) {
+const std::string& metadata_of(const Json& node, std::string_view key) {
+  static const std::string none;
   const Json* const metadata = node.find("metadata");
   const Json* const entry = metadata != nullptr ? metadata->find(key) : nullptr;
-  return entry != nullptr ? entry->string() : "";
+  return entry != nullptr ? entry->string() : none;
 }
 
 Scalar number_in(const Operand& operand) {

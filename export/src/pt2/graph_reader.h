@@ -45,6 +45,8 @@ class GraphReader {
   Node& add_token(const std::string& name);
 
   void read_nodes();
+  /// Once all are read. Throws if the graph could tell a view from the copy that stands for it.
+  void check_copied_views() const;
 
  private:
   /// For each type of device that is inside an autocast block, its dtype unless that is disabled.
@@ -57,6 +59,7 @@ class GraphReader {
     bool without_grad = false;
     Autocasts autocasts = {};
     std::map<std::string, Operand, std::less<>> values = {};
+    bool has_unsigned = false;
   };
 
   using Read = void (GraphReader::*)(const Json& node);
@@ -68,11 +71,14 @@ class GraphReader {
   [[nodiscard]] static Read reader_for(const std::string& target);
   [[nodiscard]] const Operand& named(const std::string& name) const;
   [[nodiscard]] std::vector<Operand> items_of(const Json& list) const;
+  /// In the order of the schema. Null for one that is left out.
+  [[nodiscard]] static std::vector<const Json*> arguments_of(const Op& op, const Json& node);
   [[nodiscard]] std::vector<Operand> bind_arguments(const Op& op, const Json& node) const;
   [[nodiscard]] ResultSpec describe(const Json& output, const Op& op, std::vector<Scalar>& defined);
   /// For values that only PyTorch needs. A region may still pass them in or out.
   void define_as_unused(const Array& outputs);
   void read_call(const Json& node);
+  void read_bound_call(const Json& node, const Op& op, std::vector<Operand> operands);
   Node& add_call(const Op& op, std::vector<Operand> operands, std::vector<ResultSpec> results,
                  std::vector<Scalar> defined = {});
   [[nodiscard]] Port cast(Port tensor, DType dtype);
@@ -112,6 +118,17 @@ class GraphReader {
   void define_item(const Json& output, Port tensor);
   [[nodiscard]] Scalar new_number(const Json& output, const Op& origin);
 
+  // In read_unsigned.cpp.
+
+  /// For a call that may take or give tensors of uint16, uint32 or uint64.
+  void read_unsigned_call(const Json& node, const Op& op, std::vector<Operand> operands);
+  void read_unsigned_bits(const Json& output, Port source, detail::StoredType from,
+                          detail::StoredType to);
+  /// Of the tensors in an argument or a result.
+  [[nodiscard]] std::vector<detail::StoredType> stored_types(const Json& argument) const;
+  /// `tensor` modulo the range of `type`.
+  [[nodiscard]] Port wrapped(Port tensor, detail::StoredType type, bool in_place);
+
   // In read_higher_order.cpp.
 
   [[nodiscard]] static Read higher_order_reader_for(const std::string& name);
@@ -137,6 +154,8 @@ class GraphReader {
   Scope scope_;
   /// Within a graph that several calls share, whose nodes name the modules of only one.
   bool is_shared_ = false;
+  /// Each tensor that the file views to or from an unsigned dtype, and the copy of its bits.
+  std::vector<std::pair<const Node*, const Node*>> copied_views_;
 
   // Of the node that is being read.
   ModuleStack modules_;
@@ -147,10 +166,12 @@ class GraphReader {
 /// The argument at this position of a node.
 [[nodiscard]] const Json& argument_at(const Json& node, size_t position);
 
+[[nodiscard]] bool has_unsigned_tensors(const Json& graph);
+
 /// The target of a node, or that of the call which a `with_effects` node wraps.
 [[nodiscard]] const std::string& effective_target(const Json& node);
 /// An entry of a node's metadata. Empty if there is none.
-[[nodiscard]] std::string metadata_of(const Json& node, std::string_view key);
+[[nodiscard]] const std::string& metadata_of(const Json& node, std::string_view key);
 
 [[nodiscard]] std::vector<Operand> joined(std::vector<Operand> first,
                                           const std::vector<Operand>& second);

@@ -1,9 +1,11 @@
 #include "json.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <span>
 
 namespace strata::pt2 {
 namespace {
@@ -16,68 +18,6 @@ void check_value_count(size_t count) {
                   limits::program_json_values);
   }
 }
-
-class Builder final : public Library::json_sax_t {
- public:
-  Json root;
-
-  bool null() override { return add({}); }
-  bool boolean(bool value) override { return add(value); }
-  bool number_integer(int64_t value) override { return add(value); }
-  bool number_unsigned(uint64_t value) override {
-    return std::in_range<int64_t>(value) ? add(static_cast<int64_t>(value))
-                                         : add(static_cast<double>(value));
-  }
-  bool number_float(double value, const std::string& /*text*/) override { return add(value); }
-  bool string(std::string& text) override { return add(std::move(text)); }
-  bool binary(binary_t& /*bytes*/) override { return false; }
-  bool key(std::string& text) override {
-    key_ = std::move(text);
-    return true;
-  }
-  bool start_object(size_t /*size*/) override { return open(Object()); }
-  bool start_array(size_t /*size*/) override { return open(Array()); }
-  bool end_object() override { return close(); }
-  bool end_array() override { return close(); }
-  bool parse_error(size_t position, const std::string& /*token*/,
-                   const Library::exception& /*error*/) override {
-    throw IoError("it is not valid JSON, at byte {}", position);
-  }
-
- private:
-  Json& place(Json value) {
-    check_value_count(++count_);
-    if (open_.empty()) {
-      return root = std::move(value);
-    }
-    Json& parent = *open_.back();
-    return parent.is<Array>() ? parent.append(std::move(value))
-                              : parent.at(key_) = std::move(value);
-  }
-
-  bool add(Json value) {
-    place(std::move(value));
-    return true;
-  }
-
-  bool open(Json container) {
-    if (open_.size() == limits::program_json_nesting) {
-      throw IoError("its JSON is nested more than {} deep, which is the limit",
-                    limits::program_json_nesting);
-    }
-    open_.push_back(&place(std::move(container)));
-    return true;
-  }
-
-  bool close() {
-    open_.pop_back();
-    return true;
-  }
-
-  std::vector<Json*> open_;
-  std::string key_;
-  size_t count_ = 0;
-};
 
 Library to_library(const Json& json) {
   Library converted;
@@ -105,6 +45,163 @@ Library to_library(const Json& json) {
 
 }  // namespace
 
+/// Builds each value as it ends, unless an equal one was built lately.
+class Json::Builder final : public Library::json_sax_t {
+ public:
+  explicit Builder(size_t text_bytes)
+      : recent_(std::bit_ceil(std::min(text_bytes / 64, size_t{1} << 15))) {}
+
+  [[nodiscard]] Json root() { return std::move(items_.at(0).value); }
+
+  bool null() override { return add({}, 0); }
+  bool boolean(bool value) override { return add(value, value ? 1 : 2); }
+  bool number_integer(int64_t value) override { return add(value, mix(3, value)); }
+  bool number_unsigned(uint64_t value) override {
+    return std::in_range<int64_t>(value) ? number_integer(static_cast<int64_t>(value))
+                                         : number_float(static_cast<double>(value), {});
+  }
+  bool number_float(double value, const std::string& /*text*/) override {
+    return add(value, mix(4, std::bit_cast<uint64_t>(value)));
+  }
+  bool string(std::string& text) override {
+    const uint64_t hash = std::hash<std::string>()(text);
+    if (text.size() <= std::string().capacity()) {  // It needs no memory of its own.
+      return add(text, hash);
+    }
+    const auto is_it = [&](const Json& old) { return old.is<std::string>() && old.string() == text; };
+    return add(share(hash, is_it, [&] { return Json(text); }), hash);
+  }
+  bool binary(binary_t& /*bytes*/) override { return false; }
+  bool key(std::string& text) override {
+    key_ = text;
+    return true;
+  }
+  bool start_object(size_t /*size*/) override { return open(); }
+  bool start_array(size_t /*size*/) override { return open(); }
+
+  bool end_object() override {
+    const std::span<Item> members = open_items();
+    const auto is_it = [&](const Json& old) {
+      return old.is<Object>() && old.members().size() == members.size() &&
+             std::ranges::all_of(members, [&](const Item& member) {
+               const auto found = old.members().find(member.key);
+               return found != old.members().end() && is_same(found->second, member.value);
+             });
+    };
+    return close(5, is_it, [&] {
+      Object object;
+      for (Item& member : members) {
+        object.insert_or_assign(std::move(member.key), std::move(member.value));
+      }
+      return Json(std::move(object));
+    });
+  }
+
+  bool end_array() override {
+    const std::span<Item> items = open_items();
+    const auto is_it = [&](const Json& old) {
+      return old.is<Array>() && std::ranges::equal(old.items(), items, is_same, {}, &Item::value);
+    };
+    return close(6, is_it, [&] {
+      Array array;
+      array.reserve(items.size());
+      for (Item& item : items) {
+        array.push_back(std::move(item.value));
+      }
+      return Json(std::move(array));
+    });
+  }
+
+  bool parse_error(size_t position, const std::string& /*token*/,
+                   const Library::exception& /*error*/) override {
+    throw IoError("it is not valid JSON, at byte {}", position);
+  }
+
+ private:
+  struct Item {
+    std::string key;
+    Json value;
+  };
+  struct Container {
+    size_t first_item;
+    uint64_t hash;
+  };
+  struct Recent {
+    uint64_t hash = 0;
+    Shared value;
+  };
+
+  static uint64_t mix(uint64_t hash, uint64_t more) {
+    return (std::rotl(hash, 27) ^ more) * 0x9e3779b97f4a7c15;
+  }
+
+  /// For the items of containers, in which containers are shared and so go by identity.
+  static bool is_same(const Json& a, const Json& b) {
+    if (a.value_.index() != b.value_.index()) {
+      return false;
+    }
+    if (const Shared* const shared = std::get_if<Shared>(&a.value_)) {
+      return *shared == std::get<Shared>(b.value_);
+    }
+    return a.is<std::string>() ? a.string() == b.string()
+           : a.is<int64_t>()   ? a.integer() == b.integer()
+           : a.is<bool>()      ? a.boolean() == b.boolean()
+                               : a.is<std::monostate>();
+  }
+
+  template <class IsIt, class Make>
+  Json share(uint64_t hash, const IsIt& is_it, const Make& make) {
+    Recent& recent = recent_[(hash >> 32) % recent_.size()];
+    if (recent.hash != hash || recent.value == nullptr || !is_it(*recent.value)) {
+      recent = {hash, std::make_shared<const Json>(make())};
+    }
+    Json json;
+    json.value_ = recent.value;
+    return json;
+  }
+
+  bool add(Json value, uint64_t hash) {
+    check_value_count(++count_);
+    if (!open_.empty()) {
+      open_.back().hash = mix(mix(open_.back().hash, std::hash<std::string>()(key_)), hash);
+    }
+    items_.push_back({std::exchange(key_, {}), std::move(value)});
+    return true;
+  }
+
+  /// The container's own key waits in the item before its first.
+  bool open() {
+    if (open_.size() == limits::program_json_nesting) {
+      throw IoError("its JSON is nested more than {} deep, which is the limit",
+                    limits::program_json_nesting);
+    }
+    items_.push_back({std::exchange(key_, {}), {}});
+    open_.push_back({items_.size(), 0});
+    return true;
+  }
+
+  std::span<Item> open_items() { return std::span(items_).subspan(open_.back().first_item); }
+
+  template <class IsIt, class Make>
+  bool close(uint64_t kind, const IsIt& is_it, const Make& make) {
+    const Container container = open_.back();
+    const uint64_t hash = mix(container.hash, kind);
+    Json value = share(hash, is_it, make);
+    open_.pop_back();
+    key_ = std::move(items_[container.first_item - 1].key);
+    items_.resize(container.first_item - 1);
+    return add(std::move(value), hash);
+  }
+
+  /// By hash. A table of all values would cost as much as it saves.
+  std::vector<Recent> recent_;
+  /// Those of all open containers.
+  std::vector<Item> items_;
+  std::vector<Container> open_;
+  std::string key_;
+  size_t count_ = 0;
+};
+
 Json::Json(double value) : value_(value) {
   if (!std::isfinite(value)) {
     value_ = std::string(std::isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity");
@@ -113,9 +210,9 @@ Json::Json(double value) : value_(value) {
 
 Json Json::parse(std::string_view text) {
   check_value_count(std::ranges::count(text, ','));  // An estimate that takes no memory.
-  Builder builder;
+  Builder builder(text.size());
   Library::sax_parse(text, &builder);
-  return std::move(builder.root);
+  return builder.root();
 }
 
 std::string Json::dump() const {
@@ -131,7 +228,15 @@ const T& Json::get(std::string_view wanted) const {
   if (!is<T>()) {
     throw IoError("{} stands where {} must", in_quotes(dump()), wanted);
   }
-  return std::get<T>(value_);
+  return std::get<T>(resolved().value_);
+}
+
+template <class T>
+T& Json::own() {
+  if (const Shared* const shared = std::get_if<Shared>(&value_)) {
+    *this = Json(**shared);
+  }
+  return is<T>() ? std::get<T>(value_) : value_.emplace<T>();
 }
 
 bool Json::boolean() const { return get<bool>("a bool"); }
@@ -175,14 +280,9 @@ const Object::value_type& Json::choice() const {
   return *members().begin();
 }
 
-Json& Json::at(const std::string& key) {
-  return (is<Object>() ? std::get<Object>(value_) : value_.emplace<Object>())[key];
-}
+Json& Json::at(const std::string& key) { return own<Object>()[key]; }
 
-Json& Json::append(Json item) {
-  return (is<Array>() ? std::get<Array>(value_) : value_.emplace<Array>())
-      .emplace_back(std::move(item));
-}
+Json& Json::append(Json item) { return own<Array>().emplace_back(std::move(item)); }
 
 Json tagged(std::string key, Json value) {
   Object object;

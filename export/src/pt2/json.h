@@ -6,6 +6,7 @@
 #include <concepts>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -39,12 +40,13 @@ class Json {
   Json(Object members) : value_(std::move(members)) {}
   // NOLINTEND(google-explicit-constructor)
 
+  /// Parts that the text repeats, which are most of a program, are held once.
   [[nodiscard]] static Json parse(std::string_view text);
   [[nodiscard]] std::string dump() const;
 
   template <class T>
   [[nodiscard]] bool is() const {
-    return std::holds_alternative<T>(value_);
+    return std::holds_alternative<T>(resolved().value_);
   }
 
   [[nodiscard]] bool boolean() const;
@@ -68,10 +70,20 @@ class Json {
   Json& append(Json item);
 
  private:
+  class Builder;
+  /// A parsed container or long string. `at` and `append` put a copy in its place first.
+  using Shared = std::shared_ptr<const Json>;
+
+  [[nodiscard]] const Json& resolved() const {
+    const Shared* const shared = std::get_if<Shared>(&value_);
+    return shared != nullptr ? **shared : *this;
+  }
+  template <class T>
+  [[nodiscard]] T& own();
   template <class T>
   [[nodiscard]] const T& get(std::string_view wanted) const;
 
-  std::variant<std::monostate, bool, int64_t, double, std::string, Array, Object> value_;
+  std::variant<std::monostate, bool, int64_t, double, std::string, Array, Object, Shared> value_;
 };
 
 using Array = Json::Array;

@@ -1,15 +1,11 @@
 #include "load.h"
 
-#include <fmt/ranges.h>
-#include <strata/dispatch/key_scope.h>
-#include <strata/export/pt2.h>
 #include <strata/graph/detail/ports.h>
 
 #include <algorithm>
 #include <numeric>
 #include <ranges>
 
-#include "archive.h"
 #include "autocast_blocks.h"
 #include "conjugates.h"
 #include "graph_reader.h"
@@ -20,8 +16,7 @@
 #include "training_modes.h"
 #include "vmap_regions.h"
 
-namespace strata {
-namespace pt2 {
+namespace strata::pt2 {
 namespace {
 
 template <class Forms>
@@ -64,13 +59,13 @@ class ProgramReader {
         reader_(module_["graph"], {ModuleFrame()}),
         sizes_(program, reader_) {}
 
-  ExportedProgram read() && {
+  ExportedProgram read(const std::set<std::string>& left_out) && {
     program_.graph = reader_.graph();
     const Array& entries = module_["module_call_graph"].items();
     if (entries.empty() || !entries[0]["fqn"].string().empty()) {
       throw IoError("its list of modules does not start with the root");
     }
-    read_inputs();
+    read_inputs(left_out);
     sizes_.add_guards();
     std::vector<Node*> tokens;
     for (const Json& spec : module_["signature"]["input_specs"].items()) {
@@ -79,6 +74,7 @@ class ProgramReader {
       }
     }
     reader_.read_nodes();
+    reader_.check_copied_views();
     read_outputs();
     for (const Json& entry : entries) {
       concerning("module", entry["fqn"].string(), [&] { read_module(entry); });
@@ -94,13 +90,16 @@ class ProgramReader {
   }
 
  private:
-  void read_inputs() {
+  void read_inputs(const std::set<std::string>& left_out) {
     const Array& specs = module_["signature"]["input_specs"].items();
     const Array& inputs = module_["graph"]["inputs"].items();
     const auto kind_of = [](const Json& spec) { return form_of(input_forms, spec).kind; };
     for (const size_t i : positions_by(specs, inputs, kind_of)) {
       const auto& form = form_of(input_forms, specs[i]);
       const Json& spec = specs[i].choice().second;
+      if (form.key != nullptr && left_out.contains(spec[form.key].string())) {
+        continue;
+      }
       const std::string* const own = name_in(inputs[i]);
       const std::string name = own != nullptr ? *own : member_or(spec, "name", "x").string();
       Node& node = program_.graph.add_input(
@@ -256,36 +255,9 @@ class ProgramReader {
   size_t call_count_ = 0;
 };
 
-[[noreturn]] void refuse_operators(const std::string& path,
-                                   const std::map<std::string, int64_t>& counts) {
-  std::vector<std::string> names;
-  std::vector<std::string> listed;
-  for (const auto& [name, count] : counts) {
-    names.push_back(name);
-    listed.push_back(
-        fmt::format("{} ({} {})", in_quotes(name), count, count == 1 ? "call" : "calls"));
-  }
-  // That form has lost which of its arguments shared memory, so it cannot give eager's result.
-  if (std::ranges::any_of(names, [](const std::string& name) {
-        return name.starts_with("higher_order::auto_functionalized");
-      })) {
-    throw UnsupportedOperatorsError(
-        fmt::format("cannot load '{}': run_decompositions() has wrapped the custom operators that "
-                    "write to their arguments; save the program without it. It calls {}",
-                    path, fmt::join(listed, ", ")),
-        std::move(names));
-  }
-  throw UnsupportedOperatorsError(
-      fmt::format("cannot load '{}': it calls operators that are not defined here: {}. A custom "
-                  "one needs its plugin or Library first; for one of PyTorch's, try "
-                  "run_decompositions() before saving",
-                  path, fmt::join(listed, ", ")),
-      std::move(names));
-}
-
 }  // namespace
 
-ExportedProgram read_program(Json json, std::map<std::string, int64_t>& unsupported) {
+ExportedProgram read_program(Json json, MissingOperators& unsupported, const std::set<std::string>& left_out) {
   GraphReader::count_unsupported(json["graph_module"]["graph"], unsupported);
   if (unsupported.contains(vmap_start)) {
     Json& graph = json.at("graph_module").at("graph");
@@ -296,7 +268,7 @@ ExportedProgram read_program(Json json, std::map<std::string, int64_t>& unsuppor
   if (!unsupported.empty()) {
     return {};
   }
-  ExportedProgram program = ProgramReader(json).read();
+  ExportedProgram program = ProgramReader(json).read(left_out);
   program.graph.verify();
   if (json.find("torch_version") != nullptr) {
     refuse_lazy_writes(program.graph);
@@ -307,26 +279,4 @@ ExportedProgram read_program(Json json, std::map<std::string, int64_t>& unsuppor
   return program;
 }
 
-}  // namespace pt2
-
-ExportedProgram load_program(const std::string& path) {
-  const CleanStateScope unseen;
-  std::map<std::string, int64_t> unsupported;
-  ExportedProgram program;
-  detail::with_file("load", path, [&] {
-    pt2::ArchiveReader archive(path);
-    program = pt2::read_program(archive.read_program(), unsupported);
-    if (!unsupported.empty()) {
-      return;
-    }
-    program.state = archive.read_tensors("weights");
-    program.constants = archive.read_tensors("constants");
-    program.verify();
-  });
-  if (!unsupported.empty()) {
-    pt2::refuse_operators(path, unsupported);
-  }
-  return program;
-}
-
-}  // namespace strata
+}  // namespace strata::pt2

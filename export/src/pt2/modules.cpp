@@ -25,6 +25,9 @@ std::string escaped(std::string_view text) {
 }
 
 std::string unescaped(std::string_view text) {
+  if (text.find('%') == std::string_view::npos) {
+    return std::string(text);
+  }
   std::string result;
   while (!text.empty()) {
     const auto* const found = std::ranges::find_if(

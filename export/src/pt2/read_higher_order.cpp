@@ -95,6 +95,7 @@ class GraphReader::Body {
     Body body(caller, subgraph_at(node, position, operands.size()));
     body.add_inputs(operands);
     body.reader_.read_nodes();
+    body.reader_.check_copied_views();
     body.set_outputs();
     body.reader_.graph_.verify();
     return Subgraph(body.reader_.graph_, body.numbers_).share();
@@ -261,7 +262,7 @@ void GraphReader::read_cond(const Json& node) {
 void GraphReader::read_map(const Json& node) {
   const std::vector<Operand> xs = carried(argument_at(node, 1));
   const std::vector<Operand> shared = items_of(argument_at(node, 2));
-  const std::string batch_size = metadata_of(node, "strata_batch_size");
+  const std::string& batch_size = metadata_of(node, "strata_batch_size");
   add_higher_order(
       "higher_order::map", node,
       {Body::read(*this, node, 0, joined(xs, shared)), tensors_among(xs), tensors_among(shared),

@@ -139,7 +139,7 @@ void GraphReader::read_arithmetic(const Json& node) {
     }
     define(*name_in(output), number);
   };
-  if (const std::string text = metadata_of(node, "strata_formula"); !text.empty()) {
+  if (const std::string& text = metadata_of(node, "strata_formula"); !text.empty()) {
     const std::optional<Formula> formula = parse_formula(
         text, [&](std::string_view value) { return number_in(named(std::string(value))); });
     if (!formula || formula->kind() != kind) {

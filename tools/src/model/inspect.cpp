@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 #include <strata/autograd/grad_mode.h>
-#include <strata/export/pt2.h>
+#include <strata/export/program.h>
 #include <strata/io/text_file.h>
 #include <strata/modes/fake.h>
 #include <strata/modes/flop_counter.h>
@@ -119,7 +119,7 @@ std::string interface_text(const ExportedProgram& program) {
 }  // namespace
 
 void inspect_model(const InspectOptions& options, std::ostream& out) {
-  ExportedProgram program = load_program(options.model);
+  ExportedProgram program = load_model_for_fakes(options.model);
   if (!options.svg.empty()) {
     save_text(options.svg, picture_of(program));
   }

@@ -3,10 +3,12 @@
 #include <iosfwd>
 #include <string>
 
+#include "model/source.h"
+
 namespace strata::tools {
 
 struct InspectOptions {
-  std::string model;
+  ModelSource model;
   bool graph = false;
   std::string svg;
 };

@@ -125,7 +125,7 @@ std::string timing(Model& model, const ValueTree& inputs) {
 }  // namespace
 
 void run_model(const RunOptions& options, std::ostream& out) {
-  ExportedProgram program = load_program(options.model);
+  ExportedProgram program = load_model(options.model);
   const bool only_measures = options.measures() && options.output.empty() && options.grads.empty();
   const ValueTree inputs = options.inputs.empty() && only_measures
                                ? example_inputs(program)

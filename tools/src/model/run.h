@@ -5,12 +5,14 @@
 #include <string>
 #include <vector>
 
+#include "model/source.h"
+
 namespace strata::tools {
 
 struct RunOptions {
   [[nodiscard]] bool measures() const { return bench || profile || shows_plan; }
 
-  std::string model;
+  ModelSource model;
   std::vector<std::string> inputs;
   /// Without one, the outputs are printed.
   std::string output;
