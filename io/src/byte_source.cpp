@@ -1,7 +1,7 @@
 #include <strata/core/error.h>
 #include <strata/io/detail/byte_source.h>
 
-#include <algorithm>
+#include <utility>
 
 namespace strata::detail {
 
@@ -19,6 +19,16 @@ Storage ByteSource::read_storage(uint64_t bytes, std::string_view what) {
   return storage;
 }
 
+Storage ByteSource::map_or_read(uint64_t bytes, int64_t alignment, std::string_view what) {
+  require(bytes, what);
+  Storage mapped = map_some(static_cast<int64_t>(bytes), alignment);
+  if (!mapped.defined()) {
+    return read_storage(bytes, what);
+  }
+  left_ -= mapped.bytes();
+  return mapped;
+}
+
 uint64_t ByteSource::read_integer(uint64_t bytes, std::string_view what) {
   return little_endian(read_string(bytes, what));
 }
@@ -30,10 +40,8 @@ void ByteSource::require(uint64_t bytes, std::string_view what) const {
 }
 
 void ByteSource::fill(std::byte* into, int64_t bytes) {
-  // Small enough that a checksum finds the piece still in the cache.
-  constexpr int64_t piece = int64_t{1} << 20;
   for (int64_t done = 0; done < bytes;) {
-    const int64_t count = read_some(into + done, std::min(bytes - done, piece));
+    const int64_t count = read_some(into + done, bytes - done);
     if (count == 0) {
       throw IoError("it is truncated: it ends {} bytes early", left_);
     }

@@ -83,6 +83,13 @@ Storage decode_elements(Storage bytes, StoredType type) {
   return type.is_unsigned ? from_unsigned(std::move(bytes), width) : bytes;
 }
 
+Storage read_elements(ByteSource& source, int64_t bytes, StoredType type, std::string_view what) {
+  if (type.is_unsigned || type.is_big_endian || type.dtype == DType::boolean) {
+    return decode_elements(source.read_storage(bytes, what), type);
+  }
+  return source.map_or_read(bytes, element_size(type.dtype), what);
+}
+
 Tensor row_major_on_host(const Tensor& tensor) {
   const CleanStateScope unseen;
   const NoGradScope no_grad;

@@ -37,9 +37,8 @@ Tensor detail::read_npy(ByteSource& file) {
     throw IoError("it goes on for {} bytes after its array of shape {}", file.left() - bytes,
                   header.shape);
   }
-  const Storage stored =
-      file.read_storage(bytes, fmt::format("an array of shape {}", header.shape));
-  return row_major_on_host({spec_of(header), decode_elements(stored, header.type)});
+  const std::string what = fmt::format("an array of shape {}", header.shape);
+  return row_major_on_host({spec_of(header), read_elements(file, bytes, header.type, what)});
 }
 
 TensorMap detail::read_npz(const ZipReader& archive) {
@@ -55,15 +54,15 @@ TensorMap detail::read_npz(const ZipReader& archive) {
   return tensors;
 }
 
-Tensor load_npy(const std::string& path) {
+Tensor load_npy(const std::string& path, const LoadOptions& options) {
   return with_file("load", path, [&] {
-    detail::InputFile file(path);
+    detail::InputFile file(path, options);
     return read_npy(file);
   });
 }
 
-TensorMap load_npz(const std::string& path) {
-  return with_file("load", path, [&] { return read_npz(detail::ZipReader(path)); });
+TensorMap load_npz(const std::string& path, const LoadOptions& options) {
+  return with_file("load", path, [&] { return read_npz(detail::ZipReader(path, options)); });
 }
 
 void save_npy(const std::string& path, const Tensor& tensor) {

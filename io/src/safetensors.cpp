@@ -17,8 +17,8 @@ using Entry = SafetensorsHeader::Entry;
 namespace {
 
 Tensor read_tensor(detail::ByteSource& file, const Entry& entry) {
-  const Storage bytes = file.read_storage(stored_bytes(entry.shape, entry.type), "its data");
-  return {{entry.shape, entry.type.loaded()}, decode_elements(bytes, entry.type)};
+  const int64_t bytes = stored_bytes(entry.shape, entry.type);
+  return {{entry.shape, entry.type.loaded()}, read_elements(file, bytes, entry.type, "its data")};
 }
 
 /// The widest elements come first, so that a reader that maps the file finds all of them aligned.
@@ -46,9 +46,9 @@ TensorMap detail::read_safetensors(ByteSource& file) {
   return tensors;
 }
 
-TensorMap load_safetensors(const std::string& path) {
+TensorMap load_safetensors(const std::string& path, const LoadOptions& options) {
   return with_file("load", path, [&] {
-    detail::InputFile file(path);
+    detail::InputFile file(path, options);
     return read_safetensors(file);
   });
 }

@@ -282,7 +282,7 @@ SafetensorsHeader read_safetensors_header(ByteSource& file) {
 
 std::string to_bytes(const SafetensorsHeader& header) {
   std::string text = to_json(header);
-  text.resize((text.size() + 7) / 8 * 8, ' ');
+  text.resize(((8 + text.size() + 63) / 64 * 64) - 8, ' ');
   const uint64_t length = text.size();
   if (length > limits::safetensors_header_bytes) {
     throw IoError("the names and the metadata take {} bytes, and the format allows {}", length,

@@ -26,7 +26,7 @@ struct SafetensorsHeader {
 /// Reads up to the first element, and checks that the entries fill exactly what is left.
 [[nodiscard]] SafetensorsHeader read_safetensors_header(ByteSource& file);
 
-/// All that comes before the first element, which is a multiple of 8 bytes.
+/// All that comes before the first element, which is a multiple of 64 bytes.
 [[nodiscard]] std::string to_bytes(const SafetensorsHeader& header);
 
 }  // namespace strata::detail

@@ -39,9 +39,16 @@ TensorMap read_any(detail::InputFile& file) {
 
 }  // namespace
 
-TensorMap load_tensors(const std::string& path) {
+TensorMap load_tensors(const std::string& path, const LoadOptions& options) {
   return detail::with_file("load", path, [&] {
-    detail::InputFile file(path);
+    detail::InputFile file(path, options);
+    return read_any(file);
+  });
+}
+
+TensorMap load_tensors(std::span<const std::byte> bytes) {
+  return detail::with_buffer(bytes.size(), [&] {
+    detail::InputFile file(bytes);
     return read_any(file);
   });
 }

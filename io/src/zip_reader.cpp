@@ -1,11 +1,9 @@
-#include <fcntl.h>
 #include <strata/io/detail/zip.h>
-#include <zip.h>
 
 #include <algorithm>
 
-#include "input_file.h"
 #include "unpacking.h"
+#include "zip_archive.h"
 
 namespace strata::detail {
 namespace {
@@ -13,45 +11,8 @@ namespace {
 /// Deflate cannot do better than 258 bytes for 2 bits.
 constexpr uint64_t best_deflate_ratio = 1032;
 
-[[noreturn]] void refuse_archive(int code) {
-  if (code == ZIP_ER_NOZIP) {
-    throw IoError("it is truncated or not a zip archive: it does not end with a directory");
-  }
-  if (code == ZIP_ER_INCONS) {  // Perhaps it is the directory of an archive inside this one.
-    throw IoError("it is truncated or damaged: its directory does not fit its contents");
-  }
-  zip_error_t error;
-  zip_error_init_with_code(&error, code);
-  const std::string reason = zip_error_strerror(&error);
-  zip_error_fini(&error);
-  throw IoError("the directory of the zip archive cannot be read: {}", reason);
-}
-
-zip* open_archive(const InputFile& file) {
-  Descriptor copy(fcntl(file.descriptor().get(), F_DUPFD_CLOEXEC, 0));
-  if (!copy.is_open()) {
-    throw_system_error();
-  }
-  int code = ZIP_ER_OK;
-  zip* const archive = zip_fdopen(copy.get(), 0, &code);
-  if (archive == nullptr) {
-    refuse_archive(code);
-  }
-  copy.release();
-  return archive;
-}
-
-zip* open_archive(const Storage& bytes) {
-  zip_error_t error;
-  zip_error_init(&error);
-  zip_source_t* const source = zip_source_buffer_create(bytes.data(), bytes.bytes(), 0, &error);
-  zip* const archive = zip_open_from_source(source, ZIP_RDONLY, &error);
-  if (archive == nullptr) {
-    zip_source_free(source);
-    refuse_archive(zip_error_code_zip(&error));
-  }
-  return archive;
-}
+/// Small enough that the checksum finds it still in the cache.
+constexpr int64_t inflated_piece = int64_t{1} << 20;
 
 /// `room` is what the entries before it leave of the archive. So entries that overlap cannot
 /// multiply a small file either.
@@ -75,20 +36,14 @@ void check_entry(const zip_stat_t& entry, uint64_t room) {
 
 }  // namespace
 
-class ZipReader::EntrySource final : public ByteSource {
+class ZipReader::Inflater final : public ByteSource {
  public:
-  EntrySource(zip* archive, const Entry& entry)
-      : ByteSource(entry.size),
-        file_(zip_fopen_index(archive, entry.index, 0), zip_fclose),
-        checksum_(entry.checksum) {
-    if (!file_) {
-      throw IoError("it is damaged: {}", zip_strerror(archive));
-    }
-  }
+  Inflater(const ZipArchive& archive, const Entry& entry)
+      : ByteSource(entry.size), file_(archive.open(entry.index)), checksum_(entry.checksum) {}
 
  private:
   int64_t read_some(std::byte* into, int64_t bytes) override {
-    const int64_t count = zip_fread(file_.get(), into, bytes);
+    const int64_t count = zip_fread(file_.get(), into, std::min(bytes, inflated_piece));
     if (count >= 0) {
       return count;
     }
@@ -109,33 +64,31 @@ class ZipReader::EntrySource final : public ByteSource {
     }
   }
 
-  std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file_;
+  ZipArchive::OpenEntry file_;
   uint32_t checksum_;
 };
 
-ZipReader::ZipReader(const std::string& path) : ZipReader(InputFile(path)) {}
+ZipReader::ZipReader(const std::string& path, const LoadOptions& options)
+    : ZipReader(InputFile(path, options)) {}
 
-ZipReader::ZipReader(const InputFile& file) : archive_(open_archive(file), zip_discard) {
-  read_directory(file.left());
+ZipReader::ZipReader(std::span<const std::byte> bytes) : ZipReader(InputFile(bytes)) {}
+
+ZipReader::ZipReader(const InputFile& file) : archive_(std::make_shared<ZipArchive>(file)) {
+  read_directory(/*is_nested=*/false);
 }
 
-ZipReader::ZipReader(Storage bytes)
-    : bytes_(std::move(bytes)), archive_(open_archive(bytes_), zip_discard) {
-  read_directory(bytes_.bytes());
+ZipReader::ZipReader(const Storage& bytes)
+    : archive_(std::make_shared<ZipArchive>(
+          InputFile(std::span<const std::byte>(bytes.borrowed_data(), bytes.bytes())), bytes)) {
+  read_directory(/*is_nested=*/true);
 }
 
-void ZipReader::read_directory(int64_t archive_bytes) {
-  if (archive_bytes == 0) {  // libzip takes this for an archive that is yet to be written.
-    refuse_archive(ZIP_ER_NOZIP);
-  }
+void ZipReader::read_directory(bool is_nested) {
+  const int64_t archive_bytes = archive_->file().size();
   uint64_t room = archive_bytes;
   uint64_t inflated = 0;
-  const uint64_t count = zip_get_num_entries(archive_.get(), 0);
-  for (uint64_t index = 0; index < count; ++index) {
-    zip_stat_t stat;
-    if (zip_stat_index(archive_.get(), index, 0, &stat) != 0) {
-      refuse_archive(zip_error_code_zip(zip_get_error(archive_.get())));
-    }
+  for (uint64_t index = 0; index < archive_->entry_count(); ++index) {
+    const zip_stat_t stat = archive_->describe(index);
     std::string name = stat.name;
     concerning("entry", name, [&] { check_entry(stat, room); });
     room -= stat.comp_size;
@@ -144,14 +97,14 @@ void ZipReader::read_directory(int64_t archive_bytes) {
       continue;
     }
     const Entry entry{index, static_cast<int64_t>(stat.size), static_cast<int64_t>(stat.comp_size),
-                      stat.crc};
+                      stat.crc, stat.comp_method == ZIP_CM_STORE};
     if (!entries_.emplace(name, entry).second) {
       throw IoError("it has the entry {} twice", in_quotes(name));
     }
     names_.push_back(std::move(name));
   }
-  // One in memory may have been unpacked from another, so its size earns it nothing.
-  check_unpacked_size(inflated, bytes_.defined() ? 0 : archive_bytes);
+  // A nested one may itself have been unpacked, so its size earns it nothing.
+  check_unpacked_size(inflated, is_nested ? 0 : archive_bytes);
 }
 
 std::string ZipReader::top_folder() const {
@@ -181,24 +134,39 @@ std::string ZipReader::read_string(const std::string& name, int64_t limit) const
 
 Storage ZipReader::read_storage(const std::string& name) const {
   Storage bytes;
-  read(name, [&](ByteSource& entry) { bytes = entry.read_storage(entry.left(), "the entry"); });
+  read(name, [&](ByteSource& entry) {
+    bytes = entry.map_or_read(entry.left(), element_size(DType::complex128), "the entry");
+  });
   return bytes;
+}
+
+Storage ZipReader::read_elements(const std::string& name, StoredType type) const {
+  Storage elements;
+  read(name, [&](ByteSource& entry) {
+    elements = detail::read_elements(entry, entry.left(), type, "the entry");
+  });
+  return elements;
 }
 
 void ZipReader::read(const std::string& name,
                      const std::function<void(ByteSource&)>& consume) const {
-  constexpr int64_t piece = int64_t{1} << 20;
   constexpr int64_t trusted_ratio = 16;
   const Entry& entry = find(name);
   concerning("entry", name, [&] {
+    if (entry.is_stored) {
+      const int64_t offset = entry.size > 0 ? archive_->data_offset(entry.index) : 0;
+      InputFile source(archive_->file(), offset, entry.size, entry.checksum);
+      consume(source);
+      return;
+    }
     // A size far beyond the file's is only a claim, so prove it before memory is spent on it. Data
     // that really packs so well also unpacks quickly.
-    if (entry.size > trusted_ratio * std::max(entry.packed_size, piece)) {
-      for (EntrySource trial(archive_.get(), entry); trial.left() > 0;) {
-        (void)trial.read_storage(std::min(trial.left(), piece), "the entry");
+    if (entry.size > trusted_ratio * std::max(entry.packed_size, inflated_piece)) {
+      for (Inflater trial(*archive_, entry); trial.left() > 0;) {
+        (void)trial.read_storage(std::min(trial.left(), inflated_piece), "the entry");
       }
     }
-    EntrySource source(archive_.get(), entry);
+    Inflater source(*archive_, entry);
     consume(source);
   });
 }

@@ -2,6 +2,7 @@
 #include <strata/io/detail/zip.h>
 #include <zip.h>
 
+#include <array>
 #include <exception>
 
 namespace strata::detail {
@@ -97,6 +98,25 @@ zip_source_t* source_over(zip* archive, std::initializer_list<std::span<const st
   return zip_source_buffer_fragment(archive, fragments.data(), fragments.size(), 0);
 }
 
+/// The bytes of a stored entry's local header, without extra fields but that of zip64.
+uint64_t local_header_bytes(const std::string& name, uint64_t size) {
+  return 30 + name.size() + (size >= UINT32_MAX ? 20 : 0);
+}
+
+/// Gives the entry a local extra field that moves its data from `offset` to a multiple of 64, as
+/// PyTorch does, and returns the new offset.
+uint64_t align_data(zip* archive, uint64_t index, uint64_t offset) {
+  constexpr uint16_t padding_id = 0x4246;
+  constexpr uint64_t field_header = 4;
+  constexpr std::array<uint8_t, 64> zeros{};
+  const auto padding = static_cast<uint16_t>(-(offset + field_header) % zeros.size());
+  if (zip_file_extra_field_set(archive, index, padding_id, ZIP_EXTRA_FIELD_NEW, zeros.data(),
+                               padding, ZIP_FL_LOCAL) != 0) {
+    throw IoError(zip_strerror(archive));
+  }
+  return offset + field_header + padding;
+}
+
 }  // namespace
 
 void ZipWriter::add(std::string name, std::string text) {
@@ -113,7 +133,7 @@ void ZipWriter::add(std::string name, std::string text, std::span<const std::byt
   entries_.push_back({std::move(name), std::move(text), bytes, std::move(owner)});
 }
 
-void ZipWriter::add_to(zip* archive, const Entry& entry) const {
+uint64_t ZipWriter::add_to(zip* archive, const Entry& entry, uint64_t offset) const {
   if (entry.name.size() > UINT16_MAX || entry.name.find('\0') != std::string::npos) {
     throw IoError("a name in a zip archive has at most {} bytes, none of them zero", UINT16_MAX);
   }
@@ -136,6 +156,9 @@ void ZipWriter::add_to(zip* archive, const Entry& entry) const {
       zip_file_set_dostime(archive, index, 0, start_of_1980, 0) != 0) {
     throw IoError(zip_strerror(archive));
   }
+  const uint64_t size = entry.text.size() + entry.bytes.size();
+  const uint64_t data = offset + local_header_bytes(entry.name, size);
+  return size + (deflate || entry.bytes.empty() ? data : align_data(archive, index, data));
 }
 
 void ZipWriter::save(const std::string& path) const {
@@ -145,8 +168,10 @@ void ZipWriter::save(const std::string& path) const {
   } else {
     Destination destination(file);
     Archive archive = destination.open();
+    uint64_t offset = 0;
     for (const Entry& entry : entries_) {
-      concerning("entry", entry.name, [&] { add_to(archive.get(), entry); });
+      offset =
+          concerning("entry", entry.name, [&] { return add_to(archive.get(), entry, offset); });
     }
     destination.close(std::move(archive));
   }

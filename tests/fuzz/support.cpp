@@ -103,11 +103,10 @@ void read_elements(const Tensor& tensor) {
           "elements are aligned");
 }
 
-void try_loading(std::string_view bytes, const std::function<TensorMap(const std::string&)>& load) {
-  const MemoryFile file(bytes);
+void check_loading(const std::function<TensorMap()>& load) {
   TensorMap tensors;
   try {
-    tensors = load(file.path());
+    tensors = load();
   } catch (const IoError& error) {
     require(printable(error.what()) == error.what(), "an error can be printed");
   }
@@ -116,6 +115,13 @@ void try_loading(std::string_view bytes, const std::function<TensorMap(const std
     const auto is_bool = [](std::byte byte) { return byte <= std::byte{1}; };
     require(tensor.dtype() != DType::boolean || std::ranges::all_of(storage_bytes(tensor), is_bool),
             "a bool is 0 or 1");
+  }
+}
+
+void try_loading(std::string_view bytes, Loader load) {
+  const MemoryFile file(bytes);
+  for (const bool memory_map : {false, true}) {
+    check_loading([&] { return load(file.path(), {.memory_map = memory_map}); });
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <strata/core/error.h>
 #include <strata/core/tensor_map.h>
+#include <strata/io/load_options.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -46,7 +47,12 @@ class MemoryFile {
 /// Reads all of the tensor's storage, and requires that each element lies in it.
 void read_elements(const Tensor& tensor);
 
-/// Has `load` read `bytes` from a file. It must give sound tensors, or a printable IoError.
-void try_loading(std::string_view bytes, const std::function<TensorMap(const std::string&)>& load);
+/// `load` must give sound tensors, or a printable IoError.
+void check_loading(const std::function<TensorMap()>& load);
+
+using Loader = TensorMap (*)(const std::string& path, const LoadOptions& options);
+
+/// The same, as `load` reads a file of `bytes` and as it maps one.
+void try_loading(std::string_view bytes, Loader load);
 
 }  // namespace strata::fuzz

@@ -14,7 +14,7 @@ namespace {
 struct ComplexFiles : FileTest {
   using Complex = std::complex<double>;
 
-  ComplexFiles() : FileTest(load_tensors) {}
+  ComplexFiles() : FileTest([](const std::string& from) { return load_tensors(from); }) {}
 
   /// The `z` of data/README.md.
   static Tensor sample(DType dtype) {

@@ -120,7 +120,7 @@ TEST_F(Npy, SaysWhatToDoWithBfloat16) {
 }
 
 struct Npz : FileTest {
-  Npz() : FileTest(load_npz) {}
+  Npz() : FileTest([](const std::string& from) { return load_npz(from); }) {}
 };
 
 TEST_F(Npz, KeepsEveryDtypeShapeAndName) {

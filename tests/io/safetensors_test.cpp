@@ -27,7 +27,7 @@ std::string two(std::string_view a_offsets, std::string_view b_offsets, const st
 }
 
 struct Safetensors : FileTest {
-  Safetensors() : FileTest(load_safetensors) {}
+  Safetensors() : FileTest([](const std::string& from) { return load_safetensors(from); }) {}
 };
 
 TEST_F(Safetensors, KeepsEveryDtypeShapeAndName) {
@@ -46,7 +46,7 @@ TEST_F(Safetensors, WritesAPaddedHeaderAndTheWidestElementsFirst) {
   save_safetensors(path, {{"a", tensor({7}).to(DType::uint8)}, {"b", tensor({1.5})}});
   EXPECT_EQ(contents_of(path),
             file(R"({"a":{"data_offsets":[4,5],"dtype":"U8","shape":[1]},)"
-                 R"("b":{"data_offsets":[0,4],"dtype":"F32","shape":[1]}}      )",
+                 R"("b":{"data_offsets":[0,4],"dtype":"F32","shape":[1]}}              )",
                  raw({1.5F}) + "\7"));
 }
 

@@ -10,7 +10,7 @@ namespace strata {
 namespace {
 
 struct TensorFiles : FileTest {
-  TensorFiles() : FileTest(load_tensors) {}
+  TensorFiles() : FileTest([](const std::string& from) { return load_tensors(from); }) {}
 };
 
 TEST_F(TensorFiles, SavesByExtensionAndLoadsByContent) {

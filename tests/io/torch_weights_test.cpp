@@ -36,7 +36,7 @@ Storage storage_of(const std::string& bytes) {
 }
 
 struct TorchWeights : FileTest {
-  TorchWeights() : FileTest(load_torch_weights) {}
+  TorchWeights() : FileTest([](const std::string& from) { return load_torch_weights(from); }) {}
 
   [[nodiscard]] std::string saved(const std::string& value,
                                   std::map<std::string, std::string> entries = {}) const {

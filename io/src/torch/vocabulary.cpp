@@ -270,7 +270,7 @@ const Storage& TorchVocabulary::elements(const SavedStorage& saved, StoredType t
                     in_quotes(entry), archive_->size(entry));
     }
     type.is_big_endian = is_big_endian_;
-    storage = decode_elements(archive_->read_storage(entry), type);
+    storage = archive_->read_elements(entry, type);
     if (pending != Pending()) {
       const CleanStateScope unseen;
       const Tensor all({{storage.bytes() / element_size(type.dtype)}, type.dtype}, storage);

@@ -92,9 +92,9 @@ TensorMap load_torch_weights(const Storage& bytes) {
 
 }  // namespace detail
 
-TensorMap load_torch_weights(const std::string& path) {
+TensorMap load_torch_weights(const std::string& path, const LoadOptions& options) {
   return detail::with_file("load", path, [&] {
-    const detail::InputFile file(path);
+    const detail::InputFile file(path, options);
     refuse_legacy_torch(file);
     return read_torch_weights(detail::ZipReader(file), /*keep_requires_grad=*/false);
   });

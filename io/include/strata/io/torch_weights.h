@@ -2,6 +2,7 @@
 
 #include <strata/core/error.h>
 #include <strata/core/tensor_map.h>
+#include <strata/io/load_options.h>
 
 #include <string>
 
@@ -18,7 +19,8 @@ namespace strata {
 ///
 ///     // torch.save({"model": net.state_dict(), "epoch": 3}, "last.pt")
 ///     TensorMap saved = load_torch_weights("last.pt");  // "epoch", "model.fc.weight", ...
-[[nodiscard]] TensorMap load_torch_weights(const std::string& path);
+[[nodiscard]] TensorMap load_torch_weights(const std::string& path,
+                                           const LoadOptions& options = {});
 
 namespace detail {
 

@@ -24,6 +24,9 @@ class ByteSource {
   [[nodiscard]] std::string read_string(uint64_t bytes, std::string_view what);
   [[nodiscard]] Storage read_storage(uint64_t bytes, std::string_view what);
 
+  /// Maps the bytes, if the source was opened for that and they lie at a multiple of `alignment`.
+  [[nodiscard]] Storage map_or_read(uint64_t bytes, int64_t alignment, std::string_view what);
+
   /// An unsigned little-endian integer of up to 8 bytes.
   [[nodiscard]] uint64_t read_integer(uint64_t bytes, std::string_view what);
 
@@ -33,6 +36,9 @@ class ByteSource {
  private:
   /// Reads at least 1 and at most `bytes` bytes and gives their number, or 0 at the end.
   virtual int64_t read_some(std::byte* into, int64_t bytes) = 0;
+
+  /// The next `bytes` bytes in place, or no storage.
+  virtual Storage map_some(int64_t /*bytes*/, int64_t /*alignment*/) { return {}; }
 
   /// Runs once the last byte has been read, and may still refuse them all.
   virtual void finish() {}

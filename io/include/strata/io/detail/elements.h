@@ -1,6 +1,7 @@
 #pragma once
 
 #include <strata/core/tensor.h>
+#include <strata/io/detail/byte_source.h>
 
 #include <cstddef>
 #include <span>
@@ -29,6 +30,10 @@ struct StoredType {
 /// Turns bytes of `type` into elements of `type.loaded()`, in place unless those are wider. Any
 /// bool byte but 0 becomes true. Throws IoError for a uint64 that int64 cannot hold.
 [[nodiscard]] Storage decode_elements(Storage bytes, StoredType type);
+
+/// Decodes the next `bytes` bytes of `source`. Those that need no decoding may be mapped.
+[[nodiscard]] Storage read_elements(ByteSource& source, int64_t bytes, StoredType type,
+                                    std::string_view what);
 
 /// The elements of `tensor` as one row-major block in host memory, which is a copy only if it has
 /// to be. Throws if the tensor is undefined or has no data.

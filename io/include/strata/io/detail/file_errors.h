@@ -42,6 +42,18 @@ decltype(auto) with_file(std::string_view verb, const std::string& path, const W
   }
 }
 
+/// The same for loading from memory.
+template <class Work>
+decltype(auto) with_buffer(size_t bytes, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw IoError("cannot load a buffer of {} bytes: {}", bytes, error.what());
+  } catch (const std::bad_alloc&) {
+    throw IoError("cannot load a buffer of {} bytes: there is not enough memory", bytes);
+  }
+}
+
 }  // namespace strata::detail
 
 #pragma GCC visibility pop
