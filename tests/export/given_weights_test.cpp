@@ -22,7 +22,8 @@ class GivenWeights : public ProgramFile {
   }
 
   [[nodiscard]] ExportedProgram loaded(const std::string& name = "meta") const {
-    return load_program(fixture("loading/meta.pt2"), {.name = name, .weights = weights, .allows_unused_weights = allows_unused});
+    return load_program(fixture("loading/meta.pt2"),
+                        {.name = name, .weights = weights, .allows_unused_weights = allows_unused});
   }
 
   [[nodiscard]] auto loading() const {
@@ -89,7 +90,8 @@ TEST_F(GivenWeights, AreConvertedToTheDtypeAndLayoutOfTheExport) {
 TEST_F(GivenWeights, AMissingOneIsNeverMadeUp) {
   weights.erase("frequencies");
   EXPECT_THAT(loading(), Fails<IoError>("no data for 'model.frequencies'", "non-persistent"));
-  weights["mixer.weight"] = weights.extract("mix.weight").mapped();  // Nor is `spare.weight` taken for it.
+  weights["mixer.weight"] =
+      weights.extract("mix.weight").mapped();  // Nor is `spare.weight` taken for it.
   EXPECT_THAT(loading(), Fails<IoError>("lack 'model.mix.weight'", "no place for 'mixer.weight'"));
   weights.clear();
   EXPECT_THAT(loading(), Fails<IoError>("meta device", ".weights = "));

@@ -20,7 +20,8 @@ class Archives : public ProgramFile {
   }
 
   /// Compares the second call, interpreted and planned.
-  void expect_recorded(std::string_view file, const std::string& name, std::string_view run, const Tensor& x) const {
+  void expect_recorded(std::string_view file, const std::string& name, std::string_view run,
+                       const Tensor& x) const {
     SCOPED_TRACE(name);
     for (const bool is_planned : {false, true}) {
       ExportedProgram program = program_in(file, name);
@@ -31,7 +32,8 @@ class Archives : public ProgramFile {
       const Values outputs = program(x.clone()).leaves();
       EXPECT_FALSE(results.contains(fmt::format("{}.{}", run, outputs.size())));
       for (size_t i = 0; i < outputs.size(); ++i) {
-        EXPECT_THAT(outputs[i].as<Tensor>(), IsClose(results.at(fmt::format("{}.{}", run, i)))) << i;
+        EXPECT_THAT(outputs[i].as<Tensor>(), IsClose(results.at(fmt::format("{}.{}", run, i))))
+            << i;
       }
     }
   }
@@ -56,7 +58,8 @@ TEST_F(Archives, AProgramIsChosenByName) {
   EXPECT_THAT(program_names(file), ElementsAre("decomposed", "fake", "meta", "real"));
   EXPECT_THAT(program_names(fixture("classifier.pt2")), ElementsAre("model"));
   expect_recorded("meta", "real", "seq2seq", tensor({1, 5, 0}));
-  EXPECT_THAT([&] { return load_program(file); }, Fails<IoError>("4 programs, 'decomposed', 'fake', 'meta' and 'real'; choose one"));
+  EXPECT_THAT([&] { return load_program(file); },
+              Fails<IoError>("4 programs, 'decomposed', 'fake', 'meta' and 'real'; choose one"));
   EXPECT_THAT([&] { return load_program(fixture("classifier.pt2"), {.name = "encoder"}); },
               Fails<IoError>("no program called 'encoder', only 'model'"));
 }
@@ -83,7 +86,9 @@ TEST_F(Archives, UnsignedTensorsGivePyTorchsNumbers) {
 }
 
 TEST_F(Archives, AnUnsignedCallThatWouldGiveOtherNumbersIsRefused) {
-  const auto loading = [](const char* name) { return [name] { return program_in("unsigned", name); }; };
+  const auto loading = [](const char* name) {
+    return [name] { return program_in("unsigned", name); };
+  };
   EXPECT_THAT(loading("wrapped_number"), Fails<IoError>("aten::eq", "uint16", "torch.int64 first"));
   EXPECT_THAT(loading("negation"), Fails<IoError>("aten::neg", "uint16"));
   EXPECT_THAT(loading("to_uint64"), Fails<IoError>("aten::to", "uint64"));
@@ -92,8 +97,10 @@ TEST_F(Archives, AnUnsignedCallThatWouldGiveOtherNumbersIsRefused) {
 }
 
 TEST_F(Archives, TheAdviceToDecomposeWorks) {
-  EXPECT_THAT([] { return program_in("calls", "decomposable"); },
-              Fails<UnsupportedOperatorsError>("'aten::chain_matmul' (1 call), 'aten::mm.out' (1 call): call run_decompositions()"));
+  EXPECT_THAT(
+      [] { return program_in("calls", "decomposable"); },
+      Fails<UnsupportedOperatorsError>(
+          "'aten::chain_matmul' (1 call), 'aten::mm.out' (1 call): call run_decompositions()"));
   expect_recorded("calls", "decomposed", "decomposed", floats);
 }
 
@@ -101,10 +108,12 @@ TEST_F(Archives, AMissingOperatorGetsOnlyTheAdviceThatHelps) {
   const UnsupportedOperatorsError custom = error_with("torch.ops.mine.gelu.default");
   EXPECT_THAT(custom.what(), AllOf(HasSubstr("Library or a plugin"), Not(HasSubstr("decomp"))));
   EXPECT_THAT(custom.custom_operators, ElementsAre("mine::gelu"));
-  for (const char* const target : {"torch.ops.aten._to_sparse.default", "torch.ops.aten._to_sparse.out", "torch.ops.prims.add.default",
-        "torch.ops.higher_order.hints_wrapper", "math.gamma"}) {
+  for (const char* const target :
+       {"torch.ops.aten._to_sparse.default", "torch.ops.aten._to_sparse.out",
+        "torch.ops.prims.add.default", "torch.ops.higher_order.hints_wrapper", "math.gamma"}) {
     const UnsupportedOperatorsError error = error_with(target);
-    EXPECT_THAT(error.what(), AllOf(HasSubstr("with other operators"), Not(HasSubstr("decomp")), Not(HasSubstr("plugin"))));
+    EXPECT_THAT(error.what(), AllOf(HasSubstr("with other operators"), Not(HasSubstr("decomp")),
+                                    Not(HasSubstr("plugin"))));
     EXPECT_THAT(error.custom_operators, IsEmpty());
   }
   EXPECT_THAT(error_with("torch.ops.strata.future.default").what(), HasSubstr("a later one"));
@@ -115,8 +124,10 @@ TEST_F(Archives, AProgramOutlivesItsBuffer) {
   std::string bytes = contents_of(fixture("classifier.pt2"));
   const auto buffer = std::as_bytes(std::span(bytes));
   EXPECT_THAT(program_names(buffer), ElementsAre("model"));
-  EXPECT_THAT([&] { return load_program(buffer, {.memory_map = true}); }, Fails<ValueError>("needs a file"));
-  EXPECT_THAT([&] { return load_program(buffer.first(100)); }, Fails<IoError>("a buffer of 100 bytes", "truncated"));
+  EXPECT_THAT([&] { return load_program(buffer, {.memory_map = true}); },
+              Fails<ValueError>("needs a file"));
+  EXPECT_THAT([&] { return load_program(buffer.first(100)); },
+              Fails<IoError>("a buffer of 100 bytes", "truncated"));
   EXPECT_THAT([&] { return load_program(buffer.first(0)); }, Fails<IoError>("empty"));
   const ExportedProgram program = load_program(buffer);
   std::ranges::fill(bytes, 'x');

@@ -107,7 +107,9 @@ void run(const ExportedProgram& program) {
 }
 
 /// These fit inputs/pt2/meta and, but for their prefix, inputs/pt2/linear.
-TensorMap outside_weights() { return {{"m.weight", ones({2, 2}, DType::float64).t()}, {"m.bias", ones({2})}}; }
+TensorMap outside_weights() {
+  return {{"m.weight", ones({2, 2}, DType::float64).t()}, {"m.bias", ones({2})}};
+}
 
 TensorMap tensors_of(ExportedProgram program) {
   program.verify();
@@ -120,9 +122,11 @@ void try_options(std::string_view bytes, const MemoryFile& file) {
   std::vector<std::string> names;
   succeeds([&] { names = program_names(buffer); });
   for (const std::string& name : std::span(names).first(std::min<size_t>(names.size(), 2))) {
-    check_loading([&] { return tensors_of(load_program(file.path(), {.name = name, .memory_map = true})); });
+    check_loading(
+        [&] { return tensors_of(load_program(file.path(), {.name = name, .memory_map = true})); });
     check_loading([&] {
-      return tensors_of(load_program(buffer, {.name = name, .weights = outside_weights(), .allows_unused_weights = true}));
+      return tensors_of(load_program(
+          buffer, {.name = name, .weights = outside_weights(), .allows_unused_weights = true}));
     });
   }
 }

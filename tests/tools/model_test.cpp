@@ -141,7 +141,8 @@ TEST_F(ModelCommand, InspectListsOperatorsThatAreNotDefined) {
   }
   const CommandOutcome outcome = run({"inspect", file});
   EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.err, AllOf(HasSubstr("gone::first"), HasSubstr("gone::second"), HasSubstr("--load LIB")));
+  EXPECT_THAT(outcome.err,
+              AllOf(HasSubstr("gone::first"), HasSubstr("gone::second"), HasSubstr("--load LIB")));
 }
 
 TEST_F(ModelCommand, OnlyACustomOperatorGetsTheHintToLoadALibrary) {
@@ -150,7 +151,8 @@ TEST_F(ModelCommand, OnlyACustomOperatorGetsTheHintToLoadALibrary) {
 }
 
 TEST_F(ModelCommand, RunMapsTheFileThatItMayWriteTo) {
-  EXPECT_THAT(outputs_with({"--inputs", inputs, "--map", "--calls", "3"})["0"], IsClose(tensor({{150.0, 170.0}})));
+  EXPECT_THAT(outputs_with({"--inputs", inputs, "--map", "--calls", "3"})["0"],
+              IsClose(tensor({{150.0, 170.0}})));
   EXPECT_THAT(outputs_with({"--inputs", inputs, "--map"})["0"], IsClose(tensor({{130.0, 150.0}})));
 }
 
@@ -160,12 +162,16 @@ TEST_F(ModelCommand, AProgramIsChosenByNameAndGivenCheckpoints) {
   const std::string buffers = path("buffers.safetensors");
   save_tensors(buffers, {{"checkpoint.frequencies", arange(4.0)}});
   save_tensors(inputs, {{"0", tensor({1, 5, 0})}});
-  EXPECT_THAT(run({"inspect", file}).err, AllOf(HasSubstr("'meta' and 'real'"), HasSubstr("--program")));
+  EXPECT_THAT(run({"inspect", file}).err,
+              AllOf(HasSubstr("'meta' and 'real'"), HasSubstr("--program")));
   EXPECT_THAT(run({"inspect", file, "--program", "meta"}).out, ContainsRegex("FLOPs +240\n"));
   EXPECT_THAT(run({"run", file, "--program", "meta"}).err, HasSubstr("--checkpoint"));
-  EXPECT_THAT(outputs_with({"--inputs", inputs, "--program", "meta", "--checkpoint", archive("results.npz"), "--checkpoint", buffers, "--allow-unused"})["0"],
-              IsClose(recorded.at("seq2seq.0")));
-  EXPECT_THAT(run({"run", file, "--checkpoint", buffers, "--checkpoint", buffers}).err, HasSubstr("so does an earlier one"));
+  EXPECT_THAT(
+      outputs_with({"--inputs", inputs, "--program", "meta", "--checkpoint", archive("results.npz"),
+                    "--checkpoint", buffers, "--allow-unused"})["0"],
+      IsClose(recorded.at("seq2seq.0")));
+  EXPECT_THAT(run({"run", file, "--checkpoint", buffers, "--checkpoint", buffers}).err,
+              HasSubstr("so does an earlier one"));
 }
 
 TEST_F(ModelCommand, NamesFromTheFileStayText) {

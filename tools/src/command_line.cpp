@@ -18,7 +18,8 @@ void add_model_options(CLI::App& command, ModelSource& source) {
   command.add_option("MODEL", source.path, "A .pt2 file")->required();
   command.add_option("--program", source.program, "Which program, if the file has several")
       ->type_name("NAME");
-  command.add_flag("--map", source.memory_map, "Map the weights into memory, rather than read them");
+  command.add_flag("--map", source.memory_map,
+                   "Map the weights into memory, rather than read them");
   CLI::Option* const checkpoint =
       command
           .add_option("--checkpoint", source.checkpoints,

@@ -217,7 +217,8 @@ void ArchiveReader::read_data(TensorMap& weights, TensorMap& constants) const {
   std::vector<std::pair<Tensor*, size_t>> places;
   for (TensorMap* const tensors : {&weights, &constants}) {
     for (auto& [name, tensor] : *tensors) {
-      if (const auto payload = payloads_.find(tensor.storage().impl()); payload != payloads_.end()) {
+      if (const auto payload = payloads_.find(tensor.storage().impl());
+          payload != payloads_.end()) {
         const auto [position, is_new] = positions.emplace(payload->first, wanted.size());
         if (is_new) {
           wanted.push_back(&payload->second);

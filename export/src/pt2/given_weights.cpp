@@ -95,7 +95,8 @@ class WeightGiver {
             in_quotes(path));
       }
     }
-    for (const auto& [path, slot] : slots_) {  // By name, so that the same error always comes first.
+    for (const auto& [path, slot] :
+         slots_) {  // By name, so that the same error always comes first.
       if (!slot.source.empty() && weights_.contains(slot.source)) {
         fill(groups.at(slot.tensor->impl_or_null()), slot);
       }
@@ -108,7 +109,8 @@ class WeightGiver {
   void note_uses(const ExportedProgram& program) {
     const detail::Aliases aliases(program.graph, detail::Aliases::Unknown::does_not_alias);
     for (size_t i = 0; i < program.signature.inputs.size(); ++i) {
-      if (const InputSpec& input = program.signature.inputs[i]; input.kind != InputSpec::Kind::user) {
+      if (const InputSpec& input = program.signature.inputs[i];
+          input.kind != InputSpec::Kind::user) {
         WeightSlot& slot = slots_.at(input.path);
         slot.input = program.graph.inputs()[i];
         slot.is_parameter = input.kind == InputSpec::Kind::parameter;
@@ -192,8 +194,8 @@ class WeightGiver {
 
   /// The tensor of the module in `frame` whose own name is that of `path`.
   WeightSlots::iterator beside(const ModuleFrame& frame, const std::string& path) {
-    return slots_.find(
-        fmt::format("{}{}{}", frame.path, frame.path.empty() ? "" : ".", detail::last_name_of(path)));
+    return slots_.find(fmt::format("{}{}{}", frame.path, frame.path.empty() ? "" : ".",
+                                   detail::last_name_of(path)));
   }
 
   /// Gives the paths that have no values, and need none.
@@ -224,7 +226,8 @@ class WeightGiver {
     }
     if (!missing_state.empty() && weights_.empty()) {
       throw IoError(
-          "it was exported on the meta device or with fake tensors, and has no data for {}; give it "
+          "it was exported on the meta device or with fake tensors, and has no data for {}; give "
+          "it "
           "a checkpoint, as {{.weights = load_tensors(path)}} or the command's --checkpoint",
           some_of(missing_state, 2));
     }

@@ -68,7 +68,9 @@ class Json::Builder final : public Library::json_sax_t {
     if (text.size() <= std::string().capacity()) {  // It needs no memory of its own.
       return add(text, hash);
     }
-    const auto is_it = [&](const Json& old) { return old.is<std::string>() && old.string() == text; };
+    const auto is_it = [&](const Json& old) {
+      return old.is<std::string>() && old.string() == text;
+    };
     return add(share(hash, is_it, [&] { return Json(text); }), hash);
   }
   bool binary(binary_t& /*bytes*/) override { return false; }

@@ -257,7 +257,8 @@ class ProgramReader {
 
 }  // namespace
 
-ExportedProgram read_program(Json json, MissingOperators& unsupported, const std::set<std::string>& left_out) {
+ExportedProgram read_program(Json json, MissingOperators& unsupported,
+                             const std::set<std::string>& left_out) {
   GraphReader::count_unsupported(json["graph_module"]["graph"], unsupported);
   if (unsupported.contains(vmap_start)) {
     Json& graph = json.at("graph_module").at("graph");

@@ -29,34 +29,34 @@ ExportedProgram load_from(pt2::ArchiveReader archive, ProgramOptions& options, D
   if (!missing.empty()) {
     return program;
   }
-    program.state = archive.list_tensors("weights");
-    program.constants = archive.list_tensors("constants");
-    program.verify();
+  program.state = archive.list_tensors("weights");
+  program.constants = archive.list_tensors("constants");
+  program.verify();
 
-    const auto lacks_data = [&](const Tensor& tensor) { return archive.lacks_data(tensor); };
-    const auto is_complete = [&] {
-      const auto lacks = [&](const auto& named) { return lacks_data(named.second); };
-      return std::ranges::none_of(program.state, lacks) &&
-             std::ranges::none_of(program.constants, lacks);
-    };
-    if (!options.weights.empty() || (dataless == Dataless::refused && !is_complete())) {
-      // A graph cannot lose an input, so it is read again without those that have no value.
-      if (const auto unread = pt2::give_weights(program, options, lacks_data); !unread.empty()) {
-        const auto is_unread = [&](const auto& named) { return unread.contains(named.first); };
-        std::erase_if(program.state, is_unread);
-        std::erase_if(program.constants, is_unread);
-        ExportedProgram lean = pt2::read_program(archive.read_program(), missing, unread);
-        lean.state = std::move(program.state);
-        lean.constants = std::move(program.constants);
-        program = std::move(lean);
-      }
-      if (!is_complete()) {
-        throw IoError("it lists a tensor as both a weight and a constant");
-      }
-      program.verify();
+  const auto lacks_data = [&](const Tensor& tensor) { return archive.lacks_data(tensor); };
+  const auto is_complete = [&] {
+    const auto lacks = [&](const auto& named) { return lacks_data(named.second); };
+    return std::ranges::none_of(program.state, lacks) &&
+           std::ranges::none_of(program.constants, lacks);
+  };
+  if (!options.weights.empty() || (dataless == Dataless::refused && !is_complete())) {
+    // A graph cannot lose an input, so it is read again without those that have no value.
+    if (const auto unread = pt2::give_weights(program, options, lacks_data); !unread.empty()) {
+      const auto is_unread = [&](const auto& named) { return unread.contains(named.first); };
+      std::erase_if(program.state, is_unread);
+      std::erase_if(program.constants, is_unread);
+      ExportedProgram lean = pt2::read_program(archive.read_program(), missing, unread);
+      lean.state = std::move(program.state);
+      lean.constants = std::move(program.constants);
+      program = std::move(lean);
     }
-    return_freed_pages();
-    archive.read_data(program.state, program.constants);
+    if (!is_complete()) {
+      throw IoError("it lists a tensor as both a weight and a constant");
+    }
+    program.verify();
+  }
+  return_freed_pages();
+  archive.read_data(program.state, program.constants);
   return program;
 }
 
@@ -96,11 +96,13 @@ ExportedProgram load_program(std::span<const std::byte> bytes, ProgramOptions op
 }
 
 std::vector<std::string> program_names(const std::string& path) {
-  return detail::with_file("load", path, [&] { return pt2::ArchiveReader(path, /*memory_map=*/false).program_names(); });
+  return detail::with_file(
+      "load", path, [&] { return pt2::ArchiveReader(path, /*memory_map=*/false).program_names(); });
 }
 
 std::vector<std::string> program_names(std::span<const std::byte> bytes) {
-  return detail::with_buffer(bytes.size(), [&] { return pt2::ArchiveReader(bytes).program_names(); });
+  return detail::with_buffer(bytes.size(),
+                             [&] { return pt2::ArchiveReader(bytes).program_names(); });
 }
 
 }  // namespace strata

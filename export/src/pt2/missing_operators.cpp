@@ -95,7 +95,8 @@ Remedy remedy_for(std::string_view name) {
   if (name.starts_with("higher_order::auto_functionalized")) {
     return Remedy::keep_whole;
   }
-  if (name == "higher_order::executorch_call_delegate" || name == "higher_order::aoti_call_delegate") {
+  if (name == "higher_order::executorch_call_delegate" ||
+      name == "higher_order::aoti_call_delegate") {
     return Remedy::keep_unlowered;
   }
   return space == "aten" && is_decomposable(name.substr(colons + 2)) ? Remedy::decompose
@@ -117,7 +118,8 @@ UnsupportedOperatorsError error_for(const MissingOperators& missing, std::string
     groups[remedy].push_back(
         fmt::format("{} ({} {})", in_quotes(name), count, count == 1 ? "call" : "calls"));
   }
-  std::string message = fmt::format("cannot load {}: it calls operators that are not defined here", source);
+  std::string message =
+      fmt::format("cannot load {}: it calls operators that are not defined here", source);
   for (const auto& [remedy, listed] : groups) {
     message += fmt::format(". {}: {}", fmt::join(listed, ", "),
                            remedy_texts.at(static_cast<size_t>(remedy)));

@@ -49,7 +49,9 @@ std::optional<size_t> converted_operand(const Op& op) {
 
 /// Of those that a loaded tensor can hold.
 int64_t largest_of(StoredType type) {
-  return type.dtype == DType::int16 ? UINT16_MAX : type.dtype == DType::int32 ? UINT32_MAX : INT64_MAX;
+  return type.dtype == DType::int16   ? UINT16_MAX
+         : type.dtype == DType::int32 ? UINT32_MAX
+                                      : INT64_MAX;
 }
 
 /// A number that is out of range wraps in PyTorch.
@@ -120,7 +122,8 @@ void GraphReader::read_unsigned_call(const Json& node, const Op& op,
     for (const StoredType type :
          arguments[i] != nullptr ? stored_types(*arguments[i]) : std::vector<StoredType>()) {
       all.push_back(type);
-      if (type.is_unsigned || (type.dtype != DType::boolean && name != "index" && name != "indices")) {
+      if (type.is_unsigned ||
+          (type.dtype != DType::boolean && name != "index" && name != "indices")) {
         values.push_back(type);
       }
     }

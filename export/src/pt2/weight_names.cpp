@@ -16,7 +16,8 @@ std::vector<std::string_view> common_prefixes(const std::vector<std::string_view
                                               size_t count) {
   std::map<std::string_view, size_t> counts;
   for (const std::string_view name : names) {
-    for (size_t dot = name.find('.'); dot != std::string_view::npos; dot = name.find('.', dot + 1)) {
+    for (size_t dot = name.find('.'); dot != std::string_view::npos;
+         dot = name.find('.', dot + 1)) {
       ++counts[name.substr(0, dot + 1)];
     }
   }
@@ -67,7 +68,8 @@ NameMatches match_names(std::span<const std::string> paths, std::span<const std:
   std::optional<Change> rival;
   NameMatches found = renamed_paths(wanted, "", "", weights);
   const std::vector<std::string_view> their_prefixes = common_prefixes(names, wanted.size());
-  for (const std::string_view own : common_prefixes({wanted.begin(), wanted.end()}, wanted.size())) {
+  for (const std::string_view own :
+       common_prefixes({wanted.begin(), wanted.end()}, wanted.size())) {
     for (const std::string_view theirs : their_prefixes) {
       NameMatches matches = renamed_paths(wanted, own, theirs, weights);
       if (matches.size() > found.size()) {
