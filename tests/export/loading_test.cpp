@@ -1,5 +1,6 @@
 #include <strata/export/plans.h>
 #include <strata/io/tensor_files.h>
+#include <strata/nn.h>
 
 #include "export/models.h"
 #include "export/program_file.h"
