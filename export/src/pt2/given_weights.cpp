@@ -239,8 +239,9 @@ class WeightGiver {
     }
     if (!missing_constants.empty()) {
       throw IoError(
-          "it has no data for {}. A checkpoint holds no constants or non-persistent buffers, so "
-          "export with only the parameters on the meta device, or add these to the weights",
+          "it has no data for {}. A checkpoint holds no constants or non-persistent buffers; add "
+          "them to the weights, or export on the CPU and move only the parameters in the "
+          "program's state_dict to the meta device",
           some_of(missing_constants));
     }
     if (!unused.empty() && !allows_unused) {

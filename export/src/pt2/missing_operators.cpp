@@ -39,7 +39,7 @@ constexpr auto decomposable_operators = std::to_array<std::string_view>({
     "log_sigmoid_forward", "logit_backward", "mse_loss_backward", "native_batch_norm_backward",
     "nll_loss2d_backward", "nll_loss2d_forward", "reflection_pad1d_backward",
     "reflection_pad2d_backward", "reflection_pad3d_backward", "select_backward", "slice_backward",
-    "smooth_l1_loss_backward", "soft_margin_loss_backward", "trace_backward",
+    "smooth_l1_loss_backward", "soft_margin_loss_backward", "to_dense", "trace_backward",
     "unflatten_dense_tensors", "unfold_backward",
     // clang-format on
 });
