@@ -228,6 +228,7 @@ void ArchiveReader::read_data(TensorMap& weights, TensorMap& constants) const {
     }
   }
   std::vector<Storage> storages;
+  storages.reserve(wanted.size());
   for (const Payload* const payload : wanted) {
     storages.push_back(zip_.read_elements(payload->entry, payload->type));
   }
