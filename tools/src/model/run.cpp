@@ -126,7 +126,7 @@ std::string timing(Model& model, const ValueTree& inputs) {
 }  // namespace
 
 void run_model(const RunOptions& options, std::ostream& out) {
-  ExportedProgram program = load_program(options.model);
+  ExportedProgram program = load_model(options.model);
   if (!options.weights.empty()) {
     const WeightFormat format = options.weights == "int4"   ? WeightFormat::int4
                                 : options.weights == "int8" ? WeightFormat::int8
