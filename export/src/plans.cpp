@@ -1,25 +1,25 @@
 #include <strata/export/plans.h>
 
-#include <set>
+#include <algorithm>
 
+#include "state/written_state.h"
 #include "unflatten/routine.h"
 
 namespace strata {
 
 void use_plans(ExportedProgram& program, PlanOptions options) {
   const GraphSignature& signature = program.signature;
-  std::set<size_t> written;
-  for (const OutputSpec& output : signature.outputs) {
-    if (output.is_mutation()) {
-      written.insert(signature.target_of(output));
-    }
-  }
+  const detail::StorageSet written = detail::written_storages(program);
   for (size_t i = 0; i < signature.inputs.size(); ++i) {
-    if (signature.inputs[i].kind != InputSpec::Kind::user && !written.contains(i)) {
+    if (const InputSpec& input = signature.inputs[i];
+        input.kind != InputSpec::Kind::user &&
+        !written.contains(program.tensor_for(input).storage().impl())) {
       options.weights.push_back(i);
     }
   }
-  detail::use_plans(program.graph, options, {.writes_back = !written.empty()});
+  detail::use_plans(
+      program.graph, options,
+      {.writes_back = std::ranges::any_of(signature.outputs, &OutputSpec::is_mutation)});
 }
 
 void use_plans(GraphModule& module, const PlanOptions& options) {

@@ -10,6 +10,7 @@
 
 #include "boundary.h"
 #include "precision/adapting_host.h"
+#include "state/full_cache.h"
 #include "tensors.h"
 
 namespace strata {
@@ -175,8 +176,13 @@ ValueTree ExportedProgram::call(const ValueTree& inputs) const {
     ProgramHost host(*this, conversion, widened);
     return graph.run(std::move(args), bindings, &host);
   };
-  return results_tree(*this,
-                      boundary.pass(boundary.leaves_of(inputs), run, written_state, conversion));
+  try {
+    return results_tree(*this,
+                        boundary.pass(boundary.leaves_of(inputs), run, written_state, conversion));
+  } catch (const IndexError&) {
+    detail::explain_full_cache(*this, boundary.leaves_of(inputs));
+    throw;
+  }
 }
 
 std::map<std::string, SymRange> ExportedProgram::ranges() const {

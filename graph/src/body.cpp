@@ -1,5 +1,7 @@
 #include "body.h"
 
+#include <strata/graph/detail/edit_count.h>
+
 #include <algorithm>
 
 namespace strata {
@@ -135,6 +137,7 @@ void GraphBody::set_operands(Node& node, std::vector<Operand> operands) {
   require_own(node);
   require_own(operands);
   interpreter.reset();
+  ++edits;
   uint32_t* place = node.places_.data();
   for_each_port(node.operands_, [&](const Port& port) { unlink(*port.node, *place++); });
   node.operands_ = std::move(operands);
@@ -147,6 +150,7 @@ void GraphBody::set_operands(Node& node, std::vector<Operand> operands) {
 void GraphBody::redirect_uses(Node& source, const Node* spared,
                               const std::function<Port(Port)>& change) {
   interpreter.reset();
+  ++edits;
   // From the back, since `unlink` fills its gap from there.
   for (auto place = static_cast<uint32_t>(source.users_.size()); place-- > 0;) {
     Node& user = *source.users_[place];
@@ -160,6 +164,8 @@ void GraphBody::redirect_uses(Node& source, const Node* spared,
     }
   }
 }
+
+uint64_t edit_count(const Graph& graph) { return GraphBody::of(graph.output()).edits; }
 
 void GraphBody::link(Node& user, Node::Use use) {
   Node& source = *use.port->node;

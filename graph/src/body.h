@@ -124,6 +124,8 @@ struct GraphBody {
   /// Several threads may verify one graph.
   Mutex changes_mutex;
 
+  /// See `edit_count`.
+  uint64_t edits = 0;
   /// Made by the first run, and dropped by each edit.
   std::shared_ptr<const Interpreter> interpreter;
   Mutex interpreter_mutex;

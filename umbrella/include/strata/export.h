@@ -3,6 +3,7 @@
 // Capturing modules as programs, saving them, and getting the modules back.
 // IWYU pragma: begin_exports
 #include <strata/export/export.h>
+#include <strata/export/instance.h>
 #include <strata/export/plans.h>
 #include <strata/export/program.h>
 #include <strata/export/pt2.h>
