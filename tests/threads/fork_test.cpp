@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <strata/nn/data_loader.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -50,6 +51,19 @@ TEST(Fork, LeavesNoLockHeldThatAnotherThreadHad) {
       Library lib("forked");
       lib.define("f(Tensor x) -> Tensor");
       return take_many_locks(1000);
+    }));
+  }
+}
+
+TEST(Fork, ALoaderThatFetchesAheadGoesOnInBothProcesses) {
+  const auto own_index = [](int64_t index) { return tensor(index); };
+  std::optional loader = nn::DataLoader(100, own_index, {.prefetch = 2});
+  for (int64_t index = 0; index < 10; ++index) {
+    ASSERT_EQ(loader->next().item<int64_t>(), index);
+    ASSERT_TRUE(holds_in_a_child([&] {
+      const bool is_right = index % 2 == 0 || loader->next().item<int64_t>() == index + 1;
+      loader.reset();
+      return is_right;
     }));
   }
 }

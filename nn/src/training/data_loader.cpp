@@ -1,10 +1,10 @@
 #include <strata/dispatch/detail/assumptions.h>
 #include <strata/dispatch/key_scope.h>
-#include <strata/kernels/indexing.h>
 #include <strata/kernels/random.h>
 #include <strata/nn/data_loader.h>
 
 #include "arguments.h"
+#include "training/loader/feed.h"
 #include "training/saved_state.h"
 
 namespace strata::nn {
@@ -28,55 +28,66 @@ int64_t count_examples(const std::vector<Tensor>& tensors) {
   return tensors[0].size(0);
 }
 
+std::shared_ptr<AnyDataLoader::Data> data_in_memory(AnyDataLoader::Flat whole) {
+  auto data = std::make_shared<AnyDataLoader::Data>();
+  data->examples = count_examples(whole.leaves);
+  data->whole = std::move(whole);
+  return data;
+}
+
+std::shared_ptr<AnyDataLoader::Data> data_in_source(
+    int64_t count, std::function<AnyDataLoader::Flat(int64_t)> example) {
+  auto data = std::make_shared<AnyDataLoader::Data>();
+  data->examples = Checks{"DataLoader"}.size("count", count);
+  data->example = std::move(example);
+  return data;
+}
+
 uint64_t draw_seed() {
   const CleanStateScope unseen;
   return static_cast<uint64_t>(randint(INT64_MAX, {}).item<int64_t>());
 }
 
-Tensor order_of_epoch(int64_t examples, const DataLoaderOptions& options, int64_t epoch) {
-  const CleanStateScope unseen;  // The result outlives the caller's modes.
-  if (!options.shuffle) {
-    return arange(examples);
-  }
-  // Each epoch has its own stretch of the seed's stream.
-  const Generator generator(0);
-  generator.set_state({*options.seed, static_cast<uint64_t>(epoch) << 36});
-  return randperm(examples, {}, generator);
-}
-
 }  // namespace
 
-AnyDataLoader::AnyDataLoader(std::vector<Tensor> tensors, const DataLoaderOptions& options)
-    : tensors_(std::move(tensors)), options_(options), examples_(count_examples(tensors_)) {
-  Checks{"DataLoader"}.size("batch_size", options.batch_size, 1);
+AnyDataLoader::AnyDataLoader(Flat data, const DataLoaderOptions& options)
+    : AnyDataLoader(data_in_memory(std::move(data)), options) {}
+
+AnyDataLoader::AnyDataLoader(int64_t count, std::function<Flat(int64_t)> example,
+                             const DataLoaderOptions& options)
+    : AnyDataLoader(data_in_source(count, std::move(example)), options) {}
+
+AnyDataLoader::AnyDataLoader(std::shared_ptr<Data> data, const DataLoaderOptions& options)
+    : data_(std::move(data)), options_(options) {
+  const Checks checks{"DataLoader"};
+  checks.size("batch_size", options.batch_size, 1);
+  checks.size("prefetch", options.prefetch);
+  checks.size("world_size", options.world_size, 1);
+  checks.require(options.rank >= 0 && options.rank < options.world_size, "rank", options.rank,
+                 fmt::format("be from 0 to {}, as 'world_size' is {}", options.world_size - 1,
+                             options.world_size));
   if (size() == 0) {
-    throw ValueError("DataLoader: {} examples make no batch of {}", examples_, options.batch_size);
+    throw ValueError(
+        "DataLoader: {} examples make no batch of {}{}", data_->examples, options.batch_size,
+        options.world_size > 1 ? fmt::format(" for each of {} ranks", options.world_size) : "");
   }
   if (!options.seed) {
-    options_.seed = options.shuffle ? draw_seed() : 0;
+    const bool draws = options.world_size == 1 && (options.shuffle || data_->example);
+    options_.seed = draws ? draw_seed() : 0;
   }
 }
 
-int64_t AnyDataLoader::size() const {
-  const bool has_short_batch = !options_.drop_last && examples_ % options_.batch_size != 0;
-  return (examples_ / options_.batch_size) + (has_short_batch ? 1 : 0);
-}
+int64_t AnyDataLoader::size() const { return batches_per_epoch(data_->examples, options_); }
 
-std::vector<Tensor> AnyDataLoader::take(int64_t index) {
+AnyDataLoader::Flat AnyDataLoader::take(int64_t index) {
   detail::Assumptions::refuse("takes a batch from a DataLoader");
   if (index >= size()) {
     throw IndexError("DataLoader: there is no batch {}; an epoch has {}", index, size());
   }
-  if (!order_.defined()) {
-    order_ = order_of_epoch(examples_, options_, epoch_);
+  if (!own_.feed) {
+    own_.feed = std::make_shared<Feed>(BatchMaker(data_, options_), options_.prefetch);
   }
-  const int64_t first = index * options_.batch_size;
-  const Tensor indices = order_.narrow(0, first, std::min(options_.batch_size, examples_ - first));
-  std::vector<Tensor> batch;
-  batch.reserve(tensors_.size());
-  for (const Tensor& tensor : tensors_) {
-    batch.push_back(index_select(tensor, 0, indices.to(tensor.device())));
-  }
+  Flat batch = own_.feed->take({epoch_, index});
   position_ = index + 1;
   return batch;
 }
@@ -89,26 +100,32 @@ bool AnyDataLoader::seek(int64_t index) {
   }
   ++epoch_;
   position_ = 0;
-  order_ = {};
   return false;
 }
 
 TensorMap AnyDataLoader::state_dict() const {
-  return {{"examples", saved_number(examples_)},
-          {"batch_size", saved_number(options_.batch_size)},
-          {"shuffle", saved_number(options_.shuffle)},
-          {"drop_last", saved_number(options_.drop_last)},
-          {"seed", saved_number(static_cast<int64_t>(*options_.seed))},
-          {"epoch", saved_number(epoch_)},
-          {"position", saved_number(position_)}};
+  TensorMap state{{"examples", saved_number(data_->examples)},
+                  {"batch_size", saved_number(options_.batch_size)},
+                  {"shuffle", saved_number(options_.shuffle)},
+                  {"drop_last", saved_number(options_.drop_last)},
+                  {"seed", saved_number(static_cast<int64_t>(*options_.seed))},
+                  {"epoch", saved_number(epoch_)},
+                  {"position", saved_number(position_)}};
+  if (options_.world_size > 1) {
+    state["world_size"] = saved_number(options_.world_size);
+  }
+  return state;
 }
 
 void AnyDataLoader::load_state_dict(const TensorMap& state) {
   StateReader reader(state);
-  reader.match("examples", examples_);
+  reader.match("examples", data_->examples);
   reader.match("batch_size", options_.batch_size);
   reader.match("shuffle", options_.shuffle);
   reader.match("drop_last", options_.drop_last);
+  if (options_.world_size > 1 || state.contains("world_size")) {
+    reader.match("world_size", options_.world_size);
+  }
   int64_t seed = 0;
   int64_t epoch = 0;
   int64_t position = 0;
@@ -116,10 +133,10 @@ void AnyDataLoader::load_state_dict(const TensorMap& state) {
   reader.read_count("epoch", epoch);
   reader.read_count("position", position, size());
   reader.finish("DataLoader");
+  own_.feed.reset();
   options_.seed = static_cast<uint64_t>(seed);
   epoch_ = epoch;
   position_ = position;
-  order_ = {};
 }
 
 }  // namespace strata::nn
