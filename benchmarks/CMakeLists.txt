@@ -8,6 +8,7 @@ target_include_directories(strata_bench PRIVATE . strata)
 target_link_libraries(strata_bench PRIVATE strata::opcheck benchmark::benchmark DNNL::dnnl
                                            LAPACK::LAPACK)
 
+strata_add_program(decode_bench decode_bench.cpp)
 strata_add_program(checkpoint_memory checkpoint_memory.cpp)
 strata_add_program(map_memory map_memory.cpp)
 

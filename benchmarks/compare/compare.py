@@ -11,14 +11,16 @@ import sys
 from pathlib import Path
 
 from chart import as_svg
+from decoding_samplers import LlamaCpp, MemoryLimit, StrataDecoder
 from model_samplers import ModelFiles, OnnxRuntime, PyTorch, StrataModels
-from results import Results
+from results import LIMIT, Results
 from samplers import BenchError, GoogleBenchmark, PythonPeer, Sampler, Server, has_package
-from tables import EAGER, Table, as_markdown, as_text
+from tables import EAGER, Grid, Table, as_markdown, as_text, cells
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 BIN = BUILD / "release" / "bin"
 OUT = BUILD / "bench"
+DECODERS = OUT / "decoders"
 
 # The rows of strata_bench that end so are no rows of a table, but fill a column of another row.
 SUFFIXES = {"oneDNN": "_onednn", "LAPACK": "_lapack", EAGER: "_eager"}
@@ -33,6 +35,13 @@ To compare the whole programs with JAX, and the models with ONNX Runtime:
   micromamba create -y -p ENV -c conda-forge python=3.13 jax=0.9 'jaxlib=*=cpu*' \\
     'onnxruntime=1.24.*=*cpu*' onnx
   STRATA_COMPILER_PEER=ENV ./dev bench"""
+
+HOW_TO_GET_LLAMA_CPP = """\
+To compare decoding with llama.cpp, with Node.js installed:
+  npm install --prefix FOLDER --ignore-scripts --omit=optional node-llama-cpp@3.22.3 \\
+    @node-llama-cpp/linux-x64@3.22.3
+  micromamba create -y -p ENV -c conda-forge python=3.13 gguf 'llama.cpp=*=cpu*'
+  STRATA_LLAMA_PEER=FOLDER STRATA_GGUF_PEER=ENV ./dev bench"""
 
 
 def setting(name: str, default: float) -> float:
@@ -57,11 +66,12 @@ def choose(pattern: str, samplers: dict[str, Sampler]) -> dict[str, Sampler]:
     return chosen
 
 
-def report(tables: list[Table]) -> None:
-    print("", *map(as_text, tables), sep="\n")
+def report(tables: list[Table], more: list[Grid]) -> None:
+    print("", *map(as_text, [*map(cells, tables), *more]), sep="\n")
     OUT.mkdir(parents=True, exist_ok=True)
     markdown, chart = OUT / "results.md", OUT / "ratios.svg"
-    markdown.write_text("\n".join(map(as_markdown, tables)), encoding="utf-8")
+    grids = [cells(table, quote="`") for table in tables] + more
+    markdown.write_text("\n".join(map(as_markdown, grids)), encoding="utf-8")
     print(f"The tables are in {markdown}")
     chart.unlink(missing_ok=True)
     if compared := [table for table in tables if table.ratios]:
@@ -84,6 +94,13 @@ def compiler_peers(files: ModelFiles, seconds: float) -> dict[str, Sampler]:
     return peers
 
 
+def llama_cpp() -> dict[str, Sampler]:
+    folder, tools = os.environ.get("STRATA_LLAMA_PEER"), os.environ.get("STRATA_GGUF_PEER")
+    if bool(folder) != bool(tools):
+        raise BenchError(f"llama.cpp needs both of its variables. {HOW_TO_GET_LLAMA_CPP}")
+    return {"llama.cpp": LlamaCpp(Path(folder), Path(tools), DECODERS)} if folder and tools else {}
+
+
 def run(pattern: str) -> None:
     rounds = int(setting("STRATA_BENCH_ROUNDS", 5))
     seconds = setting("STRATA_BENCH_SECONDS", 0.2)
@@ -102,9 +119,14 @@ def run(pattern: str) -> None:
     files = ModelFiles(OUT / "models", pytorch)
     compilers = compiler_peers(files, seconds)
     others += [*compilers.items(), (EAGER, StrataModels(BIN / "strata", files, "--interpret"))]
+    exporter = python if pytorch and pytorch.models else None
+    decoder = StrataDecoder(BIN / "decode_bench", DECODERS, exporter)
+    llama = llama_cpp()
+    others += [*llama.items(), (LIMIT, MemoryLimit(decoder))]
     own: list[Sampler] = [
         GoogleBenchmark(BIN / "strata_bench", seconds),
         StrataModels(BIN / "strata", files),
+        decoder,
     ]
     suffixes = tuple(SUFFIXES.values())
     rows = {row: each for each in own for row in each.rows if not row.endswith(suffixes)}
@@ -115,11 +137,13 @@ def run(pattern: str) -> None:
         print(f"round {number} of {rounds}", file=sys.stderr)
         for row, sampler in chosen.items():
             results.measure(row, sampler, others)
-    report(results.tables())
+    report(results.tables(), [decoder.starts()] if decoder.runs else [])
     if not (pytorch and pytorch.models):
         print("", HOW_TO_GET_PYTORCH, sep="\n")
     if len(compilers) < 2:
         print("", HOW_TO_GET_COMPILERS, sep="\n")
+    if not llama:
+        print("", HOW_TO_GET_LLAMA_CPP, sep="\n")
 
 
 if __name__ == "__main__":

@@ -19,10 +19,17 @@ TABLES = [
     ("Whole programs", ["jax.jit"], "whole_programs"),
     ("Compile time", ["jax.jit"], "compiling"),
     ("Models", ["PyTorch", "ONNX Runtime"], "models"),
+    ("Decoding, in tokens a second", ["llama.cpp"], "decoding"),
 ]
 
-# The tables that hold rows against the library beneath them, called directly.
-DIRECT_TABLES = [("Products and convolutions", "oneDNN"), ("Decompositions", "LAPACK")]
+LIMIT = "the memory's limit"
+
+# The tables that hold rows against what lies beneath them, used directly.
+DIRECT_TABLES = [
+    ("Products and convolutions", "oneDNN"),
+    ("Decompositions", "LAPACK"),
+    ("Decoding and reading the weights, in tokens a second", LIMIT),
+]
 
 # As a share of the largest result. It leaves room for float32 sums that are taken in another order.
 TOLERANCE = 1e-4
@@ -67,7 +74,7 @@ class Results:
     def _table(self, title: str, peers: list[str], rows: list[str]) -> Table:
         lines = [self._line(row) for row in rows]
         present = [peer for peer in peers if any(peer in line.times for line in lines)]
-        return Table(title, present, lines)
+        return Table(title, present, lines, any(self._groups[row] == "decoding" for row in rows))
 
     def _line(self, row: str) -> Line:
         medians = {name: statistics.median(times) for name, times in self._samples[row].items()}

@@ -21,11 +21,21 @@ class Line:
 
 
 @dataclass
+class Grid:
+    """Cells as they are shown. The first line is the heading, and each begins with its name."""
+
+    title: str
+    lines: list[list[str]]
+
+
+@dataclass
 class Table:
     title: str
     # Those that have a time in some line.
     peers: list[str]
     lines: list[Line]
+    # Whether a time is shown as how many of it fit into a second.
+    shows_rates: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -57,12 +67,17 @@ def duration(nanoseconds: float) -> str:
     return f"{three_digits(nanoseconds)} ns"
 
 
-def cells(table: Table, quote: str = "") -> list[list[str]]:
+def rate(nanoseconds: float) -> str:
+    return three_digits(1e9 / nanoseconds)
+
+
+def cells(table: Table, quote: str = "") -> Grid:
     """A heading, the lines and the means, with `quote` around each row's name."""
     columns, ratios = table.columns, table.ratios
     rows = [["row", *columns, "ratio"]]
+    show = rate if table.shows_rates else duration
     for line in table.lines:
-        times = [duration(line.times[name]) if name in line.times else "" for name in columns]
+        times = [show(line.times[name]) if name in line.times else "" for name in columns]
         ratio = three_digits(ratios[line.row]) if line.row in ratios else ""
         rows.append([quote + line.row + quote, *times, ratio])
     means = {"geometric mean": table.mean}
@@ -70,20 +85,20 @@ def cells(table: Table, quote: str = "") -> list[list[str]]:
         means |= {f"against {peer} alone": table.against(peer).mean for peer in table.peers}
     blanks = [""] * len(columns)
     rows += [[name, *blanks, three_digits(mean)] for name, mean in means.items() if mean]
-    return rows if table.peers else [row[:-1] for row in rows]
+    return Grid(table.title, rows if table.peers else [row[:-1] for row in rows])
 
 
-def as_text(table: Table) -> str:
-    rows = cells(table)
+def as_text(grid: Grid) -> str:
+    rows = grid.lines
     widths = [max(11, len(heading) + 2) for heading in rows[0][1:]]
     lines = [
         f"  {name:26}{''.join(map(str.rjust, figures, widths))}".rstrip() for name, *figures in rows
     ]
-    return "\n".join([table.title, *lines, ""])
+    return "\n".join([grid.title, *lines, ""])
 
 
-def as_markdown(table: Table) -> str:
-    rows = cells(table, quote="`")
+def as_markdown(grid: Grid) -> str:
+    rows = grid.lines
     heading, *lines = ["| " + " | ".join(row) + " |" for row in rows]
     rule = "|---|" + "--:|" * (len(rows[0]) - 1)
-    return "\n".join([f"## {table.title}", "", heading, rule, *lines, ""])
+    return "\n".join([f"## {grid.title}", "", heading, rule, *lines, ""])
