@@ -16,5 +16,5 @@ endif()
 
 # These are headers alone, so even a static Strata's users need none of them.
 find_package(Boost 1.74 CONFIG REQUIRED)
-find_package(dlpack REQUIRED)
+find_package(dlpack REQUIRED) # But for those of the C interface.
 find_package(nlohmann_json REQUIRED)

@@ -50,7 +50,7 @@ function(strata_static_flags out)
   set(${out} "${flags}" PARENT_SCOPE)
 endfunction()
 
-foreach(folder IN LISTS STRATA_LAYERS ITEMS umbrella testing)
+foreach(folder IN LISTS STRATA_LAYERS ITEMS umbrella capi testing)
   install(DIRECTORY ${folder}/include/ TYPE INCLUDE)
 endforeach()
 install(FILES README.md CHANGELOG.md TYPE DOC)
@@ -60,6 +60,14 @@ strata_install(strataTargets strata strata_strata strata_opcheck)
 strata_static_flags(flags ${strata_linked_targets})
 strata_install_pc(strata strata fmt "-lstrata ${flags}")
 strata_install_pc(strata-opcheck strata strata -lstrata_opcheck)
+
+strata_install(strataC strata strata_c)
+if(BUILD_SHARED_LIBS)
+  strata_install_pc(strata-c strata "" -lstrata_c)
+else()
+  # A C compiler links no C++ runtime by itself.
+  strata_install_pc(strata-c strata fmt "-lstrata_c -lstrata ${flags} -lstdc++ -lm")
+endif()
 
 if(STRATA_BUILD_COMMAND)
   strata_install(strataCommand strata strata_cli)

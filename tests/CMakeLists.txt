@@ -64,6 +64,7 @@ foreach(limit IN ITEMS 1 2)
   add_test(NAME threads.limit_${limit} COMMAND threads_test --gtest_brief=1 --gtest_filter=Teams.*)
   set_tests_properties(threads.limit_${limit} PROPERTIES ENVIRONMENT OMP_THREAD_LIMIT=${limit})
 endforeach()
+add_subdirectory(capi)
 add_subdirectory(docs)
 add_subdirectory(messages)
 
@@ -105,6 +106,21 @@ add_test(NAME example.fuse_rms_norm COMMAND fuse_rms_norm)
 add_test(NAME example.gpt COMMAND gpt ${PROJECT_SOURCE_DIR}/README.md 40)
 set(classifier ${CMAKE_CURRENT_SOURCE_DIR}/export/data/classifier)
 add_test(NAME example.fine_tune COMMAND fine_tune ${classifier}.pt2 head ${classifier}.npz tuned.pt2)
+
+# strata_add_generation_test(NAME PATTERN options...). The greedy tokens are PyTorch's.
+function(strata_add_generation_test name pattern)
+  add_test(NAME example.generate.${name}
+           COMMAND generate ${CMAKE_CURRENT_SOURCE_DIR}/export/data/decoder/in_place.pt2 --count 12
+                   ${ARGN} 5 17 42 9)
+  set_tests_properties(example.generate.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${pattern}")
+endfunction()
+set(greedy "^24 35 30 0 50 2 63 54 19 19 63 57\n")
+strata_add_generation_test(greedy ${greedy})
+strata_add_generation_test(top_k ${greedy} --temperature 5 --top-k 1)
+strata_add_generation_test(top_p ${greedy} --temperature 5 --top-p 0.01)
+strata_add_generation_test(sampled "^43 60 49 3 7 49 37 63 50 10 39 63\n" --temperature 2 --top-k 8 --top-p 0.9 --seed 1)
+strata_add_generation_test(stop "^24 35 30\n" --stop 30)
+strata_add_generation_test(full "the cache is full.*capacity of 16" --count 20)
 
 add_subdirectory(fuzz)
 

@@ -1,6 +1,6 @@
 # A project that depends on Strata. `./dev package` builds a copy of it by each route.
 cmake_minimum_required(VERSION 3.25)
-project(consumer LANGUAGES CXX)
+project(consumer LANGUAGES C CXX)
 
 set(settings BUILD_SHARED_LIBS BUILD_TESTING CMAKE_BUILD_TYPE CMAKE_CXX_FLAGS CMAKE_CXX_STANDARD
              CMAKE_MODULE_PATH)
@@ -16,7 +16,7 @@ if(STRATA_URL)
     message(FATAL_ERROR "Strata has added its tests or its programs")
   endif()
 else()
-  find_package(strata 0.1 REQUIRED COMPONENTS testing distributed)
+  find_package(strata 0.1 REQUIRED COMPONENTS c testing distributed)
 endif()
 
 foreach(setting IN LISTS settings)
@@ -34,6 +34,10 @@ add_test(NAME train COMMAND train)
 add_executable(operator_test operator_test.cpp)
 target_link_libraries(operator_test PRIVATE strata::testing GTest::gtest_main)
 add_test(NAME operator COMMAND operator_test)
+
+add_executable(from_c from_c.c)
+target_link_libraries(from_c PRIVATE strata::c)
+add_test(NAME from_c COMMAND from_c)
 
 add_executable(ranks ranks.cpp)
 target_link_libraries(ranks PRIVATE strata::distributed)

@@ -41,6 +41,7 @@ strata_add_doc_program(docs_test ${CMAKE_CURRENT_BINARY_DIR}/examples.cpp)
 target_sources(docs_test PRIVATE ${PROJECT_SOURCE_DIR}/testing/src/database/makers.cpp)
 find_package(Eigen3 REQUIRED NO_MODULE)
 target_link_libraries(docs_test PRIVATE test_main Eigen3::Eigen $<TARGET_NAME_IF_EXISTS:strata::torch>)
+target_compile_definitions(docs_test PRIVATE STRATA_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/export/data")
 # contributing.md shows files that would stand in the last three.
 target_include_directories(docs_test PRIVATE . ${PROJECT_SOURCE_DIR}/ops/src ${PROJECT_SOURCE_DIR}/kernels/src
                                              ${PROJECT_SOURCE_DIR}/testing/src/database/entries)
