@@ -76,7 +76,13 @@ StrataLoadOptions read_options(const StrataLoadOptions* given) {
   return options;
 }
 
-StrataProgram* prepare_program(ExportedProgram program, const StrataLoadOptions& options) {
+/// `source` is a path, or a file's bytes.
+template <class Source>
+StrataProgram* open_program(const Source& source, const StrataLoadOptions* given) {
+  const StrataLoadOptions options = read_options(given);
+  ExportedProgram program = load_program(
+      source,
+      {.name = options.name != nullptr ? options.name : "", .memory_map = options.memory_map != 0});
   if (options.interpret == 0) {
     use_plans(program);
   }
@@ -138,8 +144,16 @@ StrataStatus strata_program_load(const char* path, const StrataLoadOptions* opti
                                  StrataProgram** program) {
   return guarded(__func__, [&] {
     StrataProgram*& result = result_place(program, "program");
-    const StrataLoadOptions chosen = read_options(options);
-    result = prepare_program(strata::load_program(non_null(path, "path")), chosen);
+    result = open_program(std::string(non_null(path, "path")), options);
+  });
+}
+
+StrataStatus strata_program_load_buffer(const void* data, size_t size,
+                                        const StrataLoadOptions* options, StrataProgram** program) {
+  return guarded(__func__, [&] {
+    StrataProgram*& result = result_place(program, "program");
+    result = open_program(std::span(static_cast<const std::byte*>(non_null(data, "data")), size),
+                          options);
   });
 }
 

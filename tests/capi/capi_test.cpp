@@ -2,6 +2,7 @@
 #include <strata/strata.h>
 #include <strata_c/strata.h>
 
+#include <fstream>
 #include <thread>
 
 #include "scratch_folder.h"
@@ -37,6 +38,13 @@ class CInterface : public ::testing::Test {
   ~CInterface() override {
     strata_instance_free(instance);
     strata_program_free(program);
+  }
+
+  /// Takes over `loaded`, and frees it at once, since the instance needs none.
+  void use(StrataProgram* loaded) {
+    strata_instance_free(instance);
+    EXPECT_EQ(strata_instance_create(loaded, &instance), STRATA_OK) << strata_last_error();
+    strata_program_free(loaded);
   }
 
   std::vector<Tensor> run() {
@@ -165,6 +173,29 @@ TEST_F(CInterface, TakesOptionsOfOtherReleasesUnlessAnUnknownOneIsSet) {
   expect_refusal(load(), "a field that this release of Strata lacks");
 }
 
+TEST_F(CInterface, LoadsByNameMappedOrFromABuffer) {
+  StrataLoadOptions options{
+      .size = sizeof options, .name = "model", .memory_map = 1, .interpret = 0};
+  StrataProgram* loaded = nullptr;
+  ASSERT_EQ(strata_program_load(path.c_str(), &options, &loaded), STRATA_OK);
+  use(loaded);
+  EXPECT_THAT(run()[1], HasValues({5.0, 7.0}));
+
+  std::ifstream file(path, std::ios::binary);
+  std::string bytes(std::istreambuf_iterator<char>(file), {});
+  expect_refusal(strata_program_load_buffer(bytes.data(), bytes.size(), &options, &loaded), "map");
+  expect_refusal(strata_program_load_buffer(nullptr, 1, nullptr, &loaded), "'data' is null");
+  EXPECT_EQ(strata_program_load_buffer(bytes.data(), 100, nullptr, &loaded), STRATA_BAD_FILE);
+  ASSERT_EQ(strata_program_load_buffer(bytes.data(), bytes.size(), nullptr, &loaded), STRATA_OK);
+  std::ranges::fill(bytes, 0);
+  use(loaded);
+  EXPECT_THAT(run()[1], HasValues({5.0, 7.0}));
+
+  options.name = "absent";
+  EXPECT_NE(strata_program_load(path.c_str(), &options, &loaded), STRATA_OK);
+  EXPECT_THAT(strata_last_error(), HasSubstr("absent"));
+}
+
 TEST_F(CInterface, KeepsAnErrorForEachThread) {
   expect_refusal(strata_instance_reset(nullptr), "'instance'");
   std::thread([&] {
@@ -188,10 +219,9 @@ TEST_F(CInterface, LetsNoExceptionOfAnyTypeThrough) {
       edited.graph.output(), 1,
       edited.graph.insert_call(edited.graph.output(), fail, {*edited.graph.inputs()[2]}));
   save_program(edited, path);
-  strata_instance_free(instance);
-  strata_program_free(program);
-  ASSERT_EQ(strata_program_load(path.c_str(), nullptr, &program), STRATA_OK);
-  ASSERT_EQ(strata_instance_create(program, &instance), STRATA_OK);
+  StrataProgram* loaded = nullptr;
+  ASSERT_EQ(strata_program_load(path.c_str(), nullptr, &loaded), STRATA_OK);
+  use(loaded);
   EXPECT_EQ(try_run(input), STRATA_ERROR);
   EXPECT_THAT(strata_last_error(), HasSubstr("no std::exception"));
 }

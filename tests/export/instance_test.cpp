@@ -3,6 +3,7 @@
 
 #include <future>
 
+#include "scratch_folder.h"
 #include "support.h"
 
 namespace strata {
@@ -166,6 +167,16 @@ TEST(ProgramInstance, FindsAWriteThroughACompositeThatPassesItsOperandOn) {
   instance(ones({2}));
   EXPECT_THAT(Tensor(instance(ones({2}))), HasValues({2.0, 2.0}));
   EXPECT_THAT(program.state.at("b0"), HasValues({0.0, 0.0}));
+}
+
+TEST(ProgramInstance, OfAMappedProgramSharesItsWeights) {
+  const ScratchFolder folder;
+  const std::string path = folder.path() + "/stored.pt2";
+  save_program(load_program(STRATA_TEST_DATA "/decoder/in_place.pt2"), path);
+  ProgramInstance decoder(load_program(path, {.memory_map = true}));
+  EXPECT_THAT(decoder.state(),
+              ::testing::Not(::testing::Contains(::testing::Key(::testing::EndsWith("weight")))));
+  EXPECT_EQ(greedy_tokens(decoder, decoder_prompt, 12), pytorchs_tokens);
 }
 
 TEST(ProgramInstance, FindsWritesInBodies) {

@@ -37,6 +37,11 @@ typedef struct StrataInstance StrataInstance;
 typedef struct StrataLoadOptions {
   /* Of this struct, to which later releases add fields. */
   size_t size;
+  /* Which program of an archive that has several. */
+  const char* name;
+  /* Unless it is 0, the weights are mapped rather than read. While the program or an instance
+   * lives, nothing may then rewrite the file in place. */
+  int64_t memory_map;
   /* Unless it is 0, the graph is run call by call, and no plans are made. */
   int64_t interpret;
 } StrataLoadOptions;
@@ -65,6 +70,10 @@ StrataStatus strata_set_num_threads(int32_t count);
 /* Reads a .pt2 file. `options` may be null. */
 StrataStatus strata_program_load(const char* path, const StrataLoadOptions* options,
                                  StrataProgram** program);
+
+/* The same for a file's bytes, which are copied, and so cannot be mapped. */
+StrataStatus strata_program_load_buffer(const void* data, size_t size,
+                                        const StrataLoadOptions* options, StrataProgram** program);
 
 /* Its instances stay usable. Null is ignored. */
 void strata_program_free(StrataProgram* program);
