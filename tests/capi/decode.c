@@ -10,7 +10,7 @@ static void check(int holds, const char* condition, int line) {
   if (!holds) {
     fprintf(stderr, "line %d: %s fails; the last error is: %s\n", line, condition,
             strata_last_error());
-    exit(1);
+    abort();
   }
 }
 

@@ -92,15 +92,17 @@ TEST_P(DecoderInstance, ThreadsRunTheirOwnOnTheSamePlans) {
     ProgramInstance decoder(program);
     return greedy_tokens(decoder, {first, 17, 42, 9}, 12);
   };
-  std::vector<TokenList> alone = {converse(0)};
+  // A new thread is under no mode, which would keep it from plans.
+  const auto start = [&](int64_t first) { return std::async(std::launch::async, converse, first); };
+  std::vector<TokenList> alone = {start(0).get()};
   const bool is_planned = std::get<1>(GetParam());
   const int64_t plans_for_one = is_planned ? plan_report(program.graph).plans_made : 0;
   std::vector<std::future<TokenList>> together(4);
   for (int64_t first = 1; first < 4; ++first) {
-    alone.push_back(converse(first));
+    alone.push_back(start(first).get());
   }
   for (int64_t first = 0; first < 4; ++first) {
-    together[first] = std::async(std::launch::async, converse, first);
+    together[first] = start(first);
   }
   for (size_t i = 0; i < 4; ++i) {
     EXPECT_EQ(together[i].get(), alone[i]);

@@ -27,11 +27,12 @@ std::vector<int64_t> values_of_epoch(DataLoader<Tensor>& loader) {
 struct SquaresOnDisk {
   [[nodiscard]] static size_t size() { return 5; }
   std::pair<Tensor, Tensor> operator[](size_t index) {
-    ++*reads;
+    *reads = ++calls;
     return {buffer.fill_(static_cast<int64_t>(index * index)), tensor(static_cast<int64_t>(index))};
   }
 
   std::unique_ptr<int> reads = std::make_unique<int>();
+  int calls = 0;
   Tensor buffer = empty({2});
 };
 
