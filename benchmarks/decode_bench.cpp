@@ -103,13 +103,7 @@ void measure(const std::string& path) {
 
 void convert(const std::string& source, const std::string& format, const std::string& destination) {
   ExportedProgram program = load_program(source);
-  const std::map<std::string, WeightFormat> formats = {{"bfloat16", WeightFormat::bfloat16},
-                                                       {"int8", WeightFormat::int8},
-                                                       {"int4", WeightFormat::int4}};
-  if (!formats.contains(format)) {
-    throw ValueError("the format is '{}', but must be bfloat16, int8 or int4", format);
-  }
-  quantize_weights(program, formats.at(format));
+  quantize_weights(program, parse_weight_format(format));
   save_program(program, destination);
 }
 

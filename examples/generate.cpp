@@ -15,6 +15,8 @@ namespace {
 struct Settings {
   std::string model;
   std::vector<int64_t> prompt;
+  /// A format to quantise to, or nothing.
+  std::string weights = {};
   int64_t count = 32;
   /// The token that ends a text.
   int64_t stop = -1;
@@ -39,6 +41,9 @@ int64_t choose_token(const Tensor& logits, const Settings& settings, const Gener
 
 void generate(const Settings& settings) {
   ExportedProgram model = load_program(settings.model);
+  if (!settings.weights.empty()) {
+    quantize_weights(model, parse_weight_format(settings.weights));
+  }
   use_plans(model);
   ProgramInstance decoder(model);
   const Generator generator(settings.seed);
@@ -89,6 +94,9 @@ Settings read_settings(const std::vector<std::string>& words) {
       settings.top_p = read_number<double>(word, value, 1e-9, 1);
     } else if (word == "--seed") {
       settings.seed = read_number<int64_t>(word, value, 0, INT64_MAX);
+    } else if (word == "--weights") {
+      settings.weights = value;
+      (void)parse_weight_format(value);
     } else if (word.starts_with("--")) {
       throw ValueError("there is no option {}", word);
     } else {
@@ -107,7 +115,7 @@ int main(int argc, char** argv) {
   if (argc < 3) {
     fmt::print(stderr,
                "usage: {} MODEL.pt2 [--count N] [--stop TOKEN] [--temperature T] [--top-k K]\n"
-               "       [--top-p P] [--seed S] TOKEN...\n",
+               "       [--top-p P] [--seed S] [--weights FORMAT] TOKEN...\n",
                argv[0]);
     return 2;
   }

@@ -2,6 +2,7 @@
 
 #include <strata/export/plans.h>
 #include <strata/export/pt2.h>
+#include <strata/export/quantize.h>
 #include <strata/io/dlpack.h>
 
 #include <algorithm>
@@ -83,6 +84,9 @@ StrataProgram* open_program(const Source& source, const StrataLoadOptions* given
   ExportedProgram program = load_program(
       source,
       {.name = options.name != nullptr ? options.name : "", .memory_map = options.memory_map != 0});
+  if (options.weights != nullptr) {
+    quantize_weights(program, parse_weight_format(options.weights));
+  }
   if (options.interpret == 0) {
     use_plans(program);
   }

@@ -175,11 +175,15 @@ TEST_F(CInterface, TakesOptionsOfOtherReleasesUnlessAnUnknownOneIsSet) {
 
 TEST_F(CInterface, LoadsByNameMappedOrFromABuffer) {
   StrataLoadOptions options{
-      .size = sizeof options, .name = "model", .memory_map = 1, .interpret = 0};
+      .size = sizeof options, .name = "model", .memory_map = 1, .interpret = 0, .weights = nullptr};
   StrataProgram* loaded = nullptr;
   ASSERT_EQ(strata_program_load(path.c_str(), &options, &loaded), STRATA_OK);
   use(loaded);
   EXPECT_THAT(run()[1], HasValues({5.0, 7.0}));
+
+  options.weights = "int3";
+  expect_refusal(strata_program_load(path.c_str(), &options, &loaded), "bfloat16, int8 or int4");
+  options.weights = "int8";
 
   std::ifstream file(path, std::ios::binary);
   std::string bytes(std::istreambuf_iterator<char>(file), {});

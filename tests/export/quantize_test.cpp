@@ -115,7 +115,8 @@ TEST_P(Quantize, AWeightCanBeReadButNotChanged) {
   round_reference({"up.weight"}, false);
   const Tensor& weight = model.up.weight;
   EXPECT_THAT(weight.clone(), IsClose(reference.up.weight, Tolerance{0, 0}));
-  EXPECT_THAT(weight.t().reshape({-1}), IsClose(reference.up.weight.t().reshape({-1}), Tolerance{0, 0}));
+  EXPECT_THAT(weight.t().reshape({-1}),
+              IsClose(reference.up.weight.t().reshape({-1}), Tolerance{0, 0}));
   EXPECT_THAT(linear(shift, chunk(weight, 2)[1]),
               IsClose(linear(shift, chunk(reference.up.weight, 2)[1]), Tolerance{0, 1e-4}));
   EXPECT_THAT([&] { weight.flatten().zero_(); }, Fails<TypeError>("cannot be written"));

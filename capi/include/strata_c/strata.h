@@ -44,6 +44,8 @@ typedef struct StrataLoadOptions {
   int64_t memory_map;
   /* Unless it is 0, the graph is run call by call, and no plans are made. */
   int64_t interpret;
+  /* "bfloat16", "int8" or "int4", to quantise the weights as they are loaded. */
+  const char* weights;
 } StrataLoadOptions;
 
 /* An input or an output. It lives as long as its program. */

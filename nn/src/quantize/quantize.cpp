@@ -14,6 +14,15 @@
 
 namespace strata {
 
+WeightFormat parse_weight_format(std::string_view name) {
+  if (name != "bfloat16" && name != "int8" && name != "int4") {
+    throw ValueError("the weight format is {:?}, but must be bfloat16, int8 or int4", name);
+  }
+  return name == "int4"   ? WeightFormat::int4
+         : name == "int8" ? WeightFormat::int8
+                          : WeightFormat::bfloat16;
+}
+
 std::vector<detail::TiedWeight> detail::convertible_weights(const TensorMap& tensors,
                                                             WeightFormat format,
                                                             const QuantizeOptions& options) {

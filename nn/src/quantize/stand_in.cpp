@@ -123,8 +123,8 @@ std::optional<Values> narrow_views(const Op& op, Arguments args) {
   }
   const auto& weight = args[0].as<Tensor>();
   // Autocast casts a weight before it passes a product on.
-  if (op.full_name() == "aten::to.dtype" && thread_state.keys.modes.has(Key::autocast) &&
-      is_half_precision(args[1].as<DType>()) && !args[3].as<bool>()) {
+  if (op.full_name() == "aten::to.dtype" && is_half_precision(args[1].as<DType>()) &&
+      !args[3].as<bool>() && args[4].is_none()) {
     TensorSpec spec = weight.spec();
     spec.dtype = args[1].as<DType>();
     return Values{wrap_narrow(*wrapper_state<NarrowWeight>(weight), spec, weight.device())};

@@ -128,10 +128,7 @@ std::string timing(Model& model, const ValueTree& inputs) {
 void run_model(const RunOptions& options, std::ostream& out) {
   ExportedProgram program = load_model(options.model);
   if (!options.weights.empty()) {
-    const WeightFormat format = options.weights == "int4"   ? WeightFormat::int4
-                                : options.weights == "int8" ? WeightFormat::int8
-                                                            : WeightFormat::bfloat16;
-    quantize_weights(program, format);
+    quantize_weights(program, parse_weight_format(options.weights));
   }
   const bool only_measures = options.measures() && options.output.empty() && options.grads.empty();
   const ValueTree inputs = options.inputs.empty() && only_measures

@@ -12,6 +12,9 @@
 
 namespace strata {
 
+/// Throws ValueError unless `name` is "bfloat16", "int8" or "int4".
+[[nodiscard]] WeightFormat parse_weight_format(std::string_view name);
+
 struct QuantizeOptions {
   /// Whether to convert the weight at a path, such as "blocks.0.fc.weight". A tied one is converted
   /// only if all of its paths pass. By default, all are.
