@@ -35,42 +35,8 @@ constexpr auto type_codes = std::to_array<TypeCode>({
     {"?", {DType::boolean}},
 });
 
-std::string_view name_of_missing_type(std::string_view code) {
-  constexpr auto names = std::to_array<std::pair<std::string_view, std::string_view>>({
-      {"c24", "clongdouble"},
-      {"c32", "clongdouble"},
-      {"f12", "longdouble"},
-      {"f16", "longdouble"},
-      {"U", "str"},
-      {"S", "bytes"},
-      {"M", "datetime64"},
-      {"m", "timedelta64"},
-      {"V", "void"},
-  });
-  for (const auto& [start, name] : names) {
-    if (code.starts_with(start)) {
-      return name;
-    }
-  }
-  return "unknown";
-}
-
-StoredType parse_type(std::string_view descr) {
-  const bool has_order = descr.find_first_of("<>|=") == 0;
-  const std::string_view code = descr.substr(has_order ? 1 : 0);
-  if (code.starts_with('O')) {
-    throw IoError(
-        "its dtype is object, so it holds a pickle, and pickles are not run; save arrays of "
-        "numbers instead");
-  }
-  const auto* const found = std::ranges::find(type_codes, code, &TypeCode::code);
-  if (found == type_codes.end()) {
-    throw IoError("its dtype is {} ({}), which Strata lacks; convert it before saving",
-                  name_of_missing_type(code), in_quotes(descr));
-  }
-  StoredType type = found->type;
-  type.is_big_endian = descr.starts_with('>');
-  return type;
+std::string_view without_byte_order(std::string_view descr) {
+  return descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
 }
 
 /// As much of Python's syntax as headers use, Python 2's u'text' and 3L included.
@@ -104,7 +70,7 @@ class HeaderParser {
       if (accept("[")) {
         throw IoError("its dtype is structured, which Strata lacks; save each field on its own");
       }
-      header.type = parse_type(string());
+      header.descr = string();
     } else if (key == "fortran_order") {
       header.is_column_major = accept("True");
       if (!header.is_column_major && !accept("False")) {
@@ -178,6 +144,52 @@ class HeaderParser {
 };
 
 }  // namespace
+
+std::optional<StoredType> find_npy_type(std::string_view descr) {
+  const auto* const found =
+      std::ranges::find(type_codes, without_byte_order(descr), &TypeCode::code);
+  if (found == type_codes.end()) {
+    return std::nullopt;
+  }
+  StoredType type = found->type;
+  type.is_big_endian = descr.starts_with('>');
+  return type;
+}
+
+StoredType npy_type(std::string_view descr) {
+  if (const std::optional<StoredType> type = find_npy_type(descr)) {
+    return *type;
+  }
+  const std::string_view name = name_of_missing_type(descr);
+  throw IoError("its dtype is {} ({}), which Strata lacks; {}", name, in_quotes(descr),
+                name == "object" ? "load_tensors() gives the arrays and numbers inside"
+                                 : "convert it before saving");
+}
+
+std::string_view name_of_missing_type(std::string_view descr) {
+  constexpr auto names = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"c24", "clongdouble"},
+      {"c32", "clongdouble"},
+      {"f12", "longdouble"},
+      {"f16", "longdouble"},
+      {"U", "str"},
+      {"S", "bytes"},
+      {"M", "datetime64"},
+      {"m", "timedelta64"},
+      {"O", "object"},
+      {"V", "void"},
+  });
+  for (const auto& [start, name] : names) {
+    if (without_byte_order(descr).starts_with(start)) {
+      return name;
+    }
+  }
+  return "unknown";
+}
+
+std::string numpy_type_name(std::string_view dtype, bool is_scalar) {
+  return fmt::format("numpy.{} of {}", is_scalar ? "generic" : "ndarray", dtype);
+}
 
 NpyHeader read_npy_header(ByteSource& file) {
   const std::string signature = file.read_string(npy_signature.size(), "the signature");

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <strata/core/tensor_map.h>
 #include <strata/io/detail/zip.h>
+#include <strata/io/tensor_files.h>
 
 #include <string_view>
 
@@ -11,15 +11,19 @@ namespace strata::detail {
 /// The name of a tensor that a file holds on its own.
 inline constexpr const char* sole_tensor_name = "0";
 
+/// Any of the formats below, by content.
+[[nodiscard]] TensorFile read_tensor_file(InputFile& file);
+
 [[nodiscard]] TensorMap read_safetensors(ByteSource& file);
-[[nodiscard]] Tensor read_npy(ByteSource& file);
-[[nodiscard]] TensorMap read_npz(const ZipReader& archive);
+[[nodiscard]] TensorFile read_npy(InputFile& file);
+[[nodiscard]] TensorFile read_npz(const ZipReader& archive);
 
 /// Whether PyTorch wrote the archive, be it weights or a program.
 [[nodiscard]] bool is_from_torch(const ZipReader& archive);
-[[nodiscard]] TensorMap read_torch_weights(const ZipReader& archive, bool keep_requires_grad);
+[[nodiscard]] TensorFile read_torch_weights(const ZipReader& archive, bool keep_requires_grad);
 
-/// Throws if the file is a bare pickle, as `torch.save` once wrote.
-void refuse_legacy_torch(const InputFile& file);
+/// Whether it has the format that `torch.save` wrote before PyTorch 1.6.
+[[nodiscard]] bool is_legacy_torch(const InputFile& file);
+[[nodiscard]] TensorFile read_legacy_torch(const InputFile& file);
 
 }  // namespace strata::detail

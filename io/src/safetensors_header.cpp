@@ -5,8 +5,8 @@
 
 #include <algorithm>
 #include <array>
-#include <nlohmann/json.hpp>
-#include <set>
+
+#include "checked_json.h"
 
 namespace strata::detail {
 namespace {
@@ -42,76 +42,13 @@ constexpr auto types = std::to_array<NamedType>({
     {"U64", {.dtype = DType::int64, .is_unsigned = true}},
 });
 
-/// A first pass that builds nothing. It enforces the limits, and finds repeated keys, of which the
-/// parser would quietly keep the last.
-class JsonCheck final : public json::json_sax_t {
- public:
-  bool null() override { return count(); }
-  bool boolean(bool) override { return count(); }
-  bool number_integer(int64_t) override { return count(); }
-  bool number_unsigned(uint64_t) override { return count(); }
-  bool number_float(double, const std::string&) override { return count(); }
-  bool string(std::string&) override { return count(); }
-  bool binary(binary_t&) override { return count(); }
-  bool start_object(size_t) override { return enter(); }
-  bool start_array(size_t) override { return enter(); }
-  bool end_object() override { return leave(); }
-  bool end_array() override { return leave(); }
-
-  bool key(std::string& text) override {
-    if (!keys_.back().insert(text).second) {
-      throw IoError("its header has the key {} twice", in_quotes(text));
-    }
-    return true;
-  }
-
-  bool parse_error(size_t position, const std::string&, const json::exception&) override {
-    throw IoError("its header is not valid JSON: see byte {} of it", position);
-  }
-
- private:
-  bool count() {
-    if (++values_ > limits::safetensors_values) {
-      throw IoError("its header has more than {} values, which is the limit",
-                    limits::safetensors_values);
-    }
-    return true;
-  }
-
-  bool enter() {
-    if (keys_.size() == limits::safetensors_nesting) {
-      throw IoError("its header nests deeper than {}, which is the limit",
-                    limits::safetensors_nesting);
-    }
-    keys_.emplace_back();
-    return count();
-  }
-
-  bool leave() {
-    keys_.pop_back();
-    return true;
-  }
-
-  std::vector<std::set<std::string>> keys_;
-  size_t values_ = 0;
-};
-
 json read_json(ByteSource& file) {
   const uint64_t length = file.read_integer(8, "the length of the header");
   if (length > limits::safetensors_header_bytes) {
     throw IoError("it is not a safetensors file: it claims a header of {} bytes; the limit is {}",
                   length, limits::safetensors_header_bytes);
   }
-  std::string text = file.read_string(length, "the header");
-  // The parser would take a zero byte for the end, and ignore the rest.
-  std::ranges::replace(text, '\0', '\1');
-  JsonCheck check;
-  json::sax_parse(text, &check);
-  json header = json::parse(text);
-  if (!header.is_object()) {
-    throw IoError("its header is a JSON {}, not an object", header.type_name());
-  }
-  return header;
+  return parse_json_object(file.read_string(length, "the header"), "its header");
 }
 
 const json& field(const json& description, const char* key) {

@@ -84,7 +84,7 @@ ZipReader::ZipReader(const Storage& bytes)
 }
 
 void ZipReader::read_directory(bool is_nested) {
-  const int64_t archive_bytes = archive_->file().size();
+  const int64_t archive_bytes = file_size();
   uint64_t room = archive_bytes;
   uint64_t inflated = 0;
   for (uint64_t index = 0; index < archive_->entry_count(); ++index) {
@@ -106,6 +106,8 @@ void ZipReader::read_directory(bool is_nested) {
   // A nested one may itself have been unpacked, so its size earns it nothing.
   check_unpacked_size(inflated, is_nested ? 0 : archive_bytes);
 }
+
+int64_t ZipReader::file_size() const { return archive_->file().size(); }
 
 std::string ZipReader::top_folder() const {
   const size_t slash = names_.empty() ? std::string::npos : names_.front().find('/');

@@ -101,6 +101,13 @@ bool can_rebind(const Tensor& tensor, const Tensor& copy) {
   return tensor.is_leaf() && kind(tensor) == kind(copy);
 }
 
+/// Old checkpoints have a batch norm's statistics without their count, and PyTorch loads them.
+bool is_spare_counter(const Slot& slot, const TensorMap& state) {
+  const size_t name = slot.path.rfind('.') + 1;
+  return is_buffer(slot) && slot.path.substr(name) == "num_batches_tracked" &&
+         state.contains(slot.path.substr(0, name) + "running_mean");
+}
+
 /// Pairs the tensors of a state dictionary with a module's, and notes what does not fit.
 class Matching {
  public:
@@ -113,7 +120,8 @@ class Matching {
       }
     }
     for (const Slot& slot : slots) {
-      if (!state.contains(slot.path) && !sources_.contains(identity(slot))) {
+      if (!state.contains(slot.path) && !sources_.contains(identity(slot)) &&
+          !is_spare_counter(slot, state)) {
         unmatched.missing.push_back(slot.path);
       }
     }

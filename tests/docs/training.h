@@ -5,6 +5,11 @@
 namespace docs::training_md {
 
 struct Page : Example {
+  Page() {
+    int64_t epoch = 3;
+    nn::Checkpoint{{"model", model}, {"optimizer", optimizer}, {"epoch", epoch}}.save("last.pt");
+  }
+
   Tensor images = randn({8, 784});
   Tensor labels = randint(10, {8});
   Tensor xs = images;

@@ -5,7 +5,7 @@ target_link_libraries(fuzz_support PUBLIC strata::strata ZLIB::ZLIB)
 target_compile_options(fuzz_support PUBLIC -O0)
 
 add_custom_target(fuzzers)
-foreach(name IN ITEMS idx numpy pickle pt2 recorded_call safetensors schema size_expression)
+foreach(name IN ITEMS idx numpy pickle pt2 recorded_call safetensors schema shards size_expression)
   strata_add_program(fuzz_${name} ${name}.cpp)
   target_link_libraries(fuzz_${name} PRIVATE fuzz_support)
   target_link_options(fuzz_${name} PRIVATE $<$<BOOL:${STRATA_FUZZ}>:-fsanitize=fuzzer>)

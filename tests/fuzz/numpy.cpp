@@ -9,5 +9,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view input = fuzz::text_of(data, size);
   fuzz::try_loading(input, load_tensors);
   fuzz::try_loading(fuzz::zip_of(input), load_npz);
+  fuzz::check_loading([&] { return load_tensors(std::as_bytes(std::span(data, size))); });
   return 0;
 }

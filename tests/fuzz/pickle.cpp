@@ -1,4 +1,4 @@
-// The input is a file from torch.save, or a listing of its entries.
+// The input is a file from torch.save, in either format, or a listing of its entries.
 #include <strata/io/torch_weights.h>
 
 #include "support.h"

@@ -76,7 +76,7 @@ TEST_F(Npy, ReadsEveryVersionAndStyleOfHeader) {
 }
 
 TEST_F(Npy, NamesADtypeThatStrataLacks) {
-  expect_refusal(array("|O", "1,", "pickle"), "pickles are not run");
+  expect_refusal(array("|O", "1,", "pickle"), "its dtype is object ('|O')");
   expect_refusal(array("<c32", "0,", ""), "its dtype is clongdouble ('<c32')");
   expect_refusal(array("<U3", "0,", ""), "its dtype is str ('<U3')");
   expect_refusal(array("<M8[s]", "0,", ""), "datetime64");
@@ -143,7 +143,7 @@ TEST_F(Npz, ReadsWhatNumPyWrote) {
 
 TEST_F(Npz, NamesTheEntryThatItRefuses) {
   const std::string good = array("|u1", "", "1");
-  expect_refusal(zipped({{"a.npy", good}, {"b.npy", array("|O", "", "")}}),
+  expect_refusal(zipped({{"a.npy", good}, {"b.npy", array("|V2", "", "")}}),
                  "entry 'b.npy': its dtype");
   expect_refusal(zipped({{"notes.txt", "some words"}}), "entry 'notes.txt': it is not a .npy file");
   expect_refusal(zipped({{"a.npy", good}, {"a", good}}), "two arrays named 'a'");

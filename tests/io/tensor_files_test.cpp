@@ -36,7 +36,8 @@ TEST_F(TensorFiles, IsNotMisledByALengthThatLooksLikeASignature) {
 TEST_F(TensorFiles, SaysWhatItCannotRead) {
   expect_refusal("", "it is empty");
   expect_refusal("version https://git-lfs", "it starts with 'version https://git-lfs'");
-  expect_refusal("\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.", "legacy format");
+  expect_refusal("\x80\x04}.", "a pickle that torch.save did not write");
+  expect_refusal(std::string(257, 'x') + "ustar", "a tar archive");
   expect_refusal(zipped({{"top/archive_format", "pt2"}}), "torch.export.save");
 }
 

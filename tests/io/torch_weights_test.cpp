@@ -1,33 +1,12 @@
 #include <fmt/ranges.h>
 #include <strata/io/torch_weights.h>
 
-#include "files.h"
+#include "pickles.h"
 
 namespace strata {
 namespace {
 
-// Pieces of pickles. Python's pickletools explains the letters.
-
-std::string text(const std::string& value) {
-  return "X" + raw({value.size()}).substr(0, 4) + value;
-}
-std::string integer(int64_t value) { return "\x8a\x08" + raw({value}); }
-std::string tuple(const std::string& items) { return "(" + items + "t"; }
-std::string dict(const std::string& items) { return "}(" + items + "u"; }
-std::string global(const std::string& module, const std::string& name) {
-  return "c" + module + "\n" + name + "\n";
-}
-
-/// Over the storage "0", which has four floats.
-std::string view(int64_t offset, int64_t size, int64_t stride, const std::string& flags = "") {
-  const std::string storage = tuple(text("storage") + global("torch", "FloatStorage") + text("0") +
-                                    text("cuda:1") + integer(4)) +
-                              "Q";
-  return global("torch._utils", "_rebuild_tensor_v2") +
-         tuple(storage + integer(offset) + tuple(integer(size)) + tuple(integer(stride)) + "\x89}" +
-               flags) +
-         "R";
-}
+using namespace pickled;
 
 Storage storage_of(const std::string& bytes) {
   Storage storage = Storage::allocate(std::ssize(bytes));
@@ -88,10 +67,19 @@ TEST_F(TorchWeights, ReadsABigEndianFile) {
   EXPECT_THAT(load(bytes).at("0"), HasValues({1.5}));
 }
 
-TEST_F(TorchWeights, RefusesEveryOtherGlobalByName) {
-  expect_refusal(saved(global("argparse", "Namespace") + ")\x81"), "asks for 'argparse.Namespace'");
-  expect_refusal(saved(text("models") + text("Net\n") + "\x93"), R"(asks for 'models.Net\x0a')");
-  expect_refusal(saved(global("torch", "complex32")), "complex32, which Strata lacks");
+TEST_F(TorchWeights, RefusesATensorThatItCannotHoldRatherThanLeaveItOut) {
+  const auto made_by = [](const std::string& module, const std::string& name) {
+    return global(module, name) + ")R";
+  };
+  expect_refusal(saved(made_by("torch._utils", "_rebuild_sparse_tensor")), "call to_dense()");
+  expect_refusal(saved(made_by("torch._utils", "_rebuild_meta_tensor_no_storage")), "has no data");
+  expect_refusal(saved(made_by("torch.storage", "_load_from_bytes")), "rather than torch.save");
+  std::string quantized = view(0, 1, 1);
+  quantized.replace(quantized.find("Float"), 5, "QInt8");
+  expect_refusal(saved(quantized), "'torch.QInt8Storage', which Strata lacks; call dequantize()");
+  expect_refusal(
+      saved(dict(text("a") + global("models", "Box") + tuple(tuple(view(0, 1, 1))) + "R")),
+      "'a' is made by calling 'models.Box' with a tensor");
   expect_refusal(saved("(imodels\nNet\n"), "opcode 0x69");
 }
 
@@ -108,7 +96,6 @@ TEST_F(TorchWeights, RefusesAViewThatItCannotRebuild) {
 TEST_F(TorchWeights, RefusesValuesWithoutANameOfTheirOwn) {
   expect_refusal(saved(dict(text("a.0") + integer(1) + text("a") + tuple(integer(2)))),
                  "both be named 'a.0'");
-  expect_refusal(saved(dict(tuple("") + integer(1))), "neither a string nor a number");
 }
 
 TEST_F(TorchWeights, RefusesCyclesDepthAndExponentialSharing) {
@@ -119,7 +106,7 @@ TEST_F(TorchWeights, RefusesCyclesDepthAndExponentialSharing) {
   expect_refusal(saved("Nr\xff\xff\xff\xff"), "steps, which is the limit");
   // A call whose arguments are its own.
   const std::string rebuild = global("torch._tensor", "_rebuild_from_type_v2");
-  expect_refusal(saved(rebuild + "]q\1(" + rebuild + "Nh\1NeR"), "malformed");
+  expect_refusal(saved(rebuild + "]q\1(" + rebuild + "2h\1NeR"), "malformed");
 }
 
 TEST_F(TorchWeights, AllowsASmallPickleOnlyLittleWork) {
@@ -135,7 +122,6 @@ TEST_F(TorchWeights, AllowsASmallPickleOnlyLittleWork) {
 }
 
 TEST_F(TorchWeights, SaysWhatElseAFileIs) {
-  expect_refusal("\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.", "legacy format");
   expect_refusal(saved("N", {{"top/constants.pkl", ""}}), "TorchScript");
   expect_refusal(zipped({{"top/archive_format", "pt2"}}), "load_program()");
   expect_refusal(zipped({{"x.npy", ""}}), "without data.pkl");

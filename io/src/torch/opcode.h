@@ -4,7 +4,7 @@
 
 namespace strata::detail::pickle {
 
-/// Those that Python emits for data from protocol 2 on, named as in its pickletools.
+/// Those that Python emits for data from protocol 2 on, named as in its pickletools, but for INT.
 enum class Opcode : uint8_t {
   mark = '(',
   empty_tuple = ')',
@@ -15,6 +15,7 @@ enum class Opcode : uint8_t {
   binbytes = 'B',
   short_binbytes = 'C',
   binfloat = 'G',
+  decimal_int = 'I',
   binint = 'J',
   binint1 = 'K',
   binint2 = 'M',
@@ -31,6 +32,7 @@ enum class Opcode : uint8_t {
   appends = 'e',
   binget = 'h',
   long_binget = 'j',
+  obj = 'o',
   binput = 'q',
   long_binput = 'r',
   setitem = 's',
@@ -52,6 +54,7 @@ enum class Opcode : uint8_t {
   empty_set = 0x8f,
   additems = 0x90,
   frozenset = 0x91,
+  newobj_ex = 0x92,
   stack_global = 0x93,
   memoize = 0x94,
   frame = 0x95,

@@ -1,13 +1,14 @@
 #include "torch/pickle.h"
 
 #include <strata/core/error.h>
-#include <strata/io/detail/byte_source.h>
+#include <strata/io/detail/limits.h>
 
 #include <algorithm>
 #include <bit>
-#include <optional>
+#include <charconv>
 
 #include "torch/opcode.h"
+#include "torch/pickle_input.h"
 
 namespace strata::detail::pickle {
 namespace {
@@ -15,16 +16,26 @@ namespace {
 /// From two's complement of any length.
 Value long_integer(std::string_view bytes) {
   if (bytes.size() > 8) {
-    return Ignored();
+    return LongInteger{bytes};
   }
   const size_t unused_bits = 64 - (8 * std::max<size_t>(bytes.size(), 1));
   return static_cast<int64_t>(little_endian(bytes) << unused_bits) >> unused_bits;
 }
 
+/// Python 2 wrote integers of more than 32 bits as text.
+int64_t decimal_integer(std::string_view text) {
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    throw_misplaced("an integer");
+  }
+  return value;
+}
+
 class Machine {
  public:
-  Machine(std::string_view bytes, Heap& heap, Vocabulary& vocabulary)
-      : rest_(bytes), heap_(&heap), vocabulary_(&vocabulary) {}
+  Machine(PickleInput& input, Heap& heap, Vocabulary& vocabulary)
+      : input_(&input), heap_(&heap), vocabulary_(&vocabulary) {}
 
   Value run() {
     if (Opcode(number(1)) != Opcode::proto) {
@@ -37,7 +48,7 @@ class Machine {
       heap_->charge(1);
       step(opcode);
     }
-    if (!rest_.empty() || !marks_.empty() || stack_.size() != 1) {
+    if (!marks_.empty() || stack_.size() != 1) {
       throw IoError("the pickle is malformed: it stops before its end");
     }
     return top();
@@ -53,24 +64,25 @@ class Machine {
       case pop_mark: take_to_mark(); break;
       case dup: push(top()); break;
 
-      case none: push(Ignored()); break;
+      case none: push(None()); break;
       case newtrue: push(true); break;
       case newfalse: push(false); break;
       case binint1: push(static_cast<int64_t>(number(1))); break;
       case binint2: push(static_cast<int64_t>(number(2))); break;
-      case binint: push(long_integer(bytes(4))); break;
+      case binint: push(long_integer(input_->bytes(4))); break;
+      case decimal_int: push(decimal_integer(input_->line())); break;
       case long1: push(long_integer(counted(1))); break;
       case long4: push(long_integer(counted(4))); break;
       case binfloat: push(std::bit_cast<double>(__builtin_bswap64(number(8)))); break;
       case short_binunicode:
-      case short_binstring:
-      case short_binbytes: push(counted(1)); break;
+      case short_binstring: push(counted(1)); break;
       case binunicode:
-      case binstring:
-      case binbytes: push(counted(4)); break;
-      case binunicode8:
+      case binstring: push(counted(4)); break;
+      case binunicode8: push(counted(8)); break;
+      case short_binbytes: push(Bytes{counted(1)}); break;
+      case binbytes: push(Bytes{counted(4)}); break;
       case binbytes8:
-      case bytearray8: push(counted(8)); break;
+      case bytearray8: push(Bytes{counted(8)}); break;
 
       case empty_dict: push(heap_->make(/*is_dict=*/true)); break;
       case empty_tuple:
@@ -95,33 +107,20 @@ class Machine {
 
       case global: global_from_lines(); break;
       case stack_global: global_from_stack(); break;
-      case reduce:
-      case newobj: call(); break;
+      case reduce: call(take(2), /*is_new=*/false); break;
+      case newobj: call(take(2), /*is_new=*/true); break;
+      case newobj_ex: call_with_keywords(); break;
+      case obj: call_old_class(); break;
       case binpersid: push(vocabulary_->persistent(as_sequence(take(), "a storage's id"))); break;
-      case build: drop_attributes(); break;
+      case build: set_state(); break;
       default:
         throw IoError("the pickle has the opcode {:#04x}, which plain data does not use",
                       static_cast<int>(opcode));
     }
   }
 
-  std::string_view bytes(uint64_t count) {
-    if (count > rest_.size()) {
-      throw IoError("the pickle is truncated");
-    }
-    const std::string_view taken = rest_.substr(0, count);
-    rest_.remove_prefix(count);
-    return taken;
-  }
-
-  uint64_t number(uint64_t width) { return little_endian(bytes(width)); }
-  std::string_view counted(uint64_t width) { return bytes(number(width)); }
-
-  std::string_view line() {
-    const std::string_view text = bytes(rest_.find('\n'));
-    bytes(1);
-    return text;
-  }
+  uint64_t number(uint64_t width) { return input_->number(width); }
+  std::string_view counted(uint64_t width) { return input_->counted(width); }
 
   void push(Value value) { stack_.push_back(value); }
   void push_sequence(std::vector<Value> items) { push(heap_->make(false, std::move(items))); }
@@ -155,21 +154,20 @@ class Machine {
     return items;
   }
 
-  [[nodiscard]] Container& top_container(bool is_dict) const {
-    const std::string_view wanted = is_dict ? "a dict" : "a list";
-    Container& container = *as<Container*>(top(), wanted);
-    if (container.is_dict != is_dict) {
-      throw_misplaced(wanted);
-    }
-    return container;
-  }
-
   void extend(const std::vector<Value>& more, bool is_dict) const {
     if (is_dict && more.size() % 2 != 0) {
       throw IoError("the pickle is malformed: a key has no value");
     }
-    std::vector<Value>& items = top_container(is_dict).items;
-    items.insert(items.end(), more.begin(), more.end());
+    const std::string_view wanted = is_dict ? "a dict" : "a list";
+    Container& container = *as<Container*>(top(), wanted);
+    // Only its first items tell whether a class derives from dict or from list.
+    if (container.instance != nullptr && container.items.empty()) {
+      container.is_dict = is_dict;
+    }
+    if (container.is_dict != is_dict) {
+      throw_misplaced(wanted);
+    }
+    container.items.insert(container.items.end(), more.begin(), more.end());
   }
 
   void remember(uint64_t slot) {
@@ -187,28 +185,69 @@ class Machine {
     push(*memo_[slot]);
   }
 
+  void push_global(std::string_view module, std::string_view name) {
+    if (name.empty() || module.size() + name.size() > limits::name_bytes) {
+      throw_misplaced("the name of a class");
+    }
+    heap_->charge((module.size() + name.size()) / 32);
+    const bool is_builtin = module == "builtins" || module == "__builtin__";
+    push(Global{is_builtin ? name : heap_->keep(fmt::format("{}.{}", module, name))});
+  }
+
   void global_from_lines() {
-    const std::string_view module = line();
-    push(vocabulary_->global(module, line()));
+    const std::string_view module = input_->line();
+    push_global(module, input_->line());
   }
 
   void global_from_stack() {
     const auto name = as<std::string_view>(take(), "a name");
-    push(vocabulary_->global(as<std::string_view>(take(), "a module's name"), name));
+    push_global(as<std::string_view>(take(), "a module's name"), name);
   }
 
-  void call() {
-    const std::span<const Value> arguments = as_sequence(take(), "a tuple of arguments");
-    push(vocabulary_->call(take(), arguments));
+  // (callee, arguments)
+  void call(std::vector<Value> parts, bool is_new) {
+    const std::span<const Value> arguments = as_sequence(parts[1], "a tuple of arguments");
+    const auto* const callee = std::get_if<Global>(parts.data());
+    if (callee == nullptr) {
+      push_object("object", std::move(parts));
+    } else if (const std::optional<Value> known = vocabulary_->call(callee->name, arguments)) {
+      push(*known);
+    } else {
+      push(heap_->make(
+          Instance{.type = callee->name, .is_from_new = is_new, .arguments = parts[1]}));
+    }
   }
 
-  /// A state dict has the attribute `_metadata`, with the versions of its modules.
-  void drop_attributes() {
-    take();
-    (void)top_container(/*is_dict=*/true);
+  // (class, arguments, keywords)
+  void call_with_keywords() {
+    std::vector<Value> parts = take(3);
+    const auto* const callee = std::get_if<Global>(parts.data());
+    const std::string_view type = callee != nullptr ? callee->name : "object";
+    push_object(type, std::move(parts));
   }
 
-  std::string_view rest_;
+  // A class of Python 2 that has no base, and then its arguments.
+  void call_old_class() {
+    std::vector<Value> parts = take_to_mark();
+    require_count(parts, 1, SIZE_MAX, "an object");
+    const std::string_view type = as<Global>(parts[0], "a class").name;
+    parts.erase(parts.begin());
+    push_object(type, std::move(parts));
+  }
+
+  void push_object(std::string_view type, std::vector<Value> arguments) {
+    push(
+        heap_->make(Instance{.type = type, .arguments = heap_->make(false, std::move(arguments))}));
+  }
+
+  void set_state() {
+    const Value state = take();
+    Container& object = *as<Container*>(top(), "an object");
+    heap_->instance_of(object).state = state;
+    vocabulary_->build(object);
+  }
+
+  PickleInput* input_;
   Heap* heap_;
   Vocabulary* vocabulary_;
   std::vector<Value> stack_;
@@ -218,32 +257,20 @@ class Machine {
 
 }  // namespace
 
-Container* Heap::make(bool is_dict, std::vector<Value> items) {
-  return &containers_.emplace_back(Container{is_dict, std::move(items)});
-}
-
-void Heap::charge(size_t steps) {
-  steps_ += static_cast<int64_t>(steps);
-  if (steps_ > max_steps_) {
-    throw IoError("the pickle takes more than {} steps, which is the limit for its size",
-                  max_steps_);
-  }
-}
-
 Value load(std::string_view bytes, Heap& heap, Vocabulary& vocabulary) {
-  return Machine(bytes, heap, vocabulary).run();
-}
-
-void throw_misplaced(std::string_view wanted) {
-  throw IoError("the pickle is malformed: it has something else in the place of {}", wanted);
-}
-
-std::span<const Value> as_sequence(const Value& value, std::string_view wanted) {
-  const Container& container = *as<Container*>(value, wanted);
-  if (container.is_dict) {
-    throw_misplaced(wanted);
+  PickleInput input(bytes);
+  const Value value = Machine(input, heap, vocabulary).run();
+  if (input.position() != std::ssize(bytes)) {
+    throw IoError("the pickle is malformed: it stops before its end");
   }
-  return container.items;
+  return value;
+}
+
+Value load(const InputFile& file, int64_t& offset, Heap& heap, Vocabulary& vocabulary) {
+  PickleInput input(file, offset, heap);
+  const Value value = Machine(input, heap, vocabulary).run();
+  offset = input.position();
+  return value;
 }
 
 }  // namespace strata::detail::pickle

@@ -1,62 +1,16 @@
 #pragma once
 
-#include <cstdint>
-#include <deque>
 #include <span>
 #include <string_view>
-#include <variant>
-#include <vector>
+
+#include "input_file.h"
+#include "torch/pickled_value.h"
 
 // A pickle is a program for a stack machine, which builds containers and calls whatever it names.
-// This machine builds the containers, and leaves names and calls to a Vocabulary.
+// This machine builds the containers, and leaves calls to a Vocabulary, which runs none of them.
 namespace strata::detail::pickle {
 
-/// None, a device, an integer beyond 64 bits: whatever no reader of tensors looks into.
-struct Ignored {};
-
-/// Something that the vocabulary keeps: the `index`th of its kind.
-struct Object {
-  enum class Kind : uint8_t { function, dtype, storage_class, storage, tensor };
-
-  Kind kind;
-  size_t index;
-};
-
-struct ComplexNumber {
-  double real;
-  double imag;
-};
-
-struct Container;
-
-/// Strings and bytes point into the pickle's bytes and containers into a Heap, so a cycle leaks
-/// nothing, and destroying a deep nest does not recurse.
-using Value = std::variant<Ignored, bool, int64_t, double, ComplexNumber, std::string_view,
-                           Container*, Object>;
-
-/// A tuple, a list or a set; or a dict, whose keys and values alternate.
-struct Container {
-  bool is_dict = false;
-  std::vector<Value> items;
-};
-
-class Heap {
- public:
-  /// `max_steps` bounds time and memory.
-  explicit Heap(int64_t max_steps) : max_steps_(max_steps) {}
-
-  Container* make(bool is_dict, std::vector<Value> items = {});
-
-  /// Counts work against `max_steps`, and throws IoError beyond it.
-  void charge(size_t steps);
-
- private:
-  std::deque<Container> containers_;
-  int64_t max_steps_;
-  int64_t steps_ = 0;
-};
-
-/// Each method throws IoError for what it does not know.
+/// Each method throws IoError for what is malformed.
 class Vocabulary {
  public:
   Vocabulary() = default;
@@ -64,27 +18,19 @@ class Vocabulary {
   Vocabulary& operator=(const Vocabulary&) = delete;
   virtual ~Vocabulary() = default;
 
-  virtual Value global(std::string_view module, std::string_view name) = 0;
-  virtual Value call(const Value& callee, std::span<const Value> arguments) = 0;
+  /// What the call would give, if the name is known.
+  virtual std::optional<Value> call(std::string_view name, std::span<const Value> arguments) = 0;
+  /// An object has been given its state.
+  virtual void build(Container& object) = 0;
   /// An object that is stored outside the pickle.
   virtual Value persistent(std::span<const Value> id) = 0;
 };
 
-/// Runs a pickle of protocol 2 to 5. Throws IoError.
+/// Runs a pickle of protocol 2 to 5, which must fill `bytes`. Throws IoError.
 [[nodiscard]] Value load(std::string_view bytes, Heap& heap, Vocabulary& vocabulary);
 
-/// Throws IoError: the pickle has something else in the place of `wanted`.
-[[noreturn]] void throw_misplaced(std::string_view wanted);
-
-template <class T>
-[[nodiscard]] T as(const Value& value, std::string_view wanted) {
-  if (!std::holds_alternative<T>(value)) {
-    throw_misplaced(wanted);
-  }
-  return std::get<T>(value);
-}
-
-/// The items of a tuple or a list.
-[[nodiscard]] std::span<const Value> as_sequence(const Value& value, std::string_view wanted);
+/// The same for one that starts at `offset`, which moves to its end.
+[[nodiscard]] Value load(const InputFile& file, int64_t& offset, Heap& heap,
+                         Vocabulary& vocabulary);
 
 }  // namespace strata::detail::pickle

@@ -1,54 +1,21 @@
 #include "torch/vocabulary.h"
 
 #include <strata/dispatch/key_scope.h>
+#include <strata/io/detail/file_errors.h>
 #include <strata/kernels/complex.h>
 #include <strata/kernels/pointwise.h>
 
 #include <algorithm>
 #include <array>
 
+#include "torch/flatten.h"
+#include "torch/numpy_values.h"
+#include "torch/standard_values.h"
+
 namespace strata::detail::pickle {
 namespace {
 
 using Kind = Object::Kind;
-
-enum class Function : uint8_t {
-  tensor,
-  tensor_with_dtype,
-  parameter,
-  tensor_with_attributes,
-  tensor_class,
-  ordered_dict,
-  /// Of a container that is as good as the one that it is made from.
-  conversion,
-  complex_number,
-  ignored,
-};
-
-struct NamedFunction {
-  std::string_view name;
-  Function function;
-};
-
-constexpr auto functions = std::to_array<NamedFunction>({
-    {"torch._utils._rebuild_tensor", Function::tensor},
-    {"torch._utils._rebuild_tensor_v2", Function::tensor},
-    {"torch._utils._rebuild_tensor_v3", Function::tensor_with_dtype},
-    {"torch._utils._rebuild_parameter", Function::parameter},
-    {"torch._utils._rebuild_parameter_with_state", Function::parameter},
-    {"torch._tensor._rebuild_from_type_v2", Function::tensor_with_attributes},
-    {"torch.Tensor", Function::tensor_class},
-    {"collections.OrderedDict", Function::ordered_dict},
-    {"collections.Counter", Function::conversion},
-    {"torch.Size", Function::conversion},
-    {"builtins.set", Function::conversion},
-    {"builtins.frozenset", Function::conversion},
-    {"builtins.bytes", Function::ignored},
-    {"builtins.bytearray", Function::ignored},
-    {"_codecs.encode", Function::ignored},  // How protocol 2 spells bytes.
-    {"builtins.complex", Function::complex_number},
-    {"torch.device", Function::ignored},
-});
 
 struct NamedType {
   std::string_view dtype;
@@ -83,111 +50,123 @@ size_t index_of(const Value& value, Kind kind, std::string_view wanted) {
   return object.index;
 }
 
-Function function_of(const Value& value) {
-  return functions[index_of(value, Kind::function, "a function")].function;
+/// `spelling` is the field of NamedType that has the name.
+StoredType named_type(const Value& value, std::string_view NamedType::* spelling) {
+  const std::string_view name = as<Global>(value, "a dtype or a storage's class").name;
+  const auto* const found = std::ranges::find(types, name, spelling);
+  if (found != types.end()) {
+    return found->type;
+  }
+  throw IoError("it has a tensor of {}, which Strata lacks; {} before saving", in_quotes(name),
+                name.starts_with("torch.Q") ? "call dequantize()" : "convert it");
 }
 
-void require_count(std::span<const Value> values, size_t least, size_t most,
-                   std::string_view what) {
-  if (values.size() < least || values.size() > most) {
-    throw IoError("the pickle is malformed: it makes {} from {} values", what, values.size());
+/// Throws if the function makes a tensor, which must not be left out as other objects are.
+void refuse_other_tensors(std::string_view function) {
+  if (function == "torch.storage._load_from_bytes") {
+    throw IoError(
+        "it has a tensor that pickle wrote rather than torch.save; save it with torch.save, or as "
+        "a "
+        "NumPy array");
   }
+  if (!function.starts_with("torch._utils._rebuild_")) {
+    return;
+  }
+  const auto makes = [&](std::string_view kind) {
+    return function.find(kind) != std::string::npos;
+  };
+  throw IoError("it has a tensor that {} makes, but only plain dense ones are read; {}",
+                in_quotes(function),
+                makes("sparse") ? "call to_dense() before saving"
+                : makes("meta") ? "one on the meta device has no data, so leave it out"
+                                : "convert it to one before saving");
 }
 
-int64_t natural(const Value& value) {
-  const auto number = as<int64_t>(value, "a size, a stride or an offset");
-  if (number < 0) {
-    throw IoError("a tensor has a size, a stride or an offset of {}", number);
-  }
-  return number;
+template <class T>
+Tensor rank_zero(T number) {
+  Tensor tensor = Tensor::allocate({{}, dtype_of<T>});
+  *tensor.borrowed_data<T>() = number;
+  return tensor;
 }
 
-Shape naturals(const Value& value) {
-  const std::span<const Value> items = as_sequence(value, "sizes or strides");
-  if (std::ssize(items) > max_rank) {
-    throw IoError("a tensor has rank {}, and the limit is {}", items.size(), max_rank);
+Tensor number_to_tensor(const Value& number) {
+  if (const auto* const numpy = std::get_if<NumpyValue>(&number)) {
+    return *numpy->tensor;
   }
-  Shape numbers;
-  for (const Value& item : items) {
-    numbers.push_back(natural(item));
+  if (const auto* const parts = std::get_if<ComplexNumber>(&number)) {
+    return rank_zero(std::complex(parts->real, parts->imag));
   }
-  return numbers;
+  return std::holds_alternative<bool>(number)      ? rank_zero(std::get<bool>(number))
+         : std::holds_alternative<int64_t>(number) ? rank_zero(std::get<int64_t>(number))
+                                                   : rank_zero(std::get<double>(number));
 }
 
-bool is_big_endian(const ZipReader& archive) {
-  const std::string entry = archive.top_folder() + "byteorder";
-  const std::string order = archive.contains(entry) ? archive.read_string(entry, 64) : "little";
-  if (order != "little" && order != "big") {
-    throw IoError("its byte order is {}", in_quotes(order));
-  }
-  return order == "big";
-}
+constexpr std::string_view rebuild_from_type = "torch._tensor._rebuild_from_type_v2";
 
 }  // namespace
 
-TorchVocabulary::TorchVocabulary(const ZipReader& archive, Heap& heap)
-    : archive_(&archive), heap_(&heap), is_big_endian_(is_big_endian(archive)) {}
-
-Value TorchVocabulary::global(std::string_view module, std::string_view name) {
-  const std::string full =
-      fmt::format("{}.{}", module == "__builtin__" ? "builtins" : module, name);
-  for (size_t i = 0; i < functions.size(); ++i) {
-    if (functions[i].name == full) {
-      return Object{Kind::function, i};
-    }
+std::optional<Value> TorchVocabulary::call(std::string_view name,
+                                           std::span<const Value> arguments) {
+  if (name == "torch._utils._rebuild_tensor" || name == "torch._utils._rebuild_tensor_v2") {
+    return rebuild_tensor(arguments, /*names_dtype=*/false);
   }
-  for (size_t i = 0; i < types.size(); ++i) {
-    if (types[i].dtype == full || types[i].storage_class == full) {
-      return Object{types[i].dtype == full ? Kind::dtype : Kind::storage_class, i};
-    }
+  if (name == "torch._utils._rebuild_tensor_v3") {
+    return rebuild_tensor(arguments, /*names_dtype=*/true);
   }
-  if (full == "torch.complex32") {
-    throw IoError(
-        "it has a tensor of complex32, which Strata lacks; convert it to complex64 first");
+  if (name.starts_with("torch._utils._rebuild_parameter") ||
+      (name == "torch.nn.parameter.Parameter" && !arguments.empty())) {
+    return rebuild_parameter(arguments);
   }
-  throw IoError(
-      "the pickle asks for {}, but nothing in a file is run, and only containers, numbers, strings "
-      "and dense tensors of Strata's dtypes are read; save just those, as in "
-      "torch.save(model.state_dict(), path)",
-      in_quotes(fmt::format("{}.{}", module, name)));
+  if (name == rebuild_from_type) {
+    return rebuild_with_attributes(arguments);
+  }
+  refuse_other_tensors(name);
+  const std::optional<Value> numpy = call_numpy(name, arguments, *heap_);
+  return numpy ? numpy : call_standard(name, arguments, *heap_);
 }
 
-Value TorchVocabulary::call(const Value& callee, std::span<const Value> arguments) {
-  switch (function_of(callee)) {
-    case Function::tensor: return rebuild_tensor(arguments, /*names_dtype=*/false);
-    case Function::tensor_with_dtype: return rebuild_tensor(arguments, /*names_dtype=*/true);
-    case Function::parameter: return rebuild_parameter(arguments);
-    case Function::tensor_with_attributes: return rebuild_with_attributes(arguments);
-    case Function::ordered_dict: return ordered_dict(arguments);
-    case Function::conversion:
-      require_count(arguments, 1, 1, "a container");
-      return as<Container*>(arguments[0], "a container");
-    case Function::complex_number:
-      require_count(arguments, 2, 2, "a complex number");
-      return ComplexNumber{as<double>(arguments[0], "a real part"),
-                           as<double>(arguments[1], "an imaginary part")};
-    case Function::ignored: return Ignored();
-    case Function::tensor_class: break;
-  }
-  throw_misplaced("a function");
+void TorchVocabulary::build(Container& object) {
+  build_numpy(object, *heap_);
+  build_standard(object);
 }
 
-// ("storage", class, key, device, number of elements)
+// ("storage", class, key, device, number of elements[, None or (key, offset, number)]), or in the
+// old format also ("module", class, file, source).
 Value TorchVocabulary::persistent(std::span<const Value> id) {
   constexpr size_t longest_key = 256;
-  require_count(id, 5, 5, "a storage");
+  require_count(id, 2, 6, "a storage");
+  const auto kind = as<std::string_view>(id[0], "a storage's id");
+  if (kind == "module") {
+    return as<Global>(id[1], "a class");
+  }
+  require_count(id, 5, 6, "a storage");
   const auto key = as<std::string_view>(id[2], "a storage's key");
-  if (as<std::string_view>(id[0], "a storage's id") != "storage" || key.size() > longest_key) {
+  if (kind != "storage" || key.size() > longest_key) {
     throw_misplaced("a storage's id");
   }
-  const StoredType type = types[index_of(id[1], Kind::storage_class, "a storage's class")].type;
-  storages_.push_back({key, type, natural(id[4])});
+  const int64_t numel = as_natural(id[4]);
+  SavedStorage storage{key, named_type(id[1], &NamedType::storage_class), numel, 0, numel};
+  if (id.size() == 6 && !std::holds_alternative<None>(id[5])) {
+    const std::span<const Value> part = as_sequence(id[5], "a part of a storage");
+    require_count(part, 3, 3, "a part of a storage");
+    storage.part_offset = as_natural(part[1]);
+    storage.part_numel = as_natural(part[2]);
+  }
+  storages_.push_back(storage);
   return Object{Kind::storage, storages_.size() - 1};
+}
+
+std::map<std::string_view, StoredType> TorchVocabulary::storage_types() const {
+  std::map<std::string_view, StoredType> by_key;
+  for (const SavedStorage& storage : storages_) {
+    by_key.emplace(storage.key, storage.type);
+  }
+  return by_key;
 }
 
 TorchVocabulary::Pending TorchVocabulary::pending_in(const Value& flags) {
   Pending pending;
-  if (std::holds_alternative<Ignored>(flags)) {
+  if (std::holds_alternative<None>(flags)) {
     return pending;
   }
   const std::vector<Value>& items = as<Container*>(flags, "a tensor's flags")->items;
@@ -207,46 +186,51 @@ Value TorchVocabulary::rebuild_tensor(std::span<const Value> arguments, bool nam
   const size_t flags_at = names_dtype ? 7 : 6;
   require_count(arguments, names_dtype ? flags_at : 4, flags_at + 1, "a tensor");
   const size_t storage = index_of(arguments[0], Kind::storage, "a storage");
-  const StoredType type = names_dtype ? types[index_of(arguments[6], Kind::dtype, "a dtype")].type
-                                      : storages_[storage].type;
-  return add(
-      {storage,
-       type,
-       {naturals(arguments[2]), naturals(arguments[3]), type.loaded(), natural(arguments[1])},
-       arguments.size() > 4 && as<bool>(arguments[4], "requires_grad"),
-       arguments.size() > flags_at ? pending_in(arguments[flags_at]) : Pending()});
+  const StoredType type =
+      names_dtype ? named_type(arguments[6], &NamedType::dtype) : storages_[storage].type;
+  int64_t offset = 0;
+  if (__builtin_add_overflow(storages_[storage].part_offset, as_natural(arguments[1]), &offset)) {
+    throw IoError("a tensor's offset overflows 64 bits");
+  }
+  return add({storage,
+              type,
+              {as_naturals(arguments[2]), as_naturals(arguments[3]), type.loaded(), offset},
+              arguments.size() > 4 && as<bool>(arguments[4], "requires_grad"),
+              arguments.size() > flags_at ? pending_in(arguments[flags_at]) : Pending()});
 }
 
-// (tensor, requires_grad, hooks[, attributes])
+// (tensor[, requires_grad[, hooks[, attributes]]])
 Value TorchVocabulary::rebuild_parameter(std::span<const Value> arguments) {
-  require_count(arguments, 3, 4, "a parameter");
-  SavedTensor parameter = tensors_[index_of(arguments[0], Kind::tensor, "a tensor")];
-  parameter.requires_grad = as<bool>(arguments[1], "requires_grad");
-  return add(std::move(parameter));
+  require_count(arguments, 1, 4, "a parameter");
+  Value parameter = arguments[0];
+  if (container_in(parameter) == nullptr) {  // Otherwise it is of a subclass.
+    SavedTensor saved = tensors_[index_of(parameter, Kind::tensor, "a tensor")];
+    saved.requires_grad = arguments.size() == 1 || as<bool>(arguments[1], "requires_grad");
+    parameter = add(std::move(saved));
+  }
+  if (arguments.size() < 4) {
+    return parameter;
+  }
+  return heap_->make(Instance{
+      .type = "torch.nn.Parameter", .is_known = true, .state = arguments[3], .wrapped = parameter});
 }
 
 // (function, class, the function's arguments, attributes)
 Value TorchVocabulary::rebuild_with_attributes(std::span<const Value> arguments) {
   require_count(arguments, 4, 4, "a tensor with attributes");
-  if (function_of(arguments[0]) == Function::tensor_with_attributes) {
+  const std::string_view function = as<Global>(arguments[0], "a function").name;
+  const std::span<const Value> its_arguments = as_sequence(arguments[2], "a tuple of arguments");
+  if (function == rebuild_from_type) {
     throw_misplaced("a function that makes a tensor");  // It could recurse without end.
   }
-  return call(arguments[0], as_sequence(arguments[2], "a tuple of arguments"));
-}
-
-// Python 3 fills it afterwards, and Python 2 passed a list of pairs.
-Value TorchVocabulary::ordered_dict(std::span<const Value> arguments) {
-  require_count(arguments, 0, 1, "an OrderedDict");
-  Container* const dict = heap_->make(/*is_dict=*/true);
-  for (const Value& pairs : arguments) {
-    for (const Value& item : as_sequence(pairs, "a list of pairs")) {
-      const std::span<const Value> pair = as_sequence(item, "a pair");
-      require_count(pair, 2, 2, "a pair");
-      heap_->charge(pair.size());
-      dict->items.insert(dict->items.end(), pair.begin(), pair.end());
-    }
+  const std::string_view type = as<Global>(arguments[1], "a class").name;
+  const std::optional<Value> tensor =
+      concerning("class", type, [&] { return call(function, its_arguments); });
+  if (!tensor) {
+    throw_misplaced("a function that makes a tensor");
   }
-  return dict;
+  return heap_->make(Instance{
+      .type = type, .is_known = type == "torch.Tensor", .state = arguments[3], .wrapped = tensor});
 }
 
 Value TorchVocabulary::add(SavedTensor tensor) {
@@ -263,14 +247,7 @@ const Storage& TorchVocabulary::elements(const SavedStorage& saved, StoredType t
   }
   Storage& storage = elements_[{saved.key, type.dtype, type.is_unsigned, pending}];
   if (!storage.defined()) {
-    const std::string entry = fmt::format("{}data/{}", archive_->top_folder(), saved.key);
-    const int64_t bytes = stored_bytes({saved.numel}, saved.type);
-    if (archive_->size(entry) != bytes) {
-      throw IoError("its storage should have {} bytes, but the entry {} has {}", bytes,
-                    in_quotes(entry), archive_->size(entry));
-    }
-    type.is_big_endian = is_big_endian_;
-    storage = archive_->read_elements(entry, type);
+    storage = read_storage_(saved.key, stored_bytes({saved.numel}, saved.type), type);
     if (pending != Pending()) {
       const CleanStateScope unseen;
       const Tensor all({{storage.bytes() / element_size(type.dtype)}, type.dtype}, storage);
@@ -283,7 +260,8 @@ const Storage& TorchVocabulary::elements(const SavedStorage& saved, StoredType t
 
 Tensor TorchVocabulary::to_tensor(const Object& object, bool keep_requires_grad) {
   const auto whole = [](size_t index, const SavedStorage& saved) {
-    return SavedTensor{index, saved.type, {{saved.numel}, saved.type.loaded()}, false};
+    const TensorSpec spec({saved.part_numel}, {1}, saved.type.loaded(), saved.part_offset);
+    return SavedTensor{index, saved.type, spec, false};
   };
   const SavedTensor saved = object.kind == Kind::tensor
                                 ? tensors_[object.index]
@@ -294,6 +272,27 @@ Tensor TorchVocabulary::to_tensor(const Object& object, bool keep_requires_grad)
   return views_
       .try_emplace({view.storage().impl(), to_string(view.spec()), view.requires_grad()}, view)
       .first->second;
+}
+
+TensorFile TorchVocabulary::contents(const Value& root, StorageReader read_storage,
+                                     bool keep_requires_grad) {
+  read_storage_ = std::move(read_storage);
+  TensorFile file;
+  const auto load = [&](const std::string& name, const Value& leaf) {
+    const Tensor tensor = concerning("tensor", name, [&] {
+      const auto* const object = std::get_if<Object>(&leaf);
+      return object != nullptr ? to_tensor(*object, keep_requires_grad) : number_to_tensor(leaf);
+    });
+    // Some classes have each tensor both as an item and as an attribute.
+    if (!file.tensors.emplace(name, tensor).first->second.is_same(tensor)) {
+      throw IoError("two of its values would both be named {}", in_quotes(name));
+    }
+  };
+  const auto leave_out = [&](const std::string& name, std::string_view type) {
+    file.left_out.push_back({name, std::string(type)});
+  };
+  flatten(root, *heap_, {load, leave_out});
+  return file;
 }
 
 }  // namespace strata::detail::pickle

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <strata/io/detail/elements.h>
-#include <strata/io/detail/zip.h>
+#include <strata/io/tensor_files.h>
 
+#include <functional>
 #include <map>
 #include <string>
 #include <tuple>
@@ -12,24 +13,35 @@
 
 namespace strata::detail::pickle {
 
-/// The names that `torch.save` uses for tensors and containers. A tensor is pickled as a call that
-/// views a storage, whose bytes are an entry in the archive's folder `data/`.
+/// The names that `torch.save` uses for tensors, with those of Python's containers and NumPy's
+/// values. A tensor is pickled as a call that views a storage, whose bytes lie outside the pickle.
 class TorchVocabulary final : public Vocabulary {
  public:
-  TorchVocabulary(const ZipReader& archive, Heap& heap);
+  /// Gives the storage with this key, which must have `bytes` bytes, as elements of `type`.
+  using StorageReader =
+      std::function<Storage(std::string_view key, int64_t bytes, StoredType type)>;
 
-  Value global(std::string_view module, std::string_view name) override;
-  Value call(const Value& callee, std::span<const Value> arguments) override;
+  explicit TorchVocabulary(Heap& heap) : heap_(&heap) {}
+
+  std::optional<Value> call(std::string_view name, std::span<const Value> arguments) override;
+  void build(Container& object) override;
   Value persistent(std::span<const Value> id) override;
 
-  /// A tensor, or a whole storage as one. Equal views give the same Tensor.
-  [[nodiscard]] Tensor to_tensor(const Object& object, bool keep_requires_grad);
+  /// The type of each storage, as it was first mentioned.
+  [[nodiscard]] std::map<std::string_view, StoredType> storage_types() const;
+
+  /// All that lies below `root`, by name. Equal views give the same Tensor.
+  [[nodiscard]] TensorFile contents(const Value& root, StorageReader read_storage,
+                                    bool keep_requires_grad);
 
  private:
   struct SavedStorage {
     std::string_view key;
     StoredType type;
     int64_t numel;
+    /// Before PyTorch 0.4.1, a storage could be a part of another.
+    int64_t part_offset;
+    int64_t part_numel;
   };
 
   /// What PyTorch has put off, and applies as it reads the elements.
@@ -52,13 +64,12 @@ class TorchVocabulary final : public Vocabulary {
   Value rebuild_tensor(std::span<const Value> arguments, bool names_dtype);
   Value rebuild_parameter(std::span<const Value> arguments);
   Value rebuild_with_attributes(std::span<const Value> arguments);
-  Value ordered_dict(std::span<const Value> arguments);
   Value add(SavedTensor tensor);
   const Storage& elements(const SavedStorage& saved, StoredType type, Pending pending);
+  Tensor to_tensor(const Object& object, bool keep_requires_grad);
 
-  const ZipReader* archive_;
   Heap* heap_;
-  bool is_big_endian_;
+  StorageReader read_storage_;
   std::vector<SavedStorage> storages_;
   std::vector<SavedTensor> tensors_;
   std::map<std::tuple<std::string_view, DType, bool, Pending>, Storage> elements_;

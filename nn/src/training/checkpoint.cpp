@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 #include <strata/core/detail/device_generators.h>
 #include <strata/io/safetensors.h>
+#include <strata/io/tensor_files.h>
 #include <strata/nn/checkpoint.h>
 
 #include <ranges>
@@ -117,7 +118,7 @@ Checkpoint::Checkpoint(std::initializer_list<Part> parts) : parts_(parts) {
 void Checkpoint::save(const std::string& path) const { save_safetensors(path, state_dict()); }
 
 void Checkpoint::load(const std::string& path, LoadOptions options) const {
-  const TensorMap state = load_safetensors(path);
+  const TensorMap state = load_tensors(path);
   try {
     load_state_dict(state, options);
   } catch (const StateError& error) {

@@ -11,6 +11,7 @@
 #include "member_path.h"
 #include "training/methods.h"
 #include "training/parameters.h"
+#include "training/pytorch_state.h"
 #include "training/saved_state.h"
 
 namespace strata::nn {
@@ -267,7 +268,8 @@ template <class Options>
 void BasicOptimizer<Options>::load_state_dict(const TensorMap& state) {
   refuse_in_trace("loads the state");
   const InferenceScope no_autograd;
-  StateReader reader(state);
+  const TensorMap native = as_native_state(state, Method<Options>::name);
+  StateReader reader(native);
   reader.match(kind_key<Options>(), true);
   std::vector<Options> groups = state_->groups;
   for (size_t group = 0; group < groups.size(); ++group) {
@@ -286,7 +288,7 @@ void BasicOptimizer<Options>::load_state_dict(const TensorMap& state) {
                       has_buffers(use) ? INT64_MAX - 1 : 0);
     for (size_t i = 0; i < Method<Options>::buffer_names.size(); ++i) {
       const std::string key = state_key(position, Method<Options>::buffer_names[i]);
-      if (use[i] && (entry.steps > 0 || state.contains(key))) {
+      if (use[i] && (entry.steps > 0 || native.contains(key))) {
         const Tensor saved =
             reader.find(key, own.parameter.sym_sizes(), buffer_dtype(own.parameter), true);
         if (saved.defined() && entry.steps > 0) {

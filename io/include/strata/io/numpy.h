@@ -15,7 +15,8 @@ namespace strata {
 /// truncated or inconsistent, or holds another dtype that Strata lacks.
 [[nodiscard]] Tensor load_npy(const std::string& path, const LoadOptions& options = {});
 
-/// The arrays in a `.npz` file, compressed or not, under the names that NumPy shows.
+/// The arrays in a `.npz` file, compressed or not, under the names that NumPy shows. Strings and
+/// dates are left out, and arrays of objects are read as `load_torch_weights` reads containers.
 [[nodiscard]] TensorMap load_npz(const std::string& path, const LoadOptions& options = {});
 
 struct NpzOptions {

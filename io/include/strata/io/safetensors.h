@@ -11,7 +11,7 @@
 
 namespace strata {
 
-/// The tensors of a safetensors file, each read straight into memory of its own. U16 loads as
+/// The tensors of a safetensors file, each with a storage of its own. U16 loads as
 /// int32, and U32 and U64 as int64. Throws IoError if the file is missing, truncated or
 /// inconsistent, or holds another dtype that Strata lacks.
 [[nodiscard]] TensorMap load_safetensors(const std::string& path, const LoadOptions& options = {});

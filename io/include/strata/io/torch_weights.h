@@ -11,11 +11,12 @@
 namespace strata {
 
 /// The tensors in a file that `torch.save` wrote, on the CPU and not requiring grad. The file is
-/// read as data: nothing in it is run, and any class beyond tensors and containers is refused.
+/// read as data: nothing in it is run.
 ///
-/// Keys and positions in nested containers are joined with dots. Numbers become tensors of rank 0,
-/// and other values are left out. Tensors keep their strides, and share storage as they did.
-/// Throws IoError if the file is missing, damaged, TorchScript, or older than PyTorch 1.6.
+/// Keys and positions in nested containers are joined with dots. Numbers and NumPy's values become
+/// tensors too. Other values are left out, but for the tensors in their attributes;
+/// `load_tensor_file` lists them. Tensors keep their strides, and share storage as they did.
+/// Throws IoError if the file is missing, damaged or TorchScript, or if a tensor would be lost.
 ///
 ///     // torch.save({"model": net.state_dict(), "epoch": 3}, "last.pt")
 ///     TensorMap saved = load_torch_weights("last.pt");  // "epoch", "model.fc.weight", ...

@@ -51,7 +51,8 @@ class Optimizer {
   /// position. The buffers share memory with the optimiser's. They are float32 for a
   /// parameter of a half type.
   [[nodiscard]] virtual TensorMap state_dict() const = 0;
-  /// Copies all of that in. Throws StateError.
+  /// Copies all of that in. All but `LBFGS` also take the state of PyTorch's optimiser of the same
+  /// name, as `load_tensors` gives it. Throws StateError.
   virtual void load_state_dict(const TensorMap& state) = 0;
 
  private:

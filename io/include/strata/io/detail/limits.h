@@ -34,6 +34,8 @@ inline constexpr int64_t recorded_call_nesting = 64;
 /// Also bounds the values that shared containers unfold to. A tensor takes about 40 steps.
 inline constexpr Allowance pickle_steps{
     .base = int64_t{1} << 18, .per_byte = 8, .most = int64_t{1} << 24};
+/// Of all NumPy values in a pickle, which could otherwise share their bytes without end.
+inline constexpr Allowance pickle_array_bytes{.base = int64_t{1} << 20, .per_byte = 2};
 inline constexpr int64_t pickle_name_bytes_per_step = 64;
 inline constexpr int64_t pickle_leaves = int64_t{1} << 22;
 inline constexpr size_t pickle_nesting = 100;
@@ -43,7 +45,7 @@ inline constexpr size_t program_json_values = size_t{1} << 24;
 inline constexpr size_t program_json_nesting = 256;
 inline constexpr size_t subgraph_nesting = 16;
 inline constexpr size_t module_nesting = 256;
-/// Of a module, a tensor, an input or a dynamic size.
+/// Of a module, a tensor, an input, a dynamic size or a pickled class.
 inline constexpr size_t name_bytes = 4096;
 inline constexpr size_t dynamic_sizes = 4096;
 inline constexpr size_t guards = 1024;

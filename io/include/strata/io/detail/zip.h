@@ -43,6 +43,8 @@ class ZipReader {
 
   [[nodiscard]] bool contains(const std::string& name) const { return entries_.contains(name); }
 
+  [[nodiscard]] int64_t file_size() const;
+
   /// The bytes that the entry unpacks to.
   [[nodiscard]] int64_t size(const std::string& name) const { return find(name).size; }
 
