@@ -85,7 +85,7 @@ int64_t InputFile::peek(int64_t offset, std::span<std::byte> into) const {
 
 std::string InputFile::peek(int64_t bytes) const {
   std::string start(std::min(bytes, size_), '\0');
-  peek(0, std::as_writable_bytes(std::span(start)));
+  contents_->copy(start_, reinterpret_cast<std::byte*>(start.data()), std::ssize(start));
   return start;
 }
 

@@ -26,7 +26,7 @@ class InputFile final : public ByteSource {
   // Neither of these counts as reading.
 
   /// Fills as much of `into` as there are bytes from `offset` on, and gives their number.
-  int64_t peek(int64_t offset, std::span<std::byte> into) const;
+  [[nodiscard]] int64_t peek(int64_t offset, std::span<std::byte> into) const;
   /// Up to `bytes` bytes from the start.
   [[nodiscard]] std::string peek(int64_t bytes) const;
 

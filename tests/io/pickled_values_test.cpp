@@ -217,7 +217,7 @@ TEST_F(PickledValues, LeavesOutAnyTangleWithoutTensorsAndBoundsThoseWithThem) {
 
 TEST_F(PickledValues, SurvivesDamageToAFileWithoutChecksums) {
   const std::string bytes = contents_of(fixture("values_legacy.pt"));
-  std::mt19937 random(1);
+  std::mt19937 random(bytes.size());
   int refused = 0;
   for (int trial = 0; trial < 1500; ++trial) {
     std::string damaged = bytes;

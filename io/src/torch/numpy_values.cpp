@@ -37,7 +37,8 @@ Storage from_latin1(std::string_view text) {
   for (size_t i = 0; i < text.size(); ++i) {
     auto code = static_cast<uint8_t>(text[i]);
     if (code >= 0x80) {
-      if ((code & 0xfe) != 0xc2 || ++i == text.size() || !continues(text[i])) {
+      ++i;
+      if ((code & 0xfe) != 0xc2 || i == text.size() || !continues(text[i])) {
         throw_misplaced("bytes");
       }
       code = static_cast<uint8_t>((code << 6) | (text[i] & 0x3f));

@@ -1,5 +1,7 @@
 #pragma once
 
+#pragma GCC visibility push(default)
+
 namespace strata {
 
 struct LoadOptions {
@@ -11,3 +13,5 @@ struct LoadOptions {
 };
 
 }  // namespace strata
+
+#pragma GCC visibility pop
