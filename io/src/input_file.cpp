@@ -17,7 +17,7 @@ namespace strata::detail {
 /// Either an open file or a buffer.
 struct InputFile::Contents {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  Contents(const std::string& path, const LoadOptions& options)
+  Contents(const std::string& path, const FileOptions& options)
       : file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
     struct stat status{};
     if (!file.is_open() || fstat(file.get(), &status) != 0) {
@@ -56,7 +56,7 @@ struct InputFile::Contents {
   int64_t size = 0;
 };
 
-InputFile::InputFile(const std::string& path, const LoadOptions& options)
+InputFile::InputFile(const std::string& path, const FileOptions& options)
     : InputFile(std::make_shared<Contents>(path, options)) {}
 
 InputFile::InputFile(std::span<const std::byte> bytes)

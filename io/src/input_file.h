@@ -1,7 +1,7 @@
 #pragma once
 
 #include <strata/io/detail/byte_source.h>
-#include <strata/io/load_options.h>
+#include <strata/io/file_options.h>
 
 #include <memory>
 #include <span>
@@ -12,7 +12,7 @@ namespace strata::detail {
 /// meanwhile, all reads still see the one that was opened.
 class InputFile final : public ByteSource {
  public:
-  explicit InputFile(const std::string& path, const LoadOptions& options = {});
+  explicit InputFile(const std::string& path, const FileOptions& options = {});
 
   /// Borrows `bytes`. All that is read from them is a copy.
   explicit InputFile(std::span<const std::byte> bytes);

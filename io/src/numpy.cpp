@@ -136,14 +136,14 @@ TensorFile detail::read_npz(const ZipReader& archive) {
   return file;
 }
 
-Tensor load_npy(const std::string& path, const LoadOptions& options) {
+Tensor load_npy(const std::string& path, const FileOptions& options) {
   return with_file("load", path, [&] {
     detail::InputFile file(path, options);
     return read_array(file, read_npy_header(file));
   });
 }
 
-TensorMap load_npz(const std::string& path, const LoadOptions& options) {
+TensorMap load_npz(const std::string& path, const FileOptions& options) {
   return with_file("load", path,
                    [&] { return read_npz(detail::ZipReader(path, options)).tensors; });
 }

@@ -46,7 +46,7 @@ TensorMap detail::read_safetensors(ByteSource& file) {
   return tensors;
 }
 
-TensorMap load_safetensors(const std::string& path, const LoadOptions& options) {
+TensorMap load_safetensors(const std::string& path, const FileOptions& options) {
   return with_file("load", path, [&] {
     detail::InputFile file(path, options);
     return read_safetensors(file);

@@ -53,7 +53,7 @@ bool is_same_tensor(const Tensor& a, const Tensor& b) {
 }
 
 TensorFile read_planned(const std::filesystem::path& folder, const ShardPlan& plan,
-                        const LoadOptions& options) {
+                        const FileOptions& options) {
   // A download that stopped early should be told before gigabytes are read.
   for (const auto& shard : plan) {
     concerning("shard", shard.first, [&] { (void)InputFile((folder / shard.first).string()); });
@@ -162,11 +162,11 @@ std::string choose_weights(const FileNames& names) {
 
 }  // namespace
 
-TensorFile read_shards(InputFile& index, const std::string& path, const LoadOptions& options) {
+TensorFile read_shards(InputFile& index, const std::string& path, const FileOptions& options) {
   return read_planned(std::filesystem::path(path).parent_path(), read_index(index), options);
 }
 
-TensorFile read_model_folder(const std::string& folder, const LoadOptions& options) {
+TensorFile read_model_folder(const std::string& folder, const FileOptions& options) {
   const std::string name = choose_weights(files_in(folder));
   if (const std::optional<NumberedShard> first = as_numbered(name)) {
     ShardPlan plan;

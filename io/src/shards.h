@@ -12,9 +12,9 @@ namespace strata::detail {
 
 /// The files that `index`, which lies at `path`, names in its "weight_map".
 [[nodiscard]] TensorFile read_shards(InputFile& index, const std::string& path,
-                                     const LoadOptions& options);
+                                     const FileOptions& options);
 
 /// The one model's weights in a folder, be they one file or many.
-[[nodiscard]] TensorFile read_model_folder(const std::string& folder, const LoadOptions& options);
+[[nodiscard]] TensorFile read_model_folder(const std::string& folder, const FileOptions& options);
 
 }  // namespace strata::detail

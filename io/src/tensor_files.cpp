@@ -68,7 +68,7 @@ TensorFile detail::read_tensor_file(InputFile& file) {
   return read_legacy_torch(file);
 }
 
-TensorFile load_tensor_file(const std::string& path, const LoadOptions& options) {
+TensorFile load_tensor_file(const std::string& path, const FileOptions& options) {
   return detail::with_file("load", path, [&] {
     if (std::error_code is_absent; std::filesystem::is_directory(path, is_absent)) {
       return detail::read_model_folder(path, options);
@@ -86,7 +86,7 @@ TensorFile load_tensor_file(std::span<const std::byte> bytes) {
   });
 }
 
-TensorMap load_tensors(const std::string& path, const LoadOptions& options) {
+TensorMap load_tensors(const std::string& path, const FileOptions& options) {
   return load_tensor_file(path, options).tensors;
 }
 

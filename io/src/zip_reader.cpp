@@ -68,7 +68,7 @@ class ZipReader::Inflater final : public ByteSource {
   uint32_t checksum_;
 };
 
-ZipReader::ZipReader(const std::string& path, const LoadOptions& options)
+ZipReader::ZipReader(const std::string& path, const FileOptions& options)
     : ZipReader(InputFile(path, options)) {}
 
 ZipReader::ZipReader(std::span<const std::byte> bytes) : ZipReader(InputFile(bytes)) {}

@@ -5,7 +5,7 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace strata;
-  fuzz::try_loading(fuzz::text_of(data, size), [](const std::string& path, const LoadOptions&) {
+  fuzz::try_loading(fuzz::text_of(data, size), [](const std::string& path, const FileOptions&) {
     return TensorMap{{"", load_idx(path)}};
   });
   return 0;

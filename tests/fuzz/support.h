@@ -2,7 +2,7 @@
 
 #include <strata/core/error.h>
 #include <strata/core/tensor_map.h>
-#include <strata/io/load_options.h>
+#include <strata/io/file_options.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -50,7 +50,7 @@ void read_elements(const Tensor& tensor);
 /// `load` must give sound tensors, or a printable IoError.
 void check_loading(const std::function<TensorMap()>& load);
 
-using Loader = TensorMap (*)(const std::string& path, const LoadOptions& options);
+using Loader = TensorMap (*)(const std::string& path, const FileOptions& options);
 
 /// The same, as `load` reads a file of `bytes` and as it maps one.
 void try_loading(std::string_view bytes, Loader load);

@@ -10,7 +10,7 @@
 namespace strata {
 namespace {
 
-constexpr LoadOptions mapped{.memory_map = true};
+constexpr FileOptions mapped{.memory_map = true};
 
 /// Whether the system says that the bytes lie in a mapping of the file.
 bool lies_in(const Storage& storage, const std::string& file) {

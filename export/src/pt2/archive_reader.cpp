@@ -66,7 +66,7 @@ detail::ZipReader open_zip(const Source& source, const Options&... options) {
 }  // namespace
 
 ArchiveReader::ArchiveReader(const std::string& path, bool memory_map)
-    : ArchiveReader(open_zip(path, LoadOptions{.memory_map = memory_map})) {}
+    : ArchiveReader(open_zip(path, FileOptions{.memory_map = memory_map})) {}
 
 ArchiveReader::ArchiveReader(std::span<const std::byte> bytes) : ArchiveReader(open_zip(bytes)) {}
 

@@ -72,7 +72,7 @@ TensorMap load_torch_weights(const Storage& bytes) {
 
 }  // namespace detail
 
-TensorMap load_torch_weights(const std::string& path, const LoadOptions& options) {
+TensorMap load_torch_weights(const std::string& path, const FileOptions& options) {
   return detail::with_file("load", path, [&] {
     const detail::InputFile file(path, options);
     return is_legacy_torch(file)

@@ -64,6 +64,7 @@ class TileCompiler {
 
   /// Shorter runs are gathered into one.
   static constexpr int64_t shortest_run = 64;
+  static constexpr int64_t longest_unrolled = 8;
   /// A smaller operand is likely to be in the L2 cache.
   static constexpr int64_t least_fetched = 1 << 20;
 
@@ -201,9 +202,17 @@ class TileCompiler {
     return loops;
   }
 
-  /// Appends a copy of `call` for each position of `loops`.
-  static void repeat(std::vector<TileInstruction>& list, const TileInstruction& call,
+  /// Appends `call` for each position of `loops`. Short ones are unrolled, so that fetches can go
+  /// between the calls.
+  static void repeat(std::vector<TileInstruction>& list, TileInstruction call,
                      std::span<const TilePlace* const> places, std::span<const Axis> loops) {
+    if (!loops.empty() && loops[0].size > longest_unrolled) {
+      call.repeats = loops[0].size;
+      for (size_t i = 0; i < places.size(); ++i) {
+        call.steps[i] = places[i] != nullptr ? loops[0].strides[i] : 0;
+      }
+      loops = loops.subspan(1);
+    }
     Odometer at(loops, 0);
     for (int64_t left = count_positions(loops); left > 0; --left, at.advance()) {
       TileInstruction& added = list.emplace_back(call);
@@ -414,35 +423,54 @@ TileProgram::TileProgram(const FusedBody& body, const Nest& nest, const Dims& ex
   TileCompiler(body, nest, extents, totals, *this).compile();
 }
 
+namespace {
+
+template <class AddressOf>
+[[gnu::always_inline]] inline void execute(const TileInstruction& each, const AddressOf& address) {
+  const Block& block = each.block;
+  if (each.kind == TileInstruction::Kind::apply) [[likely]] {
+    each.loop({block.dtype,
+               block.compute_dtype,
+               block.repeated,
+               block.count,
+               address(0),
+               {address(1), address(2), address(3), address(4)},
+               block.option});
+  } else if (each.kind == TileInstruction::Kind::fetch) {
+    for (int64_t offset = 0; offset < block.count; offset += 64) {
+      __builtin_prefetch(address(0) + offset, 0, 2);
+    }
+  } else if (each.kind == TileInstruction::Kind::fold) {
+    FoldBlock folded = each.folded;
+    folded.out = address(0);
+    folded.data = address(1);
+    each.fold(folded);
+  } else if (each.kind == TileInstruction::Kind::copy) {
+    copy_tile({address(0), each.to.row_stride, each.to.column_stride},
+              {address(1), each.from.row_stride, each.from.column_stride}, each.extent,
+              element_size(block.dtype));
+  } else {
+    convert(address(0), block.compute_dtype, address(1), block.dtype, block.count);
+  }
+}
+
+[[gnu::noinline]] void execute_repeatedly(const TileInstruction& each, std::byte* const* bases) {
+  for (int64_t turn = 0; turn < each.repeats; ++turn) {
+    execute(each, [&](size_t i) {
+      return bases[each.addresses[i].base] + each.addresses[i].offset + (turn * each.steps[i]);
+    });
+  }
+}
+
+}  // namespace
+
 void TileProgram::run(std::span<const TileInstruction> instructions, std::byte* const* bases) {
   for (const TileInstruction& each : instructions) {
-    const auto address = [&](size_t i) {
-      return bases[each.addresses[i].base] + each.addresses[i].offset;
-    };
-    const Block& block = each.block;
-    if (each.kind == TileInstruction::Kind::apply) [[likely]] {
-      each.loop({block.dtype,
-                 block.compute_dtype,
-                 block.repeated,
-                 block.count,
-                 address(0),
-                 {address(1), address(2), address(3), address(4)},
-                 block.option});
-    } else if (each.kind == TileInstruction::Kind::fetch) {
-      for (int64_t offset = 0; offset < block.count; offset += 64) {
-        __builtin_prefetch(address(0) + offset, 0, 2);
-      }
-    } else if (each.kind == TileInstruction::Kind::fold) {
-      FoldBlock folded = each.folded;
-      folded.out = address(0);
-      folded.data = address(1);
-      each.fold(folded);
-    } else if (each.kind == TileInstruction::Kind::copy) {
-      copy_tile({address(0), each.to.row_stride, each.to.column_stride},
-                {address(1), each.from.row_stride, each.from.column_stride}, each.extent,
-                element_size(block.dtype));
+    if (each.repeats == 1) [[likely]] {
+      execute(each,
+              [&](size_t i) { return bases[each.addresses[i].base] + each.addresses[i].offset; });
     } else {
-      convert(address(0), block.compute_dtype, address(1), block.dtype, block.count);
+      execute_repeatedly(each, bases);
     }
   }
 }

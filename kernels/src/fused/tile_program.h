@@ -42,6 +42,7 @@ struct TileInstruction {
   };
 
   Kind kind;
+  int64_t repeats = 1;
   /// The output, and then the inputs.
   std::array<Address, 1 + max_inputs> addresses = {};
   /// For `apply`. A `convert` goes from its `dtype` to its `compute_dtype`, and a `fetch` is of
@@ -54,6 +55,8 @@ struct TileInstruction {
   Extent extent = {};
   FoldFunction fold = nullptr;
   FoldBlock folded = {};
+  /// How far each address moves on with a repeat.
+  std::array<int64_t, 1 + max_inputs> steps = {};
 };
 
 /// The calls that a fused body comes to on tiles of one shape.

@@ -9,6 +9,7 @@
 #include <strata/modes/trace.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "front/gradient.h"
 #include "ir/geometry.h"
@@ -42,6 +43,25 @@ void refuse_short_results(const Graph& graph) {
       }
     }
   });
+}
+
+/// The calls of a trace take more memory than its steps. Unless a step names one, a plan needs only
+/// the inputs and the constants, those of its bodies included.
+void drop_calls(Graph& graph, const Program& program) {
+  bool names_node = false;
+  for_each_step(program.steps, [&](const Block& /*block*/, Block::const_iterator step) {
+    names_node = names_node || step->is<Boxed, Check>();
+  });
+  if (names_node) {
+    return;
+  }
+  graph.set_outputs({});
+  const std::vector<Node*> nodes = graph.nodes();
+  for (Node* const node : std::views::reverse(nodes)) {
+    if (node->op() && node->users().empty() && !node->op()->name().starts_with("higher_order::")) {
+      graph.erase(*node);
+    }
+  }
 }
 
 }  // namespace
@@ -129,6 +149,9 @@ void Plan::compile(Arguments args, const PlanRequest& request) {
   }
   lifetimes.emplace(lowered_.program, lowered_.tangents);
   uses_offsets = goes_by_offsets(joint ? joint->traced.graph : trace.graph, lowered_.offsets);
+  if (!joint) {
+    drop_calls(trace.graph, program());
+  }
 }
 
 void Plan::lower(Arguments args, const PlanRequest& request) {

@@ -4,8 +4,8 @@
 // IWYU pragma: begin_exports
 #include <strata/io/call_recorder.h>
 #include <strata/io/dlpack.h>
+#include <strata/io/file_options.h>
 #include <strata/io/idx.h>
-#include <strata/io/load_options.h>
 #include <strata/io/numpy.h>
 #include <strata/io/recorded_call.h>
 #include <strata/io/safetensors.h>

@@ -31,7 +31,7 @@ class UnsupportedOperatorsError : public IoError {
 struct ProgramOptions {
   /// Which program of an archive that has several.
   std::string name = {};
-  /// Maps the file's tensors rather than read them, as `LoadOptions` describes.
+  /// Maps the file's tensors rather than read them, as `FileOptions` describes.
   bool memory_map = false;
   /// Tensors in the place of the file's, or for a graph that was exported on the meta device. Their
   /// names may have another prefix than the program's paths, and a tied one needs only one name.

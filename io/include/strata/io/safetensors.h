@@ -2,7 +2,7 @@
 
 #include <strata/core/error.h>
 #include <strata/core/tensor_map.h>
-#include <strata/io/load_options.h>
+#include <strata/io/file_options.h>
 
 #include <map>
 #include <string>
@@ -14,7 +14,7 @@ namespace strata {
 /// The tensors of a safetensors file, each with a storage of its own. U16 loads as
 /// int32, and U32 and U64 as int64. Throws IoError if the file is missing, truncated or
 /// inconsistent, or holds another dtype that Strata lacks.
-[[nodiscard]] TensorMap load_safetensors(const std::string& path, const LoadOptions& options = {});
+[[nodiscard]] TensorMap load_safetensors(const std::string& path, const FileOptions& options = {});
 
 /// The file's `__metadata__` block, which may be empty. Reads only the header.
 [[nodiscard]] std::map<std::string, std::string> load_safetensors_metadata(const std::string& path);

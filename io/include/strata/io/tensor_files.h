@@ -2,7 +2,7 @@
 
 #include <strata/core/error.h>
 #include <strata/core/tensor_map.h>
-#include <strata/io/load_options.h>
+#include <strata/io/file_options.h>
 
 #include <cstddef>
 #include <span>
@@ -16,7 +16,7 @@ namespace strata {
 /// Reads a safetensors, `.npz`, `.npy` or `torch.save` file, which it tells apart by content; or
 /// all shards of a model, given their index or their folder. The array of a `.npy` file is named
 /// "0". Throws IoError as the format's own function does.
-[[nodiscard]] TensorMap load_tensors(const std::string& path, const LoadOptions& options = {});
+[[nodiscard]] TensorMap load_tensors(const std::string& path, const FileOptions& options = {});
 
 /// The same for the bytes of such a file. The tensors are copies, so `bytes` need not outlive them.
 [[nodiscard]] TensorMap load_tensors(std::span<const std::byte> bytes);
@@ -37,7 +37,7 @@ struct TensorFile {
 };
 
 /// As `load_tensors`, and also lists what that leaves out.
-[[nodiscard]] TensorFile load_tensor_file(const std::string& path, const LoadOptions& options = {});
+[[nodiscard]] TensorFile load_tensor_file(const std::string& path, const FileOptions& options = {});
 [[nodiscard]] TensorFile load_tensor_file(std::span<const std::byte> bytes);
 
 /// Writes the format that the extension names: `.safetensors`, `.npz`, or `.npy` for one tensor.

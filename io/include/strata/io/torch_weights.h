@@ -2,7 +2,7 @@
 
 #include <strata/core/error.h>
 #include <strata/core/tensor_map.h>
-#include <strata/io/load_options.h>
+#include <strata/io/file_options.h>
 
 #include <string>
 
@@ -21,7 +21,7 @@ namespace strata {
 ///     // torch.save({"model": net.state_dict(), "epoch": 3}, "last.pt")
 ///     TensorMap saved = load_torch_weights("last.pt");  // "epoch", "model.fc.weight", ...
 [[nodiscard]] TensorMap load_torch_weights(const std::string& path,
-                                           const LoadOptions& options = {});
+                                           const FileOptions& options = {});
 
 namespace detail {
 

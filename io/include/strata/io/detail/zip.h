@@ -3,7 +3,7 @@
 #include <strata/io/detail/byte_source.h>
 #include <strata/io/detail/elements.h>
 #include <strata/io/detail/file_errors.h>
-#include <strata/io/load_options.h>
+#include <strata/io/file_options.h>
 
 #include <cstdint>
 #include <functional>
@@ -28,7 +28,7 @@ class ZipArchive;
 /// would unpack to more than the limit. For one thread at a time.
 class ZipReader {
  public:
-  explicit ZipReader(const std::string& path, const LoadOptions& options = {});
+  explicit ZipReader(const std::string& path, const FileOptions& options = {});
   /// Borrows `bytes`, which must outlive the reader. All that is read from them is a copy.
   explicit ZipReader(std::span<const std::byte> bytes);
   explicit ZipReader(const InputFile& file);

@@ -4,7 +4,7 @@
 
 namespace strata {
 
-struct LoadOptions {
+struct FileOptions {
   /// Maps the tensors that lie in the file as they would in memory, and reads only the others. They
   /// load at once, without their checksums, and processes share them. A write to such a tensor
   /// never reaches the file, and Strata's saves may replace the file. But while the tensors live,
