@@ -129,7 +129,8 @@ void note_views(Arguments args, Arguments results, bool is_tracked) {
 [[gnu::flatten]] void record_view(const detail::Table& table, detail::TensorImpl& source,
                                   Tensor& view) {
   detail::TensorImpl* impl = view.impl_or_null();
-  if (table.has_tag(Tag::non_differentiable) || impl == nullptr || !is_inexact(impl->spec.dtype)) {
+  if (table.has_tag(Tag::non_differentiable) || impl == nullptr ||
+      !has_gradient_dtype(impl->spec.dtype)) {
     return;
   }
   if (is_shared(*impl)) [[unlikely]] {

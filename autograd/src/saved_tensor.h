@@ -62,7 +62,7 @@ class SavedTensor final : public detail::SavedTensor {
     if (!packed_) {
       check_unchanged(value, stamp_);
     }
-    if (!is_grad_enabled() || (!edge && owner == nullptr) || !is_inexact(value.dtype())) {
+    if (!is_grad_enabled() || (!edge && owner == nullptr) || !has_gradient_dtype(value.dtype())) {
       return value;
     }
     Tensor tracked = value.shallow_copy();

@@ -80,8 +80,9 @@ Gradients run_pullback(const Op& op, const Pullback* pullback,
     throw_missing_vjp_rule(op);
   }
   for (size_t i = 0; i < grads.size(); ++i) {
-    if (const GradientSpec& spec = outputs[i];
-        !grads[i].defined() && is_inexact(spec.dtype) && !pullback->skips_unused_results()) {
+    if (const GradientSpec& spec = outputs[i]; !grads[i].defined() &&
+                                               has_gradient_dtype(spec.dtype) &&
+                                               !pullback->skips_unused_results()) {
       grads[i] = zeros(spec.shape, {spec.dtype, spec.device});
     }
   }

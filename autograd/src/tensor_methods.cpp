@@ -1,6 +1,7 @@
 #include <strata/autograd/autograd.h>
 #include <strata/autograd/detail/effect_recorder.h>
 #include <strata/autograd/detail/hooks.h>
+#include <strata/autograd/detail/slots.h>
 #include <strata/autograd/detail/stand_in.h>
 #include <strata/dispatch/detail/assumptions.h>
 #include <strata/dispatch/detail/capture_watch.h>
@@ -81,7 +82,7 @@ Tensor Tensor::requires_grad_(bool requires_grad) const {
   if (!is_leaf()) {
     throw AutogradError("requires_grad_: only a leaf can stop requiring grad; use detach()");
   }
-  if (!is_inexact(dtype())) {
+  if (!autograd::has_gradient_dtype(dtype())) {
     throw TypeError(
         "requires_grad_: the tensor is {}, but only floats and complex numbers have gradients",
         dtype());

@@ -34,6 +34,9 @@ static_assert(static_cast<int>(MemoryFormat::preserve) ==
                   static_cast<int>(c10::MemoryFormat::ChannelsLast3d));
 
 c10::ScalarType scalar_type_of(DType dtype) {
+  if (is_storage_dtype(dtype)) {
+    strata::detail::throw_not_real(dtype);
+  }
   return std::ranges::find(scalar_types, dtype, [](auto pair) { return pair.first; })->second;
 }
 

@@ -93,8 +93,9 @@ std::optional<std::string> describe_difference(const Tensor& actual, const Tenso
   if (is_complex(actual.dtype())) {
     return compare_as<std::complex<double>>(actual, expected, allowed);
   }
-  return is_floating(actual.dtype()) ? compare_as<double>(actual, expected, allowed)
-                                     : compare_as<int64_t>(actual, expected, allowed);
+  return is_floating(actual.dtype()) || is_storage_dtype(actual.dtype())
+             ? compare_as<double>(actual, expected, allowed)
+             : compare_as<int64_t>(actual, expected, allowed);
 }
 
 }  // namespace strata

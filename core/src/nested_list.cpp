@@ -1,3 +1,4 @@
+#include <strata/core/detail/stored_elements.h>
 #include <strata/core/nested_list.h>
 #include <strata/core/promotion.h>
 
@@ -46,16 +47,16 @@ Tensor NestedList::to_tensor(std::optional<DType> dtype) const {
   DType inferred = numbers.empty() ? default_dtype : promotion.result();
   inferred = has_doubles() ? promote_types(inferred, DType::float64) : inferred;
   Tensor result = Tensor::allocate({sizes, dtype.value_or(inferred)});
-  visit_any_dtype(result.dtype(), [&]<class T>(std::type_identity<T>) {
-    T* element = result.borrowed_data<T>();
-    for (const Scalar& number : numbers) {
-      // A float too large for its dtype becomes an infinity, as in any cast.
-      if (is_integer(result.dtype()) && !number.fits(result.dtype())) {
-        throw ValueError("tensor: the number {} does not fit dtype {}", number, result.dtype());
-      }
-      *element++ = number.to<T>();
+  const DType stored = result.dtype();
+  std::byte* element = result.borrowed_raw_data();
+  for (const Scalar& number : numbers) {
+    // A float too large for its dtype overflows as in any cast.
+    if (is_integer(stored) && !number.fits(stored)) {
+      throw ValueError("tensor: the number {} does not fit dtype {}", number, stored);
     }
-  });
+    detail::store_element(element, stored, number);
+    element += element_size(stored);
+  }
   return result;
 }
 

@@ -1,5 +1,6 @@
 #include <strata/core/detail/host_copy.h>
 #include <strata/core/detail/host_watch.h>
+#include <strata/core/detail/stored_elements.h>
 #include <strata/core/tensor.h>
 
 #include <algorithm>
@@ -47,9 +48,9 @@ class ElementPrinter {
 
   void collect(int64_t dim, int64_t offset) {
     if (dim == tensor_.dim()) {
-      numbers_.push_back(visit_any_dtype(tensor_.dtype(), [&]<class T>(std::type_identity<T>) {
-        return Scalar(tensor_.borrowed_data<T>()[offset]);
-      }));
+      const DType dtype = tensor_.dtype();
+      numbers_.push_back(detail::load_element(
+          tensor_.borrowed_raw_data() + (offset * element_size(dtype)), dtype));
       return;
     }
     for (const int64_t i : shown(dim)) {

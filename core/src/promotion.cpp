@@ -1,5 +1,6 @@
 #include <strata/core/promotion.h>
 
+#include <algorithm>
 #include <array>
 #include <optional>
 
@@ -42,13 +43,26 @@ constexpr auto promotions = [] {
   return table;
 }();
 
+static_assert(std::ranges::min(storage_dtypes) > all_dtypes.back(), "the table leaves those out");
+
 }  // namespace
 
 DType promote_types(DType a, DType b) {
+  if (std::max(a, b) > all_dtypes.back()) [[unlikely]] {
+    if (a != b) {
+      detail::throw_not_real(std::max(a, b));
+    }
+    return a;
+  }
   return promotions[static_cast<size_t>(a)][static_cast<size_t>(b)];
 }
 
-bool can_cast(DType from, DType to) { return category(from) <= category(to); }
+bool can_cast(DType from, DType to) {
+  const auto kind = [](DType dtype) {
+    return is_storage_dtype(dtype) ? DTypeCategory::floating : category(dtype);
+  };
+  return kind(from) <= kind(to);
+}
 
 Promotion& Promotion::add(const TensorSpec& operand) {
   if (operand.is_number) {

@@ -1,3 +1,4 @@
+#include <strata/core/detail/stored_elements.h>
 #include <strata/core/error.h>
 #include <strata/core/scalar.h>
 
@@ -18,6 +19,9 @@ bool Scalar::fits(DType dtype) const {
     const auto value = to<std::complex<double>>();
     return Scalar(value.real()).fits(dtype) &&
            (strata::is_complex(dtype) ? Scalar(value.imag()).fits(dtype) : value.imag() == 0);
+  }
+  if (is_storage_dtype(dtype)) {
+    return detail::fits_float8(to<double>(), dtype);
   }
   return visit_dtype(to_real(dtype), [&]<class T>(std::type_identity<T>) {
     const auto value = to<double>();

@@ -2,20 +2,24 @@
 #include <strata/core/detail/host_copy.h>
 #include <strata/core/detail/host_watch.h>
 #include <strata/core/detail/read_watch.h>
+#include <strata/core/detail/stored_elements.h>
 #include <strata/core/tensor.h>
+
+#include <functional>
 
 namespace strata {
 namespace {
 
-template <class From, class To>
+template <class From, class To, class Read>
 void append_elements(const From* first, std::span<const SymInt> sizes,
-                     std::span<const SymInt> strides, std::vector<To>& out) {
+                     std::span<const SymInt> strides, std::vector<To>& out, const Read& read) {
   if (sizes.empty()) {
-    out.push_back(convert_element<To>(*first));
+    out.push_back(convert_element<To>(read(*first)));
     return;
   }
   for (int64_t i = 0; i < sizes[0].word(); ++i) {
-    append_elements(first + (i * strides[0].word()), sizes.subspan(1), strides.subspan(1), out);
+    append_elements(first + (i * strides[0].word()), sizes.subspan(1), strides.subspan(1), out,
+                    read);
   }
 }
 
@@ -32,12 +36,20 @@ std::vector<T> Tensor::to_vector() const {
   const Tensor on_host = constant.defined() ? constant : detail::readable_on_host(*this);
   const std::byte* const first = on_host.borrowed_raw_data();
   std::vector<T> elements;
-  if (numel() > 0) {
-    elements.reserve(static_cast<size_t>(numel()));
-    visit_any_dtype(dtype(), [&]<class From>(std::type_identity<From>) {
-      append_elements(reinterpret_cast<const From*>(first), sym_sizes(), sym_strides(), elements);
-    });
+  if (numel() == 0) {
+    return elements;
   }
+  elements.reserve(static_cast<size_t>(numel()));
+  if (is_storage_dtype(dtype())) {
+    append_elements(first, sym_sizes(), sym_strides(), elements, [&](const std::byte& code) {
+      return detail::load_element(&code, dtype()).template to<float>();
+    });
+    return elements;
+  }
+  visit_any_dtype(dtype(), [&]<class From>(std::type_identity<From>) {
+    append_elements(reinterpret_cast<const From*>(first), sym_sizes(), sym_strides(), elements,
+                    std::identity());
+  });
   return elements;
 }
 

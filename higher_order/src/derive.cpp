@@ -1,3 +1,4 @@
+#include <strata/autograd/detail/slots.h>
 #include <strata/autograd/transforms.h>
 #include <strata/graph/passes.h>
 #include <strata/higher_order/body.h>
@@ -83,7 +84,7 @@ Duals Duals::slice(size_t start, size_t count) const {
 Duals Duals::filled() const {
   Duals all = *this;
   for (size_t i = 0; i < values.size(); ++i) {
-    if (!tangents[i].defined() && is_inexact(values[i].dtype())) {
+    if (!tangents[i].defined() && autograd::has_gradient_dtype(values[i].dtype())) {
       all.tangents[i] = zeros(values[i].sym_sizes(), {values[i].dtype(), values[i].device()});
     }
   }
@@ -97,7 +98,7 @@ Duals joined(const Duals& first, const Duals& second) {
 Duals push_forward(const TensorFunction& f, const Duals& operands) {
   auto [values, tangents] = detail::jvp_flat(f, operands.values, operands.tangents);
   for (Tensor& tangent : tangents) {
-    tangent = is_inexact(tangent.dtype()) ? tangent : Tensor();
+    tangent = autograd::has_gradient_dtype(tangent.dtype()) ? tangent : Tensor();
   }
   return {std::move(values), std::move(tangents)};
 }

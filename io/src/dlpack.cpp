@@ -26,10 +26,16 @@ namespace {
 
 // Older headers lack these too.
 constexpr uint8_t bool_code = 6;
+/// In the order of `storage_dtypes`.
+constexpr std::array<uint8_t, storage_dtypes.size()> float8_codes = {10, 12, 11, 13, 14};
 constexpr uint64_t read_only_flag = 1;
 constexpr uint32_t major_version = 1;
 
 DLDataType data_type_of(DType dtype) {
+  if (is_storage_dtype(dtype)) {
+    return {float8_codes.at(std::ranges::find(storage_dtypes, dtype) - storage_dtypes.begin()), 8,
+            1};
+  }
   const auto code = dtype == DType::boolean    ? int{bool_code}
                     : dtype == DType::uint8    ? kDLUInt
                     : dtype == DType::bfloat16 ? kDLBfloat
@@ -44,7 +50,8 @@ DType dtype_from(DLDataType type) {
     throw TypeError("from_dlpack: the elements have {} lanes; make the lanes a last dimension",
                     type.lanes);
   }
-  for (const DType dtype : all_dtypes) {
+  for (size_t i = 0; i < detail::dtype_table.size(); ++i) {
+    const auto dtype = static_cast<DType>(i);
     if (const DLDataType ours = data_type_of(dtype);
         ours.code == type.code && ours.bits == type.bits) {
       return dtype;

@@ -1,5 +1,6 @@
 // The JSON form of recorded calls. nlohmann-json is slow to compile, so all that needs it is here.
 #include <fmt/ranges.h>
+#include <strata/core/detail/stored_elements.h>
 #include <strata/io/detail/limits.h>
 #include <strata/io/recorded_call.h>
 
@@ -151,6 +152,12 @@ std::optional<T> to_element(const Json& json) {
 Storage read_storage(const JsonField& elements, DType dtype) {
   const size_t count = elements.length();
   Storage storage = Storage::allocate(static_cast<int64_t>(count) * element_size(dtype));
+  if (is_storage_dtype(dtype)) {
+    const Storage wide = read_storage(elements, DType::float32);
+    detail::encode_float8(storage.borrowed_data(), dtype,
+                          reinterpret_cast<const float*>(wide.borrowed_data()), storage.bytes());
+    return storage;
+  }
   visit_any_dtype(dtype, [&]<class T>(std::type_identity<T>) {
     for (size_t i = 0; i < count; ++i) {
       const std::optional<T> element = to_element<T>(elements.json()[i]);

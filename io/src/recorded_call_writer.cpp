@@ -67,7 +67,7 @@ std::string elements_json(const Tensor& tensor) {
       return complex_json(number, tensor.dtype());
     });
   }
-  if (is_floating(tensor.dtype())) {
+  if (is_floating(tensor.dtype()) || is_storage_dtype(tensor.dtype())) {
     return list_json(tensor.to_vector<double>(),
                      [&](double number) { return float_json(number, tensor.dtype()); });
   }

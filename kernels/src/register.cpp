@@ -2,6 +2,7 @@
 
 #include <strata/kernels/detail/register.h>
 
+#include "integer/integer_products.h"
 #include "products/narrow_kernels.h"
 #include "simd/instruction_set.h"
 #include "special/registration.h"
@@ -21,6 +22,7 @@ void detail::register_cpu_kernels(Library& lib) {
   cpu::register_flip_kernel(lib);
   cpu::register_gather_kernels(lib);
   cpu::register_indexing_kernels(lib);
+  cpu::register_integer_product_kernels(lib);
   cpu::register_layer_norm_kernels(lib);
   cpu::register_linalg_kernels(lib);
   cpu::register_loss_kernels(lib);

@@ -4,11 +4,12 @@
 #include "fft/fft_ops.h"
 #include "linalg/define_linalg.h"
 #include "products/narrow.h"
+#include "quantization/quantization.h"
 #include "special/definitions.h"
 
 namespace strata {
 
-void detail::register_operators(Library& aten, Library& strata) {
+void detail::register_operators(Library& aten, Library& strata, Library& quantized) {
   Builtins libs{aten, strata};
   define_activation_ops(libs);
   define_advanced_indexing_ops(libs);
@@ -92,6 +93,11 @@ void detail::register_operators(Library& aten, Library& strata) {
   define_probability_function_ops(libs);
   define_rejection_sampling_ops(libs);
   define_segment_ops(libs);
+  define_affine_quantization_ops(quantized);
+  define_qparams_ops(quantized);
+  define_fake_quantization_ops(aten, quantized);
+  define_byte_product_ops(aten);
+  define_int4_product_ops(aten);
   define_view_composite_ops(libs);
   define_reinterpreting_ops(libs);
   define_complex_ops(libs);

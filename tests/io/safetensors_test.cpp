@@ -106,7 +106,7 @@ TEST_F(Safetensors, RefusesAMalformedHeader) {
   expect_refusal(file(R"({"a":3})"), "tensor 'a': its description has no 'dtype'");
   expect_refusal(file(R"({"\u001b[2J":1,"\u001b[2J":1})"), R"(the key '\x1b[2J' twice)");
   expect_refusal(file(R"({"__metadata__":{"a":1}})"), "not an object of strings");
-  expect_refusal(one("F8_E4M3", "1", "1"), "its dtype is 'F8_E4M3', which Strata lacks");
+  expect_refusal(one("F6_E2M3", "4", "3"), "its dtype is 'F6_E2M3', which Strata lacks");
   for (const char* const shape : {"-1", "1.0", "\"1\"", "[1]", "9223372036854775808"}) {
     expect_refusal(one("U8", shape, "1"), "its 'shape' is not a list of integers");
   }

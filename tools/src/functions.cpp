@@ -55,7 +55,7 @@ bool needs_out_function(const Op& op, const DeclaredFunction& function) {
 
 bool is_built_in(const Op& op) {
   return op.name().starts_with("aten::") || op.name().starts_with("strata::") ||
-         op.name().starts_with("higher_order::");
+         op.name().starts_with("higher_order::") || op.name().starts_with("quantized_decomposed::");
 }
 
 bool is_out_form(const Op& op) {

@@ -7,9 +7,9 @@ namespace {
 
 constexpr int64_t strided_code = 7;
 
-/// In the order of `all_dtypes`.
-constexpr std::array<int64_t, all_dtypes.size()> dtype_codes{12, 1,  2, 3, 4,  5,
-                                                             6,  13, 7, 8, 10, 11};
+/// In the order of `DType`.
+constexpr std::array<int64_t, detail::dtype_table.size()> dtype_codes{
+    12, 1, 2, 3, 4, 5, 6, 13, 7, 8, 10, 11, 29, 30, 31, 32, 33};
 
 /// By code, from 1.
 constexpr std::array memory_formats{MemoryFormat::contiguous, MemoryFormat::channels_last,
@@ -22,9 +22,6 @@ constexpr std::string_view operator_prefix = "torch.ops.";
 std::string foreign_dtype(int64_t code) {
   if (code == 9) {
     return "complex32";
-  }
-  if (code >= 29 && code <= 33) {
-    return "a float8 dtype";
   }
   return code == 28 || code == 34 || code == 35 ? "an unsigned dtype wider than uint8"
                                                 : fmt::format("the dtype numbered {}", code);
@@ -52,7 +49,7 @@ DType read_dtype(const Json& code) {
     throw IoError("it has {}, which Strata lacks; convert the model before exporting it",
                   foreign_dtype(code.integer()));
   }
-  return all_dtypes.at(found - dtype_codes.begin());
+  return static_cast<DType>(found - dtype_codes.begin());
 }
 
 Json write_dtype(DType dtype) { return dtype_codes.at(static_cast<size_t>(dtype)); }

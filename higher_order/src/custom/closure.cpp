@@ -1,3 +1,4 @@
+#include <strata/autograd/detail/slots.h>
 #include <strata/graph/detail/node_call.h>
 #include <strata/graph/detail/numbers.h>
 #include <strata/kernels/batching.h>
@@ -88,7 +89,8 @@ Tensors close_derivative(CustomFunction& function, const Subgraph& body,
       carried.clear();
       for (const TensorSpec& spec : body.result_specs(context, operands)) {
         carried.push_back(example_tensor(
-            is_inexact(spec.dtype) ? spec : TensorSpec({}, default_dtype), device_of(operands)));
+            autograd::has_gradient_dtype(spec.dtype) ? spec : TensorSpec({}, default_dtype),
+            device_of(operands)));
       }
     }
     return capture_rule(

@@ -1,3 +1,4 @@
+#include <strata/autograd/detail/slots.h>
 #include <strata/autograd/transforms.h>
 #include <strata/higher_order/kernels.h>
 #include <strata/higher_order/low_level.h>
@@ -44,7 +45,7 @@ enum class Direction : uint8_t { forward, backward };
 /// What a rule returned, in the shape of `like`: a tangent expanded, a gradient summed down, or
 /// zeros.
 Tensor conform_derivative(const Tensor& given, const Tensor& like, Direction direction) {
-  if (!given.defined() || !is_inexact(like.dtype())) {
+  if (!given.defined() || !autograd::has_gradient_dtype(like.dtype())) {
     return zeros(like.sym_sizes(), {like.dtype(), like.device()});
   }
   if (direction == Direction::forward && is_complex(given.dtype()) && !is_complex(like.dtype())) {

@@ -1,3 +1,4 @@
+#include <strata/autograd/detail/slots.h>
 #include <strata/autograd/transforms.h>
 #include <strata/higher_order/map.h>
 
@@ -158,7 +159,7 @@ Custom custom_vmap_vjp(const Custom& base, size_t operand_count, bool by_capture
     }
     // Each example needs a gradient of its own, also for an argument that they share.
     for (size_t i = 0; i < in.tensors.size(); ++i) {
-      if (i >= count || (i < arguments && is_inexact(in.tensors[i].dtype()))) {
+      if (i >= count || (i < arguments && autograd::has_gradient_dtype(in.tensors[i].dtype()))) {
         broadcast(in, i, size);
       }
     }

@@ -1,3 +1,4 @@
+#include <strata/autograd/detail/slots.h>
 #include <strata/higher_order/detail/without_rule.h>
 
 #include <algorithm>
@@ -9,7 +10,9 @@ namespace strata::detail {
 namespace {
 
 bool gives_floating(const Node& node) {
-  const auto is_float = [](const TensorSpec& spec) { return is_inexact(spec.dtype); };
+  const auto is_float = [](const TensorSpec& spec) {
+    return autograd::has_gradient_dtype(spec.dtype);
+  };
   return node.results().empty() || std::ranges::any_of(node.results(), [&](const auto& result) {
            const auto* const single = std::get_if<TensorSpec>(&result);
            const auto* const list = std::get_if<std::vector<TensorSpec>>(&result);

@@ -1,4 +1,5 @@
 // Copies, conversions and fills.
+#include <strata/core/detail/stored_elements.h>
 #include <strata/ops/copy_rules.h>
 
 #include <optional>
@@ -26,9 +27,7 @@ Tensor to_copy_cpu(const Tensor& self, std::optional<DType> dtype, std::optional
 
 void fill_cpu(const Tensor& out, const Scalar& value = 0) { fill_elements(out, value); }
 void fill_cpu(const Tensor& out, const Tensor& value) {
-  visit_any_dtype(value.dtype(), [&]<class T>(std::type_identity<T>) {
-    fill_cpu(out, *value.borrowed_data<T>());
-  });
+  fill_cpu(out, detail::load_element(value.borrowed_raw_data(), value.dtype()));
 }
 
 template <class... Filler>

@@ -1,4 +1,5 @@
 // Reading one element, and copying, adding and repeating whole slices.
+#include <strata/core/detail/stored_elements.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/parallel.h>
 #include <strata/kernels/pointwise.h>
@@ -16,9 +17,7 @@ namespace {
 
 Scalar item_cpu(const Tensor& self) {
   require_some_element(self.spec());
-  return visit_any_dtype(self.dtype(), [&]<class T>(std::type_identity<T>) {
-    return Scalar(*self.borrowed_data<T>());
-  });
+  return detail::load_element(self.borrowed_raw_data(), self.dtype());
 }
 
 /// A contiguous tensor as `outer` blocks of `size` rows of `inner` elements, and the rows to visit.

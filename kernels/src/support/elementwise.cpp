@@ -1,6 +1,7 @@
 #include "support/elementwise.h"
 
 #include <strata/core/detail/stack.h>
+#include <strata/core/detail/stored_elements.h>
 #include <strata/kernels/parallel.h>
 
 #include <array>
@@ -107,10 +108,7 @@ void fill_elements(const Tensor& out, const Scalar& value) {
     return;
   }
   AnyElement element;
-  visit_any_dtype(out.dtype(), [&]<class T>(std::type_identity<T>) {
-    const auto converted = value.to<T>();
-    std::memcpy(element.bytes.data(), &converted, sizeof(T));
-  });
+  detail::store_element(element.bytes.data(), out.dtype(), value);
   if (is_small_run(out)) {
     const int64_t size = element_size(out.dtype());
     copy_tile({out.borrowed_raw_data(), 0, size}, {element.bytes.data(), 0, 0}, {1, out.numel()},

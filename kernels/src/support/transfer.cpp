@@ -1,5 +1,8 @@
 #include "support/transfer.h"
 
+#include <strata/core/detail/stored_elements.h>
+
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -31,7 +34,8 @@ HWY_INLINE int64_t convert_with(void* to, const void* from, int64_t count, F f) 
 }
 
 constexpr int route(DType from, DType to) {
-  return (static_cast<int>(from) * static_cast<int>(all_dtypes.size())) + static_cast<int>(to);
+  return (static_cast<int>(from) * static_cast<int>(detail::dtype_table.size())) +
+         static_cast<int>(to);
 }
 
 /// Converts a leading part of the elements, and returns its length: 0 for the rarer casts.
@@ -48,6 +52,7 @@ int64_t convert_vectors(void* to, DType to_dtype, const void* from, DType from_d
   };
   switch (route(from_dtype, to_dtype)) {
     case route(float32, float64): return convert_with<double, float>(to, from, n, promote);
+    case route(int32, float64): return convert_with<double, int32_t>(to, from, n, promote);
     case route(int32, int64): return convert_with<int64_t, int32_t>(to, from, n, promote);
     case route(float32, boolean): return convert_with<uint8_t, float>(to, from, n, nonzero);
     case route(float64, boolean): return convert_with<uint8_t, double>(to, from, n, nonzero);
@@ -62,6 +67,18 @@ int64_t convert_vectors(void* to, DType to_dtype, const void* from, DType from_d
     case route(uint8, float32):
       return convert_with<float, uint8_t>(to, from, n, [](auto d, auto v) HWY_ATTR {
         return hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<decltype(d)>(), v));
+      });
+    case route(int8, float32):
+      return convert_with<float, int8_t>(to, from, n, [](auto d, auto v) HWY_ATTR {
+        return hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<decltype(d)>(), v));
+      });
+    case route(float32, int8):
+    case route(float32, uint8):
+      // The lowest byte of any larger float is 0, as is that of what NaN counts as.
+      return convert_with<uint8_t, float>(to, from, n, [](auto d, auto v) HWY_ATTR {
+        const auto small = hn::IfThenElseZero(hn::Abs(v) < vec::splat(v, 0x1p31), v);
+        const auto whole = hn::ConvertTo(hn::Rebind<int32_t, decltype(d)>(), small);
+        return hn::TruncateTo(d, hn::BitCast(hn::Rebind<uint32_t, decltype(d)>(), whole));
       });
     case route(boolean, int64):
     case route(uint8, int64):
@@ -217,9 +234,36 @@ HWY_EXPORT(copy_any_tile);
 
 namespace {
 
+/// By way of float32, as in PyTorch.
+[[gnu::noinline]] void convert_float8(std::byte* to, DType to_dtype, const std::byte* from,
+                                      DType from_dtype, int64_t count) {
+  std::array<float, 256> stage;
+  for (int64_t done = 0; done < count; done += std::ssize(stage)) {
+    const int64_t length = std::min(std::ssize(stage), count - done);
+    const std::byte* const source = from + (done * element_size(from_dtype));
+    std::byte* const target = to + (done * element_size(to_dtype));
+    if (is_storage_dtype(from_dtype)) {
+      detail::decode_float8(stage.data(), source, from_dtype, length);
+    } else {
+      cpu::convert(stage.data(), DType::float32, source, from_dtype, length);
+    }
+    if (is_storage_dtype(to_dtype)) {
+      detail::encode_float8(target, to_dtype, stage.data(), length);
+    } else {
+      cpu::convert(target, to_dtype, stage.data(), DType::float32, length);
+    }
+  }
+}
+
 /// Out of line, so that whole vectors do not pay for saving its registers.
 [[gnu::noinline]] void convert_each(void* to, DType to_dtype, const void* from, DType from_dtype,
                                     int64_t begin, int64_t end) {
+  if (is_storage_dtype(to_dtype) || is_storage_dtype(from_dtype)) [[unlikely]] {
+    // No vector loop has begun on these.
+    convert_float8(static_cast<std::byte*>(to), to_dtype, static_cast<const std::byte*>(from),
+                   from_dtype, end);
+    return;
+  }
   visit_any_dtype(to_dtype, [&]<class To>(std::type_identity<To>) {
     visit_any_dtype(from_dtype, [&]<class From>(std::type_identity<From>) {
       for (int64_t i = begin; i < end; ++i) {

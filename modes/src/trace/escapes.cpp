@@ -1,3 +1,4 @@
+#include <strata/autograd/detail/slots.h>
 #include <strata/core/detail/fake_storage.h>
 #include <strata/core/detail/tensor_holder.h>
 #include <strata/dispatch/module_scope.h>
@@ -41,7 +42,8 @@ void become(TensorImpl& to, TensorImpl& from) noexcept {
   to.wrapper = from.wrapper;
   to.history_version = from.history_version.load();
   // With no history to share, it follows as a view would.
-  const bool follows = !from.base && !from.autograd && !from.wrapper && is_inexact(to.spec.dtype);
+  const bool follows =
+      !from.base && !from.autograd && !from.wrapper && autograd::has_gradient_dtype(to.spec.dtype);
   to.base = follows ? Ref<TensorImpl>::share(&from) : from.base;
 }
 

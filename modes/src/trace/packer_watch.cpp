@@ -1,5 +1,6 @@
 #include "trace/packer_watch.h"
 
+#include <strata/autograd/detail/slots.h>
 #include <strata/dispatch/key_scope.h>
 
 namespace strata::detail {
@@ -16,7 +17,7 @@ void forbid_packed_gradients(Tracer& tracer, const Op& op, Arguments results) {
       "the backward pass too, or set the hooks around the graph's runs",
       op);
   for_each_tensor(results, [&](const Tensor& result) {
-    if (is_inexact(result.dtype())) {
+    if (autograd::has_gradient_dtype(result.dtype())) {
       (void)tracer.record_effect(forbid, Values{result, std::vector<Tensor>(), reason});
     }
   });

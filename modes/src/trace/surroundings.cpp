@@ -1,5 +1,6 @@
 #include "trace/surroundings.h"
 
+#include <strata/autograd/detail/slots.h>
 #include <strata/core/detail/fake_storage.h>
 #include <strata/core/detail/has_strides.h>
 #include <strata/graph/detail/outside_effects.h>
@@ -112,7 +113,7 @@ void Surroundings::follow_histories(const Op& op, Arguments given, Arguments arg
   }
   for (size_t i = 0; i < args.size(); ++i) {
     for_each_tensor(args.subspan(i, 1), [&](const Tensor& fake) {
-      Memory* const memory = is_inexact(fake.dtype()) ? memory_of(fake) : nullptr;
+      Memory* const memory = autograd::has_gradient_dtype(fake.dtype()) ? memory_of(fake) : nullptr;
       if (memory == nullptr) {
         return;
       }

@@ -1,6 +1,7 @@
 #include "trace/trace_watch.h"
 
 #include <strata/autograd/detail/effect_recorder.h>
+#include <strata/autograd/detail/slots.h>
 #include <strata/dispatch/detail/assumptions.h>
 #include <strata/dispatch/detail/own_mode.h>
 #include <strata/graph/subgraph.h>
@@ -24,7 +25,7 @@ bool is_same_argument(const Value& a, const Value& b) {
 std::vector<Tensor> differentiable_among(Arguments values) {
   std::vector<Tensor> found;
   for_each_tensor(values, [&](const Tensor& tensor) {
-    if (is_inexact(tensor.dtype()) && !tensor.spec().is_number) {
+    if (autograd::has_gradient_dtype(tensor.dtype()) && !tensor.spec().is_number) {
       found.push_back(tensor);
     }
   });

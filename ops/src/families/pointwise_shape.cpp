@@ -114,6 +114,9 @@ DType promote_operands(Arguments operands) {
     }
     shared = spec->dtype;
   }
+  if (shared && is_storage_dtype(*shared)) [[unlikely]] {
+    detail::throw_not_real(*shared);
+  }
   return shared.value_or(DType::boolean);
 }
 

@@ -41,9 +41,9 @@ void require_parts(size_t count) {
 
 TensorSpec cat_spec(const std::vector<TensorSpec>& parts, int64_t dim) {
   require_parts(parts.size());
-  Promotion promotion;
+  DType dtype = parts[0].dtype;
   for (const TensorSpec& part : parts) {
-    promotion.add(part);
+    dtype = promote_types(dtype, part.dtype);
     if (part.dim() == 0) {
       throw ShapeError("element {} of argument 'tensors' has rank 0; use stack()",
                        &part - parts.data());
@@ -52,7 +52,7 @@ TensorSpec cat_spec(const std::vector<TensorSpec>& parts, int64_t dim) {
   const auto is_placeholder = placeholder_test(parts);
   const auto first = std::ranges::find_if_not(parts, is_placeholder);
   if (first == parts.end()) {
-    return {{0}, promotion.result()};
+    return {{0}, dtype};
   }
   const int64_t d = wrap_dim(dim, first->dim());
   Shape shape = first->shape;
@@ -71,7 +71,7 @@ TensorSpec cat_spec(const std::vector<TensorSpec>& parts, int64_t dim) {
     lengths.push_back(shape[d]);
   }
   shape[d] = sum_by_halves(lengths);
-  return {shape, promotion.result()};
+  return {shape, dtype};
 }
 
 void cat_kernel(const std::vector<Tensor>& parts, int64_t dim, Tensor& out) {

@@ -1,6 +1,7 @@
 #include "front/tracing.h"
 
 #include <strata/autograd/detail/joint_call.h>
+#include <strata/autograd/detail/slots.h>
 #include <strata/autograd/detail/stand_in.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/core/detail/read_watch.h>
@@ -117,7 +118,8 @@ void refuse_tracked_writes(const Graph& graph, const detail::Aliases& aliases, A
       for (const Port& port : op.schema().arguments[i].is_written() ? node->operands()[i].ports()
                                                                     : std::span<const Port>()) {
         has_tracked_write = true;
-        if (aliases.use_of(*port.node).is_outside && is_inexact(port.spec()->dtype)) {
+        if (aliases.use_of(*port.node).is_outside &&
+            autograd::has_gradient_dtype(port.spec()->dtype)) {
           throw NotRepeatable(
               "the function writes a value that requires grad to an outside tensor");
         }

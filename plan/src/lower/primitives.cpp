@@ -121,7 +121,7 @@ class Primitive {
   Result pad() {
     const auto amounts = literal(1).as<Shape>();
     const auto value = literal(2).as<Scalar>();
-    if (value.is_symbolic() || is_empty(tensor(0).spec) ||
+    if (value.is_symbolic() || is_empty(tensor(0).spec) || is_storage_dtype(spec_.dtype) ||
         std::ranges::any_of(
             amounts, [](SymInt amount) { return amount.is_symbolic() || amount.word() < 0; })) {
       return std::nullopt;

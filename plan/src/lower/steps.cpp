@@ -42,7 +42,8 @@ View Lowering::emit_copy(const TensorSpec& spec, const View& from, std::string n
 }
 
 View Lowering::emit_fill(const TensorSpec& spec, const Scalar& value, std::string name) {
-  const View number = program.add_temporary({{}, spec.dtype});
+  const View number =
+      program.add_temporary({{}, is_storage_dtype(spec.dtype) ? DType::float32 : spec.dtype});
   emit({"", Fill{value}, {}, {number}});
   return emit_copy(spec, number, std::move(name));
 }

@@ -1,3 +1,4 @@
+#include "passes/integer_products.h"
 #include "passes/passes.h"
 
 namespace strata::planning {
@@ -20,6 +21,9 @@ void optimize(Program& program) {
   drop_dead_steps(program);
   const bool has_loops = has_step<Repeat, While>(program);
   const bool has_products = has_step<Product>(program);
+  if (has_products) {
+    run(find_integer_products);
+  }
   run(coalesce, narrow_sums);
   if (has_products) {
     run(orient_products);

@@ -9,6 +9,8 @@
 #include <array>
 #include <map>
 
+#include "entries/integer_products.h"
+
 namespace strata::entries {
 namespace {
 
@@ -24,6 +26,7 @@ constexpr std::array families = {
     gathering,
     higher_order,
     indexing,
+    integer_products,
     layers,
     linalg,
     logic,

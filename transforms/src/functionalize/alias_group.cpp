@@ -2,6 +2,7 @@
 
 #include <strata/autograd/detail/backward_walk.h>
 #include <strata/autograd/detail/effect_recorder.h>
+#include <strata/autograd/detail/slots.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/core/detail/element_parts.h>
 #include <strata/core/detail/fake_storage.h>
@@ -205,7 +206,7 @@ void AliasGroup::widen(const TensorSpec& needed) {
           "functionalize cannot follow; clone() one of them",
           source.dtype(), dtype);
     }
-    if (is_inexact(dtype) && to_real(source.dtype()) == to_real(dtype) &&
+    if (autograd::has_gradient_dtype(dtype) && to_real(source.dtype()) == to_real(dtype) &&
         !source.spec().may_self_overlap()) {
       put(source, source.spec());
     }
@@ -260,8 +261,8 @@ void AliasGroup::write(const TensorSpec& view, const ViewBase& base, Tensor elem
     return;
   }
   // A graph may be differentiated by inputs whose examples did not require grad.
-  const bool is_traced =
-      is_inexact(view.dtype) && is_grad_enabled() && current_mode(Key::proxy) != nullptr;
+  const bool is_traced = autograd::has_gradient_dtype(view.dtype) && is_grad_enabled() &&
+                         current_mode(Key::proxy) != nullptr;
   if (!recorded && (is_traced || detail::tracks_grad(contents_))) {
     static const Op with_elements = get_op("strata::with_elements");
     elements = with_elements.call({read(view, base), elements})[0].as<Tensor>();

@@ -1,4 +1,5 @@
 #include <strata/autograd/autograd.h>
+#include <strata/autograd/detail/slots.h>
 #include <strata/autograd/detail/writing_call.h>
 #include <strata/dispatch/detail/precision_scope.h>
 #include <strata/kernels/copy.h>
@@ -115,7 +116,7 @@ Values FunctionalizeLevel::call_without_writing(const Op& op, Arguments args) {
     outputs[i] = map_tensors(outputs[i], [&](const Tensor& elements) {
       next = std::find_if(next, tracked.end(), std::mem_fn(&Tensor::defined));
       const Tensor history = next != tracked.end() ? *next++ : Tensor();
-      return history.defined() && is_inexact(elements.dtype())
+      return history.defined() && autograd::has_gradient_dtype(elements.dtype())
                  ? with_elements.call({copy(elements, history), elements})[0].as<Tensor>()
                  : elements;
     });

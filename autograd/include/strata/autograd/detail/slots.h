@@ -21,8 +21,13 @@ void for_each_slot(std::span<const Parameter> declared, Arguments values, const 
   }
 }
 
+/// As in PyTorch, a float8 tensor has a gradient, which is rounded to its dtype.
+[[nodiscard]] constexpr bool has_gradient_dtype(DType dtype) {
+  return is_inexact(dtype) || is_storage_dtype(dtype);
+}
+
 [[nodiscard]] inline bool has_gradient(const Tensor& tensor) {
-  return tensor.defined() && is_inexact(tensor.dtype());
+  return tensor.defined() && has_gradient_dtype(tensor.dtype());
 }
 
 /// For each slot of `results`, whether derivatives flow through it.

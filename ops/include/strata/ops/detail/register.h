@@ -5,6 +5,6 @@
 namespace strata::detail {
 
 /// Defines every built-in operator, with its rules but with no backend's kernels.
-void register_operators(Library& aten, Library& strata);
+void register_operators(Library& aten, Library& strata, Library& quantized);
 
 }  // namespace strata::detail
