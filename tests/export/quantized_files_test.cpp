@@ -38,7 +38,9 @@ TEST(QuantizedFiles, Float8CastsGivePyTorchsVeryBits) {
   const Tensor lows = tensor({0, 1, (1 << 19) - 1, 1 << 19, (1 << 19) + 1}).unsqueeze(1);
   const Tensor floats = (arange(4096) * (1 << 20) + lows).to(DType::int32).view(DType::float32);
   for (const DType dtype : storage_dtypes) {
-    const auto part = [&](std::string_view name) { return saved.at(fmt::format("{}.{}", dtype, name)); };
+    const auto part = [&](std::string_view name) {
+      return saved.at(fmt::format("{}.{}", dtype, name));
+    };
     SCOPED_TRACE(to_string(dtype));
     EXPECT_EQ(part("codes").dtype(), dtype);
     EXPECT_THAT(part("codes").to(DType::float32).view(DType::int32),

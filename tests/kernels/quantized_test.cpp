@@ -15,11 +15,19 @@ TEST(IntMm, IsExactForAnySizesStridesAndExtremes) {
   manual_seed(1);
   const ForceThreads threads(3);
   on_each_instruction_set([] {
-    for (const auto [m, k, n] : {std::array<int64_t, 3>{1, 1, 1}, {1, 300, 37}, {7, 65, 18}, {70, 129, 21},
-                                 {9, 1, 5}, {9, 63, 1}, {3, 0, 2}, {0, 4, 2}}) {
+    for (const auto [m, k, n] : {std::array<int64_t, 3>{1, 1, 1},
+                                 {1, 300, 37},
+                                 {7, 65, 18},
+                                 {70, 129, 21},
+                                 {9, 1, 5},
+                                 {9, 63, 1},
+                                 {3, 0, 2},
+                                 {0, 4, 2}}) {
       for (const DType dtype : {DType::int8, DType::uint8}) {
         // Sums of two such products saturate in 16 bits.
-        const Tensor a = where(rand({m, k}) < 0.7, dtype == DType::int8 ? 127 : 255, randint(256, {m, k})).to(dtype);
+        const Tensor a =
+            where(rand({m, k}) < 0.7, dtype == DType::int8 ? 127 : 255, randint(256, {m, k}))
+                .to(dtype);
         const Tensor b = where(rand({k, n}) < 0.7, -128, randint(256, {k, n})).to(DType::int8);
         const auto wanted = IsClose(mm(a.to(DType::int32), b.to(DType::int32)));
         EXPECT_THAT(int_mm(a, b), wanted);
@@ -43,7 +51,8 @@ TEST(IntMm, HoldsTheLongestSumExactly) {
 TEST(IntMm, RefusesOtherDTypesAndSizes) {
   const Tensor a = ones({2, 3}, DType::int8);
   EXPECT_THAT([&] { return int_mm(a, a); }, Fails<ShapeError>("must have size 3"));
-  EXPECT_THAT([&] { return int_mm(a, a.t().to(DType::uint8)); }, Fails<TypeError>("int8 and uint8"));
+  EXPECT_THAT([&] { return int_mm(a, a.t().to(DType::uint8)); },
+              Fails<TypeError>("int8 and uint8"));
 }
 
 TEST(Int4Product, MatchesItsDequantisedWeightsInEveryLayout) {
@@ -52,15 +61,18 @@ TEST(Int4Product, MatchesItsDequantisedWeightsInEveryLayout) {
   const Int4Layout before = int4_layout();
   for (const Int4Layout layout : {Int4Layout::portable, Int4Layout::avx2, Int4Layout::avx512}) {
     set_int4_layout(layout);
-    for (const auto [m, k, n, group] : {std::array<int64_t, 4>{1, 64, 16, 32}, {2, 128, 96, 64},
-                                        {11, 256, 112, 256}, {69, 128, 144, 128}}) {
+    for (const auto [m, k, n, group] : {std::array<int64_t, 4>{1, 64, 16, 32},
+                                        {2, 128, 96, 64},
+                                        {11, 256, 112, 256},
+                                        {69, 128, 144, 128}}) {
       const Tensor codes = randint(16, {n, k}, DType::int32);
       const Tensor packed = convert_weight_to_int4pack_for_cpu(codes);
       for (const DType dtype : {DType::float32, DType::bfloat16}) {
         const Tensor x = randn({k, m}).to(dtype).t();
         const Tensor qparams = (randn({k / group, n, 2}) / 16).to(dtype);
         const Tensor by_row = qparams.to(DType::float64).transpose(0, 1);
-        const Tensor weight = (codes.view({n, -1, group}) - 8) * by_row.narrow(2, 0, 1) + by_row.narrow(2, 1, 1);
+        const Tensor weight =
+            (codes.view({n, -1, group}) - 8) * by_row.narrow(2, 0, 1) + by_row.narrow(2, 1, 1);
         const Tensor wanted = linear(x.to(DType::float64), weight.reshape({n, k})).to(dtype);
         on_each_instruction_set([&, group = group] {
           EXPECT_THAT(weight_int4pack_mm_for_cpu(x, packed, group, qparams), IsClose(wanted));
@@ -85,9 +97,11 @@ TEST(Int4Product, RefusesWhatDoesNotFit) {
 }
 
 TEST(Quantize, CastsToBytesWrapOnEveryInstructionSet) {
-  const Tensor x = tensor({-129.9F, 255.5F, -0.9F, 0x1p31F - 128, 3e9F, -1e30F, NAN, INFINITY}).repeat({5});
+  const Tensor x =
+      tensor({-129.9F, 255.5F, -0.9F, 0x1p31F - 128, 3e9F, -1e30F, NAN, INFINITY}).repeat({5});
   on_each_instruction_set([&] {
-    EXPECT_THAT(x.to(DType::int8), IsClose(tensor({127, -1, 0, -128, 0, 0, 0, 0}, DType::int8).repeat({5})));
+    EXPECT_THAT(x.to(DType::int8),
+                IsClose(tensor({127, -1, 0, -128, 0, 0, 0, 0}, DType::int8).repeat({5})));
     EXPECT_THAT(x.to(DType::int8).to(DType::float32)[1], HasValues(-1.0));
   });
 }
@@ -107,9 +121,14 @@ TEST(Quantize, RefusesArgumentsThatDisagree) {
               Fails<ShapeError>("'scales'", "2 channels"));
   EXPECT_THAT([&] { return dequantize_per_channel_group(codes, x, {}, 0, 7, DType::int8, 3); },
               Fails<ShapeError>("'group_size' is 3"));
-  EXPECT_THAT([&] { return quantize_per_channel_group(x * NAN, ones({2, 1}), ones({2, 1}), 0, 7, DType::int8, 8); },
-              Fails<ValueError>("NaN"));
-  EXPECT_THAT([&] { return choose_qparams(x, 1, 7, 1e-7, DType::int8); }, Fails<ValueError>("includes 0"));
+  EXPECT_THAT(
+      [&] {
+        return quantize_per_channel_group(x * NAN, ones({2, 1}), ones({2, 1}), 0, 7, DType::int8,
+                                          8);
+      },
+      Fails<ValueError>("NaN"));
+  EXPECT_THAT([&] { return choose_qparams(x, 1, 7, 1e-7, DType::int8); },
+              Fails<ValueError>("includes 0"));
 }
 
 TEST(FakeQuantize, PassesTheGradientOfWhatIsNotClamped) {

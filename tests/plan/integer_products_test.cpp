@@ -33,7 +33,9 @@ TEST_F(IntegerProducts, ServeStaticAndDynamicLayers) {
   const std::vector<std::function<Tensor(const Tensor&)>> layers = {
       [&](const Tensor& x) { return relu(linear(static_round_trip(x), weight(), bias)); },
       [&](const Tensor& x) { return linear(static_round_trip(x), weight(zeros)); },
-      [&](const Tensor& x) { return linear(static_round_trip(x).transpose(0, 1)[1], weight(zeros * 0)); },
+      [&](const Tensor& x) {
+        return linear(static_round_trip(x).transpose(0, 1)[1], weight(zeros * 0));
+      },
       [&](const Tensor& x) {
         const auto [scale, zero] = choose_qparams(x, -128, 127, 1e-7, DType::int8);
         const Tensor q = quantize_per_tensor(x, scale, zero, -128, 127, DType::int8);
@@ -53,7 +55,9 @@ TEST_F(IntegerProducts, ServeStaticAndDynamicLayers) {
   };
   for (size_t i = 0; i < layers.size(); ++i) {
     SCOPED_TRACE(i);
-    EXPECT_EQ(count_steps(checked_steps([&](const Tensor& x) { return layers[i](x); }, input), "_int_mm"), 1);
+    EXPECT_EQ(
+        count_steps(checked_steps([&](const Tensor& x) { return layers[i](x); }, input), "_int_mm"),
+        1);
   }
 }
 
@@ -91,7 +95,8 @@ TEST_F(IntegerProducts, LeaveAloneWhatTheyWouldChange) {
   };
   for (size_t i = 0; i < layers.size(); ++i) {
     SCOPED_TRACE(i);
-    const std::vector<std::string> steps = checked_steps([&](const Tensor& x) { return layers[i](x); }, input);
+    const std::vector<std::string> steps =
+        checked_steps([&](const Tensor& x) { return layers[i](x); }, input);
     // The subtraction that wraps gives codes of its own.
     EXPECT_EQ(count_steps(steps, "_int_mm"), i == 1 ? 1 : 0);
   }

@@ -13,9 +13,10 @@ namespace {
 constexpr DType narrow_dtype = DType::float8_e4m3fn;
 
 bool is_swept(const Op& op) {
-  // These are about the dtype itself.
-  static const std::set<std::string_view> exempt = {"aten::view.dtype", "aten::view_copy.dtype",
-                                                    "strata::reinterpret", "aten::_scaled_mm"};
+  // These are about the dtype itself, or round to that of `self` on their way to `out`.
+  static const std::set<std::string_view> exempt = {
+      "aten::view.dtype", "aten::view_copy.dtype", "strata::reinterpret",  "aten::_scaled_mm",
+      "aten::copy.out",   "aten::fill.Scalar_out", "aten::fill.Tensor_out"};
   return (op.name().starts_with("aten::") || op.name().starts_with("strata::")) &&
          !exempt.contains(op.full_name()) && !op.has_tag(Tag::effectful) &&
          std::ranges::none_of(op.schema().arguments, [](const Parameter& each) {
@@ -47,7 +48,8 @@ Values narrowed(const Op& op, Values args, std::optional<size_t> place, DType dt
       args[i] = dtype;
     }
     args[i] = map_tensors(args[i], [&](const Tensor& x) {
-      const bool is_chosen = !is_complex(x.dtype()) && (place ? i == place : is_floating(x.dtype()));
+      const bool is_chosen =
+          !is_complex(x.dtype()) && (place ? i == place : is_floating(x.dtype()));
       return is_chosen ? x.detach().to(narrow_dtype).to(dtype) : x.detach().clone();
     });
   }
@@ -56,6 +58,11 @@ Values narrowed(const Op& op, Values args, std::optional<size_t> place, DType dt
 
 /// The results and then the arguments, as tensors. Nothing if the call throws.
 std::optional<std::vector<Tensor>> outcome_of(const Op& op, const Values& args) {
+  for (const Value& argument : args) {
+    if (argument.kind() == Value::Kind::generator) {
+      argument.as<Generator>().set_state({});
+    }
+  }
   manual_seed(3);
   Values results;
   try {
@@ -93,6 +100,19 @@ std::optional<std::string> fault_of(const std::vector<Tensor>& actual,
   return std::nullopt;
 }
 
+/// Whether the shape rules let the call pass.
+bool runs_on_fakes(const Op& op, const Values& args) {
+  FakeMode fakes;
+  const Values fake_args = with_tensors(args, fakes.from_real(tensors_of(args)));
+  const ModeScope scope(fakes);
+  try {
+    (void)op.call(fake_args);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 TEST(Float8Sweep, EveryOperatorThrowsOrGivesTheNumbersOfFloat32) {
   const CleanStateScope clean;
   std::set<std::string> taken;
@@ -109,25 +129,26 @@ TEST(Float8Sweep, EveryOperatorThrowsOrGivesTheNumbersOfFloat32) {
          is_swept(op) && places.size() > 1 ? samples_of(op) : std::vector<Values>()) {
       for (const std::optional<size_t> place : places) {
         const auto actual = outcome_of(op, narrowed(op, sample, place, narrow_dtype));
-        if (!actual) {
-          continue;
+        const auto expected = outcome_of(op, narrowed(op, sample, place, DType::float32));
+        std::optional<std::string> fault = actual ? fault_of(*actual, expected) : std::nullopt;
+        if (!actual && expected && runs_on_fakes(op, narrowed(op, sample, place, narrow_dtype))) {
+          fault = "it is refused, but not on fakes";
         }
-        if (!place) {
+        if (actual && !place) {
           taken.insert(op.name());
         }
         const std::string where = place ? op.schema().arguments[*place].name : "all";
-        if (const auto fault =
-                fault_of(*actual, outcome_of(op, narrowed(op, sample, place, DType::float32)));
-            fault && faults.insert(where).second) {
+        if (fault && faults.insert(where).second) {
           ADD_FAILURE() << fmt::format("{}, with float8 for {}: {}", op, where, *fault);
         }
       }
     }
   }
-  EXPECT_THAT(taken, ::testing::IsSupersetOf(
-                         {"aten::cat", "aten::clone", "aten::copy_", "aten::embedding", "aten::flip",
-                          "aten::gather", "aten::index", "aten::index_put", "aten::index_select",
-                          "aten::slice_scatter", "aten::stack", "aten::view", "aten::zeros_like"}));
+  EXPECT_THAT(taken,
+              ::testing::IsSupersetOf(
+                  {"aten::cat", "aten::clone", "aten::copy_", "aten::embedding", "aten::flip",
+                   "aten::gather", "aten::index", "aten::index_put", "aten::index_select",
+                   "aten::slice_scatter", "aten::stack", "aten::view", "aten::zeros_like"}));
 }
 
 }  // namespace

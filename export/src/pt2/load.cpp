@@ -15,6 +15,7 @@
 #include "graph_reader.h"
 #include "idle_casts.h"
 #include "input_sizes.h"
+#include "int4_weights.h"
 #include "modules.h"
 #include "paths.h"
 #include "training_modes.h"
@@ -322,6 +323,7 @@ ExportedProgram load_program(const std::string& path) {
     program.state = archive.read_tensors("weights");
     program.constants = archive.read_tensors("constants");
     program.verify();
+    pt2::check_int4_layout(program);
   });
   if (!unsupported.empty()) {
     pt2::refuse_operators(path, unsupported);

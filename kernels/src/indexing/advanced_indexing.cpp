@@ -195,6 +195,9 @@ PlaneFunction copying_plane(DType dtype) {
 template <Combine How>
 PlaneFunction joining_plane(DType dtype) {
   using Action = Join<How>;
+  if (is_storage_dtype(dtype)) {
+    detail::throw_not_real(dtype);
+  }
   if (is_complex(dtype)) {
     if constexpr (How == Combine::add || How == Combine::multiply) {
       return dtype == DType::complex64 ? walk_plane<Action, std::complex<float>>

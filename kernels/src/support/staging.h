@@ -15,7 +15,7 @@ template <class F>
 void visit_floating_accumulator(DType dtype, const F& f) {
   if (dtype == DType::float64) {
     f(std::type_identity<double>());
-  } else if (is_complex(dtype)) [[unlikely]] {
+  } else if (is_complex(dtype) || is_storage_dtype(dtype)) [[unlikely]] {
     detail::throw_not_real(dtype);
   } else {
     f(std::type_identity<float>());
@@ -25,7 +25,7 @@ void visit_floating_accumulator(DType dtype, const F& f) {
 /// The same for any real dtype.
 template <class F>
 void visit_accumulator(DType dtype, const F& f) {
-  if (is_inexact(dtype)) {
+  if (accumulation_dtype(dtype) != DType::int64) {
     visit_floating_accumulator(dtype, f);
   } else {
     f(std::type_identity<int64_t>());

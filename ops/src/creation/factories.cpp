@@ -11,6 +11,7 @@
 
 #include "builtin.h"
 #include "families/pointwise.h"
+#include "support/arithmetic_dtype.h"
 #include "support/precision.h"
 
 namespace strata {
@@ -127,6 +128,7 @@ SymInt arange_length(const Scalar& start, const Scalar& end, const Scalar& step)
 TensorSpec arange_spec(const Scalar& start, const Scalar& end, const Scalar& step,
                        MaybeDType dtype) {
   const DType type = dtype.value_or(promote_types(promoted_dtype(start, end, step), DType::int64));
+  require_arithmetic(type);
   if (type == DType::boolean || is_complex(type)) {
     throw TypeError("argument 'dtype' is {}, which cannot count", type);
   }

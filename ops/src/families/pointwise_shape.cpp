@@ -8,6 +8,7 @@
 #include "families/in_place.h"
 #include "families/pointwise.h"
 #include "families/shortcuts.h"
+#include "support/arithmetic_dtype.h"
 
 // The dtype, the shape and the strides of a pointwise call's result.
 namespace strata {
@@ -114,9 +115,7 @@ DType promote_operands(Arguments operands) {
     }
     shared = spec->dtype;
   }
-  if (shared && is_storage_dtype(*shared)) [[unlikely]] {
-    detail::throw_not_real(*shared);
-  }
+  require_arithmetic(shared.value_or(DType::boolean));
   return shared.value_or(DType::boolean);
 }
 

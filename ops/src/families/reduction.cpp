@@ -8,6 +8,7 @@
 #include <string>
 
 #include "families/derived.h"
+#include "support/arithmetic_dtype.h"
 #include "support/checks.h"
 
 namespace strata {
@@ -45,11 +46,8 @@ uint64_t first_dims(int64_t rank) { return rank == 0 ? 0 : ~uint64_t{0} >> (64 -
 [[gnu::flatten]] TensorSpec reduction_spec(const ReductionRule& rule, Arguments args) {
   const ReductionCall call(args, rule.empty_dims);
   const Shape& shape = call.self.sym_sizes();
-  for (const DType dtype : {call.self.dtype(), call.dtype.value_or(default_dtype)}) {
-    if (is_storage_dtype(dtype)) [[unlikely]] {
-      detail::throw_not_real(dtype);
-    }
-  }
+  require_arithmetic(call.self.dtype());
+  require_arithmetic(call.dtype.value_or(default_dtype));
   if (rule.needs_elements) {
     require_real(call.self.dtype(), "self");  // Those are the ones that compare.
     require_elements(shape, call.dims);

@@ -14,6 +14,7 @@
 #include "families/in_place.h"
 #include "families/part_rules.h"
 #include "families/view.h"
+#include "support/arithmetic_dtype.h"
 #include "support/checks.h"
 
 namespace strata {
@@ -236,13 +237,16 @@ void check_put_values(const TensorSpec& values, const Shape& selected) {
 
 bool is_masked_fill(const Selection& selection, const TensorSpec& values, bool accumulate) {
   return !accumulate && selection.is_counted && selection.indices.size() == 1 &&
-         is_known(values.numel() == 1);
+         !is_storage_dtype(values.dtype) && is_known(values.numel() == 1);
 }
 
 Selection put_selection(const TensorSpec& self, IndexSpecSpan indices, const TensorSpec& values,
                         bool accumulate) {
+  if (accumulate) {
+    require_arithmetic(self.dtype);
+  }
   Selection selection(self, indices);
-  if (!is_masked_fill(selection, values, accumulate)) {
+  if (!is_masked_fill(selection, values, accumulate) || is_storage_dtype(self.dtype)) {
     require_same_dtype({"self", self}, {"values", values});
   }
   Shape selected = selection.shape(selection.positions);

@@ -15,6 +15,7 @@
 #include "families/pointwise.h"
 #include "families/view.h"
 #include "indexing/positions.h"
+#include "support/arithmetic_dtype.h"
 #include "support/checks.h"
 #include "support/precision.h"
 
@@ -52,6 +53,7 @@ TensorSpec scatter_spec(const TensorSpec& self, int64_t dim, const TensorSpec& i
 TensorSpec scatter_reduce_spec(const TensorSpec& self, int64_t dim, const TensorSpec& index,
                                const TensorSpec& src, const std::string& reduce) {
   const ScatterReduce how = parse_scatter_reduce(reduce);
+  require_arithmetic(self.dtype);
   if (how.combine == Combine::max || how.combine == Combine::min) {
     require_real(self.dtype, "self");
   }
@@ -318,8 +320,12 @@ void define_gather_ops(Builtins& libs) {
         return scatter_(self, dim, index, repeated_value(self, index, value));
       });
 
-  define_index_scatter(lib, "scatter_add(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
-                       scatter_spec)
+  define_index_scatter(
+      lib, "scatter_add(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
+      [](const TensorSpec& self, int64_t dim, const TensorSpec& index, const TensorSpec& src) {
+        require_arithmetic(self.dtype);
+        return scatter_spec(self, dim, index, src);
+      })
       .vjp(per_argument([](const Tensor& grad) { return grad; }, no_gradient, scattered_src_vjp))
       .tag(Tag::linear);
 

@@ -32,8 +32,8 @@ Scalar item_rule(ShapeContext& context, const TensorSpec& self) {
   if (self.dtype == DType::boolean) {
     return context.new_number(Scalar::Kind::boolean);
   }
-  return context.new_number(is_floating(self.dtype) ? Scalar::Kind::floating
-                                                    : Scalar::Kind::integer);
+  return context.new_number(is_integer(self.dtype) ? Scalar::Kind::integer
+                                                   : Scalar::Kind::floating);
 }
 
 TensorSpec index_select_spec(const TensorSpec& self, int64_t dim, const TensorSpec& index) {

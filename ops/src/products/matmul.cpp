@@ -6,6 +6,7 @@
 
 #include "builtin.h"
 #include "products/row_folding.h"
+#include "support/arithmetic_dtype.h"
 #include "support/checks.h"
 #include "support/precision.h"
 #include "support/shape_parts.h"
@@ -29,6 +30,7 @@ void check_product(NamedSpec a, NamedSpec b, int64_t inner) {
         b.name, b.spec.shape, a.name, a.spec.shape, inner, b.name, a.spec.shape.back());
   }
   require_same_dtype(a, b);
+  require_arithmetic(a.spec.dtype);
   if (a.spec.dtype == DType::boolean) {
     throw TypeError(
         "arguments '{}' and '{}' have dtype bool; convert them to a number dtype with to()", a.name,

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "builtin.h"
+#include "support/arithmetic_dtype.h"
 #include "support/bounded.h"
 #include "support/checks.h"
 #include "support/precision.h"
@@ -104,6 +105,7 @@ TensorSpec trilinear_shape(const TensorSpec& i1, const TensorSpec& i2, const Ten
     throw ShapeError("argument 'unroll_dim' is {}, but the product has {} dimensions", unroll_dim,
                      whole.sizes().size());
   }
+  require_arithmetic(i1.dtype);
   if (i1.dtype == DType::boolean) {
     throw TypeError("argument 'i1' is bool, but must hold numbers");
   }

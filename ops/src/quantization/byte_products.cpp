@@ -75,7 +75,7 @@ Tensor scaled_mm_composite(const Tensor& self, const Tensor& mat2, const Tensor&
   if (bias.defined()) {
     result = result + to(along_axis(bias, "bias", result, 1), DType::float32);
   }
-  if (scale_result.defined() && is_storage_dtype(dtype)) {
+  if (scale_result.defined() && out_dtype && is_storage_dtype(dtype)) {
     result = result * reciprocal(only_element(scale_result, "scale_result", DType::float32));
   }
   return to(result, dtype);

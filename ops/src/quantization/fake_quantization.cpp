@@ -37,7 +37,9 @@ FakeQuantized fake_quantize(const Tensor& self, const Tensor& scale, const Tenso
   const Tensor clamped =
       clamp(on_nan == OnNan::lowest ? where(is_above_least, codes, quant_min) : codes, quant_min,
             quant_max);
-  const Tensor values = to((clamped - shift) * to(scale, wide.dtype()), self.dtype());
+  // The difference from a zero point that is not whole would be rounded in float32.
+  const Tensor centred = (rounds_last ? to_double(clamped) : clamped) - shift;
+  const Tensor values = to(centred * to(scale, wide.dtype()), self.dtype());
   // Whatever is not clamped is finite, so this adds exactly 0.
   const Tensor passed = where(mask, self, 0);
   return {values + (passed - detach(passed)), mask};
@@ -80,7 +82,7 @@ FakeQuantized fake_quantize_channels(const Tensor& self, const Tensor& scale,
   require_real(zero_point.dtype(), "zero_point");
   return fake_quantize(self, along_axis(to(detach(scale), DType::float32), "scale", self, axis),
                        along_axis(detach(zero_point), "zero_point", self, axis), quant_min,
-                       quant_max, OnNan::lowest, is_floating(zero_point.dtype()));
+                       quant_max, OnNan::lowest, !is_integer(zero_point.dtype()));
 }
 
 Tensor fake_quantize_decomposed(const Tensor& input, const Tensor& scales,

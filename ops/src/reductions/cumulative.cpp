@@ -10,6 +10,7 @@
 #include "builtin.h"
 #include "families/in_place.h"
 #include "families/reduction.h"
+#include "support/arithmetic_dtype.h"
 #include "support/checks.h"
 #include "support/precision.h"
 
@@ -20,6 +21,8 @@ namespace {
 
 TensorSpec scan_spec(const TensorSpec& self, int64_t dim, std::optional<DType> dtype) {
   (void)wrap_dim(dim, self.dim());
+  require_arithmetic(self.dtype);
+  require_arithmetic(dtype.value_or(self.dtype));
   return {self.shape, total_dtype(self.dtype, dtype)};
 }
 

@@ -12,6 +12,7 @@
 
 #include "builtin.h"
 #include "indexing/positions.h"
+#include "support/arithmetic_dtype.h"
 #include "support/checks.h"
 #include "support/precision.h"
 
@@ -70,6 +71,7 @@ void define_cumulative_extreme_ops(Builtins& libs) {
       .tag(Tag::non_differentiable)
       .shape([](const TensorSpec& self, int64_t dim) {
         require_real(self.dtype, "self");
+        require_arithmetic(self.dtype);
         (void)wrap_dim(dim, self.dim());
         return TensorSpec(self.shape, DType::int64);
       })

@@ -11,6 +11,7 @@
 
 #include "builtin.h"
 #include "families/view.h"
+#include "support/arithmetic_dtype.h"
 #include "support/checks.h"
 
 namespace strata {
@@ -22,12 +23,14 @@ using Side = std::optional<std::string>;
 
 SpecPair sort_spec(const TensorSpec& self, int64_t dim) {
   require_real(self.dtype, "self");
+  require_arithmetic(self.dtype);
   (void)wrap_dim(dim, self.dim());
   return {{self.shape, self.dtype}, {self.shape, DType::int64}};
 }
 
 SpecPair topk_spec(const TensorSpec& self, SymInt k, int64_t dim) {
   require_real(self.dtype, "self");
+  require_arithmetic(self.dtype);
   dim = wrap_dim(dim, self.dim());
   const SymInt size = self.dim() == 0 ? 1 : self.shape[dim];
   if (!expect(k >= 0) || !expect(k <= size)) {
@@ -66,8 +69,10 @@ void check_side(bool right, const Side& side) {
 TensorSpec searchsorted_spec(const TensorSpec& sequence, const TensorSpec& self, bool out_int32,
                              bool right, const Side& side,
                              const std::optional<TensorSpec>& sorter) {
+  require_arithmetic(sequence.dtype);
   require_real(sequence.dtype, "sorted_sequence");
   require_real(self.dtype, "self");
+  require_arithmetic(self.dtype);
   check_side(right, side);
   const auto rows_of = [](const TensorSpec& x) {
     return Shape(x.shape.begin(), x.shape.end() - 1);

@@ -7,6 +7,7 @@
 #include "builtin.h"
 #include "families/in_place.h"
 #include "families/view.h"
+#include "support/arithmetic_dtype.h"
 
 // Views by raw geometry. Their gradients go through the storage: a gradient is laid out as its
 // tensor is, and read back through the other geometry. Autograd handles writes to views with these
@@ -214,6 +215,7 @@ void define_as_strided_ops(Builtins& libs) {
           "strided_sum(Tensor values, SymInt[] stride, SymInt storage_offset, SymInt extent) -> "
           "Tensor")
       .shape([](const TensorSpec& values, Unused, Unused, SymInt extent) {
+        require_arithmetic(values.dtype);
         return TensorSpec({extent}, values.dtype);
       })
       .default_kernel(strided_sum_kernel)

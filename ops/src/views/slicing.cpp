@@ -200,7 +200,7 @@ std::vector<Tensor> split_by_tensor_composite(const Tensor& self, const Tensor& 
 
 Tensor narrow_by_tensor_composite(const Tensor& self, int64_t dim, const Tensor& start,
                                   SymInt length) {
-  if (start.dim() != 0 || is_floating(start.dtype()) || start.dtype() == DType::boolean) {
+  if (start.dim() != 0 || !is_integer(start.dtype())) {
     throw TypeError("argument 'start' is {}, but must be an integer of rank 0", Value(start));
   }
   return narrow(self, dim, item(start).to_sym_int(), length);

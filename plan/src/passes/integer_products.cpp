@@ -169,7 +169,7 @@ class IntegerProductBuilder {
     View weights = matrix(b.codes);
     weights.spec = transposed(weights.spec, 0, 1);
     if (!op || !detail::runs_builtin_code(*op) || weights.spec.dtype != DType::int8 ||
-        !is_row_major(weights.spec) || !is_zero(b.zero)) {
+        !is_static(weights.spec) || !is_row_major(weights.spec) || !is_zero(b.zero)) {
       return std::nullopt;
     }
     View scales = filled(1, {1, 1, weights.spec.shape[0]});
@@ -177,14 +177,17 @@ class IntegerProductBuilder {
       scales = scaled(scales, scale, 1);
     }
     scales = converted(scales, DType::float32);
-    scales.spec = {{weights.spec.shape[0]}, DType::float32};
+    scales.spec = {{weights.spec.shape[0], 1}, DType::float32};
     View result = program_.add_temporary({result_.spec.shape, DType::float32});
-    call(weight_only_product, {matrix(a), weights, scales}, matrix(result));
+    // The weights are transposed, and the input is not to be rounded.
+    call(weight_only_product, {matrix(a), weights, scales}, matrix(result),
+         {weights.spec.shape[1].word(), true, true});
     return result;
   }
 
  private:
-  static constexpr std::string_view weight_only_product = "aten::_weight_int8pack_mm";
+  /// What `_weight_int8pack_mm` comes to.
+  static constexpr std::string_view weight_only_product = "strata::narrow_mm";
 
   static View matrix(View view) {
     view.spec.shape.erase(view.spec.shape.begin());
@@ -208,10 +211,14 @@ class IntegerProductBuilder {
 
   View emit(Step step) { return block_.insert(product_, std::move(step))->writes[0]; }
 
-  void call(std::string_view name, std::vector<View> reads, const View& result) {
+  void call(std::string_view name, std::vector<View> reads, const View& result,
+            const Values& literals = {}) {
     KernelCall call{{get_op(name), {}}, {0}};
     for (int32_t i = 0; i < std::ssize(reads); ++i) {
       call.args.push_back({.reads = {i}});
+    }
+    for (const Value& literal : literals) {
+      call.args.push_back({.literal = literal});
     }
     emit({std::string(call.op.schema().bare_name()), call, std::move(reads), {result}});
   }

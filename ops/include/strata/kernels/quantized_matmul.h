@@ -16,7 +16,8 @@ namespace strata {
 
 /// `mm(self * scale_a, mat2 * scale_b) + bias` for float8 matrices, worked out in float32. A scale
 /// is one float32, or one for each row of `self`, or for each column of `mat2`. The result has the
-/// dtype of `self` by default. If it is float8, it is first divided by any `scale_result`.
+/// dtype of `self` by default. If `out_dtype` names a float8 dtype, it is first divided by any
+/// `scale_result`.
 [[nodiscard]] Tensor scaled_mm(const Tensor& self, const Tensor& mat2, const Tensor& scale_a,
                                const Tensor& scale_b, const Tensor& bias = {},
                                const Tensor& scale_result = {},
