@@ -7,7 +7,7 @@
 #include "scratch_folder.h"
 #include "support.h"
 
-// PyTorch made these files, with data/quantized/make_files.py.
+// PyTorch made these files: see data/quantized/README.md.
 namespace strata {
 namespace {
 

@@ -78,7 +78,7 @@ TEST(Float8, MovesAlikeEagerBatchedAndCompiled) {
     EXPECT_THAT(vmap(shuffle)(stack({x, x}))[1], IsClose(wanted, Tolerance()));
     const auto compiled = compile(shuffle);
     EXPECT_THAT(compiled(x), IsClose(wanted, Tolerance()));
-    EXPECT_EQ(compiled.report().planned_runs, 1) << compiled.report().why_interpreted;
+    EXPECT_EQ(plan_report(compiled).planned_runs, 1) << plan_report(compiled).why_interpreted;
   }
 }
 

@@ -61,6 +61,18 @@ TEST_F(IntegerProducts, ServeStaticAndDynamicLayers) {
   }
 }
 
+TEST_F(IntegerProducts, LetAFloatInputReadTheCodesOfASymmetricWeight) {
+  const auto count_narrow = [&](const Tensor& zeros) {
+    const auto layer = [&](const Tensor& x) { return relu(linear(x, weight(zeros))); };
+    return std::ranges::count_if(checked_steps(layer, input), [](const std::string& step) {
+      return step.starts_with("narrow_mm");
+    });
+  };
+  EXPECT_EQ(count_narrow({}), 1);
+  EXPECT_EQ(count_narrow(zeros({48}, DType::int64)), 1);
+  EXPECT_EQ(count_narrow(ones({48}, DType::int64)), 0);
+}
+
 TEST_F(IntegerProducts, ServeSymbolicSizesAndFollowChangedWeights) {
   const Tensor zeros = zeros_like(scales).to(DType::int64);
   const auto layer = [&](const Tensor& x) { return linear(static_round_trip(x), weight(zeros)); };
@@ -69,7 +81,7 @@ TEST_F(IntegerProducts, ServeSymbolicSizesAndFollowChangedWeights) {
     const Tensor x = randn({rows, rows + 2, 100});
     EXPECT_THAT(compiled(x), IsClose(layer(x)));
   }
-  EXPECT_EQ(count_steps(compiled.report().steps, "_int_mm"), 1);
+  EXPECT_EQ(count_steps(plan_report(compiled).steps, "_int_mm"), 1);
   zeros.fill_(5);
   codes.neg_();
   const Tensor x = randn({4, 6, 100});
@@ -116,7 +128,7 @@ TEST_F(IntegerProducts, ServeTheBodyOfALoopAndAPlanWithGradients) {
   const auto compiled = compile(loss);
   compiled(input).backward();
   EXPECT_THAT(scales.grad(), IsClose(2 * once, Tolerance{1e-5, 1e-5}));
-  EXPECT_EQ(count_steps(compiled.report().steps, "_int_mm"), 1);
+  EXPECT_EQ(count_steps(plan_report(compiled).steps, "_int_mm"), 1);
 }
 
 }  // namespace

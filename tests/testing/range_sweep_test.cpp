@@ -25,7 +25,10 @@ bool is_swept(const Op& op) {
   };
   const bool takes_function = std::ranges::any_of(
       schema.arguments, [](const Parameter& p) { return p.type.base == Type::Base::callable; });
-  return (op.name().starts_with("aten::") || op.name().starts_with("strata::")) &&
+  // These take no float64, so nothing here can be their reference.
+  const bool is_narrow =
+      op.name() == "aten::_scaled_mm" || op.name() == "aten::_weight_int4pack_mm_for_cpu";
+  return !is_narrow && (op.name().starts_with("aten::") || op.name().starts_with("strata::")) &&
          has_tensor(schema.arguments) && has_tensor(schema.results) && !takes_function &&
          !schema.is_mutating() && !schema.returns_views() && !op.has_tag(Tag::random) &&
          !op.has_tag(Tag::uninitialized) && op.name().find("_backward") == std::string::npos &&
@@ -103,6 +106,7 @@ std::multimap<std::string, Sample> written_samples() {
       {"aten::rms_norm", {make({2, 6}), Shape{6}, make({6}), 1e-6}},
       {"aten::margin_ranking_loss", {make({3}), make({3}), signs, 0.25}},
       {"aten::istft", {complex(make({3, 4}), make({3, 4})), 4, 2, 4, make({4}) + 2}},
+      {"aten::_convert_weight_to_int4pack_for_cpu", {ones({16, 2}, DType::int32), 1}},
       {"aten::view_as_real_copy", {complex(make({3}), make({3}))}},
       {"aten::gru_cell", cell(3, make({2, 2}))},
       {"aten::lstm_cell", cell(4, std::vector{make({2, 2}), make({2, 2})})},

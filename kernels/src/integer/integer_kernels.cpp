@@ -10,6 +10,8 @@ namespace {
 
 /// With fewer rows, oneDNN spends more on packing the weights than VNNI saves.
 constexpr int64_t fewest_rows_for_vnni = 8;
+/// Its set-up takes as long as this many multiplications.
+constexpr int64_t least_work_for_vnni = 1 << 18;
 
 bool has_adjacent_bytes(const Tensor& x) { return x.stride(1) == 1 && x.stride(0) >= x.size(1); }
 
@@ -30,8 +32,9 @@ void int_mm_cpu(const Tensor& self, const Tensor& mat2, Tensor& out) {
   }
   // The loop of our own would have to transpose such weights first.
   const bool has_rows = mat2.size(1) > 1 && has_adjacent_bytes(mat2);
-  const bool uses_onednn =
-      (has_rows || self.size(0) >= fewest_rows_for_vnni) && has_exact_onednn_bytes();
+  const bool uses_onednn = (has_rows || self.size(0) >= fewest_rows_for_vnni) &&
+                           mat2.numel() >= least_work_for_vnni / self.size(0) &&
+                           has_exact_onednn_bytes();
   const bool transposes = !(uses_onednn && has_rows);
   const Tensor a = with_adjacent_bytes(self);
   const Tensor b = with_adjacent_bytes(transposes ? t(mat2) : mat2);

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "special/definitions.h"
+#include "support/arithmetic_dtype.h"
 #include "support/checks.h"
 #include "support/leading_batch.h"
 #include "support/shape_parts.h"
@@ -46,6 +47,7 @@ std::tuple<Tensor, Tensor> mode_composite(const Tensor& self, int64_t dim, bool 
 }
 
 TensorSpec row_order_shape(const TensorSpec& self) {
+  require_arithmetic(self.dtype);
   require_real(self.dtype, "self");
   if (self.dim() < 2) {
     throw ShapeError("argument 'self' has shape {}, but must have at least 2 dimensions",

@@ -11,7 +11,7 @@
 #include <algorithm>
 
 #include "ir/geometry.h"
-#include "ir/uses.h"
+#include "passes/affine_codes.h"
 
 namespace strata::planning {
 namespace {
@@ -19,108 +19,7 @@ namespace {
 /// No sum of this many products of bytes overflows an int32.
 constexpr int64_t longest_exact_sum = 1 << 16;
 
-/// A zero point or a scale: a number, or a view with the shape of the codes.
-using AffineTerm = std::variant<Scalar, View>;
-
-/// An operand that is `(codes - zero) * scales[0] * ...`, but for rounding.
-struct AffineCodes {
-  View codes;
-  std::optional<AffineTerm> zero = {};
-  std::vector<AffineTerm> scales = {};
-};
-
-/// Whether a byte less a zero point neither wraps nor loses bits in it.
-bool holds_centred_codes(DType dtype) {
-  return dtype == DType::int32 || dtype == DType::int64 || dtype == DType::float32 ||
-         dtype == DType::float64;
-}
-
-/// Follows an operand of one product back to its codes.
-class CodeFinder {
- public:
-  /// The product sums along dimension `inner` of the operand. `blocks` are those around it.
-  CodeFinder(Program& program, const Uses& uses, std::span<const Block* const> blocks,
-             const Step& product, size_t inner)
-      : program_(program), uses_(uses), blocks_(blocks), product_(product), inner_(inner) {}
-
-  [[nodiscard]] std::optional<AffineCodes> find(const View& view, int depth = 0) const {
-    constexpr int most_steps = 12;
-    if (view.spec.dtype == DType::int8 || view.spec.dtype == DType::uint8) {
-      return AffineCodes{view};
-    }
-    const Step* const step = uses_.definition(view.buffer);
-    if (step == nullptr || !step->is<Copy, Map>() || depth > most_steps ||
-        !holds_centred_codes(view.spec.dtype) || step->writes[0].spec.dtype != view.spec.dtype ||
-        !program_.is_own(step->writes[0]) || step->position > product_.position ||
-        uses_.is_cut(step->position, product_.position) ||
-        std::ranges::count(blocks_, uses_[view.buffer].home) == 0) {
-      return std::nullopt;
-    }
-    const auto follow = [&](const View* read) {
-      const std::optional<View> source =
-          read != nullptr ? part_of(*read, *step, view) : std::nullopt;
-      return source ? find(*source, depth + 1) : std::nullopt;
-    };
-    if (step->is<Copy>()) {
-      const View& from = step->reads[0];
-      const bool may_wrap = !is_floating(view.spec.dtype) && from.spec.dtype != view.spec.dtype &&
-                            element_size(from.spec.dtype) > 1;
-      return may_wrap ? std::nullopt : follow(&from);
-    }
-    const bool is_scaling = step->is_plain_map("mul") && is_floating(step->as<Map>()->working);
-    if (!holds_centred_codes(step->as<Map>()->working) ||
-        (!is_scaling && !step->is_plain_map("sub"))) {
-      return std::nullopt;
-    }
-    for (size_t side = 0; side < (is_scaling ? 2U : 1U); ++side) {
-      std::optional<AffineTerm> term = term_of(*step, 1 - side, view);
-      std::optional<AffineCodes> found = term ? follow(step->tensor(side)) : std::nullopt;
-      if (found && is_scaling) {
-        found->scales.push_back(std::move(*term));
-        return found;
-      }
-      if (found && !found->zero && found->scales.empty()) {
-        found->zero = std::move(term);
-        return found;
-      }
-    }
-    return std::nullopt;
-  }
-
- private:
-  /// The elements of `read` from which `step` makes those of `view`, if they are still there.
-  [[nodiscard]] std::optional<View> part_of(const View& read, const Step& step,
-                                            const View& view) const {
-    std::optional<TensorSpec> spec = restride(view.spec, step.writes[0].spec, read.spec);
-    if (!spec || uses_.may_change(read.buffer, step.position, last_moment(step))) {
-      return std::nullopt;
-    }
-    spec->dtype = read.spec.dtype;
-    return View{read.buffer, std::move(*spec)};
-  }
-
-  /// The product's position, or the end of a loop around it that `step` lies outside of.
-  [[nodiscard]] size_t last_moment(const Step& step) const {
-    return uses_[step.writes[0].buffer].home == blocks_.back() ? product_.position : SIZE_MAX - 1;
-  }
-
-  /// An argument of `step`, if it is the same for all the terms of a sum.
-  [[nodiscard]] std::optional<AffineTerm> term_of(const Step& step, size_t argument,
-                                                  const View& view) const {
-    if (step.tensor(argument) == nullptr) {
-      return step.literal(argument).as<Scalar>();
-    }
-    const std::optional<View> part = part_of(*step.tensor(argument), step, view);
-    return part && part->spec.strides[inner_].word() == 0 ? std::optional<AffineTerm>(*part)
-                                                          : std::nullopt;
-  }
-
-  Program& program_;
-  const Uses& uses_;
-  std::span<const Block* const> blocks_;
-  const Step& product_;
-  size_t inner_;
-};
+bool runs_own_kernel(std::string_view op) { return detail::runs_builtin_code(get_op(op)); }
 
 /// Adds steps before a product, to take its place. All views have its three dimensions.
 class IntegerProductBuilder {
@@ -165,10 +64,9 @@ class IntegerProductBuilder {
 
   /// Gives the float32 result, or nothing if the kernel for float inputs does not suit `b`.
   std::optional<View> multiply(const View& a, const AffineCodes& b) {
-    const std::optional<Op> op = find_op(weight_only_product);
     View weights = matrix(b.codes);
     weights.spec = transposed(weights.spec, 0, 1);
-    if (!op || !detail::runs_builtin_code(*op) || weights.spec.dtype != DType::int8 ||
+    if (!runs_own_kernel(weight_only_product) || weights.spec.dtype != DType::int8 ||
         !is_static(weights.spec) || !is_row_major(weights.spec) || !is_zero(b.zero)) {
       return std::nullopt;
     }
@@ -294,41 +192,41 @@ class IntegerProductBuilder {
   View result_;
 };
 
-void find_in_block(Block& block, std::vector<const Block*>& blocks, Program& program,
-                   const Uses& uses, std::vector<std::pair<Step*, View>>& replaced) {
-  blocks.push_back(&block);
+void find_in_block(Block& block, Nesting& nesting, Program& program, const Uses& uses,
+                   std::vector<std::pair<Step*, View>>& replaced) {
+  nesting.blocks.push_back(&block);
   for (auto step = block.begin(); step != block.end(); ++step) {
+    nesting.end = &block == &program.steps ? step->end : nesting.end;
     for (Block& inner : step->blocks) {
-      find_in_block(inner, blocks, program, uses, replaced);
+      find_in_block(inner, nesting, program, uses, replaced);
     }
     if (!step->is<Product>() || step->writes[0].spec.dtype != DType::float32 ||
         step->writes[0].spec.shape[0].word() != 1) {
       continue;
     }
-    const std::optional<AffineCodes> b =
-        CodeFinder(program, uses, blocks, *step, 1).find(step->reads[1]);
+    const std::optional<AffineCodes> b = find_affine_codes(program, uses, nesting, *step, 1);
     if (!b) {
       continue;
     }
-    const std::optional<AffineCodes> a =
-        CodeFinder(program, uses, blocks, *step, 2).find(step->reads[0]);
+    const std::optional<AffineCodes> a = find_affine_codes(program, uses, nesting, *step, 0);
     IntegerProductBuilder builder(program, block, step);
-    const bool is_exact = a && is_known(a->codes.spec.shape[2] <= longest_exact_sum);
+    const bool is_exact = a && is_known(a->codes.spec.shape[2] <= longest_exact_sum) &&
+                          runs_own_kernel("aten::_int_mm");
     if (const std::optional<View> result =
             is_exact ? builder.multiply(*a, *b) : builder.multiply(step->reads[0], *b)) {
       replaced.emplace_back(&*step, *result);
     }
   }
-  blocks.pop_back();
+  nesting.blocks.pop_back();
 }
 
 }  // namespace
 
 void find_integer_products(Program& program) {
-  std::vector<const Block*> blocks;
+  Nesting nesting;
   // Only afterwards, since the uses point into the steps.
   std::vector<std::pair<Step*, View>> replaced;
-  find_in_block(program.steps, blocks, program, Uses(program), replaced);
+  find_in_block(program.steps, nesting, program, Uses(program), replaced);
   for (const auto& [step, result] : replaced) {
     *step = {"", Copy(), {result}, step->writes};
   }
