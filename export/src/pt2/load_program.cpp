@@ -6,6 +6,7 @@
 
 #include "archive.h"
 #include "given_weights.h"
+#include "int4_weights.h"
 #include "load.h"
 
 namespace strata {
@@ -57,6 +58,9 @@ ExportedProgram load_from(pt2::ArchiveReader archive, ProgramOptions& options, D
   }
   return_freed_pages();
   archive.read_data(program.state, program.constants);
+  if (dataless == Dataless::refused) {
+    pt2::check_int4_layout(program);
+  }
   return program;
 }
 
