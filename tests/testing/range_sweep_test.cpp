@@ -60,6 +60,7 @@ std::multimap<std::string, Sample> written_samples() {
   const Tensor reflectors = tril(regular);
   const Tensor tau = tensor({1.9, 1.8, 0.0}, DType::float64);
   const Tensor right = tensor({{0.7, -0.4}, {0.2, 0.9}, {-0.6, 0.3}}, DType::float64);
+  const Tensor codes = tensor({{1, -2, 3}, {0, 2, -1}}, DType::int8);
   const auto varied = [](const Tensor& x) { return x.clone().requires_grad_(); };
   return {
       {"aten::ctc_loss.IntList", {make({4, 2, 3}), labels, Dims{4, 3}, Dims{2, 1}}},
@@ -107,6 +108,10 @@ std::multimap<std::string, Sample> written_samples() {
       {"aten::margin_ranking_loss", {make({3}), make({3}), signs, 0.25}},
       {"aten::istft", {complex(make({3, 4}), make({3, 4})), 4, 2, 4, make({4}) + 2}},
       {"aten::_convert_weight_to_int4pack_for_cpu", {ones({16, 2}, DType::int32), 1}},
+      {"aten::_weight_int8pack_mm", {make({2, 3}), codes, make({2})}},
+      {"strata::narrow_linear", {make({2, 3}), codes, make({2, 1}), 3, make({2})}},
+      {"strata::narrow_matrix", {codes, make({2, 1}), 3, DType::float32}},
+      {"strata::narrow_embedding", {codes, make({2, 1}), 3, tensor({1, 0}), DType::float32}},
       {"aten::view_as_real_copy", {complex(make({3}), make({3}))}},
       {"aten::gru_cell", cell(3, make({2, 2}))},
       {"aten::lstm_cell", cell(4, std::vector{make({2, 2}), make({2, 2})})},

@@ -6,6 +6,7 @@
 
 #include "archive.h"
 #include "format.h"
+#include "state/zero_pages.h"
 #include "symbols.h"
 #include "weight_names.h"
 
@@ -231,6 +232,7 @@ void ArchiveReader::read_data(TensorMap& weights, TensorMap& constants) const {
   storages.reserve(wanted.size());
   for (const Payload* const payload : wanted) {
     storages.push_back(zip_.read_elements(payload->entry, payload->type));
+    detail::release_zero_pages(storages.back());
   }
   std::map<const void*, Tensor> made;  // By listed tensor, which `views_` keeps alive.
   for (const auto& [place, position] : places) {

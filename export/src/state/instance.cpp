@@ -5,12 +5,11 @@
 #include <strata/graph/detail/edit_count.h>
 #include <strata/kernels/copy.h>
 #include <strata/kernels/factories.h>
-#include <sys/mman.h>
 
-#include <cstring>
 #include <unordered_map>
 
 #include "state/written_state.h"
+#include "state/zero_pages.h"
 
 namespace strata {
 namespace {
@@ -26,26 +25,6 @@ Tensor bytes_of_storage(const Storage& storage) {
   return {TensorSpec({storage.bytes()}, DType::uint8), storage};
 }
 
-bool has_only_zero_bytes(const Tensor& bytes) {
-  const Tensor on_host = detail::readable_on_host(bytes);
-  const uint8_t* const data = on_host.borrowed_data<uint8_t>();
-  // Each byte is compared with the next, at the speed of the C library.
-  return on_host.numel() == 0 ||
-         (data[0] == 0 && std::memcmp(data, data + 1, on_host.numel() - 1) == 0);
-}
-
-/// Zeros that take no memory until they are written, so that a cache costs only its filled part.
-Tensor untouched_zeros(int64_t bytes) {
-  void* const data =
-      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (data == MAP_FAILED) {
-    throw OutOfMemoryError("cannot allocate {} bytes for the state of an instance", bytes);
-  }
-  const Storage storage = Storage::wrap(data, bytes, [bytes](void* all) { munmap(all, bytes); });
-  storage.seal();
-  return bytes_of_storage(storage);
-}
-
 }  // namespace
 
 struct ProgramInstance::Body {
@@ -54,8 +33,6 @@ struct ProgramInstance::Body {
     Tensor bytes;
     /// Undefined for zeros. It is never written, so clones share it.
     Tensor initial;
-    /// Whether `untouched_zeros` made it.
-    bool is_lazy = false;
   };
 
   /// A tensor in such a storage, with the geometry that it starts with.
@@ -84,10 +61,8 @@ struct ProgramInstance::Body {
       }
       const auto [place, is_new] = positions.try_emplace(tensor.storage().impl(), memories.size());
       if (is_new) {
-        const Tensor bytes = bytes_of_storage(tensor.storage());
-        const bool is_lazy =
-            bytes.device() == Device() && bytes.numel() >= 1 << 16 && has_only_zero_bytes(bytes);
-        memories.push_back({is_lazy ? untouched_zeros(bytes.numel()) : bytes.clone(), {}, is_lazy});
+        memories.push_back({bytes_of_storage(tensor.storage()).clone(), {}});
+        detail::release_zero_pages(memories.back().bytes.storage());
       }
       const Tensor own(tensor.spec(), memories[place->second].bytes.storage());
       return views.emplace_back(View{own, own.spec(), place->second}).tensor;
@@ -123,8 +98,9 @@ ProgramInstance::ProgramInstance(const ExportedProgram& program) {
   body_ = std::make_unique<Body>(program, detail::written_storages(program));
   body_->edits = detail::edit_count(program.graph);
   for (Body::Memory& memory : body_->memories) {
+    const Tensor on_host = detail::readable_on_host(memory.bytes);
     memory.initial =
-        memory.is_lazy || has_only_zero_bytes(memory.bytes) ? Tensor() : memory.bytes.clone();
+        detail::has_only_zero_bytes(on_host.storage()) ? Tensor() : memory.bytes.clone();
   }
 }
 
@@ -157,14 +133,9 @@ ValueTree ProgramInstance::call(const ValueTree& inputs) {
 
 void ProgramInstance::reset() {
   const PlainStateScope plain;
-  for (const auto& [bytes, initial, is_lazy] : body_->memories) {
-    if (initial.defined()) {
-      bytes.narrow(0, 0, initial.numel()).copy_(initial);
-    } else if (is_lazy && madvise(bytes.borrowed_raw_data(), bytes.numel(), MADV_DONTNEED) == 0) {
-      bytes.storage().note_write("reset");  // Linux then gives zeros again.
-    } else {
-      bytes.zero_();
-    }
+  for (const auto& [bytes, initial] : body_->memories) {
+    initial.defined() ? bytes.narrow(0, 0, initial.numel()).copy_(initial) : bytes.zero_();
+    detail::release_zero_pages(bytes.storage());
   }
   for (const auto& [tensor, spec, memory] : body_->views) {  // A call may have transposed one.
     tensor.rebind(spec, body_->memories[memory].bytes.storage());

@@ -58,46 +58,46 @@ void widen(const cpu::WeightRows& weights, int64_t channel, int64_t first, int64
   }
 }
 
-template <class T, int Count>
-HWY_INLINE void some_dots(const std::byte* first, int64_t row_bytes, const float* input,
-                          int64_t terms, float* sums) {
+/// One row at a time, since memory is fastest when it is read from first to last.
+template <class T>
+HWY_INLINE float dot_with_row(const std::byte* row, const float* input, int64_t terms) {
   const Floats d;
-  constexpr int64_t stretch = 4096;  // Short sums keep the rounding small.
-  constexpr int64_t step = lanes * int64_t{sizeof(T)};
-  const int64_t whole = terms - (terms % lanes);
-  const std::byte* upcoming = first + (Count * row_bytes) + fetch_distance;
-  std::array<float, Count> totals{};
-  for (int64_t term = 0; term < whole;) {
-    std::array<FloatVector, Count> parts;
-    each<Count>([&](int c) HWY_ATTR { parts[c] = hn::Zero(d); });
-    for (const int64_t end = std::min(whole, term + stretch); term < end; term += lanes) {
-      each<(Count * step + 63) / 64>(
-          [&](int line) { __builtin_prefetch(upcoming + (int64_t{64} * line)); });
-      upcoming += Count * step;
-      const FloatVector factor = hn::LoadU(d, input + term);
-      each<Count>([&](int c) HWY_ATTR {
-        parts[c] = hn::MulAdd(load_weights<T>(first + (c * row_bytes), term), factor, parts[c]);
+  constexpr int64_t stretch = 8192;  // Short sums keep the rounding small.
+  constexpr int ways = 4;
+  constexpr int64_t size = sizeof(T);
+  float total = 0;
+  int64_t term = 0;
+  for (const int64_t whole = terms - (terms % lanes); term < whole;) {
+    const int64_t end = std::min(whole, term + stretch);
+    std::array<FloatVector, ways> parts;
+    each<ways>([&](int w) HWY_ATTR { parts[w] = hn::Zero(d); });
+    const auto add = [&](int w) HWY_ATTR {
+      parts[w] = hn::MulAdd(load_weights<T>(row, term), hn::LoadU(d, input + term), parts[w]);
+      term += lanes;
+    };
+    while (term + (ways * lanes) <= end) {
+      each<(ways * lanes * size + 63) / 64>([&](int line) {
+        __builtin_prefetch(row + (term * size) + fetch_distance + (int64_t{64} * line));
       });
+      each<ways>(add);
     }
-    each<Count>([&](int c) HWY_ATTR { totals[c] += vec::sum_of_lanes(parts[c]); });
+    while (term < end) {
+      __builtin_prefetch(row + (term * size) + fetch_distance);
+      add(0);
+    }
+    total += vec::sum_of_lanes((parts[0] + parts[1]) + (parts[2] + parts[3]));
   }
-  for (int64_t term = whole; term < terms; ++term) {
-    each<Count>([&](int c) {
-      totals[c] += static_cast<float>(read<T>(first + (c * row_bytes), term)) * input[term];
-    });
+  for (int64_t left = terms % lanes; left > 0; --left) {
+    total += static_cast<float>(read<T>(row, terms - left)) * input[terms - left];
   }
-  std::ranges::copy(totals, sums);
+  return total;
 }
 
 template <class T>
 void dots_as(const cpu::WeightRows& weights, int64_t channel, int64_t count, const float* input,
              float* sums) {
-  int64_t c = 0;
-  for (; c + 4 <= count; c += 4) {
-    some_dots<T, 4>(weights.row(channel + c), weights.row_bytes, input, weights.terms, sums + c);
-  }
-  for (; c < count; ++c) {
-    some_dots<T, 1>(weights.row(channel + c), weights.row_bytes, input, weights.terms, sums + c);
+  for (int64_t c = 0; c < count; ++c) {
+    sums[c] = dot_with_row<T>(weights.row(channel + c), input, weights.terms);
   }
 }
 
@@ -119,10 +119,8 @@ void dots(const cpu::WeightRows& weights, int64_t channel, int64_t count, const 
       for (int64_t first = 0; first < weights.terms; first += cpu::row_stretch) {
         const int64_t terms = std::min(cpu::row_stretch, weights.terms - first);
         widen(weights, channel + c, first, terms, wide.data());
-        float part = 0;
-        some_dots<float, 1>(reinterpret_cast<const std::byte*>(wide.data()), 0, input + first,
-                            terms, &part);
-        sums[c] += part;
+        sums[c] += dot_with_row<float>(reinterpret_cast<const std::byte*>(wide.data()),
+                                       input + first, terms);
       }
     }
   }

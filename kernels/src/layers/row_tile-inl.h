@@ -26,7 +26,7 @@ inline constexpr int64_t lanes = vec::lanes<Floats>;
 inline constexpr int tile_vectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 inline constexpr int channels = cpu::strip_channels;
 /// How far ahead a dot product fetches its weights. The processor's own fetching stops at pages.
-inline constexpr int64_t fetch_distance = 4096;
+inline constexpr int64_t fetch_distance = 2048;
 
 template <int Count, class Visit>
 HWY_INLINE void each(const Visit& visit) {

@@ -307,9 +307,24 @@ RunningSoftmax<T> weigh_values_for_one(const Operands& in, const Block<T>& block
   const hn::ScalableTag<T> d;
   const Room<T> room((block.keys / block_queries) + 1);
   T* const scores = room.data();
+  const T* const query = in.query.row<T>(block.head, 0);
   const Matrix<T> keys = in.key.matrix<T>(block.head);
-  multiply<T>({1, block.keys, in.key.columns()}, in.query.matrix<T>(block.head),
-              {keys.data, keys.column_stride, keys.row_stride}, in.scale, Write::replace, scores);
+  const Matrix<T> values = in.value.matrix<T>(block.head);
+  const int64_t depth = in.key.columns();
+  const int64_t columns = in.value.columns();
+  for (int64_t key = 0; key < block.keys; ++key) {
+    // A cache has left the processor's since the last step.
+    const T* const row = keys.at(key, 0);
+    auto sum = hn::Zero(d);
+    vec::each_place(d, 0, depth, [&](auto at) HWY_ATTR {
+      at.prefetch(row + (8 * keys.row_stride));
+      sum = hn::MulAdd(at.load(row), at.load(query), sum);
+    });
+    scores[key] = vec::sum_of_lanes(sum) * static_cast<T>(in.scale);
+    for (int64_t column = 0; column < columns; column += 64 / sizeof(T)) {
+      __builtin_prefetch(values.at(key, column), 0, 2);
+    }
+  }
   if (in.mask) {
     mask_scores(*in.mask, block.head, block.keys, scores);
   }
@@ -325,8 +340,7 @@ RunningSoftmax<T> weigh_values_for_one(const Operands& in, const Block<T>& block
     at.store(power, scores);
     total = total + power;
   });
-  multiply<T>({1, in.value.columns(), block.keys}, {scores, block.keys, 1},
-              in.value.matrix<T>(block.head), 1, Write::replace, sums);
+  multiply<T>({1, columns, block.keys}, {scores, block.keys, 1}, values, 1, Write::replace, sums);
   RunningSoftmax<T> softmax;
   softmax.shift[0] = hn::GetLane(by);
   softmax.total[0] = vec::sum_of_lanes(total);
@@ -342,8 +356,9 @@ void forward_as(const cpu::Attention& call, const Tensor& out, const Tensor& shi
   T* const totals = total.borrowed_data<T>();
   const int64_t length = in.query.rows();
   const int64_t blocks = (length + block_queries - 1) / block_queries;
-  const bool is_one = length == 1 && (!in.mask || in.mask->dtype() == DType::boolean ||
-                                      in.mask->dtype() == dtype_of<T>);
+  const bool is_one =
+      length == 1 && in.query.column_stride() == 1 && in.key.column_stride() == 1 &&
+      (!in.mask || in.mask->dtype() == DType::boolean || in.mask->dtype() == dtype_of<T>);
   const auto damping = static_cast<T>(call.damping);
   const auto run = [&](int64_t begin, int64_t end) HWY_ATTR {
     const std::optional<Scorer<T>> scorer =

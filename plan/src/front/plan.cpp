@@ -133,6 +133,10 @@ void Plan::compile(Arguments args, const PlanRequest& request) {
   lower(args, request);
   check_gradient_plan(args);
   fix_weights(args, request);
+  uses_offsets = goes_by_offsets(joint ? joint->traced.graph : trace.graph, lowered_.offsets);
+  if (!joint) {
+    drop_calls(trace.graph, program());
+  }
   {
     const NoGradScope no_grad;
     optimize(lowered_.program);
@@ -148,10 +152,6 @@ void Plan::compile(Arguments args, const PlanRequest& request) {
     }
   }
   lifetimes.emplace(lowered_.program, lowered_.tangents);
-  uses_offsets = goes_by_offsets(joint ? joint->traced.graph : trace.graph, lowered_.offsets);
-  if (!joint) {
-    drop_calls(trace.graph, program());
-  }
 }
 
 void Plan::lower(Arguments args, const PlanRequest& request) {

@@ -114,6 +114,8 @@
 #include <strata/kernels/pointwise_out.h>
 #include <strata/kernels/polynomials.h>
 #include <strata/kernels/pooling.h>
+#include <strata/kernels/quantized.h>
+#include <strata/kernels/quantized_matmul.h>
 #include <strata/kernels/random.h>
 #include <strata/kernels/rearranging.h>
 #include <strata/kernels/recurrent.h>
