@@ -64,7 +64,7 @@ const std::vector<ManualTopic>& manual_topics() {
       {"Embeddings", {"embedding"}},
       {"Resizing and warping images", {"resampling"}},
       {"Losses", {"losses", "label_losses"}},
-      {"Quantised models", {"quantized", "quantized_matmul"}},
+      {"Quantised models", {"narrow", "quantized", "quantized_matmul"}},
       {"Control flow",
        {"associative_scan", "checkpoint", "cond", "custom_root", "map", "scan", "switch_case",
         "while_loop"}},

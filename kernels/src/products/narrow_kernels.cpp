@@ -94,8 +94,10 @@ void narrow_mm_cpu(const Tensor& self, const Tensor& codes, const Tensor& scales
                           (codes.dtype() == DType::int8 && scale_dtype != DType::float64));
   // oneDNN has the processor's bfloat16 instructions, which pay from a few rows on.
   if (!has_loops || (self.dtype() == codes.dtype() && self.size(0) > 4)) {
-    const Tensor matrix = narrow_matrix({codes, scales, columns}, self.dtype());
-    copy_(out, mm(self, transposed ? t(matrix) : matrix));
+    const bool are_alike = self.dtype() == codes.dtype();
+    const DType dtype = accumulation_dtype(self.dtype());
+    const Tensor matrix = are_alike ? codes : narrow_matrix({codes, scales, columns}, dtype);
+    copy_(out, mm(are_alike ? self : to(self, dtype), transposed ? t(matrix) : matrix));
     return;
   }
   const Tensor x = staged_contiguous<float>(self);
