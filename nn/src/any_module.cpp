@@ -5,6 +5,7 @@
 #include <strata/nn/any_module.h>
 #include <strata/nn/detail/hooked_call.h>
 #include <strata/nn/detail/observer.h>
+#include <strata/nn/detail/quantize.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -20,13 +21,11 @@ namespace strata::nn {
 
 struct AnyModule::Member {
   Member(std::string own_name, Slot::Kind own_kind, Tensor tensor)
-      : name(std::move(own_name)),
-        kind(own_kind),
-        place(std::make_shared<strata::detail::TensorSlot>(std::move(tensor))) {}
+      : name(std::move(own_name)), kind(own_kind), place(std::move(tensor)) {}
 
   std::string name;
   Slot::Kind kind;
-  std::shared_ptr<strata::detail::TensorSlot> place;
+  strata::detail::TensorSlot place;
 };
 
 namespace {
@@ -172,7 +171,7 @@ Tensor& AnyModule::add_member(std::string name, Tensor tensor, Slot::Kind kind) 
   }
   core()->note_change();
   members_.push_back(std::make_unique<Member>(std::move(name), kind, std::move(tensor)));
-  return members_.back()->place->tensor();
+  return members_.back()->place.tensor();
 }
 
 Tensor& AnyModule::add_parameter(std::string name, Tensor tensor) {
@@ -255,15 +254,17 @@ AnyModule::Member& AnyModule::member(std::string_view path, std::string_view nou
 }
 
 Tensor& AnyModule::parameter(std::string_view path) const {
-  return member(path, "parameter").place->tensor();
+  return member(path, "parameter").place.tensor();
 }
 
 Tensor& AnyModule::buffer(std::string_view path) const {
-  return member(path, "buffer").place->tensor();
+  Tensor* const part = detail::ModuleCore::find_narrow_part(*this, path);
+  return part != nullptr ? *part : member(path, "buffer").place.tensor();
 }
 
 Tensor& AnyModule::state(std::string_view path) const {
-  return member(path, "tensor").place->tensor();
+  Tensor* const part = detail::ModuleCore::find_narrow_part(*this, path);
+  return part != nullptr ? *part : member(path, "tensor").place.tensor();
 }
 
 AnyModule::Named AnyModule::descendants() const {
@@ -275,8 +276,12 @@ AnyModule::Named AnyModule::descendants() const {
 void AnyModule::add_slots(const std::string& prefix, std::vector<Slot>& slots) const {
   for (const auto& member : members_) {
     // A quantised weight is no state: its codes and scales are.
-    if (member->place->tensor().defined() && !detail::is_narrow_weight(member->place->tensor())) {
-      slots.push_back({join_path(prefix, member->name), member->kind, &member->place->tensor()});
+    if (detail::is_narrow_weight(member->place.tensor())) {
+      for (const auto& [suffix, part] : detail::narrow_parts(member->place.tensor())) {
+        slots.push_back({join_path(prefix, member->name + suffix), Slot::Kind::buffer, part});
+      }
+    } else if (member->place.tensor().defined()) {
+      slots.push_back({join_path(prefix, member->name), member->kind, &member->place.tensor()});
     }
   }
   for (const auto& [name, child] : children_) {
@@ -328,22 +333,29 @@ namespace strata::detail {
 bool ModuleCore::has_narrow_weights(const nn::AnyModule& root) {
   return std::ranges::any_of(
              root.members_,
-             [](const auto& member) { return is_narrow_weight(member->place->tensor()); }) ||
+             [](const auto& member) { return is_narrow_weight(member->place.tensor()); }) ||
          std::ranges::any_of(root.children_,
                              [](const auto& child) { return has_narrow_weights(*child.second); });
+}
+
+Tensor* ModuleCore::find_narrow_part(const nn::AnyModule& root, std::string_view path) {
+  if (!path.ends_with(codes_suffix) && !path.ends_with(scales_suffix)) {
+    return nullptr;
+  }
+  const auto [parent, name] = nn::split_last(path);
+  for (const auto& member : root.child(parent).members_) {
+    for (const auto& [suffix, part] : narrow_parts(member->place.tensor())) {
+      if (member->name + suffix == name) {
+        return part;
+      }
+    }
+  }
+  return nullptr;
 }
 
 void ModuleCore::check_free(const nn::AnyModule& root, std::string_view path) {
   const auto [parent, name] = nn::split_last(path);
   root.child(parent).check_new_name(std::string(name));
-}
-
-std::shared_ptr<TensorSlot> ModuleCore::add_shared_buffer(const nn::AnyModule& root,
-                                                          std::string_view path, Tensor tensor) {
-  const auto [parent, name] = nn::split_last(path);
-  nn::AnyModule& owner = root.child(parent);
-  owner.add_buffer(std::string(name), std::move(tensor));
-  return owner.members_.back()->place;
 }
 
 }  // namespace strata::detail

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <strata/core/detail/mutex.h>
-#include <strata/core/detail/tensor_slot.h>
 #include <strata/nn/any_module.h>
 
 #include <atomic>
@@ -62,9 +61,8 @@ class ModuleCore : public std::enable_shared_from_this<ModuleCore> {
   [[nodiscard]] static bool has_narrow_weights(const nn::AnyModule& root);
   /// Throws ModuleError if `root` has a member at `path`.
   static void check_free(const nn::AnyModule& root, std::string_view path);
-  /// Adds a buffer at `path`, whose place may outlive its module.
-  static std::shared_ptr<TensorSlot> add_shared_buffer(const nn::AnyModule& root,
-                                                       std::string_view path, Tensor tensor);
+  /// Null unless `path` names the codes or the scales of a quantised weight.
+  [[nodiscard]] static Tensor* find_narrow_part(const nn::AnyModule& root, std::string_view path);
 
  private:
   struct Link {

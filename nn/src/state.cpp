@@ -6,6 +6,7 @@
 #include <strata/kernels/copy.h>
 #include <strata/kernels/pointwise.h>
 #include <strata/kernels/reductions.h>
+#include <strata/nn/detail/quantize.h>
 #include <strata/nn/module.h>
 #include <strata/ops/detail/copies_with_layout.h>
 
@@ -115,7 +116,7 @@ bool is_spare_counter(const Slot& slot, const TensorMap& state) {
 /// Pairs the tensors of a state dictionary with a module's, and notes what does not fit.
 class Matching {
  public:
-  Matching(const AnyModule& module, const TensorMap& state) {
+  Matching(const AnyModule& module, const TensorMap& state) : module_(module) {
     std::vector<Slot> slots = module.slots();
     std::erase_if(slots, std::not_fn(is_saved));
     for (const Slot& slot : slots) {
@@ -143,10 +144,17 @@ class Matching {
   UnmatchedKeys unmatched;
 
  private:
+  /// Their dtype tells their format, so a cast would give other weights.
+  [[nodiscard]] bool are_codes(const Slot& slot) const {
+    return slot.path.ends_with(strata::detail::codes_suffix) &&
+           detail::ModuleCore::find_narrow_part(module_, slot.path) != nullptr;
+  }
+
   void match(const Slot& slot, const Tensor& given) {
     const Tensor& own = *slot.tensor;
     if (!given.defined() || given.sizes() != own.sizes() ||
-        loses_parts(given.dtype(), own.dtype())) {
+        loses_parts(given.dtype(), own.dtype()) ||
+        (given.dtype() != own.dtype() && are_codes(slot))) {
       faults.push_back(fmt::format("misshapen: {:?} is {}, but must be {}", slot.path, Value(given),
                                    Value(own)));
       return;
@@ -160,6 +168,7 @@ class Matching {
     }
   }
 
+  const AnyModule& module_;
   std::unordered_map<const void*, std::pair<std::string, Tensor>> sources_;
 };
 

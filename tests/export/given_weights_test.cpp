@@ -150,5 +150,17 @@ TEST_F(GivenWeights, CannotPartMemoryThatTheProgramWrites) {
               Fails<IoError>("'part' shares memory"));
 }
 
+TEST_F(GivenWeights, StayApartIfOnlyTheCheckpointTiesThem) {
+  nn::Sequential model{nn::Linear(3, 3, {.bias = false}), nn::Linear(3, 3, {.bias = false})};
+  save_program(export_program(model, ones({3})), path);
+  const Tensor both = eye(3);
+  const ExportedProgram program =
+      load_program(path, {.weights = {{"0.weight", both}, {"1.weight", both}}});
+  EXPECT_FALSE(program.state.at("0.weight").shares_storage(program.state.at("1.weight")));
+  EXPECT_THAT(Tensor(program(ones({3}))), HasValues({1.0, 1.0, 1.0}));
+  const ProgramOptions foreign{.weights = {{"other", both}}, .allows_unused_weights = true};
+  EXPECT_THAT([&] { return load_program(path, foreign); }, Fails<IoError>("none of the weights"));
+}
+
 }  // namespace
 }  // namespace strata::models

@@ -235,5 +235,39 @@ TEST(ProgramInstance, FindsAFullCacheByItsOwnCounterThoughAnotherTableEndsFirst)
   }
 }
 
+TEST(InstanceInFunctions, AResetIsNotLostToATrace) {
+  struct Summer : nn::Module<Summer> {
+    Tensor& total = add_buffer("total", zeros({1}));
+    Tensor forward(const Tensor& x) { return total.add_(x) * 1; }
+  };
+  const CleanStateScope clean;
+  Summer summer;
+  ProgramInstance instance(export_program(summer, ones({1})));
+  const auto f = [&](const Tensor& x) {
+    instance.reset();
+    return Tensor(instance(x));
+  };
+  const auto compiled = compile(f);
+  for (int call = 0; call < 3; ++call) {
+    EXPECT_THAT(compiled(ones({1})), HasValues({1.0}));
+  }
+  EXPECT_THAT([&] { (void)trace(f, ones({1})); }, Fails<TraceError>("resets a program instance"));
+}
+
+TEST(InstanceInFunctions, ACloneKeepsAStateThatIsPartlyZeros) {
+  struct Holder : nn::Module<Holder> {
+    Tensor& rows = add_buffer("rows", zeros({9, 30001}));
+    Tensor forward(const Tensor& at) { return index_fill_(rows, 0, at, 1).sum(1); }
+  };
+  Holder holder;
+  ProgramInstance instance(export_program(holder, tensor({0})));
+  instance(tensor({1}));
+  instance(tensor({5}));
+  ProgramInstance twin = instance.clone();
+  EXPECT_THAT(Tensor(twin(tensor({8}))) / 30001, HasValues({0., 1., 0., 0., 0., 1., 0., 0., 1.}));
+  twin.reset();
+  EXPECT_EQ(sum(Tensor(twin(tensor({8})))).item<double>(), 30001);
+}
+
 }  // namespace
 }  // namespace strata

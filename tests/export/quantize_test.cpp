@@ -126,6 +126,34 @@ TEST_P(Quantize, AWeightCanBeReadButNotChanged) {
               Fails<nn::ModuleError>("is quantised"));
 }
 
+TEST_P(Quantize, AnAssignmentReplacesAWeightWhole) {
+  const CleanStateScope clean;
+  const NoGradScope no_grad;
+  quantize_weights(model, GetParam());
+  const auto compiled = compile(model);
+  for (int call = 0; call < 2; ++call) {
+    (void)compiled(ids, shift);
+  }
+  EXPECT_EQ(plan_report(compiled).plans_made, 1);
+  model.up.weight = model.up.weight.clone() + 0.1;
+  EXPECT_THAT(Tensor(compiled(ids, shift)), IsClose(model(ids, shift), Tolerance{0, 3e-4}));
+  EXPECT_THAT(model.state_dict(), Not(Contains(Key("up.weight_codes"))));
+  EXPECT_THAT(quantize_weights(model, GetParam()), ElementsAre("up.weight"));
+  model.down = model.up.weight;
+  EXPECT_TRUE(model.buffer("down_codes").is_same(model.buffer("up.weight_codes")));
+}
+
+TEST(QuantizeWeights, RefusesCodesOfAnotherFormatAndGradients) {
+  nn::Linear halves(8, 8);
+  nn::Linear bytes(8, 8);
+  quantize_weights(halves, WeightFormat::bfloat16);
+  quantize_weights(bytes, WeightFormat::int8);
+  EXPECT_THAT([&] { halves.load_state_dict(bytes.state_dict(), {.strict = false}); },
+              Fails<nn::ModuleError>("weight_codes"));
+  bytes.weight.requires_grad_();
+  EXPECT_THAT([&] { bytes(ones({8})); }, Fails<TypeError>("or trained"));
+}
+
 TEST_P(Quantize, AutocastStillReadsTheCodes) {
   quantize_weights(model, GetParam());
   const auto f = [&](const Tensor& x) {

@@ -204,5 +204,24 @@ TEST(Checkpoint, LoadsAllPartsOrNone) {
   EXPECT_THAT([&] { Checkpoint({{"a", steps}, {"a", best}}); }, Fails<ValueError>("\"a\""));
 }
 
+TEST(Checkpoint, TakesPyTorchsNumbersAndSchedulers) {
+  SGD optimizer({ones({1}).requires_grad_()}, {.lr = 1});
+  Schedule schedule(optimizer, curves::exponential(0.5));
+  int64_t epoch = 0;
+  const auto number = [](double value) { return full({}, value, DType::float64); };
+  TensorMap state = {{"epoch", full({}, 3, DType::int64)},
+                     {"scheduler.gamma", number(0.5)},
+                     {"scheduler.last_epoch", full({}, 2, DType::int64)},
+                     {"scheduler.base_lrs.0", number(0.01)},
+                     {"scheduler._last_lr.0", number(0.0025)}};
+  const Checkpoint checkpoint{{"scheduler", schedule}, {"epoch", epoch}};
+  checkpoint.load_state_dict(state);
+  schedule.step();
+  EXPECT_EQ(epoch, 3);
+  EXPECT_DOUBLE_EQ(optimizer.lr(0), 0.00125);
+  state["scheduler._last_lr.0"] = number(0.0081);
+  EXPECT_THAT([&] { checkpoint.load_state_dict(state); }, Fails<StateError>("gave 0.0081"));
+}
+
 }  // namespace
 }  // namespace strata::nn

@@ -34,7 +34,8 @@ bool is_layer(const Op& op, Arguments args) {
                                                  "aten::scaled_dot_product_attention",
                                                  "aten::softmax"};
   // The parts of these include operators of Strata's own, which PyTorch could not load.
-  static const std::set<std::string_view> portable{"binary_cross_entropy",
+  static const std::set<std::string_view> portable{"_weight_int8pack_mm",
+                                                   "binary_cross_entropy",
                                                    "cholesky",
                                                    "cholesky_inverse",
                                                    "cholesky_solve",

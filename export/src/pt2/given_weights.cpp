@@ -244,6 +244,9 @@ class WeightGiver {
           "program's state_dict to the meta device",
           some_of(missing_constants));
     }
+    if (!unused.empty() && unused.size() == weights_.size()) {
+      throw IoError("it has a place for none of the weights, such as {}", some_of(unused, 2));
+    }
     if (!unused.empty() && !allows_unused) {
       throw IoError(
           "it has no place for the weights {}; leave them out, or pass them over with "
@@ -251,6 +254,25 @@ class WeightGiver {
           some_of(unused));
     }
     return unread;
+  }
+
+  /// A checkpoint may tie what the program keeps apart, and training one must not change the other.
+  /// But a tensor that the graph never reads is only another name.
+  Tensor untied(const Tensor& tensor, const SlotGroup& group) {
+    const bool is_read =
+        std::ranges::any_of(group, [](const auto* named) { return named->second.is_read; });
+    const auto [place, is_new] = taken_.try_emplace(
+        fmt::format("{} {}", static_cast<const void*>(tensor.borrowed_raw_data()), tensor.spec()),
+        tensor, is_read);
+    auto& [earlier, is_earlier_read] = place->second;
+    if (is_new) {
+      return tensor;
+    }
+    if ((is_read && is_earlier_read) || earlier.requires_grad() != tensor.requires_grad()) {
+      return tensor.detach().clone().requires_grad_(tensor.requires_grad());
+    }
+    is_earlier_read = is_earlier_read || is_read;
+    return earlier;
   }
 
   /// Gives the weight of `first` to all paths of one tensor. It lets go of the weights as it takes
@@ -261,7 +283,7 @@ class WeightGiver {
       return concerning("the weight", name,
                         [&] { return fitted_to(place, weights_.extract(name).mapped()); });
     };
-    const Tensor tensor = take(first.source);
+    const Tensor tensor = untied(take(first.source), group);
     for (const auto* const named : group) {
       const WeightSlot& slot = named->second;
       if (&slot != &first && !slot.source.empty()) {
@@ -281,6 +303,8 @@ class WeightGiver {
 
   TensorMap& weights_;
   WeightSlots slots_;
+  /// By their memory, with whether the graph reads them.
+  std::map<std::string, std::pair<Tensor, bool>> taken_;
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
+#include <strata/autograd/detail/effect_recorder.h>
 #include <strata/autograd/grad_mode.h>
 #include <strata/core/detail/host_copy.h>
+#include <strata/dispatch/detail/assumptions.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/export/instance.h>
 #include <strata/graph/detail/edit_count.h>
@@ -15,9 +17,19 @@ namespace strata {
 namespace {
 
 /// An instance's state outlives the caller's modes, and has no history.
-struct PlainStateScope {
-  CleanStateScope clean;
-  NoGradScope no_grad;
+class PlainStateScope {
+ public:
+  /// `what` completes "the function ...", for a trace, which would not see it.
+  explicit PlainStateScope(std::string_view what) {
+    detail::Assumptions::refuse(what);
+    detail::EffectRecorder::refuse(what, "do that outside");
+    clean_.emplace();
+    no_grad_.emplace();
+  }
+
+ private:
+  std::optional<CleanStateScope> clean_;
+  std::optional<NoGradScope> no_grad_;
 };
 
 /// Storages are copied whole, which keeps the offsets and the overlaps of views of any dtype.
@@ -93,7 +105,7 @@ struct ProgramInstance::Body {
 };
 
 ProgramInstance::ProgramInstance(const ExportedProgram& program) {
-  const PlainStateScope plain;
+  const PlainStateScope plain("makes a program instance");
   program.verify();
   body_ = std::make_unique<Body>(program, detail::written_storages(program));
   body_->edits = detail::edit_count(program.graph);
@@ -110,7 +122,7 @@ ProgramInstance& ProgramInstance::operator=(ProgramInstance&&) noexcept = defaul
 ProgramInstance::~ProgramInstance() = default;
 
 ProgramInstance ProgramInstance::clone() const {
-  const PlainStateScope plain;
+  const PlainStateScope plain("clones a program instance");
   auto copy = std::make_unique<Body>(body_->program, body_->own_storages());
   copy->edits = body_->edits;
   for (size_t i = 0; i < copy->views.size(); ++i) {
@@ -132,7 +144,7 @@ ValueTree ProgramInstance::call(const ValueTree& inputs) {
 }
 
 void ProgramInstance::reset() {
-  const PlainStateScope plain;
+  const PlainStateScope plain("resets a program instance");
   for (const auto& [bytes, initial] : body_->memories) {
     initial.defined() ? bytes.narrow(0, 0, initial.numel()).copy_(initial) : bytes.zero_();
     detail::release_zero_pages(bytes.storage());

@@ -4,8 +4,8 @@
 
 namespace strata::detail {
 
-/// If `storage` holds only zeros, gives its pages back to the system until they are written. So an
-/// empty cache takes no memory, and one in use only that of its filled part.
+/// Gives long runs of pages that hold only zeros back to the system, until they are written. So a
+/// cache takes only the memory of its filled part.
 void release_zero_pages(const Storage& storage);
 
 /// For a storage in host memory.

@@ -36,18 +36,23 @@ void multiply_by_rows(const Tensor& x, const Tensor& codes, const Tensor& scales
   task->run(operands.data(), scratch.borrowed_data());
 }
 
+/// For contiguous parts, whose dtypes are those of their format.
+WeightRows rows_of(const Tensor& codes, const Tensor& scales, int64_t columns) {
+  return {codes.dtype(),
+          columns,
+          codes.size(1) * element_size(codes.dtype()),
+          scales.defined() ? scales.size(1) * element_size(scales.dtype()) : 0,
+          codes.borrowed_raw_data(),
+          scales.defined() ? scales.borrowed_raw_data() : nullptr};
+}
+
 /// `out = x @ weights`. Each thread widens a few rows of its own columns at a time.
 void multiply_by_columns(const Tensor& x, const Tensor& codes, const Tensor& scales,
                          const Tensor& out) {
   const int64_t rows = x.size(0);
   const int64_t terms = x.size(1);
   const int64_t columns = out.size(1);
-  const WeightRows weights{codes.dtype(),
-                           columns,
-                           codes.size(1) * element_size(codes.dtype()),
-                           scales.defined() ? scales.size(1) * element_size(scales.dtype()) : 0,
-                           codes.borrowed_raw_data(),
-                           scales.defined() ? scales.borrowed_raw_data() : nullptr};
+  const WeightRows weights = rows_of(codes, scales, columns);
   const float* const inputs = x.borrowed_data<float>();
   auto* const results = out.borrowed_data<float>();
   constexpr int64_t unit = 64;
@@ -111,10 +116,34 @@ void narrow_mm_cpu(const Tensor& self, const Tensor& codes, const Tensor& scales
   });
 }
 
+/// The decomposition takes many passes to unpack int4.
+Values narrow_matrix_cpu(const Op& op, Arguments args) {
+  const auto& codes = args[0].as<Tensor>();
+  const Tensor scales = args[1].as<Tensor>();
+  const auto columns = args[2].as<int64_t>();
+  if (codes.dtype() != DType::uint8 || codes.dim() != 2 || !scales.defined() ||
+      scales.dtype() != DType::bfloat16 || args[3].as<DType>() != DType::float32 || columns <= 0 ||
+      columns % int4_group != 0 || codes.size(1) != columns / 2 ||
+      scales.sizes() != Dims{codes.size(0), columns / int4_group} || !codes.is_contiguous() ||
+      !scales.is_contiguous()) {
+    return op.decompose(args);
+  }
+  const WeightRows weights = rows_of(codes, scales, columns);
+  Tensor matrix = Tensor::allocate({{codes.size(0), columns}, DType::float32});
+  auto* const data = matrix.borrowed_data<float>();
+  parallel_for(codes.size(0), divide_up(1 << 16, columns), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      row_loops().widen(weights, row, 0, columns, data + (row * columns));
+    }
+  });
+  return {std::move(matrix)};
+}
+
 }  // namespace
 
 void register_narrow_kernels(Library& lib) {
   lib.extend("strata::narrow_mm").kernel(Key::cpu, narrow_mm_cpu);
+  lib.extend("strata::narrow_matrix").kernel(Key::cpu, narrow_matrix_cpu);
 }
 
 }  // namespace strata::cpu

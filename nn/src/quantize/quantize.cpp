@@ -93,20 +93,10 @@ std::vector<std::string> convert_parameters(nn::AnyModule& module, WeightFormat 
   }
   std::vector<std::string> paths;
   for (size_t i = 0; i < weights.size(); ++i) {
+    const Tensor weight = detail::make_narrow_weight(narrow[i], weights[i].tensor.dtype());
     for (const std::string& path : weights[i].paths) {
       paths.push_back(path);
-      Tensor& member = module.state(path);
-      if (detail::is_narrow_weight(member)) {  // Its module has several paths.
-        continue;
-      }
-      const auto add = [&](std::string_view suffix, const Tensor& part) {
-        return part.defined()
-                   ? detail::ModuleCore::add_shared_buffer(module, path + std::string(suffix), part)
-                   : nullptr;
-      };
-      auto codes = add(detail::codes_suffix, narrow[i].codes);
-      member = detail::make_narrow_weight(member.spec(), member.device(), std::move(codes),
-                                          add(detail::scales_suffix, narrow[i].scales));
+      module.state(path) = weight;
     }
   }
   std::ranges::sort(paths);

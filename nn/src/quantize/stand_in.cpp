@@ -1,11 +1,16 @@
 #include "quantize/stand_in.h"
 
+#include <strata/autograd/grad_mode.h>
+#include <strata/core/detail/handle_watch.h>
+#include <strata/core/detail/tensor_slot.h>
 #include <strata/core/wrapper.h>
+#include <strata/dispatch/detail/assumptions.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/dispatch/library.h>
 #include <strata/graph/detail/numbers.h>
 #include <strata/kernels/narrow.h>
 #include <strata/kernels/views.h>
+#include <strata/nn/detail/quantize.h>
 
 #include <algorithm>
 
@@ -24,11 +29,13 @@ struct NarrowWeight final : Attachment {
   std::shared_ptr<TensorSlot> scales;
   int64_t rows = 0;
   int64_t columns = 0;
+  /// The tensor that a module was given.
+  const void* whole = nullptr;
 };
 
 Key narrow_weight_key();
 
-Tensor wrap_narrow(const NarrowWeight& model, TensorSpec spec, Device device) {
+Tensor wrap_narrow(const NarrowWeight& model, const TensorSpec& spec, Device device) {
   auto state = std::make_unique<NarrowWeight>();
   state->codes = model.codes;
   state->scales = model.scales;
@@ -36,7 +43,7 @@ Tensor wrap_narrow(const NarrowWeight& model, TensorSpec spec, Device device) {
   state->columns = model.columns;
   const Tensor whole = make_wrapper(narrow_weight_key(), {{model.rows, model.columns}, spec.dtype},
                                     std::move(state), device);
-  return whole.make_view(std::move(spec));
+  return whole.make_view(spec);
 }
 
 /// The whole rows that a view of a weight shows.
@@ -138,12 +145,35 @@ std::optional<Values> narrow_views(const Op& op, Arguments args) {
   }
 }
 
+/// A trace meets only the codes, so it would not notice that the weight's variable gets another.
+void assume_in_place(const Tensor& weight) {
+  struct Watched {
+    explicit Watched(Tensor tensor) : held(std::move(tensor)) {}
+
+    Tensor held;
+    HandleWatch watch{held};
+  };
+  // A view is made anew by each call, from a weight that has come by here.
+  if (Assumptions* const compiled = Assumptions::current();
+      compiled != nullptr && weight.impl_or_null() == wrapper_state<NarrowWeight>(weight)->whole) {
+    compiled->add(weight.impl_or_null(), [watched = std::make_shared<const Watched>(weight)] {
+      return !watched->watch.is_displaced();
+    });
+  }
+}
+
 Values narrow_weight_fallback(const Op& op, Arguments args) {
   for (size_t i = 0; i < args.size(); ++i) {
     const Parameter& parameter = op.schema().arguments[i];
-    if (parameter.is_written() && std::ranges::any_of(args[i].tensors(), is_narrow_weight)) {
-      throw TypeError("argument '{}' is a quantised weight, which cannot be written",
-                      parameter.name);
+    for (const Tensor& tensor : args[i].tensors()) {
+      if (!is_narrow_weight(tensor)) {
+        continue;
+      }
+      if (parameter.is_written() || (tensor.requires_grad() && is_grad_enabled())) {
+        throw TypeError("argument '{}' is a quantised weight, which cannot be written or trained",
+                        parameter.name);
+      }
+      assume_in_place(tensor);
     }
   }
   if (std::optional<Tensor> result = narrow_call(op, args)) {
@@ -169,14 +199,26 @@ Key narrow_weight_key() {
 
 }  // namespace
 
-Tensor make_narrow_weight(const TensorSpec& original, Device device,
-                          std::shared_ptr<TensorSlot> codes, std::shared_ptr<TensorSlot> scales) {
+Tensor make_narrow_weight(const NarrowMatrix& matrix, DType dtype) {
   NarrowWeight state;
-  state.codes = std::move(codes);
-  state.scales = std::move(scales);
-  state.rows = original.shape[0].guard();
-  state.columns = original.shape[1].guard();
-  return wrap_narrow(state, {original.shape, original.dtype}, device);
+  state.codes = std::make_shared<TensorSlot>(matrix.codes);
+  state.scales = matrix.scales.defined() ? std::make_shared<TensorSlot>(matrix.scales) : nullptr;
+  state.rows = matrix.codes.size(0);
+  state.columns = matrix.columns;
+  Tensor weight = wrap_narrow(state, {{state.rows, state.columns}, dtype}, matrix.codes.device());
+  wrapper_state<NarrowWeight>(weight)->whole = weight.impl_or_null();
+  return weight;
+}
+
+std::vector<std::pair<std::string, Tensor*>> narrow_parts(const Tensor& tensor) {
+  std::vector<std::pair<std::string, Tensor*>> parts;
+  if (const auto* const state = wrapper_state<NarrowWeight>(tensor)) {
+    parts.emplace_back(codes_suffix, &state->codes->tensor());
+    if (state->scales) {
+      parts.emplace_back(scales_suffix, &state->scales->tensor());
+    }
+  }
+  return parts;
 }
 
 bool is_narrow_weight(const Tensor& tensor) {

@@ -24,7 +24,7 @@ auto number_setter(T& number) {
   return [&number](const TensorMap& state) {
     StateReader reader(state);
     T saved{};
-    reader.read("value", saved);
+    reader.read(state.contains("") ? "" : "value", saved);  // PyTorch saves the bare number.
     reader.finish("number");
     number = saved;
   };

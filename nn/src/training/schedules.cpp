@@ -14,6 +14,29 @@ namespace {
 
 std::string rate_key(size_t group) { return fmt::format("base_lrs.{}", group); }
 
+/// The step and the first rates of one of PyTorch's schedulers. Its options stand for the curve,
+/// which is code here, so the two are held to give the same rates.
+TensorMap from_pytorch_scheduler(const TensorMap& state, const Curve& factor) {
+  TensorMap own{{"step", state.at("last_epoch")}};
+  for (size_t group = 0; state.contains(rate_key(group)); ++group) {
+    const Tensor& first = own[rate_key(group)] = state.at(rate_key(group));
+    const auto last = state.find(fmt::format("_last_lr.{}", group));
+    if (last == state.end()) {
+      continue;
+    }
+    const auto step = own.at("step").item<int64_t>();
+    const double rate = first.item<double>() * factor(std::max<int64_t>(step, 0));
+    if (const auto saved = last->second.item<double>();
+        !(std::abs(rate - saved) <= 1e-6 * std::abs(saved) + 1e-12 * first.item<double>())) {
+      throw StateError(
+          "the state does not fit this Schedule: at step {} its curve gives group {} a rate of {}, "
+          "but PyTorch's scheduler gave {}",
+          step, group, rate, saved);
+    }
+  }
+  return own;
+}
+
 }  // namespace
 
 Schedule::Schedule(Optimizer& optimizer, Curve factor, Curve momentum)
@@ -93,7 +116,9 @@ TensorMap Schedule::state_dict() const {
 }
 
 void Schedule::load_state_dict(const TensorMap& state) {
-  StateReader reader(state);
+  const TensorMap own =
+      state.contains("last_epoch") ? from_pytorch_scheduler(state, factor_) : state;
+  StateReader reader(own);
   int64_t step = 0;
   reader.read_count("step", step);
   std::vector<double> rates(optimizer_->group_count());

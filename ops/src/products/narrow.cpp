@@ -74,11 +74,18 @@ Tensor widened_rows(const Tensor& codes, const Tensor& scales, int64_t columns, 
   return contiguous(to(slice(all, -1, 0, columns), dtype));
 }
 
+TensorSpec narrow_matrix_shape(const TensorSpec& codes, const std::optional<TensorSpec>& scales,
+                               int64_t columns, DType dtype) {
+  check_narrow(codes, scales, columns);
+  require_floating(dtype, "dtype");
+  return {{codes.shape[0], columns}, dtype};
+}
+
 Tensor narrow_matrix_composite(const Tensor& codes, const Tensor& scales, int64_t columns,
                                DType dtype) {
   check_narrow(codes, scales, columns);
   const Tensor matrix = widened_rows(codes, scales, columns, dtype);
-  return matrix.is_same(codes) ? clone(matrix) : matrix;
+  return matrix.is_same(codes) ? clone(matrix, MemoryFormat::contiguous) : contiguous(matrix);
 }
 
 Tensor narrow_embedding_composite(const Tensor& codes, const Tensor& scales, int64_t columns,
@@ -215,6 +222,7 @@ void define_narrow_ops(Builtins& libs) {
   libs.strata
       .define(
           "narrow_matrix(Tensor codes, Tensor? scales, int columns, ScalarType dtype) -> Tensor")
+      .shape(narrow_matrix_shape)
       .composite(narrow_matrix_composite);
   libs.strata
       .define(
