@@ -238,7 +238,7 @@ TEST(ProgramInstance, FindsAFullCacheByItsOwnCounterThoughAnotherTableEndsFirst)
 TEST(InstanceInFunctions, AResetIsNotLostToATrace) {
   struct Summer : nn::Module<Summer> {
     Tensor& total = add_buffer("total", zeros({1}));
-    Tensor forward(const Tensor& x) { return total.add_(x) * 1; }
+    Tensor forward(const Tensor& x) const { return total.add_(x) * 1; }
   };
   const CleanStateScope clean;
   Summer summer;
@@ -257,7 +257,7 @@ TEST(InstanceInFunctions, AResetIsNotLostToATrace) {
 TEST(InstanceInFunctions, ACloneKeepsAStateThatIsPartlyZeros) {
   struct Holder : nn::Module<Holder> {
     Tensor& rows = add_buffer("rows", zeros({9, 30001}));
-    Tensor forward(const Tensor& at) { return index_fill_(rows, 0, at, 1).sum(1); }
+    Tensor forward(const Tensor& at) const { return index_fill_(rows, 0, at, 1).sum(1); }
   };
   Holder holder;
   ProgramInstance instance(export_program(holder, tensor({0})));

@@ -228,7 +228,9 @@ TEST(QuantizeWeights, ChangesNothingIfOneWeightIsRefused) {
 TEST(QuantizeWeights, LeavesAMatrixThatTheProgramWrites) {
   struct Learner : nn::Module<Learner> {
     Tensor& memory = add_buffer("memory", randn({4, 4}));
-    Tensor forward(const Tensor& x) { return linear(x, memory.mul_(0.5)) + linear(x, memory); }
+    Tensor forward(const Tensor& x) const {
+      return linear(x, memory.mul_(0.5)) + linear(x, memory);
+    }
   };
   for (const bool functional : {false, true}) {
     Learner learner;

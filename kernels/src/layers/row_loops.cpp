@@ -72,16 +72,16 @@ HWY_INLINE float dot_with_row(const std::byte* row, const float* input, int64_t 
     std::array<FloatVector, ways> parts;
     each<ways>([&](int w) HWY_ATTR { parts[w] = hn::Zero(d); });
     const auto add = [&](int w) HWY_ATTR {
-      parts[w] = hn::MulAdd(load_weights<T>(row, term), hn::LoadU(d, input + term), parts[w]);
-      term += lanes;
+      const int64_t at = term + (w * lanes);
+      parts[w] = hn::MulAdd(load_weights<T>(row, at), hn::LoadU(d, input + at), parts[w]);
     };
-    while (term + (ways * lanes) <= end) {
+    for (; term + (ways * lanes) <= end; term += ways * lanes) {
       each<(ways * lanes * size + 63) / 64>([&](int line) {
         __builtin_prefetch(row + (term * size) + fetch_distance + (int64_t{64} * line));
       });
       each<ways>(add);
     }
-    while (term < end) {
+    for (; term < end; term += lanes) {
       __builtin_prefetch(row + (term * size) + fetch_distance);
       add(0);
     }
