@@ -45,7 +45,7 @@ TEST(IntMm, HoldsTheLongestSumExactly) {
     const Tensor b = full({2, k}, -127, DType::int8);
     b[0][0].fill_(-126);
     EXPECT_THAT(int_mm(full({m, k}, 255, DType::uint8), b.t())[0],
-                HasValues({(255 * -127 * k) + 255, 255 * -127 * k}));
+                HasValues({(k * 255 * -127) + 255, k * 255 * -127}));
   }
 }
 

@@ -206,7 +206,7 @@ class TileCompiler {
   /// between the calls.
   static void repeat(std::vector<TileInstruction>& list, TileInstruction call,
                      std::span<const TilePlace* const> places, std::span<const Axis> loops) {
-    if (!loops.empty() && loops[0].size > longest_unrolled) {
+    if (count_positions(loops) > longest_unrolled) {
       call.repeats = loops[0].size;
       for (size_t i = 0; i < places.size(); ++i) {
         call.steps[i] = places[i] != nullptr ? loops[0].strides[i] : 0;
@@ -421,6 +421,8 @@ class TileCompiler {
 TileProgram::TileProgram(const FusedBody& body, const Nest& nest, const Dims& extents,
                          std::span<const RunningTotals> totals) {
   TileCompiler(body, nest, extents, totals, *this).compile();
+  prelude.shrink_to_fit();  // A model has hundreds of these for each of its sizes.
+  instructions.shrink_to_fit();
 }
 
 namespace {
