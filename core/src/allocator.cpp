@@ -1,4 +1,5 @@
 #include <strata/core/allocator.h>
+#include <strata/core/detail/lasting_memory.h>
 #include <strata/core/detail/mutex.h>
 #include <strata/core/detail/primitive_bytes.h>
 #include <strata/core/error.h>
@@ -11,12 +12,19 @@
 #include <ctime>
 #include <mutex>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "host_storage.h"
+#include "slabs.h"
 
 namespace strata {
 namespace {
 
 using detail::SmallBuffers;
+
+constinit thread_local int lasting_scopes = 0;
 
 /// Keeps freed buffers, because the system maps large ones afresh each time and the page faults
 /// cost more than most kernels. Sizes are rounded up to one of eight steps between powers of two.
@@ -29,8 +37,11 @@ class BufferCache {
     const size_t size = rounded(bytes);
     const std::scoped_lock lock(mutex_);
     Entry* const entry = same_size_[class_of(size)].newest;
-    void* const buffer =
-        entry != nullptr ? remove(entry) : grow(detail::may_reuse_memory() ? size : bytes);
+    void* buffer =
+        lasting_scopes > 0 && detail::may_reuse_memory() ? slabs_.allocate(bytes) : nullptr;
+    if (buffer == nullptr) {
+      buffer = entry != nullptr ? remove(entry) : grow(detail::may_reuse_memory() ? size : bytes);
+    }
     if (buffer != nullptr) {
       stats_.bytes_in_use += size;
       stats_.peak_bytes_in_use = std::max(stats_.peak_bytes_in_use, stats_.bytes_in_use);
@@ -45,6 +56,9 @@ class BufferCache {
     const size_t size = rounded(bytes);
     const std::scoped_lock lock(mutex_);
     stats_.bytes_in_use -= size;
+    if (slabs_.free(buffer, bytes)) {
+      return;
+    }
     if (size > limit_ || !detail::may_reuse_memory()) {
       to_system(buffer, size);
       return;
@@ -62,6 +76,11 @@ class BufferCache {
     shrink_to(bytes);
     job_size_ = stats_.bytes_in_use;
     return std::exchange(limit_, bytes);
+  }
+
+  void close_slab() noexcept {
+    const std::scoped_lock lock(mutex_);
+    slabs_.close();
   }
 
   MemoryStats stats() {
@@ -197,6 +216,7 @@ class BufferCache {
   detail::Mutex mutex_;
   List<&Entry::among_all> all_;
   std::array<List<&Entry::among_same_size>, 64 * steps> same_size_;
+  detail::Slabs slabs_;
   MemoryStats stats_;
   size_t job_size_ = 0;
   size_t bytes_ever_allocated_ = 0;
@@ -246,6 +266,19 @@ void detail::free_buffer(void* buffer, size_t bytes) noexcept {
   } else if (bytes > 0) {
     free_large(buffer, bytes);
   }
+}
+
+detail::LastingBuffersScope::LastingBuffersScope() { ++lasting_scopes; }
+
+detail::LastingBuffersScope::~LastingBuffersScope() {
+  --lasting_scopes;
+  large_buffers().close_slab();
+}
+
+void detail::return_freed_pages() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 std::atomic<size_t>& detail::bytes_in_primitives() {

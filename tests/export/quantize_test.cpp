@@ -239,6 +239,21 @@ TEST(QuantizeWeights, LeavesAMatrixThatTheProgramWrites) {
   }
 }
 
+TEST(QuantizeWeights, LeavesTheNeighboursOfAFreedMatrixWhole) {
+  const ScratchFolder folder;
+  nn::Sequential model{nn::Linear(101, 99), nn::Linear(99, 103), nn::Linear(103, 97)};
+  save_program(export_program(model, ones({101})), folder.path() + "/wide.pt2");
+  const size_t before = memory_stats().bytes_in_use;
+  ExportedProgram program = load_program(folder.path() + "/wide.pt2");
+  quantize_weights(program, WeightFormat::int8,
+                   {.filter = [](std::string_view path) { return path == "1.weight"; }});
+  for (const char* const path : {"0.weight", "2.weight"}) {
+    EXPECT_TRUE(equal(program.state.at(path), model.parameter(path)));
+  }
+  program = {};
+  EXPECT_EQ(memory_stats().bytes_in_use, before);
+}
+
 TEST(QuantizeWeights, FreesTheOriginals) {
   const size_t before = memory_stats().bytes_in_use;
   nn::Linear layer(512, 512, {.bias = false});

@@ -1,8 +1,10 @@
+#include <strata/core/detail/lasting_memory.h>
 #include <strata/io/detail/elements.h>
 #include <strata/io/torch_weights.h>
 
 #include <algorithm>
 #include <fstream>
+#include <ranges>
 
 #include "archive.h"
 #include "format.h"
@@ -228,12 +230,22 @@ void ArchiveReader::read_data(TensorMap& weights, TensorMap& constants) const {
       }
     }
   }
-  std::vector<Storage> storages;
-  storages.reserve(wanted.size());
-  for (const Payload* const payload : wanted) {
-    storages.push_back(zip_.read_elements(payload->entry, payload->type));
-    detail::release_zero_pages(storages.back());
+  std::vector<Storage> storages(wanted.size());
+  const auto read = [&](size_t position) {
+    if (Storage& storage = storages[position]; !storage.defined()) {
+      storage = zip_.read_elements(wanted[position]->entry, wanted[position]->type);
+      detail::release_zero_pages(storage);
+    }
+  };
+  {
+    const detail::LastingBuffersScope for_matrices;
+    for (const auto& [place, position] : places) {
+      if (place->dim() == 2) {
+        read(position);
+      }
+    }
   }
+  std::ranges::for_each(std::views::values(places), read);
   std::map<const void*, Tensor> made;  // By listed tensor, which `views_` keeps alive.
   for (const auto& [place, position] : places) {
     Tensor& tensor = made[place->impl_or_null()];

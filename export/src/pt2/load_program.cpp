@@ -1,4 +1,4 @@
-#include <malloc.h>
+#include <strata/core/detail/lasting_memory.h>
 #include <strata/dispatch/key_scope.h>
 #include <strata/export/pt2.h>
 
@@ -13,13 +13,6 @@ namespace strata {
 namespace {
 
 enum class Dataless : uint8_t { refused, kept };
-
-/// The JSON is gone, but lay beneath the graph in the heap, which would keep its pages.
-void return_freed_pages() {
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
-}
 
 /// It is empty if operators are `missing`.
 ExportedProgram load_from(pt2::ArchiveReader archive, ProgramOptions& options, Dataless dataless,
@@ -56,7 +49,7 @@ ExportedProgram load_from(pt2::ArchiveReader archive, ProgramOptions& options, D
     }
     program.verify();
   }
-  return_freed_pages();
+  detail::return_freed_pages();
   archive.read_data(program.state, program.constants);
   if (dataless == Dataless::refused) {
     pt2::check_int4_layout(program);

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <ranges>
 #include <set>
 
 #include "quantize/weight_uses.h"
@@ -28,10 +29,14 @@ class Quantizer {
       }
     }
     survey();
-    for (Weight& weight : weights_) {
-      if (weight.is_wanted()) {
-        weight.narrow = quantize_weight(weight.tied, format, weight.is_stored_flipped());
-      }
+    auto wanted = std::views::filter(weights_, &Weight::is_wanted);
+    std::vector<NarrowMatrix> narrow;
+    for (const Weight& weight : wanted) {
+      narrow.push_back(quantize_weight(weight.tied, format, weight.is_stored_flipped()));
+    }
+    settle_codes(narrow);
+    for (size_t i = 0; Weight& weight : wanted) {
+      weight.narrow = std::move(narrow[i++]);
     }
     std::erase_if(by_path_, [](const auto& entry) { return !entry.second->is_wanted(); });
     std::erase_if(shown_, [](const auto& entry) { return !entry.second.weight->is_wanted(); });

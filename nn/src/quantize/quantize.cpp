@@ -1,7 +1,9 @@
 #include <strata/autograd/grad_mode.h>
 #include <strata/core/allocator.h>
+#include <strata/core/detail/lasting_memory.h>
 #include <strata/dispatch/detail/assumptions.h>
 #include <strata/dispatch/key_scope.h>
+#include <strata/kernels/copy.h>
 #include <strata/kernels/views.h>
 #include <strata/nn/detail/quantize.h>
 
@@ -62,6 +64,14 @@ NarrowMatrix detail::quantize_weight(const TiedWeight& weight, WeightFormat form
   }
 }
 
+void detail::settle_codes(std::span<NarrowMatrix> matrices) {
+  const CleanStateScope clean;
+  const LastingBuffersScope lasting;
+  for (NarrowMatrix& matrix : matrices) {
+    matrix.codes = clone(matrix.codes);
+  }
+}
+
 void detail::release_old_weights() { set_memory_cache_limit(set_memory_cache_limit(0)); }
 
 namespace {
@@ -91,6 +101,7 @@ std::vector<std::string> convert_parameters(nn::AnyModule& module, WeightFormat 
       }
     }
   }
+  detail::settle_codes(narrow);
   std::vector<std::string> paths;
   for (size_t i = 0; i < weights.size(); ++i) {
     const Tensor weight = detail::make_narrow_weight(narrow[i], weights[i].tensor.dtype());

@@ -1,6 +1,7 @@
 #include "front/cache.h"
 
 #include <fmt/ranges.h>
+#include <strata/core/detail/lasting_memory.h>
 #include <strata/core/log.h>
 #include <strata/kernels/parallel.h>
 
@@ -26,6 +27,8 @@ constexpr int deaths_until_restless = 4;
 constexpr int64_t runs_until_rest = 1024;
 
 constexpr size_t most_sizes_kept = 64;
+/// Making a plan of this many buffers takes megabytes.
+constexpr size_t large_plan = 1000;
 constexpr size_t most_refusals = 16;
 constexpr size_t most_pasts = 64;
 
@@ -73,6 +76,9 @@ const Planner::Cache::Served* Planner::Cache::make(PlannedCall& call, const Sign
       std::ranges::count(request.varies, true) > 0) {
     request.varies.assign(request.varies.size(), false);
     plan = std::make_shared<const Plan>(call, request);
+  }
+  if (plan->program().buffers.size() >= large_plan) {
+    return_freed_pages();
   }
   lock.lock();
   return keep(std::move(plan), signature, call.args);

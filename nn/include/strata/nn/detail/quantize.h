@@ -2,6 +2,8 @@
 
 #include <strata/nn/quantize.h>
 
+#include <span>
+
 // What modules and programs share.
 namespace strata::detail {
 
@@ -22,6 +24,9 @@ struct TiedWeight {
 /// `quantize_matrix` of the weight or its transpose, unseen by modes, with its path in any error.
 [[nodiscard]] NarrowMatrix quantize_weight(const TiedWeight& weight, WeightFormat format,
                                            bool transposes = false);
+
+/// Moves the codes to memory that is quicker to read.
+void settle_codes(std::span<NarrowMatrix> matrices);
 
 /// Gives back the memory of the old weights, which the allocator would keep for reuse.
 void release_old_weights();
