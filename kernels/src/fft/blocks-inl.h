@@ -19,8 +19,9 @@ template <class T>
 HWY_INLINE void transpose([[maybe_unused]] hn::Vec<Full<T>>* rows) {
 #if HWY_TARGET != HWY_SCALAR
   constexpr int count = lanes<T>;
+  constexpr int rounds = std::countr_zero(unsigned{count});
 #pragma GCC unroll 4
-  for (int round = 0; round < std::countr_zero(unsigned{count}); ++round) {
+  for (int round = 0; round < rounds; ++round) {
     hn::Vec<Full<T>> next[count];
 #pragma GCC unroll 8
     for (ptrdiff_t i = 0; i < count / 2; ++i) {
