@@ -1,6 +1,7 @@
 #include "slabs.h"
 
 #include <strata/core/allocator.h>
+#include <strata/core/detail/lasting_memory.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -13,15 +14,14 @@ namespace {
 
 constexpr size_t slab_bytes = size_t{64} << 20;
 
-/// Gives back the whole pages among these bytes.
-void discard_pages(void* first, size_t bytes) {
+}  // namespace
+
+void discard_pages(void* first, size_t bytes) noexcept {
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   if (std::align(page, page, first, bytes) != nullptr) {
     madvise(first, bytes / page * page, MADV_DONTNEED);
   }
 }
-
-}  // namespace
 
 void* Slabs::allocate(size_t bytes) {
   if (bytes < slab_bytes / 2048 || bytes > slab_bytes / 16) {

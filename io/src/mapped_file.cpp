@@ -1,20 +1,9 @@
 #include "mapped_file.h"
 
+#include <strata/core/detail/lasting_memory.h>
 #include <sys/mman.h>
 
 namespace strata::detail {
-namespace {
-
-/// Gives back the pages that lie wholly in the range, as freeing a tensor that was read would.
-void drop_mapped_pages(std::byte* mapping, int64_t begin, int64_t end) {
-  const int64_t page = sysconf(_SC_PAGESIZE);
-  const int64_t first = (begin + page - 1) / page * page;
-  if (const int64_t last = end / page * page; first < last) {
-    madvise(mapping + first, last - first, MADV_DONTNEED);
-  }
-}
-
-}  // namespace
 
 // Without MAP_NORESERVE, a file larger than memory would be refused for the writes it might get.
 MappedFile::MappedFile(const Descriptor& file, int64_t bytes) {
@@ -32,9 +21,10 @@ Storage MappedFile::take(int64_t offset, int64_t bytes) {
     return {};
   }
   taken_.emplace(end, offset);
-  Storage part = Storage::wrap(start_.get() + offset, bytes, [start = start_, offset, end](void*) {
-    drop_mapped_pages(start.get(), offset, end);
-  });
+  Storage part =
+      Storage::wrap(start_.get() + offset, bytes, [start = start_, offset, bytes](void*) {
+        discard_pages(start.get() + offset, bytes);  // As freeing a tensor that was read would.
+      });
   part.seal();
   return part;
 }

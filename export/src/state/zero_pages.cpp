@@ -1,6 +1,6 @@
 #include "state/zero_pages.h"
 
-#include <sys/mman.h>
+#include <strata/core/detail/lasting_memory.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -41,7 +41,7 @@ void release_zero_pages(const Storage& storage) {
       end += page;
     }
     if (end - start >= shortest_run) {
-      madvise(data + start, end - start, MADV_DONTNEED);  // If it fails, they are still zeros.
+      discard_pages(data + start, end - start);
     }
     start = end + std::max(page, shortest_run);
   }

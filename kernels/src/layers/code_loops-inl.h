@@ -105,12 +105,12 @@ HWY_INLINE void some_int4_dots(const cpu::WeightRows& weights, int64_t channel,
   const std::byte* upcoming = codes + (Count * row_bytes) + fetch_distance;
   __builtin_prefetch(scales + (Count * scale_bytes) + (fetch_distance / 8));
   std::array<FloatVector, Count> totals;
-  each<Count>([&](int c) HWY_ATTR { totals[c] = hn::Zero(Floats()); });
+  unrolled<Count>([&](int c) HWY_ATTR { totals[c] = hn::Zero(Floats()); });
   for (int64_t done = 0; done < groups; done += vector_groups, input += 4 * vec::lanes<Shorts>) {
     const int64_t first = std::min(done, groups - vector_groups);
     const auto terms = [&](int nibble)
                            HWY_ATTR { return hn::LoadU(d, input + (nibble * vec::lanes<Shorts>)); };
-    each<Count>([&](int c) HWY_ATTR {
+    unrolled<Count>([&](int c) HWY_ATTR {
       __builtin_prefetch(std::exchange(upcoming, upcoming + sizeof(ShortVector)));
       const auto words = hn::LoadU(
           d, reinterpret_cast<const int16_t*>(codes + (c * row_bytes) + (first * group_bytes)));
@@ -122,7 +122,7 @@ HWY_INLINE void some_int4_dots(const cpu::WeightRows& weights, int64_t channel,
                              spread_scales(scales + (c * scale_bytes) + (2 * first)), totals[c]);
     });
   }
-  each<Count>([&](int c) HWY_ATTR { sums[c] = vec::sum_of_lanes(totals[c]) * step; });
+  unrolled<Count>([&](int c) HWY_ATTR { sums[c] = vec::sum_of_lanes(totals[c]) * step; });
 }
 
 template <bool HasVnni>
@@ -169,17 +169,17 @@ HWY_NOINLINE void multiply_code_tile(const cpu::RowTile& given) {
     return tile.sums + (i / Vectors * cpu::chunk_inputs) + (i % Vectors * lanes);
   };
   if (!tile.accumulates) {
-    each<channels * Vectors>([&](int i) HWY_ATTR { hn::Store(hn::Zero(d), d, place(i)); });
+    unrolled<channels * Vectors>([&](int i) HWY_ATTR { hn::Store(hn::Zero(d), d, place(i)); });
   }
   const auto* inputs = static_cast<const int16_t*>(tile.inputs);
   const std::byte* upcoming = tile.upcoming;
   const float* scales = tile.scales;
   for (int64_t word = 0; word < tile.words; ++scales) {
     std::array<WordVector, size_t{channels} * Vectors> sums;
-    each<channels * Vectors>([&](int i) HWY_ATTR { sums[i] = hn::Zero(Words()); });
+    unrolled<channels * Vectors>([&](int i) HWY_ATTR { sums[i] = hn::Zero(Words()); });
     for (const int64_t end = std::min(tile.words, word + tile.group_words); word < end; ++word) {
       __builtin_prefetch(std::exchange(upcoming, upcoming + tile.fetch_step), 0, 2);
-      each<channels * Vectors>([&](int i) HWY_ATTR {
+      unrolled<channels * Vectors>([&](int i) HWY_ATTR {
         // The rows of a strip are a fixed distance apart, which saves registers.
         const auto pair =
             read<int32_t>(tile.weights[0], (i / Vectors * cpu::row_stretch / 2) + word);
@@ -188,13 +188,13 @@ HWY_NOINLINE void multiply_code_tile(const cpu::RowTile& given) {
       });
       inputs += int64_t{Vectors} * 2 * lanes;
     }
-    each<channels * Vectors>([&](int i) HWY_ATTR {
+    unrolled<channels * Vectors>([&](int i) HWY_ATTR {
       const auto scale = hn::Set(d, scales[i / Vectors * cpu::row_stretch / cpu::int4_group]);
       hn::Store(hn::MulAdd(hn::ConvertTo(d, sums[i]), scale, hn::Load(d, place(i))), d, place(i));
     });
   }
   if (tile.steps != nullptr) {
-    each<channels * Vectors>([&](int i) HWY_ATTR {
+    unrolled<channels * Vectors>([&](int i) HWY_ATTR {
       hn::Store(hn::Load(d, place(i)) * hn::LoadU(d, tile.steps + (i % Vectors * lanes)), d,
                 place(i));
     });

@@ -4,6 +4,7 @@
 #define HWY_TARGET_INCLUDE "layers/layer_loops.cpp"
 #include "simd/simd.h"
 // Compiled for each target.
+#include "layers/unrolled-inl.h"
 #include "simd/places-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -19,14 +20,6 @@ using Vector = hn::Vec<Floats>;
 constexpr int64_t float_lanes = vec::lanes<Floats>;
 // A full tile takes three quarters of the registers.
 constexpr int panel_vectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
-
-template <int Count, class Visit>
-HWY_INLINE void unrolled(const Visit& visit) {
-#pragma GCC unroll 24
-  for (int i = 0; i < Count; ++i) {
-    visit(i);
-  }
-}
 
 template <int Rows, int Vectors>
 HWY_NOINLINE void multiply_in_registers(const LayerTile& tile) {

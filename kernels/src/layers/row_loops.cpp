@@ -70,16 +70,16 @@ HWY_INLINE float dot_with_row(const std::byte* row, const float* input, int64_t 
   for (const int64_t whole = terms - (terms % lanes); term < whole;) {
     const int64_t end = std::min(whole, term + stretch);
     std::array<FloatVector, ways> parts;
-    each<ways>([&](int w) HWY_ATTR { parts[w] = hn::Zero(d); });
+    unrolled<ways>([&](int w) HWY_ATTR { parts[w] = hn::Zero(d); });
     const auto add = [&](int w) HWY_ATTR {
       const int64_t at = term + (w * lanes);
       parts[w] = hn::MulAdd(load_weights<T>(row, at), hn::LoadU(d, input + at), parts[w]);
     };
     for (; term + (ways * lanes) <= end; term += ways * lanes) {
-      each<(ways * lanes * size + 63) / 64>([&](int line) {
+      unrolled<(ways * lanes * size + 63) / 64>([&](int line) {
         __builtin_prefetch(row + (term * size) + fetch_distance + (int64_t{64} * line));
       });
-      each<ways>(add);
+      unrolled<ways>(add);
     }
     for (; term < end; term += lanes) {
       __builtin_prefetch(row + (term * size) + fetch_distance);
@@ -130,15 +130,16 @@ template <int Vectors>
 HWY_NOINLINE void multiply_float_tile(const cpu::RowTile& tile) {
   const Floats d;
   std::array<FloatVector, size_t{channels} * Vectors> sums;
-  each<channels * Vectors>([&](int i) HWY_ATTR { sums[i] = hn::Zero(d); });
+  unrolled<channels * Vectors>([&](int i) HWY_ATTR { sums[i] = hn::Zero(d); });
   std::array<const float*, channels> ends;
-  each<channels>([&](int c) { ends[c] = static_cast<const float*>(tile.weights[c]) + tile.words; });
+  unrolled<channels>(
+      [&](int c) { ends[c] = static_cast<const float*>(tile.weights[c]) + tile.words; });
   const auto* inputs = static_cast<const float*>(tile.inputs);
   const std::byte* upcoming = tile.upcoming;
   const int64_t step = tile.fetch_step;
   for (int64_t term = -tile.words; term != 0; ++term, inputs += Vectors * lanes, upcoming += step) {
     __builtin_prefetch(upcoming, 0, 2);
-    each<channels * Vectors>([&](int i) HWY_ATTR {
+    unrolled<channels * Vectors>([&](int i) HWY_ATTR {
       sums[i] = hn::MulAdd(hn::Set(d, ends[i / Vectors][term]),
                            hn::Load(d, inputs + (i % Vectors * lanes)), sums[i]);
     });
@@ -148,9 +149,10 @@ HWY_NOINLINE void multiply_float_tile(const cpu::RowTile& tile) {
     return out + (i / Vectors * cpu::chunk_inputs) + (i % Vectors * lanes);
   };
   if (tile.accumulates) {
-    each<channels * Vectors>([&](int i) HWY_ATTR { sums[i] = sums[i] + hn::Load(d, place(i)); });
+    unrolled<channels * Vectors>([&](int i)
+                                     HWY_ATTR { sums[i] = sums[i] + hn::Load(d, place(i)); });
   }
-  each<channels * Vectors>([&](int i) HWY_ATTR { hn::Store(sums[i], d, place(i)); });
+  unrolled<channels * Vectors>([&](int i) HWY_ATTR { hn::Store(sums[i], d, place(i)); });
 }
 
 template <int Vectors = tile_vectors>

@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "layers/row_loops.h"
+#include "layers/unrolled-inl.h"
 #include "simd/places-inl.h"
 
 #undef STRATA_HAS_INT16_PRODUCTS
@@ -27,14 +28,6 @@ inline constexpr int tile_vectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ?
 inline constexpr int channels = cpu::strip_channels;
 /// How far ahead a dot product fetches its weights. The processor's own fetching stops at pages.
 inline constexpr int64_t fetch_distance = 2048;
-
-template <int Count, class Visit>
-HWY_INLINE void each(const Visit& visit) {
-#pragma GCC unroll 24
-  for (int i = 0; i < Count; ++i) {
-    visit(i);
-  }
-}
 
 template <class T>
 HWY_INLINE T read(const void* from, int64_t index) {

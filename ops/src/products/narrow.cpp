@@ -22,8 +22,6 @@
 namespace strata {
 namespace {
 
-int64_t groups_in(int64_t columns) { return (columns + codes_per_group - 1) / codes_per_group; }
-
 void check_narrow(const TensorSpec& codes, const std::optional<TensorSpec>& scales,
                   int64_t columns) {
   require_rank({"codes", codes}, 2);

@@ -44,7 +44,7 @@ NarrowMatrix quantize_matrix(const Tensor& matrix, WeightFormat format) {
   require_floating(matrix.dtype(), "matrix");
   const int64_t rows = matrix.size(0);
   const int64_t columns = matrix.size(1);
-  const int64_t groups = (columns + codes_per_group - 1) / codes_per_group;
+  const int64_t groups = groups_in(columns);
   const auto make = [&](int64_t length, DType dtype) {
     return zeros({rows, length}, {dtype, matrix.device()});
   };

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+
 namespace strata::detail {
 
 /// While it lives, this thread's buffers of middling size lie side by side in huge pages. It is for
@@ -12,6 +14,10 @@ class [[nodiscard]] LastingBuffersScope {
   LastingBuffersScope& operator=(const LastingBuffersScope&) = delete;
   ~LastingBuffersScope();
 };
+
+/// Gives back the whole pages among these bytes. They then read as zeros, or as their file has
+/// them.
+void discard_pages(void* first, size_t bytes) noexcept;
 
 /// Has malloc give back the pages that a large job, such as reading a graph, has left unused.
 void return_freed_pages();
